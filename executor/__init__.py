@@ -1,0 +1,1 @@
+"""Guards, actions, agents, checks and retry. Nothing here touches the store."""

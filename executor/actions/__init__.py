@@ -1,0 +1,1 @@
+"""Fixed actions, one file per kind."""

@@ -1,0 +1,80 @@
+"""The one interface behind which every agent stands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from executor.agents.options import AgentOptions, ModelDefaults
+from executor.request import Conversation, Host
+from executor.spend import Tariff
+from reactor_core.config import Registry
+from reactor_core.event import Json
+from reactor_core.sandbox import Sandbox
+from reactor_core.services import Services
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    prompt: str
+    """Complete: the goal, the event as quoted data, the previous run's summary."""
+    options: AgentOptions
+    workspace: Path
+    sandbox: Sandbox | None
+    env: dict[str, str]
+    """`agent.env`, resolved."""
+    services: Services
+    models: ModelDefaults
+    host: Host
+    review: Callable[["Answer"], Awaitable[str | None]]
+    """Called with each final answer. Text means that a check failed: send it as the next turn."""
+    session: str | None = None
+    conversation: Conversation | None = None
+    """Set with `session`."""
+    resume: Json = None
+    """The `state` of the `Parked` whose calls the owner has now approved."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    quiet: bool = False
+    """The agent said that it has nothing to report."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    asks: tuple[dict[str, Json], ...]
+    state: Json
+
+
+class Backend(ABC):
+    meters_spend: ClassVar[bool] = True
+    """Every model request goes through `host.reserve`, so token and cost budgets hold."""
+
+    def check_options(self, options: AgentOptions) -> None:  # noqa: B027
+        """Raises `InvalidInput` at load for a key that this back end cannot honour. Must be quick."""
+
+    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
+        """An upper bound of the model's price, if one is known."""
+        return options.price
+
+    @abstractmethod
+    async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
+        """What must be set or installed before the agent can start, if anything."""
+
+    @abstractmethod
+    async def run(self, task: Task) -> Answer | Parked:
+        """Raises a `Failure` or `BudgetSpent`. When it ends or is cancelled, none of its processes is left."""
+
+
+BACKENDS: Registry[type[Backend]] = Registry(
+    "agent back end",
+    "reactor.backends",
+    {
+        "builtin": "executor.agents.builtin:Builtin",
+        "dsh": "executor.agents.dsh:Dsh",
+        "acp": "executor.agents.acp:Acp",
+    },
+)

@@ -1,0 +1,1 @@
+"""Hard checks of a run's result, one file per kind."""

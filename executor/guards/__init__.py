@@ -1,0 +1,1 @@
+"""Pure decisions on whether, and when, a match may run."""

@@ -1,0 +1,56 @@
+"""Tokens and what they cost."""
+
+from dataclasses import dataclass
+
+from pydantic import NonNegativeFloat
+
+from reactor_core.config import Config
+from reactor_core.errors import ReactorError
+
+
+class Tariff(Config):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    """Cached tokens included."""
+    output: int = 0
+    cost: float | None = None
+    """The exact price, where it is known to differ from the tariff's."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    input: int
+    output: int
+    """The request must ask for no more output than this."""
+    tariff: Tariff | None
+    day: str
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+    @property
+    def cost(self) -> float:
+        return self.tariff.cost(self.input, self.output) if self.tariff else 0.0
+
+
+class BudgetSpent(ReactorError):
+    """The next model request does not fit a budget. The message names the budget."""
+
+    def __init__(self, message: str, *, per_run: bool) -> None:
+        super().__init__(message)
+        self.per_run = per_run

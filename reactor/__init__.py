@@ -1,0 +1,1 @@
+"""Reactor: events in, guarded and verified work out."""

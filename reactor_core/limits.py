@@ -1,0 +1,24 @@
+"""The limits that refuse input quickly. Each is a setting under `limits`."""
+
+from pydantic import ByteSize, Field, PositiveInt
+
+from reactor_core.config import Config
+from reactor_core.duration import PositiveDuration
+
+_MB = 1024 * 1024
+
+
+class Limits(Config):
+    body_size: ByteSize = ByteSize(25 * _MB)
+    body_time: PositiveDuration = 30
+    json_depth: int = Field(200, ge=1, le=200)
+    rule_file_size: ByteSize = ByteSize(20 * _MB)
+    runs: PositiveInt = 64
+    agents: PositiveInt = 3
+    waiting_runs: PositiveInt = 200_000
+    waiting_size: ByteSize = ByteSize(1024 * _MB)
+    keys: PositiveInt = 100_000
+    chain: PositiveInt = 20
+    history_time: PositiveDuration = 30 * 86400
+    history_size: ByteSize = ByteSize(1024 * _MB)
+    delivery_id_time: PositiveDuration = 7 * 86400
