@@ -1,0 +1,363 @@
+"""A scripted model: a loopback server that speaks OpenAI chat completions and Anthropic Messages.
+
+with ScriptedModel([call("write_file", path="a.txt", content="hi"), say("done")]) as model:
+    ...  # start a daemon with model.env
+    assert model.requests[1].tool_results == [...]
+"""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: tuple = ()
+    """Pairs of a tool's name and its arguments. Arguments given as text are sent as they are."""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    usage: tuple | str | None = "plausible"
+    truncated: bool = False
+    gate: threading.Event | None = None
+    body: bytes | None = None
+    dropped: bool = False
+
+    def __add__(self, other):
+        """`say("x") + call("a") + call("b")` is one reply with text and two calls."""
+        return replace(self, text=self.text + other.text, calls=self.calls + other.calls)
+
+    def using(self, input_tokens, output_tokens):
+        """Reports this usage, though never more output than the request allowed."""
+        return replace(self, usage=(input_tokens, output_tokens))
+
+    def without_usage(self):
+        return replace(self, usage=None)
+
+    def cut_off(self):
+        """Ends as if the output cap had been reached."""
+        return replace(self, truncated=True)
+
+    def after(self, gate):
+        """Is sent only once the `threading.Event` is set."""
+        return replace(self, gate=gate)
+
+
+def say(text):
+    return Reply(text=text)
+
+
+def call(tool, /, **arguments):
+    return Reply(calls=((tool, arguments),))
+
+
+def fail(status, message="scripted failure", headers=None):
+    return Reply(text=message, status=status, headers=headers or {})
+
+
+def hang():
+    """Answers nothing until the server closes."""
+    return Reply(gate=threading.Event())
+
+
+def drop():
+    """Reads the request, then closes the connection without a reply."""
+    return Reply(dropped=True)
+
+
+def raw(body):
+    """A 200 reply with exactly these bytes."""
+    return Reply(body=body, usage=None)
+
+
+def each_conversation(*replies):
+    """A script that starts again for every fresh conversation. Its last reply repeats."""
+    return lambda request: replies[min(request.turn, len(replies) - 1)]
+
+
+def _text_of(content):
+    if isinstance(content, list):
+        return "".join(block.get("text", "") for block in content)
+    return content or ""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: dict
+    """Names are lower-case."""
+    body: dict
+
+    @property
+    def anthropic(self):
+        return self.path.partition("?")[0].endswith("/messages")
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def turn(self):
+        """How many times the model has spoken in this conversation."""
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+    @property
+    def max_tokens(self):
+        return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+
+    @property
+    def tools(self):
+        """The names of the tools on offer."""
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def system(self):
+        own = [m["content"] for m in self.messages if m["role"] in ("system", "developer")]
+        return "".join(map(_text_of, [self.body.get("system"), *own]))
+
+    @property
+    def prompts(self):
+        """The text of each user turn."""
+        return [text for m in self.messages if m["role"] == "user" and (text := _text_of(m["content"]))]
+
+    @property
+    def tool_results(self):
+        """The text of each tool result, oldest first."""
+        results = []
+        for message in self.messages:
+            if message["role"] == "tool":
+                results.append(_text_of(message["content"]))
+            elif isinstance(blocks := message.get("content"), list):
+                results += [_text_of(b.get("content")) for b in blocks if b.get("type") == "tool_result"]
+        return results
+
+    @property
+    def text(self):
+        """The whole body as JSON."""
+        return json.dumps(self.body, ensure_ascii=False)
+
+
+class ScriptedModel:
+    """Answers from a list, whose last reply repeats, or from a function of the `Request`.
+
+    It listens from the moment it is made. `script` may be replaced at any time.
+    """
+
+    def __init__(self, script=None):
+        self.requests = []
+        self.input_tokens = 0
+        self.output_tokens = 0
+        self.script = script or [say("done")]
+        self._closed = threading.Event()
+        self._lock = threading.Lock()
+        self._ids = count(1)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self._closed.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def script(self):
+        return self._script
+
+    @script.setter
+    def script(self, script: list | Callable):
+        if callable(script):
+            self._script = script
+        else:
+            positions = count()
+            self._script = lambda _: script[min(next(positions), len(script) - 1)]
+
+    @property
+    def origin(self):
+        """The base URL for an Anthropic client."""
+        return f"http://127.0.0.1:{self._server.server_port}"
+
+    @property
+    def url(self):
+        """The base URL for an OpenAI client."""
+        return f"{self.origin}/v1"
+
+    @property
+    def env(self):
+        return {"REACTOR_MODEL": "scripted", "REACTOR_MODEL_URL": self.url}
+
+    @property
+    def tokens(self):
+        """All usage that has been reported."""
+        return self.input_tokens + self.output_tokens
+
+    def _reply_to(self, request):
+        """The scripted reply once its gate is open, or None if the server closes first."""
+        self.requests.append(request)
+        reply = self.script(request)
+        while reply.gate and not reply.gate.wait(0.01):
+            if self._closed.is_set():
+                return None
+        return None if self._closed.is_set() else reply
+
+    def _usage(self, request, reply):
+        if reply.usage is None:
+            return None
+        if reply.usage == "plausible":
+            spoken = json.dumps([reply.text, reply.calls], ensure_ascii=False)
+            read, written = (
+                len(t.encode(errors="replace")) // BYTES_PER_TOKEN for t in (request.text, spoken)
+            )
+        else:
+            read, written = reply.usage
+        cap = request.max_tokens or written
+        written = cap if reply.truncated else min(written, cap)
+        with self._lock:
+            self.input_tokens += read
+            self.output_tokens += written
+        return read, written
+
+
+def _arguments_text(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _chat_completion(request, reply, usage, number):
+    """The plain body, and the same as server-sent events."""
+    calls = [
+        {
+            "id": f"call_{number}_{i}",
+            "type": "function",
+            "function": {"name": n, "arguments": _arguments_text(a)},
+        }
+        for i, (n, a) in enumerate(reply.calls)
+    ]
+    message = {"role": "assistant", "content": reply.text or None} | ({"tool_calls": calls} if calls else {})
+    finish = "length" if reply.truncated else "tool_calls" if calls else "stop"
+    head = {"id": f"chatcmpl-{number}", "created": 1_800_000_000, "model": request.body["model"]}
+    counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
+    tail = {"usage": counts} if counts else {}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    body = head | {"object": "chat.completion", "choices": [choice]} | tail
+
+    chunk = head | {"object": "chat.completion.chunk"}
+    delta = message | ({"tool_calls": [{"index": i} | c for i, c in enumerate(calls)]} if calls else {})
+    chunks = [
+        chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+    ]
+    if tail and (request.body.get("stream_options") or {}).get("include_usage"):
+        chunks.append(chunk | {"choices": []} | tail)
+    return body, [*(f"data: {json.dumps(c)}\n\n" for c in chunks), "data: [DONE]\n\n"]
+
+
+def _message(request, reply, usage, number):
+    """The plain body, and the same as server-sent events."""
+    blocks = [{"type": "text", "text": reply.text}] if reply.text else []
+    blocks += [
+        {"type": "tool_use", "id": f"toolu_{number}_{i}", "name": name, "input": arguments}
+        for i, (name, arguments) in enumerate(reply.calls)
+    ]
+    reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
+    stop = {"stop_reason": reason, "stop_sequence": None}
+    head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request.body["model"]}
+
+    def counts(**tokens):
+        return {"usage": tokens} if usage else {}
+
+    read, written = usage or (0, 0)
+    body = head | {"content": blocks} | stop | counts(input_tokens=read, output_tokens=written)
+
+    opening = head | {"content": []} | dict.fromkeys(stop) | counts(input_tokens=read, output_tokens=0)
+    events = [{"type": "message_start", "message": opening}]
+    for index, block in enumerate(blocks):
+        if block["type"] == "text":
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty = {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": _arguments_text(block["input"])}
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": block | empty},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    events += [
+        {"type": "message_delta", "delta": stop} | counts(output_tokens=written),
+        {"type": "message_stop"},
+    ]
+    return body, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+    block_on_close = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        try:
+            super().handle()
+        except ConnectionError:
+            self.close_connection = True  # the client was killed, or gave up
+
+    def do_POST(self):
+        model = self.server.model
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.path, headers, json.loads(self._read_body()))
+        if not (request.anthropic or self.path.endswith("/chat/completions")):
+            self._send_error(fail(404, f"no such route: {self.path}"))
+            return
+        reply = model._reply_to(request)
+        if reply is None or reply.dropped:
+            self.close_connection = True
+        elif reply.status != 200:
+            self._send_error(reply)
+        elif reply.body is not None:
+            self._send(reply, "application/json", reply.body)
+        else:
+            speak = _message if request.anthropic else _chat_completion
+            body, events = speak(request, reply, model._usage(request, reply), next(model._ids))
+            if request.body.get("stream"):
+                self._send(reply, "text/event-stream", "".join(events).encode())
+            else:
+                self._send(reply, "application/json", json.dumps(body).encode())
+
+    def _read_body(self):
+        if "content-length" in self.headers:
+            return self.rfile.read(int(self.headers["content-length"]))
+        body = b""
+        while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
+            body += chunk
+        return body
+
+    def _send_error(self, reply):
+        error = {"type": "error", "error": {"type": "api_error", "message": reply.text}}
+        self._send(reply, "application/json", json.dumps(error).encode())
+
+    def _send(self, reply, content_type, body):
+        self.send_response(reply.status)
+        for name, value in {
+            "content-type": content_type,
+            "content-length": len(body),
+            **reply.headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
