@@ -1,0 +1,68 @@
+"""What an action is. A new kind is a subclass with its keys as fields and its work in `run`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
+
+from executor.lists import one_or_many
+from reactor_core.config import Config, Registry, by_kind
+from reactor_core.event import Json
+from reactor_core.templates import render_json
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    output: Json = None
+    """Later actions read it as `steps[n].output`."""
+    note: str = ""
+    """What happened, in a line, for the trace."""
+    summary: str | None = None
+    """Becomes the run's summary."""
+    quiet: bool = False
+    """With `summary`: there is nothing to report."""
+    details: dict[str, Json] = field(default_factory=dict)
+    """More for the trace."""
+
+
+class Action(Config):
+    kind: str
+
+    async def run(self, context: "Context") -> Result | Json:
+        """Returns the action's output, or a `Result` to say more. Raise `Transient` to be retried."""
+        raise NotImplementedError(f"the {self.kind} action has no run method")
+
+    def preview(self, context: "Context") -> dict[str, Json]:
+        """What `run` would do, without doing it: `text` for a person, and any details."""
+        return {"text": self.describe(), "with": render_json(self.model_dump(mode="json"), context.scope)}
+
+    def describe(self) -> str:
+        """The action in plain words, to follow "Reactor will ..."."""
+        return f"run the {self.kind} action"
+
+    def is_report(self) -> bool:
+        """A report is not sent when the agent had nothing to report."""
+        return False
+
+
+ACTIONS: Registry[type[Action]] = Registry(
+    "action",
+    "reactor.actions",
+    {
+        "shell": "executor.actions.shell:Shell",
+        "webhook": "executor.actions.webhook:Webhook",
+        "log": "executor.actions.log:Log",
+        "notify": "executor.actions.notify:Notify",
+        "prompt": "executor.actions.prompt:Prompt",
+        "workflow": "executor.actions.workflow:Workflow",
+    },
+)
+
+AnyAction = Annotated[Action, by_kind(ACTIONS)]
+ActionList = Annotated[tuple[AnyAction, ...], one_or_many(AnyAction)]
+
+
+def describe_all(actions: Iterable[Action]) -> str:
+    return ", then ".join(action.describe() for action in actions)

@@ -1,0 +1,58 @@
+"""What a check is. A new kind is a subclass with its keys as fields and its test in `run`."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
+
+from executor.lists import one_or_many
+from reactor_core.config import Config, Registry, by_kind
+from reactor_core.event import Json
+from reactor_core.templates import render_json
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    passed: bool
+    text: str
+    """What was found, in a line."""
+    output: str = ""
+    """The evidence: for the trace, and for an agent that may repair its work."""
+    details: dict[str, Json] = field(default_factory=dict)
+
+
+class Check(Config):
+    kind: str
+
+    async def prepare(self, context: "Context") -> Json:
+        """Called once before the work. `run` gets the value back, also after a restart."""
+        return None
+
+    async def run(self, context: "Context", before: Json) -> Finding:
+        """Any exception is a failed check."""
+        raise NotImplementedError(f"the {self.kind} check has no run method")
+
+    def preview(self, context: "Context") -> dict[str, Json]:
+        """What must hold, rendered: `text` is shown to the approver and to the agent."""
+        return {"text": self.describe(), "with": render_json(self.model_dump(mode="json"), context.scope)}
+
+    def describe(self) -> str:
+        """What must hold in plain words, to follow "check that ..."."""
+        return f"the {self.kind} check passes"
+
+
+CHECKS: Registry[type[Check]] = Registry(
+    "check",
+    "reactor.checks",
+    {
+        "file-exists": "executor.checks.file_exists:FileExists",
+        "file-changed": "executor.checks.file_changed:FileChanged",
+        "file-contains": "executor.checks.file_contains:FileContains",
+        "command": "executor.checks.command:Command",
+        "http": "executor.checks.http:Http",
+    },
+)
+
+AnyCheck = Annotated[Check, by_kind(CHECKS)]
+CheckList = Annotated[tuple[AnyCheck, ...], one_or_many(AnyCheck)]
