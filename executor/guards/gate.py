@@ -1,0 +1,70 @@
+"""One rule's line of matches: who holds each lane, who waits, and when cooldown ends."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from executor.guards.policy import Policy, Ticket
+from reactor_core.agenda import Timer
+
+T = TypeVar("T", bound=Ticket)
+
+
+@dataclass(slots=True, eq=False)
+class Lane(Generic[T]):
+    key: str
+    waiting: OrderedDict[T, None] = field(default_factory=OrderedDict)
+    holders: set[T] = field(default_factory=set)
+    asking: int = 0
+    newest: dict[str, T] = field(default_factory=dict)
+    """For each entity, the waiting ticket that a newer one would supersede."""
+    timer: Timer | None = None
+
+    def join(self, ticket: T, *, first: bool) -> None:
+        self.waiting[ticket] = None
+        if first:
+            self.waiting.move_to_end(ticket, last=False)
+        if yields(ticket):
+            self.newest[ticket.entity] = ticket
+
+    def leave(self, ticket: T) -> None:
+        self.waiting.pop(ticket, None)
+        if self.newest.get(ticket.entity) is ticket:
+            del self.newest[ticket.entity]
+
+    @property
+    def idle(self) -> bool:
+        return not (self.waiting or self.holders or self.asking)
+
+
+def yields(ticket: Ticket) -> bool:
+    """Whether the ticket takes part in superseding."""
+    return not (ticket.insists or ticket.clearing or ticket.resumes)
+
+
+@dataclass(slots=True, eq=False)
+class Gate(Generic[T]):
+    policy: Policy | None = None
+    """None while the rule is not served: its tickets keep their places."""
+    paused: bool = False
+    lanes: dict[str, Lane[T]] = field(default_factory=dict)
+    ready: OrderedDict[Lane[T], None] = field(default_factory=OrderedDict)
+    """Lanes whose first ticket is worth another look."""
+    gathering: dict[str, T] = field(default_factory=dict)
+    starts: OrderedDict[str, float] = field(default_factory=OrderedDict)
+    """Each lane's last start, oldest first, while its cooldown lasts."""
+    tickets: dict[T, None] = field(default_factory=dict)
+    size: int = 0
+    running: int = 0
+
+    def lane(self, key: str) -> Lane[T]:
+        if key not in self.lanes:
+            self.lanes[key] = Lane(key)
+        return self.lanes[key]
+
+    def cools_until(self, lane: str, now: float) -> float | None:
+        started = self.starts.get(lane)
+        if started is None or self.policy is None or not self.policy.guards.cooldown:
+            return None
+        until = started + self.policy.guards.cooldown
+        return until if until > now else None
