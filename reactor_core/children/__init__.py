@@ -1,0 +1,1 @@
+"""The parts of `reactor_core.processes`: a child's environment, its pipes, and its end."""

@@ -1,0 +1,43 @@
+"""The few variables that a child takes from the daemon. All others, keys among them, stay behind."""
+
+import os
+
+_BASICS = ("PATH", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "JAVA_HOME")
+CERTIFICATES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+)
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+# What `git push`, `systemctl --user`, `notify-send` and `reactor` need to find their other end.
+_LOGIN = (
+    "HOME",
+    "TMPDIR",
+    "REACTOR_HOME",
+    "SSH_AUTH_SOCK",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+)
+
+
+def basic_variables() -> dict[str, str]:
+    """What even a sandboxed command may know."""
+    return {"PATH": os.defpath} | {
+        name: value
+        for name, value in os.environ.items()
+        if name in _BASICS
+        or name in CERTIFICATES
+        or name.startswith("LC_")
+        or (name.lower() in _PROXIES and "@" not in value)  # "@" follows a password
+    }
+
+
+def login_variables() -> dict[str, str]:
+    """The basic ones, and those that lead to the user's own files and services."""
+    return basic_variables() | {
+        name: value for name, value in os.environ.items() if name in _LOGIN or name.startswith("XDG_")
+    }

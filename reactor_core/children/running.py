@@ -1,0 +1,119 @@
+"""One started child.
+
+The event loops' own subprocess support is not used: uvloop's forks, which gets slower as the daemon
+grows, and both reap a child at once, after which its id is no longer safe to signal.
+"""
+
+import asyncio
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from reactor_core.children.ledger import MARKER, Ledger
+
+_SYS_PIDFD_OPEN = 434
+
+
+class Running:
+    """Owns the daemon's ends of the child's pipes, until `release`."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], ledger: Ledger) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._ledger = ledger
+        self.entry = ledger.add()
+        ends: list[int] = []
+        try:
+            for _ in range(3):
+                ends += os.pipe()
+            child_in, self.stdin, self.stdout, child_out, self.stderr, child_err = ends
+            self._process = subprocess.Popen(
+                argv,
+                stdin=child_in,
+                stdout=child_out,
+                stderr=child_err,
+                cwd=cwd,
+                env={**env, MARKER: self.entry.marker},
+                start_new_session=True,
+            )
+        except BaseException:
+            ledger.remove(self.entry)
+            for end in ends:
+                os.close(end)
+            raise
+        ledger.set_pid(self.entry, self._process.pid)
+        for end in (child_in, child_out, child_err):
+            os.close(end)
+        self._open = {self.stdin, self.stdout, self.stderr}
+        self.exited: asyncio.Future[None] = self._loop.create_future()
+        self._released = False
+        self._watch()
+
+    def _watch(self) -> None:
+        try:
+            self._notice = _exit_notice(self._process.pid)
+        except OSError:  # old kernels, gVisor and strict containers have no pidfd; macOS: already gone
+            self._poll(0.001)
+        else:
+            self._loop.add_reader(self._notice, self._on_exit)
+
+    def _on_exit(self) -> None:
+        self._loop.remove_reader(self._notice)
+        os.close(self._notice)
+        if self._released:
+            self._process.poll()
+        self.exited.set_result(None)
+
+    def _poll(self, delay: float) -> None:
+        if self._process.poll() is None:
+            self._loop.call_later(delay, self._poll, min(delay * 2, 0.05))
+        else:
+            self.exited.set_result(None)
+
+    def exit_code(self) -> int:
+        """Once `exited` is done. As in a shell, a signal's number is added to 128."""
+        code = self._process.wait()
+        return code if code >= 0 else 128 - code
+
+    def close(self, end: int) -> None:
+        if end in self._open:
+            self._open.remove(end)
+            if end == self.stdin:
+                self._loop.remove_writer(end)
+            else:
+                self._loop.remove_reader(end)
+            os.close(end)
+
+    def hand_over(self, end: int) -> int:
+        """The caller will close this end."""
+        self._open.remove(end)
+        return end
+
+    def release(self) -> None:
+        for end in tuple(self._open):
+            self.close(end)
+        self._released = True
+        self._process.poll()
+        self._ledger.remove(self.entry)
+
+
+def _exit_notice(pid: int) -> int:
+    """A descriptor that turns readable when the process ends."""
+    if sys.platform == "linux":
+        if not hasattr(os, "pidfd_open"):  # portable builds of Python leave it out
+            return _pidfd_open(pid)
+        return os.pidfd_open(pid)
+    queue = select.kqueue()
+    queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+    return os.dup(queue.fileno())
+
+
+def _pidfd_open(pid: int) -> int:
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(_SYS_PIDFD_OPEN, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "pidfd_open")
+    return descriptor

@@ -1,0 +1,67 @@
+"""A sandbox made of Linux namespaces: what is not mounted into it does not exist there."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from reactor_core.errors import Repairable
+from reactor_core.sandbox.backend import Backend
+from reactor_core.sandbox.layout import Access, Layout
+from reactor_core.sandbox.policy import Sandbox
+
+_TMP = Path("/tmp")
+_OWN_SYSTEM = ("--dev", "/dev", "--proc", "/proc")
+# As process 1, a shell reaps orphans, and its exit is reported only when all others are dead.
+_INIT = ("--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sandbox")
+
+
+class Bubblewrap(Backend):
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        self._program = shutil.which("bwrap")
+
+    def prefix(self, sandbox: Sandbox, layout: Layout, cwd: Path) -> list[str]:
+        if self._program is None:
+            raise Repairable("bwrap is not installed")
+        start = [self._program, "--die-with-parent"]
+        mounts = [*_mounts(layout), "--chdir", str(cwd.resolve())]
+        if not sandbox.loose:
+            network = ["--share-net"] if sandbox.network else []
+            isolate = ["--unshare-all", *network, "--cap-drop", "ALL", "--tmpfs", str(_TMP)]
+            return [*start, *isolate, *mounts, *_OWN_SYSTEM, "--remount-ro", "/", *_INIT]
+        if os.geteuid() != 0:
+            return [*start, "--unshare-user", *mounts, "--"]
+        # Root's own bwrap needs capabilities. In a further user namespace they cannot undo the mounts.
+        return [*start, *mounts, "--", *start, "--unshare-user", "--dev-bind", "/", "/", "--"]
+
+    def ends_leftovers(self, sandbox: Sandbox) -> bool:
+        return not sandbox.loose  # a process namespace would keep a nested bwrap from mounting /proc
+
+
+def _mounts(layout: Layout) -> Iterator[str]:
+    mounts = {path: access for path, access in layout.changes() if os.access(path, os.F_OK)}
+    for path, access in list(mounts.items()):
+        if access is not Access.WRITE:
+            # A mount point cannot be renamed, so the folders above a guarded path become ones.
+            mounts |= {p: Access.WRITE for p in path.parents if layout.access(p) is Access.WRITE}
+        if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is Access.NONE:
+            mounts[top] = Access.NONE  # or a write beside the workspace would seem to succeed
+    sealed = []
+    for path in sorted(mounts, key=lambda path: path.parts):
+        name = str(path)
+        if mounts[path] is Access.WRITE:
+            yield from ("--dev-bind" if name == "/" else "--bind", name, name)
+        elif mounts[path] is Access.READ:
+            yield from ("--ro-bind", name, name)
+        elif path.is_dir():
+            yield from ("--tmpfs", name)
+            sealed.append(name)
+        else:
+            yield from ("--ro-bind", os.devnull, name)
+    for link, target in layout.links.items():
+        if layout.access(link) is Access.NONE:
+            yield from ("--symlink", str(target), str(link))
+    for name in sealed:
+        yield from ("--remount-ro", name)
