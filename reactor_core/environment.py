@@ -1,0 +1,126 @@
+"""The variables that rules read as `env`, and the removal of their values from all that is recorded."""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote, quote_plus
+
+from reactor_core.errors import Repairable
+from reactor_core.event import Json
+
+REDACTED = "[redacted]"
+# Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.
+_SHORTEST_SECRET = 6
+_MOST_DERIVED = 64
+_CREDENTIAL_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN")
+
+
+class Environment:
+    """The process's variables, and below them those of `.env` in the home."""
+
+    def __init__(self, home: Path) -> None:
+        self._file = home / ".env"
+        self._file_version: tuple[int, ...] | None = None
+        self._file_values: dict[str, str] = {}
+        self._secrets: dict[str, set[str]] = {}
+        self._derived: dict[str, set[str]] = {}
+        self._spellings: tuple[str, ...] = ()
+        self._protect_credentials(dict(os.environ))
+        self._read_file()
+
+    def get(self, name: str) -> str | None:
+        """The value, which `redact` hides from now on."""
+        value = self.peek(name)
+        if value is not None:
+            self.protect(value)
+        return value
+
+    def peek(self, name: str) -> str | None:
+        """The value of a variable that is no secret."""
+        value = os.environ.get(name)
+        return self._read_file().get(name) if value is None else value
+
+    def protect(self, value: str) -> None:
+        if value not in self._secrets:
+            self._secrets[value] = _spellings_of(value)
+            self._index()
+
+    def protect_derived(self, value: str) -> None:
+        """For text computed from a secret. It may differ with each event, so only the latest are kept."""
+        if value in self._derived:
+            self._derived[value] = self._derived.pop(value)
+        elif self.redact(value) is value:
+            self._derived[value] = _spellings_of(value)
+            if len(self._derived) > _MOST_DERIVED:
+                del self._derived[next(iter(self._derived))]
+            self._index()
+
+    def redact(self, value: Json) -> Json:
+        """A copy without secrets, or the very same object if it holds none."""
+        return self._redact(value) if self._spellings else value
+
+    def _redact(self, value: Json) -> Json:
+        if isinstance(value, str):
+            if len(value) >= _SHORTEST_SECRET:
+                for spelling in self._spellings:
+                    if spelling in value:
+                        value = value.replace(spelling, REDACTED)
+            return value
+        if isinstance(value, dict):
+            members = {self._redact(key): self._redact(member) for key, member in value.items()}
+            return value if members == value else members
+        if isinstance(value, list | tuple):
+            items = [self._redact(item) for item in value]
+            return value if items == list(value) else items
+        return value
+
+    def _index(self) -> None:
+        # Longest first, so that a secret which holds another one goes as a whole.
+        spellings = set[str]().union(*self._secrets.values(), *self._derived.values())
+        self._spellings = tuple(sorted(spellings, key=len, reverse=True))
+
+    def _protect_credentials(self, variables: dict[str, str]) -> None:
+        for name, value in variables.items():
+            if name.endswith(_CREDENTIAL_ENDINGS):
+                self.protect(value)
+
+    def _read_file(self) -> dict[str, str]:
+        try:
+            status = self._file.stat()
+            version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if version != self._file_version:
+                self._file_values, self._file_version = _parse_file(self._file), version
+                self._protect_credentials(self._file_values)
+        except FileNotFoundError:
+            return {}
+        except (OSError, UnicodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise Repairable(f"cannot read {self._file}: {reason}") from None
+        return self._file_values
+
+
+def _parse_file(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    # No interpolation: a password may hold "${".
+    values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _spellings_of(secret: str) -> set[str]:
+    """The secret as it is, and as a URL, JSON or an error message would spell it."""
+    secret = secret.strip()
+    if len(secret) < _SHORTEST_SECRET:
+        return set()
+    raw = secret.encode(errors="replace")
+    as_json = json.dumps(secret)[1:-1]
+    return {
+        secret,
+        quote(raw),
+        quote(raw, safe=""),
+        quote_plus(raw),
+        as_json,
+        as_json.replace("/", "\\/"),
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        repr(secret)[1:-1],
+    }

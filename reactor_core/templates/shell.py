@@ -1,0 +1,65 @@
+"""Puts values into commands. In a script a value is only ever a reference to an environment variable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reactor_core.errors import InvalidInput, Repairable
+from reactor_core.templates.parsing import is_plain, parse
+from reactor_core.templates.render import pieces_of, render_text
+from reactor_core.templates.shell_syntax import VARIABLE_PREFIX, with_references
+from reactor_core.templates.values import Scope, outline_of, text_of
+
+# Linux takes 128 KiB in one argument or variable, and macOS 1 MiB in all.
+_LARGEST_VALUE = 128_000
+_LARGEST_TOTAL = 512_000
+_USE_STDIN = "read it from the event, which arrives as JSON on stdin"
+
+
+@dataclass(frozen=True, slots=True)
+class ShellScript:
+    text: str
+    env: dict[str, str]
+
+
+def render_shell(template: str, scope: Scope) -> ShellScript:
+    if is_plain(template):
+        return ShellScript(template, {})
+    pieces = pieces_of(template, scope)
+    try:
+        text = with_references(outline_of(pieces))
+    except InvalidInput as error:
+        raise Repairable(str(error)) from None
+    values = [text_of(piece.data) for piece in pieces if not isinstance(piece, str)]
+    _require_passable([text, *values])
+    return ShellScript(text, {f"{VARIABLE_PREFIX}{n}": value for n, value in enumerate(values, 1)})
+
+
+def render_command(run: str | Sequence[str], scope: Scope) -> tuple[list[str], dict[str, str]]:
+    """The argv, and the variables to add to its environment."""
+    if isinstance(run, str):
+        script = render_shell(run, scope)
+        return ["sh", "-c", script.text], script.env
+    argv = [render_text(argument, scope) for argument in run]
+    _require_passable(argv)
+    return argv, {}
+
+
+def check_shell(template: str) -> str:
+    if not is_plain(template):
+        for outline in parse(template).outlines():
+            with_references(outline_of(outline))
+    return template
+
+
+def _require_passable(values: list[str]) -> None:
+    total = 0
+    for value in values:
+        if "\0" in value:
+            raise Repairable(f"a value holds a NUL, which no command line can carry; {_USE_STDIN}")
+        size = len(value.encode(errors="replace"))
+        total += size
+        if size > _LARGEST_VALUE or total > _LARGEST_TOTAL:
+            raise Repairable(
+                f"a value of {size} bytes is too large for a command line, which takes {_LARGEST_VALUE} "
+                f"in one value and {_LARGEST_TOTAL} in all; {_USE_STDIN}"
+            )
