@@ -1,0 +1,65 @@
+"""For a path that selects nothing, finds the path that its author probably meant."""
+
+from collections import deque
+from difflib import get_close_matches
+from itertools import islice
+
+from conditions.paths.plain import EVERY, Step, walk, write_steps
+from conditions.selector import Selector
+from reactor_core.event import Json
+
+_MOST_LOOKED_AT = 2000
+
+
+def near_miss(selector: Selector, payload: Json, meta: Json) -> str | None:
+    data, steps = meta if selector.in_meta else payload, selector.path.steps
+    if selector.find(payload, meta) or walk(steps, data):
+        return None
+    if not isinstance(data, (dict, list)):
+        return "the payload is not a JSON object or list; `$` selects all of it"
+    if meant := _mended(steps, data) or _elsewhere(steps[-1], data):
+        rest = "" if selector.path.plain else "…"
+        return f"did you mean `{write_steps(meant)}{rest}`?"
+    if selector.path.plain and walk(steps, payload if selector.in_meta else meta):
+        return f"did you mean `{'field' if selector.in_meta else 'meta'}: {selector.path.text}`?"
+    return None
+
+
+def _mended(steps: tuple[Step, ...], data: Json) -> list[Step] | None:
+    """The path with misspelt names put right, and a forgotten `[*]` put in."""
+    mended: list[Step] = []
+    values = [data]
+    for step in steps:
+        if isinstance(step, str) and not walk((EVERY, step), values):
+            if all(isinstance(value, list) for value in values):
+                mended.append(EVERY)
+                values = walk((EVERY, EVERY), values)[:_MOST_LOOKED_AT]
+            step = _nearest_key(step, values)
+        mended.append(step)
+        if not (values := walk((EVERY, step), values)[:_MOST_LOOKED_AT]):
+            return None
+    return mended
+
+
+def _nearest_key(name: str, values: list[Json]) -> str:
+    every_key = (key for value in values if isinstance(value, dict) for key in value)
+    keys = {str(key).lower(): str(key) for key in islice(every_key, _MOST_LOOKED_AT)}
+    near = get_close_matches(name.lower(), keys, n=1, cutoff=0.7)
+    return keys[near[0]] if near else name
+
+
+def _elsewhere(name: Step, data: Json) -> list[Step] | None:
+    """The shallowest place that has the path's last name."""
+    waiting: deque[tuple[list[Step], Json]] = deque([([], data)])
+    room = _MOST_LOOKED_AT
+    while waiting:
+        steps, value = waiting.popleft()
+        if isinstance(value, dict):
+            if name in value:
+                return [*steps, name]
+            inner = [([*steps, str(key)], member) for key, member in islice(value.items(), room)]
+            waiting += inner
+            room -= len(inner)
+        elif isinstance(value, list) and value:
+            waiting.append(([*steps, EVERY], value[0]))
+    return None

@@ -1,0 +1,86 @@
+"""What conditions cannot hold without, in terms that a table can look up."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from conditions.index.tables import Bands, Members, Presence, Ranges, Table, Values, keys_for
+from conditions.index.texts import Texts, pattern_for
+from conditions.nodes import Join, Leaf, Node
+from conditions.selector import Selector
+from conditions.values import is_number, text_of
+
+
+class Probe(NamedTuple):
+    kind: type[Table[Any]]
+    selector: Selector
+    key: Hashable
+
+    @property
+    def table(self) -> Hashable:
+        selector = self.selector
+        return self.kind, selector.in_meta, selector.path.text, selector.extract
+
+
+Need: TypeAlias = Sequence[Probe]
+"""An event that matches passes at least one of these probes."""
+
+
+def needs_of(nodes: Sequence[Node]) -> list[Need]:
+    """For conditions that must all hold."""
+    needs: list[Need] = []
+    for node in nodes:
+        if isinstance(node, Leaf):
+            needs += _of_leaf(node)
+        elif node.join is Join.ALL:
+            needs += needs_of(node.members)
+        elif node.join is Join.ANY:
+            needs += _of_any([needs_of([member]) for member in node.members])
+    return _with_bands(needs)
+
+
+def _of_any(branches: list[list[Need]]) -> Iterable[Need]:
+    """Each need takes one from every branch: their first ones, their second ones, and so on."""
+    for place in range(max(map(len, branches)) if all(branches) else 0):
+        yield [probe for branch in branches for probe in branch[place % len(branch)]]
+
+
+def _of_leaf(leaf: Leaf) -> list[Need]:
+    selector, value = leaf.selector, leaf.value
+    if leaf.op == "ne":
+        return []
+    if selector.path.needs:
+        path, wanted = selector.path.needs
+        return [_probes(Values, Selector(selector.in_meta, path), keys_for(wanted))]
+    match leaf.op:
+        case "eq":
+            return [_probes(Values, selector, keys_for(value))]
+        case "in" if value:
+            return [_probes(Values, selector, {key for choice in value for key in keys_for(choice)})]
+        case "contains":
+            text = text_of(value)
+            parts = [] if text is None else [Probe(Texts, selector, pattern_for(text))]
+            return [parts + _probes(Members, selector, keys_for(value))]
+        case "matches":
+            return [[Probe(Texts, selector, text_of(value))]]
+        case "gt" | "gte" | "lt" | "lte" if is_number(value) and value == value:  # NaN has no order
+            return [[Probe(Ranges, selector, (value, math.inf) if leaf.op[0] == "g" else (-math.inf, value))]]
+    return [[Probe(Presence, selector, None)]]
+
+
+def _probes(kind: type[Table[Any]], selector: Selector, keys: Iterable[Hashable]) -> list[Probe]:
+    return [Probe(kind, selector, key) for key in keys]
+
+
+def _with_bands(needs: list[Need]) -> list[Need]:
+    """Bounds on one value become one band. Among several values, each bound may be met by another."""
+    bounds: dict[Selector, list[Need]] = {}
+    for need in needs:
+        if len(need) == 1 and need[0].kind is Ranges and need[0].selector.path.get:
+            bounds.setdefault(need[0].selector, []).append(need)
+    for selector, own in bounds.items():
+        if len(own) > 1:
+            lows, highs = zip(*(need[0].key for need in own), strict=True)  # type: ignore[call-overload]
+            needs = [need for need in needs if need not in own]
+            needs.append([Probe(Bands, selector, (max(lows), min(highs)))])
+    return needs

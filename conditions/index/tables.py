@@ -1,0 +1,117 @@
+"""Tables that go from what a path selects to the places filed under it. They may give too many."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterable
+from itertools import accumulate
+from typing import Any, ClassVar, Generic, TypeVar
+
+from conditions.selector import Selector
+from conditions.values import TRUTH_WORDS, number_of, text_of
+from reactor_core.event import Json
+
+P = TypeVar("P")
+
+_CONTAINER = ()
+
+
+def _key(value: Json) -> Hashable:
+    """Values that `eq` may hold equal have the same key."""
+    if isinstance(value, str):
+        number = number_of(value)
+        return TRUTH_WORDS.get(value, value) if number is None else number
+    return _CONTAINER if isinstance(value, (dict, list)) else value
+
+
+def keys_for(expected: Json) -> Iterable[Hashable]:
+    if isinstance(expected, (int, float)):
+        return {_key(expected), _key(text_of(expected))}  # 0x10 is 16, and also the text "0x10"
+    return (_key(expected),)
+
+
+class Table(Generic[P]):
+    rank: ClassVar[int]
+    """Rules are filed in the table of the lowest rank that they can use."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._select = selector.select
+        self.places: dict[Any, P] = {}
+
+    def add(self, key: Any, place: P) -> None:
+        self.places[key] = place
+
+    def remove(self, key: Any) -> None:
+        del self.places[key]
+
+    def look_up(self, payload: Json, meta: Json) -> list[P]:
+        values = self._select(payload, meta)
+        return [self.places[key] for key in self.places.keys() & self._keys(values)] if values else []
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        raise NotImplementedError
+
+
+class Values(Table[P]):
+    rank = 0
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        return map(_key, values)
+
+
+class Members(Table[P]):
+    """By the members of a list, or the keys of an object."""
+
+    rank = 1
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        return [_key(member) for value in values if isinstance(value, (list, dict)) for member in value]
+
+
+class Keys(Table[P]):
+    """By the exact keys of one object."""
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        return values[0].keys() if isinstance(values[0], dict) else ()
+
+
+class Presence(Table[P]):
+    rank = 4
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        return (None,)
+
+
+class Ranges(Table[P]):
+    """By (low, high), ends included."""
+
+    rank = 3
+
+    def __init__(self, selector: Selector) -> None:
+        super().__init__(selector)
+        self._sorted: list[tuple[float, float]] = []
+        self._highest_so_far: list[float] = []
+
+    def add(self, key: tuple[float, float], place: P) -> None:
+        super().add(key, place)
+        self._sorted = []
+
+    def remove(self, key: tuple[float, float]) -> None:
+        super().remove(key)
+        self._sorted = []
+
+    def _keys(self, values: list[Json]) -> Iterable[Hashable]:
+        numbers = [number for number in map(number_of, values) if number is not None and number == number]
+        if not numbers:
+            return ()
+        if not self._sorted:
+            self._sorted = sorted(self.places)
+            self._highest_so_far = list(accumulate((high for _, high in self._sorted), max))
+        least = min(numbers)
+        start = bisect_left(self._highest_so_far, least)
+        end = bisect_right(self._sorted, max(numbers), key=lambda span: span[0])
+        return [span for span in self._sorted[start:end] if span[1] >= least]
+
+
+class Bands(Ranges[P]):
+    """Ranges with two ends, kept apart since one open end would lengthen every search among them."""
+
+    rank = 2

@@ -1,0 +1,208 @@
+"""One rule's decision on an event or a timer. The engine, `test`, `explain` and `backtest` all ask here."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from conditions.compiled import QuickTest, quick_test
+from conditions.hints import near_miss
+from conditions.judge import Judgement
+from conditions.key import entity_name, key_value
+from conditions.nodes import Node, leaves
+from conditions.operators import Tracker
+from conditions.paths import parse_path
+from conditions.patterns.base import Move, Signal
+from conditions.patterns.hold import Hold
+from conditions.patterns.silence import Silence
+from conditions.values import fingerprint, same
+from conditions.verdict import Verdict
+from conditions.when import When
+from reactor_core.event import Event, Json
+
+__all__ = ["Decision", "Matcher", "Memory", "Signal", "Verdict", "check_all"]
+
+Memory: TypeAlias = dict[str, Json]
+"""What a rule remembers of one entity: plain JSON, never changed in place."""
+
+_PREVIOUS = "previous"
+_BLANK: Memory = {}
+
+
+class Decision(NamedTuple):
+    signal: Signal = Signal.NONE
+    memory: Memory | None = None
+    """The very object that was passed in if nothing changed; None if nothing is worth keeping."""
+    one_time: bool = False
+    """The same reading would not give this signal again."""
+    verdicts: tuple[Verdict, ...] = ()
+    variables: dict[str, Json] = _BLANK
+    """For templates: `previous`, `added` and `key`, where the rule has them. Not to be changed."""
+    note: str = ""
+    event: Event | None = None
+    """From `wake`: the event that the run should carry."""
+    matched: bool | None = False
+    """What the conditions alone said; None for unknown."""
+
+
+_NO_MATCH = Decision()
+
+
+class Matcher:
+    __slots__ = ("_keep_previous", "_key", "_pattern", "_quick", "_slot", "conditions", "keyed", "stateful")
+
+    def __init__(self, when: When, *, keep_previous: bool = False) -> None:
+        self.conditions = when.conditions
+        self._keep_previous = keep_previous
+        self._key = parse_path(when.key) if when.key else None
+        self._pattern = when.pattern()
+        self._quick: QuickTest | None = None
+        self._slot = ""
+        self.keyed = self._key is not None
+        self.stateful = (
+            keep_previous
+            or self._pattern is not None
+            or any(isinstance(leaf.operator, Tracker) for leaf in leaves(self.conditions))
+        )
+
+    def entity(self, event: Event) -> str:
+        if self._key:
+            return entity_name(key_value(self._key, event.payload))
+        # A folder is silent when none of its files is heard from.
+        return "" if isinstance(self._pattern, Silence) else event.entity
+
+    def decide(self, event: Event, memory: Memory | None, now: float, *, baseline: bool = False) -> Decision:
+        if not self.stateful:
+            if (quick := self._quick) is None:
+                quick = self._quick = quick_test(self.conditions)
+            meta = event.meta
+            if baseline or (not quick(event.payload, meta) and meta.get("ok") is not False):
+                return _NO_MATCH
+        return self._decide(event, memory, now, baseline)
+
+    def explain(self, event: Event, memory: Memory | None, now: float) -> Decision:
+        decision = self._decide(event, memory, now, baseline=False)
+        return decision._replace(verdicts=_with_hints(decision.verdicts, event.payload, event.meta))
+
+    def begin(self, now: float, memory: Memory | None = None) -> Decision:
+        """The rule went live. Memory from before an edit may be passed; a wait under way is left alone."""
+        if self._pattern is None:
+            return Decision(memory=memory)
+        move = self._pattern.begin(self._state(memory), now)
+        return Decision(memory=self._with_state(memory, move.state), note=move.note)
+
+    def wake_at(self, memory: Memory | None) -> float | None:
+        return self._pattern.wake_at(self._state(memory)) if self._pattern else None
+
+    def wake(self, memory: Memory | None, now: float) -> Decision:
+        if self._pattern is None or (due := self.wake_at(memory)) is None or now < due:
+            return Decision(memory=memory)
+        state = self._state(memory)
+        move = self._pattern.wake(state, now)
+        after = self._with_state(memory, move.state)
+        if not isinstance(self._pattern, Hold):
+            variables = self._variables(state.get("kept"), [], memory or _BLANK)
+            return Decision(move.signal, after, True, (), variables, move.note)
+        # Judged afresh, as the rule may have been edited since.
+        event, known = Event(*state["kept"]["event"]), state["kept"]["known"]
+        judged = Judgement(self.conditions, event.payload, event.meta, known)
+        if not judged.matched:
+            return Decision(memory=self._with_state(memory, None), note="the last event no longer matches")
+        variables = self._variables(self._key_of(event), judged.added, known)
+        return Decision(move.signal, after, True, judged.verdicts, variables, move.note, event, True)
+
+    def _decide(self, event: Event, memory: Memory | None, now: float, baseline: bool) -> Decision:
+        known = memory or _BLANK
+        judged = Judgement(self.conditions, event.payload, event.meta, known)
+        move = self._move(event, known, judged.matched, now, baseline)
+        learnt = judged.baselines
+        if self._keep_previous:
+            _learn_previous(event, known, learnt)
+        if move.state is not None:
+            learnt[self._state_slot()] = move.state
+        one_time = move.signal is not Signal.NONE and (
+            self._pattern is not None or (self.stateful and not judged.would_repeat())
+        )
+        variables = self._variables(self._key_of(event), judged.added, known)
+        after = _settled(memory, learnt)
+        return Decision(
+            move.signal, after, one_time, judged.verdicts, variables, move.note, None, judged.matched
+        )
+
+    def _move(self, event: Event, known: Memory, matched: bool | None, now: float, baseline: bool) -> Move:
+        if self._pattern is None:
+            if baseline:
+                return Move(None, "a baseline reading fires nothing")
+            if matched is None and not self.conditions:
+                return Move(None, "the read failed, and a rule without conditions fires only on a good one")
+            return Move(None, "", Signal.FIRE if matched else Signal.NONE)
+        if baseline:
+            return self._pattern.begin(self._state(known), now)._replace(
+                note="a baseline reading fires nothing"
+            )
+        return self._pattern.step(self._state(known), matched, now, lambda: self._keepsake(event, known))
+
+    def _keepsake(self, event: Event, known: Memory) -> Json:
+        if not isinstance(self._pattern, Hold):
+            return self._key_of(event)
+        return {
+            "event": [event.id, event.time, event.payload, event.meta, event.entity],
+            "known": {slot: value for slot, value in known.items() if slot != self._state_slot()},
+        }
+
+    def _key_of(self, event: Event) -> Json:
+        return key_value(self._key, event.payload) if self._key else None
+
+    def _variables(self, key: Json, added: list[Json], known: Memory) -> dict[str, Json]:
+        variables: dict[str, Json] = {}
+        if self._key:
+            variables["key"] = key
+        if self._keep_previous:
+            variables[_PREVIOUS] = known.get(_PREVIOUS)
+        if self.stateful and any(leaf.op == "added" for leaf in leaves(self.conditions)):
+            variables["added"] = added
+        return variables
+
+    def _state_slot(self) -> str:
+        """Named after the paths, so that tuning a value or a duration does not repeat an alert."""
+        if not self._slot:
+            paths = sorted({leaf.selector.describe() for leaf in leaves(self.conditions)})
+            about = fingerprint([self._key and self._key.text, *paths])
+            self._slot = f"{type(self._pattern).__name__.lower()} {about}"
+        return self._slot
+
+    def _state(self, memory: Memory | None) -> Json:
+        return memory.get(self._state_slot()) if memory else None
+
+    def _with_state(self, memory: Memory | None, state: Json) -> Memory | None:
+        merged = {**(memory or _BLANK), self._state_slot(): state}
+        return _settled(memory, {slot: value for slot, value in merged.items() if value is not None})
+
+
+def _learn_previous(event: Event, known: Memory, learnt: Memory) -> None:
+    previous = known.get(_PREVIOUS)
+    if event.ok and not same(previous, event.payload):
+        previous = event.payload
+    if previous is not None:
+        learnt[_PREVIOUS] = previous
+
+
+def _settled(before: Memory | None, after: Memory) -> Memory | None:
+    if not after:
+        return None
+    if before is None or len(before) != len(after):
+        return after
+    return before if all(before.get(slot) is value for slot, value in after.items()) else after
+
+
+def _with_hints(verdicts: Sequence[Verdict], payload: Json, meta: Json) -> tuple[Verdict, ...]:
+    return tuple(
+        verdict
+        if verdict.values or verdict.result is None
+        else verdict._replace(hint=near_miss(verdict.leaf.selector, payload, meta))
+        for verdict in verdicts
+    )
+
+
+def check_all(conditions: Sequence[Node], payload: Json, meta: Json) -> tuple[bool, tuple[Verdict, ...]]:
+    """Judges one reading with no memory, so `changed` and its like are false."""
+    judged = Judgement(conditions, payload, meta, _BLANK)
+    return judged.matched is True, _with_hints(judged.verdicts, payload, meta)

@@ -1,0 +1,1 @@
+"""What turns matches over time into firings: edge, for, count and silence."""

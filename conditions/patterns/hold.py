@@ -1,0 +1,40 @@
+"""`for`: fires once when the match has lasted long enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from conditions.patterns.base import Move, Pattern, Signal
+from reactor_core.duration import format_duration
+from reactor_core.event import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Hold(Pattern):
+    duration: float
+    clears: bool
+
+    def step(self, state: Json, matched: bool | None, now: float, keepsake: Callable[[], Json]) -> Move:
+        if state is None and not matched:
+            return Move(None)
+        fired = state is not None and "since" not in state
+        if matched is False:
+            if fired:
+                return Move(None, "the match ended", Signal.CLEAR if self.clears else Signal.NONE)
+            return Move(None, f"the match ended before it had lasted {format_duration(self.duration)}")
+        if fired:
+            return Move(state, "the rule has fired for this match already")
+        if matched is None:
+            # The time so far still counts, but only a good reading can say that the match goes on.
+            paused = {"since": state["since"]} if "kept" in state else state
+            return Move(paused, "the read failed; the next good one decides")
+        since = now if state is None else state["since"]
+        if now >= since + self.duration:
+            return self.wake(state, now)
+        note = f"the match must last another {format_duration(since + self.duration - now)}"
+        return Move({"since": since, "kept": keepsake()}, note)
+
+    def wake_at(self, state: Json) -> float | None:
+        return state["since"] + self.duration if state and "kept" in state else None
+
+    def wake(self, state: Json, now: float) -> Move:
+        return Move({"fired": now}, f"the match lasted {format_duration(self.duration)}", Signal.FIRE)

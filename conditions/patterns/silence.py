@@ -1,0 +1,38 @@
+"""`silence`: fires once when no event has matched for long enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from conditions.patterns.base import Move, Pattern, Signal
+from reactor_core.duration import format_duration
+from reactor_core.event import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Silence(Pattern):
+    duration: float
+    clears: bool
+    keyed: bool
+    """A key is listened for only once it has been heard."""
+
+    def begin(self, state: Json, now: float) -> Move:
+        return Move(state) if self.keyed or state is not None else Move({"since": now}, self._waiting())
+
+    def step(self, state: Json, matched: bool | None, now: float, keepsake: Callable[[], Json]) -> Move:
+        if not matched:
+            return self.begin(state, now)
+        heard = {"since": now, "kept": keepsake()}
+        if self.clears and state is not None and "since" not in state:
+            return Move(heard, "the silence ended", Signal.CLEAR)
+        return Move(heard, self._waiting())
+
+    def wake_at(self, state: Json) -> float | None:
+        return state["since"] + self.duration if state and "since" in state else None
+
+    def wake(self, state: Json, now: float) -> Move:
+        # With no state at all, `begin` would start the wait again after a restart.
+        fired = None if self.keyed and not self.clears else {"fired": now}
+        return Move(fired, f"no event matched for {format_duration(self.duration)}", Signal.FIRE)
+
+    def _waiting(self) -> str:
+        return f"the rule fires if no event matches for {format_duration(self.duration)}"

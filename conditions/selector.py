@@ -1,0 +1,49 @@
+"""Where a condition looks: a path into the payload or into meta, and what to extract there."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from conditions.paths import Path, parse_path, plain_path
+from conditions.regex import compile_regex
+from conditions.values import text_of
+from reactor_core.event import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    in_meta: bool
+    path: Path
+    extract: str | None = None
+
+    def find(self, payload: Json, meta: Json) -> list[Json]:
+        return self.path.select(meta if self.in_meta else payload)
+
+    def pick(self, found: list[Json]) -> list[Json]:
+        """The values to compare, out of those found."""
+        if self.extract is None:
+            return found
+        regex = compile_regex(self.extract)
+        picked = (regex.extract(text) for text in map(text_of, found) if text is not None)
+        return [text for text in picked if text is not None]
+
+    def select(self, payload: Json, meta: Json) -> list[Json]:
+        return self.pick(self.find(payload, meta))
+
+    def collapse(self, values: list[Json]) -> Json:
+        """Selected values as people expect to see them: a list only where there may be several."""
+        if not values:
+            return None
+        return values[0] if self.path.get else values
+
+    def describe(self) -> str:
+        place = f"meta {self.path.text}" if self.in_meta else self.path.text
+        return place if self.extract is None else f"/{self.extract}/ in {place}"
+
+
+@lru_cache(maxsize=4096)
+def selector_for(in_meta: bool, text: str, extract: str | None) -> Selector:
+    path = parse_path(text)
+    if in_meta and path.plain and path.steps[:1] == ("headers",):
+        # Sources give header names in lower case; people copy them from documentation.
+        path = plain_path(tuple(step.lower() if type(step) is str else step for step in path.steps))
+    return Selector(in_meta, path, extract)

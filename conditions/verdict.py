@@ -1,0 +1,72 @@
+"""What one leaf saw and concluded. Its wording is put together only when someone reads it."""
+
+from typing import NamedTuple
+
+from conditions.nodes import Leaf
+from conditions.values import literal
+from reactor_core.event import Json
+from reactor_core.jsontext import clip
+
+_SHOWN = 120
+_RESULT_WORDS = {True: "yes", False: "no", None: "unknown"}
+
+
+class Verdict(NamedTuple):
+    leaf: Leaf
+    values: list[Json]
+    result: bool | None
+    """None where a failed read leaves it unknown."""
+    reason: str = ""
+    before: Json = None
+    hint: str | None = None
+    """For a path that selected nothing: a near one that would have."""
+
+    @property
+    def path(self) -> str:
+        return self.leaf.selector.path.text
+
+    @property
+    def op(self) -> str:
+        return self.leaf.op
+
+    @property
+    def expected(self) -> Json:
+        return self.leaf.value
+
+    @property
+    def actual(self) -> Json:
+        return clip(self.leaf.selector.collapse(self.values))
+
+    @property
+    def text(self) -> str:
+        """Such as `$.load is above 90: no (saw 42)`."""
+        details = [f"saw {_brief(self.actual)}" if self.values else "saw nothing"]
+        if self.reason:
+            details.append(self.reason)
+        elif self.before is not None:
+            details.append(f"it was {_brief(clip(self.before))}")
+        if self.hint:
+            details.append(self.hint)
+        return f"{_shorten(self.leaf.describe(), 300)}: {_RESULT_WORDS[self.result]} ({'; '.join(details)})"
+
+    def as_json(self) -> dict[str, Json]:
+        optional = {"previous": clip(self.before), "reason": self.reason or None, "hint": self.hint}
+        return {
+            "path": self.path,
+            "in": "meta" if self.leaf.selector.in_meta else "payload",
+            "op": self.op,
+            "expected": clip(self.expected),
+            "actual": self.actual,
+            "found": bool(self.values),
+            "result": self.result,
+            "text": self.text,
+            **{key: value for key, value in optional.items() if value is not None},
+        }
+
+
+def _brief(value: Json) -> str:
+    return _shorten(literal(value), _SHOWN)
+
+
+def _shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -1,0 +1,69 @@
+"""The keys of a rule that say when it fires."""
+
+from enum import StrEnum
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from conditions.key import KeyPath
+from conditions.nodes import describe
+from conditions.patterns.base import Pattern
+from conditions.patterns.count import LARGEST_COUNT, Count
+from conditions.patterns.edge import Edge
+from conditions.patterns.hold import Hold
+from conditions.patterns.silence import Silence
+from conditions.tree import Conditions, mistake_at
+from reactor_core.config import Config
+from reactor_core.duration import PositiveDuration, format_duration
+
+
+class Trigger(StrEnum):
+    EVERY = "every"
+    EDGE = "edge"
+
+
+class When(Config):
+    conditions: Conditions = Field((), description="All must hold; nest them with all, any and not")
+    trigger: Trigger = Field(Trigger.EVERY, description="edge fires only when the match begins")
+    key: KeyPath | None = Field(None, description="A JSONPath; state and guards are kept for each value")
+    for_: PositiveDuration | None = Field(None, alias="for", description="How long the match must last")
+    count: Annotated[int, Field(ge=1, le=LARGEST_COUNT)] | None = Field(
+        None, description="How many matches must fall in one window"
+    )
+    within: PositiveDuration | None = Field(None, description="The window of count")
+    silence: PositiveDuration | None = Field(None, description="Fires when nothing has matched for this long")
+
+    @model_validator(mode="after")
+    def _one_pattern(self) -> Self:
+        if self.count and not self.within:
+            raise mistake_at(("count",), '"count" needs a window; add one, such as "within: 10m"')
+        if self.within and not self.count:
+            raise mistake_at(("within",), '"within" is the window of "count"; add that, such as "count: 5"')
+        if (self.for_ and self.count) or (self.silence and (self.for_ or self.count)):
+            first, second = "for" if self.for_ else "count", "silence" if self.silence else "count"
+            raise mistake_at((second,), f'"{second}" cannot go with "{first}"; make them two rules')
+        return self
+
+    def pattern(self) -> Pattern | None:
+        clears = self.trigger is Trigger.EDGE
+        if self.for_:
+            return Hold(self.for_, clears)
+        if self.count and self.within:
+            return Count(self.count, self.within, clears)
+        if self.silence:
+            return Silence(self.silence, clears, keyed=self.key is not None)
+        return Edge() if clears else None
+
+    def describe(self) -> str:
+        """The conditions in plain words, to follow "if". Empty for a rule that fires on every event."""
+        words = describe(self.conditions)
+        if self.silence:
+            such = f" where {words}" if words else ""
+            words = f"no event{such} comes for {format_duration(self.silence)}"
+        elif self.for_:
+            words = f"{words or 'the source reads well'} for {format_duration(self.for_)}"
+        elif self.count and self.within:
+            words = f"{words or 'an event comes'} {self.count} times within {format_duration(self.within)}"
+        elif self.trigger is Trigger.EDGE:
+            words = f"{words or 'the source reads well'} (only when that begins)"
+        return f"{words or 'an event comes'}, for each {self.key}" if self.key else words
