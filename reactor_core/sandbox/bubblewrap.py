@@ -41,11 +41,9 @@ class Bubblewrap(Backend):
 
 
 def _mounts(layout: Layout) -> Iterator[str]:
-    mounts = {path: access for path, access in layout.changes() if os.access(path, os.F_OK)}
-    for path, access in list(mounts.items()):
-        if access is not Access.WRITE:
-            # A mount point cannot be renamed, so the folders above a guarded path become ones.
-            mounts |= {p: Access.WRITE for p in path.parents if layout.access(p) is Access.WRITE}
+    wanted = dict.fromkeys(layout.pinned(), Access.WRITE) | dict(layout.changes())  # a mount cannot be renamed
+    mounts = {path: access for path, access in wanted.items() if os.access(path, os.F_OK)}
+    for path in list(mounts):
         if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is Access.NONE:
             mounts[top] = Access.NONE  # or a write beside the workspace would seem to succeed
     sealed = []

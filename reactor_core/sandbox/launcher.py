@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -16,6 +17,7 @@ from reactor_core.errors import Repairable, did_you_mean
 from reactor_core.sandbox.backend import Backend
 from reactor_core.sandbox.bubblewrap import Bubblewrap
 from reactor_core.sandbox.host import manager_variables
+from reactor_core.sandbox.nono import Landlock, Seatbelt
 from reactor_core.sandbox.policy import Sandbox
 
 _TRIAL_TIME = 30
@@ -67,7 +69,8 @@ class Launcher:
 
 
 def _choose() -> Backend:
-    backends: dict[str, Backend] = {backend.name: backend for backend in (Bubblewrap(),)}
+    candidates = [Seatbelt()] if sys.platform == "darwin" else [Bubblewrap(), Landlock()]
+    backends = {backend.name: backend for backend in candidates}
     if forced := os.environ.get("REACTOR_SANDBOX", "").strip().lower():
         if forced not in backends:
             raise Repairable(f'REACTOR_SANDBOX: unknown sandbox "{forced}"{did_you_mean(forced, backends)}')
@@ -114,10 +117,10 @@ def _furnish(sandbox: Sandbox) -> None:
 
 
 def _variables(sandbox: Sandbox) -> dict[str, str]:
+    temporary = {"TMPDIR": str(sandbox.temporary.resolve())}
     if sandbox.loose:
-        return login_variables()
-    private = {"HOME": str(sandbox.home.resolve()), "TMPDIR": str(sandbox.temporary.resolve())}
-    return basic_variables() | manager_variables() | private
+        return login_variables() | temporary
+    return basic_variables() | manager_variables() | temporary | {"HOME": str(sandbox.home.resolve())}
 
 
 def _require_program(program: str, cwd: Path, search_path: str) -> None:

@@ -29,6 +29,11 @@ class Layout:
         found = [(path, access) for path, access in self.entries.items() if access != self.around(path)]
         return sorted(found, key=lambda entry: entry[0].parts)
 
+    def pinned(self) -> set[Path]:
+        """The writable folders above guarded paths. Renaming one would let a command put its own there."""
+        guarded = [path for path, access in self.changes() if access is not Access.WRITE]
+        return {above for path in guarded for above in path.parents if self.access(above) is Access.WRITE}
+
 
 @dataclass(frozen=True, slots=True)
 class Route:
