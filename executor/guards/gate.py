@@ -23,7 +23,9 @@ class Lane(Generic[T]):
     def join(self, ticket: T, *, first: bool) -> None:
         self.waiting[ticket] = None
         if first:
-            self.waiting.move_to_end(ticket, last=False)
+            # A holder that waits for its next attempt stays in front, since nothing can pass it.
+            for ahead in (ticket, *(holder for holder in self.holders if holder in self.waiting)):
+                self.waiting.move_to_end(ahead, last=False)
         if yields(ticket):
             self.newest[ticket.entity] = ticket
 

@@ -1,0 +1,1 @@
+"""The running daemon: from readings, through decisions, to recorded runs."""

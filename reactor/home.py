@@ -1,0 +1,113 @@
+"""The daemon's private folder: its lock, address, tokens and database. The CLI finds the daemon here."""
+
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from reactor_core.errors import Conflict, StorageError
+
+
+class TokenKind(StrEnum):
+    OWNER = "owner"
+    AGENT = "agent"
+    WEBHOOK = "webhook"
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def find(cls, given: Path | str | None = None) -> "Home":
+        if not (path := given or os.environ.get("REACTOR_HOME")):
+            from platformdirs import user_data_path
+
+            path = user_data_path("reactor")
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def database(self) -> Path:
+        return self.path / "reactor.db"
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"cannot make Reactor's home: {error}; set REACTOR_HOME") from error
+
+    def token(self, kind: TokenKind) -> str:
+        path = self.path / f"{kind}.token"
+        if not path.exists():
+            self.create()
+            # A link never replaces, so two first callers agree on one token.
+            draft = self._write_draft(secrets.token_urlsafe(32))
+            try:
+                os.link(draft, path)
+            except FileExistsError:
+                pass
+            finally:
+                draft.unlink()
+        if not (token := path.read_text().strip()):
+            raise StorageError(f"{path} is empty; delete it to get a new token")
+        return token
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Holds the home for one daemon. The system lets go of the lock however the process ends."""
+        self.create()
+        with (self.path / "daemon.lock").open("a") as lock:
+            try:
+                # Unlike flock, this lock is not inherited by children, which may outlive the daemon.
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                raise Conflict(
+                    f"a daemon is already running on {self.path}; stop it, or set another REACTOR_HOME"
+                ) from None
+            try:
+                self._address.unlink(missing_ok=True)
+                yield
+            finally:
+                self._address.unlink(missing_ok=True)
+
+    def announce(self, url: str) -> None:
+        self._write_draft(json.dumps({"url": url, "pid": os.getpid()})).replace(self._address)
+
+    def daemon_url(self) -> str | None:
+        """None if no daemon runs, so that a token never goes to whatever took over a dead daemon's port."""
+        try:
+            address = json.loads(self._address.read_text())
+            if address["pid"] != os.getpid() and not self._claimed():
+                return None
+        except FileNotFoundError:
+            return None
+        return str(address["url"])
+
+    def _claimed(self) -> bool:
+        with (self.path / "daemon.lock").open("r+") as lock:
+            try:
+                os.lockf(lock.fileno(), os.F_TEST, 0)
+            except OSError:
+                return True
+        return False
+
+    @property
+    def _address(self) -> Path:
+        return self.path / "daemon.json"
+
+    def _write_draft(self, text: str) -> Path:
+        draft = self.path / f".draft-{secrets.token_hex(8)}"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft

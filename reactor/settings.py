@@ -1,0 +1,110 @@
+"""The daemon's settings: flags, then REACTOR_* variables, then `.env` and `config.yaml` in the home."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    DotEnvSettingsSource,
+    EnvSettingsSource,
+    InitSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from executor.agents.options import ModelDefaults
+from executor.guards.config import DailyBudget
+from executor.spend import Tariff
+from reactor.home import Home
+from reactor_core.duration import Duration
+from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.limits import Limits
+from reactor_core.yamltext import parse_yaml
+from reactor_core.zones import Zone
+
+Words = Annotated[
+    tuple[str, ...], NoDecode, BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
+]
+"""A list, or text with spaces between its items."""
+
+
+class DaemonBudget(DailyBudget):
+    tokens_per_day: NonNegativeInt | None = 5_000_000
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="REACTOR_", env_nested_delimiter="__", env_ignore_empty=True, extra="ignore", frozen=True
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(7878, ge=0, le=65535)
+    public_url: str | None = None
+    allowed_hosts: Words = ()
+    allowed_origins: Words = ()
+    model: str | None = None
+    model_url: str | None = None
+    model_key: str | None = Field(None, repr=False)
+    model_price: Tariff | None = None
+    timezone: Zone | None = None
+    budget: DaemonBudget = Field(default_factory=DaemonBudget)
+    limits: Limits = Field(default_factory=Limits)
+    drain_time: Duration = 10
+    default_workspace: Path | None = None
+    max_run_history: PositiveInt = 100
+    max_jobs: NonNegativeInt = 64
+    min_interval: Duration = 60
+    notify: Words = Field((), repr=False)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def models(self) -> ModelDefaults:
+        return ModelDefaults(self.model, self.model_url, self.model_key, self.model_price)
+
+    def zone(self) -> ZoneInfo:
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        from tzlocal import get_localzone
+
+        try:
+            return get_localzone()
+        except (KeyError, ValueError) as error:
+            raise InvalidInput(f"the host's time zone is unclear ({error}); set REACTOR_TIMEZONE") from error
+
+
+def load_settings(home: Home, **flags: Any) -> Settings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    written = _read_config(home)
+    for origin, names in ((home.config, written), ("settings", given)):
+        for name in names.keys() - Settings.model_fields.keys():
+            raise InvalidInput(f'{origin}: unknown setting "{name}"{did_you_mean(name, Settings.model_fields)}')
+
+    sources = (
+        InitSettingsSource(Settings, given),
+        EnvSettingsSource(Settings),
+        DotEnvSettingsSource(Settings, env_file=home.path / ".env", env_file_encoding="utf-8-sig"),
+        InitSettingsSource(Settings, written),
+    )
+    try:
+        return Settings(_build_sources=(sources, {}))  # type: ignore[call-arg]
+    except SettingsError as error:
+        raise InvalidInput(f"{error}; write a nested setting as JSON") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise InvalidInput(f'the setting "{name}" is wrong: {cause}') from None
+
+
+def _read_config(home: Home) -> dict[str, Any]:
+    if not home.config.exists():
+        return {}
+    try:
+        written = parse_yaml(home.config.read_bytes(), Limits().rule_file_size) or {}
+    except InvalidInput as error:
+        raise InvalidInput(f"{home.config}: {error}") from None
+    if not isinstance(written, dict):
+        raise InvalidInput(f"{home.config}: write settings as `name: value` lines")
+    return written

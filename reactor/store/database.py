@@ -1,0 +1,95 @@
+"""Opens the database: refuses what it cannot trust, and migrates the rest."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import aiosqlite
+from anyio import CancelScope
+
+from reactor.store.schema import APPLICATION_ID, MIGRATIONS
+from reactor_core.errors import StorageError
+
+T = TypeVar("T")
+_CHECKED_WHOLE = 64 * 1024 * 1024  # Past this size a full check would hold up the start.
+
+
+class Connection(aiosqlite.Connection):
+    async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Runs several statements in one trip to the connection's thread, which costs more than they do."""
+        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+@asynccontextmanager
+async def connect(opener: Callable[[], sqlite3.Connection]) -> AsyncIterator[Connection]:
+    connection = Connection(opener, iter_chunk_size=256)
+    await connection
+    try:
+        yield connection
+    finally:
+        with CancelScope(shield=True):
+            await connection.close()
+
+
+def writer(path: Path, migrations: Sequence[str] = MIGRATIONS) -> Callable[[], sqlite3.Connection]:
+    return partial(_open_writer, path, migrations)
+
+
+def reader(path: Path) -> Callable[[], sqlite3.Connection]:
+    return partial(_open_reader, path)
+
+
+def _open_reader(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def _open_writer(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    try:
+        if not path.exists():
+            path.touch(mode=0o600)
+        version = format_version(path, len(migrations))
+        connection = sqlite3.connect(path, isolation_level=None, cached_statements=512)
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            "PRAGMA journal_size_limit = 16777216;"
+        )
+        for number, script in enumerate(migrations[version:], version + 1):
+            connection.executescript(
+                f"BEGIN; {script}; PRAGMA application_id = {APPLICATION_ID};"
+                f"PRAGMA user_version = {number}; COMMIT;"
+            )
+    except (sqlite3.Error, OSError) as error:
+        raise StorageError(f"cannot open {path}: {error}") from error
+    return connection
+
+
+def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
+    """Looks without writing, so that a file that is refused stays as it was."""
+    cure = "it was left untouched; restore a backup, or move it away to start afresh"
+    try:
+        with closing(_open_reader(path)) as connection:
+            application, version, tables = connection.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if version > newest:
+                raise StorageError(
+                    f"{path} has format {version}, from a newer Reactor than this one (format {newest}); "
+                    "it was left untouched; upgrade Reactor"
+                )
+            if tables and application != APPLICATION_ID:
+                raise StorageError(f"{path} is not Reactor's database; {cure}")
+            if path.stat().st_size <= _CHECKED_WHOLE:
+                finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+                if finding != "ok":
+                    raise sqlite3.DatabaseError(" ".join(finding.split()))
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError as error:
+        raise StorageError(f"{path} is corrupt ({error}); {cure}") from error
+    return int(version)

@@ -1,0 +1,128 @@
+"""Every query. None costs more as history grows."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from reactor.store.database import Connection
+from reactor.store.records import OPEN, EventRecord, RunRecord, Status
+from reactor.store.tables import TRACE_SHIFT
+from reactor_core.errors import StorageError
+from reactor_core.event import Json
+
+_NEWEST = 1 << 62
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use the partial index.
+_SEARCHED_FOR_AUDIENCE = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    rules: Collection[str] | None = None
+    status: Status | None = None
+    failure: str | None = None
+    before: int | None = None
+
+
+class Reads:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def _rows(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return await self._connection.call(lambda db: db.execute(sql, parameters).fetchall())
+        except sqlite3.Error as error:
+            raise StorageError(f"the database cannot be read: {error}") from error
+
+    async def last_numbers(self) -> tuple[int, int]:
+        """The newest event's and run's. Pruning leaves those two rows, so numbers are never used again."""
+        row = (await self._rows("SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM runs)"))[0]
+        return row[0] or 0, row[1] or 0
+
+    async def state(self) -> list[tuple[str, str, str, str, bytes]]:
+        return await self._rows("SELECT * FROM state ORDER BY rowid")
+
+    async def spend(self, since_day: str) -> list[tuple[str, str, int, int, float]]:
+        return await self._rows("SELECT * FROM spend WHERE day >= ?", since_day)
+
+    async def tallies(self, since_hour: int) -> list[tuple[int, str, int, int]]:
+        return await self._rows("SELECT * FROM tallies WHERE hour >= ?", since_hour)
+
+    async def open_runs(self) -> list[RunRecord]:
+        sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {_AMONG}"
+        rows = await self._rows(sql, json.dumps(OPEN))
+        return sorted(map(RunRecord.of, rows), key=lambda record: record.number)
+
+    async def run(self, number: int) -> RunRecord | None:
+        rows = await self._rows("SELECT * FROM runs WHERE id = ?", number)
+        return RunRecord.of(rows[0]) if rows else None
+
+    async def runs(self, wanted: RunFilter, limit: int) -> list[RunRecord]:
+        """Newest first."""
+        tests: dict[str, object] = {"id < ?": wanted.before or _NEWEST}
+        index = "NOT INDEXED"
+        if wanted.rules is not None:
+            index = "INDEXED BY runs_by_rule"
+            if len(wanted.rules) == 1:
+                tests["rule = ?"] = next(iter(wanted.rules))
+            else:
+                tests[f"rule {_AMONG}"] = json.dumps(list(wanted.rules))
+        if wanted.status is Status.SUCCEEDED:
+            tests["status = ?"] = wanted.status.value
+        elif wanted.status:
+            tests[f"{_NOT_SUCCEEDED} AND status = ?"] = wanted.status.value
+            index = "INDEXED BY runs_by_status"
+        if wanted.failure:
+            tests["failure = ?"] = wanted.failure
+            index = "INDEXED BY runs_by_failure"
+        sql = f"SELECT * FROM runs {index} WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?"
+        return [RunRecord.of(row) for row in await self._rows(sql, *tests.values(), limit)]
+
+    async def latest_runs(self, rules: Collection[str]) -> dict[str, RunRecord]:
+        sql = "SELECT * FROM runs WHERE id IN (SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?))"
+        return {row["rule"]: RunRecord.of(row) for row in await self._rows(sql, json.dumps(list(rules)))}
+
+    async def trace(self, run: int) -> list[dict[str, Json]]:
+        sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"
+        rows = await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT)
+        return [step for row in rows for step in from_json(row[0])]
+
+    async def run_parts(self, run: int) -> dict[str, bytes]:
+        return dict(await self._rows("SELECT name, value FROM run_parts WHERE run = ?", run))
+
+    async def revision(self, digest: str) -> bytes | None:
+        rows = await self._rows("SELECT plan FROM revisions WHERE digest = ?", digest)
+        return rows[0][0] if rows else None
+
+    async def conversation(self, session: str) -> Json:
+        rows = await self._rows("SELECT history FROM conversations WHERE session = ?", session)
+        return from_json(rows[0][0]) if rows else None
+
+    async def events(self, numbers: Sequence[int]) -> list[EventRecord]:
+        """Oldest first, without those that were pruned."""
+        rows = await self._rows(f"SELECT * FROM events WHERE id {_AMONG} ORDER BY id", json.dumps(numbers))
+        return [EventRecord.of(row) for row in rows]
+
+    async def latest_events(self, channel: str, audience: str, limit: int) -> list[EventRecord]:
+        """Newest first."""
+        sql = (
+            "SELECT * FROM events WHERE id IN (SELECT id FROM events WHERE channel = ? ORDER BY id DESC LIMIT ?) "
+            "AND instr(audience, ?) ORDER BY id DESC LIMIT ?"
+        )
+        rows = await self._rows(sql, channel, limit + _SEARCHED_FOR_AUDIENCE, audience, limit)
+        return [EventRecord.of(row) for row in rows]
+
+    async def channel_events(self, channel: str, after: int, limit: int) -> list[EventRecord]:
+        """Oldest first."""
+        sql = "SELECT * FROM events WHERE channel = ? AND id > ? ORDER BY id LIMIT ?"
+        return [EventRecord.of(row) for row in await self._rows(sql, channel, after, limit)]
+
+    async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, int]:
+        """The event that each known delivery became."""
+        marks = ", ".join("?" * len(digests))
+        sql = f"SELECT digest, event FROM deliveries WHERE digest IN ({marks}) AND time >= ?"
+        return dict(await self._rows(sql, *digests, since))

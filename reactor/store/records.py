@@ -1,0 +1,85 @@
+"""Stored rows as records, and the ids by which users know them."""
+
+import sqlite3
+from dataclasses import dataclass
+from enum import IntFlag, StrEnum
+
+from pydantic_core import from_json
+
+from reactor_core.errors import NotFound
+from reactor_core.event import Event
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting-approval"
+    RUNNING = "running"
+    VERIFYING = "verifying"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+
+
+OPEN = (Status.QUEUED, Status.AWAITING_APPROVAL, Status.RUNNING, Status.VERIFYING)
+
+
+class Flag(IntFlag):
+    RECURS = 1
+    BASELINE = 2
+
+
+def run_id(number: int) -> str:
+    return f"run-{number}"
+
+
+def run_number(text: str) -> int:
+    digits = text.strip().removeprefix("run-")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 13):
+        raise NotFound(f'"{text}" is not a run id; they look like run-12, and `reactor history` lists them')
+    return int(digits)
+
+
+def event_id(number: int) -> str:
+    return f"evt-{number}"
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    number: int
+    rule: str
+    created: float
+    status: Status
+    reason: str | None
+    failure: str | None
+    attempts: int
+    tokens: int
+    cost: float
+    count: int
+    """How many blocked matches the row stands for."""
+    started: float | None
+    finished: float | None
+    event: int
+    summary: str
+    message: str
+    state: bytes | None
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> "RunRecord":
+        number, rule, created, status, *rest = row
+        return cls(number, rule, created, Status(status), *rest)
+
+
+@dataclass(frozen=True, slots=True)
+class EventRecord:
+    number: int
+    event: Event
+    audience: str
+    flags: int
+    size: int
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> "EventRecord":
+        number, time, _channel, audience, _matched, entity, flags, meta, payload = row
+        event = Event(event_id(number), time, from_json(payload), from_json(meta), entity)
+        return cls(number, event, audience, flags, len(payload))

@@ -1,0 +1,93 @@
+"""Small state that is kept in memory and mirrored to disk: baselines, cursors, pauses, defined rules."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+
+from pydantic_core import from_json
+
+from reactor.store.journal import Writer
+from reactor.store.tables import STATE
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
+
+
+class Shelf(StrEnum):
+    """The values are stored."""
+
+    RULES = "rules"
+    WORKFLOWS = "workflows"
+    PAUSES = "pauses"
+    MEMORY = "memory"
+    SOURCE = "source"
+    HEALTH = "health"
+    COOLDOWNS = "cooldowns"
+    LAST_RUNS = "last-runs"
+    SESSIONS = "sessions"
+    INCIDENTS = "incidents"
+    DAEMON = "daemon"
+
+
+class Drawer(Mapping[str, Json]):
+    """One owner's values on a shelf, least recently used first. A value is never changed in place."""
+
+    __slots__ = ("_owner", "_shelf", "_values", "_writer", "stamp")
+
+    def __init__(self, writer: Writer, shelf: str, owner: str, stamp: str) -> None:
+        self._writer, self._shelf, self._owner, self.stamp = writer, shelf, owner, stamp
+        self._values: OrderedDict[str, Json] = OrderedDict()
+
+    def __getitem__(self, key: str) -> Json:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def use(self, key: str) -> Json:
+        """The value or None, marked as recently used."""
+        value = self._values.get(key)
+        if value is not None:
+            self._values.move_to_end(key)
+        return value
+
+    def put(self, key: str, value: Json) -> None:
+        self._values[key] = value
+        self._writer.put(STATE, (self._shelf, self._owner, key), (self.stamp, dump(value)))
+
+    def remove(self, key: str) -> None:
+        if key in self._values:
+            del self._values[key]
+            self._writer.put(STATE, (self._shelf, self._owner, key), None)
+
+    def clear(self) -> None:
+        for key in list(self._values):
+            self.remove(key)
+
+
+class Shelves:
+    def __init__(self, writer: Writer, rows: Iterable[tuple[str, str, str, str, bytes]] = ()) -> None:
+        self._writer = writer
+        self._drawers: defaultdict[str, dict[str, Drawer]] = defaultdict(dict)
+        for shelf, owner, key, stamp, value in rows:
+            self.drawer(Shelf(shelf), owner, stamp)._values[key] = from_json(value)
+
+    def drawer(self, shelf: Shelf, owner: str = "", stamp: str = "") -> Drawer:
+        """The stamp names what the values depend on: under another stamp the drawer starts empty."""
+        drawer = self._drawers[shelf].get(owner)
+        if drawer is None:
+            drawer = self._drawers[shelf][owner] = Drawer(self._writer, shelf.value, owner, stamp)
+        elif drawer.stamp != stamp:
+            drawer.clear()
+            drawer.stamp = stamp
+        return drawer
+
+    def owners(self, shelf: Shelf) -> Mapping[str, Drawer]:
+        return self._drawers[shelf]
+
+    def discard(self, shelf: Shelf, owner: str) -> None:
+        drawer = self._drawers[shelf].pop(owner, None)
+        if drawer is not None:
+            drawer.clear()

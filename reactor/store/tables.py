@@ -1,0 +1,94 @@
+"""The tables that the daemon writes, and a set of changes to them."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from typing import Any, TypeAlias
+
+Row: TypeAlias = tuple[Any, ...]
+
+TRACE_SHIFT = 20
+_ROWS_PER_STATEMENT = 48
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    name: str
+    key: str
+    values: str
+    fixed: str = ""
+    """Columns that only the first write sets, so that their indexes are left alone."""
+    adds: bool = False
+    """A write adds to the stored numbers."""
+
+
+EVENTS = Table("events", "id", "time channel audience matched entity flags meta payload")
+DELIVERIES = Table("deliveries", "digest", "event time")
+RUNS = Table(
+    "runs",
+    "id",
+    "rule created status reason failure attempts tokens cost count started finished event summary message state",
+    fixed="rule created",
+)
+TRACES = Table("traces", "id", "steps")
+RUN_PARTS = Table("run_parts", "run name", "value")
+REVISIONS = Table("revisions", "digest", "plan")
+CONVERSATIONS = Table("conversations", "session", "history")
+SPEND = Table("spend", "day rule", "runs tokens cost")
+TALLIES = Table("tallies", "hour status", "runs tokens", adds=True)
+STATE = Table("state", "shelf owner key", "stamp value")
+
+
+class Changes:
+    """Later changes to a row replace earlier ones, so each row is written once a commit."""
+
+    def __init__(self) -> None:
+        self._rows: defaultdict[Table, dict[Row, Row | None]] = defaultdict(dict)
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def set(self, table: Table, key: Row, values: Row | None) -> None:
+        """None deletes the row."""
+        rows = self._rows[table]
+        if table.adds and values and (earlier := rows.get(key)):
+            values = tuple(map(sum, zip(earlier, values, strict=True)))
+        rows[key] = values
+
+    def absorb(self, later: "Changes") -> None:
+        for table, rows in later._rows.items():
+            for key, values in rows.items():
+                self.set(table, key, values)
+
+    def commit(self, connection: sqlite3.Connection) -> None:
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            for table, rows in self._rows.items():
+                kept = [key + values for key, values in rows.items() if values is not None]
+                # Many rows a statement: each statement gives up the GIL, and must then wait for it.
+                for start in range(0, len(kept), _ROWS_PER_STATEMENT):
+                    lot = kept[start : start + _ROWS_PER_STATEMENT]
+                    connection.execute(_upsert(table, len(lot)), [*chain.from_iterable(lot)])
+                if len(kept) < len(rows):
+                    connection.executemany(_delete(table), [key for key in rows if rows[key] is None])
+
+
+@cache
+def _upsert(table: Table, rows: int) -> str:
+    key, values = table.key.split(), table.values.split()
+    row = f"({', '.join('?' * (len(key) + len(values)))})"
+    updates = ", ".join(
+        f"{column} = {f'{column} + ' if table.adds else ''}excluded.{column}"
+        for column in values
+        if column not in table.fixed.split()
+    )
+    return (
+        f"INSERT INTO {table.name} ({', '.join(key + values)}) VALUES {', '.join([row] * rows)} "
+        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+    )
+
+
+def _delete(table: Table) -> str:
+    return f"DELETE FROM {table.name} WHERE {' AND '.join(f'{column} = ?' for column in table.key.split())}"
