@@ -1,0 +1,49 @@
+"""A server's answer, and what its status means for a retry."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC
+
+from reactor_core.errors import Failure, Repairable, Transient
+
+_CHARSET = re.compile(r"charset=\"?([\w-]+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    headers: dict[str, str]
+    """With lower-case names."""
+    body: bytes
+    elapsed: float
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        declared = _CHARSET.search(self.headers.get("content-type", ""))
+        try:
+            return self.body.decode(declared[1] if declared else "utf-8", "replace").removeprefix("\ufeff")
+        except (LookupError, UnicodeError):
+            return self.body.decode("utf-8-sig", "replace")
+
+    def retry_after(self, now: float) -> float | None:
+        """The seconds that the server asks to be left alone, if it says."""
+        value = self.headers.get("retry-after", "").strip()
+        if not value:
+            return None
+        if re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", value):
+            return float(value)
+        from email.utils import parsedate_to_datetime
+
+        try:
+            moment = parsedate_to_datetime(value)
+        except (ValueError, OverflowError):
+            return None
+        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
+
+
+def failure_for_status(status: int, message: str) -> Failure:
+    return Transient(message) if status in (408, 429) or status >= 500 else Repairable(message)

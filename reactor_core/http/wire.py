@@ -1,0 +1,203 @@
+"""One request and its reply. Requests go straight to the transport: httpx's client would double the cost."""
+
+import os
+import re
+import ssl
+import time
+import zlib
+from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any, cast
+from urllib.request import getproxies_environment
+from weakref import WeakSet
+
+import aiohttp
+import anyio.lowlevel
+import httpx
+from aiohttp.connector import Connection
+from httpx_aiohttp import AiohttpTransport
+
+from reactor_core.errors import Failure, Repairable, Transient
+from reactor_core.http.address import Address
+from reactor_core.http.reply import Reply, failure_for_status
+
+_DEFAULT_HEADERS = {"user-agent": "reactor", "accept": "*/*", "accept-encoding": "gzip"}
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# Under the five seconds after which many servers close an idle connection.
+_KEEP_ALIVE = 4.0
+_LONGEST_HEADER = 65536
+_INFLATE_STEP = 1 << 20
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_connection_was_reused = ContextVar("connection_was_reused", default=False)
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells the requesting task whether its connection has served before."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *arguments: Any, **keywords: Any) -> Connection:
+        _connection_was_reused.set(False)
+        connection = await super().connect(*arguments, **keywords)
+        if connection.protocol in self._used:
+            _connection_was_reused.set(True)
+        else:
+            self._used.add(connection.protocol)
+        return connection
+
+
+class _Transport(AiohttpTransport):
+    def get_client(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=_Connector(), cookie_jar=aiohttp.DummyCookieJar(), max_field_size=_LONGEST_HEADER
+        )
+
+
+class Wire:
+    def __init__(self, body_size: int) -> None:
+        self.address = lru_cache(1024)(Address.parse)
+        self._body_size = body_size
+        self._proxies = getproxies_environment()
+        self._transports: dict[str | None, _Transport] = {}
+        self._transport_for = lru_cache(1024)(self._choose_transport)
+        try:
+            self._certificates = httpx.create_ssl_context()
+        except OSError as error:
+            raise Repairable(f"cannot load certificates: {error.strerror}; check SSL_CERT_FILE") from None
+
+    async def exchange(
+        self, method: str, address: Address, headers: Mapping[str, str], body: bytes | None, started: float
+    ) -> Reply:
+        fields = _fields(address, headers)
+        try:
+            request = httpx.Request(method, address.url, headers=fields, stream=httpx.ByteStream(body or b""))
+            request.read()
+            response = await self._send(request, self._transport_for(address.name))
+            try:
+                received = _received(response)
+                content = await self._read(response, received, address)
+            finally:
+                await cast(httpx.AsyncByteStream, response.stream).aclose()
+        except (httpx.TransportError, aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
+            # The library's own messages hold whole URLs.
+            raise _failure(error.__cause__ if isinstance(error, httpx.HTTPError) else error, address) from None
+        return Reply(response.status_code, received, content, time.monotonic() - started)
+
+    async def close(self) -> None:
+        for transport in list(self._transports.values()):
+            await transport.aclose()
+        self._transports.clear()
+        self._transport_for.cache_clear()
+
+    def _choose_transport(self, origin: str) -> _Transport:
+        proxy = Address.parse(origin).proxy(self._proxies)
+        if proxy not in self._transports:
+            self._transports[proxy] = _Transport(self._certificates, proxy=_proxy(proxy) if proxy else None)
+        return self._transports[proxy]
+
+    async def _send(self, request: httpx.Request, transport: _Transport) -> httpx.Response:
+        while True:
+            try:
+                return await transport.handle_async_request(request)
+            except httpx.ConnectError:
+                # The server may have closed an idle connection just as it was taken. aiohttp then sends
+                # a GET again by itself; a POST is as safe to repeat if it has a key.
+                if not (_connection_was_reused.get() and "idempotency-key" in request.headers):
+                    raise
+
+    async def _read(self, response: httpx.Response, headers: dict[str, str], address: Address) -> bytes:
+        if response.status_code in (204, 304) or response.request.method == "HEAD":
+            return b""
+        if (declared := int(headers.get("content-length", -1))) == 0:
+            return b""
+        if declared > self._body_size:
+            raise self._too_large(address)
+        chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
+        if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+            chunks = self._inflated(chunks, address)
+        content = bytearray()
+        async for chunk in chunks:
+            content += chunk
+            if len(content) > self._body_size:
+                raise self._too_large(address)
+        return bytes(content)
+
+    async def _inflated(self, chunks: AsyncIterator[bytes], address: Address) -> AsyncIterator[bytes]:
+        """In small steps, so that a bomb is found out before it has taken memory or time."""
+        inflater, size = zlib.decompressobj(_GZIP_OR_ZLIB), 0
+        async for chunk in chunks:
+            size += len(chunk)
+            if size > self._body_size:
+                raise self._too_large(address)
+            while chunk:
+                if inflater.eof:
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+                yield inflater.decompress(chunk, _INFLATE_STEP)
+                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            await anyio.lowlevel.checkpoint()
+        if size and not inflater.eof:
+            raise Transient(f"the reply from {address.name} was cut short")
+
+    def _too_large(self, address: Address) -> Repairable:
+        return Repairable(
+            f"the reply from {address.name} is larger than {self._body_size} bytes; "
+            "ask for less, or raise limits.body_size"
+        )
+
+
+def _fields(address: Address, headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    fields = _DEFAULT_HEADERS.copy()
+    if address.authorization:
+        fields["authorization"] = address.authorization
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise Repairable(f"{name!r} cannot be a header's name; use letters, digits and hyphens")
+        if (lower := name.lower()) not in _FRAMING_HEADERS:
+            fields.pop(lower, None)
+            fields[name] = value
+    return [(name.encode(), value.encode(errors="replace")) for name, value in fields.items()]
+
+
+def _received(response: httpx.Response) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in response.headers.raw:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _proxy(url: str) -> httpx.Proxy:
+    try:
+        Address.parse(url)
+    except Repairable:
+        raise Repairable("HTTP_PROXY, HTTPS_PROXY and ALL_PROXY must be http:// or https:// URLs") from None
+    return httpx.Proxy(url)
+
+
+def _failure(error: BaseException | None, address: Address) -> Failure:
+    name = address.name
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        reason = getattr(error.certificate_error, "verify_message", "it is not valid")
+        return Repairable(
+            f"the certificate of {name} is not trusted: {reason}; "
+            "for a private authority, name its certificate in SSL_CERT_FILE"
+        )
+    if isinstance(error, aiohttp.ClientSSLError) and not isinstance(error.os_error, ssl.SSLEOFError):
+        return Repairable(f"no TLS connection to {name} could be agreed; check the scheme and the port")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return failure_for_status(error.status, f"the proxy answered {error.status} when asked for {name}")
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return Transient(f"cannot connect to {name}: the name {error.host} does not resolve")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+        reason = os.strerror(error.errno) if error.errno else "no address answered"
+        return Transient(f"cannot connect to {name}{through}: {reason}")
+    if isinstance(error, aiohttp.ClientResponseError | zlib.error):
+        return Repairable(f"the reply from {name} is not valid HTTP; check the scheme and the port")
+    if isinstance(error, ValueError):
+        return Repairable(f"the request to {name} is not valid; check its method, URL and headers")
+    return Transient(f"the connection to {name} was closed before the reply was complete")

@@ -1,0 +1,50 @@
+"""What sources, actions and checks share for as long as the daemon runs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from reactor_core.environment import Environment
+from reactor_core.http import HttpClient
+from reactor_core.limits import Limits
+from reactor_core.processes import Processes
+from reactor_core.sandbox import Sandbox
+
+
+class Services:
+    def __init__(self, home: Path, limits: Limits) -> None:
+        self.home = home
+        self.limits = limits
+        self.environment = Environment(home)
+        self.http = HttpClient(limits)
+        self.processes = Processes(home, limits)
+        self.rule_paths: set[Path] = set()
+        """The served rule files and folders, which no agent may write."""
+
+    def private_folder(self, rule: str, purpose: str) -> Path:
+        """Where a rule keeps its own files. The folder may not exist yet."""
+        return self.home / purpose / rule
+
+    def sandbox(
+        self,
+        rule: str,
+        workspace: Path,
+        *,
+        network: bool = False,
+        read: Iterable[Path] = (),
+        write: Iterable[Path] = (),
+    ) -> Sandbox:
+        return Sandbox(
+            workspace=workspace,
+            home=self.private_folder(rule, "homes"),
+            network=network,
+            read=tuple(read),
+            write=tuple(write),
+            hidden=(self.home,),
+            read_only=tuple(sorted(self.rule_paths)),
+        )
+
+    async def close(self) -> None:
+        try:
+            await self.processes.close()
+        finally:
+            await self.http.close()
