@@ -115,7 +115,9 @@ def _deeper_than(value: Json, max_depth: int) -> bool:
     level = [value]
     for _ in range(max_depth):
         containers = [each for each in level if isinstance(each, dict | list)]
-        level = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
+        level = [
+            inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)
+        ]
         if not level:
             return False
     return any(isinstance(each, dict | list) for each in level)

@@ -71,7 +71,12 @@ class HttpClient:
 
 
 async def _follow(
-    wire: "Wire", method: str, first: "Address", headers: Mapping[str, str], body: bytes | None, started: float
+    wire: "Wire",
+    method: str,
+    first: "Address",
+    headers: Mapping[str, str],
+    body: bytes | None,
+    started: float,
 ) -> Reply:
     address = first
     for _ in range(_MOST_REDIRECTS + 1):

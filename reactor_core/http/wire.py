@@ -84,7 +84,9 @@ class Wire:
                 await cast(httpx.AsyncByteStream, response.stream).aclose()
         except (httpx.TransportError, aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
             # The library's own messages hold whole URLs.
-            raise _failure(error.__cause__ if isinstance(error, httpx.HTTPError) else error, address) from None
+            raise _failure(
+                error.__cause__ if isinstance(error, httpx.HTTPError) else error, address
+            ) from None
         return Reply(response.status_code, received, content, time.monotonic() - started)
 
     async def close(self) -> None:

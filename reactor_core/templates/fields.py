@@ -49,5 +49,7 @@ _SCALAR = ["string", "number", "boolean"]
 CommandLine = Annotated[
     str | tuple[str, ...],
     PlainValidator(_command_line),
-    WithJsonSchema({"anyOf": [{"type": _SCALAR}, {"type": "array", "items": {"type": _SCALAR}, "minItems": 1}]}),
+    WithJsonSchema(
+        {"anyOf": [{"type": _SCALAR}, {"type": "array", "items": {"type": _SCALAR}, "minItems": 1}]}
+    ),
 ]

@@ -259,7 +259,7 @@ class _Reader:
                 word = document.delimiter
                 raise _refusal(f"in a quoted here-document, which expands nothing; write <<{word} unquoted")
             if any(HOLE in each and '\\"' in each for each in _BACKTICKS.findall(body)):
-                raise _refusal('near \\" in a here-document\'s backticks; write $(...) in their place')
+                raise _refusal("near \\\" in a here-document's backticks; write $(...) in their place")
             body = _Reader(body, self._numbers)._expanded(_DOCUMENT_TEXT)
         return body + self._advance(len(end[0]))
 

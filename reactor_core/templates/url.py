@@ -8,6 +8,7 @@ from reactor_core.templates.parsing import is_plain, parse
 from reactor_core.templates.render import pieces_of
 from reactor_core.templates.values import HOLE, Origin, Scope, Value, text_of
 
+_AS_WRITTEN = (Origin.AUTHOR, Origin.ADDRESS)
 _PARTS = re.compile(r"(?P<scheme>[^/?#]*//)?(?P<authority>[^/?#]*)(?P<path>[^?#]*)")
 # As in https://example.com{{ x }}, where ".other.net" would make it another host.
 _EXTENDS_HOST = re.compile(rf"[\w\]]{HOLE}[^.@]*$")
@@ -25,7 +26,7 @@ def render_url(template: str, scope: Scope) -> str:
     for piece in pieces_of(template, scope):
         if isinstance(piece, str):
             outline += piece
-        elif piece.origin is Origin.AUTHOR:
+        elif piece.origin in _AS_WRITTEN:
             outline += text_of(piece.data).replace(HOLE, "%00")
         else:
             outline += HOLE
@@ -36,7 +37,7 @@ def render_url(template: str, scope: Scope) -> str:
 def check_url(template: str) -> str:
     if not is_plain(template):
         for first, *_ in filter(None, parse(template).outlines()):
-            if isinstance(first, Value) and first.origin is not Origin.AUTHOR:
+            if isinstance(first, Value) and first.origin not in _AS_WRITTEN:
                 raise InvalidInput(_WHOLE_ADDRESS)
     return template
 

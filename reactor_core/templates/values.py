@@ -27,6 +27,8 @@ class Origin(Enum):
     EVENT = auto()
     ENCODED = auto()
     """Event text that `urlencode` has encoded."""
+    ADDRESS = auto()
+    """Event text that `as_url` lets be a URL, or any part of one."""
 
 
 class Value(NamedTuple):

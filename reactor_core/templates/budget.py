@@ -1,0 +1,51 @@
+"""What one rendering may spend, so that a template which loops or multiplies is refused quickly."""
+
+import time
+
+from pydantic_core import to_json
+
+from reactor_core.errors import Repairable
+
+_STEPS = 100_000
+_CHARACTERS = 64 * 1024 * 1024
+_CPU_SECONDS = 1.0
+ITEM = 64
+"""About the memory that one item of a list takes, counted as characters."""
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._steps = _STEPS
+        self._characters = _CHARACTERS
+        self._deadline = time.thread_time() + _CPU_SECONDS
+
+    def step(self) -> None:
+        self._steps -= 1
+        if self._steps < 0:
+            raise _past(f"takes more than {_STEPS:,} steps")
+        # Steps are few when each compares or searches a huge value.
+        if time.thread_time() > self._deadline:
+            raise _past(f"computes for more than {_CPU_SECONDS:g}s")
+
+    def expect(self, characters: float) -> None:
+        """Refuses a result before it is built."""
+        if characters > self._characters:
+            raise _past(f"builds more than {_CHARACTERS >> 20} MB of text")
+
+    def spend(self, value: object) -> None:
+        size = size_of(value)
+        self.expect(size)
+        self._characters -= size
+
+
+def size_of(value: object) -> int:
+    """The length as text. A list that holds one value many times counts it each time."""
+    if isinstance(value, str):
+        return len(value)
+    if isinstance(value, dict | list | tuple):
+        return len(to_json(value, fallback=lambda _: None))
+    return 8
+
+
+def _past(limit: str) -> Repairable:
+    return Repairable(f"the template {limit}; do this work in a command, which gets the event on stdin")

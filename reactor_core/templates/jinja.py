@@ -1,0 +1,74 @@
+"""Templates that need Jinja: parsed when the rule loads, compiled when first rendered."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import jinja2
+from jinja2 import nodes
+
+from reactor_core.errors import Failure, InvalidInput, Repairable
+from reactor_core.jsontext import clip
+from reactor_core.templates.analysis import Analysis
+from reactor_core.templates.rewriting import Rewriter
+from reactor_core.templates.runtime import SANDBOX, Rendering, current
+from reactor_core.templates.values import Piece, Scope
+
+
+class JinjaTemplate:
+    """Keeps no syntax tree: thousands of rules would hold on to megabytes of them."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        try:
+            tree = SANDBOX.parse(text)
+            analysis = Analysis(tree)
+            self._outlines = analysis.outlines()
+        except jinja2.TemplateSyntaxError as error:
+            raise _malformed(error, text) from None
+        except (RecursionError, ValueError) as error:
+            if isinstance(error, InvalidInput):
+                raise
+            raise InvalidInput("this template is too deeply nested or holds too long a number") from None
+        self.variables = analysis.variables
+        match tree.body:
+            case [nodes.Output(nodes=[only])]:
+                self.is_one_placeholder = not isinstance(only, nodes.TemplateData)
+            case _:
+                self.is_one_placeholder = False
+
+    def outlines(self) -> Sequence[Sequence[Piece]]:
+        return self._outlines
+
+    def pieces(self, scope: Scope) -> list[Piece]:
+        rendering = Rendering()
+        token = current.set(rendering)
+        try:
+            template = self._compiled
+            context = template.new_context({name: scope[name] for name in self.variables if name in scope})
+            for _ in template.root_render_func(context):
+                pass
+        except Failure:
+            raise
+        except jinja2.UndefinedError as error:
+            raise Repairable(str(error)) from None
+        except Exception as error:
+            # A filter given a value that it did not expect may raise anything.
+            raise Repairable(
+                f"the template {clip(self._text, 80)!r} failed: {clip(str(error), 200)}"
+            ) from None
+        finally:
+            current.reset(token)
+        return rendering.pieces
+
+    @cached_property
+    def _compiled(self) -> jinja2.Template:
+        tree = Rewriter(Analysis(SANDBOX.parse(self._text))).visit(SANDBOX.parse(self._text))
+        return SANDBOX.from_string(tree.set_lineno(1, override=True).set_environment(SANDBOX))
+
+
+def _malformed(error: jinja2.TemplateSyntaxError, text: str) -> InvalidInput:
+    line = f" in its line {error.lineno}" if "\n" in text.strip() else ""
+    return InvalidInput(
+        f"the template is malformed{line}: {(error.message or '').rstrip('.')}; "
+        "for braces meant as text, put {% raw %} and {% endraw %} around them"
+    )
