@@ -75,6 +75,18 @@ class Documents:
     flaws: list[Flaw] = field(default_factory=list)
 
 
+def too_deep(line: int) -> Unparsable:
+    return Unparsable(line, f"values nest deeper than the limit of {MAX_DEPTH}")
+
+
+def duplicate_key(key: str) -> str:
+    return f'the key "{key}" appears twice here; keep one'
+
+
+def is_detailed(place: Place, detailed: Collection[Place]) -> bool:
+    return any(place[:length] in detailed for length in range(1, OUTLINE_DEPTH + 1))
+
+
 def parse_yaml(text: str | bytes, max_size: int) -> Json:
     """The one document of a data file, or a list of several.
 
@@ -152,6 +164,8 @@ def _diagnose(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str | None
     problem, context = error.problem or "", error.context or ""
     found = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     opened = min(error.context_mark.line if error.context_mark else found, found)
+    if "nesting depth" in problem:
+        raise too_deep(found + 1)
     unclosed = "flow" in context or "simple key" in context or "found unexpected" in problem
     index = opened if unclosed else found
     for near in (found, index, max(found - 1, 0)):
@@ -168,6 +182,7 @@ class _Anchored:
     value: Json
     size: int
     height: int
+    flaw: Flaw | None
 
 
 class _Builder:
@@ -206,8 +221,8 @@ class _Builder:
         if kind is AliasEvent:
             return self._alias(event, place)
         if (depth := len(place)) > MAX_DEPTH:
-            raise _too_deep(event)
-        size_before, deepest_before = self._size, self._deepest
+            raise too_deep(event.start_mark.line + 1)
+        size_before, deepest_before, flaws_before = self._size, self._deepest, len(self._documents.flaws)
         self._deepest = depth
         value: Json
         if kind is ScalarEvent:
@@ -217,13 +232,12 @@ class _Builder:
                 self._documents.lines.setdefault(place, event.start_mark.line + 1)
             if event.tag is not None and not event.tag.startswith(_STANDARD_TAG):
                 self._flag_tag(event, place)
-            noted = bool(self._detailed) and any(
-                place[:length] in self._detailed for length in range(1, OUTLINE_DEPTH + 1)
-            )
+            noted = bool(self._detailed) and is_detailed(place, self._detailed)
             value, end = (self._mapping if kind is MappingStartEvent else self._list)(place, noted)
         if event.anchor is not None:
             size = end.end_mark.index - event.start_mark.index + self._size - size_before
-            self._anchors[event.anchor] = _Anchored(value, size, self._deepest - depth)
+            flaw = self._documents.flaws[-1] if len(self._documents.flaws) > flaws_before else None
+            self._anchors[event.anchor] = _Anchored(value, size, self._deepest - depth, flaw)
         if deepest_before > self._deepest:
             self._deepest = deepest_before
         return value
@@ -248,7 +262,7 @@ class _Builder:
             if noted:
                 self._documents.lines[(*place, key)] = start.start_mark.line + 1
             if key in mapping:
-                self._flag(start, (*place, key), f'the key "{key}" appears twice here; keep one')
+                self._flag(start, (*place, key), duplicate_key(key))
             if key == "<<" and type(start) is ScalarEvent and not start.style:
                 merged = self._merge(event, place) | merged
             elif type(event) is not ScalarEvent or event.anchor or event.tag:
@@ -311,7 +325,10 @@ class _Builder:
             raise TooLarge(f"its aliases expand the file past the limit of {self._max_size:,} bytes")
         self._deepest = max(self._deepest, len(place) + anchored.height)
         if self._deepest > MAX_DEPTH:
-            raise _too_deep(event)
+            raise too_deep(event.start_mark.line + 1)
+        if anchored.flaw:
+            message = f'"*{event.anchor}" repeats the mistake on line {anchored.flaw.line}'
+            self._flag(event, place, message, valid_yaml=anchored.flaw.valid_yaml)
         return anchored.value
 
     def _flag_tag(self, event: Any, place: Place) -> None:
@@ -320,7 +337,3 @@ class _Builder:
 
     def _flag(self, event: Any, place: Place, message: str, *, valid_yaml: bool = False) -> None:
         self._documents.flaws.append(Flaw(place, event.start_mark.line + 1, message, valid_yaml))
-
-
-def _too_deep(event: Any) -> Unparsable:
-    return Unparsable(event.start_mark.line + 1, f"values nest deeper than the limit of {MAX_DEPTH}")

@@ -1,0 +1,1 @@
+"""Rules: their schema, and the files that hold them."""

@@ -1,0 +1,49 @@
+"""Plain data as YAML that loads back equal."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from reactor_core.event import Json
+from reactor_core.scalars import spelling
+from reactor_core.yamlhints import pasted_character
+from reactor_core.yamltext import scalar
+
+_NO_WRAPPING = 1 << 30
+
+
+def dump_document(document: Json) -> str:
+    """Keys keep their order, and numbers their spelling."""
+    events = [
+        yaml.StreamStartEvent(),
+        yaml.DocumentStartEvent(),
+        *_events(document),
+        yaml.DocumentEndEvent(),
+        yaml.StreamEndEvent(),
+    ]
+    text: str = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=_NO_WRAPPING)
+    return text
+
+
+def _events(value: Json) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, implicit=True, flow_style=False)
+        for key, item in value.items():
+            yield _text(key)
+            yield from _events(item)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, implicit=True, flow_style=False)
+        for item in value:
+            yield from _events(item)
+        yield yaml.SequenceEndEvent()
+    elif isinstance(value, str):
+        yield _text(value)
+    else:
+        yield yaml.ScalarEvent(None, None, (True, True), "null" if value is None else spelling(value))
+
+
+def _text(text: str) -> yaml.ScalarEvent:
+    """The emitter adds the quotes that syntax needs; those that meaning needs are asked for here."""
+    plain = text != "<<" and isinstance(scalar(text), str) and not pasted_character(text)
+    return yaml.ScalarEvent(None, None, (plain, True), str(text), style="|" if "\n" in text else None)

@@ -1,0 +1,101 @@
+"""Which files of a folder hold rules. A served folder may also hold data and whole projects."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from reactor_core.event import Json
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_BACKUP = re.compile(
+    r"^[.#~]|\.(?:bak|orig|old|tmp)\.\w+$|\.sync-conflict-|conflicted copy|_(?:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
+)
+_FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "__MACOSX"})
+
+
+def rule_files(paths: Iterable[Path]) -> list[Path]:
+    """Each path that is not a folder, and the YAML and JSON files under each that is; no file twice."""
+    seen: set[str] = set()
+    given = list(paths)
+    # A file named outright keeps that spelling even where a folder also leads to it.
+    named = {path for path in given if not path.is_dir() and _first_visit(path, seen)}
+    found: list[Path] = []
+    for path in dict.fromkeys(given):
+        found += [path] if path in named else _walk(path, seen)
+    return found
+
+
+def is_candidate(name: str) -> bool:
+    """Whether a walk takes a file of this name."""
+    return name.lower().endswith(_SUFFIXES) and not _BACKUP.search(name)
+
+
+def _walk(top: Path, seen: set[str]) -> Iterator[Path]:
+    if not _first_visit(top, seen):
+        return
+    for folder, folders, names in os.walk(top, followlinks=True):
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not name.startswith(".")
+            and name not in _FOREIGN_FOLDERS
+            and _first_visit(Path(folder, name), seen)
+        ]
+        for path in (Path(folder, name) for name in sorted(names) if is_candidate(name)):
+            if path.is_file() and _first_visit(path, seen):
+                yield path
+
+
+def _first_visit(path: Path, seen: set[str]) -> bool:
+    real = os.path.realpath(path)
+    if real in seen:
+        return False
+    seen.add(real)
+    return True
+
+
+def mentions_rules(text: str) -> bool:
+    """Whether text has the keys that rules have: all there is to go by when it does not parse."""
+    lowered = text.lower()
+
+    def has(*keys: str) -> bool:
+        return any(re.search(rf"""{key}["'\u201d]?\s?[:\uff1a]""", lowered) for key in keys)
+
+    if has("goal", "actions"):
+        return has("source") or (has("name") and has("kind", "goal"))
+    return has("kind") and has("source", "workflows")
+
+
+def resembles_rules(document: Json) -> bool:
+    """Lenient, so that a rule with a misspelt key is reported, not passed over."""
+    if isinstance(document, list):
+        return any(map(_resembles_rule, document))
+    keys = _lowered(document)
+    inner = [keys.get("rules"), keys.get("rule")]
+    return (
+        _resembles_rule(document)
+        or any(map(resembles_rules, filter(None, inner)))
+        or any(map(_resembles_rule, _lowered(keys.get("rules")).values()))
+        or any(
+            _has_kinds(workflow) or _has_kinds(_lowered(workflow).get("actions"))
+            for workflow in _lowered(keys.get("workflows")).values()
+        )
+    )
+
+
+def _resembles_rule(value: Json) -> bool:
+    keys = _lowered(value)
+    work = "goal" in keys or "actions" in keys
+    if "source" in keys:
+        return work or _has_kinds(keys["source"])
+    triggered = any(map(_has_kinds, keys.values()))
+    return "name" in keys and work and triggered
+
+
+def _has_kinds(value: Json) -> bool:
+    return any("kind" in _lowered(item) for item in (value if isinstance(value, list) else [value]))
+
+
+def _lowered(value: Json) -> dict[str, Json]:
+    return {key.strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else {}

@@ -1,0 +1,89 @@
+"""The one model of a rule, for files, HTTP, MCP and editors."""
+
+from typing import Self
+
+from pydantic import Field, TypeAdapter, model_validator
+
+from conditions.when import When
+from executor.actions.base import ActionList
+from executor.agents.base import BACKENDS
+from executor.guards.config import Guards, Risk
+from executor.work import Work
+from reactor.rules.cases import Case
+from reactor.rules.names import Name
+from reactor_core.config import Config
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.scalars import Text
+from sources.base import AnySource
+
+_SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
+_NO_GUARDS = Guards.model_construct()
+
+
+class Rule(When, Work):
+    name: Name = Field(description="unique; the rule's id")
+    description: Text = ""
+    enabled: bool = True
+    source: AnySource = Field(description="where events come from")
+    workspace: Text | None = Field(None, description="the folder where commands, checks and the agent work")
+    worker: Text | None = Field(None, description="the remote worker that does the work")
+    risk: Risk = Field(Risk.LOW, description="with high, each run waits for a person's approval")
+    guards: Guards = Field(
+        default_factory=lambda: _NO_GUARDS, description="limits on when and how much the rule runs"
+    )
+    tests: tuple[Case, ...] = Field((), description="events and their expected runs, for `reactor check`")
+
+    @model_validator(mode="after")
+    def _clearing_needs_an_edge(self) -> Self:
+        if self.on_clear and self.trigger != "edge":
+            raise InvalidInput('"on_clear" runs when an edge ends; add trigger: edge')
+        return self
+
+    @model_validator(mode="after")
+    def _budgets_can_be_held(self) -> Self:
+        stated = [key for key in _SPEND_KEYS if getattr(self.guards.budget, key) is not None]
+        if stated and not BACKENDS[self.agent.backend].meters_spend:
+            raise InvalidInput(
+                f'"{stated[0]}" cannot be held, since the {self.agent.backend} back end calls its own model; '
+                "limit the rule with runs_per_day and agent.timeout"
+            )
+        return self
+
+
+class Workflow(Config):
+    actions: ActionList = Field(min_length=1)
+    description: Text = ""
+    open_to_agents: bool = Field(False, description="rules that agents define may run it unconfirmed")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_action_list(cls, keys: object) -> object:
+        return {"actions": keys} if isinstance(keys, list) else keys
+
+
+class RuleFile(Config):
+    """The form of a file that has `rules:` or `workflows:`."""
+
+    rules: list[Rule] = Field(default_factory=list)
+    workflows: dict[Name, Workflow | ActionList] = Field(default_factory=dict)
+
+
+def rule_json_schema() -> dict[str, Json]:
+    """The JSON Schema of one document of a rule file."""
+    schema = TypeAdapter(Rule | list[Rule] | RuleFile).json_schema()
+    one, several, sections = schema.pop("anyOf")
+    # `$schema` is an editor's key, and `x-` keys are a place for anchors.
+    for name in ("Rule", "RuleFile"):
+        schema["$defs"][name]["properties"]["$schema"] = {"type": "string"}
+    schema["$defs"]["RuleFile"]["patternProperties"] = {"^x-": {}}
+    # Choosing the form first lets an editor point at the faulty key, not at the whole file.
+    has_sections = {"anyOf": [{"required": [key]} for key in RuleFile.model_fields]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Reactor rule file",
+        "if": {"type": "object"},
+        "then": {"if": has_sections, "then": sections, "else": one},
+        "else": {"if": {"type": "null"}, "else": several},
+        **schema,
+    }

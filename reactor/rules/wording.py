@@ -1,0 +1,241 @@
+"""Pydantic's errors as plain sentences, each at the key that caused it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from reactor_core.config import Registry
+from reactor_core.errors import did_you_mean
+from reactor_core.event import Json
+from reactor_core.scalars import spelling
+from reactor_core.yamlhints import pasted_character
+from reactor_core.yamltext import Place
+
+Model = type[BaseModel]
+
+_EXPECTED = {
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "bool": "true or false",
+    **dict.fromkeys(("list", "tuple", "set", "frozen"), "a list"),
+    **dict.fromkeys(("dict", "mapping", "model", "dataclass"), "a mapping of keys"),
+}
+_BOUNDS = {
+    "greater_than": "more than {gt}",
+    "greater_than_equal": "{ge} or more",
+    "less_than": "less than {lt}",
+    "less_than_equal": "{le} or less",
+    "too_long": "at most {max_length} items long",
+    "string_too_long": "at most {max_length} characters long",
+}
+_OTHER_TOOLS = {
+    "if": "conditions",
+    "when": "conditions",
+    "on": "source",
+    "do": "actions",
+    "then": "actions",
+    "steps": "actions",
+    "id": "name",
+    "type": "kind",
+    "interval": "every",
+    "schedule": "cron",
+    "tz": "timezone",
+    "command": "run",
+    "cmd": "run",
+    "message": "text",
+    "body": "json",
+    "operator": "op",
+    "cwd": "workspace",
+    "prompt": "goal",
+}
+_SHOWN = 60
+
+
+@dataclass(frozen=True, slots=True)
+class _Spot:
+    """Where an error lies in the data as written."""
+
+    path: Place
+    holders: tuple[tuple[Place, tuple[Model, ...]], ...]
+    """Each mapping on the way that models describe, outermost first."""
+
+    @property
+    def subject(self) -> str:
+        key = next((step for step in reversed(self.path) if isinstance(step, str)), None)
+        if self.path and isinstance(index := self.path[-1], int):
+            return f"item {index + 1}" + (f' of "{key}"' if key else "")
+        return f'"{key}"' if key else "this"
+
+
+def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[Place, str]]:
+    """The path and the sentence for each mistake that `model` found in `data`."""
+    groups: dict[Place, list[tuple[_Spot, ErrorDetails]]] = defaultdict(list)
+    for detail in error.errors(include_url=False):
+        spot = _locate(model, data, detail)
+        groups[spot.path].append((spot, detail))
+    # Where one branch of a union got further than the others, theirs are no mistakes.
+    passed = {path[:length] for path in groups for length in range(len(path))}
+    sentences: dict[Place, str] = {}
+    meant: set[Place] = set()
+    for path, group in groups.items():
+        spot, detail = min(group, key=lambda entry: _expected(entry[1]) is not None)
+        if path in passed and (_expected(detail) or detail["type"] == "too_short"):
+            continue
+        if detail["type"] == "extra_forbidden":
+            sentences[path], key = _unknown_key(spot)
+            meant.add((*path[:-1], key))
+        elif _expected(detail):
+            sentences[path] = _wrong_type(spot, [detail for _, detail in group])
+        else:
+            sentences[path] = _sentence(spot, detail)
+    return [
+        (path, sentence)
+        for path, sentence in sentences.items()
+        if not (path in meant and groups[path][0][1]["type"] == "missing")
+    ]
+
+
+def shown(value: Json) -> str:
+    """A value, briefly."""
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, int | float):
+        return spelling(value)[:_SHOWN]
+    text = str(value)
+    return "empty" if value is None else f'"{text[:_SHOWN]}{"..." if len(text) > _SHOWN else ""}"'
+
+
+def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
+    """Follows an error's location through the data, past the steps that name a branch of a union."""
+    path: Place = ()
+    holders: list[tuple[Place, tuple[Model, ...]]] = []
+    annotations: list[Any] = [model]
+    steps = detail["loc"]
+    for number, step in enumerate(steps, 1):
+        if isinstance(data, list) and isinstance(step, int) and step < len(data):
+            path, data = (*path, step), data[step]
+        elif isinstance(data, dict) and (
+            step in data or (number == len(steps) and detail["type"] == "missing")
+        ):
+            models = tuple(found for annotation in annotations for found in _models(annotation, data))
+            holders.append((path, models))
+            annotations = [_keys(found)[step] for found in models if step in _keys(found)] or annotations
+            path, data = (*path, step), data.get(step)
+        elif isinstance(data, list):  # a list that is short for a mapping with one key
+            keys = [_keys(found) for annotation in annotations for found in _models(annotation, {})]
+            annotations = [known[step] for known in keys if step in known] or annotations
+    return _Spot(path, tuple(holders))
+
+
+def _models(annotation: Any, data: dict[str, Json]) -> Iterator[Model]:
+    """The models within a type that `data` may be meant for."""
+    for note in getattr(annotation, "__metadata__", ()):
+        if isinstance(registry := getattr(note, "_registry", None), Registry):
+            if data.get("kind") in registry.names():
+                yield registry[data["kind"]]
+            return
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        kind = annotation.model_fields.get("kind")
+        if not kind or "kind" not in data or data["kind"] in (get_args(kind.annotation) or [data["kind"]]):
+            yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument, data)
+
+
+@cache
+def _keys(model: Model) -> dict[str | int, Any]:
+    return {field.alias or name: field.rebuild_annotation() for name, field in model.model_fields.items()}
+
+
+def _unknown_key(spot: _Spot) -> tuple[str, str]:
+    """The sentence, and the key that was probably meant."""
+    key = str(spot.path[-1])
+    start = f"unknown key {shown(key)}"
+    if pasted := pasted_character(key):
+        return pasted, ""
+    if found := re.fullmatch(r"([\w-]+)[:=\uff1a](.+)", key):
+        return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
+    here, models = spot.holders[-1]
+    known = [str(name) for model in models for name in _keys(model)]
+    word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
+    word = _OTHER_TOOLS[word] if word not in known and _OTHER_TOOLS.get(word) in known else word
+    if word not in known and (home := _home(word, here, spot)):
+        return f"{start} here; it belongs {home}", word
+    if near := get_close_matches(word, known, n=1, cutoff=0.7):
+        return f'{start}; did you mean "{near[0]}"?', near[0]
+    return f"{start}; the keys here are {', '.join(dict.fromkeys(known))}", ""
+
+
+def _home(key: str, here: Place, spot: _Spot) -> str | None:
+    """Where a key that is known elsewhere belongs: further in, or else further out."""
+    for place, models in reversed(spot.holders):
+        for model in models:
+            if place != here and key in _keys(model):
+                return f"under {_dotted(place)}" if place else "at the top of the rule"
+            homes = [_dotted((*place, *inner)) for inner in _inner_homes(key, model, depth=2)]
+            if homes:
+                return "under " + " or ".join(homes)
+    return None
+
+
+def _inner_homes(key: str, model: Model, depth: int) -> Iterator[Place]:
+    for name, annotation in _keys(model).items():
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            if key in _keys(annotation):
+                yield (name,)
+            elif depth > 1:
+                yield from ((name, *inner) for inner in _inner_homes(key, annotation, depth - 1))
+
+
+def _dotted(path: Place) -> str:
+    return ".".join(step for step in path if isinstance(step, str))
+
+
+def _expected(detail: ErrorDetails) -> str | None:
+    """What a value should have been, if the error is that it was of another type."""
+    family, _, rest = detail["type"].partition("_")
+    return _EXPECTED.get(family) if rest.endswith(("type", "parsing", "from_float", "number")) else None
+
+
+def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:
+    expected = list(dict.fromkeys(filter(None, map(_expected, details))))
+    value = details[0]["input"]
+    if value is None:
+        return f"{spot.subject} is empty; give it {' or '.join(expected)}, or remove it"
+    sentence = f"{spot.subject} must be {' or '.join(expected)}, not {shown(value)}"
+    if "text" in expected:
+        return sentence + "; put quotes around it"
+    if "a list" in expected:
+        return sentence + '; start each item with "- ", or put [ ] around them'
+    return sentence
+
+
+def _sentence(spot: _Spot, detail: ErrorDetails) -> str:
+    kind, context, value = detail["type"], detail.get("ctx", {}), detail["input"]
+    if kind in ("value_error", "assertion_error"):
+        return str(context["error"])
+    if kind == "missing":
+        return f"the key {spot.subject} is missing; add it"
+    if kind in ("literal_error", "enum"):
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        if isinstance(value, str):
+            noun = _dotted(spot.path[-1:]) or "value"
+            return f"unknown {noun} {shown(value)}{did_you_mean(value[:_SHOWN], choices)}"
+        return f"{spot.subject} must be one of {', '.join(choices)}, not {shown(value)}"
+    if kind in ("too_short", "string_too_short") and not value:
+        return f"{spot.subject} is empty; fill it in, or remove it"
+    if kind in _BOUNDS:
+        return f"{spot.subject} must be {_BOUNDS[kind].format(**context)}"
+    message = re.sub(r"^(Input|String|Value) should", "must", detail["msg"])
+    return f"{spot.subject} {message}" if message.startswith("must") else f"{spot.subject}: {message}"
