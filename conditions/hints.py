@@ -17,6 +17,8 @@ def near_miss(selector: Selector, payload: Json, meta: Json) -> str | None:
         return None
     if not isinstance(data, (dict, list)):
         return "the payload is not a JSON object or list; `$` selects all of it"
+    if any(walk(steps[:depth], data) == [[]] for depth in range(len(steps))):
+        return None  # an empty list on the way, and nothing wrong with the path
     if meant := _mended(steps, data) or _elsewhere(steps[-1], data):
         rest = "" if selector.path.plain else "…"
         return f"did you mean `{write_steps(meant)}{rest}`?"

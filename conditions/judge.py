@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from conditions.nodes import Join, Leaf, Node, leaves
 from conditions.operators import Comparison, Tracker
+from conditions.values import with_sorted_keys
 from conditions.verdict import Verdict
 from reactor_core.event import Json
 
@@ -36,6 +37,11 @@ class Judgement:
 
     def _judge(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
         selector, operator = leaf.selector, leaf.operator
+        if isinstance(operator, Tracker) and not selector.path.plain:
+            # These paths select in the order of an object's keys, which must not look like a change.
+            payload, meta = (
+                (None, with_sorted_keys(meta)) if selector.in_meta else (with_sorted_keys(payload), None)
+            )
         found = selector.find(payload, meta)
         values = selector.pick(found)
         trusted = self._ok or selector.in_meta

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError, with_config
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import core_schema
-from typing_extensions import TypedDict
 
 from conditions.nodes import Group, Join, Leaf, Node
 from conditions.operators import OPERATORS, Comparison, Takes, Tracker, operator_named
@@ -14,6 +13,7 @@ from conditions.paths import Path, parse_path
 from conditions.regex import compile_regex
 from conditions.selector import selector_for
 from conditions.values import literal, text_of
+from reactor_core.config import Config
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 
@@ -24,22 +24,28 @@ DEEPEST_NESTING = 32
 _EXAMPLE = "{field: $.status, op: eq, value: error}"
 _OTHER_NAMES = {"path": "field", "key": "field", "operator": "op", "and": "all", "or": "any"}
 
-Condition = with_config(ConfigDict(extra="forbid"))(
-    TypedDict(  # type: ignore[operator]
-        "Condition",
-        {
-            "field": Annotated[str, Field(description="A JSONPath into the payload, such as $.status")],
-            "meta": Annotated[str, Field(description="A JSONPath into meta, in place of field")],
-            "op": Annotated[str, Field(description=" ".join(OPERATORS.built_in))],
-            "value": Annotated[Any, Field(description="What to compare with")],
-            "extract": Annotated[str, Field(description="A regular expression that first picks text out")],
-            "by": Annotated[str, Field(description="For added: the path of each item's identity")],
-            **dict.fromkeys(("all", "any", "not"), "Condition | list[Condition]"),
-        },
-        total=False,
-    )
-)
-_KEYS = frozenset(Condition.__annotations__)
+
+def _key(description: str, alias: str | None = None) -> Any:
+    # A factory keeps the key optional without publishing a default for it.
+    return Field(default_factory=str, description=description, alias=alias)
+
+
+class Condition(Config):
+    """A leaf (field or meta, op, value), or one of all, any and not."""
+
+    field: str = _key("A JSONPath into the payload, such as $.status")
+    meta: str = _key("A JSONPath into meta, in place of field")
+    op: str = _key(", ".join(OPERATORS.built_in))
+    value: Json = _key("What to compare with")
+    extract: str = _key("A regular expression that first picks text out of the value")
+    by: str = _key("For added: the path of each item's identity")
+    all: "Condition | list[Condition]" = _key("Every one holds")
+    any: "Condition | list[Condition]" = _key("At least one holds")
+    not_: "Condition | list[Condition]" = _key("This does not hold", alias="not")
+
+
+# The model gives the keys and the published schema. Reading is done below, into far smaller records.
+_KEYS = frozenset(field.alias or name for name, field in Condition.model_fields.items())
 _JOINS = frozenset(join.value for join in Join)
 
 
@@ -156,9 +162,7 @@ class _AsWritten:
         )
 
     def __get_pydantic_json_schema__(self, _schema: object, handler: Any) -> Any:
-        from pydantic import TypeAdapter
-
-        return handler(TypeAdapter(Condition | list[Condition]).core_schema)  # type: ignore[valid-type]
+        return handler(TypeAdapter(Condition | list[Condition]).core_schema)
 
 
 Conditions = Annotated[tuple[Node, ...], _AsWritten()]

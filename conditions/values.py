@@ -74,6 +74,10 @@ def fingerprint(value: Json) -> str:
     return text if len(text) <= 24 else "#" + blake2b(text.encode(), digest_size=12).hexdigest()
 
 
+def with_sorted_keys(value: Json) -> Json:
+    return json.loads(_canonical(value))
+
+
 def _whole_if_possible(numeral: str) -> float:
     number = float(numeral)
     return int(number) if number.is_integer() else number

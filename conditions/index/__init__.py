@@ -32,7 +32,7 @@ class _Shelf(Generic[T]):
         self.above = above
         self.via = via
         self.rules: dict[int, T] = {}
-        self.tables: dict[Hashable, Table[_Shelf[T]]] = {}
+        self.tables: dict[object, Table[_Shelf[T]]] = {}
 
     def below(self, probe: Probe) -> "_Shelf[T]":
         """Past a few tables, new ones go behind the keys of their path, which most events lack."""
@@ -117,7 +117,7 @@ class RuleIndex(Generic[T]):
             return [shelf]
         best = needs[0]
         if len(needs) > 1:
-            best = min(needs, key=lambda need: (max(probe.kind.rank for probe in need), shelf.crowd(need)))
+            best = min(needs, key=lambda need: (max(probe.cost for probe in need), shelf.crowd(need)))
         rest = [need for need in needs if need is not best]
         return [
             end for probe in best for end in self._shelves_for(shelf.below(probe), rest, places * len(best))

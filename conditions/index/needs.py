@@ -17,9 +17,13 @@ class Probe(NamedTuple):
     key: Hashable
 
     @property
-    def table(self) -> Hashable:
+    def table(self) -> object:
         selector = self.selector
         return self.kind, selector.in_meta, selector.path.text, selector.extract
+
+    @property
+    def cost(self) -> tuple[bool, int]:
+        return not self.selector.path.plain, self.kind.rank
 
 
 Need: TypeAlias = Sequence[Probe]
@@ -46,26 +50,30 @@ def _of_any(branches: list[list[Need]]) -> Iterable[Need]:
 
 
 def _of_leaf(leaf: Leaf) -> list[Need]:
-    selector, value = leaf.selector, leaf.value
     if leaf.op == "ne":
         return []
-    if selector.path.needs:
-        path, wanted = selector.path.needs
-        return [_probes(Values, Selector(selector.in_meta, path), keys_for(wanted))]
+    if leaf.selector.path.needs is None:
+        return [_of_operator(leaf)]
+    path, wanted = leaf.selector.path.needs
+    return [_probes(Values, Selector(leaf.selector.in_meta, path), keys_for(wanted)), _of_operator(leaf)]
+
+
+def _of_operator(leaf: Leaf) -> Need:
+    selector, value = leaf.selector, leaf.value
     match leaf.op:
         case "eq":
-            return [_probes(Values, selector, keys_for(value))]
+            return _probes(Values, selector, keys_for(value))
         case "in" if value:
-            return [_probes(Values, selector, {key for choice in value for key in keys_for(choice)})]
+            return _probes(Values, selector, {key for choice in value for key in keys_for(choice)})
         case "contains":
             text = text_of(value)
             parts = [] if text is None else [Probe(Texts, selector, pattern_for(text))]
-            return [parts + _probes(Members, selector, keys_for(value))]
+            return parts + _probes(Members, selector, keys_for(value))
         case "matches":
-            return [[Probe(Texts, selector, text_of(value))]]
+            return [Probe(Texts, selector, text_of(value))]
         case "gt" | "gte" | "lt" | "lte" if is_number(value) and value == value:  # NaN has no order
-            return [[Probe(Ranges, selector, (value, math.inf) if leaf.op[0] == "g" else (-math.inf, value))]]
-    return [[Probe(Presence, selector, None)]]
+            return [Probe(Ranges, selector, (value, math.inf) if leaf.op[0] == "g" else (-math.inf, value))]
+    return [Probe(Presence, selector, None)]
 
 
 def _probes(kind: type[Table[Any]], selector: Selector, keys: Iterable[Hashable]) -> list[Probe]:
@@ -80,7 +88,7 @@ def _with_bands(needs: list[Need]) -> list[Need]:
             bounds.setdefault(need[0].selector, []).append(need)
     for selector, own in bounds.items():
         if len(own) > 1:
-            lows, highs = zip(*(need[0].key for need in own), strict=True)  # type: ignore[call-overload]
+            lows, highs = zip(*(need[0].key for need in own), strict=True)
             needs = [need for need in needs if need not in own]
             needs.append([Probe(Bands, selector, (max(lows), min(highs)))])
     return needs

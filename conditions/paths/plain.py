@@ -68,7 +68,7 @@ def _write_step(step: Step) -> str:
 def children(data: Json, step: Step) -> Iterable[Json]:
     if isinstance(data, dict):
         if step is EVERY:
-            return data.values()
+            return [data[name] for name in sorted(data)]  # the order of keys must not look like a change
         return (data[step],) if step in data else ()
     if isinstance(data, list):
         if step is EVERY:

@@ -11,6 +11,7 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
 _EXTENSION = re.compile(r"`| [-+*/] ")
+_PRODUCT = re.compile(r"(?<![.\[])\*| / ")
 
 
 def parse_query(text: str, steps: tuple[Step, ...]) -> Path:
@@ -35,9 +36,14 @@ def _values(query: JSONPath, data: Json) -> list[Json]:
 
 
 def _extended(text: str) -> Path:
-    """jsonpath-ng's own additions: arithmetic, and operators such as `len`."""
-    from jsonpath_ng.ext import parse
+    """jsonpath-ng's own additions: sums, and operators such as `len`."""
+    from jsonpath_ng.ext.parser import parse
 
+    # It cannot parse a division, and its * repeats text as many times as an event asks.
+    if _PRODUCT.search(re.sub(QUOTED, "''", text)):
+        raise InvalidInput(
+            f'"{text}": a path can add and subtract, but not multiply or divide; scale "value"'
+        )
     # Its lexer misreads escapes, and its patterns run on Python's re, which an event's text can stall.
     if any(mark in text for mark in ("\\", "=~", "`sub(")):
         raise InvalidInput(

@@ -239,7 +239,7 @@ class StandardParser:
         if kind is Kind.LOGICAL and term.kind is Kind.NODES:
             return lambda item: bool(term.of(item))
         found = "a path that may select several" if (term.kind, kind) == (Kind.NODES, Kind.VALUE) else None
-        self._fail(
+        return self._fail(
             f"expected {kind.value}, not {found or term.kind.value}",
             "write it like [?@.size > 3] or [?@.labels[?@.name == 'bug']]",
         )
