@@ -14,7 +14,7 @@ _NUMERAL = re.compile(
     r"\s*(?:([+-]?\d+)(?:\.0*)?|[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*", re.ASCII
 )
 _LONGEST_NUMERAL = 4000  # int() refuses more than 4,300 digits
-_WHOLE_FLOAT = re.compile(r"\.0(?:[,\]}]|$)|e\+")
+_POINT_ZERO = re.compile(r"\.0(?:[,\]}]|$)")
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=str).encode
 _readable = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -69,7 +69,7 @@ def _has_own_spelling(number: float) -> bool:
 def fingerprint(value: Json) -> str:
     """Short text that is equal just when two values are the same JSON: 1 is 1.0, but not "1" or true."""
     text = _canonical(value)
-    if _WHOLE_FLOAT.search(text):
+    if "e+" in text or _POINT_ZERO.search(text):  # how Python writes a whole float
         text = _canonical(json.loads(text, parse_float=_whole_if_possible))
     return text if len(text) <= 24 else "#" + blake2b(text.encode(), digest_size=12).hexdigest()
 
