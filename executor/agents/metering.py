@@ -32,6 +32,16 @@ def input_bound(body: bytes) -> int:
     return text_bound(body.decode(errors="replace")) + SERVER_PREAMBLE
 
 
+def never_sent(failure: BaseException) -> bool:
+    """Whether a failure of the HTTP client came before any connection, so that nothing can be billed."""
+    from aiohttp import ClientConnectorError
+
+    cause: BaseException | None = failure
+    while cause and not isinstance(cause, ClientConnectorError):
+        cause = cause.__cause__ or cause.__context__
+    return cause is not None
+
+
 def listed_tariff(name: str, *, provider: str | None = None, url: str | None = None) -> Tariff | None:
     """The model's dearest listed rates, over tiers, hours and cache writes. None if it is not listed.
 

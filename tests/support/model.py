@@ -1,5 +1,7 @@
 """A scripted model: a loopback server that speaks OpenAI chat completions and Anthropic Messages.
 
+It also speaks OpenAI Responses, though not as a stream.
+
 with ScriptedModel([call("write_file", path="a.txt", content="hi"), say("done")]) as model:
     ...  # start a daemon with model.env
     assert model.requests[1].tool_results == [...]
@@ -86,6 +88,13 @@ def _text_of(content):
     return content or ""
 
 
+def _as_chat_message(item):
+    """An input item of the Responses protocol."""
+    if item.get("type") == "function_call_output":
+        return {"role": "tool", "content": item["output"]}
+    return {"role": "assistant", "content": None} | item
+
+
 @dataclass(frozen=True)
 class Request:
     path: str
@@ -99,7 +108,7 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        return self.body.get("messages") or list(map(_as_chat_message, self.body["input"]))
 
     @property
     def turn(self):
@@ -108,7 +117,8 @@ class Request:
 
     @property
     def max_tokens(self):
-        return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+        fields = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+        return next((self.body[name] for name in fields if self.body.get(name)), None)
 
     @property
     def tools(self):
@@ -118,7 +128,7 @@ class Request:
     @property
     def system(self):
         own = [m["content"] for m in self.messages if m["role"] in ("system", "developer")]
-        return "".join(map(_text_of, [self.body.get("system"), *own]))
+        return "".join(map(_text_of, [self.body.get("system") or self.body.get("instructions"), *own]))
 
     @property
     def prompts(self):
@@ -299,6 +309,32 @@ def _message(request, reply, usage, number):
     return body, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
 
 
+def _response(request, reply, usage, number):
+    """The plain body, and no events."""
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
+    output = [message | {"content": content}] if reply.text else []
+    output += [
+        {
+            "type": "function_call",
+            "call_id": f"call_{number}_{i}",
+            "name": name,
+            "arguments": _arguments_text(arguments),
+        }
+        for i, (name, arguments) in enumerate(reply.calls)
+    ]
+    body = {"id": f"resp_{number}", "object": "response", "created_at": 1_800_000_000, "status": "completed"}
+    body |= {"model": request.body["model"], "output": output}
+    if reply.truncated:
+        body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    if usage:
+        body["usage"] = {"input_tokens": usage[0], "output_tokens": usage[1], "total_tokens": sum(usage)}
+    return body, []
+
+
+_PROTOCOLS = {"completions": _chat_completion, "messages": _message, "responses": _response}
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
     block_on_close = False
@@ -321,7 +357,8 @@ class _Handler(BaseHTTPRequestHandler):
         model = self.server.model
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, json.loads(self._read_body()))
-        if not (request.anthropic or self.path.endswith("/chat/completions")):
+        speak = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
+        if speak is None:
             self._send_error(fail(404, f"no such route: {self.path}"))
             return
         reply = model._reply_to(request)
@@ -332,7 +369,6 @@ class _Handler(BaseHTTPRequestHandler):
         elif reply.body is not None:
             self._send(reply, "application/json", reply.body)
         else:
-            speak = _message if request.anthropic else _chat_completion
             body, events = speak(request, reply, model._usage(request, reply), next(model._ids))
             if request.body.get("stream"):
                 self._send(reply, "text/event-stream", "".join(events).encode())

@@ -1,0 +1,50 @@
+"""The built-in agent as a back end."""
+
+import threading
+from typing import TYPE_CHECKING
+
+import anyio.to_thread
+
+from executor.agents.base import Answer, Backend, Parked, Task
+from executor.agents.builtin.endpoint import choose_model, find_endpoint
+from executor.agents.options import AgentOptions, ModelDefaults
+from executor.spend import Tariff
+from reactor_core.errors import InvalidInput, Repairable
+from reactor_core.services import Services
+
+if TYPE_CHECKING:
+    from executor.agents.builtin.dialogue import Dialogue
+
+# Two threads that enter a package's import cycle at different points see half-made modules.
+_IMPORTING = threading.Lock()
+
+
+class Builtin(Backend):
+    def check_options(self, options: AgentOptions) -> None:
+        if options.command is not None:
+            raise InvalidInput("agent.command starts an ACP agent; add `backend: acp`, or remove it")
+
+    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
+        try:
+            return choose_model(options, models).tariff()
+        except Repairable:  # preflight names the fix
+            return options.price
+
+    async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
+        try:
+            find_endpoint(options, models, services)
+        except Repairable as problem:
+            return str(problem)
+        return None
+
+    async def run(self, task: Task) -> Answer | Parked:
+        endpoint = find_endpoint(task.options, task.models, task.services)
+
+        def prepare() -> "Dialogue":
+            with _IMPORTING:
+                from executor.agents.builtin.dialogue import Dialogue
+
+                return Dialogue(task, endpoint)
+
+        dialogue = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+        return await dialogue.run()

@@ -1,0 +1,174 @@
+"""Model requests that are reserved before they are sent, settled after, and traced."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import httpx2
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelAuthenticationError,
+    ModelContextWindowExceededError,
+    ModelEmptyResponseError,
+    ModelHTTPError,
+    ModelNotFoundError,
+    ModelQuotaExceededError,
+)
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from executor.agents.base import Task
+from executor.agents.builtin.endpoint import Endpoint, Provider
+from executor.agents.builtin.excerpt import excerpt, one_line
+from executor.agents.builtin.protocols import connect
+from executor.agents.builtin.transcript import size_bound
+from executor.agents.builtin.wire import Wire
+from executor.agents.metering import input_bound
+from executor.spend import Reservation, Usage
+from reactor_core.errors import Failure, Repairable, Transient
+from reactor_core.event import Json
+from reactor_core.http import failure_for_status
+from reactor_core.jsontext import dump
+from reactor_core.trace import Step, StepKind
+
+_TRACED_TEXT = 2000
+_TURN_FRAMING = 256
+# Other servers may leave cached or truncated text out of one count, and bill it in the next.
+_EXACT_COUNTERS = (Provider.ANTHROPIC, Provider.DEEPSEEK, Provider.OPENAI)
+
+
+class ContextFull(Repairable):
+    """The conversation is longer than the model can read."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    response: ModelResponse
+    output_cap: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Counted:
+    """How many tokens the server has counted for the first messages, and for its reply to them."""
+
+    messages: int
+    tokens: int
+
+
+class MeteredModel:
+    def __init__(
+        self, task: Task, endpoint: Endpoint, instructions: str, tools: list[ToolDefinition]
+    ) -> None:
+        self._task = task
+        self._endpoint = endpoint
+        self._tariff = endpoint.model.tariff()
+        self._wire = Wire(task.services.http, endpoint, task.options.timeout)
+        self._model, self._settings = connect(
+            endpoint, httpx2.AsyncClient(transport=self._wire, trust_env=False)
+        )
+        self._parameters = ModelRequestParameters(
+            function_tools=tools, instruction_parts=[InstructionPart(instructions)]
+        )
+        offered: list[Json] = [[tool.name, tool.description, tool.parameters_json_schema] for tool in tools]
+        self._fixed_bound = input_bound(dump([instructions, offered]))
+        self._counted: _Counted | None = None
+
+    async def ask(self, messages: Sequence[ModelMessage]) -> ModelReply:
+        """`messages` must continue those of the last call. Raises `BudgetSpent` or a `Failure`."""
+        task = self._task
+        reservation = await task.host.reserve(
+            self._input_bound(messages), task.options.max_output, self._tariff
+        )
+        started, usage, response = time.time(), None, None
+        self._wire.reset()
+        try:
+            response = await model_request(
+                self._model,
+                messages,
+                model_settings={
+                    **self._settings,
+                    "max_tokens": reservation.output,
+                    "timeout": task.options.timeout,
+                },
+                model_request_parameters=self._parameters,
+                instrument=False,
+            )
+            usage = self._reported_usage(response)
+        except Exception as error:  # an SDK may raise anything on a reply that it did not expect
+            raise self._failure(error) from error
+        finally:
+            usage = usage if self._wire.billable else Usage()
+            task.host.settle(reservation, usage)
+            task.host.step(self._step(started, reservation, usage, response))
+        if usage and self._endpoint.model.provider in _EXACT_COUNTERS:
+            self._counted = _Counted(len(messages), usage.tokens)
+        return ModelReply(response, reservation.output)
+
+    def _input_bound(self, messages: Sequence[ModelMessage]) -> int:
+        # The last reply is counted twice: as output for its hidden thoughts, and in bytes since it is tokenized anew.
+        if self._counted:
+            return self._counted.tokens + size_bound(messages[self._counted.messages :]) + _TURN_FRAMING
+        return self._fixed_bound + size_bound(messages)
+
+    def _reported_usage(self, response: ModelResponse) -> Usage | None:
+        reported = response.usage
+        # A count that the server left out reads as zero.
+        if reported.input_tokens < 1 or reported.output_tokens < (1 if response.parts else 0):
+            return None
+        return Usage(reported.input_tokens, reported.output_tokens, self._endpoint.model.exact_cost(reported))
+
+    def _step(
+        self, started: float, reserved: Reservation, usage: Usage | None, response: ModelResponse | None
+    ) -> Step:
+        environment = self._task.services.environment
+        charged = usage or reserved
+        data: dict[str, Json] = {
+            "tokens": charged.tokens,
+            "input_tokens": charged.input,
+            "output_tokens": charged.output,
+            "elapsed": time.time() - started,
+        }
+        if response is None:
+            result = "no answer"
+        else:
+            names = ", ".join(call.tool_name for call in response.tool_calls)
+            result = f"calls {names}" if names else "answers"
+            if response.text:
+                data["output"] = excerpt(response.text, environment, _TRACED_TEXT)
+        if usage is None:
+            result += " (no usage reported, so the reservation is charged)"
+        text = one_line(f"{self._endpoint.model.name}: {result}", environment)
+        return Step(started, StepKind.MODEL, text, response is not None, data)
+
+    def _failure(self, error: Exception) -> Failure:
+        model = self._endpoint.model
+        if failure := self._wire.failure:
+            return type(failure)(f"the model {model.name} did not answer: {failure}")
+        said = one_line(_explanation(error), self._task.services.environment, 500)
+        if isinstance(error, ModelEmptyResponseError):
+            return Transient(f"the model {model.name} sent an empty reply")
+        if not isinstance(error, ModelHTTPError):
+            return Repairable(
+                f"the model {model.name} cannot be used: {said}; check agent.model and {model.url_variable}"
+            )
+        message = f"the model {model.name} answered HTTP {error.status_code}: {said}"
+        match error:
+            case ModelContextWindowExceededError():
+                return ContextFull(f"{message}; shorten the goal, or use a model with a larger context")
+            case ModelAuthenticationError():
+                message += f"; check {model.key_variable}"
+            case ModelQuotaExceededError():
+                message += "; add credit to the provider's account"
+            case ModelNotFoundError():
+                message += f"; check the model's name (REACTOR_MODEL or agent.model) and {model.url_variable}"
+        return failure_for_status(error.status_code, message)
+
+
+def _explanation(error: Exception) -> str:
+    """The server's own words, without the envelope that each protocol puts round them."""
+    body = error.body if isinstance(error, ModelAPIError) else None
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return str(body or error)

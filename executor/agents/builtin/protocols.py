@@ -1,0 +1,71 @@
+"""The pydantic-ai model and settings that suit an endpoint. Only the SDK that it needs is imported."""
+
+import re
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from executor.agents.builtin.endpoint import USUAL_URLS, Endpoint, Provider
+
+# These refuse `max_tokens`. Most other servers ignore `max_completion_tokens`, and would run uncapped.
+_OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+_OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
+
+
+def connect(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+    if endpoint.model.provider is Provider.ANTHROPIC:
+        return _anthropic(endpoint, http)
+    return _openai(endpoint, http)
+
+
+def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
+    model = AnthropicModel(endpoint.model.name, provider=AnthropicProvider(anthropic_client=client))
+    # Each request repeats the one before, which the other providers cache unasked.
+    return model, AnthropicModelSettings(anthropic_cache_messages=True)
+
+
+def _openai(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.deepseek import DeepSeekProvider
+    from pydantic_ai.providers.ollama import OllamaProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    # Given no key, the SDK would take OPENAI_API_KEY.
+    client = AsyncOpenAI(
+        api_key=endpoint.key or "none", base_url=endpoint.url, max_retries=0, http_client=http
+    )
+    name, provider = endpoint.model.name, endpoint.model.provider
+    if provider is Provider.DEEPSEEK or endpoint.url.startswith(USUAL_URLS[Provider.DEEPSEEK]):
+        return OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client)), {}
+    if provider is Provider.OLLAMA:
+        return OpenAIChatModel(name, provider=OllamaProvider(openai_client=client)), {}
+    if provider is Provider.OPENAI and _needs_responses(endpoint):
+        model = OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
+        return model, OpenAIResponsesModelSettings(openai_store=False)
+    host = urlsplit(endpoint.url).hostname or ""
+    profile = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=host.endswith(_OPENAI_HOSTS)
+        or bool(_OPENAI_REASONING_MODEL.match(name)),
+        openai_supports_strict_tool_definition=False,
+    )
+    server = OpenAICompatibleProvider("compatible", openai_client=client)
+    return OpenAIChatModel(name, provider=server, profile=profile), {}
+
+
+def _needs_responses(endpoint: Endpoint) -> bool:
+    """OpenAI's newer models take tools only there, while a stand-in for OpenAI often has only chat completions."""
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    profile = OpenAIProvider.model_profile(endpoint.model.name) or {}
+    refuses_tools_in_chat = bool(profile.get("openai_chat_function_tools_require_reasoning_off"))
+    return refuses_tools_in_chat or endpoint.url == USUAL_URLS[Provider.OPENAI]

@@ -1,0 +1,95 @@
+"""The tools that one rule's agent may use, and the way from a model's call to a traced result."""
+
+import time
+from functools import cache
+
+from pydantic import ValidationError
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+from pydantic_ai.tools import ToolDefinition
+
+from executor.agents.base import Task
+from executor.agents.builtin.excerpt import excerpt, one_line
+from executor.agents.builtin.tools import TOOLS, Tool, ToolResult
+from executor.agents.builtin.workbench import Workbench
+from reactor_core.errors import Failure, Repairable, did_you_mean
+from reactor_core.event import Json
+from reactor_core.jsontext import clip
+from reactor_core.trace import Step, StepKind
+
+_TRACED_OUTPUT = 2000
+
+NOTHING_TO_REPORT = ToolDefinition(
+    name="nothing_to_report",
+    description="End with no message to anyone. Call it alone, instead of answering, when nothing is worth telling.",
+    parameters_json_schema={"type": "object", "properties": {}},
+)
+
+
+class Toolbox:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._bench = Workbench(task)
+        allowed = task.options.tools
+        self._tools: dict[str, type[Tool]] = {
+            name: tool for name, tool in TOOLS.items() if allowed is None or name in allowed
+        }
+
+    def definitions(self) -> list[ToolDefinition]:
+        return [*(_definition(name, tool) for name, tool in self._tools.items()), NOTHING_TO_REPORT]
+
+    def ask_for(self, call: ToolCallPart) -> dict[str, Json] | None:
+        """What the owner must approve before the call runs. A call that cannot run needs no approval."""
+        if call.tool_name not in self._task.options.approve:
+            return None
+        try:
+            return {"tool": call.tool_name, "arguments": self._parse(call).model_dump(exclude_unset=True)}
+        except Repairable:
+            return None
+
+    async def run(self, call: ToolCallPart) -> ToolReturnPart:
+        started, tool, result = time.time(), None, ToolResult("interrupted", ok=False)
+        try:
+            tool = self._parse(call)
+            result = await tool.run(self._bench)
+        except Failure as failure:
+            result = ToolResult(excerpt(f"error: {failure}", self._bench.environment), ok=False)
+        finally:
+            self._task.host.step(self._step(started, call, tool, result))
+        return ToolReturnPart(call.tool_name, result.text, call.tool_call_id)
+
+    def _parse(self, call: ToolCallPart) -> Tool:
+        name = call.tool_name
+        if name == NOTHING_TO_REPORT.name:
+            raise Repairable(f"call {name} alone, once you have seen the results of your other calls")
+        if name not in self._tools:
+            raise Repairable(f'there is no tool "{name}"{did_you_mean(name, self._tools)}')
+        tool = self._tools[name]
+        try:
+            if isinstance(call.args, str) and call.args.strip():
+                return tool.model_validate_json(call.args)
+            return tool.model_validate(call.args or {})
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
+                for fault in error.errors()
+            )
+            raise Repairable(f"{'; '.join(faults)} ({name} takes {', '.join(tool.model_fields)})") from error
+
+    def _step(self, started: float, call: ToolCallPart, tool: Tool | None, result: ToolResult) -> Step:
+        environment = self._bench.environment
+        arguments = tool.model_dump(exclude_unset=True) if tool else call.args
+        data: dict[str, Json] = {
+            "tool": one_line(call.tool_name, environment),
+            "arguments": clip(environment.redact(arguments)),
+            "output": excerpt(result.text, environment, _TRACED_OUTPUT),
+            "elapsed": time.time() - started,
+        }
+        text = one_line(f"{call.tool_name} {tool.subject if tool else ''}", environment)
+        return Step(started, StepKind.TOOL, text, result.ok, data)
+
+
+@cache
+def _definition(name: str, tool: type[Tool]) -> ToolDefinition:
+    return ToolDefinition(
+        name=name, description=tool.__doc__, parameters_json_schema=tool.parameters(), strict=False
+    )

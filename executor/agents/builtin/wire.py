@@ -1,0 +1,49 @@
+"""Carries an SDK's requests over Reactor's HTTP client, which pools connections and bounds replies."""
+
+import httpx2
+
+from executor.agents.builtin.endpoint import Endpoint
+from executor.agents.metering import never_sent
+from reactor_core.errors import Failure
+from reactor_core.http import HttpClient
+
+_FRAMING = frozenset({"host", "connection", "content-length", "accept-encoding"})
+_NEUTRAL = frozenset({"accept", "content-type", "user-agent"})
+
+
+class Wire(httpx2.AsyncBaseTransport):
+    def __init__(self, http: HttpClient, endpoint: Endpoint, timeout: float) -> None:
+        self._http = http
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self.billable = False
+        """The server may have worked on the last request."""
+        self.failure: Failure | None = None
+        """Why the last request got no reply. An SDK wraps this in an error of its own."""
+
+    def reset(self) -> None:
+        self.billable, self.failure = False, None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        body = await request.aread()
+        self.billable = True
+        try:
+            reply = await self._http.request(
+                request.method,
+                str(request.url),
+                headers=self._headers(request),
+                body=body,
+                timeout=self._timeout,
+            )
+        except Failure as failure:
+            self.billable, self.failure = not never_sent(failure), failure
+            raise
+        self.billable = reply.ok
+        return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=reply.body)
+
+    def _headers(self, request: httpx2.Request) -> dict[str, str]:
+        if self._endpoint.model.provider:
+            return {name: value for name, value in request.headers.items() if name not in _FRAMING}
+        # The SDK adds an account's details from OPENAI_* variables, which are not for another server.
+        headers = {name: value for name, value in request.headers.items() if name in _NEUTRAL}
+        return headers | ({"authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {})
