@@ -5,8 +5,11 @@ import os
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
+from reactor_core.jsontext import dump
 
 REDACTED = "[redacted]"
 # Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.
@@ -25,6 +28,7 @@ class Environment:
         self._secrets: dict[str, set[str]] = {}
         self._derived: dict[str, set[str]] = {}
         self._spellings: tuple[str, ...] = ()
+        self._spellings_in_json: tuple[bytes, ...] = ()
         self._protect_credentials(dict(os.environ))
         self._read_file()
 
@@ -57,7 +61,17 @@ class Environment:
 
     def redact(self, value: Json) -> Json:
         """A copy without secrets, or the very same object if it holds none."""
-        return self._redact(value) if self._spellings else value
+        if not self._spellings or (isinstance(value, dict | list) and self._is_clean(value)):
+            return value
+        return self._redact(value)
+
+    def _is_clean(self, value: Json) -> bool:
+        """Searching a structure's JSON is far quicker than walking it."""
+        try:
+            data = to_json(value, fallback=lambda _: None)
+        except PydanticSerializationError:
+            return False
+        return not any(map(data.__contains__, self._spellings_in_json))
 
     def _redact(self, value: Json) -> Json:
         if isinstance(value, str):
@@ -78,6 +92,7 @@ class Environment:
         # Longest first, so that a secret which holds another one goes as a whole.
         spellings = set[str]().union(*self._secrets.values(), *self._derived.values())
         self._spellings = tuple(sorted(spellings, key=len, reverse=True))
+        self._spellings_in_json = tuple(dump(spelling)[1:-1] for spelling in spellings)
 
     def _protect_credentials(self, variables: dict[str, str]) -> None:
         for name, value in variables.items():

@@ -36,9 +36,9 @@ def dump(value: Json) -> bytes:
         data = to_json(value)
     except PydanticSerializationError:
         # File names that are not UTF-8 hold surrogates; a deep payload in an envelope passes its depth.
-        data = _utf8(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
-    if b"Infinity" in data or b"NaN" in data:
-        return _STRING_OR_NON_FINITE.sub(lambda found: _NON_FINITE.get(found[0], found[0]), data)
+        return _finite(_utf8(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
+    if (b"Infinity" in data or b"NaN" in data) and data != to_json(value, inf_nan_mode="null"):
+        return _finite(data)
     return data
 
 
@@ -94,6 +94,10 @@ def _clip(value: Json, room: int, depth: int) -> tuple[Json, int]:
 
 def _clip_text(text: str, room: int) -> str:
     return text if len(text) <= room else f"{text[:room]}…"
+
+
+def _finite(data: bytes) -> bytes:
+    return _STRING_OR_NON_FINITE.sub(lambda found: _NON_FINITE.get(found[0], found[0]), data)
 
 
 def _utf8(data: bytes | str) -> bytes:

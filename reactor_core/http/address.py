@@ -1,5 +1,6 @@
 """A checked URL, and the proxy that the environment sets for it."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,8 @@ import httpx
 from reactor_core.errors import Repairable
 
 _PORTS = {"http": 80, "https": 443}
+# httpx percent-encodes what no host may hold, and would go on to look that up.
+_HOST = re.compile(rb"[\w.-]+|.*:.*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,7 @@ class Address:
     def parse(cls, text: str) -> "Address":
         try:
             url = httpx.URL(text)
-            sound = url.scheme in _PORTS and url.host and 0 < _port(url) < 65536
+            sound = url.scheme in _PORTS and _HOST.fullmatch(url.raw_host) and 0 < _port(url) < 65536
         except (httpx.InvalidURL, ValueError):
             sound = False
         if not sound:

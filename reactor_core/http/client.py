@@ -48,7 +48,6 @@ class HttpClient:
         address = wire.address(url)
         started = time.monotonic()
         try:
-            # A third of the cost of anyio's cancel scope, on the path of every webhook action.
             async with asyncio.timeout(timeout):
                 return await _follow(wire, method.upper(), address, headers, body, started)
         except TimeoutError:

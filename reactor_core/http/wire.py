@@ -1,4 +1,4 @@
-"""One request and its reply. Requests go straight to the transport: httpx's client would double the cost."""
+"""One request and its reply. Requests go straight to the transport, sparing the cost of httpx's client."""
 
 import os
 import re
@@ -50,10 +50,21 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
+class _Response(aiohttp.ClientResponse):
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        await super().start(connection)
+        # The transport fails on a reason phrase that is not UTF-8, and nothing here reads it.
+        self.reason = None
+        return self
+
+
 class _Transport(AiohttpTransport):
     def get_client(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=_Connector(), cookie_jar=aiohttp.DummyCookieJar(), max_field_size=_LONGEST_HEADER
+            connector=_Connector(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=_Response,
+            max_field_size=_LONGEST_HEADER,
         )
 
 
@@ -102,14 +113,14 @@ class Wire:
         return self._transports[proxy]
 
     async def _send(self, request: httpx.Request, transport: _Transport) -> httpx.Response:
-        while True:
-            try:
-                return await transport.handle_async_request(request)
-            except httpx.ConnectError:
-                # The server may have closed an idle connection just as it was taken. aiohttp then sends
-                # a GET again by itself; a POST is as safe to repeat if it has a key.
-                if not (_connection_was_reused.get() and "idempotency-key" in request.headers):
-                    raise
+        try:
+            return await transport.handle_async_request(request)
+        except httpx.ConnectError:
+            # The server may have closed an idle connection just as it was taken. aiohttp then sends
+            # a GET again by itself; a POST is as safe to repeat if it has a key.
+            if not (_connection_was_reused.get() and "idempotency-key" in request.headers):
+                raise
+        return await transport.handle_async_request(request)
 
     async def _read(self, response: httpx.Response, headers: dict[str, str], address: Address) -> bytes:
         if response.status_code in (204, 304) or response.request.method == "HEAD":

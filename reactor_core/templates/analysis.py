@@ -1,4 +1,4 @@
-"""What a template's syntax tree says at load: its mistakes, its variables, and where each value comes from."""
+"""What a syntax tree says at load: its mistakes, its variables, and where each value comes from."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

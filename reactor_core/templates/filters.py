@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
-from jinja2 import Environment, pass_environment
+from jinja2 import Environment, Undefined, pass_environment
 from jinja2.filters import FILTERS, make_attrgetter
 
 from reactor_core.jsontext import dump, parse
@@ -22,7 +22,8 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 @pass_environment
 def _join(environment: Environment, items: Iterable[Any], d: str = "", attribute: str | None = None) -> str:
-    return text_of(d).join(map(text_of, map(make_attrgetter(environment, attribute), items)))
+    picked = map(make_attrgetter(environment, attribute), items)
+    return text_of(d).join(str(item) if isinstance(item, Undefined) else text_of(item) for item in picked)
 
 
 def _format(text: str, *values: Any, **named: Any) -> str:
@@ -79,6 +80,10 @@ def _per_item(items: Sized, *_: Any, **__: Any) -> int:
     return len(items) * ITEM
 
 
+def _per_item_or_default(items: Sized, *arguments: Any, **keywords: Any) -> int:
+    return len(items) * (ITEM + size_of([arguments, keywords]))
+
+
 def _per_part(text: str, sep: str | None = None, maxsplit: int = -1) -> int:
     parts = len(text) // 4 if sep is None else text.count(sep)
     return ITEM * (parts if maxsplit < 0 else min(parts, maxsplit))
@@ -111,13 +116,15 @@ def _summed(items: Sized, attribute: Any = None, start: Any = 0) -> int:
     return len(items) * (ITEM if isinstance(start, int | float) else size_of(items))
 
 
-_ITEM_NAMES = "dictsort groupby items list map max min reject rejectattr select selectattr sort unique"
+_ITEM_NAMES = "dictsort items list max min reject rejectattr select selectattr sort unique"
 FILTER_SIZES: dict[str, Callable[..., float]] = dict.fromkeys(_ITEM_NAMES.split(), _per_item) | {
     "batch": lambda items, linecount, fill_with=None: _per_item(items) + linecount * size_of(fill_with),
     "center": lambda _, width=80: width,
     "format": _formatted,
+    "groupby": _per_item_or_default,
     "indent": _indented,
     "join": lambda items, d="", attribute=None: len(items) * (ITEM + size_of(d)),
+    "map": _per_item_or_default,
     "replace": _replaced,
     "round": lambda _, precision=0, method=None: abs(precision) * 100_000,
     "split": _per_part,

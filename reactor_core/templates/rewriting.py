@@ -1,5 +1,7 @@
 """Rewrites a syntax tree so that it yields pieces instead of text, and pays for all that it builds."""
 
+from typing import cast
+
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
@@ -52,7 +54,7 @@ class Rewriter(NodeTransformer):
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        node.iter = _step("turns", node.iter)
+        node.iter = _step("turns", cast(nodes.Expr, node.iter))
         return node
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:

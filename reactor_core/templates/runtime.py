@@ -165,7 +165,7 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         value, rest = _defined(arguments[at]), arguments[at + 1 :]
         if name in filters.TAKE_TEXT and not isinstance(value, str):
             value = _text(value)
-        elif name == "tojson":
+        elif name in ("tojson", "urlencode"):
             _data(value)
         if foresee:
             current.get().budget.expect(foresee(value, *map(_defined, rest), **keywords))
@@ -234,7 +234,6 @@ SANDBOX = _Sandbox(
     keep_trailing_newline=True,
     comment_start_string="{# ",
     optimized=False,
-    extensions=["jinja2.ext.loopcontrols"],
 )
 SANDBOX.globals = FUNCTIONS
 SANDBOX.filters = {name: _metered(name, function) for name, function in filters.ALLOWED.items()} | _STEPS

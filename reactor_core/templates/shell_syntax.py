@@ -7,6 +7,7 @@ The places where a shell itself evaluates a variable's text are refused.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 from itertools import count, pairwise
 
@@ -57,6 +58,12 @@ def _unclosed(opening: str) -> InvalidInput:
     return InvalidInput(
         f"this command opens {opening} and does not close it; close it, within the same {{% if %}} branch"
     )
+
+
+class _Quoting(Enum):
+    NONE = auto()
+    DOUBLE = auto()
+    DOCUMENT = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +156,7 @@ class _Reader:
             elif self._text.startswith("$'", self._at):
                 out.append(self._dollar_quotes())
             elif character and character in "`$\\":
-                out.append(self._expansion(quoted=False))
+                out.append(self._expansion(_Quoting.NONE))
             else:
                 return "".join(out)
 
@@ -166,26 +173,29 @@ class _Reader:
         return text
 
     def _double_quotes(self) -> str:
-        text = self._advance(1) + self._expanded(_QUOTED_TEXT)
+        text = self._advance(1) + self._expanded(_Quoting.DOUBLE)
         if not self._next():
             raise _unclosed("a double quote")
         return text + self._advance(1)
 
-    def _expanded(self, plain: re.Pattern[str]) -> str:
+    def _expanded(self, quoting: _Quoting) -> str:
         """Text in which expansions work, but nothing is split into words."""
         out = []
         while True:
-            out.append(self._take(plain))
+            out.append(self._take(_QUOTED_TEXT if quoting is _Quoting.DOUBLE else _DOCUMENT_TEXT))
             character = self._next()
             if character in ("", '"'):
                 return "".join(out)
-            out.append(self._fill(self._advance(1)) if character == HOLE else self._expansion(quoted=True))
+            if character == HOLE:
+                out.append(self._fill(self._advance(1)))
+            else:
+                out.append(self._expansion(quoting))
 
-    def _expansion(self, *, quoted: bool) -> str:
+    def _expansion(self, quoting: _Quoting) -> str:
         """What starts with a backslash, a dollar sign or a backtick."""
         ahead = self._text[self._at : self._at + 3]
         if ahead[0] == "`":
-            return self._backticks(quoted=quoted)
+            return self._backticks(quoting)
         if ahead[1:2] == HOLE:
             # Left alone, it would act on the reference; so it stands for itself.
             return "\\" + self._advance(1)
@@ -197,24 +207,26 @@ class _Reader:
             return self._advance(1) + self._without_holes("[", "]", _ARITHMETIC)
         if ahead.startswith("${"):
             fix = 'inside ${...}; set a variable first, as in v={{ x }}; echo "${NAME:-$v}"'
-            return self._advance(1) + self._without_holes("{", "}", fix, quoted=quoted)
+            return self._advance(1) + self._without_holes("{", "}", fix, quoting)
         if ahead.startswith("$("):
             return self._advance(2) + self.script(in_substitution=True)
         return self._advance(1)
 
-    def _without_holes(self, opening: str, closing: str, place: str, *, quoted: bool = False) -> str:
+    def _without_holes(
+        self, opening: str, closing: str, place: str, quoting: _Quoting = _Quoting.NONE
+    ) -> str:
         start, depth = self._at, 0
         while True:
             self._take(_BRACKETED_TEXT)
             character = self._next()
             if not character:
                 raise _unclosed(f'"{opening}"')
-            if character == "'" and not quoted:
+            if character == "'" and quoting is _Quoting.NONE:
                 self._single_quotes()
             elif character == '"':
                 self._double_quotes()
             elif character in "`$\\":
-                self._expansion(quoted=quoted)
+                self._expansion(quoting)
             else:
                 self._advance(1)
                 depth += (character == opening) - (character == closing)
@@ -224,15 +236,19 @@ class _Reader:
             raise _refusal(place)
         return text
 
-    def _backticks(self, *, quoted: bool) -> str:
+    def _backticks(self, quoting: _Quoting) -> str:
         if not (text := self._take(_BACKTICKS)):
             raise _unclosed("a backtick")
         if HOLE not in text:
             return text
+        if quoting is _Quoting.DOCUMENT and '\\"' in text:
+            raise _refusal(
+                "near \\\" in a here-document's backticks, which shells read differently; use $(...)"
+            )
         # The shell takes one layer of backslashes off, and then reads the rest as a script.
-        escapable = r'\\([\\`$"])' if quoted else r"\\([\\`$])"
-        inner = _Reader(re.sub(escapable, r"\1", text[1:-1]), self._numbers).script()
-        return "`" + re.sub(r"[\\`]", r"\\\g<0>", inner) + "`"
+        escaped = r'([\\`$"])' if quoting is _Quoting.DOUBLE else r"([\\`$])"
+        inner = _Reader(re.sub(rf"\\{escaped}", r"\1", text[1:-1]), self._numbers).script()
+        return "`" + re.sub(escaped, r"\\\1", inner) + "`"
 
     def _redirection(self, operator: str, documents: list[_HereDocument]) -> str:
         blanks = self._take(_BLANKS)
@@ -258,9 +274,7 @@ class _Reader:
             if document.quoted:
                 word = document.delimiter
                 raise _refusal(f"in a quoted here-document, which expands nothing; write <<{word} unquoted")
-            if any(HOLE in each and '\\"' in each for each in _BACKTICKS.findall(body)):
-                raise _refusal("near \\\" in a here-document's backticks; write $(...) in their place")
-            body = _Reader(body, self._numbers)._expanded(_DOCUMENT_TEXT)
+            body = _Reader(body, self._numbers)._expanded(_Quoting.DOCUMENT)
         return body + self._advance(len(end[0]))
 
 
@@ -284,6 +298,8 @@ def _check_command(words: list[str]) -> None:
         words = words[1:]
     if not any(HOLE in word for word in words[1:]):
         return
+    if _HOLE_IN_SUBSCRIPT.match(" ".join(words)):
+        raise _refusal(_ARITHMETIC)
     name, *arguments = words
     beside_a_hole = {a if HOLE in b else b for a, b in pairwise(arguments) if HOLE in a + b}
     if name == "let" or (name == "[[" and beside_a_hole & _EVALUATING_TESTS):
