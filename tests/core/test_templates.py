@@ -196,10 +196,8 @@ def test_reaching_into_python_is_dangerous(template):
         render_text(template, SCOPE)
 
 
-TOKENS = [
-    *["{{", "}}", "{%", "%}", "payload", "env", ".", "(", ")", "[", "]", "|", "~", ",", "1", "if", "for", "in", "set", "=", "$(", "`", "'", '"', "<<", "\\", "${", "}", "#", "case", "esac", ";", "[["],
-    *[" ", "\n", "{{ payload }}", "{{ payload }}", "{% if payload %}", "{% endif %}"],
-]
+MARKS = "{{ }} {% %} payload env . ( ) [ ] | ~ , 1 if for in set = $( ` ' \" << \\ ${ } # case esac ; [["
+TOKENS = [*MARKS.split(), " ", "\n", "{{ payload }}", "{{ payload }}", "{% if payload %}", "{% endif %}"]
 
 
 @settings(seeded, max_examples=400)
