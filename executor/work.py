@@ -14,7 +14,7 @@ from reactor_core.config import Config
 from reactor_core.duration import Duration
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.templates import Template
+from reactor_core.templates import PromptTemplate
 
 # Shared by all rules that leave the key out, and made without building the models' validators.
 _DEFAULT_AGENT = AgentOptions.model_construct()
@@ -26,7 +26,7 @@ def workflow_names(actions: Iterable[Action]) -> set[str]:
 
 
 class Work(Config):
-    goal: Template | None = Field(None, description="what an agent must achieve; or give actions")
+    goal: PromptTemplate | None = Field(None, description="what an agent must achieve; or give actions")
     actions: ActionList = Field((), description="fixed steps, run in order; or give a goal")
     verify: CheckList = Field((), description="checks that must all pass")
     on_success: ActionList = ()
@@ -70,10 +70,16 @@ class Work(Config):
 
     def describe(self) -> str:
         """The work in plain words, to follow "When ..., "."""
-        text = describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
+        text = (
+            describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
+        )
         if self.verify:
             text += "; check that " + " and ".join(check.describe() for check in self.verify)
-        follow_ups = {"on success": self.on_success, "on failure": self.on_failure, "when it clears": self.on_clear}
+        follow_ups = {
+            "on success": self.on_success,
+            "on failure": self.on_failure,
+            "when it clears": self.on_clear,
+        }
         for occasion, actions in follow_ups.items():
             if actions:
                 text += f"; {occasion}, {describe_all(actions)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from executor.lists import one_or_many
 from reactor_core.config import Config, Registry, by_kind
@@ -21,14 +21,17 @@ class Result:
     """What happened, in a line, for the trace."""
     summary: str | None = None
     """Becomes the run's summary."""
-    quiet: bool = False
-    """With `summary`: there is nothing to report."""
+    quiet: bool | None = None
+    """An agent's word on whether there is anything to report."""
     details: dict[str, Json] = field(default_factory=dict)
     """More for the trace."""
 
 
 class Action(Config):
     kind: str
+
+    runs_commands: ClassVar[bool] = False
+    """Preflight then makes sure of the workspace and the sandbox."""
 
     async def run(self, context: "Context") -> Result | Json:
         """Returns the action's output, or a `Result` to say more. Raise `Transient` to be retried."""

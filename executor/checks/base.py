@@ -1,7 +1,7 @@
 """What a check is. A new kind is a subclass with its keys as fields and its test in `run`."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from executor.lists import one_or_many
 from reactor_core.config import Config, Registry, by_kind
@@ -24,6 +24,9 @@ class Finding:
 
 class Check(Config):
     kind: str
+
+    runs_commands: ClassVar[bool] = False
+    """Preflight then makes sure of the workspace and the sandbox."""
 
     async def prepare(self, context: "Context") -> Json:
         """Called once before the work. `run` gets the value back, also after a restart."""

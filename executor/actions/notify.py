@@ -1,0 +1,90 @@
+"""Sends a message to a person, through any service that Apprise knows."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import anyio.to_thread
+from pydantic import AfterValidator, Field
+
+from executor.actions.base import Action, Result
+from executor.lists import one_or_many
+from reactor_core.errors import InvalidInput, Repairable, Transient
+from reactor_core.event import Json
+from reactor_core.templates import Template, variables
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+_TIME_LIMIT = 30
+_LONGEST_TEXT = 30_000
+
+
+async def send(urls: Sequence[str], title: str, text: str) -> None:
+    """Raises `Transient` if nothing was delivered, and `Repairable` where sending again would not do."""
+    await anyio.to_thread.run_sync(_send, urls, title, text, abandon_on_cancel=True)
+
+
+def _send(urls: Sequence[str], title: str, text: str) -> None:
+    from apprise import Apprise, NotifyFormat
+
+    services = Apprise()
+    for number, url in enumerate(urls, 1):
+        if not services.add(url):
+            raise Repairable(
+                f"address {number} ({_service_of(url)}) is not a valid Apprise URL; "
+                "write it like ntfy://topic or tgram://bot_token/chat_id"
+            )
+    # As TEXT, it is escaped for the services that read HTML or Markdown.
+    with services.notify(
+        text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIME_LIMIT
+    ) as result:
+        if result:
+            return
+        failed = ", ".join(str(service.name) for service in result if not service) or "any service"
+        reasons = "; ".join(dict.fromkeys(entry.message for entry in result.logs()))
+        message = f"the message did not reach {failed}{reasons and f' ({reasons})'}"
+        if result.success_count:
+            raise Repairable(f"{message}; the other services got it, so it is not sent again by itself")
+        raise Transient(message)
+
+
+def _service_of(url: str) -> str:
+    """The rest of the URL is the service's credentials."""
+    scheme, found, _ = url.strip().partition("://")
+    return scheme if found else "its address"
+
+
+def _chosen_by_the_rule(url: str) -> str:
+    if variables(url) - {"env", "rule"}:
+        raise InvalidInput(
+            'an event must not choose where a message goes; write "to" out, or use {{ env.NAME }}'
+        )
+    return url
+
+
+class Notify(Action):
+    kind: Literal["notify"] = "notify"
+    to: Annotated[
+        tuple[Annotated[Template, AfterValidator(_chosen_by_the_rule)], ...],
+        Field(min_length=1, description="Apprise URLs"),
+        one_or_many(str),
+    ]
+    text: Template
+    title: Template = "{{ rule.name }}"
+
+    async def run(self, context: "Context") -> Result:
+        urls = [context.render(url) for url in self.to]
+        title = " ".join(context.render(self.title).split())
+        # Apprise may split a long text into any number of messages.
+        await send(urls, title[:200], context.render(self.text)[:_LONGEST_TEXT])
+        return Result(note=f"sent to {', '.join(map(_service_of, urls))}")
+
+    def preview(self, context: "Context") -> dict[str, Json]:
+        urls = [context.render(url) for url in self.to]
+        return {"text": context.render(self.text), "title": context.render(self.title), "to": urls}
+
+    def describe(self) -> str:
+        return f'send the message "{self.text.strip()}"'
+
+    def is_report(self) -> bool:
+        return True

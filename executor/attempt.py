@@ -1,0 +1,162 @@
+"""One attempt at a run: preflight, the work, its checks, and what follows them."""
+
+from contextlib import suppress
+
+from executor.agents.options import ModelDefaults
+from executor.outline import Outline
+from executor.performance import Performance, step_of
+from executor.preflight import Preflight
+from executor.preview import preview
+from executor.progress import Setback
+from executor.request import Ending, Host, Outcome, Plan, Problem, RunRequest
+from executor.stops import CRASHES, ActionFailed, ChecksFailed, Halt, problem_of
+from executor.turn import pursue
+from executor.verification import Verification
+from reactor_core.errors import FailureClass
+from reactor_core.event import Json
+from reactor_core.services import Services
+from reactor_core.trace import StepKind
+
+_MOST_OUTLINES = 20_000
+
+
+class Executor:
+    def __init__(self, services: Services, models: ModelDefaults) -> None:
+        self._services = services
+        self._models = models
+        self._outlines: dict[str, Outline] = {}
+
+    async def execute(self, request: RunRequest, host: Host) -> Outcome:
+        """Raises nothing but cancellation. Whether to try again is the caller's decision."""
+        performance = Performance(request, self._outline(request.plan), self._models, host)
+        try:
+            return await _Attempt(performance).run()
+        except Halt as halt:
+            message = performance.tracer.message(str(halt))
+            checkpoint = performance.progress.checkpoint()
+            return Outcome(halt.ending, checkpoint, performance.run["summary"], message, asks=halt.asks)
+
+    async def preflight(self, plan: Plan) -> list[str]:
+        """All that stands in the way of any part of the plan."""
+        outline = self._outline(plan)
+        try:
+            problems = await Preflight(outline, self._models).problems(outline.all_needs(), requires=True)
+        except CRASHES as error:
+            problems = [problem_of(error).message]
+        return list(self._services.environment.redact(problems))
+
+    def starts_agent(self, plan: Plan) -> bool:
+        return self._outline(plan).starts_agent
+
+    def preview(self, request: RunRequest) -> list[dict[str, Json]]:
+        return preview(request, self._outline(request.plan))
+
+    def _outline(self, plan: Plan) -> Outline:
+        outline = self._outlines.get(plan.rule)
+        if outline is None or outline.plan is not plan:
+            if len(self._outlines) >= _MOST_OUTLINES:  # removed rules are never reported here
+                self._outlines.clear()
+            outline = self._outlines[plan.rule] = Outline(plan, self._services)
+        return outline
+
+
+class _Attempt:
+    __slots__ = ("_performance", "_progress", "_request", "_work")
+
+    def __init__(self, performance: Performance) -> None:
+        self._performance = performance
+        self._progress = performance.progress
+        self._request = performance.request
+        self._work = performance.request.plan.work
+
+    async def run(self) -> Outcome:
+        performance, progress = self._performance, self._progress
+        if progress.problem is not None:
+            return await self._resume_failure(progress.problem)
+        try:
+            await self._preflight()
+            if self._request.clearing:
+                await performance.perform(self._work.on_clear, "on_clear", performance.scope)
+            else:
+                await self._do_work()
+        except Halt:
+            raise
+        except CRASHES as error:
+            return await self._fail(problem_of(error), failed_check=isinstance(error, ChecksFailed))
+        summary = performance.run["summary"]
+        return Outcome(Ending.SUCCEEDED, progress.after_success(), summary, quiet=performance.quiet)
+
+    async def _preflight(self) -> None:
+        performance, outline = self._performance, self._performance.outline
+        clearing = self._request.clearing
+        needs = outline.needs_to_clear if clearing else outline.needs_to_run
+        requires = not clearing and bool(self._work.requires.model_fields_set)
+        if not (needs.workspace or needs.env or requires):
+            return
+        # Work that has begun may have used up the files that it required.
+        files = not self._progress.resumed
+        if problems := await Preflight(outline, performance.models).problems(
+            needs, requires=requires, files=files
+        ):
+            for problem in problems:
+                performance.tracer.step(StepKind.PREFLIGHT, problem, False, {})
+            raise Halt(Ending.PREFLIGHT, "; ".join(problems))
+        if needs.sandbox or requires:
+            performance.tracer.step(StepKind.PREFLIGHT, "all that the work needs is in place", True, {})
+
+    async def _do_work(self) -> None:
+        performance, work = self._performance, self._work
+        verification = Verification(performance) if work.verify else None
+        if verification:
+            await verification.prepare()
+        if work.goal is None:
+            await performance.perform(work.actions, "actions", performance.scope)
+        else:
+            await pursue(work.goal, performance, verification)
+        if verification:
+            await verification.require()
+        if work.on_success:
+            performance.run["status"] = "succeeded"
+            await performance.perform(work.on_success, "on_success", performance.scope)
+
+    async def _fail(self, found: Problem, *, failed_check: bool) -> Outcome:
+        performance, request = self._performance, self._request
+        problem = Problem(found.failure, performance.tracer.message(found.message))
+        setback = Setback(f"{request.run_id}-{request.attempt}", performance.run["summary"], failed_check)
+        final = request.last_attempt or problem.failure is not FailureClass.TRANSIENT
+        if final and self._work.on_failure and not request.clearing:
+            self._progress.fail(problem, setback)
+            await self._follow_failure(problem, setback)
+        return self._failed(problem, setback)
+
+    async def _resume_failure(self, problem: Problem) -> Outcome:
+        performance = self._performance
+        for place, actions in (("actions", self._work.actions), ("on_success", self._work.on_success)):
+            for index, action in enumerate(actions):
+                if result := self._progress.recall(f"{place}.{index}", performance.outline.digest(action)):
+                    performance.steps.append(step_of(result))
+        setback = self._progress.setback or Setback(self._request.run_id, "", failed_check=False)
+        await self._follow_failure(problem, setback)
+        return self._failed(problem, setback)
+
+    async def _follow_failure(self, problem: Problem, setback: Setback) -> None:
+        """Whatever goes wrong here is traced, and the run still reports its first failure."""
+        performance = self._performance
+        performance.key, performance.quiet = setback.key, False
+        performance.run.update(
+            status="failed", summary=setback.summary, error=problem.message, failure=problem.failure.value
+        )
+        try:
+            await self._progress.save()
+            with suppress(ActionFailed):
+                await performance.perform(self._work.on_failure, "on_failure", performance.scope)
+        except CRASHES as error:
+            if isinstance(error, Halt) and error.ending is Ending.PARKED:
+                raise
+            performance.tracer.step(StepKind.ACTION, f"on_failure: {problem_of(error).message}", False, {})
+
+    def _failed(self, problem: Problem, setback: Setback) -> Outcome:
+        checkpoint = self._progress.after_failure(failed_check=setback.failed_check)
+        return Outcome(
+            Ending.FAILED, checkpoint, self._performance.run["summary"], problem.message, problem.failure
+        )

@@ -1,0 +1,67 @@
+"""What the file checks share: finding the file, without being led elsewhere by an event or an agent."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from executor.checks.base import Check
+from reactor_core.errors import Repairable
+from reactor_core.event import Json
+from reactor_core.templates import Template, variables
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+_NOT_FROM_THE_EVENT = frozenset({"env", "rule", "steps"})
+_AUTHORS_PART = re.compile(r"(?:[^{]|\{\{\s*env\.\w+\s*\}\})*")
+
+
+class FileCheck(Check):
+    path: Template = Field(min_length=1, description="relative to the workspace")
+
+    def claim(self, path: str) -> str:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return self.claim(self.path)
+
+    def preview(self, context: "Context") -> dict[str, Json]:
+        return {"text": self.claim(context.render(self.path))}
+
+    def locate(self, context: "Context") -> tuple[str, Path]:
+        """The path as the rule spells it, and where it really leads. Reads the file system."""
+        name = context.render(self.path)
+        if not name.strip():
+            raise Repairable("the path came out empty")
+        path = self._in_workspace(name, context)
+        real = Path(os.path.realpath(path))
+        outline = context.outline
+        sandbox = outline.command_sandbox()
+        if sandbox is None and outline.starts_agent and path.is_relative_to(context.workspace):
+            sandbox = outline.agent_sandbox()  # a prompt's agent may have left a symlink
+        if sandbox is not None:
+            if not sandbox.allows(real, write=False):
+                raise Repairable(
+                    f"{name} leads outside the sandbox; if that is meant, add its folder to agent.read"
+                )
+        elif variables(self.path) - _NOT_FROM_THE_EVENT and not self._stays_in_place(real, context):
+            raise Repairable(
+                f"the event's text leads {name} out of the workspace; "
+                "begin the path with the folder that is meant"
+            )
+        return name, real
+
+    def _in_workspace(self, name: str, context: "Context") -> Path:
+        return context.workspace / (Path(name).expanduser() if self.path.startswith("~") else name)
+
+    def _stays_in_place(self, real: Path, context: "Context") -> bool:
+        """Inside the workspace, the folder that the rule spells out, or that of the watched file."""
+        spelt = _AUTHORS_PART.match(self.path)
+        folder, slash, _ = context.render(spelt[0] if spelt else "").rpartition("/")
+        places = [context.workspace, self._in_workspace(folder + slash, context)]
+        if isinstance(watched := context.event.meta.get("path"), str) and "change" in context.event.meta:
+            places.append((context.request.plan.base / watched).parent)
+        return any(real.is_relative_to(os.path.realpath(place)) for place in places)

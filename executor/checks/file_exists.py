@@ -1,0 +1,26 @@
+"""A file or folder must be there."""
+
+from typing import TYPE_CHECKING, Literal
+
+import anyio.to_thread
+
+from executor.checks.base import Finding
+from executor.checks.file import FileCheck
+from reactor_core.event import Json
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+
+class FileExists(FileCheck):
+    kind: Literal["file-exists"] = "file-exists"
+
+    async def run(self, context: "Context", before: Json) -> Finding:
+        return await anyio.to_thread.run_sync(self._look, context, abandon_on_cancel=True)
+
+    def _look(self, context: "Context") -> Finding:
+        name, path = self.locate(context)
+        return Finding(True, f"{name} exists") if path.exists() else Finding(False, f"{name} does not exist")
+
+    def claim(self, path: str) -> str:
+        return f"{path} exists"

@@ -1,0 +1,87 @@
+"""A server must answer well."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, field_validator
+
+from conditions.matcher import check_all
+from conditions.nodes import Leaf, Node, describe, leaves
+from conditions.operators import Tracker
+from conditions.tree import Conditions
+from executor.checks.base import Check, Finding
+from executor.web import Method, RequestKeys, host_of
+from reactor_core.config import Config
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.templates import Scope, render_json, render_url, variables
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+
+class Http(RequestKeys, Check):
+    kind: Literal["http"] = "http"
+    method: Method = "GET"
+    conditions: Conditions = Field((), description="on the reply; their values may be templates")
+
+    @field_validator("conditions")
+    @classmethod
+    def _need_no_memory(cls, conditions: tuple[Node, ...]) -> tuple[Node, ...]:
+        for leaf in leaves(conditions):
+            if isinstance(leaf.operator, Tracker):
+                raise InvalidInput(f'a check reads once, so "{leaf.op}" has nothing to compare with; use eq')
+            variables(leaf.value)
+        return conditions
+
+    async def run(self, context: "Context", before: Json) -> Finding:
+        url, conditions = render_url(self.url, context.scope), self._rendered(context.scope)
+        headers = self.rendered_headers(context) | {"reactor-depth": str(context.depth)}
+        reply = await context.services.http.request(self.method, url, headers=headers, timeout=self.timeout)
+        text = f"{host_of(url)} answered {reply.status}"
+        if not reply.ok and not any(leaf.selector.in_meta for leaf in leaves(conditions)):
+            return Finding(False, text, context.evidence(reply.body))
+        meta = {"ok": reply.ok, "status": reply.status, "headers": reply.headers, "elapsed": reply.elapsed}
+        reading = [context.parsed(reply.text), meta]
+        passed, verdicts = check_all(conditions, *reading)
+        # A verdict cuts its values short, and half a secret would no longer be recognised.
+        seen = [*reading, *(verdict.expected for verdict in verdicts)]
+        if context.services.environment.redact(seen) is seen:
+            lines = [verdict.text for verdict in verdicts]
+        else:
+            lines = [
+                f"{leaf.describe()}: {'yes' if verdict.result else 'no'}"
+                for leaf, verdict in zip(leaves(self.conditions), verdicts, strict=True)
+            ]
+        if conditions:
+            text += ", and its conditions hold" if passed else ", but its conditions do not hold"
+        return Finding(passed, text, "\n".join(lines))
+
+    def _rendered(self, scope: Scope) -> Sequence[Node]:
+        if not any(variables(leaf.value) for leaf in leaves(self.conditions)):
+            return self.conditions
+        return _Filled.model_validate({"conditions": _filled(self.conditions, scope)}).conditions
+
+    def preview(self, context: "Context") -> dict[str, Json]:
+        return {"text": _claim(render_url(self.url, context.scope), self._rendered(context.scope))}
+
+    def describe(self) -> str:
+        return _claim(host_of(self.url), self.conditions)
+
+
+class _Filled(Config):
+    conditions: Conditions
+
+
+def _filled(nodes: Sequence[Node], scope: Scope) -> list[dict[str, Json]]:
+    """Only values are templates: event text never becomes a path or an operator."""
+    return [
+        node.as_json() | ({"value": render_json(node.value, scope)} if node.written_value else {})
+        if isinstance(node, Leaf)
+        else {node.join.value: _filled(node.members, scope)}
+        for node in nodes
+    ]
+
+
+def _claim(address: str, conditions: Sequence[Node]) -> str:
+    return f"{address} answers" + (f" and {describe(conditions)}" if conditions else " with a 2xx status")

@@ -1,0 +1,49 @@
+"""The keys that the `webhook` action and the `http` check share."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator, Field
+
+from reactor_core.config import Config
+from reactor_core.duration import PositiveDuration
+from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.templates import Template, UrlTemplate, render_header
+
+if TYPE_CHECKING:
+    from executor.context import Context
+
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_ORIGIN = re.compile(r"\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)")
+
+
+def _method(written: str) -> str:
+    if (method := written.strip().upper()) not in _METHODS:
+        raise InvalidInput(f'unknown method "{written}"{did_you_mean(method, map(str.lower, _METHODS))}')
+    return method
+
+
+def _web_address(url: str) -> str:
+    if not url.lstrip().lower().startswith(("http://", "https://", "{")):
+        raise InvalidInput("a url must begin with https:// or http://")
+    return url
+
+
+def host_of(url: str) -> str:
+    """All of a URL that a trace shows, since its path or password can be a secret."""
+    found = _ORIGIN.match(url)
+    return found[1] if found else ""
+
+
+Method = Annotated[str, AfterValidator(_method)]
+
+
+class RequestKeys(Config):
+    url: Annotated[UrlTemplate, AfterValidator(_web_address)]
+    headers: dict[str, Template] = Field(default_factory=dict)
+    timeout: PositiveDuration = 30
+
+    def rendered_headers(self, context: "Context") -> dict[str, str]:
+        return {
+            name.strip().lower(): render_header(value, context.scope) for name, value in self.headers.items()
+        }
