@@ -1,0 +1,100 @@
+"""The `cron` source: a repeating schedule, or one moment."""
+
+import time
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, model_validator
+
+from reactor_core.clock import rfc3339
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Reading
+from sources.base import Feed
+from sources.timetable import Once, Scheduled, Timetable
+
+_MERELY_LATE = 30
+"""Seconds by which a running daemon may be late for a slot. More than that is downtime."""
+
+
+class CatchUp(StrEnum):
+    LATEST = "latest"
+    NONE = "none"
+
+
+def _checked_time(text: str) -> str:
+    text = text.strip().upper()
+    try:
+        year = datetime.fromisoformat(text).year
+    except ValueError:
+        raise InvalidInput(
+            f'"{text}" is not a date and time; write it like 2030-06-01T09:00:00+02:00 or 2030-06-01 09:00'
+        ) from None
+    if not 1970 < year < 9999:
+        raise InvalidInput(f"the year {year} is out of range")
+    return text
+
+
+class Cron(Scheduled):
+    """Fires on a cron expression, at an interval, or once."""
+
+    kind: Literal["cron"] = "cron"
+    at: Annotated[str, AfterValidator(_checked_time)] | None = None
+    catch_up: CatchUp = CatchUp.LATEST
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if (self.cron, self.at, self.every).count(None) != 2:
+            raise InvalidInput('a cron source needs exactly one of "cron", "at" and "every"')
+        return self
+
+    def timetable(self, anchor: float, zone: ZoneInfo) -> Timetable:
+        if self.at is None:
+            return super().timetable(anchor, zone)
+        moment = datetime.fromisoformat(self.at)
+        return Once(moment.replace(tzinfo=moment.tzinfo or self._zone(zone)).timestamp())
+
+    async def run(self, feed: Feed) -> None:
+        started = await feed.sleep_until(0)
+        is_new = "anchor" not in feed.state
+        anchor = feed.state.get("anchor", round(started, 3))
+        timetable = self.timetable(anchor, feed.timezone)
+        if is_new:
+            feed.remember("anchor", anchor)
+            self._settle_past_time(feed, timetable, anchor)
+        done = feed.state.get("done", anchor)
+        while (slot := timetable.after(done)) is not None:
+            now = await feed.sleep_until(slot)
+            if (is_new or slot > started) and now - slot <= _MERELY_LATE:
+                feed.emit(self._reading(slot))
+                done = slot
+            else:
+                done = self._catch_up(feed, *timetable.passed(slot, now))
+            feed.remember("done", done)
+
+    def _settle_past_time(self, feed: Feed, timetable: Timetable, now: float) -> None:
+        """An old rule file in a new home must not act on a date long gone; "right now" still counts."""
+        if isinstance(timetable, Once) and timetable.slot <= now:
+            if now - timetable.slot <= _MERELY_LATE:
+                feed.emit(self._reading(timetable.slot))
+            else:
+                feed.missed(1, timetable.slot)
+
+    def _catch_up(self, feed: Feed, count: int, latest: float) -> float:
+        if self.catch_up is CatchUp.LATEST:
+            feed.emit(self._reading(latest, missed=count - 1))
+        else:
+            feed.missed(count, latest)
+        return latest
+
+    def _reading(self, slot: float, missed: int = 0) -> Reading:
+        return Reading({"scheduled_at": rfc3339(slot)}, {"missed": missed}, recurs=self.at is None)
+
+    async def probe(self, feed: Feed) -> Reading:
+        return self._reading(int(time.time()))
+
+    def describe(self) -> str:
+        if self.at is not None:
+            return f"the time is {self.at}{self._zone_words()}"
+        return f"the schedule comes due, {self._schedule_words()}"

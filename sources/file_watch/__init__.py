@@ -1,0 +1,75 @@
+"""The `file-watch` source."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+import anyio.to_thread
+from pydantic import AfterValidator, model_validator
+
+from reactor_core.duration import PositiveDuration
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json, Reading
+from reactor_core.scalars import Text
+from sources.base import Feed, Source
+from sources.choices import some_of
+from sources.file_watch.access import Access
+from sources.file_watch.contents import Contents
+from sources.file_watch.follower import Follower
+from sources.file_watch.pattern import checked_path, is_glob, split_glob
+from sources.file_watch.tails import Tails
+from sources.file_watch.tracker import Change, Tracker
+from sources.file_watch.tree import Tree
+
+_CHANGES = (Change.CREATED.value, Change.MODIFIED.value)
+_SETTLE = 0.11
+
+
+class FileWatch(Source):
+    """Fires when the content of a file changes, or with `tail` on each new line."""
+
+    kind: Literal["file-watch"] = "file-watch"
+    path: Annotated[Text, AfterValidator(checked_path)]
+    changes: Annotated[tuple[str, ...], some_of("change", [each.value for each in Change])] = _CHANGES
+    existing: bool = False
+    tail: bool = False
+    settle: PositiveDuration = _SETTLE
+
+    prepares = True
+
+    @model_validator(mode="after")
+    def _tail_stands_alone(self) -> Self:
+        if self.tail and (self.changes, self.settle) != (_CHANGES, _SETTLE):
+            raise InvalidInput(
+                '"tail" gives every new line as it comes, so it takes no "changes" or "settle"'
+            )
+        return self
+
+    async def run(self, feed: Feed) -> None:
+        tree, tracker = await anyio.to_thread.run_sync(self._parts, feed, dict(feed.state))
+        with feed.watcher.watch() as watch:
+            await Follower(feed, watch, tree, tracker).run(self.existing)
+
+    async def probe(self, feed: Feed) -> Reading:
+        """Of several files, the one that was written last."""
+
+        def read() -> Reading:
+            tree, tracker = self._parts(feed, {})
+            files = {name: tree.root / name for name in tree.survey()}
+            written = {name: path.stat().st_mtime for name, path in files.items() if path.exists()}
+            if not written:
+                raise InvalidInput(f"there is no file at {self.path} yet")
+            return tracker.sample(max(written, key=written.__getitem__))
+
+        return await anyio.to_thread.run_sync(read)
+
+    def describe(self) -> str:
+        subject = f"a file matching {self.path}" if is_glob(self.path) else self.path
+        return f"a line is added to {subject}" if self.tail else f"{subject} is {' or '.join(self.changes)}"
+
+    def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[Tree, Tracker]:
+        root, pattern = split_glob(feed.base, self.path)
+        access = Access(root, feed.services.home, feed.sandbox)
+        tree = Tree(root, pattern, access)
+        if self.tail:
+            return tree, Tails(tree, access, feed.services, state)
+        return tree, Contents(tree, access, feed.services, state, self.changes, self.settle)

@@ -1,0 +1,76 @@
+"""Opens watched files: only regular ones, and only those that the rule may see."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from reactor_core.sandbox import Sandbox
+
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
+
+
+class Access:
+    def __init__(self, root: Path, home: Path, sandbox: Sandbox | None) -> None:
+        self._sandbox = sandbox
+        self._workspace = os.path.realpath(sandbox.workspace) if sandbox else "/"
+        real_home = os.path.realpath(home)
+        self._hidden = None if _is_within(os.path.realpath(root), real_home) else real_home
+
+    def permits(self, real: str) -> bool:
+        if self._hidden is not None and _is_within(real, self._hidden):
+            return False
+        if self._sandbox is None:
+            return True
+        return _is_within(real, self._workspace) and self._sandbox.allows(Path(real), write=False)
+
+    def open(self, path: str) -> BinaryIO:
+        """Raises OSError. Never waits, whatever is at the path."""
+        real = os.path.realpath(path)
+        if not self.permits(real):
+            reason = (
+                "this rule may read only inside its workspace" if self._sandbox else "it is in Reactor's home"
+            )
+            raise PermissionError(errno.EACCES, reason)
+        _require_regular(Path(real).stat())  # merely opening a device or a FIFO has effects
+        file = os.fdopen(self._open_inside(real) if self._sandbox else os.open(real, _FLAGS), "rb")
+        try:
+            _require_regular(os.fstat(file.fileno()))
+        except OSError:
+            file.close()
+            raise
+        return file
+
+    def _open_inside(self, real: str) -> int:
+        """Part by part, so that a folder swapped for a symlink since the check leads nowhere."""
+        descriptor = os.open(self._workspace, _FLAGS)
+        for part in Path(real).relative_to(self._workspace).parts:
+            parent = descriptor
+            try:
+                descriptor = os.open(part, _FLAGS, dir_fd=parent)
+            finally:
+                os.close(parent)
+        return descriptor
+
+
+def is_absent(error: OSError, path: str) -> bool:
+    """Whether the error means that no file is there, rather than that it cannot be read."""
+    if isinstance(error, IsADirectoryError):
+        return os.access(path, os.R_OK | os.X_OK)
+    return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def printable(name: str) -> str:
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, "the folder is not readable")
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "it is not a regular file; read it with a command source")
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

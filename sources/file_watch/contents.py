@@ -1,0 +1,155 @@
+"""Reads files whole, once a change of content has settled."""
+
+import os
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import NamedTuple
+
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json, Reading
+from reactor_core.services import Services
+from sources.file_watch.access import Access, is_absent
+from sources.file_watch.formats import parse_file
+from sources.file_watch.tracker import Change, Findings, Tracker, cannot_read, loaded_name, saved_name
+from sources.file_watch.tree import Tree
+
+_KEY = "file:"
+_ABSENT = "absent"
+_PATIENCE = 1.0
+"""Seconds that an empty or unparsable file gets, since its writer is most likely not done."""
+
+
+class _Seen(NamedTuple):
+    stamp: str
+    """Changes whenever the content may have. Empty if the file was too fresh for that to hold."""
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Content:
+    digest: str
+    size: int | None
+    data: bytes | None = None
+    error: str | None = None
+
+
+class Contents(Tracker):
+    def __init__(
+        self,
+        tree: Tree,
+        access: Access,
+        services: Services,
+        state: Mapping[str, Json],
+        changes: Collection[str],
+        settle: float,
+    ) -> None:
+        super().__init__(tree, access, services)
+        self._changes = changes
+        self._settle = settle
+        self._seen = {
+            loaded_name(key[len(_KEY) :]): _Seen(*value)
+            for key, value in state.items()
+            if key.startswith(_KEY)
+        }
+        self._unsettled: dict[str, tuple[str, float]] = {}
+
+    def known(self) -> Collection[str]:
+        return self._seen
+
+    def sample(self, name: str) -> Reading:
+        content = self._read(name) or _Content("", None, error="there is no such file")
+        return self._reading(name, content, Change.MODIFIED)
+
+    def look(self, name: str, findings: Findings, *, baseline: bool) -> None:
+        seen = self._seen.get(name)
+        learning = baseline and seen is None
+        stamp, age = self._stamp(name)
+        if stamp == (seen.stamp if seen else _ABSENT):
+            self._unsettled.pop(name, None)
+            if not name and baseline:  # so that its first content counts as a change
+                findings.readings.append(self._absence(name, None, baseline=True))
+            return
+        quiet = self._quiet_time(name, stamp, age)
+        if quiet < self._settle and not learning:
+            findings.again[name] = self._settle - quiet
+            return
+        content = self._read(name)
+        if self._stamp(name)[0] != stamp and not learning:
+            findings.again[name] = 0
+        elif content is None:
+            self._record(name, None, findings)
+            if seen and Change.DELETED in self._changes:
+                findings.readings.append(self._absence(name, Change.DELETED))
+        elif seen and content.digest == seen.digest:
+            self._record(name, _Seen(stamp, content.digest), findings)
+        else:
+            change = Change.MODIFIED if seen else Change.CREATED
+            reading = self._reading(name, content, change, baseline=learning or change not in self._changes)
+            findings.size += len(content.data or b"")
+            if (
+                quiet < _PATIENCE
+                and not learning
+                and (content.size == 0 or (content.data and reading.meta["error"]))
+            ):
+                findings.again[name] = _PATIENCE - quiet
+                return
+            findings.readings.append(reading)
+            self._record(name, _Seen(stamp if quiet >= self._settle else "", content.digest), findings)
+
+    def _stamp(self, name: str) -> tuple[str, float]:
+        """And the time since the file's last change."""
+        try:
+            status = os.stat(self._tree.path(name))  # noqa: PTH116  (a sweep does little else)
+        except (FileNotFoundError, NotADirectoryError):
+            return _ABSENT, 0
+        except OSError as error:
+            return f"error {error.errno}", 0
+        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return stamp, time.time() - status.st_ctime
+
+    def _quiet_time(self, name: str, stamp: str, age: float) -> float:
+        """The file's own time says so soonest; one from a clock that runs ahead is outwaited."""
+        before = self._unsettled.get(name)
+        if before is None or before[0] != stamp:
+            before = self._unsettled[name] = stamp, time.monotonic()
+        return max(age, time.monotonic() - before[1])
+
+    def _read(self, name: str) -> _Content | None:
+        path, limit = self._tree.path(name), self._services.limits.body_size
+        try:
+            with self._access.open(path) as file:
+                status = os.fstat(file.fileno())
+                data = file.read(status.st_size + 1) if status.st_size <= limit else None
+                if data is not None and len(data) > status.st_size:  # as in /proc
+                    data += file.read(limit + 1 - len(data))
+        except OSError as error:
+            if is_absent(error, path):
+                return None
+            return _Content(cannot_read(error), None, error=cannot_read(error))
+        if data is None or len(data) > limit:
+            return _Content(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
+        return _Content(blake2b(data, digest_size=12).hexdigest(), len(data), data)
+
+    def _reading(self, name: str, content: _Content, change: Change, baseline: bool = False) -> Reading:
+        payload, error = None, content.error
+        if content.data is not None:
+            try:
+                payload = parse_file(name or self._tree.root.name, content.data, self._services.limits)
+            except InvalidInput as problem:
+                error = str(problem)
+        meta = self._meta(name, content.size, change, error)
+        return Reading(self._services.environment.redact(payload), meta, meta["path"], baseline=baseline)
+
+    def _absence(self, name: str, change: Change | None, baseline: bool = False) -> Reading:
+        meta = self._meta(name, None, change)
+        return Reading(None, meta, meta["path"], baseline=baseline)
+
+    def _record(self, name: str, seen: _Seen | None, findings: Findings) -> None:
+        self._unsettled.pop(name, None)
+        if seen is not None:
+            self._seen[name] = seen
+            findings.state[_KEY + saved_name(name)] = list(seen)
+        elif self._seen.pop(name, None):
+            findings.state[_KEY + saved_name(name)] = None

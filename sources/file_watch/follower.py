@@ -1,0 +1,126 @@
+"""The life of one file source: arm the watches, learn what is there, then look wherever something stirs."""
+
+import heapq
+import math
+import os
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
+
+import anyio.to_thread
+
+from sources.base import Feed
+from sources.file_watch.tracker import Findings, Tracker
+from sources.file_watch.tree import Tree
+from sources.lines import LOT
+from sources.watcher import Watch
+
+_LOT_SIZE = 4 * 1024 * 1024
+_LOT_TIME = 0.02
+_SWEEP_PAUSE_PER_FILE = 0.005
+"""Seconds. It keeps the sweeps of a large folder at a fraction of a percent of one core."""
+
+
+class Follower:
+    def __init__(self, feed: Feed, watch: Watch, tree: Tree, tracker: Tracker) -> None:
+        self._feed = feed
+        self._watch = watch
+        self._tree = tree
+        self._tracker = tracker
+        self._urgent = _Queue()
+        self._backlog = _Queue()
+        self._waiting: list[tuple[float, str]] = []
+        self._due: dict[str, float] = {}
+        self._sweep_pause = 0.0
+
+    async def run(self, existing: bool) -> None:
+        await self._sweep()
+        if "started" not in self._feed.state:
+            # A missing file is the baseline either way.
+            learnt = (
+                self._backlog if not existing else _Queue([] if os.path.lexists(self._tree.root) else [""])
+            )
+            while learnt:
+                await self._look(learnt, baseline=True)
+            self._feed.remember("started", True)
+            await self._feed.stored()
+        self._feed.ready()
+        swept = time.monotonic()
+        while True:
+            now = time.monotonic()
+            sweep_at = swept + max(self._feed.watcher.sweep_interval, self._sweep_pause)
+            if now >= sweep_at and not self._backlog:
+                await self._sweep()
+                swept = time.monotonic()
+            wake_at = min(sweep_at, self._waiting[0][0]) if self._waiting else sweep_at
+            if touched := await self._watch.touched(0 if self._urgent or self._backlog else wake_at - now):
+                self._urgent.extend(await self._survey(touched))
+            self._release_due()
+            if self._urgent:
+                await self._look(self._urgent)
+            if self._backlog:
+                await self._look(self._backlog)
+
+    async def _sweep(self) -> None:
+        names = await self._survey(None)
+        self._backlog = await anyio.to_thread.run_sync(
+            lambda: _Queue(sorted({*names, *self._tracker.known()}))
+        )
+        self._sweep_pause = (len(self._backlog) + 4 * len(self._tree.places)) * _SWEEP_PAUSE_PER_FILE
+
+    async def _survey(self, touched: Collection[str] | None) -> list[str]:
+        """What appears between reading a folder and watching it is found by reading it again."""
+        names = await anyio.to_thread.run_sync(self._tree.survey, touched)
+        while await self._watch.cover(self._tree.places):
+            names |= await anyio.to_thread.run_sync(self._tree.survey, touched)
+        return sorted(names)
+
+    def _release_due(self) -> None:
+        now = time.monotonic()
+        while self._waiting and self._waiting[0][0] <= now:
+            due, name = heapq.heappop(self._waiting)
+            if self._due.get(name) == due:
+                del self._due[name]
+                self._urgent.extend([name])
+
+    async def _look(self, names: "_Queue", baseline: bool = False) -> None:
+        findings = await anyio.to_thread.run_sync(self._look_at_a_lot, names, baseline)
+        for reading in findings.readings:
+            self._feed.emit(reading)
+        for key, value in findings.state.items():
+            if value is None:
+                self._feed.forget(key)
+            else:
+                self._feed.remember(key, value)
+        if findings.readings:
+            await self._feed.stored()
+
+    def _look_at_a_lot(self, names: "_Queue", baseline: bool) -> Findings:
+        findings = Findings()
+        stop_at = time.monotonic() + _LOT_TIME
+        while names and len(findings.readings) < LOT and findings.size < _LOT_SIZE:
+            name = names.pop()
+            self._tracker.look(name, findings, baseline=baseline)
+            now = time.monotonic()
+            if name in findings.again and now + findings.again[name] < self._due.get(name, math.inf):
+                self._due[name] = now + findings.again[name]
+                heapq.heappush(self._waiting, (self._due[name], name))
+            if now > stop_at:
+                break
+        return findings
+
+
+class _Queue:
+    """Names in order of arrival, each at most once."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names: OrderedDict[str, None] = OrderedDict.fromkeys(names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def extend(self, names: Iterable[str]) -> None:
+        self._names.update(dict.fromkeys(names))
+
+    def pop(self) -> str:
+        return self._names.popitem(last=False)[0]

@@ -1,0 +1,164 @@
+"""The files that a path covers, and the places to watch for them. All of it blocks: call it in a thread.
+
+A file goes by its name relative to the root. A root that is itself a file has the empty name.
+Paths are text here, since pathlib would cost more than the system calls in a folder of 50,000.
+"""
+# ruff: noqa: PTH112, PTH116, PTH118
+
+import os
+import stat
+from collections.abc import Collection
+from pathlib import Path
+
+from reactor_core.sandbox.layout import follow
+from sources.file_watch.access import Access, printable
+from sources.file_watch.pattern import Pattern
+from sources.watcher import Place
+
+
+class Tree:
+    def __init__(self, root: Path, pattern: Pattern, access: Access) -> None:
+        self.root = root
+        self.places: frozenset[Place] = frozenset()
+        self._pattern = pattern
+        self._access = access
+        self._real = ""
+        self._entries: dict[str, set[str]] = {}
+        self._needs: dict[str, list[Place]] = {}
+        """The places on which each folder, each symlink and the root depend."""
+        self._route: list[Place] = []
+        self._links: dict[str, set[str]] = {}
+        self._needs_changed = False
+
+    def path(self, name: str) -> str:
+        return f"{str(self.root).rstrip('/')}/{name}" if name else str(self.root)
+
+    def survey(self, touched: Collection[str] | None = None) -> set[str]:
+        """The files, present or gone, that the touched paths bear on; without any, all of them."""
+        found: set[str] = set()
+        if touched is None or any(place.path in touched for place in self._route):
+            self._visit_root(found)
+        else:
+            for name in sorted(self._names_at(touched)):
+                self._visit(name, found)
+        if self._needs_changed:
+            self._index()
+        return found
+
+    def _names_at(self, touched: Collection[str]) -> set[str]:
+        prefix = self._real.rstrip("/") + "/"
+        names = {path[len(prefix) :] for path in touched if path.startswith(prefix)}
+        return names.union(*(self._links[path] for path in touched if path in self._links))
+
+    def _visit_root(self, found: set[str]) -> None:
+        self._drop("", found)
+        self._real, route = _route_to(str(self.root))
+        self._needs_changed |= route != self._route
+        self._route = route
+        if os.path.isdir(self._real) and self._access.permits(self._real):
+            self._walk("", found)
+        elif not self._pattern.is_glob or os.path.isdir(self._real):
+            found.add("")
+
+    def _visit(self, name: str, found: set[str]) -> None:
+        siblings = self._entries.get(name.rpartition("/")[0])
+        if siblings is None:
+            return
+        if name in siblings:
+            siblings.remove(name)
+            self._drop(name, found)
+        try:
+            mode = os.lstat(self._real_path(name)).st_mode
+        except OSError:
+            return
+        if stat.S_ISDIR(mode):
+            if self._enters(name):
+                siblings.add(name)
+                self._walk(name, found)
+        elif (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and self._takes(name, stat.S_ISLNK(mode)):
+            siblings.add(name)
+            found.add(name)
+
+    def _walk(self, top: str, found: set[str]) -> None:
+        folders = [top]
+        while folders:
+            folder = folders.pop()
+            kept = self._entries[folder] = set()
+            real = self._real_path(folder)
+            try:
+                self._need(folder, _watchable([Place(real, os.stat(real).st_ino)]))
+                with os.scandir(real) as entries:
+                    for entry in entries:
+                        name = f"{folder}/{entry.name}" if folder else entry.name
+                        if entry.is_dir(follow_symlinks=False):
+                            if self._enters(name):
+                                kept.add(name)
+                                folders.append(name)
+                        elif (entry.is_symlink() or entry.is_file()) and self._takes(
+                            name, entry.is_symlink()
+                        ):
+                            kept.add(name)
+                            found.add(name)
+            except OSError:  # gone meanwhile, or not readable
+                if not folder:
+                    found.add("")
+
+    def _enters(self, folder: str) -> bool:
+        return self._pattern.enters(folder) and self._access.permits(self._real_path(folder))
+
+    def _takes(self, name: str, is_link: bool) -> bool:
+        if not self._pattern.matches(name):
+            return False
+        if is_link:
+            self._need(name, _route_to(self._real_path(name))[1])
+        return True
+
+    def _drop(self, top: str, found: set[str]) -> None:
+        names = [top]
+        while names:
+            name = names.pop()
+            self._needs_changed |= self._needs.pop(name, None) is not None
+            if name in self._entries:
+                names += self._entries.pop(name)
+            elif name:
+                found.add(name)
+
+    def _need(self, name: str, places: list[Place]) -> None:
+        self._needs[name] = places
+        self._needs_changed = True
+
+    def _index(self) -> None:
+        self._needs_changed = False
+        self._links = {}
+        for name, places in self._needs.items():
+            for place in places:
+                if place.name is not None:
+                    self._links.setdefault(place.path, set()).add(name)
+        places_now = frozenset(self._route).union(*self._needs.values())
+        if places_now != self.places:
+            self.places = places_now
+
+    def _real_path(self, name: str) -> str:
+        return os.path.join(self._real, name) if name else self._real
+
+
+def _route_to(path: str) -> tuple[str, list[Place]]:
+    """The real path, and the entries that decide it: each symlink, and the end or the first missing part."""
+    route = follow(Path(path))
+    places = []
+    for entry in (*route.links, route.real):
+        while entry.name:
+            try:
+                status = os.stat(entry.parent)
+            except OSError:
+                status = None
+            if status is not None and stat.S_ISDIR(status.st_mode):
+                places.append(Place(str(entry.parent), status.st_ino, entry.name))
+                break
+            entry = entry.parent
+    return str(route.real), _watchable(places)
+
+
+def _watchable(places: list[Place]) -> list[Place]:
+    """watchfiles takes only UTF-8. Other folders are left to the sweep."""
+    return [place for place in places if printable(place.folder) == place.folder]

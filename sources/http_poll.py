@@ -1,0 +1,158 @@
+"""The `http-poll` source."""
+
+import time
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from reactor_core import jsontext
+from reactor_core.duration import PositiveDuration
+from reactor_core.errors import Failure, InvalidInput
+from reactor_core.event import Json, Reading
+from reactor_core.http import Reply
+from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
+from sources import pages
+from sources.base import Feed
+from sources.credentials import without_credentials
+from sources.media import media_of
+from sources.poll import Poll, off_loop_if_large, wait_until
+from sources.schedule import DAY
+from sources.templating import ENV_ONLY, source_scope
+
+Method = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z]+$")]
+
+
+def _checked_url(url: str) -> str:
+    url = url.strip()
+    if not url.lower().startswith(("http://", "https://", "{")):
+        raise InvalidInput("the url must start with http:// or https://")
+    return url
+
+
+class HttpPoll(Poll):
+    """Requests a URL on a schedule."""
+
+    kind: Literal["http-poll"] = "http-poll"
+    url: Annotated[UrlTemplate, ENV_ONLY, AfterValidator(_checked_url)]
+    method: Method | None = None
+    headers: Annotated[dict[str, Template], ENV_ONLY] = Field(default_factory=dict)
+    body: Annotated[JsonTemplate, ENV_ONLY] = Field(None, alias="json")
+    timeout: PositiveDuration = 30
+    select: Annotated[str, AfterValidator(pages.checked_selector)] | None = None
+    each: bool = False
+
+    @model_validator(mode="after")
+    def _each_has_select(self) -> Self:
+        if self.each and self.select is None:
+            raise InvalidInput('"each" lists the elements that "select" matches; add "select"')
+        return self
+
+    async def run(self, feed: Feed) -> None:
+        poller = _Poller(self, feed)
+        await self._poll(feed, poller.read_when_allowed)
+
+    async def probe(self, feed: Feed) -> Reading:
+        return (await _Poller(self, feed).read())[0]
+
+    def describe(self) -> str:
+        scheme, mark, rest = self.url.partition("://")
+        host, slash, path = rest.partition("/")
+        return f"{scheme}{mark}{host.rpartition('@')[2]}{slash}{path} is read, {self._schedule_words()}"
+
+
+class _Poller:
+    def __init__(self, source: HttpPoll, feed: Feed) -> None:
+        self._source = source
+        self._feed = feed
+        self._method = source.method or ("GET" if source.body is None else "POST")
+        self._cached: tuple[str, Reading] | None = None
+        self._not_before: float | None = feed.state.get("not_before")
+
+    async def read_when_allowed(self) -> Reading:
+        if self._not_before is not None:
+            await wait_until(self._feed, min(self._not_before, time.time() + DAY))
+            self._not_before = None
+            self._feed.forget("not_before")
+        reading, retry_after = await self.read()
+        if retry_after:
+            self._not_before = time.time() + min(retry_after, DAY)
+            self._feed.remember("not_before", self._not_before)
+        return reading
+
+    async def read(self) -> tuple[Reading, float | None]:
+        """The reading, and how long the server asks to be left alone."""
+        started = time.monotonic()
+        try:
+            url, reply = await self._request()
+        except Failure as error:
+            return self._reading(None, Reply(0, {}, b"", time.monotonic() - started), str(error)), None
+        if reply.status == 304 and self._cached:
+            last = self._cached[1]
+            return replace(last, meta={**last.meta, "elapsed": round(reply.elapsed, 3)}), None
+        if self._source.select or pages.is_news_feed(reply.body):
+            reading = await anyio.to_thread.run_sync(self._interpret, url, reply)
+        else:
+            reading = await off_loop_if_large(len(reply.body), lambda: self._interpret(url, reply))
+        if reading.meta["ok"]:
+            etag = reply.headers.get("etag", "") if self._method == "GET" else ""
+            self._cached = (etag, reading) if etag and etag.isascii() and etag.isprintable() else None
+        return reading, reply.retry_after(time.time())
+
+    async def _request(self) -> tuple[str, Reply]:
+        source, services = self._source, self._feed.services
+        scope = source_scope(services.environment)
+        headers, body = {}, None
+        if source.body is not None:
+            headers["content-type"] = "application/json"
+            body = jsontext.dump(render_json(source.body, scope))
+        if self._cached:
+            headers["if-none-match"] = self._cached[0]
+        headers |= {name.lower(): render_header(value, scope) for name, value in source.headers.items()}
+        url = render_url(source.url, scope)
+        reply = await services.http.request(
+            self._method, url, headers=headers, body=body, timeout=source.timeout
+        )
+        return url, reply
+
+    def _interpret(self, url: str, reply: Reply) -> Reading:
+        error = None if reply.ok else f"the server answered {reply.status}"
+        try:
+            return self._reading(self._payload(url, reply), reply, error)
+        except InvalidInput as problem:
+            return self._reading(None, reply, error or str(problem))
+
+    def _payload(self, url: str, reply: Reply) -> Json:
+        content_type = reply.headers.get("content-type", "")
+        media, selector = media_of(content_type), self._source.select
+        if reply.ok and selector:
+            elements = pages.select_elements(media.decode(reply.body), selector)
+            if self._source.each:
+                return elements
+            if not elements:
+                raise InvalidInput(f'"{selector}" matches nothing on the page')
+            return "\n".join(element["text"] for element in elements)
+        if reply.ok and pages.is_news_feed(reply.body):
+            return pages.read_news_feed(reply.body, content_type, _without_secrets(url))
+        text, depth = media.decode(reply.body), self._feed.services.limits.json_depth
+        if reply.ok and media.is_json and text.lstrip().startswith(("{", "[")):
+            return jsontext.parse(text, depth)  # a body that was cut short is a failed read, not a change
+        return jsontext.payload_of(text, depth)
+
+    def _reading(self, payload: Json, reply: Reply, error: str | None) -> Reading:
+        redact = self._feed.services.environment.redact
+        meta = {
+            "ok": error is None,
+            "status": reply.status or None,
+            "headers": without_credentials(reply.headers),
+            "elapsed": round(reply.elapsed, 3),
+            "error": error,
+        }
+        return Reading(redact(payload), redact(meta), recurs=True)
+
+
+def _without_secrets(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -1,0 +1,82 @@
+"""News feeds and HTML pages as data. Their parsers are imported on first use."""
+
+import calendar
+import io
+import re
+from typing import Any
+
+from reactor_core.clock import rfc3339
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+
+_FIRST_TAG = re.compile(rb"<(?:\w+:)?(\w+)")
+_XML_ASIDE = re.compile(rb"<!--.*?(?:-->|$)", re.DOTALL)
+
+
+def is_news_feed(body: bytes) -> bool:
+    """By its root element, since servers declare feeds as anything from text/xml to text/html."""
+    head = _XML_ASIDE.sub(b"", body[:4096].replace(b"\0", b"")).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    root = _FIRST_TAG.search(head) if head.startswith(b"<") else None
+    return root is not None and root[1].lower() in (b"rss", b"feed", b"rdf")
+
+
+def read_news_feed(body: bytes, content_type: str, url: str) -> Json:
+    import feedparser
+
+    # Given bytes or text, feedparser would try them as a file name or a URL.
+    try:
+        parsed = feedparser.parse(
+            io.BytesIO(body), response_headers={"content-type": content_type, "content-location": url}
+        )
+    except Exception as error:  # its lenient parser fails in many ways on broken input
+        raise InvalidInput(f"the feed does not parse: {error}") from error
+    if not parsed.entries and hasattr(problem := parsed.get("bozo_exception"), "getLineNumber"):
+        raise InvalidInput(f"the feed does not parse: {problem}")
+    items = [_item(entry) for entry in parsed.entries]
+    return {"title": parsed.feed.get("title"), "link": parsed.feed.get("link"), "items": items}
+
+
+def _item(entry: Any) -> dict[str, Json]:
+    dates = dict(entry)  # the entry itself warns when it stands one date in for the other
+    published = dates.get("published_parsed") or dates.get("updated_parsed")
+    return {
+        "id": entry.get("id") or entry.get("link") or entry.get("title") or entry.get("summary"),
+        "title": entry.get("title"),
+        "link": entry.get("link"),
+        "published": rfc3339(calendar.timegm(published))
+        if published and 1000 < published[0] < 9999
+        else None,
+        "summary": entry.get("summary"),
+    }
+
+
+def checked_selector(selector: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+    try:
+        LexborHTMLParser("<p>").css(selector)
+    except SelectolaxError:
+        raise InvalidInput(f'"{selector}" is not a CSS selector; write one like "#price" or "h2 a"') from None
+    return selector
+
+
+def select_elements(page: str, selector: str) -> list[dict[str, Json]]:
+    """The text and the link of each element that matches, with white space evened out."""
+    from selectolax.lexbor import LexborHTMLParser
+
+    tree = LexborHTMLParser(page)
+    chosen = {node.mem_id: node for node in tree.css(selector)}
+    # Scripts hold nonces that change on each load. One that is itself selected stays.
+    for node in tree.css("script, style"):
+        if node.mem_id not in chosen:
+            node.decompose(recursive=False)
+    return [{"text": _text(node), "href": _href(node)} for node in chosen.values()]
+
+
+def _text(node: Any) -> str:
+    return " ".join((node.text() or node.attributes.get("content") or "").split())
+
+
+def _href(node: Any) -> str | None:
+    link = node if "href" in node.attributes else node.css_first("a[href]")
+    return None if link is None else link.attributes["href"]

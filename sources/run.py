@@ -1,0 +1,22 @@
+"""The `run` source: another rule's run has ended. The daemon emits for it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from reactor_core.scalars import Text
+from sources.base import Source
+from sources.choices import some_of
+
+_ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
+
+
+class RunFinished(Source):
+    """Fires when a run of another rule ends."""
+
+    kind: Literal["run"] = "run"
+    rule: Annotated[Text, Field(min_length=1)]
+    status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)
+
+    def describe(self) -> str:
+        return f'a run of "{self.rule}" ends as {" or ".join(self.status)}'

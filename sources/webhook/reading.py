@@ -1,0 +1,95 @@
+"""Turns an accepted request into a reading. Every webhook passes here, so the plain case stays short."""
+
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+from urllib.parse import unquote
+
+from reactor_core import jsontext
+from reactor_core.errors import InvalidInput, TooLarge
+from reactor_core.event import Json, Reading
+from reactor_core.limits import Limits
+from sources.credentials import without_credentials
+from sources.media import media_of
+from sources.webhook.auth import Auth
+from sources.webhook.body import inflate, read_form, read_other
+from sources.webhook.delivery import Delivery
+
+_ID_HEADERS = ("x-github-delivery", "webhook-id", "svix-id", "idempotency-key")
+_LONGEST_ID = 200
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> Reading:
+    """`auths` are those of all rules on the path. Raises InvalidInput, or TooLarge, and nothing else."""
+    headers, body = delivery.headers, delivery.body
+    if len(body) > limits.body_size:
+        raise TooLarge(f"the body is larger than {limits.body_size.human_readable()} (limits.body_size)")
+    if "content-encoding" in headers:
+        body = inflate(body, headers["content-encoding"], limits)
+    content_type = headers.get("content-type", "")
+    media = media_of(content_type)
+    encoded = None
+    if media.is_json and body:
+        if media.charset != "utf-8":
+            body = media.decode(body).encode()
+        payload = jsontext.parse(body, limits.json_depth)
+        encoded = body if _is_plain_json(body) else None
+    else:
+        payload = read_other(body, media, content_type, limits)
+
+    public = without_credentials(headers)
+    query = without_credentials(read_form(delivery.query.decode(errors="replace"))) if delivery.query else {}
+    meta = {"headers": public, "query": query}
+    delivery_id = None
+    for auth in auths:
+        delivery_id = delivery_id or auth.signed_id(delivery, payload)
+        if private := auth.private_header():
+            public.pop(private, None)
+    if "ce-specversion" in headers or media.type == "application/cloudevents+json":
+        event = meta["cloudevent"] = _cloud_event(public, media.type, payload)
+        delivery_id = delivery_id or f"{event['source']} {event['id']}"
+    if not delivery_id:
+        for name in _ID_HEADERS:
+            if name in headers and (delivery_id := headers[name]):
+                break
+    return Reading(
+        payload,
+        meta,
+        delivery_id=_bounded(str(delivery_id)) if delivery_id else None,
+        depth=_depth(headers["reactor-depth"]) if "reactor-depth" in headers else 0,
+        encoded=encoded,
+    )
+
+
+def _is_plain_json(body: bytes) -> bool:
+    """False for whatever the parser may have had to mend: a BOM, UTF-16, broken characters."""
+    if body[0] not in b"{[" or body[1] == 0 or (b"\\" in body and _SURROGATE.search(body)):
+        return False
+    return body.isascii() or "\ufffd" not in body.decode(errors="replace")
+
+
+def _cloud_event(headers: dict[str, str], media_type: str, payload: Json) -> dict[str, Json]:
+    """Its attributes, the same in binary and in structured mode."""
+    if media_type != "application/cloudevents+json":
+        event = {name[3:]: unquote(value) for name, value in headers.items() if name.startswith("ce-")}
+    elif isinstance(payload, dict):
+        event = {name: value for name, value in payload.items() if name not in ("data", "data_base64")}
+    else:
+        event = {}
+    for attribute in ("id", "source"):
+        if not event.get(attribute):
+            raise InvalidInput(f'the CloudEvent has no "{attribute}"')
+    return event
+
+
+def _bounded(delivery_id: str) -> str:
+    if len(delivery_id) <= _LONGEST_ID:
+        return delivery_id
+    return sha256(delivery_id.encode(errors="replace")).hexdigest()
+
+
+def _depth(header: str) -> int:
+    if not (header.isascii() and header.isdigit() and len(header) < 10):
+        raise InvalidInput("the Reactor-Depth header must be a whole number")
+    return int(header)
