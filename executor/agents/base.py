@@ -66,7 +66,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def run(self, task: Task) -> Answer | Parked:
-        """Raises a `Failure` or `BudgetSpent`. When it ends or is cancelled, none of its processes is left."""
+        """Raises a `Failure` or `BudgetSpent`. However it ends, none of its processes is left."""
 
 
 BACKENDS: Registry[type[Backend]] = Registry(

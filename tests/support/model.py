@@ -77,6 +77,13 @@ def raw(body):
     return Reply(body=body, usage=None)
 
 
+def completion(message, **more):
+    """A chat completion with exactly this message, for fields that only some servers send."""
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
+    head = {"id": "chatcmpl-0", "object": "chat.completion", "created": 1_800_000_000, "model": "scripted"}
+    return raw(json.dumps(head | {"choices": [choice], **more}).encode())
+
+
 def each_conversation(*replies):
     """A script that starts again for every fresh conversation. Its last reply repeats."""
     return lambda request: replies[min(request.turn, len(replies) - 1)]

@@ -1,4 +1,4 @@
-"""One run's conversation: ask the model, run its calls, and go on until it answers or must wait for the owner."""
+"""One run's conversation: ask the model and run its calls, until it answers or must wait for the owner."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, cast
@@ -117,7 +117,8 @@ class Dialogue:
         return None
 
     def _tell(self, text: str) -> None:
-        self._transcript.add(ModelRequest.user_text_prompt(text))
+        # A file's name that is not UTF-8 reaches the event as surrogates, which no SDK can send.
+        self._transcript.add(ModelRequest.user_text_prompt(text.encode(errors="replace").decode()))
 
     def _require_step(self) -> None:
         if self._steps >= (limit := self._task.options.max_steps):

@@ -106,7 +106,9 @@ def find_endpoint(options: AgentOptions, models: ModelDefaults, services: Servic
     if not (key.isascii() and key.isprintable()):
         raise Repairable(f"{model.key_variable} holds a character that no key has; copy the key again")
     if not _is_web_address(url):
-        raise Repairable(f'{model.url_variable} is "{url}"; write it like http://localhost:11434/v1')
+        raise Repairable(
+            f"{model.url_variable} is not a web address; write it like http://localhost:11434/v1"
+        )
     # Documentation often shows the whole route, which the client adds itself.
     return Endpoint(model, url.rstrip("/").removesuffix("/chat/completions"), key or None)
 

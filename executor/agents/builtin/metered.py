@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import httpx2
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import (
-    ModelAPIError,
     ModelAuthenticationError,
     ModelContextWindowExceededError,
     ModelEmptyResponseError,
@@ -107,7 +106,7 @@ class MeteredModel:
         return ModelReply(response, reservation.output)
 
     def _input_bound(self, messages: Sequence[ModelMessage]) -> int:
-        # The last reply is counted twice: as output for its hidden thoughts, and in bytes since it is tokenized anew.
+        # The last reply counts twice: as output for its hidden thoughts, and in bytes for its text.
         if self._counted:
             return self._counted.tokens + size_bound(messages[self._counted.messages :]) + _TURN_FRAMING
         return self._fixed_bound + size_bound(messages)
@@ -168,7 +167,7 @@ class MeteredModel:
 
 def _explanation(error: Exception) -> str:
     """The server's own words, without the envelope that each protocol puts round them."""
-    body = error.body if isinstance(error, ModelAPIError) else None
+    body = error.body if isinstance(error, ModelHTTPError) else None
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
     return str(body or error)

@@ -57,13 +57,15 @@ def _openai(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelS
         openai_chat_supports_max_completion_tokens=host.endswith(_OPENAI_HOSTS)
         or bool(_OPENAI_REASONING_MODEL.match(name)),
         openai_supports_strict_tool_definition=False,
+        # Some servers count thoughts only in the total.
+        openai_chat_completion_tokens_omit_reasoning=True,
     )
     server = OpenAICompatibleProvider("compatible", openai_client=client)
     return OpenAIChatModel(name, provider=server, profile=profile), {}
 
 
 def _needs_responses(endpoint: Endpoint) -> bool:
-    """OpenAI's newer models take tools only there, while a stand-in for OpenAI often has only chat completions."""
+    """OpenAI's newer models take tools only there, while a stand-in often has only chat completions."""
     from pydantic_ai.providers.openai import OpenAIProvider
 
     profile = OpenAIProvider.model_profile(endpoint.model.name) or {}

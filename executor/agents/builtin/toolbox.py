@@ -20,7 +20,7 @@ _TRACED_OUTPUT = 2000
 
 NOTHING_TO_REPORT = ToolDefinition(
     name="nothing_to_report",
-    description="End with no message to anyone. Call it alone, instead of answering, when nothing is worth telling.",
+    description="End with no message. Call it alone, instead of answering, when nothing is worth telling.",
     parameters_json_schema={"type": "object", "properties": {}},
 )
 

@@ -47,7 +47,7 @@ class Transcript:
         return _dump(self.turn)
 
     def dump_history(self) -> Json:
-        """Whole turns, so that every call keeps its result. To fit, the oldest lose their tool calls, then go."""
+        """Whole turns, so that every call keeps its result. To fit, the oldest are condensed, then go."""
         turns = [*self._earlier, self.turn]
         size = sum(map(size_bound, turns))
         for index, turn in enumerate(turns):
@@ -91,7 +91,7 @@ class Transcript:
             value = getattr(part, field, None)
             clean = self._environment.redact(value)
             parts.append(part if clean is value else replace(part, **{field: clean}))
-        return replace(message, parts=parts)
+        return cast("ModelMessage", replace(cast("Any", message), parts=parts))
 
 
 def size_bound(messages: Iterable[ModelMessage]) -> int:

@@ -1,5 +1,7 @@
 """Carries an SDK's requests over Reactor's HTTP client, which pools connections and bounds replies."""
 
+import json
+
 import httpx2
 
 from executor.agents.builtin.endpoint import Endpoint
@@ -39,7 +41,8 @@ class Wire(httpx2.AsyncBaseTransport):
             self.billable, self.failure = not never_sent(failure), failure
             raise
         self.billable = reply.ok
-        return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=reply.body)
+        content = _mended(reply.body) if reply.ok else reply.body
+        return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=content)
 
     def _headers(self, request: httpx2.Request) -> dict[str, str]:
         if self._endpoint.model.provider:
@@ -47,3 +50,14 @@ class Wire(httpx2.AsyncBaseTransport):
         # The SDK adds an account's details from OPENAI_* variables, which are not for another server.
         headers = {name: value for name, value in request.headers.items() if name in _NEUTRAL}
         return headers | ({"authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {})
+
+
+def _mended(body: bytes) -> bytes:
+    """A reply without what would crash the libraries: a lone surrogate, or no usage from Anthropic."""
+    try:
+        reply = json.loads(body)
+    except ValueError:
+        return body
+    if isinstance(reply, dict) and reply.get("type") == "message" and not reply.get("usage"):
+        reply["usage"] = {"input_tokens": 0, "output_tokens": 0}
+    return json.dumps(reply, ensure_ascii=False).encode(errors="replace")
