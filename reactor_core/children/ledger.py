@@ -62,14 +62,15 @@ class Ledger:
         _SLOT.pack_into(self._slots, entry.slot, self._serial, pid, entry.started)
 
     def remove(self, entry: Entry) -> None:
-        _SLOT.pack_into(self._slots, entry.slot, 0, 0, 0)
-        self._free.append(entry.slot)
+        if not self._slots.closed:
+            _SLOT.pack_into(self._slots, entry.slot, 0, 0, 0)
+            self._free.append(entry.slot)
 
     def close(self) -> None:
         with self._guard:
             self._guard.kill()
         self._path.unlink(missing_ok=True)
-        fcntl.flock(self._file, fcntl.LOCK_UN)
+        self._slots.close()
         os.close(self._file)
 
     def _grow(self) -> None:

@@ -1,7 +1,7 @@
 """One started child.
 
-The event loops' own subprocess support is not used: uvloop's forks, which gets slower as the daemon
-grows, and both reap a child at once, after which its id is no longer safe to signal.
+The event loops' own subprocess support is not used: it costs more for each child, and it reaps a
+child at once, after which its id is no longer safe to signal.
 """
 
 import asyncio

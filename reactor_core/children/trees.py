@@ -6,7 +6,6 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 
 import psutil
 
@@ -28,8 +27,12 @@ class _Seen:
 
 def end_tree(entry: Entry) -> None:
     """For a child that has not been waited for, so that its id cannot be another's."""
-    found = _members(_living(), {entry.marker}, {entry.pid}, set())
-    _send(found, signal.SIGTERM)
+    living = _living()
+    found = _members(living, {entry.marker}, {entry.pid}, set())
+    # The group all at once, or a shell may see its child die and exit before its own trap runs.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(entry.pid, signal.SIGTERM)
+    _send(found - {seen.process for seen in living if seen.group == entry.pid}, signal.SIGTERM)
     _wait(found, _GRACE)
     _kill({entry.marker}, {entry.pid}, found, spare_daemons=False)
 
@@ -113,7 +116,7 @@ def _serves(process: psutil.Process) -> bool:
         words = [word.rpartition("/")[2] for word in process.cmdline()]
     except psutil.Error:
         return False
-    return any(first == "reactor" and second in ("serve", "worker") for first, second in pairwise(words))
+    return "reactor" in words and not {"serve", "worker"}.isdisjoint(words[words.index("reactor") :])
 
 
 def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> list[psutil.Process]:

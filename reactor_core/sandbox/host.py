@@ -11,6 +11,7 @@ _SYSTEM = (
     "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /snap /nix/store /gnu/store /home/linuxbrew/.linuxbrew"
     " /etc/resolv.conf /etc/localtime"  # often links into /run or /var
 )
+_PACKAGES = ("reactor", "reactor_core", "sources", "conditions", "executor")
 _MACOS = "/System /Library /Applications /private/var/db/timezone /private/var/select"
 # Under the user's home. Everything else there stays out of sight.
 _TOOLCHAINS = (
@@ -36,9 +37,9 @@ _CREDENTIALS = (
     " .local/share/keyrings .local/share/uv/credentials .cache/huggingface/token .claude .claude.json .codex"
     " .gemini .dsh .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies"
 )
-# Root owns these, so it needs no capability to read them.
+# Root owns these, so it needs no capability to read them. /run holds the sockets of Docker and systemd.
 _SYSTEM_CREDENTIALS = (
-    "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/letsencrypt /etc/wireguard"
+    "/run /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/letsencrypt /etc/wireguard"
     " /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key"
 )
 
@@ -74,6 +75,12 @@ def _on_path() -> Iterator[Path]:
             yield prefix
         elif folder.name == "bin":  # not the whole prefix, which may be a project or ~/.local
             yield from (prefix / "lib", prefix / "libexec")
+
+
+def own_code() -> list[Path]:
+    """What the daemon runs outside any sandbox. It may lie in a workspace, as a project's .venv does."""
+    packages = [Path(__file__).parents[2] / name for name in _PACKAGES]
+    return [*packages, Path(sys.prefix), Path(sys.base_prefix)]
 
 
 def credentials() -> list[Path]:

@@ -24,6 +24,16 @@ class Layout:
         """What the path would have without an entry of its own."""
         return next((self.entries[p] for p in path.parents if p in self.entries), Access.NONE)
 
+    def inside(self, folder: Path) -> list[Path]:
+        """The entries at or below the folder."""
+        depth = len(folder.parts)
+        return [path for path in self.entries if path.parts[:depth] == folder.parts]
+
+    def hide(self, folder: Path) -> None:
+        for path in self.inside(folder):
+            del self.entries[path]
+        self.entries[folder] = Access.NONE
+
     def changes(self) -> list[tuple[Path, Access]]:
         """The entries that differ from what is around them, outer ones first."""
         found = [(path, access) for path, access in self.entries.items() if access != self.around(path)]

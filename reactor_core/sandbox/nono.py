@@ -61,8 +61,7 @@ def _confine(options: Iterable[str]) -> list[str]:
 
 def _below(layout: Layout, folder: Path, access: Access) -> list[Path]:
     """The entries inside a folder that have less than this access."""
-    depth = len(folder.parts)
-    return [p for p, less in layout.entries.items() if less < access and p.parts[:depth] == folder.parts]
+    return [path for path in layout.inside(folder) if layout.entries[path] < access]
 
 
 def _grants(layout: Layout, path: Path) -> Iterator[str]:

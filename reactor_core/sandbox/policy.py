@@ -1,16 +1,17 @@
 """What a sandbox allows, whichever facility enforces it."""
 
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from reactor_core.errors import Repairable
 from reactor_core.sandbox import host
 from reactor_core.sandbox.layout import Access, Layout, Route, follow
+from reactor_core.sandbox.served import is_searched, served_routes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sandbox:
     workspace: Path
     home: Path  # the private, lasting HOME
@@ -29,81 +30,97 @@ class Sandbox:
         return self.home.parent / ".tmp" / self.home.name
 
     def allows(self, path: Path, write: bool) -> bool:
-        """Whether a command could read or write what the path leads to. Relative to the workspace."""
+        """Whether a command could read or write what the path (from the workspace) leads to now.
+
+        A running command can change where a path leads: open the resolved path, following no symlink.
+        """
         try:
-            access = self.layout().access(follow(self.workspace / path).real)
+            access = self._first_layout.access(follow(self.workspace / path).real)
         except (Repairable, ValueError):
             return False
         return access >= (Access.WRITE if write else Access.READ)
 
+    @cached_property
+    def _first_layout(self) -> Layout:
+        return self.layout()
+
     def layout(self) -> Layout:
         """The policy against the file system as it is now. Raises Repairable if it cannot hold."""
         own = [follow(path) for path in (self.workspace, self.home, self.temporary)]
-        writable = own + [follow(path) for path in self.write]
-        readable = [follow(path) for path in self.read]
-        hidden = [follow(path) for path in self.hidden]
-        rules = list(_rule_routes(self.read_only))
-        reach = Layout({route.real: Access.WRITE for route in writable})
-
-        layout = Layout({Path("/"): Access.WRITE} if self.loose else {})
-        tools = [] if self.loose else [follow(path) for path in host.toolchains()]
-        tools = [route for route in tools if not _movable_link(route, reach)]
-        for route in tools + readable:
-            layout.entries[route.real] = max(Access.READ, reach.access(route.real), layout.around(route.real))
-        layout.entries.update(reach.entries)
-        if not self.loose:
-            _refuse_movable_links(writable + readable, hidden + rules, reach)
-            named = {route.real for route in writable + readable}
-            secret = {follow(path).real for path in host.credentials()} - named
-            layout.entries.update(dict.fromkeys(secret, Access.NONE))
+        write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
+        rules = served_routes(self.read_only)
+        reach = Layout({route.real: Access.WRITE for route in own + write})
+        _refuse_grants_in(hidden, own[0], write + read)
+        _refuse_writes_in(rules, reach)
+        if self.loose:
+            layout = Layout({Path("/"): Access.WRITE})
+        else:
+            _refuse_movable_links(own + write + read + hidden + rules, reach)
+            _refuse_missing(write, rules, reach)
+            layout = _allow_list(own + write, read, reach)
         for route in hidden:
-            _hide(layout, route.real, keep={route.real for route in writable + readable})
-        for route in rules:
-            self._protect(layout, route.real)
-        for route in tools + readable + writable:
-            layout.links.update({link: link.readlink() for link in route.links})
+            layout.hide(route.real)
+        layout.entries.update({route.real: Access.WRITE for route in own})
+        for route in rules if self.loose else [*rules, *map(follow, host.own_code())]:
+            if layout.access(route.real) is Access.WRITE:
+                layout.entries[route.real] = Access.READ
         return layout
 
-    def _protect(self, layout: Layout, rules: Path) -> None:
-        if layout.access(rules) is not Access.WRITE:
-            return
-        if rules == follow(self.workspace).real:
-            raise Repairable(
-                f"the workspace {rules} is a served folder, where any new file could become a rule; "
-                "use another folder as `workspace`, or serve the rule files by name"
-            )
-        if not rules.exists() and not self.loose:
-            raise Repairable(
-                f"{rules} is served but missing, so the agent could create it; restore it, or stop serving it"
-            )
-        layout.entries[rules] = Access.READ
+
+def _allow_list(write: list[Route], read: list[Route], reach: Layout) -> Layout:
+    tools = [route for route in map(follow, host.toolchains()) if not _movable_link(route, reach)]
+    granted = tools + read + write
+    layout = Layout(
+        entries={route.real: max(Access.READ, reach.access(route.real)) for route in granted},
+        links={link: link.readlink() for route in granted for link in route.links},
+    )
+    named = {route.real for route in read + write}
+    credentials = {follow(path).real for path in host.credentials()}
+    layout.entries.update(dict.fromkeys(credentials - named, Access.NONE))
+    return layout
 
 
-def _rule_routes(served: Collection[Path]) -> Iterator[Route]:
-    """The served paths, and the files that symlinks in served folders lead to."""
-    for path in served:
-        yield follow(path)
-        if path.is_dir():
-            with os.scandir(path) as entries:
-                links = [Path(entry) for entry in entries if entry.is_symlink() and not entry.is_dir()]
-            yield from map(follow, links)
+def _refuse_grants_in(hidden: list[Route], workspace: Route, grants: list[Route]) -> None:
+    for folder in (route.real for route in hidden):
+        if workspace.real == folder:
+            raise Repairable(f"{folder} is Reactor's home; use another folder as `workspace`")
+        for grant in grants:
+            if grant.real.is_relative_to(folder):
+                raise Repairable(
+                    f"{grant.real} is part of Reactor's home; take it out of `agent.read` and `agent.write`"
+                )
 
 
-def _hide(layout: Layout, folder: Path, keep: set[Path]) -> None:
-    for path in [path for path in layout.entries if path.is_relative_to(folder) and path not in keep]:
-        del layout.entries[path]
-    layout.entries[folder] = Access.NONE
+def _refuse_writes_in(rules: list[Route], reach: Layout) -> None:
+    for served in (route.real for route in rules):
+        for path in reach.entries:
+            if is_searched(path, served):
+                raise Repairable(
+                    f"the agent could plant rules in {path}, since {served} is served; "
+                    "let it write elsewhere, or serve the rule files by name or from a folder of their own"
+                )
 
 
 def _movable_link(route: Route, reach: Layout) -> Path | None:
     return next((link for link in route.links if reach.around(link) is Access.WRITE), None)
 
 
-def _refuse_movable_links(granted: list[Route], guarded: list[Route], reach: Layout) -> None:
+def _refuse_movable_links(routes: list[Route], reach: Layout) -> None:
     """One command could point such a link elsewhere, and the next be given what it points at."""
-    for route in granted + guarded:
+    for route in routes:
         if link := _movable_link(route, reach):
             raise Repairable(
                 f"{link} is a symlink that the agent could point elsewhere; "
                 f"check where it leads, and name that path ({route.real}) instead"
+            )
+
+
+def _refuse_missing(write: list[Route], rules: list[Route], reach: Layout) -> None:
+    for path in (route.real for route in write):
+        if reach.around(path) is not Access.WRITE and not path.exists():
+            raise Repairable(f"{path} does not exist; create it, or take it out of `agent.write`")
+    for path in (route.real for route in rules):
+        if reach.around(path) is Access.WRITE and not path.exists():
+            raise Repairable(
+                f"{path} is served but missing, so the agent could create it; restore it, or stop serving it"
             )
