@@ -39,8 +39,8 @@ _CREDENTIALS = (
 )
 # Root owns these, so it needs no capability to read them. /run holds the sockets of Docker and systemd.
 _SYSTEM_CREDENTIALS = (
-    "/run /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/letsencrypt /etc/wireguard"
-    " /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key"
+    "/run /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/letsencrypt"
+    " /etc/wireguard /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key"
 )
 
 

@@ -29,8 +29,8 @@ class Layout:
         depth = len(folder.parts)
         return [path for path in self.entries if path.parts[:depth] == folder.parts]
 
-    def hide(self, folder: Path) -> None:
-        for path in self.inside(folder):
+    def hide(self, folder: Path, keep: set[Path]) -> None:
+        for path in set(self.inside(folder)) - keep:
             del self.entries[path]
         self.entries[folder] = Access.NONE
 

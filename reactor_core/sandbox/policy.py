@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from reactor_core.errors import Repairable
@@ -50,17 +51,16 @@ class Sandbox:
         write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
         rules = served_routes(self.read_only)
         reach = Layout({route.real: Access.WRITE for route in own + write})
-        _refuse_grants_in(hidden, own[0], write + read)
+        _refuse_grants_in(hidden, [own[0], *write, *read])
         _refuse_writes_in(rules, reach)
         if self.loose:
-            layout = Layout({Path("/"): Access.WRITE})
+            layout = Layout({Path("/"): Access.WRITE} | reach.entries)
         else:
             _refuse_movable_links(own + write + read + hidden + rules, reach)
             _refuse_missing(write, rules, reach)
             layout = _allow_list(own + write, read, reach)
         for route in hidden:
-            layout.hide(route.real)
-        layout.entries.update({route.real: Access.WRITE for route in own})
+            layout.hide(route.real, keep={grant.real for grant in own + write + read})
         for route in rules if self.loose else [*rules, *map(follow, host.own_code())]:
             if layout.access(route.real) is Access.WRITE:
                 layout.entries[route.real] = Access.READ
@@ -80,15 +80,13 @@ def _allow_list(write: list[Route], read: list[Route], reach: Layout) -> Layout:
     return layout
 
 
-def _refuse_grants_in(hidden: list[Route], workspace: Route, grants: list[Route]) -> None:
-    for folder in (route.real for route in hidden):
-        if workspace.real == folder:
-            raise Repairable(f"{folder} is Reactor's home; use another folder as `workspace`")
-        for grant in grants:
-            if grant.real.is_relative_to(folder):
-                raise Repairable(
-                    f"{grant.real} is part of Reactor's home; take it out of `agent.read` and `agent.write`"
-                )
+def _refuse_grants_in(hidden: list[Route], grants: list[Route]) -> None:
+    """Of Reactor's home, only the folders of single rules and sessions (purpose/name) may be opened."""
+    for home, path in product((route.real for route in hidden), (route.real for route in grants)):
+        if path.is_relative_to(home) and (home not in path.parent.parents or path.is_file()):
+            raise Repairable(
+                f"{path} is part of Reactor's home; take it out of `workspace`, `agent.read` and `agent.write`"
+            )
 
 
 def _refuse_writes_in(rules: list[Route], reach: Layout) -> None:

@@ -63,13 +63,17 @@ async def test_reactors_home_is_hidden_around_a_default_workspace(jail, home):
         assert await jail.refuses(command), command
 
 
-async def test_reactors_home_cannot_be_granted(jail, home):
-    jail.allow(read=(home / "token",))
-    assert "part of Reactor's home" in await jail.problem()
-    with pytest.raises(Repairable, match="part of Reactor's home"):
-        await jail.run("true")
-    jail.allow(read=(), workspace=home)
-    assert "another folder as `workspace`" in await jail.problem()
+async def test_of_reactors_home_only_a_private_folder_can_be_granted(jail, home, workspace):
+    session = home / "sessions" / "one"
+    session.mkdir(parents=True)
+    for grant in ({"read": (home / "token",)}, {"write": (session.parent,)}, {"workspace": home}):
+        jail.allow(**{"read": (), "write": ()} | grant)
+        assert "part of Reactor's home" in await jail.problem()
+        with pytest.raises(Repairable, match="part of Reactor's home"):
+            await jail.run("true")
+    jail.allow(workspace=workspace, write=(session,))
+    await jail.output(f": > {session}/state")
+    assert await jail.refuses(f"cat {home}/token")
 
 
 async def test_toolchains_in_the_users_home_run_and_the_rest_is_out_of_sight(jail, user_home, monkeypatch):
