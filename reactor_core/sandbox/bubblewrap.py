@@ -13,7 +13,7 @@ from reactor_core.sandbox.policy import Sandbox
 _TMP = Path("/tmp")
 _OWN_SYSTEM = ("--dev", "/dev", "--proc", "/proc")
 # As process 1, a shell reaps orphans, and its exit is reported only when all others are dead.
-_INIT = ("--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sandbox")
+_INIT = ("--as-pid-1", "--", "/bin/sh", "-c", '(exec "$@"); exit', "sandbox")
 
 
 class Bubblewrap(Backend):

@@ -85,7 +85,7 @@ def _refuse_grants_in(hidden: list[Route], grants: list[Route]) -> None:
     for home, path in product((route.real for route in hidden), (route.real for route in grants)):
         if path.is_relative_to(home) and (home not in path.parent.parents or path.is_file()):
             raise Repairable(
-                f"{path} is part of Reactor's home; take it out of `workspace`, `agent.read` and `agent.write`"
+                f"{path} is part of Reactor's home; keep the agent's workspace and grants out of it"
             )
 
 

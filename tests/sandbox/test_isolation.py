@@ -129,6 +129,7 @@ async def test_no_process_outlives_a_cancel_or_time_out(jail, workspace):
 async def test_a_command_behaves_as_it_does_outside(jail):
     done = await jail.run("cat; yes | head -1; echo note > /dev/stderr; exit 7", stdin=b"in\n")
     assert (done.exit_code, done.stdout, done.stderr) == (7, b"in\ny\n", b"note\n")
+    assert await jail.output(["echo", r"a\nb"]) == r"a\nb", "the program, not a shell's built-in"
     assert (await jail.run("kill $$")).exit_code == 128 + 15
     with pytest.raises(Repairable, match="install it"):
         await jail.run(["no-such-program"])
