@@ -12,6 +12,7 @@ _FLOW_VALUE = re.compile(
     r"(\w+): +(\$[^\s,}]*\[[^\s}]*?|\*[^,}]*?|[^\s,{}\"']*[^,{}:\"']*\{\{.*?\}\}[^,}]*?) *[,}]"
 )
 _SHOWN = 60
+MARKDOWN_FENCE = "remove the ``` lines; they are Markdown, not part of the file"
 
 
 def quoted(value: str) -> str:
@@ -34,7 +35,9 @@ def pasted_character(plain: str) -> str | None:
 
 
 def layout_fault(line: str) -> str | None:
-    """A character that looks like the line's indentation or punctuation, and is not."""
+    """What came along with pasted text, or looks like indentation or punctuation and is not."""
+    if line.startswith("```"):
+        return MARKDOWN_FENCE
     if found := _ODD_LAYOUT.match(line):
         return _replace(found[1])
     if re.match(r"[ -]*\t\s*[^\s#]", line):

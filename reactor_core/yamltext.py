@@ -4,11 +4,9 @@ PyYAML's own loader reads `no` as false and `18:00` as 1080, lets duplicate keys
 through, and overflows the C stack on deep nesting.
 """
 
-import json
-import math
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from yaml import (
@@ -24,67 +22,29 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
 from reactor_core import yamlhints
-from reactor_core.errors import InvalidInput, TooLarge
+from reactor_core.documents import (
+    MAX_DEPTH,
+    Documents,
+    Flaw,
+    Place,
+    Unparsable,
+    decode,
+    duplicate_key,
+    in_outline,
+    is_detailed,
+    scalar,
+    too_deep,
+)
+from reactor_core.errors import TooLarge
 from reactor_core.event import Json
 from reactor_core.scalars import SpeltFloat, SpeltInt
 
-Place = tuple[str | int, ...]
-"""The keys and indexes that lead to a value, after the index of its document."""
-
-MAX_DEPTH = 200
-OUTLINE_DEPTH = 3
-_WORDS: dict[str, Json] = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL"), None),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_NUMBER = re.compile(
-    r"(?P<decimal>[-+]?[0-9]{1,400})|(?P<based>0o[0-7]{1,300}|0x[0-9a-fA-F]{1,300})"
-    r"|[-+]?(?:\.[0-9]+|[0-9]{1,400}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
-)
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+_LINE_BREAK = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
+_LONGEST_DIAGNOSED = 1000
 _SET_ASIDE = "!set-aside"
 _MOST_SET_ASIDE = 10
 _MOST_REREAD = 4_000_000
-
-
-class Unparsable(InvalidInput):
-    def __init__(self, line: int, reason: str) -> None:
-        super().__init__(f"line {line}: {reason}")
-        self.line = line
-        self.reason = reason
-
-
-@dataclass(frozen=True, slots=True)
-class Flaw:
-    """A fault in one value, which leaves the rest of the file readable."""
-
-    place: Place
-    line: int
-    message: str
-    valid_yaml: bool = False
-    """Sound in someone else's data, though hardly what the author of a rule meant."""
-
-
-@dataclass(frozen=True, slots=True)
-class Documents:
-    values: list[Json] = field(default_factory=list)
-    lines: dict[Place, int] = field(default_factory=dict)
-    """Where the lists and mappings near the top begin, and everything in the parts asked for."""
-    flaws: list[Flaw] = field(default_factory=list)
-
-
-def too_deep(line: int) -> Unparsable:
-    return Unparsable(line, f"values nest deeper than the limit of {MAX_DEPTH}")
-
-
-def duplicate_key(key: str) -> str:
-    return f'the key "{key}" appears twice here; keep one'
-
-
-def is_detailed(place: Place, detailed: Collection[Place]) -> bool:
-    return any(place[:length] in detailed for length in range(1, OUTLINE_DEPTH + 1))
 
 
 def parse_yaml(text: str | bytes, max_size: int) -> Json:
@@ -102,32 +62,6 @@ def parse_yaml(text: str | bytes, max_size: int) -> Json:
 def read_yaml(text: str, max_size: int, detailed: Collection[Place] = ()) -> Documents:
     """Every document, with spellings kept and with the line of each value under the `detailed` places."""
     return _read(text, max_size, scalar, detailed, reread=True)
-
-
-def decode(data: str | bytes, max_size: int) -> str:
-    if len(data) > max_size:
-        raise TooLarge(f"the file is larger than the limit of {max_size:,} bytes")
-    if isinstance(data, str):
-        return data.removeprefix("\ufeff")
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Unparsable(line, "the file is not UTF-8 text; save it as UTF-8") from None
-
-
-def scalar(text: str) -> Json:
-    """What unquoted text means. Numbers that JSON cannot hold, such as `.inf` or `12e4567`, stay text."""
-    if not (match := _NUMBER.fullmatch(text)):
-        return _WORDS.get(text, text)
-    number = int(text, 0 if match["based"] else 10) if match.lastgroup else float(text)
-    if isinstance(number, float) and math.isinf(number):
-        return text
-    if repr(number) == text:
-        return number
-    spelt = SpeltInt(number) if isinstance(number, int) else SpeltFloat(number)
-    spelt.spelling = text
-    return spelt
 
 
 def _plain_scalar(text: str) -> Json:
@@ -148,15 +82,16 @@ def _read(
             line = text.encode(errors="replace").count(b"\n", 0, offset) + 1
             raise Unparsable(line, "this line holds a control character; remove it") from None
         except MarkedYAMLError as error:
-            lines = _LINE_BREAK.split(text)
+            lines_and_breaks = _LINE_BREAK.split(text)
+            lines = [line[:_LONGEST_DIAGNOSED] for line in lines_and_breaks[::2]]
             index, head, message = _diagnose(error, lines)
             worthwhile = len(set_aside) < min(_MOST_SET_ASIDE, 1 + _MOST_REREAD // len(text))
             if head is None or not reread or not worthwhile or index in set_aside:
                 first, message = next(iter(set_aside.items()), (index, message))
                 raise Unparsable(first + 1, message) from None
             set_aside[index] = message
-            lines[index] = f"{head}{_SET_ASIDE} ''"
-            text = "\n".join(lines)
+            lines_and_breaks[2 * index] = f"{head}{_SET_ASIDE} ''"
+            text = "".join(lines_and_breaks)
 
 
 def _diagnose(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str | None, str]:
@@ -228,7 +163,7 @@ class _Builder:
         if kind is ScalarEvent:
             value, end = self._scalar(event, place), event
         else:
-            if depth <= OUTLINE_DEPTH:
+            if in_outline(place):
                 self._documents.lines.setdefault(place, event.start_mark.line + 1)
             if event.tag is not None and not event.tag.startswith(_STANDARD_TAG):
                 self._flag_tag(event, place)
@@ -264,7 +199,7 @@ class _Builder:
             if key in mapping:
                 self._flag(start, (*place, key), duplicate_key(key))
             if key == "<<" and type(start) is ScalarEvent and not start.style:
-                merged = self._merge(event, place) | merged
+                self._merge(event, place, merged)
             elif type(event) is not ScalarEvent or event.anchor or event.tag:
                 mapping[key] = self._node(event, (*place, key))
             elif event.style:
@@ -287,15 +222,13 @@ class _Builder:
             self._keys[key] = key
         return key
 
-    def _merge(self, event: Any, place: Place) -> dict[str, Json]:
+    def _merge(self, event: Any, place: Place, merged: dict[str, Json]) -> None:
         value = self._node(event, (*place, "<<"))
-        merged: dict[str, Json] = {}
-        for part in reversed(value) if isinstance(value, list) else [value]:
+        for part in value if isinstance(value, list) else [value]:
             if isinstance(part, dict):
-                merged.update(part)
+                merged.update({key: item for key, item in part.items() if key not in merged})
             else:
                 self._flag(event, place, '"<<" merges a mapping or a list of them, as in <<: *defaults')
-        return merged
 
     def _scalar(self, event: Any, place: Place) -> Json:
         text: str = event.value

@@ -9,7 +9,8 @@ from reactor_core.event import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BACKUP = re.compile(
-    r"^[.#~]|\.(?:bak|orig|old|tmp)\.\w+$|\.sync-conflict-|conflicted copy|_(?:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
+    r"^[.#~]|\.(?:bak|orig|old|tmp)\.\w+$"
+    r"|\.sync-conflict-|conflicted copy|_(?:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
 )
 _FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "__MACOSX"})
 
@@ -62,9 +63,9 @@ def mentions_rules(text: str) -> bool:
     def has(*keys: str) -> bool:
         return any(re.search(rf"""{key}["'\u201d]?\s?[:\uff1a]""", lowered) for key in keys)
 
-    if has("goal", "actions"):
-        return has("source") or (has("name") and has("kind", "goal"))
-    return has("kind") and has("source", "workflows")
+    if has("source"):
+        return has("kind", "goal", "actions")
+    return has("workflows") or (has("name") and (has("goal") or (has("actions") and has("kind"))))
 
 
 def resembles_rules(document: Json) -> bool:
@@ -72,25 +73,25 @@ def resembles_rules(document: Json) -> bool:
     if isinstance(document, list):
         return any(map(_resembles_rule, document))
     keys = _lowered(document)
-    inner = [keys.get("rules"), keys.get("rule")]
     return (
         _resembles_rule(document)
-        or any(map(resembles_rules, filter(None, inner)))
+        or any(resembles_rules(keys[key]) for key in ("rules", "rule") if key in keys)
         or any(map(_resembles_rule, _lowered(keys.get("rules")).values()))
-        or any(
-            _has_kinds(workflow) or _has_kinds(_lowered(workflow).get("actions"))
-            for workflow in _lowered(keys.get("workflows")).values()
-        )
+        or any(map(_resembles_workflow, _lowered(keys.get("workflows")).values()))
     )
 
 
 def _resembles_rule(value: Json) -> bool:
     keys = _lowered(value)
-    work = "goal" in keys or "actions" in keys
     if "source" in keys:
-        return work or _has_kinds(keys["source"])
-    triggered = any(map(_has_kinds, keys.values()))
-    return "name" in keys and work and triggered
+        return "goal" in keys or "actions" in keys or _has_kinds(keys["source"])
+    return "name" in keys and ("goal" in keys or _has_kinds(keys.get("actions")))
+
+
+def _resembles_workflow(value: Json) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(action, dict) for action in value)
+    return "actions" in _lowered(value) or _has_kinds(value)
 
 
 def _has_kinds(value: Json) -> bool:

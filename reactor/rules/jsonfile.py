@@ -5,22 +5,24 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from reactor_core.yamltext import (
+from reactor_core.documents import (
     MAX_DEPTH,
-    OUTLINE_DEPTH,
     Documents,
     Flaw,
     Place,
     Unparsable,
     duplicate_key,
+    in_outline,
     is_detailed,
     scalar,
     too_deep,
 )
+from reactor_core.yamlhints import MARKDOWN_FENCE
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[{}\[\]]|[^\s"{}\[\],]++')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIXES = (
+    ("```", MARKDOWN_FENCE),
     (r"//|/\*|#", "JSON has no comments; remove this one, or write the rules as YAML"),
     (r",?\s*[}\]]", "JSON allows no comma before a closing bracket, and no key without a value"),
     ("['\u201c\u201d\u201e\u2018\u2019]", 'JSON needs straight double quotes (") here'),
@@ -84,7 +86,7 @@ def _outline(text: str, detailed: Collection[Place], documents: Documents) -> No
             continue
         if first in "{[" or parent.noted:
             place = (*parent.place, parent.items if key is None else key)
-            if parent.noted or len(place) <= OUTLINE_DEPTH:
+            if parent.noted or in_outline(place):
                 documents.lines.setdefault(place, line)
             if first in "{[":
                 if len(place) > MAX_DEPTH:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -14,23 +14,17 @@ from pydantic import ValidationError
 from reactor.rules.dump import dump_document
 from reactor.rules.files import mentions_rules, resembles_rules, rule_files
 from reactor.rules.jsonfile import read_json
+from reactor.rules.loaded import Loaded, LoadedRule, LoadedWorkflow, Mistake
 from reactor.rules.names import check_name
 from reactor.rules.schema import Rule, RuleFile, Workflow
-from reactor.rules.wording import explain, shown
+from reactor.rules.sharing import SharedParts, same
+from reactor.rules.wording import Model, explain, shown
+from reactor_core.documents import OUTLINE_DEPTH, Documents, Flaw, Place, Unparsable, decode, duplicate_key
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 from reactor_core.limits import Limits
-from reactor_core.scalars import as_text, spelling
-from reactor_core.yamltext import (
-    OUTLINE_DEPTH,
-    Documents,
-    Flaw,
-    Place,
-    Unparsable,
-    decode,
-    duplicate_key,
-    read_yaml,
-)
+from reactor_core.scalars import as_text
+from reactor_core.yamltext import read_yaml
 
 __all__ = [
     "Loaded",
@@ -44,55 +38,10 @@ __all__ = [
     "rule_files",
 ]
 
-M = TypeVar("M", Rule, Workflow)
-_NO_RULES: Mapping[str, "LoadedRule"] = MappingProxyType({})
+T = TypeVar("T")
+_NO_RULES: Mapping[str, LoadedRule] = MappingProxyType({})
 _GLANCE = 65536
-
-
-@dataclass(frozen=True, slots=True)
-class Mistake:
-    file: str
-    line: int | None
-    path: Place
-    """The keys that lead to it, from the top of its rule or workflow."""
-    message: str
-    rule: str | None = None
-
-    def __str__(self) -> str:
-        if self.line is not None:
-            return f"{self.file}:{self.line}: {self.message}"
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return ": ".join(filter(None, (self.file, path.removeprefix("."), self.message)))
-
-
-@dataclass(frozen=True, slots=True)
-class LoadedRule:
-    rule: Rule
-    document: dict[str, Json]
-    """As written. Parts of it may be shared with other documents: never change it."""
-    line: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class LoadedWorkflow:
-    workflow: Workflow
-    document: Json
-    line: int | None
-
-
-@dataclass(slots=True)
-class Loaded:
-    rules: list[LoadedRule] = field(default_factory=list)
-    workflows: dict[str, LoadedWorkflow] = field(default_factory=dict)
-    problems: list[Mistake] = field(default_factory=list)
-    broken: set[str] = field(default_factory=set)
-    """The names of the rules and workflows that have mistakes."""
-    unreadable: bool = False
-    """The file as a whole did not parse."""
-    nameless: bool = False
-    """A broken part has no valid name, so a rule that seems to be gone may be that part."""
-    passed_over: bool = False
-    """A walk found the file, and it holds other data."""
+_MOST_REPORTED = 100
 
 
 def load_file(
@@ -156,7 +105,7 @@ def _unreadable(file: str, line: int | None, message: str) -> Loaded:
 
 @contextmanager
 def _no_collections() -> Iterator[None]:
-    """A large file makes many objects that all live on, and the collector would go over them again and again."""
+    """A large file makes many objects that all live on; the collector would go over them many times."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -183,6 +132,7 @@ class _Load:
         self._file = file
         self._reread = reread
         self._known = known
+        self._parts = SharedParts()
         self._loaded = Loaded()
         self._names: set[str] = set()
         self._faults: list[_Fault] = []
@@ -229,6 +179,9 @@ class _Load:
             self._rule((*place, index), document)
 
     def _rule(self, place: Place, document: Json) -> None:
+        if not isinstance(document, dict) and place in self._flaws:
+            self._flag(place, None, self._flaws[place])
+            return
         if not isinstance(document, dict):
             message = (
                 f"a rule is a mapping with a name, a source, and actions or a goal, not {shown(document)}"
@@ -240,10 +193,10 @@ class _Load:
         name = as_text(document.get("name"))
         name = name if isinstance(name, str) else None
         before = self._known.get(name or "")
-        if before and place not in self._flaws and _same(before.document, document):
+        if before and place not in self._flaws and same(before.document, document):
             rule, document = before.rule, before.document
-        elif validated := self._validate(Rule, place, name, document):
-            rule = validated
+        elif validated := self._validate(Rule, self._parts.validate, place, name, document):
+            rule, document = validated
         else:
             return
         if rule.name in self._names:
@@ -259,15 +212,17 @@ class _Load:
         elif name in self._loaded.workflows:
             message = f'another workflow in this file is named "{name}"; rename one of them'
             self._faults.append(_Fault(place, (), message, name))
-        elif workflow := self._validate(Workflow, place, name, document):
+        elif workflow := self._validate(Workflow, Workflow.model_validate, place, name, document):
             self._loaded.workflows[name] = LoadedWorkflow(workflow, document, self._lines.get(place))
 
-    def _validate(self, model: type[M], place: Place, name: str | None, document: Json) -> M | None:
+    def _validate(
+        self, model: Model, build: Callable[[Json], T], place: Place, name: str | None, document: Json
+    ) -> T | None:
         if flaws := self._flaws.get(place):
             self._flag(place, name, flaws)
             return None
         try:
-            return model.model_validate(document)
+            return build(document)
         except ValidationError as error:
             self._fail(place, name, explain(error, model, document))
         except Exception as error:  # a plugin's validator must not take other rules with it
@@ -295,14 +250,17 @@ class _Load:
 
     def _report(self) -> None:
         # Lines are noted for the broken parts alone, in a second reading, so that sound files pay nothing.
-        wanted = {fault.part for fault in self._faults if not fault.line}
+        faults = self._faults[:_MOST_REPORTED]
+        wanted = {fault.part for fault in faults if not fault.line}
         lines = self._reread(wanted).lines if wanted else {}
-        for fault in self._faults:
+        for fault in faults:
             place = (*fault.part, *fault.path)
             nearest = (lines.get(place[:length]) for length in range(len(place), 0, -1))
             line = fault.line or next(filter(None, nearest), None)
             self._loaded.problems.append(Mistake(self._file, line, fault.path, fault.message, fault.name))
         self._loaded.problems.sort(key=lambda mistake: mistake.line or 0)
+        if more := len(self._faults) - len(faults):
+            self._loaded.problems.append(Mistake(self._file, None, (), f"{more} more mistakes are not shown"))
 
 
 def _section_problem(key: str, value: Json) -> str | None:
@@ -325,14 +283,3 @@ def _name_problem(name: str) -> str | None:
     except InvalidInput as error:
         return str(error)
     return None
-
-
-def _same(one: Json, other: Json) -> bool:
-    """Equality that tells `1` from `true` and `1.1` from `1.10`, and minds the order of keys."""
-    if type(one) is not type(other):
-        return False
-    if isinstance(one, dict):
-        return list(one) == list(other) and all(map(_same, one.values(), other.values()))
-    if isinstance(one, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(spelling(one) == spelling(other) if isinstance(one, int | float) else one == other)

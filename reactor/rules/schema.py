@@ -3,7 +3,9 @@
 from typing import Self
 
 from pydantic import Field, TypeAdapter, model_validator
+from pydantic.json_schema import GenerateJsonSchema
 
+from conditions.tree import mistake_at
 from conditions.when import When
 from executor.actions.base import ActionList
 from executor.agents.base import BACKENDS
@@ -12,9 +14,8 @@ from executor.work import Work
 from reactor.rules.cases import Case
 from reactor.rules.names import Name
 from reactor_core.config import Config
-from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.scalars import Text
+from reactor_core.scalars import Text, as_text
 from sources.base import AnySource
 
 _SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
@@ -37,29 +38,36 @@ class Rule(When, Work):
     @model_validator(mode="after")
     def _clearing_needs_an_edge(self) -> Self:
         if self.on_clear and self.trigger != "edge":
-            raise InvalidInput('"on_clear" runs when an edge ends; add trigger: edge')
+            raise mistake_at(("on_clear",), '"on_clear" runs when an edge ends; add trigger: edge')
         return self
 
     @model_validator(mode="after")
     def _budgets_can_be_held(self) -> Self:
         stated = [key for key in _SPEND_KEYS if getattr(self.guards.budget, key) is not None]
         if stated and not BACKENDS[self.agent.backend].meters_spend:
-            raise InvalidInput(
+            raise mistake_at(
+                ("guards", "budget", stated[0]),
                 f'"{stated[0]}" cannot be held, since the {self.agent.backend} back end calls its own model; '
-                "limit the rule with runs_per_day and agent.timeout"
+                "limit the rule with runs_per_day and agent.timeout",
             )
         return self
 
 
 class Workflow(Config):
-    actions: ActionList = Field(min_length=1)
+    actions: ActionList
     description: Text = ""
     open_to_agents: bool = Field(False, description="rules that agents define may run it unconfirmed")
 
     @model_validator(mode="before")
     @classmethod
     def _expand_action_list(cls, keys: object) -> object:
-        return {"actions": keys} if isinstance(keys, list) else keys
+        return {"actions": keys} if isinstance(keys, list | None) else keys
+
+    @model_validator(mode="after")
+    def _has_actions(self) -> Self:
+        if not self.actions:
+            raise mistake_at(("actions",), "the workflow has nothing to do; give it a list of actions")
+        return self
 
 
 class RuleFile(Config):
@@ -69,9 +77,25 @@ class RuleFile(Config):
     workflows: dict[Name, Workflow | ActionList] = Field(default_factory=dict)
 
 
+class _AsWritten(GenerateJsonSchema):
+    """Describes what the loader accepts, where that differs from the fields' types."""
+
+    def function_before_schema(self, schema: Json) -> dict[str, Json]:
+        described = super().function_before_schema(schema)
+        if schema["function"]["function"] is as_text:
+            return {**described, "type": ["string", "number", "boolean"]}
+        return described
+
+    def model_schema(self, schema: Json) -> dict[str, Json]:
+        described = super().model_schema(schema)
+        if "const" in described["properties"].get("kind", ()):
+            described["required"] = list(dict.fromkeys(["kind", *described.get("required", ())]))
+        return described
+
+
 def rule_json_schema() -> dict[str, Json]:
     """The JSON Schema of one document of a rule file."""
-    schema = TypeAdapter(Rule | list[Rule] | RuleFile).json_schema()
+    schema = TypeAdapter(Rule | list[Rule] | RuleFile).json_schema(schema_generator=_AsWritten)
     one, several, sections = schema.pop("anyOf")
     # `$schema` is an editor's key, and `x-` keys are a place for anchors.
     for name in ("Rule", "RuleFile"):

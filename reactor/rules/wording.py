@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from reactor_core.config import Registry
+from reactor_core.documents import Place
 from reactor_core.errors import did_you_mean
 from reactor_core.event import Json
 from reactor_core.scalars import spelling
 from reactor_core.yamlhints import pasted_character
-from reactor_core.yamltext import Place
 
 Model = type[BaseModel]
 
@@ -61,12 +61,21 @@ _SHOWN = 60
 
 
 @dataclass(frozen=True, slots=True)
+class _Holder:
+    """A mapping as written, and the models that may describe it."""
+
+    path: Place
+    data: dict[str, Json]
+    models: tuple[Model, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class _Spot:
     """Where an error lies in the data as written."""
 
     path: Place
-    holders: tuple[tuple[Place, tuple[Model, ...]], ...]
-    """Each mapping on the way that models describe, outermost first."""
+    holders: tuple[_Holder, ...]
+    """Each mapping on the way, outermost first."""
 
     @property
     def subject(self) -> str:
@@ -119,7 +128,7 @@ def shown(value: Json) -> str:
 def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
     """Follows an error's location through the data, past the steps that name a branch of a union."""
     path: Place = ()
-    holders: list[tuple[Place, tuple[Model, ...]]] = []
+    holders: list[_Holder] = []
     annotations: list[Any] = [model]
     steps = detail["loc"]
     for number, step in enumerate(steps, 1):
@@ -129,12 +138,14 @@ def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
             step in data or (number == len(steps) and detail["type"] == "missing")
         ):
             models = tuple(found for annotation in annotations for found in _models(annotation, data))
-            holders.append((path, models))
+            holders.append(_Holder(path, data, models))
             annotations = [_keys(found)[step] for found in models if step in _keys(found)] or annotations
             path, data = (*path, step), data.get(step)
         elif isinstance(data, list):  # a list that is short for a mapping with one key
             keys = [_keys(found) for annotation in annotations for found in _models(annotation, {})]
             annotations = [known[step] for known in keys if step in known] or annotations
+    if isinstance(data, dict) and re.search(r"unknown [\w ]+ \"", detail["msg"]) and "kind" in data:
+        path = (*path, "kind")
     return _Spot(path, tuple(holders))
 
 
@@ -166,36 +177,37 @@ def _unknown_key(spot: _Spot) -> tuple[str, str]:
         return pasted, ""
     if found := re.fullmatch(r"([\w-]+)[:=\uff1a](.+)", key):
         return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
-    here, models = spot.holders[-1]
-    known = [str(name) for model in models for name in _keys(model)]
+    known = [str(name) for model in spot.holders[-1].models for name in _keys(model)]
     word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
     word = _OTHER_TOOLS[word] if word not in known and _OTHER_TOOLS.get(word) in known else word
-    if word not in known and (home := _home(word, here, spot)):
+    if word not in known and (home := _home(word, spot)):
         return f"{start} here; it belongs {home}", word
-    if near := get_close_matches(word, known, n=1, cutoff=0.7):
+    if near := get_close_matches(word, known, n=1, cutoff=0.75):
         return f'{start}; did you mean "{near[0]}"?', near[0]
     return f"{start}; the keys here are {', '.join(dict.fromkeys(known))}", ""
 
 
-def _home(key: str, here: Place, spot: _Spot) -> str | None:
+def _home(key: str, spot: _Spot) -> str | None:
     """Where a key that is known elsewhere belongs: further in, or else further out."""
-    for place, models in reversed(spot.holders):
-        for model in models:
-            if place != here and key in _keys(model):
-                return f"under {_dotted(place)}" if place else "at the top of the rule"
-            homes = [_dotted((*place, *inner)) for inner in _inner_homes(key, model, depth=2)]
-            if homes:
-                return "under " + " or ".join(homes)
+    for holder in reversed(spot.holders):
+        homes = [(*holder.path, *home) for model in holder.models for home in _homes(key, model, holder.data)]
+        if holder.path in homes:
+            return f"under {_dotted(holder.path)}" if holder.path else "at the top of the rule"
+        if homes:
+            return "under " + " or ".join(map(_dotted, homes))
     return None
 
 
-def _inner_homes(key: str, model: Model, depth: int) -> Iterator[Place]:
-    for name, annotation in _keys(model).items():
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            if key in _keys(annotation):
-                yield (name,)
-            elif depth > 1:
-                yield from ((name, *inner) for inner in _inner_homes(key, annotation, depth - 1))
+def _homes(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Iterator[Place]:
+    if key in _keys(model):
+        yield ()
+        return
+    for name, annotation in _keys(model).items() if depth else ():
+        inner = data.get(str(name))
+        if isinstance(inner, dict) or isinstance(annotation, type):
+            inner = inner if isinstance(inner, dict) else {}
+            for found in _models(annotation, inner):
+                yield from ((name, *home) for home in _homes(key, found, inner, depth - 1))
 
 
 def _dotted(path: Place) -> str:
