@@ -1,0 +1,143 @@
+"""A crontab as rules that behave as cron does."""
+
+import re
+from pathlib import PurePosixPath
+
+from reactor.importers.draft import Draft, Imported, literal, stated
+from reactor_core.documents import decode
+
+_HEADING = """\
+Imported from a crontab. Remove these jobs from cron before you serve this file, or they run twice.
+As under cron, a job has no input, time-out or retry, may overlap itself, and skips missed times."""
+_NO_TIMEOUT = "3650d"
+_VARIABLE = re.compile(r"""(["']?)([A-Za-z_]\w*)\1\s*=\s*(.*)""")
+# A leading dash tells cronie not to log the job.
+_JOB = re.compile(r"-?(@\w+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
+_USER_AND_COMMAND = re.compile(r"([a-z_][a-z0-9_.-]*)(?::[\w-]+)?\s+(\S.*)")
+_SYSTEM_USERS = frozenset({"root", "nobody", "daemon", "www-data"})
+_OPTIONS = re.compile(r"(?:-[nqs]+\s+)+")
+_NOT_A_DESCRIPTION = re.compile(r"[-*|.=#\s]*$|m\s+h\s+dom|min(ute)?\s+hour|[-*|.\s]{6}", re.IGNORECASE)
+_CRONS_OWN = frozenset(
+    {"SHELL", "CRON_TZ", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "RANDOM_DELAY"}
+)
+_NOT_THE_JOB = re.compile(
+    r"[-\d{(\[].*|env|exec|nice|ionice|nohup|sudo|time|timeout|chronic|flock|.*\.lock"
+    r"|(ba|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node"
+)
+_PREPARATION = re.compile(r"[{(\s]*(cd|test|\[|sleep|source|\.|export|command -v)\s")
+
+
+def import_crontab(text: str | bytes, *, system: bool | None = None, user: str | None = None) -> Imported:
+    """`system` says whether a user's name precedes each command, as in /etc/crontab.
+
+    Left at None, that is assumed if a job runs as root, nobody, daemon or www-data.
+    The jobs of anyone but `user`, as whom Reactor runs, arrive disabled.
+    """
+    lines = [line.strip() for line in re.split(r"\r\n|[\r\n]", decode(text, len(text)))]
+    if system is None:
+        system = any(job[2].split()[0] in _SYSTEM_USERS for line in lines if (job := _JOB.fullmatch(line)))
+    draft = Draft(_HEADING)
+    variables: dict[str, str] = {}
+    comments: list[str] = []
+    for number, line in enumerate(lines, 1):
+        if line.startswith("#"):
+            comments.append(line.lstrip("#").strip())
+            continue
+        origin = f"line {number} ({line[:80]})"
+        if variable := _VARIABLE.fullmatch(line):
+            variables[variable[2]] = re.sub(r"""^(["'])(.*)\1$""", r"\2", variable[3])
+        elif not (job := _JOB.fullmatch(line)):
+            if line:
+                draft.refuse(origin, "a job is five time fields, or a macro such as @daily, then a command")
+        elif job[1].lower() == "@reboot":
+            draft.refuse(origin, "no source fires at boot; keep this job in cron, or make it a service")
+        elif not system:
+            _add_job(draft, origin, job[1], job[2], variables, _description(comments), stranger=None)
+        elif owned := _USER_AND_COMMAND.fullmatch(job[2]):
+            stranger = None if owned[1] == user else owned[1]
+            _add_job(draft, origin, job[1], owned[2], variables, _description(comments), stranger)
+        else:
+            draft.refuse(origin, "in a system crontab a user's name comes before the command")
+        comments = []
+    return draft.finish()
+
+
+def _add_job(
+    draft: Draft,
+    origin: str,
+    schedule: str,
+    entry: str,
+    variables: dict[str, str],
+    description: str,
+    stranger: str | None,
+) -> None:
+    notes = []
+    options = found[0] if (found := _OPTIONS.match(entry)) else ""
+    command, *input_lines = _split_at_percents(entry.removeprefix(options))
+    if stranger:
+        notes.append(f"ran as {stranger}, and Reactor runs all as its own user; imported with enabled: false")
+    if variables.get("MAILTO") or "n" in options:
+        notes.append("output is kept in the trace, not mailed; add a notify action under on_failure")
+    if "RANDOM_DELAY" in variables:
+        notes.append("RANDOM_DELAY is dropped; the job starts on time")
+    if input_lines and command.endswith(("+", '+"', "+'")):
+        notes.append('cron ends a command at "%" and feeds it the rest, as the rule does; was "\\%" meant?')
+    script = literal(_with_input(command, input_lines))
+    shell = variables.get("SHELL", "/bin/sh")
+    action = stated(
+        kind="shell",
+        run=script if shell in ("/bin/sh", "/usr/bin/sh") else [literal(shell), "-c", script],
+        timeout=_NO_TIMEOUT,
+        env={name: literal(value) for name, value in variables.items() if name not in _CRONS_OWN},
+    )
+    cron = " ".join(schedule.split())
+    keys = stated(
+        description=description,
+        enabled=False if stranger else None,
+        source=stated(kind="cron", cron=cron, timezone=variables.get("CRON_TZ"), catch_up="none"),
+        workspace=variables.get("HOME") or "~",
+        actions=[action],
+        retries=0,
+        guards={"overlap": "skip" if "s" in options else "parallel"},
+    )
+    draft.add(origin, _title(command), keys, notes)
+
+
+def _split_at_percents(entry: str) -> list[str]:
+    """The command, then the lines of its input."""
+    parts = [""]
+    for piece in re.findall(r"\\.?|%|[^\\%]+", entry):
+        if piece == "%":
+            parts.append("")
+        else:
+            parts[-1] += "%" if piece == "\\%" else piece
+    return parts
+
+
+def _with_input(command: str, lines: list[str]) -> str:
+    """Reactor would offer the event on standard input."""
+    if lines and not lines[-1]:
+        lines = lines[:-1]
+    if not lines:
+        return f"exec </dev/null; {command}"
+    end = "INPUT"
+    while end in lines:
+        end += "_"
+    return "\n".join([f"exec <<'{end}'", *lines, end, command])
+
+
+def _title(command: str) -> str:
+    """The name of the program or script that does the work."""
+    for step in re.split(r"&&|\|\||;", command):
+        if not _PREPARATION.match(step):
+            for word in step.split():
+                program = PurePosixPath(word.strip("\"'"))
+                if not _NOT_THE_JOB.fullmatch(program.name) and "=" not in word:
+                    return program.stem
+    return "job"
+
+
+def _description(comments: list[str]) -> str:
+    """A short comment right above the job. A long one is the file's preamble."""
+    words = [line for line in comments if not (_NOT_A_DESCRIPTION.match(line) or _JOB.fullmatch(line))]
+    return " ".join(words) if len(comments) <= 3 else ""
