@@ -1,21 +1,21 @@
 """Every program that Reactor starts goes through here, and none outlives its time or its daemon."""
 
+import asyncio
 import errno
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import TypeVar, TypeVarTuple
 
 import anyio
-import anyio.to_thread
+from anyio.to_thread import run_sync
 
 from reactor_core.children.exchange import Ending, Exchange
 from reactor_core.children.inherited import login_variables
-from reactor_core.children.ledger import Entry, Ledger, clear_if_abandoned
+from reactor_core.children.ledger import Ledger, clear_if_abandoned
+from reactor_core.children.reaper import Reaper
 from reactor_core.children.running import Running
 from reactor_core.children.streams import Child, connect
 from reactor_core.duration import format_duration
@@ -26,8 +26,6 @@ from reactor_core.sandbox.launcher import Launcher
 
 __all__ = ["Child", "Completed", "Processes", "TimedOut"]
 
-_T = TypeVar("_T")
-_Args = TypeVarTuple("_Args")
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
 _SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ETXTBSY)
 _START_HINTS: Mapping[int | None, str] = {
@@ -59,6 +57,7 @@ class Processes:
         self._limits = limits
         self._variables = login_variables()
         self._launcher = Launcher()
+        self._reaper = Reaper()
         self._ledger: Ledger | None = None
         self._running: set[Running] = set()
 
@@ -112,22 +111,20 @@ class Processes:
                 await self._end(child)
 
     async def sandbox_kind(self) -> str | None:
-        return await self._in_thread(self._launcher.kind)
+        return await run_sync(self._launcher.kind)
 
     async def sandbox_problem(self, sandbox: Sandbox) -> str | None:
         """Why there is no sandbox to be had, or why this one cannot hold, with what to change."""
-        return await self._in_thread(self._launcher.problem, sandbox)
+        return await run_sync(self._launcher.problem, sandbox)
 
     async def reap_orphans(self) -> None:
         """Ends the commands that were running when an earlier daemon of this home died."""
         for ledger in self._ledgers.glob("*"):
-            await self._in_thread(clear_if_abandoned, ledger)
+            await run_sync(clear_if_abandoned, ledger)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
-            async with anyio.create_task_group() as tasks:
-                for child in self._running:
-                    tasks.start_soon(self._in_thread, _end_tree, child.entry)
+            await asyncio.gather(*(self._reaper.end(child.entry) for child in self._running))
         if self._ledger is not None:
             self._ledger.close()
             self._ledger = None
@@ -141,7 +138,7 @@ class Processes:
             if sandbox is None:
                 command, variables = argv, {**self._variables, **env}
             else:
-                command, variables = await self._in_thread(self._launcher.wrap, sandbox, argv, cwd, env)
+                command, variables = await run_sync(self._launcher.wrap, sandbox, argv, cwd, env)
             if self._ledger is None:
                 self._ledger = Ledger(self._ledgers)
             child = Running(command, cwd, variables, self._ledger)
@@ -151,29 +148,15 @@ class Processes:
         return child
 
     async def _end(self, child: Running) -> None:
-        try:
-            with anyio.CancelScope(shield=True):
-                await self._in_thread(_end_tree, child.entry)
-        finally:
-            self._release(child)
+        """Goes through to the end, however often and by whichever means the caller is cancelled."""
+        ended = self._reaper.end(child.entry)
+        ended.add_done_callback(lambda _: self._release(child))
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(ended)
 
     def _release(self, child: Running) -> None:
         self._running.remove(child)
         child.release()
-
-    async def _in_thread(self, function: Callable[[*_Args], _T], *args: *_Args) -> _T:
-        return await anyio.to_thread.run_sync(function, *args, limiter=self._threads)
-
-    @cached_property
-    def _threads(self) -> anyio.CapacityLimiter:
-        """Its own, so that many time-outs at once do not starve the daemon's other threads."""
-        return anyio.CapacityLimiter(self._limits.runs)
-
-
-def _end_tree(entry: Entry) -> None:
-    from reactor_core.children.trees import end_tree  # psutil is slow to import, and seldom needed
-
-    end_tree(entry)
 
 
 def _cannot_start(program: str, cwd: Path, error: OSError | ValueError) -> Failure:

@@ -25,16 +25,18 @@ class _Seen:
     marker: str | None
 
 
-def end_tree(entry: Entry) -> None:
-    """For a child that has not been waited for, so that its id cannot be another's."""
+def end_trees(entries: Collection[Entry]) -> None:
+    """For children that have not been waited for, so that their ids cannot be others'."""
+    markers, leaders = {entry.marker for entry in entries}, {entry.pid for entry in entries}
     living = _living()
-    found = _members(living, {entry.marker}, {entry.pid}, set())
-    # The group all at once, or a shell may see its child die and exit before its own trap runs.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(entry.pid, signal.SIGTERM)
-    _send(found - {seen.process for seen in living if seen.group == entry.pid}, signal.SIGTERM)
+    found = _members(living, markers, leaders, set())
+    # Each group all at once, or a shell may see its child die and exit before its own trap runs.
+    for group in leaders:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGTERM)
+    _send(found - {seen.process for seen in living if seen.group in leaders}, signal.SIGTERM)
     _wait(found, _GRACE)
-    _kill({entry.marker}, {entry.pid}, found, spare_daemons=False)
+    _kill(markers, leaders, found, spare_daemons=False)
 
 
 def end_orphans(entries: Collection[Entry]) -> None:

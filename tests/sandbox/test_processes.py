@@ -80,6 +80,17 @@ async def test_a_cancelled_command_may_clean_up_and_its_neighbour_goes_on(sh, wo
     assert (await neighbour).exit_code == 0
 
 
+async def test_many_commands_end_together_even_when_cancelled_twice(sh, workspace):
+    tasks = [asyncio.create_task(sh("sleep 600 & sleep 600")) for _ in range(30)]
+    await until(lambda: len(sleepers_in(workspace)) == 60)
+    for _ in range(2):
+        for task in tasks:
+            task.cancel()
+        await asyncio.sleep(0)
+    await asyncio.wait(tasks)
+    await until(lambda: not working_in(workspace))
+
+
 async def test_a_background_child_that_holds_stdout_neither_delays_success_nor_is_ended(sh, workspace):
     done = await sh("sleep 600 & echo started")
     assert (done.exit_code, done.stdout) == (0, b"started\n")
