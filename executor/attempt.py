@@ -8,7 +8,7 @@ from executor.performance import Performance, step_of
 from executor.preflight import Preflight
 from executor.preview import preview
 from executor.progress import Setback
-from executor.request import Ending, Host, Outcome, Plan, Problem, RunRequest
+from executor.request import Checkpoint, Ending, Host, Outcome, Plan, Problem, RunRequest
 from executor.stops import CRASHES, ActionFailed, ChecksFailed, Halt, problem_of
 from executor.turn import pursue
 from executor.verification import Verification
@@ -33,7 +33,10 @@ class Executor:
             return await _Attempt(performance).run()
         except Halt as halt:
             message = performance.tracer.message(str(halt))
-            checkpoint = performance.progress.checkpoint()
+            progress = performance.progress
+            checkpoint = (
+                progress.checkpoint() if halt.ending is Ending.PARKED else progress.for_manual_retry()
+            )
             return Outcome(halt.ending, checkpoint, performance.run["summary"], message, asks=halt.asks)
 
     async def preflight(self, plan: Plan) -> list[str]:
@@ -94,7 +97,7 @@ class _Attempt:
         if not (needs.workspace or needs.env or requires):
             return
         # Work that has begun may have used up the files that it required.
-        files = not self._progress.resumed
+        files = not self._progress.has_work
         if problems := await Preflight(outline, performance.models).problems(
             needs, requires=requires, files=files
         ):
@@ -124,10 +127,9 @@ class _Attempt:
         problem = Problem(found.failure, performance.tracer.message(found.message))
         setback = Setback(f"{request.run_id}-{request.attempt}", performance.run["summary"], failed_check)
         final = request.last_attempt or problem.failure is not FailureClass.TRANSIENT
-        if final and self._work.on_failure and not request.clearing:
-            self._progress.fail(problem, setback)
-            await self._follow_failure(problem, setback)
-        return self._failed(problem, setback)
+        if not final:
+            return self._failed(problem, self._progress.checkpoint())
+        return await self._fail_for_good(problem, setback)
 
     async def _resume_failure(self, problem: Problem) -> Outcome:
         performance = self._performance
@@ -136,16 +138,23 @@ class _Attempt:
                 if result := self._progress.recall(f"{place}.{index}", performance.outline.digest(action)):
                     performance.steps.append(step_of(result))
         setback = self._progress.setback or Setback(self._request.run_id, "", failed_check=False)
-        await self._follow_failure(problem, setback)
-        return self._failed(problem, setback)
+        performance.run["summary"] = setback.summary
+        return await self._fail_for_good(problem, setback)
+
+    async def _fail_for_good(self, problem: Problem, setback: Setback) -> Outcome:
+        progress = self._progress
+        if self._work.on_failure and not self._request.clearing:
+            progress.fail(problem, setback)
+            await self._follow_failure(problem, setback)
+        return self._failed(
+            problem, progress.next_round() if setback.failed_check else progress.for_manual_retry()
+        )
 
     async def _follow_failure(self, problem: Problem, setback: Setback) -> None:
         """Whatever goes wrong here is traced, and the run still reports its first failure."""
         performance = self._performance
         performance.key, performance.quiet = setback.key, False
-        performance.run.update(
-            status="failed", summary=setback.summary, error=problem.message, failure=problem.failure.value
-        )
+        performance.run.update(status="failed", error=problem.message, failure=problem.failure.value)
         try:
             await self._progress.save()
             with suppress(ActionFailed):
@@ -155,8 +164,7 @@ class _Attempt:
                 raise
             performance.tracer.step(StepKind.ACTION, f"on_failure: {problem_of(error).message}", False, {})
 
-    def _failed(self, problem: Problem, setback: Setback) -> Outcome:
-        checkpoint = self._progress.after_failure(failed_check=setback.failed_check)
+    def _failed(self, problem: Problem, checkpoint: Checkpoint) -> Outcome:
         return Outcome(
             Ending.FAILED, checkpoint, self._performance.run["summary"], problem.message, problem.failure
         )

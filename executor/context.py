@@ -35,7 +35,7 @@ def scope_of(request: RunRequest, outline: Outline) -> dict[str, Json]:
         "meta": request.event.meta,
         "previous": None,
         "event": event,
-        "events": [event_json(each) for each in request.events] if request.events else [event],
+        "events": list(map(event_json, request.events)) if len(request.events) > 1 else [event],
         "rule": outline.rule,
         "env": outline.env,
         **request.variables,

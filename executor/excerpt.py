@@ -1,6 +1,8 @@
-"""Text of any size made fit to record: redacted first, and then bounded."""
+"""Text and data of any size made fit to record: redacted first, and then bounded."""
 
 from reactor_core.environment import Environment
+from reactor_core.event import Json
+from reactor_core.jsontext import clip
 
 # A cut through a secret leaves a piece that is not recognised, so this much beside a cut is dropped.
 _MARGIN = 8192
@@ -8,8 +10,6 @@ _MARGIN = 8192
 
 def excerpt(text: str, environment: Environment, limit: int) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
-    if not text.isascii():  # a file name can hold half a surrogate pair, which no database takes
-        text = text.encode(errors="replace").decode()
     half = limit // 2
     if len(text) > limit + 2 * _MARGIN:
         start = environment.redact(text[: half + _MARGIN])[:-_MARGIN]
@@ -17,8 +17,20 @@ def excerpt(text: str, environment: Environment, limit: int) -> str:
     elif len(whole := environment.redact(text)) > limit:
         start = end = whole
     else:
-        return str(whole)
-    return f"{start[:half]}\n[... the middle of {len(text):,} characters is left out ...]\n{end[-half:]}"
+        return _storable(whole)
+    gap = f"\n[... the middle of {len(text):,} characters is left out ...]\n"
+    return _storable(start[:half] + gap + end[-half:])
+
+
+def _storable(text: str) -> str:
+    """A file name that is not UTF-8 holds lone surrogates, which no database takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def bounded(value: Json, environment: Environment, limit: int) -> Json:
+    """`clip`, without secrets. Its cost follows the limit, unless a secret lies within reach."""
+    reach = clip(value, limit + _MARGIN)
+    return clip(value if environment.redact(reach) is reach else environment.redact(value), limit)
 
 
 def one_line(text: str, environment: Environment, limit: int) -> str:

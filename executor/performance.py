@@ -47,6 +47,8 @@ class Performance:
         self.tracer = Tracer(host, environment)
         self.progress = Progress(request.checkpoint, time.time(), host, environment)
         self.key = request.key or request.run_id
+        if self.progress.round > 1:
+            self.key += f"-{self.progress.round}"
         self.steps: list[dict[str, Json]] = []
         self.run: dict[str, Json] = {
             "id": request.run_id,
@@ -60,8 +62,6 @@ class Performance:
         self.scope["run"] = self.run
         self.scope["steps"] = self.steps
         self.quiet = False
-        self.worked = False
-        """Something was done in this attempt, and not merely recalled."""
         self.asked_model = False
         self._summary_is_stated = False
         self._count = 0
@@ -89,9 +89,14 @@ class Performance:
         if result.summary is None:
             if not self._summary_is_stated and position.startswith(("actions", "on_clear")):
                 self.run["summary"] = result.note
-        elif not self.outline.follows_agent or position.startswith(("goal", "on_clear")):
+        elif not self._goal_is_answered:
             self.run["summary"] = result.summary
             self._summary_is_stated = True
+
+    @property
+    def _goal_is_answered(self) -> bool:
+        """The agent's answer stays the summary, whatever a follow-up says."""
+        return self.outline.follows_agent and not self.request.clearing and bool(self.run["summary"])
 
     def fit_to_keep(self, result: Result) -> Result:
         summary = result.summary and self.tracer.summary(result.summary)
@@ -104,7 +109,7 @@ class Performance:
             return Result()
         if self.progress.unsaved:
             await self.progress.save()
-        self.worked = True
+        self.progress.begin(position)
         self._count += 1
         began = time.monotonic()
         try:

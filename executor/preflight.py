@@ -35,7 +35,7 @@ class Preflight:
         ):
             problems.append(problem)
         if requires:
-            sandbox = self._outline.agent_sandbox() if needs.sandbox else None
+            sandbox = self._outline.command_sandbox() if needs.sandbox else None
             problems += self._of_programs(sandbox) + await self._of_network(sandbox)
             if files:
                 problems += self._of_files()
@@ -85,7 +85,7 @@ class Preflight:
         network = self._work.requires.network
         if not network:
             return []
-        if sandbox and not sandbox.network and self._outline.command_sandbox():
+        if sandbox and not sandbox.network:
             return ["the rule requires the network, and its sandbox has none; set agent.network: true"]
         if network is True:
             online = await anyio.to_thread.run_sync(_is_online)

@@ -7,12 +7,12 @@ from executor.actions.base import Action
 from executor.actions.workflow import Workflow
 from executor.checks.base import Check
 from executor.context import Context, scope_of
+from executor.excerpt import bounded
 from executor.outline import Outline, require_within_limits
 from executor.request import RunRequest
 from executor.stops import CRASHES, problem_of
 from reactor_core.errors import Failure
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
 from reactor_core.templates import masked_env, render_json, render_prompt, variables
 
 # More than a command line can carry, so that no command is ever shown in part.
@@ -58,8 +58,10 @@ def preview(request: RunRequest, outline: Outline) -> list[dict[str, Json]]:
             require_within_limits(entry["position"].count(".") - 1, len(entries))
     except Failure as error:
         entries[-1]["error"] = str(error)
-    redact = outline.services.environment.redact
-    return [{name: clip(redact(value), _LONGEST) for name, value in entry.items()} for entry in entries]
+    environment = outline.services.environment
+    return [
+        {name: bounded(value, environment, _LONGEST) for name, value in entry.items()} for entry in entries
+    ]
 
 
 def _entries(context: Context) -> Iterator[dict[str, Json]]:

@@ -6,13 +6,19 @@ from executor.actions.base import Result
 from executor.request import Checkpoint, Finished, Host, Problem
 from reactor_core.environment import Environment
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.jsontext import clip, dump
 
 KEPT_OUTPUT = 256 * 1024
 NOT_KEPT = object()
 """In place of an output that was too large to store, or held a secret."""
 
-_SETBACK = "failure"
+# Records in a checkpoint that are not finished work.
+BASELINE = "before"
+VERIFIED = "verify"
+_ROUND = "round"
+_SETBACK = "on_failure"
+
+_WORK = ("actions", "goal")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +62,24 @@ class Progress:
             kept.get("output", NOT_KEPT), kept.get("note", ""), kept.get("summary"), kept.get("quiet")
         )
 
+    def begin(self, position: str) -> None:
+        """Checks that passed say nothing of work that is done after them."""
+        if self._finished and position.startswith(_WORK):
+            self._finished.pop(VERIFIED, None)
+
     def finish(self, position: str, digest: str, result: Result) -> None:
         """The result's texts must be redacted and bounded already."""
         self._unsaved[position] = (digest, result)
 
     @property
-    def resumed(self) -> bool:
-        return bool(self._finished)
+    def has_work(self) -> bool:
+        return any(position.startswith(_WORK) for position in self._finished)
+
+    @property
+    def round(self) -> int:
+        """One more for each time that the work failed its checks."""
+        record = self._finished.get(_ROUND)
+        return record.output if record else 1
 
     @property
     def unsaved(self) -> bool:
@@ -92,25 +109,33 @@ class Progress:
         record = self._finished.get(_SETBACK)
         return Setback(**record.output) if record else None
 
-    def after_failure(self, *, failed_check: bool) -> Checkpoint:
-        """Where a manual retry starts. Work that failed its checks is to be done again."""
-        if failed_check:
-            return Checkpoint()
-        finished = {
-            position: record
-            for position, record in self.checkpoint().finished.items()
-            if position != _SETBACK and not position.startswith("on_failure.")
-        }
-        return Checkpoint(self.started, finished)
+    def for_manual_retry(self) -> Checkpoint:
+        """The finished work, without the failure.
+
+        With none, the checks' baselines go too: before a retry, other runs may write the files.
+        """
+        finished = self.checkpoint().finished
+        started, stale = (self.started, (_SETBACK,)) if self.has_work else (None, (_SETBACK, BASELINE))
+        return Checkpoint(
+            started, {at: record for at, record in finished.items() if not at.startswith(stale)}
+        )
+
+    def next_round(self) -> Checkpoint:
+        """Work that failed its checks is to be done again, under new idempotency keys."""
+        return Checkpoint(finished={_ROUND: Finished("", self.round + 1)})
 
     def _kept(self, result: Result) -> dict[str, Json]:
         kept = {"note": result.note, "summary": result.summary, "quiet": result.quiet}
-        output = result.output
-        # A cut or redacted copy would reach later actions as if it were the real thing.
-        if (
-            output is not NOT_KEPT
-            and len(dump(output)) <= KEPT_OUTPUT
-            and self._environment.redact(output) is output
-        ):
-            kept["output"] = output
-        return kept
+        return kept | {"output": result.output} if self._can_keep(result.output) else kept
+
+    def _can_keep(self, output: Json) -> bool:
+        """Only whole: a cut or redacted copy would reach later actions as if it were the real thing."""
+        if output is NOT_KEPT:
+            return False
+        try:
+            small = (
+                len(dump(clip(output, 2 * KEPT_OUTPUT))) <= KEPT_OUTPUT and len(dump(output)) <= KEPT_OUTPUT
+            )
+        except (TypeError, ValueError):  # a plugin's output that is not JSON
+            return False
+        return small and self._environment.redact(output) is output

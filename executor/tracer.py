@@ -2,11 +2,12 @@
 
 import time
 
-from executor.excerpt import excerpt, one_line
+from pydantic_core import to_jsonable_python
+
+from executor.excerpt import bounded, excerpt, one_line
 from executor.request import Host
 from reactor_core.environment import Environment
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
 from reactor_core.trace import Step, StepKind
 
 LINE = 300
@@ -26,7 +27,8 @@ class Tracer:
         self._host.step(Step(time.time(), kind, self.line(text), ok, data))
 
     def details(self, data: dict[str, Json]) -> dict[str, Json]:
-        return {name: clip(self._environment.redact(value), DETAILS) for name, value in data.items()}
+        plain = to_jsonable_python(data, fallback=str)
+        return {name: bounded(value, self._environment, DETAILS) for name, value in plain.items()}
 
     def line(self, text: str) -> str:
         return one_line(text, self._environment, LINE)

@@ -174,7 +174,7 @@ async def pursue(goal: str, performance: Performance, verification: Verification
     digest = digest_of(goal)
     result = performance.progress.recall("goal", digest)
     if result is None:
-        performance.worked = True
+        performance.progress.begin("goal")
         context = performance.context("goal")
         result = await _Turn(performance, context, digest, verification).take(goal_prompt(goal, context))
     performance.take(result, "goal")

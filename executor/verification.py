@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from executor.actions.base import Result
 from executor.checks.base import Check, Finding
 from executor.performance import Performance
+from executor.progress import BASELINE, VERIFIED
 from executor.stops import CRASHES, ChecksFailed, problem_of
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
@@ -24,7 +25,7 @@ class Verification:
         """Lets each check note how things stood before the first attempt."""
         progress = self._performance.progress
         for index, check in enumerate(self._checks):
-            position, digest = f"before.{index}", self._performance.outline.digest(check)
+            position, digest = f"{BASELINE}.{index}", self._performance.outline.digest(check)
             if noted := progress.recall(position, digest):
                 self._before[index] = noted.output
                 continue
@@ -45,7 +46,7 @@ class Verification:
         """Raises `ChecksFailed`. Checks that have passed are not run again when a run resumes after them."""
         performance, progress = self._performance, self._performance.progress
         digest = "".join(map(performance.outline.digest, self._checks))
-        if not performance.worked and progress.recall("verify", digest):
+        if progress.recall(VERIFIED, digest):
             return
         performance.host.verifying()
         if self.findings is None and progress.unsaved:
@@ -53,7 +54,7 @@ class Verification:
         if failed := failures(self.findings or await self.run()):
             count = "a check" if len(failed) == 1 else f"{len(failed)} checks"
             raise ChecksFailed(f"{count} failed: {report(failed)}")
-        progress.finish("verify", digest, Result())
+        progress.finish(VERIFIED, digest, Result())
 
     async def _run(self, index: int, check: Check) -> Finding:
         position, tracer = f"verify.{index}", self._performance.tracer

@@ -64,7 +64,7 @@ ACTIONS: Registry[type[Action]] = Registry(
 )
 
 AnyAction = Annotated[Action, by_kind(ACTIONS)]
-ActionList = Annotated[tuple[AnyAction, ...], one_or_many(AnyAction)]
+ActionList = Annotated[tuple[AnyAction, ...], one_or_many(AnyAction, "Action")]
 
 
 def describe_all(actions: Iterable[Action]) -> str:

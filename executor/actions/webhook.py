@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from executor.actions.base import Action, Result
+from executor.excerpt import bounded
 from executor.web import Method, RequestKeys, host_of
 from reactor_core.event import Json
 from reactor_core.http import failure_for_status
-from reactor_core.jsontext import clip, dump
+from reactor_core.jsontext import dump
 from reactor_core.templates import JsonTemplate, render_json, render_url, variables
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Webhook(RequestKeys, Action):
     def preview(self, context: "Context") -> dict[str, Json]:
         body = self._body(context)
         if self.body is None:  # the event is shown beside its preview already
-            body = clip(context.services.environment.redact(body), _PREVIEWED_EVENT)
+            body = bounded(body, context.services.environment, _PREVIEWED_EVENT)
         url = render_url(self.url, context.scope)
         return {"text": f"{self.method} {url}", "headers": self.rendered_headers(context), "json": body}
 

@@ -58,4 +58,4 @@ CHECKS: Registry[type[Check]] = Registry(
 )
 
 AnyCheck = Annotated[Check, by_kind(CHECKS)]
-CheckList = Annotated[tuple[AnyCheck, ...], one_or_many(AnyCheck)]
+CheckList = Annotated[tuple[AnyCheck, ...], one_or_many(AnyCheck, "Check")]

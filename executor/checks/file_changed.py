@@ -34,12 +34,12 @@ class FileChanged(FileCheck):
             _, path, status = await anyio.to_thread.run_sync(self._look, context, abandon_on_cancel=True)
         except Repairable:  # the path may come from an action's output; `run` then goes by the time
             await anyio.sleep(_TICK)
-            return {"since": time.time() - _TICK}
+            return {}
         if status:
             tick = _TICK if status.st_mtime_ns % 10**9 else _TICK_OF_WHOLE_SECONDS
             if 0 < (rest := status.st_mtime + tick - time.time()) <= 2 * tick:
                 await anyio.sleep(rest)
-        return {"since": time.time(), "path": _fingerprint(path), "version": _version(status)}
+        return {"path": _fingerprint(path), "version": _version(status)}
 
     async def run(self, context: "Context", before: Json) -> Finding:
         name, path, status = await anyio.to_thread.run_sync(self._look, context, abandon_on_cancel=True)
@@ -48,7 +48,7 @@ class FileChanged(FileCheck):
         if before.get("path") == _fingerprint(path):
             changed = _version(status) != before["version"]
         else:
-            changed = status.st_ctime > before["since"]
+            changed = status.st_ctime > context.performance.progress.started
         return Finding(changed, f"{name} was {'' if changed else 'not '}written during this run")
 
     def _look(self, context: "Context") -> tuple[str, Path, os.stat_result | None]:

@@ -42,10 +42,9 @@ class Http(RequestKeys, Check):
         if not reply.ok and not any(leaf.selector.in_meta for leaf in leaves(conditions)):
             return Finding(False, text, context.evidence(reply.body))
         meta = {"ok": reply.ok, "status": reply.status, "headers": reply.headers, "elapsed": reply.elapsed}
-        reading = [context.parsed(reply.text), meta]
-        passed, verdicts = check_all(conditions, *reading)
+        passed, verdicts = check_all(conditions, context.parsed(reply.text), meta)
         # A verdict cuts its values short, and half a secret would no longer be recognised.
-        seen = [*reading, *(verdict.expected for verdict in verdicts)]
+        seen = [[verdict.values, verdict.expected] for verdict in verdicts]
         if context.services.environment.redact(seen) is seen:
             lines = [verdict.text for verdict in verdicts]
         else:

@@ -22,3 +22,14 @@ async def sandboxed(bench):
 def server():
     with HttpServer() as server:
         yield server
+
+
+@pytest.fixture
+def register(monkeypatch):
+    """Registers a kind for one test only."""
+
+    def register(registry, name, kind):
+        monkeypatch.setattr(registry, "_loaded", dict(registry._loaded))
+        registry.register(name, kind)
+
+    return register

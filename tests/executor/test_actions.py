@@ -3,9 +3,10 @@ import sys
 from typing import Literal
 
 import pytest
+from pydantic_core import to_json
 from structlog.testing import capture_logs
 
-from executor.actions.base import ACTIONS, Action
+from executor.actions.base import ACTIONS, Action, Result
 from executor.actions.notify import send
 from executor.request import Ending
 from reactor_core.errors import Repairable, Transient
@@ -263,10 +264,14 @@ class Greet(Action):
                 raise KeyError("oops")
             case "exit":
                 sys.exit(2)
+            case "odd":
+                return Result(object(), "odd", details={"thing": object()})
         return {"greeting": f"hello {who}", "folder": context.workspace}
 
 
-ACTIONS.register("greet", Greet)
+@pytest.fixture(autouse=True)
+def plugin(register):
+    register(ACTIONS, "greet", Greet)
 
 
 async def test_a_third_partys_action_is_one_class_with_one_method(bench):
@@ -283,3 +288,9 @@ async def test_a_crashing_plugin_is_a_repairable_failure(bench, who, words):
     outcome = await bench.run(actions={"kind": "greet", "who": who})
     assert outcome.failure == "repairable"
     assert words in outcome.message
+
+
+async def test_a_plugins_result_that_is_not_json_does_not_spoil_the_record(bench):
+    outcome = await bench.run(actions=[{"kind": "greet", "who": "odd"}, shell("false")])
+    assert outcome.message.startswith("actions.1")
+    assert b"object at" in to_json([outcome, bench.host.steps])

@@ -114,7 +114,11 @@ class Echo(Backend):
         return Answer(task.prompt)
 
 
-BACKENDS.register("echo", Echo)
+@pytest.fixture(autouse=True)
+def plugin(register):
+    register(BACKENDS, "echo", Echo)
+
+
 ECHO = {"backend": "echo", **PLAIN}
 
 

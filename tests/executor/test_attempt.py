@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from executor.excerpt import excerpt
-from executor.request import Checkpoint, Ending
+from executor.excerpt import bounded, excerpt
+from executor.request import Checkpoint, Ending, Problem
 from reactor_core.environment import Environment
-from reactor_core.errors import StorageError
+from reactor_core.errors import FailureClass, StorageError
 from tests.support.bench import Bench, log, resumed, shell
 from tests.support.host import RecordingHost
 from tests.support.http_server import Response
@@ -156,16 +156,29 @@ async def test_checks_that_passed_run_again_if_the_work_did(bench):
         resumed(bench.request(actions=shell("rm report"), **keys), failed.checkpoint)
     )
     assert "report does not exist" in outcome.message
+    assert "verify" not in bench.host.saved[-1].finished
 
 
-async def test_after_a_failed_check_a_retry_does_the_work_again(bench):
-    request = bench.request(
-        actions=mark("a"), verify={"kind": "command", "run": "exit 75"}, on_success=mark("no")
+async def test_after_a_failed_check_a_retry_does_the_work_again_under_new_keys(bench):
+    work = shell("echo $REACTOR_IDEMPOTENCY_KEY >> ran; test ! -e busy || exit 75")
+    request = bench.request(actions=work, verify={"kind": "command", "run": "exit 75"}, on_success=mark("no"))
+    for busy in (False, True, False, False):
+        (bench.workspace / "busy").touch() if busy else (bench.workspace / "busy").unlink(missing_ok=True)
+        failed = await bench.execute(request)
+        assert failed.failure == ("transient" if busy else "repairable")
+        request = resumed(request, failed.checkpoint)
+    assert bench.lines("ran") == ["k1-actions.0", "k1-2-actions.0", "k1-2-actions.0", "k1-3-actions.0"]
+
+
+@pytest.mark.parametrize(("clearing", "told"), [(False, ["the daemon died"]), (True, [])])
+async def test_a_failure_that_the_daemon_declares_runs_only_on_failure(bench, clearing, told):
+    outcome = await bench.run(
+        actions=mark("no"),
+        on_failure=shell("echo {{ run.error }} >> ran"),
+        clearing=clearing,
+        checkpoint=Checkpoint(problem=Problem(FailureClass.TRANSIENT, "the daemon died")),
     )
-    failed = await bench.execute(request)
-    assert (failed.failure, failed.checkpoint) == ("repairable", Checkpoint())
-    await bench.execute(resumed(request, failed.checkpoint))
-    assert bench.lines("ran") == ["a", "a"]
+    assert (outcome.failure, outcome.checkpoint.problem, bench.lines("ran")) == ("transient", None, told)
 
 
 async def test_clearing_runs_only_on_clear(bench):
@@ -240,9 +253,10 @@ async def test_a_resumed_run_refuses_an_output_that_it_could_not_store_whole(ben
 def test_no_cut_leaves_part_of_a_secret(gaps, limit):
     environment = Environment(Path(tempfile.gettempdir()) / "no-such-home")
     environment.protect("Z" * 40)
-    kept = excerpt(("Z" * 40).join("." * gap for gap in gaps), environment, limit)
-    assert "Z" not in kept
-    assert len(kept) < limit + 100
+    text = ("Z" * 40).join("." * gap for gap in gaps)
+    for kept in (excerpt(text, environment, limit), str(bounded({"a": [text, text]}, environment, limit))):
+        assert "Z" not in kept
+        assert len(kept) < limit + 100
 
 
 class Crash(BaseException):

@@ -80,6 +80,13 @@ async def test_a_write_in_an_earlier_attempt_of_the_run_counts(bench):
     assert (await bench.execute(after_a_crash)).ending is Ending.SUCCEEDED
 
 
+async def test_what_another_run_wrote_before_a_manual_retry_does_not_count(bench):
+    request = bench.request(actions=shell("test -e report"), verify=changed("report"))
+    failed = await bench.execute(request)
+    (bench.workspace / "report").touch()
+    assert "was not written" in (await bench.execute(resumed(request, failed.checkpoint))).message
+
+
 @pytest.mark.parametrize(("work", "expected"), [("echo old", False), ("echo x > old; echo old", True)])
 async def test_file_changed_takes_a_path_that_an_action_gave(bench, work, expected):
     (bench.workspace / "old").touch()
@@ -193,7 +200,9 @@ class Flawed(Check):
         return before / (self.where != "run")
 
 
-CHECKS.register("flawed", Flawed)
+@pytest.fixture(autouse=True)
+def plugin(register):
+    register(CHECKS, "flawed", Flawed)
 
 
 @pytest.mark.parametrize("where", ["prepare", "run", "its result"])

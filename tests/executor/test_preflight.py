@@ -1,4 +1,5 @@
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -86,3 +87,13 @@ async def test_what_the_sandbox_would_withhold_blocks_with_the_key_to_set(sandbo
     message = await blocked(sandboxed, actions=shell("true"), confined=True, requires=requires)
     assert "agent.read" in message
     assert "agent.network: true" in message
+
+
+@pytest.mark.parametrize(
+    ("address", "ending"), [("127.0.0.1", Ending.PREFLIGHT), ("192.0.2.7", Ending.SUCCEEDED)]
+)
+async def test_network_true_needs_an_interface_other_than_loopback(bench, monkeypatch, address, ending):
+    entry = SimpleNamespace(family=socket.AF_INET, address=address)
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: {"if0": [entry]})
+    monkeypatch.setattr("psutil.net_if_stats", lambda: {"if0": SimpleNamespace(isup=True)})
+    assert (await bench.run(actions=log("x"), requires={"network": True})).ending is ending

@@ -86,9 +86,10 @@ def test_work_is_described_in_plain_words():
 
 
 def test_the_schema_names_the_keys_as_rules_spell_them():
-    kinds = Work.model_json_schema()["$defs"]
-    assert {"run", "timeout", "env", "kind"} == set(kinds["Shell"]["properties"])
-    assert "json" in kinds["Webhook"]["properties"]
+    actions = Work.model_json_schema()["$defs"]["Action"]["anyOf"]
+    keys = {action["title"]: set(action["properties"]) for action in actions}
+    assert keys["Shell"] == {"kind", "run", "timeout", "env"}
+    assert "json" in keys["Webhook"]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
