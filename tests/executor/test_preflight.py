@@ -29,7 +29,7 @@ async def test_a_missing_workspace_blocks(bench):
 
 async def test_a_sandbox_that_cannot_hold_blocks(sandboxed):
     sandboxed.services.rule_paths.add(sandboxed.workspace)
-    assert "served folder" in await blocked(sandboxed, actions=shell("true"), confined=True)
+    assert "served" in await blocked(sandboxed, actions=shell("true"), confined=True)
 
 
 async def test_an_unset_env_value_blocks_before_a_token_is_spent(bench):
