@@ -56,6 +56,8 @@ class Cron(Scheduled):
         return Once(moment.replace(tzinfo=moment.tzinfo or self._zone(zone)).timestamp())
 
     async def run(self, feed: Feed) -> None:
+        if self.at is not None and "done" in feed.state:  # also if the daemon's zone has changed since
+            return
         started = await feed.sleep_until(0)
         is_new = "anchor" not in feed.state
         anchor = feed.state.get("anchor", round(started, 3))
@@ -80,6 +82,7 @@ class Cron(Scheduled):
                 feed.emit(self._reading(timetable.slot))
             else:
                 feed.missed(1, timetable.slot)
+            feed.remember("done", timetable.slot)
 
     def _catch_up(self, feed: Feed, count: int, latest: float) -> float:
         if self.catch_up is CatchUp.LATEST:

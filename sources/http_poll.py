@@ -126,9 +126,10 @@ class _Poller:
 
     def _payload(self, url: str, reply: Reply) -> Json:
         content_type = reply.headers.get("content-type", "")
-        media, selector = media_of(content_type), self._source.select
-        if reply.ok and selector:
-            elements = pages.select_elements(media.decode(reply.body), selector)
+        if reply.ok and (selector := self._source.select):
+            # Without a charset in the header, the page's own declaration counts.
+            page = reply.text if "charset" in content_type.lower() else reply.body
+            elements = pages.select_elements(page, selector)
             if self._source.each:
                 return elements
             if not elements:
@@ -136,8 +137,8 @@ class _Poller:
             return "\n".join(element["text"] for element in elements)
         if reply.ok and pages.is_news_feed(reply.body):
             return pages.read_news_feed(reply.body, content_type, _without_secrets(url))
-        text, depth = media.decode(reply.body), self._feed.services.limits.json_depth
-        if reply.ok and media.is_json and text.lstrip().startswith(("{", "[")):
+        text, depth = reply.text, self._feed.services.limits.json_depth
+        if reply.ok and media_of(content_type).is_json and text.lstrip().startswith(("{", "[")):
             return jsontext.parse(text, depth)  # a body that was cut short is a failed read, not a change
         return jsontext.payload_of(text, depth)
 

@@ -11,6 +11,7 @@ from reactor_core.event import Json
 
 _FIRST_TAG = re.compile(rb"<(?:\w+:)?(\w+)")
 _XML_ASIDE = re.compile(rb"<!--.*?(?:-->|$)", re.DOTALL)
+_BLOCKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, pre, section, option"
 
 
 def is_news_feed(body: bytes) -> bool:
@@ -60,16 +61,18 @@ def checked_selector(selector: str) -> str:
     return selector
 
 
-def select_elements(page: str, selector: str) -> list[dict[str, Json]]:
+def select_elements(page: str | bytes, selector: str) -> list[dict[str, Json]]:
     """The text and the link of each element that matches, with white space evened out."""
     from selectolax.lexbor import LexborHTMLParser
 
-    tree = LexborHTMLParser(page)
+    tree = LexborHTMLParser(page, encoding=True)
     chosen = {node.mem_id: node for node in tree.css(selector)}
     # Scripts hold nonces that change on each load. One that is itself selected stays.
     for node in tree.css("script, style"):
         if node.mem_id not in chosen:
             node.decompose(recursive=False)
+    for node in tree.css(_BLOCKS):
+        node.insert_after(" ")
     return [{"text": _text(node), "href": _href(node)} for node in chosen.values()]
 
 

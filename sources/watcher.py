@@ -7,9 +7,10 @@ import asyncio
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import anyio
 import anyio.abc
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 _GROUP_SIZE = 1024
 _STEP_MS = 25
 _OVERLAP_STEPS = 3
-_DELETED = 3
+_MODIFIED = 2  # watchfiles.Change.modified
+_READERS = 6
+
+T = TypeVar("T")
 
 
 class Place(NamedTuple):
@@ -75,6 +79,8 @@ class Watch:
 
 
 class _Group:
+    """Folders that one listener watches. `replaced` ones are looked at again once it has been rebuilt."""
+
     def __init__(self) -> None:
         self.folders: dict[str, int] = {}
         self.unarmed: set[str] = set()
@@ -106,6 +112,14 @@ class Watcher:
         self._rebuilt = asyncio.Event()
         self._listeners: set[_Listener] = set()
         self._watches = 0
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """For looking at files. A thousand sources at once must not take all of the daemon's threads."""
+        return await anyio.to_thread.run_sync(work, limiter=self._threads)
+
+    @cached_property
+    def _threads(self) -> anyio.CapacityLimiter:
+        return anyio.CapacityLimiter(_READERS)
 
     @property
     def sweep_interval(self) -> float:
@@ -214,7 +228,7 @@ class Watcher:
 
     def _dispatch(self, changes: set[tuple[int, str]]) -> None:
         for change, path in changes:
-            if change == _DELETED and (group := self._group_of.get(path)):
+            if change != _MODIFIED and (group := self._group_of.get(path)):
                 # Its watch is dead, though a folder of the same name and even inode may be there by now.
                 group.replaced.add(path)
                 self._outdate(group)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-import anyio.to_thread
 from pydantic import AfterValidator, model_validator
 
 from reactor_core.duration import PositiveDuration
@@ -45,7 +44,8 @@ class FileWatch(Source):
         return self
 
     async def run(self, feed: Feed) -> None:
-        tree, tracker = await anyio.to_thread.run_sync(self._parts, feed, dict(feed.state))
+        state = dict(feed.state)
+        tree, tracker = await feed.watcher.in_thread(lambda: self._parts(feed, state))
         with feed.watcher.watch() as watch:
             await Follower(feed, watch, tree, tracker).run(self.existing)
 
@@ -60,7 +60,7 @@ class FileWatch(Source):
                 raise InvalidInput(f"there is no file at {self.path} yet")
             return tracker.sample(max(written, key=written.__getitem__))
 
-        return await anyio.to_thread.run_sync(read)
+        return await feed.watcher.in_thread(read)
 
     def describe(self) -> str:
         subject = f"a file matching {self.path}" if is_glob(self.path) else self.path

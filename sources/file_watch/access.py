@@ -33,7 +33,7 @@ class Access:
                 "this rule may read only inside its workspace" if self._sandbox else "it is in Reactor's home"
             )
             raise PermissionError(errno.EACCES, reason)
-        _require_regular(Path(real).stat())  # merely opening a device or a FIFO has effects
+        _require_regular(os.lstat(real))  # merely opening a device or a FIFO has effects
         file = os.fdopen(self._open_inside(real) if self._sandbox else os.open(real, _FLAGS), "rb")
         try:
             _require_regular(os.fstat(file.fileno()))

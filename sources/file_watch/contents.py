@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ class Contents(Tracker):
         return self._seen
 
     def sample(self, name: str) -> Reading:
-        content = self._read(name) or _Content("", None, error="there is no such file")
+        content = self._read(name, Findings()) or _Content("", None, error="there is no such file")
         return self._reading(name, content, Change.MODIFIED)
 
     def look(self, name: str, findings: Findings, *, baseline: bool) -> None:
@@ -68,35 +68,41 @@ class Contents(Tracker):
         stamp, age = self._stamp(name)
         if stamp == (seen.stamp if seen else _ABSENT):
             self._unsettled.pop(name, None)
-            if not name and baseline:  # so that its first content counts as a change
-                findings.readings.append(self._absence(name, None, baseline=True))
+            if not name and learning:  # so that its first content counts as a change
+                findings.readings.append(replace(self._absence(name, None), baseline=True))
             return
         quiet = self._quiet_time(name, stamp, age)
-        if quiet < self._settle and not learning:
+        if learning:
+            self._learn(name, stamp if quiet >= self._settle else "", findings)
+        elif quiet < self._settle:
             findings.again[name] = self._settle - quiet
-            return
-        content = self._read(name)
-        if self._stamp(name)[0] != stamp and not learning:
+        else:
+            self._compare(name, stamp, quiet, findings)
+
+    def _learn(self, name: str, stamp: str, findings: Findings) -> None:
+        if content := self._read(name, findings):
+            # A path that cannot be opened at all must show in the source's health.
+            refused = not name and content.error is not None
+            findings.readings.append(self._reading(name, content, Change.CREATED, baseline=not refused))
+        self._record(name, _Seen(stamp, content.digest) if content else None, findings)
+
+    def _compare(self, name: str, stamp: str, quiet: float, findings: Findings) -> None:
+        seen, content = self._seen.get(name), self._read(name, findings)
+        if self._stamp(name)[0] != stamp:
             findings.again[name] = 0
-        elif content is None:
-            self._record(name, None, findings)
+            return
+        if content is None:
             if seen and Change.DELETED in self._changes:
                 findings.readings.append(self._absence(name, Change.DELETED))
-        elif seen and content.digest == seen.digest:
-            self._record(name, _Seen(stamp, content.digest), findings)
-        else:
+        elif not seen or content.digest != seen.digest:
             change = Change.MODIFIED if seen else Change.CREATED
-            reading = self._reading(name, content, change, baseline=learning or change not in self._changes)
-            findings.size += len(content.data or b"")
-            if (
-                quiet < _PATIENCE
-                and not learning
-                and (content.size == 0 or (content.data and reading.meta["error"]))
-            ):
+            reading = self._reading(name, content, change, baseline=change not in self._changes)
+            looks_unfinished = content.data == b"" or (content.data and not reading.meta["ok"])
+            if looks_unfinished and quiet < _PATIENCE:
                 findings.again[name] = _PATIENCE - quiet
                 return
             findings.readings.append(reading)
-            self._record(name, _Seen(stamp if quiet >= self._settle else "", content.digest), findings)
+        self._record(name, _Seen(stamp, content.digest) if content else None, findings)
 
     def _stamp(self, name: str) -> tuple[str, float]:
         """And the time since the file's last change."""
@@ -116,7 +122,7 @@ class Contents(Tracker):
             before = self._unsettled[name] = stamp, time.monotonic()
         return max(age, time.monotonic() - before[1])
 
-    def _read(self, name: str) -> _Content | None:
+    def _read(self, name: str, findings: Findings) -> _Content | None:
         path, limit = self._tree.path(name), self._services.limits.body_size
         try:
             with self._access.open(path) as file:
@@ -129,7 +135,9 @@ class Contents(Tracker):
                 return None
             return _Content(cannot_read(error), None, error=cannot_read(error))
         if data is None or len(data) > limit:
+            # Too large to read, so its size and time stand for its content.
             return _Content(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
+        findings.size += len(data)
         return _Content(blake2b(data, digest_size=12).hexdigest(), len(data), data)
 
     def _reading(self, name: str, content: _Content, change: Change, baseline: bool = False) -> Reading:
@@ -142,9 +150,9 @@ class Contents(Tracker):
         meta = self._meta(name, content.size, change, error)
         return Reading(self._services.environment.redact(payload), meta, meta["path"], baseline=baseline)
 
-    def _absence(self, name: str, change: Change | None, baseline: bool = False) -> Reading:
+    def _absence(self, name: str, change: Change | None) -> Reading:
         meta = self._meta(name, None, change)
-        return Reading(None, meta, meta["path"], baseline=baseline)
+        return Reading(None, meta, meta["path"])
 
     def _record(self, name: str, seen: _Seen | None, findings: Findings) -> None:
         self._unsettled.pop(name, None)

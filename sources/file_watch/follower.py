@@ -7,8 +7,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
-import anyio.to_thread
-
 from sources.base import Feed
 from sources.file_watch.tracker import Findings, Tracker
 from sources.file_watch.tree import Tree
@@ -25,6 +23,7 @@ class Follower:
     def __init__(self, feed: Feed, watch: Watch, tree: Tree, tracker: Tracker) -> None:
         self._feed = feed
         self._watch = watch
+        self._in_thread = feed.watcher.in_thread
         self._tree = tree
         self._tracker = tracker
         self._urgent = _Queue()
@@ -36,14 +35,7 @@ class Follower:
     async def run(self, existing: bool) -> None:
         await self._sweep()
         if "started" not in self._feed.state:
-            # A missing file is the baseline either way.
-            learnt = (
-                self._backlog if not existing else _Queue([] if os.path.lexists(self._tree.root) else [""])
-            )
-            while learnt:
-                await self._look(learnt, baseline=True)
-            self._feed.remember("started", True)
-            await self._feed.stored()
+            await self._learn(existing)
         self._feed.ready()
         swept = time.monotonic()
         while True:
@@ -54,26 +46,33 @@ class Follower:
                 swept = time.monotonic()
             wake_at = min(sweep_at, self._waiting[0][0]) if self._waiting else sweep_at
             if touched := await self._watch.touched(0 if self._urgent or self._backlog else wake_at - now):
-                self._urgent.extend(await self._survey(touched))
+                self._urgent.extend(sorted(await self._survey(touched)))
             self._release_due()
             if self._urgent:
                 await self._look(self._urgent)
             if self._backlog:
                 await self._look(self._backlog)
 
+    async def _learn(self, existing: bool) -> None:
+        names = self._backlog
+        if existing:  # Nothing is a baseline, but for a file's absence.
+            names = _Queue([] if await self._in_thread(lambda: os.path.lexists(self._tree.root)) else [""])
+        while names:
+            await self._look(names, baseline=True)
+        self._feed.remember("started", True)
+        await self._feed.stored()
+
     async def _sweep(self) -> None:
         names = await self._survey(None)
-        self._backlog = await anyio.to_thread.run_sync(
-            lambda: _Queue(sorted({*names, *self._tracker.known()}))
-        )
+        self._backlog = await self._in_thread(lambda: _Queue(sorted(names.union(self._tracker.known()))))
         self._sweep_pause = (len(self._backlog) + 4 * len(self._tree.places)) * _SWEEP_PAUSE_PER_FILE
 
-    async def _survey(self, touched: Collection[str] | None) -> list[str]:
+    async def _survey(self, touched: Collection[str] | None) -> set[str]:
         """What appears between reading a folder and watching it is found by reading it again."""
-        names = await anyio.to_thread.run_sync(self._tree.survey, touched)
+        names = await self._in_thread(lambda: self._tree.survey(touched))
         while await self._watch.cover(self._tree.places):
-            names |= await anyio.to_thread.run_sync(self._tree.survey, touched)
-        return sorted(names)
+            names |= await self._in_thread(lambda: self._tree.survey(touched))
+        return names
 
     def _release_due(self) -> None:
         now = time.monotonic()
@@ -84,7 +83,7 @@ class Follower:
                 self._urgent.extend([name])
 
     async def _look(self, names: "_Queue", baseline: bool = False) -> None:
-        findings = await anyio.to_thread.run_sync(self._look_at_a_lot, names, baseline)
+        findings = await self._in_thread(lambda: self._look_at_a_lot(names, baseline))
         for reading in findings.readings:
             self._feed.emit(reading)
         for key, value in findings.state.items():

@@ -70,7 +70,9 @@ class Tails(Tracker):
                 self._save(name, self._finish(name, self._cursors.get(name, []), findings)[0], findings)
             elif self._errors.get(name) != cannot_read(error):
                 self._errors[name] = cannot_read(error)
-                findings.readings.append(replace(self._failure(name, error), baseline=baseline))
+                findings.readings.append(
+                    replace(self._failure(name, error), baseline=baseline and name != "")
+                )
 
     def _follow(self, name: str, file: BinaryIO, findings: Findings, baseline: bool) -> None:
         inode = os.fstat(file.fileno()).st_ino

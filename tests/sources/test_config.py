@@ -76,9 +76,7 @@ def test_bad_keys_are_refused_with_the_fix(keys, message):
 
 
 def test_loading_every_kind_imports_no_heavy_library():
-    script = (
-        "import sys; from sources.base import SOURCES; [SOURCES[name] for name in SOURCES.built_in];"
-        "print(*{'httpx', 'aiohttp', 'jinja2', 'watchfiles', 'feedparser', 'selectolax', 'yaml'} & set(sys.modules))"
-    )
+    script = "import sys, sources.base as b; [b.SOURCES[k] for k in b.SOURCES.built_in]; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.strip() == ""
+    heavy = {"httpx", "aiohttp", "jinja2", "watchfiles", "feedparser", "selectolax", "yaml"}
+    assert set(done.stdout.split()) & {*heavy, "sources.http_poll"} == {"sources.http_poll"}

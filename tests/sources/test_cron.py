@@ -106,6 +106,14 @@ async def test_a_moment_fires_once_in_its_zone_even_if_the_daemon_was_down(feed)
     assert not feed.readings[0].recurs
 
 
+async def test_a_moment_does_not_fire_again_when_the_daemons_zone_changes(feed):
+    once = source("cron", at="2027-01-01 09:00")
+    await feed.live(once, "01-01T08:00", "01-01T09:00")
+    feed.timezone = ZoneInfo("America/New_York")
+    await feed.live(once, "01-01T10:00", "01-01T14:00")
+    assert feed.ticks == [("01-01T09:00:00", 0)]
+
+
 async def test_an_offset_outranks_the_zone(feed):
     once = source("cron", at="2027-01-02t09:00:00z", timezone="Asia/Tokyo")
     assert once.next_times(0, ZoneInfo("UTC"), 3) == [at("01-02T09:00")]

@@ -1,7 +1,9 @@
 import asyncio
 import os
+import random
 import shutil
-from contextlib import AsyncExitStack
+import time
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
@@ -196,7 +198,7 @@ async def test_reactors_home_is_left_out_unless_the_path_is_inside_it(feed, fold
 async def test_a_fifo_is_a_failed_read_and_never_hangs(feed, folder, tail):
     os.mkfifo(folder / "pipe")
     async with feed.running(source("file-watch", path="pipe", tail=tail)):
-        assert "not a regular file" in feed.baselines[0].meta["error"]
+        assert "not a regular file" in feed.readings[0].meta["error"]
 
 
 @pytest.mark.parametrize("tail", [False, True])
@@ -332,3 +334,38 @@ def test_a_glob_matches_as_in_a_shell(folder, glob, matching, other):
 async def test_a_name_with_brackets_is_no_glob_if_it_exists(feed, folder):
     write(folder / "[id]/page", "1")
     assert (await source("file-watch", path="[id]/*").probe(feed)).payload == "1"
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_after_any_churn_the_events_add_up_to_what_is_on_disk(feed, folder, seed):
+    chance = random.Random(seed)
+
+    def somewhere():
+        return folder.joinpath(*chance.choices("ab", k=chance.randint(1, 3)))
+
+    def churn():
+        for step in range(150):
+            with suppress(OSError):
+                match chance.randrange(6):
+                    case 0:
+                        shutil.rmtree(somewhere())
+                    case 1:
+                        somewhere().rename(somewhere())
+                    case 2:
+                        (somewhere() / "f").unlink()
+                    case _:
+                        write(somewhere() / "f", str(step))
+            time.sleep(chance.choice([0, 0, 0, 0.02]))
+
+    def reported():
+        latest = {each.entity: each.payload for each in feed.readings}
+        return {path: payload for path, payload in latest.items() if payload is not None}
+
+    async with watching(feed, ".", changes=["created", "modified", "deleted"]):
+        await asyncio.to_thread(churn)
+        files = list(folder.rglob("f"))
+        await feed.until(lambda: reported() == {str(path): path.read_text() for path in files})
+        for path in files:
+            write(path, "last")
+        await feed.until(lambda: reported() == dict.fromkeys(map(str, files), "last"))
+    assert files

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -75,6 +76,11 @@ async def test_retry_after_is_honoured_across_a_restart(feed, server):
     readings = await poll(feed, server, 2)
     assert readings[1].payload[0] >= before + 0.39
     assert feed.state == {}
+
+
+async def test_a_wall_clock_that_is_set_back_does_not_hold_up_the_next_read(feed, server):
+    feed.sleep_until = lambda _: asyncio.sleep(3600)
+    assert len(await poll(feed, server, 2, every="200ms")) == 2
 
 
 async def test_a_slow_read_is_never_overlapped(feed, server):
@@ -175,6 +181,7 @@ async def test_a_broken_feed_is_a_failed_read_and_other_xml_stays_text(feed, ser
     [
         ({"select": "#price"}, "12,50 €"),
         ({"select": "li"}, "A\nB"),
+        ({"select": "ul"}, "A B"),
         ({"select": "meta[name=v]"}, "7"),
         ({"select": "script"}, "nonce(1)"),
         ({"select": "li", "each": True}, [{"text": "A", "href": "/a"}, {"text": "B", "href": None}]),
@@ -183,6 +190,11 @@ async def test_a_broken_feed_is_a_failed_read_and_other_xml_stays_text(feed, ser
 )
 async def test_select_narrows_a_page(feed, server, keys, payload):
     assert (await probe(feed, server, Response(body=PAGE), **keys)).payload == payload
+
+
+async def test_a_page_may_name_its_own_charset(feed, server):
+    page = '<meta charset="gbk"><b>有货</b>'.encode("gbk")
+    assert (await probe(feed, server, Response(body=page), select="b")).payload == "有货"
 
 
 async def test_a_selector_that_matches_nothing_is_a_failed_read(feed, server):
