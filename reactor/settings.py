@@ -26,7 +26,9 @@ from reactor_core.yamltext import parse_yaml
 from reactor_core.zones import Zone
 
 Words = Annotated[
-    tuple[str, ...], NoDecode, BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
+    tuple[str, ...],
+    NoDecode,
+    BeforeValidator(lambda value: value.split() if isinstance(value, str) else value),
 ]
 """A list, or text with spaces between its items."""
 
@@ -80,7 +82,9 @@ def load_settings(home: Home, **flags: Any) -> Settings:
     written = _read_config(home)
     for origin, names in ((home.config, written), ("settings", given)):
         for name in names.keys() - Settings.model_fields.keys():
-            raise InvalidInput(f'{origin}: unknown setting "{name}"{did_you_mean(name, Settings.model_fields)}')
+            raise InvalidInput(
+                f'{origin}: unknown setting "{name}"{did_you_mean(name, Settings.model_fields)}'
+            )
 
     sources = (
         InitSettingsSource(Settings, given),
@@ -89,7 +93,7 @@ def load_settings(home: Home, **flags: Any) -> Settings:
         InitSettingsSource(Settings, written),
     )
     try:
-        return Settings(_build_sources=(sources, {}))  # type: ignore[call-arg]
+        return Settings(_build_sources=(sources, {}))
     except SettingsError as error:
         raise InvalidInput(f"{error}; write a nested setting as JSON") from None
     except ValidationError as error:

@@ -42,6 +42,14 @@ def dump(value: Json) -> bytes:
     return data
 
 
+def undump(data: bytes) -> Json:
+    """Reads back what `dump` wrote, which may hold a deepest payload inside an envelope."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(data)
+
+
 def payload_of(text: bytes | str, max_depth: int = _PARSER_DEPTH) -> Json:
     """A JSON object or array is parsed. All else stays text, so that `1.10` never becomes `1.1`."""
     raw = _utf8(text)

@@ -46,7 +46,7 @@ class Dispatcher(Generic[T]):
         self._agenda = agenda
         self._limits = limits
         self._slots: Slots[T] = Slots(limits.runs, limits.agents)
-        self._count = self._size = 0
+        self._count = self.waiting_size = 0
 
     def configure(self, rule: str, policy: Policy | None, *, paused: bool = False) -> None:
         gate = self.gates[rule]
@@ -58,7 +58,7 @@ class Dispatcher(Generic[T]):
         gate, runs, size = self.gates[rule], self._limits.waiting_runs, self._limits.waiting_size
         if len(gate.tickets) >= runs or self._count >= _DAEMON_BACKLOGS * runs:
             return f"too many runs wait (limits.waiting_runs is {runs:,} a rule, five times that in all)"
-        if gate.size >= size or self._size >= _DAEMON_BACKLOGS * size:
+        if gate.size >= size or self.waiting_size >= _DAEMON_BACKLOGS * size:
             return f"the waiting events are too large (limits.waiting_size is {size:,} bytes a rule)"
         return None
 
@@ -86,7 +86,7 @@ class Dispatcher(Generic[T]):
         ticket.gathered += 1
         ticket.size += growth
         gate.size += growth
-        self._size += growth
+        self.waiting_size += growth
         self._gather(gate, ticket, now)
 
     def restore(self, ticket: T) -> None:
@@ -138,7 +138,7 @@ class Dispatcher(Generic[T]):
         if ticket in gate.tickets:
             del gate.tickets[ticket]
             gate.size -= ticket.size
-            self._size -= ticket.size
+            self.waiting_size -= ticket.size
             self._count -= 1
             self._vacate(gate, ticket)
         ticket.stage = Stage.DONE
@@ -163,7 +163,7 @@ class Dispatcher(Generic[T]):
         gate = self.gates[ticket.rule]
         gate.tickets[ticket] = None
         gate.size += ticket.size
-        self._size += ticket.size
+        self.waiting_size += ticket.size
         self._count += 1
         return gate
 

@@ -75,7 +75,8 @@ def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
     try:
         with closing(_open_reader(path)) as connection:
             application, version, tables = connection.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+                "SELECT *, (SELECT count(*) FROM sqlite_master) "
+                "FROM pragma_application_id, pragma_user_version"
             ).fetchone()
             if version > newest:
                 raise StorageError(

@@ -118,7 +118,9 @@ class Journal:
     def _refuse(self, group: _Group, error: sqlite3.Error) -> None:
         if not self.problem:
             log.error("store.failed", error=str(error))
-        self.problem = f"the database cannot be written ({error}); free some disk space, and Reactor will go on"
+        self.problem = (
+            f"the database cannot be written ({error}); free some disk space, and Reactor will go on"
+        )
         refused = group.refusable + self._open.refusable
         group.refusable, self._open.refusable = [], []
         for done, undo in reversed(refused):

@@ -28,7 +28,9 @@ class _Sweep:
 
 
 class Pruner:
-    def __init__(self, connection: Connection, limits: Limits, kept_runs: int, pinned: Container[int]) -> None:
+    def __init__(
+        self, connection: Connection, limits: Limits, kept_runs: int, pinned: Container[int]
+    ) -> None:
         """`pinned` holds the events that unfinished runs need."""
         self._connection = connection
         self._limits = limits
@@ -125,5 +127,6 @@ def _first_bytes(events: list[sqlite3.Row], size: float) -> list[sqlite3.Row]:
 
 
 def _used_size(db: sqlite3.Connection) -> int:
-    sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-    return int(db.execute(sql).fetchone()[0])
+    sql = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    pages, free, page_size = db.execute(sql).fetchone()
+    return int((pages - free) * page_size)

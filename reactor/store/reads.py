@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
-
 from reactor.store.database import Connection
 from reactor.store.records import OPEN, EventRecord, RunRecord, Status
 from reactor.store.tables import TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
+from reactor_core.jsontext import undump
 
 _NEWEST = 1 << 62
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -83,13 +82,14 @@ class Reads:
         return [RunRecord.of(row) for row in await self._rows(sql, *tests.values(), limit)]
 
     async def latest_runs(self, rules: Collection[str]) -> dict[str, RunRecord]:
-        sql = "SELECT * FROM runs WHERE id IN (SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?))"
+        newest = "SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?)"
+        sql = f"SELECT * FROM runs WHERE id IN ({newest})"
         return {row["rule"]: RunRecord.of(row) for row in await self._rows(sql, json.dumps(list(rules)))}
 
     async def trace(self, run: int) -> list[dict[str, Json]]:
         sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"
         rows = await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT)
-        return [step for row in rows for step in from_json(row[0])]
+        return [step for row in rows for step in undump(row[0])]
 
     async def run_parts(self, run: int) -> dict[str, bytes]:
         return dict(await self._rows("SELECT name, value FROM run_parts WHERE run = ?", run))
@@ -100,7 +100,7 @@ class Reads:
 
     async def conversation(self, session: str) -> Json:
         rows = await self._rows("SELECT history FROM conversations WHERE session = ?", session)
-        return from_json(rows[0][0]) if rows else None
+        return undump(rows[0][0]) if rows else None
 
     async def events(self, numbers: Sequence[int]) -> list[EventRecord]:
         """Oldest first, without those that were pruned."""
@@ -109,10 +109,8 @@ class Reads:
 
     async def latest_events(self, channel: str, audience: str, limit: int) -> list[EventRecord]:
         """Newest first."""
-        sql = (
-            "SELECT * FROM events WHERE id IN (SELECT id FROM events WHERE channel = ? ORDER BY id DESC LIMIT ?) "
-            "AND instr(audience, ?) ORDER BY id DESC LIMIT ?"
-        )
+        newest = "SELECT id FROM events WHERE channel = ? ORDER BY id DESC LIMIT ?"
+        sql = f"SELECT * FROM events WHERE id IN ({newest}) AND instr(audience, ?) ORDER BY id DESC LIMIT ?"
         rows = await self._rows(sql, channel, limit + _SEARCHED_FOR_AUDIENCE, audience, limit)
         return [EventRecord.of(row) for row in rows]
 

@@ -4,10 +4,9 @@ import sqlite3
 from dataclasses import dataclass
 from enum import IntFlag, StrEnum
 
-from pydantic_core import from_json
-
 from reactor_core.errors import NotFound
 from reactor_core.event import Event
+from reactor_core.jsontext import undump
 
 
 class Status(StrEnum):
@@ -81,5 +80,5 @@ class EventRecord:
     @classmethod
     def of(cls, row: sqlite3.Row) -> "EventRecord":
         number, time, _channel, audience, _matched, entity, flags, meta, payload = row
-        event = Event(event_id(number), time, from_json(payload), from_json(meta), entity)
+        event = Event(event_id(number), time, undump(payload), undump(meta), entity)
         return cls(number, event, audience, flags, len(payload))

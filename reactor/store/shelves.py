@@ -4,12 +4,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 
-from pydantic_core import from_json
-
 from reactor.store.journal import Writer
 from reactor.store.tables import STATE
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.jsontext import dump, undump
 
 
 class Shelf(StrEnum):
@@ -72,7 +70,7 @@ class Shelves:
         self._writer = writer
         self._drawers: defaultdict[str, dict[str, Drawer]] = defaultdict(dict)
         for shelf, owner, key, stamp, value in rows:
-            self.drawer(Shelf(shelf), owner, stamp)._values[key] = from_json(value)
+            self.drawer(Shelf(shelf), owner, stamp)._values[key] = undump(value)
 
     def drawer(self, shelf: Shelf, owner: str = "", stamp: str = "") -> Drawer:
         """The stamp names what the values depend on: under another stamp the drawer starts empty."""

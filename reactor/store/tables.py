@@ -29,7 +29,8 @@ DELIVERIES = Table("deliveries", "digest", "event time")
 RUNS = Table(
     "runs",
     "id",
-    "rule created status reason failure attempts tokens cost count started finished event summary message state",
+    "rule created status reason failure attempts tokens cost count started finished event "
+    "summary message state",
     fixed="rule created",
 )
 TRACES = Table("traces", "id", "steps")

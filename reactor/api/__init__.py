@@ -1,0 +1,1 @@
+"""The HTTP interface: webhooks, the API and its event stream."""

@@ -1,0 +1,53 @@
+"""JSON replies, and the status that each error gets."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from reactor.engine.intake import Unauthorised
+from reactor_core.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    ReactorError,
+    StorageError,
+    TooLarge,
+)
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+Headers = tuple[tuple[bytes, bytes], ...]
+
+_LATER: Headers = ((b"retry-after", b"5"),)
+_STATUSES: tuple[tuple[type[ReactorError], int, Headers], ...] = (
+    (TooLarge, 413, ()),
+    (InvalidInput, 400, ()),
+    (Unauthorised, 401, ((b"www-authenticate", b"Bearer"),)),
+    (Forbidden, 403, ()),
+    (NotFound, 404, ()),
+    (Conflict, 409, ()),
+    (Overloaded, 429, _LATER),
+    (StorageError, 503, _LATER),
+)
+
+
+def status_of(error: ReactorError) -> tuple[int, Headers]:
+    return next(
+        ((status, headers) for kind, status, headers in _STATUSES if isinstance(error, kind)), (422, ())
+    )
+
+
+async def reply(send: Send, status: int, value: Json, extra: Headers = ()) -> None:
+    body = dump(value)
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *extra]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def refuse(send: Send, error: ReactorError) -> None:
+    status, headers = status_of(error)
+    await reply(send, status, {"error": str(error)}, headers)

@@ -1,0 +1,112 @@
+"""uvicorn, with deadlines for slow senders and without its own signal handling."""
+
+import asyncio
+import errno
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from reactor.api.front import Front
+from reactor.engine.runtime import Runtime
+from reactor_core.errors import Conflict, InvalidInput
+from reactor_core.jsontext import dump
+
+_LARGEST_HEAD = 128 * 1024
+_BACKLOG = 2048
+_LAST_REPLY = b"HTTP/1.1 %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
+
+
+class _Connection(HttpToolsProtocol):
+    """uvicorn itself waits for ever for a request that trickles in, and takes headers of any size."""
+
+    receiving_since: float | None = None
+    _head_size: int | None = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.receiving_since = time.monotonic()
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_size is not None:
+            if self._head_size > _LARGEST_HEAD:
+                self.hang_up(
+                    b"431 Request Header Fields Too Large", f"headers may take {_LARGEST_HEAD:,} bytes"
+                )
+                return
+            self._head_size += len(data)
+        self.receiving_since = self.receiving_since or time.monotonic()
+        super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head_size = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self.receiving_since, self._head_size = None, 0
+        super().on_message_complete()
+
+    def hang_up(self, status: bytes, why: str) -> None:
+        body = dump({"error": why})
+        self.transport.write(_LAST_REPLY % (status, len(body), body))
+        self.transport.close()
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, runtime: Runtime) -> None:
+        config = uvicorn.Config(
+            Front(runtime),
+            http=_Connection,
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+        super().__init__(config)
+        self.listening = anyio.Event()
+        self.stopping = anyio.Event()
+        self._patience = runtime.settings.limits.body_time
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        self.listening.set()
+        while not self.stopping.is_set():
+            with anyio.move_on_after(min(self._patience / 4, 5)):
+                await self.stopping.wait()
+            late = time.monotonic() - self._patience
+            for each in list(self.server_state.connections):
+                if isinstance(each, _Connection) and each.receiving_since and each.receiving_since < late:
+                    each.hang_up(
+                        b"408 Request Timeout", f"a request may take {self._patience:g}s (limits.body_time)"
+                    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Conflict(f"port {port} is in use; choose another with --port") from None
+        raise InvalidInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,75 @@
+"""Calls the daemon of a home. It imports little, so that a command answers quickly."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from reactor.home import Home, TokenKind
+from reactor_core.errors import ReactorError
+
+_PATIENCE = 300.0
+
+
+class DaemonAway(ReactorError):
+    pass
+
+
+class Refused(ReactorError):
+    def __init__(self, status: int, reply: dict[str, Any]) -> None:
+        super().__init__(reply.get("error", f"the daemon answered {status}"))
+        self.status = status
+        self.reply = reply
+
+
+class Client:
+    def __init__(self, home: Home, kind: TokenKind = TokenKind.OWNER) -> None:
+        if (url := home.daemon_url()) is None:
+            raise DaemonAway(f"no daemon is running on {home.path}; start one with `reactor serve`")
+        self.url = url
+        self._headers = {"Authorization": f"Bearer {home.token(kind)}"}
+
+    def call(
+        self, method: str, *path: str, query: Mapping[str, object] | None = None, body: object = None
+    ) -> Any:
+        """`path` is the parts after /api. A body of bytes goes as it is, any other as JSON."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        with closing(self._open(method, path, query, data)) as response:
+            return self._read(response)
+
+    def notices(self, **query: object) -> Iterator[dict[str, Any]]:
+        """The daemon's event stream, until the daemon stops. The first notice is `ready`."""
+        with closing(self._open("GET", ("events",), query, None)) as response:
+            try:
+                yield from (json.loads(line[5:]) for line in response if line.startswith(b"data:"))
+            except (OSError, HTTPException) as error:
+                raise self._away(error) from None
+
+    def _open(
+        self, method: str, path: tuple[str, ...], query: Mapping[str, object] | None, data: bytes | None
+    ) -> HTTPResponse:
+        given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
+        target = "/".join(["/api", *(quote(part, safe="") for part in path)]) + (f"?{given}" if given else "")
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=_PATIENCE)
+        try:
+            connection.request(method, target, data, {**self._headers, "Connection": "close"})
+            response = connection.getresponse()
+        except (OSError, HTTPException) as error:
+            raise self._away(error) from None
+        if response.status >= 400:
+            with closing(response):
+                raise Refused(response.status, self._read(response))
+        return response
+
+    def _read(self, response: HTTPResponse) -> Any:
+        try:
+            return json.load(response)
+        except (OSError, HTTPException) as error:
+            raise self._away(error) from None
+        except ValueError:
+            raise Refused(response.status, {"error": "the daemon failed; its log says why"}) from None
+
+    def _away(self, error: Exception) -> DaemonAway:
+        return DaemonAway(f"the daemon at {self.url} does not answer: {error}")

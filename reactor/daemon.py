@@ -1,0 +1,97 @@
+"""The daemon: the engine with its HTTP interface, and the process that runs them."""
+
+import gc
+import os
+import resource
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import structlog
+
+from reactor.api.server import HttpServer, listen, local_url
+from reactor.engine.runtime import Runtime, open_runtime
+from reactor.home import Home
+from reactor.logs import configure_logs
+from reactor.settings import Settings
+from reactor_core.errors import NotFound
+
+log = structlog.get_logger()
+_DESCRIPTORS = 65536
+
+
+@asynccontextmanager
+async def open_daemon(
+    home: Home, settings: Settings, paths: Sequence[Path] = (), *, http: bool = True
+) -> AsyncIterator[Runtime]:
+    for path in paths:
+        if not path.expanduser().exists():
+            raise NotFound(f"there is no rule file or folder {path}")
+    async with AsyncExitStack() as stack:
+        stack.enter_context(home.claim())
+        # Senders that connect while the rules load are kept waiting, not turned away.
+        listener = stack.enter_context(listen(settings.host, settings.port)) if http else None
+        runtime = await stack.enter_async_context(open_runtime(home, settings, paths))
+        if listener is None:
+            yield runtime
+            return
+        server, stopped = HttpServer(runtime), anyio.Event()
+        runtime.url = local_url(listener)
+
+        async def serve() -> None:
+            await server.serve([listener])
+            stopped.set()
+
+        runtime.tasks.start_soon(serve)
+        await server.listening.wait()
+        home.announce(runtime.url)
+        try:
+            yield runtime
+        finally:
+            runtime.bus.close()
+            server.stopping.set()
+            await stopped.wait()
+
+
+def run_daemon(
+    home: Home, settings: Settings, paths: Sequence[Path], on_ready: Callable[[Runtime], None]
+) -> None:
+    """Takes over the process until SIGINT or SIGTERM. A second signal ends the wait for running work."""
+    secrets: list[Callable[[object], object]] = [lambda value: value]
+    configure_logs(settings.log_level, lambda value: secrets[-1](value))
+    _tune_process()
+
+    async def main() -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+
+            async def hurry(runtime: Runtime) -> None:
+                await anext(signals)
+                runtime.runner.interrupt_all()
+
+            async with open_daemon(home, settings, paths) as runtime:
+                secrets.append(runtime.services.environment.redact)
+                gc.freeze()
+                gc.enable()
+                log.info("daemon.ready", url=runtime.url, rules=len(runtime.roster.rules), pid=os.getpid())
+                on_ready(runtime)
+                await anext(signals)
+                log.info("daemon.stopping", running=len(runtime.runner.attempts))
+                runtime.tasks.start_soon(hurry, runtime)
+        log.info("daemon.stopped")
+
+    anyio.run(main, backend_options={"use_uvloop": True})
+
+
+def _tune_process() -> None:
+    # What the start makes lives on, so collecting it would only cost time.
+    gc.disable()
+    gc.set_threshold(20_000, 10, 10)
+    # The store's thread needs the GIL between statements, and by default would wait 5 ms for it.
+    sys.setswitchinterval(0.0005)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        most = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))

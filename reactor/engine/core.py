@@ -1,0 +1,118 @@
+"""The deciding half of the engine, put together: conditions, guards and the record of what they said."""
+
+from typing import Protocol
+from zoneinfo import ZoneInfo
+
+import structlog
+
+from executor.guards.config import DailyBudget
+from executor.guards.dispatcher import Dispatcher
+from executor.guards.ledger import Ledger, Spend
+from executor.guards.policy import Reason
+from reactor.engine.decider import Decider
+from reactor.engine.live import LiveRule
+from reactor.engine.recorder import Recorder
+from reactor.engine.run import Run
+from reactor.store.journal import Writer
+from reactor.store.records import Status
+from reactor.store.shelves import Shelf, Shelves
+from reactor.store.tables import REVISIONS, SPEND
+from reactor_core.agenda import Agenda
+from reactor_core.limits import Limits
+from reactor_core.trace import Step, StepKind
+
+log = structlog.get_logger()
+
+
+class Performer(Protocol):
+    """Whoever does the work of a run that the guards let through."""
+
+    def begin(self, run: Run, now: float) -> None: ...
+
+    def cancel(self, run: Run, why: str, now: float) -> None: ...
+
+
+class Core:
+    """It is the dispatcher's listener."""
+
+    performer: Performer
+
+    def __init__(
+        self,
+        writer: Writer,
+        shelves: Shelves,
+        agenda: Agenda,
+        limits: Limits,
+        zone: ZoneInfo,
+        budget: DailyBudget,
+        last_numbers: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.rules: dict[str, LiveRule] = {}
+        self.shelves = shelves
+        self.agenda = agenda
+        self._writer = writer
+        self.ledger = Ledger(zone, budget, self._store_spend)
+        self.recorder = Recorder(writer, last_numbers[1])
+        self.dispatcher: Dispatcher[Run] = Dispatcher(self, self.ledger, agenda, limits)
+        self.decider = Decider(
+            writer, shelves, self.recorder, self.dispatcher, agenda, limits, last_numbers[0]
+        )
+        for rule, starts in shelves.owners(Shelf.COOLDOWNS).items():
+            self.dispatcher.gates[rule].starts.update(sorted(starts.items(), key=lambda start: start[1]))
+
+    def conclude(self, run: Run, status: Status, now: float) -> None:
+        """Ends a run, and lets the next one have its place."""
+        self.dispatcher.drop(run)
+        self.recorder.finish(run, status, now)
+        self.dispatcher.pump(now)
+
+    def start(self, run: Run, now: float) -> None:
+        live = self._fix_work(run)
+        live.latest_start = run
+        run.attempts += not run.parked
+        run.attempt_started = now
+        run.started = run.started or now
+        self.recorder.move(run, Status.RUNNING)
+        text = "goes on" if run.parked else f"attempt {run.attempts} starts"
+        self.recorder.step(run, Step(now, StepKind.GUARD, f"allowed: {text}", True))
+        self.performer.begin(run, now)
+
+    def block(self, run: Run, reason: Reason, message: str, now: float) -> None:
+        run.reason, run.message = reason.value, message
+        self.recorder.finish(run, Status.BLOCKED, now)
+
+    def wait(self, run: Run, why: str, now: float) -> None:
+        self.recorder.changed(run)
+        if why and (run.gathered == 1 or not run.timer or not run.timer.callback):
+            self.recorder.step(run, Step(now, StepKind.GUARD, why))
+
+    def ask(self, run: Run, now: float) -> None:
+        self._fix_work(run)
+        self.recorder.move(run, Status.AWAITING_APPROVAL)
+        subject = ", ".join(call["tool"] for call in run.asks) if run.asks else "risk: high"
+        data = {"calls": run.asks} if run.asks else {}
+        self.recorder.step(run, Step(now, StepKind.APPROVAL, f"{subject} waits for the owner", None, data))
+        log.warning("run.awaiting_approval", rule=run.rule, run=run.id, hint=f"reactor approve {run.id}")
+
+    def replace(self, run: Run, now: float) -> None:
+        self.performer.cancel(run, "a newer event replaced it (guards.overlap: replace)", now)
+
+    def cool(self, rule: str, lane: str, started: float | None) -> None:
+        drawer = self.shelves.drawer(Shelf.COOLDOWNS, rule)
+        if started is None:
+            drawer.remove(lane)
+        else:
+            drawer.put(lane, started)
+
+    def _fix_work(self, run: Run) -> LiveRule:
+        """From here on, an edit of the rule no longer changes what this run does."""
+        live = self.rules[run.rule]
+        if not run.revision:
+            run.plan, run.revision = live.plan, live.revision(self._store_revision)
+        return live
+
+    def _store_revision(self, revision: str, plan: bytes) -> None:
+        self._writer.put(REVISIONS, (revision,), (plan,))
+
+    def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
+        self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))

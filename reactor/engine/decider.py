@@ -1,0 +1,295 @@
+"""From a reading to runs: stores the event, asks the conditions, and hands each match to the guards.
+
+It reads no clock and waits for nothing, so the daemon and a backtest decide with this same code.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import structlog
+
+from conditions.index import RuleIndex
+from conditions.matcher import Decision, Memory, Signal
+from executor.guards.dispatcher import Dispatcher
+from executor.guards.policy import Reason, Stage
+from reactor.engine.live import LiveRule
+from reactor.engine.recorder import Recorder
+from reactor.engine.run import Cargo, Run
+from reactor.store.journal import Writer
+from reactor.store.records import Flag, event_id
+from reactor.store.shelves import Drawer, Shelf, Shelves
+from reactor.store.tables import EVENTS
+from reactor_core.agenda import Agenda
+from reactor_core.errors import Overloaded
+from reactor_core.event import Event, Reading
+from reactor_core.jsontext import dump
+from reactor_core.limits import Limits
+from reactor_core.trace import Step, StepKind
+
+log = structlog.get_logger()
+_CARGO_KEPT = 2 * 1024 * 1024  # Bytes of a rule's waiting events that stay in memory.
+_CARGO_COUNT = 2000
+_RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
+
+Undo = list[Callable[[], object]]
+
+
+@dataclass(slots=True, eq=False)
+class Audience:
+    """The rules that see one source's events."""
+
+    tag: str
+    index: RuleIndex[LiveRule] = field(default_factory=RuleIndex)
+
+
+class Taken(NamedTuple):
+    number: int
+    event: Event
+    runs: list[Run]
+
+
+class _Arrival(NamedTuple):
+    number: int
+    event: Event
+    reading: Reading
+    size: int
+
+
+class Decider:
+    def __init__(
+        self,
+        writer: Writer,
+        shelves: Shelves,
+        recorder: Recorder,
+        dispatcher: Dispatcher[Run],
+        agenda: Agenda,
+        limits: Limits,
+        last_event: int = 0,
+    ) -> None:
+        self._writer = writer
+        self._shelves = shelves
+        self._recorder = recorder
+        self._dispatcher = dispatcher
+        self._agenda = agenda
+        self._limits = limits
+        self._last_event = last_event
+
+    def take(
+        self,
+        reading: Reading,
+        channel: str,
+        audiences: Sequence[Audience],
+        now: float,
+        undo: Undo | None = None,
+    ) -> Taken:
+        """A sender who can resend passes `undo`: it gets `Overloaded`, and the means to take it all back."""
+        number = self._last_event + 1
+        event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
+        decisions = [
+            decided
+            for audience in audiences
+            for live in audience.index.candidates(event)
+            if (decided := self._decide(live, event, reading.baseline, now))
+        ]
+        firing = [live for live, _, decision in decisions if _starts_run(live, decision)] if decisions else ()
+        if undo is not None:
+            for live in firing:
+                if problem := self._dispatcher.backlog_problem(live.name):
+                    raise Overloaded(f"{live.name}: {problem}")
+            undo.append(partial(self._writer.put, EVENTS, (number,), None))
+        tags = audiences[0].tag if len(audiences) == 1 else " ".join(each.tag for each in audiences)
+        size = self._store(event, reading, channel, tags, bool(firing))
+        runs = []
+        for live, entity, decision in decisions:
+            self._remember(live, entity, decision.memory, undo)
+            if _starts_run(live, decision):
+                runs.append(self._match(live, entity, decision, _Arrival(number, event, reading, size), undo))
+        if runs:
+            self._dispatcher.pump(now)
+            for run in runs:
+                self._lighten(run)
+        return Taken(number, event, runs)
+
+    def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
+        """A run that a person asked for: past the conditions, but through the guards."""
+        arrival = self._own_event(reading, now)
+        decision = Decision(Signal.FIRE, one_time=True, note="started by hand, so conditions were not asked")
+        run = self._match(live, live.matcher.entity(arrival.event), decision, arrival, None, manual=True)
+        self._dispatcher.pump(now)
+        return run
+
+    def memory(self, live: LiveRule) -> Drawer:
+        return self._shelves.drawer(Shelf.MEMORY, live.name, live.source_id)
+
+    def arm(self, live: LiveRule, now: float) -> None:
+        """Sets the timers of a rule that goes live."""
+        if not live.matcher.stateful:
+            self._shelves.discard(Shelf.MEMORY, live.name)
+            return
+        drawer = self.memory(live)
+        for entity, memory in drawer.items():
+            self._set_timer(live, entity, memory)
+        if not live.matcher.keyed:
+            self._remember(live, "", live.matcher.begin(now, drawer.get("")).memory, None)
+
+    def disarm(self, live: LiveRule) -> None:
+        while live.timers:
+            self._agenda.cancel(live.timers.popitem()[1])
+
+    def _decide(
+        self, live: LiveRule, event: Event, baseline: bool, now: float
+    ) -> tuple[LiveRule, str, Decision] | None:
+        matcher = live.matcher
+        try:
+            if matcher.stateful:
+                entity = matcher.entity(event)
+                return (
+                    live,
+                    entity,
+                    matcher.decide(event, self.memory(live).use(entity), now, baseline=baseline),
+                )
+            decision = matcher.decide(event, None, now, baseline=baseline)
+            return None if decision.signal is Signal.NONE else (live, matcher.entity(event), decision)
+        except Exception:
+            log.exception("condition.failed", rule=live.name, event_id=event.id)
+            return None
+
+    def _store(self, event: Event, reading: Reading, channel: str, audience: str, matched: bool) -> int:
+        payload, meta = reading.encoded or dump(event.payload), dump(event.meta)
+        flags = reading.recurs * _RECURS + reading.baseline * _BASELINE
+        self._last_event += 1
+        row = (event.time, channel, audience, int(matched), event.entity, flags, meta, payload)
+        self._writer.put(EVENTS, (self._last_event,), row)
+        return len(payload) + len(meta)
+
+    def _own_event(self, reading: Reading, now: float) -> _Arrival:
+        """An event that no source made."""
+        number = self._last_event + 1
+        event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
+        return _Arrival(number, event, reading, self._store(event, reading, "", "", matched=True))
+
+    def _remember(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
+        if not live.matcher.stateful:
+            return
+        drawer = self.memory(live)
+        before = drawer.get(entity)
+        if memory is before:
+            return
+        if undo is not None:
+            undo.append(partial(self._remember, live, entity, before, None))
+        if memory is None:
+            drawer.remove(entity)
+        else:
+            drawer.put(entity, memory)
+        self._set_timer(live, entity, memory)
+        if len(drawer) > self._limits.keys:
+            self._remember(live, next(iter(drawer)), None, None)
+
+    def _set_timer(self, live: LiveRule, entity: str, memory: Memory | None) -> None:
+        self._agenda.cancel(live.timers.pop(entity, None))
+        if (due := live.matcher.wake_at(memory)) is not None:
+            live.timers[entity] = self._agenda.add(due, partial(self._wake, live, entity))
+
+    def _wake(self, live: LiveRule, entity: str, now: float) -> None:
+        decision = live.matcher.wake(self.memory(live).get(entity), now)
+        self._remember(live, entity, decision.memory, None)
+        if _starts_run(live, decision):
+            held = decision.event
+            reading = (
+                Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
+            )
+            self._match(live, entity, decision, self._own_event(reading, now), None)
+            self._dispatcher.pump(now)
+
+    def _match(
+        self,
+        live: LiveRule,
+        entity: str,
+        decision: Decision,
+        arrival: _Arrival,
+        undo: Undo | None,
+        *,
+        manual: bool = False,
+    ) -> Run:
+        number, event, reading, size = arrival
+        now, clearing = event.time, decision.signal is Signal.CLEAR
+        lane = entity if live.matcher.keyed else ""
+        looping = reading.depth >= self._limits.chain
+        backlog = self._dispatcher.backlog_problem(live.name)
+        if not (clearing or manual or looping) and (
+            run := self._dispatcher.gathering(live.name, lane, entity)
+        ):
+            self._join(live, run, decision, arrival, undo)
+            return run
+        run = Run(live.name, now, lane, entity, size, events=[number], depth=reading.depth)
+        run.recurs, run.clearing, run.manual = reading.recurs and not decision.one_time, clearing, manual
+        run.cargo = Cargo([event], decision.variables)
+        self._recorder.add(run)
+        self._trace(live, run, decision, event)
+        if undo is not None:
+            undo.append(partial(self._withdraw, run))
+        if looping:
+            message = (
+                f"{reading.depth} runs in a row each caused the next (limits.chain is {self._limits.chain}); "
+                "add a condition that ends the loop"
+            )
+            self._dispatcher.block(run, Reason.LOOP, message, now)
+        elif backlog:
+            self._dispatcher.block(run, Reason.OVERLAP, backlog, now)
+        else:
+            self._dispatcher.submit(run, now)
+        return run
+
+    def _join(
+        self, live: LiveRule, run: Run, decision: Decision, arrival: _Arrival, undo: Undo | None
+    ) -> None:
+        """Under debounce the event replaces the run's; in a batch it is added."""
+        if undo is not None:
+            undo.append(partial(self._part, run, arrival.number, run.events[-1]))
+        run.cargo, run.depth = None, max(run.depth, arrival.reading.depth)
+        if live.policy.guards.batch:
+            self._recorder.add_event(run, arrival.number)
+            self._recorder.changed(run)
+            growth = arrival.size
+        else:
+            self._recorder.set_events(run, [arrival.number])
+            self._trace(live, run, decision, arrival.event)
+            growth = arrival.size - run.size
+        self._dispatcher.extend(run, growth, arrival.event.time)
+
+    def _trace(self, live: LiveRule, run: Run, decision: Decision, event: Event) -> None:
+        now, step = event.time, partial(self._recorder.step, run)
+        about = f" about {run.entity}" if run.entity else ""
+        text = f"{event.id} from {'a person' if run.manual else live.definition.rule.source.kind}{about}"
+        step(Step(now, StepKind.EVENT, text, None, {"event": event.id}))
+        for verdict in decision.verdicts:
+            data = verdict.as_json()
+            step(Step(now, StepKind.CONDITION, data.pop("text"), verdict.result, data))
+        if decision.note:
+            step(Step(now, StepKind.CONDITION, decision.note, True))
+        if decision.variables:
+            self._recorder.keep_part(run, "variables", decision.variables)
+
+    def _lighten(self, run: Run) -> None:
+        gate = self._dispatcher.gates[run.rule]
+        if run.stage is not Stage.RUNNING and (gate.size > _CARGO_KEPT or len(gate.tickets) > _CARGO_COUNT):
+            run.cargo = None
+
+    def _withdraw(self, run: Run) -> None:
+        # It cannot have done anything yet: an attempt waits for the commit that has just failed.
+        if run.stage is Stage.RUNNING:
+            self._dispatcher.refund(run, run.attempt_started)
+        self._dispatcher.drop(run)
+        self._recorder.erase(run)
+
+    def _part(self, run: Run, refused: int, before: int) -> None:
+        if run.number in self._recorder.open:
+            self._recorder.set_events(run, [each for each in run.events if each != refused] or [before])
+            self._recorder.changed(run)
+
+
+def _starts_run(live: LiveRule, decision: Decision) -> bool:
+    signal = decision.signal
+    return signal is Signal.FIRE or (signal is Signal.CLEAR and bool(live.definition.rule.on_clear))

@@ -1,0 +1,179 @@
+"""One running source, the rules that listen to it, and its health."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import anyio
+import structlog
+
+from reactor.engine.decider import Audience, Decider
+from reactor.engine.echoes import echo_depth
+from reactor.engine.live import LiveRule
+from reactor.engine.timekeeper import Timekeeper
+from reactor.store.journal import Journal
+from reactor.store.shelves import Drawer, Shelf, Shelves
+from reactor_core.clock import rfc3339
+from reactor_core.event import Json, Reading
+from reactor_core.sandbox import Sandbox
+from reactor_core.services import Services
+from sources.watcher import Watcher
+
+log = structlog.get_logger()
+_LONGEST_RESTART_DELAY = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Mains:
+    """What every feed draws on."""
+
+    decider: Decider
+    journal: Journal
+    shelves: Shelves
+    services: Services
+    watcher: Watcher
+    timekeeper: Timekeeper
+    zone: ZoneInfo
+    health_observers: list[Callable[["RunningFeed"], None]] = field(default_factory=list)
+    """They hear of each failed read, and of the first good one after."""
+
+
+class RunningFeed:
+    __slots__ = (
+        *("_mains", "_prepared", "audience", "channel", "error", "failures", "founder", "key", "last_read"),
+        *("members", "paused", "scope"),
+    )
+
+    def __init__(self, key: str, founder: LiveRule, mains: Mains) -> None:
+        self.key = key
+        self.founder = founder
+        self.channel = founder.channel
+        self.audience = Audience(key)
+        self.members: dict[str, LiveRule] = {}
+        self.paused = False
+        """Its one rule is paused. It reads on, so that a resume has nothing to catch up."""
+        self.last_read: float | None = None
+        self.failures = 0
+        self.error: str | None = None
+        self.scope: anyio.CancelScope | None = None
+        self._prepared: anyio.Event | None = None
+        self._mains = mains
+
+    @property
+    def services(self) -> Services:
+        return self._mains.services
+
+    @property
+    def watcher(self) -> Watcher:
+        return self._mains.watcher
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        return self._mains.zone
+
+    @property
+    def base(self) -> Path:
+        return self.founder.plan.base
+
+    @property
+    def workspace(self) -> Path:
+        """A goal's private folder is the agent's; its source reads from where the rule was written."""
+        return self.founder.plan.workspace or self.base
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        if not self.founder.plan.confined:
+            return None
+        return self.services.sandbox(self.founder.name, self.workspace)
+
+    @property
+    def state(self) -> Mapping[str, Json]:
+        return self._drawer()
+
+    def remember(self, key: str, value: Json) -> None:
+        self._drawer().put(key, value)
+
+    def forget(self, key: str) -> None:
+        self._drawer().remove(key)
+
+    def emit(self, reading: Reading) -> None:
+        now = self.last_read = time.time()
+        if not reading.baseline:
+            ok = reading.meta.get("ok") is not False
+            self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
+        kind = self.founder.definition.rule.source.kind
+        if self.paused and reading.recurs:
+            return
+        if self.paused and kind != "cron":  # A one-off waits for the resume.
+            reading = replace(reading, baseline=True)
+        elif kind == "file-watch" and (depth := echo_depth(self.founder, reading, now)):
+            reading = replace(reading, depth=depth)
+        self._mains.decider.take(reading, self.channel, (self.audience,), now)
+
+    def missed(self, count: int, latest: float) -> None:
+        if self.paused:
+            return
+        health = self._mains.shelves.drawer(Shelf.HEALTH, self.founder.name)
+        health.put("missed", health.get("missed", 0) + count)
+        health.put("last_missed", rfc3339(latest))
+        log.warning("source.missed", rule=self.founder.name, count=count, latest=rfc3339(latest))
+
+    def ready(self) -> None:
+        if self._prepared:
+            self._prepared.set()
+
+    async def stored(self) -> None:
+        await self._mains.journal.stored()
+
+    async def sleep_until(self, moment: float) -> float:
+        await self._mains.timekeeper.sleep_until(moment)
+        # A full disk counts as downtime: readings must not pile up in memory.
+        if self._mains.journal.problem:
+            await self.stored()
+        return time.time()
+
+    def note_health(self, error: str | None) -> None:
+        if error is None and not self.failures:
+            return
+        if error is None:
+            log.info("source.recovered", rule=self.founder.name)
+        elif not self.failures:
+            log.warning("source.failed", rule=self.founder.name, error=error)
+        self.failures, self.error = self.failures + 1 if error else 0, error
+        for observer in self._mains.health_observers:
+            observer(self)
+
+    def prepare(self) -> anyio.Event | None:
+        """Stops any earlier run of the source, and gives the event to wait on if the next must get ready."""
+        self.stop()
+        self.scope = anyio.CancelScope()
+        self._prepared = anyio.Event() if self.founder.definition.rule.source.prepares else None
+        return self._prepared
+
+    def stop(self) -> None:
+        if self.scope:
+            self.scope.cancel()
+            self.scope = None
+        self.ready()
+
+    async def supervise(self, scope: anyio.CancelScope) -> None:
+        delay = 1.0
+        with scope:
+            while not scope.cancel_called:
+                began = time.monotonic()
+                try:
+                    await self.founder.definition.rule.source.run(self)
+                    break
+                except Exception as error:
+                    log.debug("source.crashed", rule=self.founder.name, exc_info=True)
+                    self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
+                self.ready()
+                delay = 1.0 if time.monotonic() - began > _LONGEST_RESTART_DELAY else delay
+                await anyio.sleep(delay)
+                delay = min(delay * 2, _LONGEST_RESTART_DELAY)
+            self.ready()
+
+    def _drawer(self) -> Drawer:
+        return self._mains.shelves.drawer(Shelf.SOURCE, self.key, self.founder.source_id)

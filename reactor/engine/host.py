@@ -1,0 +1,137 @@
+"""The daemon's side of one attempt: its trace, checkpoints, spending and questions."""
+
+import asyncio
+import time
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+
+import anyio
+
+from executor.guards.policy import Policy, Reason
+from executor.request import Checkpoint, Conversation
+from executor.spend import Reservation, Tariff, Usage
+from reactor.engine.core import Core
+from reactor.engine.run import Run
+from reactor.engine.sessions import Sessions
+from reactor.store.journal import Journal
+from reactor.store.records import Status
+from reactor_core.event import Json
+from reactor_core.trace import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    core: Core
+    journal: Journal
+    sessions: Sessions
+    settlement: list[asyncio.Future[None]] = field(default_factory=list)
+    """Attempts that wait for the reservations of others to be settled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why an attempt was cut short."""
+
+    message: str
+    reason: Reason | None = None
+
+
+class AttemptHost:
+    __slots__ = ("_around", "_asking", "_held", "_policy", "answer", "run", "scope", "stop")
+
+    def __init__(self, run: Run, policy: Policy, around: Surroundings) -> None:
+        self.run = run
+        self.scope = anyio.CancelScope()
+        self.stop: Stop | None = None
+        self.answer: anyio.Event | None = None
+        """Set by the owner's approval, while the attempt waits in `ask`."""
+        self._policy = policy
+        self._around = around
+        self._held: list[Reservation] = []
+        self._asking: asyncio.Lock | None = None
+
+    def interrupt(self, stop: Stop | None) -> None:
+        """With None the daemon is stopping, and the run is to be resumed."""
+        self.stop = self.stop or stop
+        self.scope.cancel()
+
+    def step(self, step: Step) -> None:
+        self._around.core.recorder.step(self.run, step)
+
+    def verifying(self) -> None:
+        self._around.core.recorder.move(self.run, Status.VERIFYING)
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        if self.run.cargo:
+            self.run.cargo.checkpoint = checkpoint
+        self.run.afresh = False
+        recorder = self._around.core.recorder
+        recorder.keep_part(self.run, "checkpoint", checkpoint)
+        recorder.changed(self.run)
+
+    async def save(self, checkpoint: Checkpoint) -> None:
+        self.keep(checkpoint)
+        await self._around.journal.stored()
+
+    async def reserve(self, input_bound: int, max_output: int, tariff: Tariff | None) -> Reservation:
+        core, run = self._around.core, self.run
+        while True:
+            # A budget that is lowered holds from the next request on.
+            policy = core.dispatcher.gates[run.rule].policy
+            policy = policy if policy and policy.starts_agent else self._policy
+            if reservation := core.ledger.reserve(
+                policy, run.spend, input_bound, max_output, tariff, time.time()
+            ):
+                break
+            self._around.settlement.append(settled := asyncio.get_running_loop().create_future())
+            await settled
+        self._held.append(reservation)
+        core.recorder.changed(run)
+        try:
+            await self._around.journal.stored()
+        except BaseException:
+            self.settle(reservation, Usage())
+            raise
+        return reservation
+
+    def settle(self, reservation: Reservation, usage: Usage | None) -> None:
+        if reservation not in self._held:
+            return
+        self._held.remove(reservation)
+        core, waiting = self._around.core, self._around.settlement
+        core.ledger.settle(self.run.rule, self.run.spend, reservation, usage)
+        core.recorder.changed(self.run)
+        for settled in waiting:
+            if not settled.done():
+                settled.set_result(None)
+        waiting.clear()
+
+    def close(self) -> None:
+        """What was never settled costs its reservation."""
+        for reservation in list(self._held):
+            self.settle(reservation, None)
+
+    async def ask(self, call: dict[str, Json]) -> None:
+        core, run = self._around.core, self.run
+        self._asking = self._asking or asyncio.Lock()
+        async with self._asking:
+            now = time.time()
+            run.asks, run.due = [call], now + self._policy.guards.approval_timeout
+            self.answer = anyio.Event()
+            core.ask(run, now)
+            late = Stop("nobody approved the agent's call in time", Reason.EXPIRED)
+            timer = core.agenda.add(run.due, lambda _: self.interrupt(late))
+            try:
+                await self.answer.wait()
+                await self._around.journal.stored()
+            finally:
+                core.agenda.cancel(timer)
+                run.asks = self.answer = None
+                if run.status is Status.AWAITING_APPROVAL:
+                    core.recorder.move(run, Status.RUNNING)
+
+    def conversation(self, session: str) -> AbstractAsyncContextManager[Conversation]:
+        return self._around.sessions.conversation(session)
+
+    async def hand_over(self, session: str, key: str, work: dict[str, Json]) -> str | None:
+        return await self._around.sessions.hand_over(session, key, work)

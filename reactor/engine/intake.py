@@ -1,0 +1,125 @@
+"""Takes a webhook delivery: authenticates it, drops a repeat, and answers only once it is on disk."""
+
+import asyncio
+import time
+from hashlib import blake2b
+from typing import NamedTuple, cast
+
+from reactor.engine.decider import Taken, Undo
+from reactor.engine.feed import RunningFeed
+from reactor.engine.feeds import Feeds
+from reactor.engine.lookups import Lookups
+from reactor.store.reads import Reads
+from reactor.store.records import event_id
+from reactor.store.tables import DELIVERIES
+from reactor_core.errors import Failure, NotFound, ReactorError, StorageError
+from reactor_core.event import Reading
+from sources.webhook import Delivery, Keys, Webhook, read_delivery
+
+
+class Unauthorised(ReactorError):
+    pass
+
+
+class Receipt(NamedTuple):
+    event_id: str = ""
+    runs: list[str] | None = None
+    """None for a repeated delivery."""
+    challenge: str | None = None
+
+
+class Intake:
+    def __init__(self, feeds: Feeds, reads: Reads, keys: Keys) -> None:
+        self._feeds = feeds
+        self._keys = keys
+        self._journal = feeds.mains.journal
+        self._decider = feeds.mains.decider
+        self._limits = limits = feeds.mains.services.limits
+        self._known: Lookups[bytes, int] = Lookups(
+            lambda digests: reads.deliveries(digests, time.time() - limits.delivery_id_time)
+        )
+        self._under_way: dict[tuple[str, str], asyncio.Event] = {}
+
+    def listeners(self, path: str) -> list[RunningFeed]:
+        if feeds := self._feeds.on_channel.get(f"/{path.strip('/')}"):
+            return feeds
+        raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
+
+    async def receive(self, path: str, delivery: Delivery) -> Receipt:
+        feeds, now = self.listeners(path), time.time()
+        passed = [feed for feed in feeds if self._accepts(feed, delivery, now)]
+        if not passed:
+            raise Unauthorised(
+                "the token or signature is missing or wrong; unless the rule sets auth, "
+                "send `Authorization: Bearer` with the token from `reactor token --webhook`"
+            )
+        reading = read_delivery(delivery, [_webhook(feed).auth for feed in feeds], self._limits)
+        for feed in passed:
+            if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
+                return Receipt(challenge=challenge)
+        if reading.delivery_id is None:
+            return _receipt(await self.accept(reading, passed))
+        # One at a time for each id, so that the second finds the first on disk.
+        claim = (passed[0].channel, reading.delivery_id)
+        while earlier := self._under_way.get(claim):
+            await earlier.wait()
+        self._under_way[claim] = asyncio.Event()
+        try:
+            receipt = await self._accept_once(reading, passed)
+        finally:
+            self._under_way.pop(claim).set()
+        return receipt or await self.receive(path, delivery)
+
+    async def accept(
+        self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
+    ) -> Taken:
+        journal, now = self._journal, time.time()
+        if journal.problem:
+            raise StorageError(journal.problem)
+        undo: Undo = []
+        taken = self._decider.take(reading, feeds[0].channel, [feed.audience for feed in feeds], now, undo)
+        for feed in feeds:
+            feed.last_read = now
+        for digest in digests:
+            journal.put(DELIVERIES, (digest,), (taken.number, now))
+
+        def take_back() -> None:
+            for step in reversed(undo):
+                step()
+            for digest in digests:
+                journal.put(DELIVERIES, (digest,), None)
+
+        await journal.stored_or_undone(take_back)
+        return taken
+
+    async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+        """None if the rules changed meanwhile. Ids count within one auth, so a stranger cannot use one up."""
+        fresh, first = {}, None
+        for feed in feeds:
+            digest = blake2b(f"{feed.key}{reading.delivery_id}".encode(), digest_size=16).digest()
+            if (known := await self._known.get(digest)) is None:
+                fresh[digest] = feed
+            first = first or known
+        if not fresh:
+            return Receipt(event_id(first or 0))
+        if not all(feed.members for feed in feeds):
+            return None
+        return _receipt(await self.accept(reading, list(fresh.values()), tuple(fresh)))
+
+    def _accepts(self, feed: RunningFeed, delivery: Delivery, now: float) -> bool:
+        try:
+            accepted = _webhook(feed).auth.accepts(delivery, self._keys, now)
+        except Failure as unset_secret:
+            feed.note_health(str(unset_secret))
+            return False
+        if feed.failures:
+            feed.note_health(None)
+        return accepted
+
+
+def _webhook(feed: RunningFeed) -> Webhook:
+    return cast(Webhook, feed.founder.definition.rule.source)
+
+
+def _receipt(taken: Taken) -> Receipt:
+    return Receipt(taken.event.id, [run.id for run in taken.runs])

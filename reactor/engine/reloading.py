@@ -1,0 +1,71 @@
+"""Takes up edits of the served rule files."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import structlog
+
+from reactor.engine.feeds import Feeds
+from reactor.engine.roster import Roster
+from reactor.rules.files import is_candidate
+from reactor.rules.served import read_served
+from sources.watcher import Place, Watch
+
+log = structlog.get_logger()
+_SETTLE = 0.08  # An editor may empty or move a file before it writes it.
+_LONGEST_SETTLE = 2.0
+_SWEEP = 2.0
+_SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
+
+
+async def follow_files(paths: Sequence[Path], roster: Roster, feeds: Feeds) -> None:
+    with feeds.mains.watcher.watch() as watch:
+        while True:
+            began = time.monotonic()
+            try:
+                await _reload(paths, roster, feeds, watch)
+            except Exception:
+                log.exception("rules.reload_failed")
+            await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
+
+
+async def _reload(paths: Sequence[Path], roster: Roster, feeds: Feeds, watch: Watch) -> None:
+    services = feeds.mains.services
+    while True:
+        served = await anyio.to_thread.run_sync(read_served, paths, services.limits, roster.served)
+        if served is not roster.served:
+            before = roster.served
+            await roster.serve(served)
+            await feeds.launch()
+            if served.rules != before.rules or served.workflows != before.workflows:
+                log.info("rules.reloaded", rules=len(roster.rules))
+        if not await watch.cover(await anyio.to_thread.run_sync(_places, paths, served.files)):
+            return
+
+
+async def _next_edit(watch: Watch, patience: float) -> None:
+    with anyio.move_on_after(patience):
+        while not _concerns_rules(await watch.touched(patience)):
+            pass
+    with anyio.move_on_after(_LONGEST_SETTLE):
+        while _concerns_rules(await watch.touched(_SETTLE)):
+            pass
+
+
+def _concerns_rules(touched: Iterable[str]) -> bool:
+    # A name without a suffix may be a folder, or a link that was swapped.
+    return any(is_candidate(path.name) or not path.suffix or path.is_dir() for path in map(Path, touched))
+
+
+def _places(paths: Sequence[Path], files: Iterable[Path]) -> frozenset[Place]:
+    folders = {path for path in paths if path.is_dir()}
+    for file in files:
+        folders |= {file.parent, file.resolve().parent}
+    places = set()
+    for folder in folders:
+        with suppress(OSError):
+            places.add(Place(str(folder.resolve()), folder.stat().st_ino))
+    return frozenset(places)

@@ -1,0 +1,161 @@
+"""Puts the engine together, starts it where the last daemon left off, and stops it in order."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from executor.attempt import Executor
+from executor.guards.ledger import Spend
+from executor.guards.policy import Stage
+from reactor.engine.bus import Bus
+from reactor.engine.control import Control
+from reactor.engine.core import Core
+from reactor.engine.feed import Mains
+from reactor.engine.feeds import Feeds
+from reactor.engine.host import Surroundings
+from reactor.engine.housekeeping import keep_house
+from reactor.engine.intake import Intake
+from reactor.engine.reloading import follow_files
+from reactor.engine.requests import Requests
+from reactor.engine.roster import Roster
+from reactor.engine.run import Run
+from reactor.engine.runner import Runner
+from reactor.engine.sessions import Sessions
+from reactor.engine.timekeeper import Timekeeper
+from reactor.home import Home, TokenKind
+from reactor.rules.defined import Defined
+from reactor.rules.served import read_served
+from reactor.settings import Settings
+from reactor.store import database
+from reactor.store.journal import Journal
+from reactor.store.pruning import Pruner
+from reactor.store.reads import Reads
+from reactor.store.shelves import Shelves
+from reactor_core.services import Services
+from sources.watcher import Watcher
+from sources.webhook import Keys
+
+_LAST_COMMIT_TIME = 5.0
+
+
+class Runtime:
+    """The parts of a running engine, for the operations to act on."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        services: Services,
+        journal: Journal,
+        reads: Reads,
+        shelves: Shelves,
+        last_numbers: tuple[int, int],
+        tasks: TaskGroup,
+    ) -> None:
+        self.home, self.settings, self.services = home, settings, services
+        self.journal, self.reads, self.shelves, self.tasks = journal, reads, shelves, tasks
+        self.started = time.time()
+        self.url: str | None = None
+        """Where the daemon answers, once it does."""
+        self.zone = settings.zone()
+        self.tokens = {kind: home.token(kind) for kind in TokenKind}
+        for secret in filter(None, (*self.tokens.values(), settings.model_key, *settings.notify)):
+            services.environment.protect(secret)
+
+        self.timekeeper, self.watcher = Timekeeper(), Watcher()
+        agenda, limits = self.timekeeper.agenda, settings.limits
+        self.core = core = Core(journal, shelves, agenda, limits, self.zone, settings.budget, last_numbers)
+        self.executor = Executor(services, settings.models)
+        self.sessions = Sessions(journal, reads)
+        self.requests = Requests(reads, shelves)
+        self.runner = Runner(Surroundings(core, journal, self.sessions), self.requests, self.executor, tasks)
+        core.performer = self.runner
+        self.control = Control(core, self.runner)
+        mains = Mains(core.decider, journal, shelves, services, self.watcher, self.timekeeper, self.zone)
+        self.feeds = Feeds(mains, tasks)
+        self.intake = Intake(self.feeds, reads, Keys(services.environment, self.tokens[TokenKind.WEBHOOK]))
+        self.roster = Roster(
+            core, self.feeds, Defined(shelves, limits), self.executor.starts_agent, settings.models
+        )
+
+        journal.before_commit.append(core.recorder.flush)
+        self.bus = Bus(journal)
+        core.recorder.observers += [self.feeds.follow, self.bus.run_changed]
+        self.roster.observers.append(self.bus.rule_changed)
+        mains.health_observers.append(self.bus.health_changed)
+
+    async def _start(self, paths: Sequence[Path]) -> None:
+        core, settings, tasks = self.core, self.settings, self.tasks
+        core.dispatcher.draining = True
+        tasks.start_soon(self.journal.run)
+        tasks.start_soon(self.watcher.run)
+        self.services.rule_paths.update(paths)
+        await self.services.processes.reap_orphans()
+        await self.roster.serve(read_served(paths, settings.limits))
+        pruner = Pruner(
+            self.journal.connection, settings.limits, settings.max_run_history, core.recorder.pinned
+        )
+        await self._resume(pruner)
+        core.dispatcher.draining = False
+        core.dispatcher.pump(time.time())
+        self.timekeeper.start()
+        await self.feeds.launch()
+        tasks.start_soon(keep_house, pruner, self.journal, core, settings.limits.history_time)
+        if paths:
+            tasks.start_soon(follow_files, paths, self.roster, self.feeds)
+
+    async def _resume(self, pruner: Pruner) -> None:
+        core = self.core
+        # A week back, in case the clock is.
+        for day, rule, *spent in await self.reads.spend(core.ledger.day(time.time() - 7 * 86400)):
+            core.ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
+        runs = [Run.of(record) for record in await self.reads.open_runs()]
+        await pruner.forget_revisions({run.revision for run in runs})
+        for run in runs:
+            core.recorder.add(run)
+            core.dispatcher.restore(run)
+        for run in runs:
+            if run.stage is Stage.RUNNING:
+                await self.runner.recover(run)
+
+    async def _stop(self) -> None:
+        self.feeds.stop()
+        self.timekeeper.stop()
+        await self.runner.drain(self.settings.drain_time)
+        with anyio.move_on_after(_LAST_COMMIT_TIME):
+            await self.journal.stored()
+
+
+@asynccontextmanager
+async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
+    """The caller holds `home.claim()`."""
+    failure: BaseException | None = None
+    async with AsyncExitStack() as stack:
+        journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
+        reads = Reads(await stack.enter_async_context(database.connect(database.reader(home.database))))
+        services = Services(home.path, settings.limits)
+        stack.push_async_callback(_close, services)
+        shelves, numbers = Shelves(journal, await reads.state()), await reads.last_numbers()
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        try:
+            runtime = Runtime(home, settings, services, journal, reads, shelves, numbers, tasks)
+            await runtime._start([path.expanduser().absolute() for path in paths])
+            try:
+                yield runtime
+            finally:
+                await runtime._stop()
+        except Exception as error:
+            # Raised outside the task group, which would wrap it.
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+
+
+async def _close(services: Services) -> None:
+    with anyio.move_on_after(_LAST_COMMIT_TIME, shield=True):
+        await services.close()

@@ -1,0 +1,1 @@
+"""What a rule would do, and why it did what it did."""

@@ -1,0 +1,71 @@
+"""Logs on standard error: readable lines on a terminal, JSON anywhere else."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+from structlog.typing import EventDict
+
+from reactor_core.clock import rfc3339
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
+
+_COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31}
+
+
+class _StandardError:
+    def write(self, line: bytes) -> None:
+        # A full disk or a closed pipe must not fail the run that happened to log.
+        with suppress(OSError, ValueError):
+            sys.stderr.buffer.write(line)
+            sys.stderr.buffer.flush()
+
+    debug = info = warning = error = critical = write
+
+
+class _FromLibraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        details = {"library": record.name, "message": record.getMessage(), "exc_info": record.exc_info}
+        structlog.get_logger().warning("library.message", **details)
+
+
+def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: value) -> None:
+    render = _readable if sys.stderr.isatty() else _as_json
+
+    def process(logger: object, method: str, entry: EventDict) -> bytes:
+        if "exc_info" in entry:
+            entry = structlog.processors.format_exc_info(logger, method, entry)
+        return render(method, redact(entry))
+
+    structlog.configure(
+        processors=[process],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: _StandardError(),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)
+
+
+def _as_json(level: str, entry: EventDict) -> bytes:
+    return dump({"time": rfc3339(time.time()), "level": level, **entry}) + b"\n"
+
+
+def _readable(level: str, entry: EventDict) -> bytes:
+    name, traceback = entry.pop("event"), entry.pop("exception", "")
+    details = " ".join(f"\x1b[2m{key}=\x1b[0m{_shown(value)}" for key, value in entry.items())
+    line = f"\x1b[2m{time.strftime('%X')}\x1b[0m \x1b[{_COLOURS.get(level, 31)}m{name:<22}\x1b[0m {details}"
+    return "\n".join([line, *map(_printable, traceback.splitlines()), ""]).encode(errors="replace")
+
+
+def _shown(value: object) -> str:
+    text = str(value)
+    return _printable(json.dumps(text, ensure_ascii=False) if " " in text or not text else text)
+
+
+def _printable(text: str) -> str:
+    """Event text must not move the cursor or forge a line."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

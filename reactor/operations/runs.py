@@ -1,0 +1,144 @@
+"""Reading runs, and approving, rejecting, cancelling and retrying them."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from reactor.engine.run import Run
+from reactor.engine.runtime import Runtime
+from reactor.operations.base import Call, operation, stored
+from reactor.operations.views import View, event_view, moment, run_view
+from reactor.store.reads import RunFilter
+from reactor.store.records import RunRecord, Status, run_id, run_number
+from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
+
+_RETRIED_A_TURN = 300
+
+
+@operation("GET", "/api/runs")
+async def list_runs(
+    call: Call,
+    rule: str | None = None,
+    status: Status | None = None,
+    failure: FailureClass | None = None,
+    before: str | None = None,
+    limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
+) -> list[View]:
+    """Runs, newest first. For the next page, pass the last id as `before`."""
+    reads = call.runtime.reads
+    views: list[View] = []
+    below = run_number(before) if before else None
+    while len(views) < limit:
+        wanted = RunFilter(None if rule is None else [rule], status, failure and failure.value, below)
+        records = await reads.runs(wanted, size := min(limit - len(views), 1000))
+        views += [run_view(record) for record in records]
+        if len(records) < size:
+            break
+        below = records[-1].number
+    if not views and rule is not None and not await reads.latest_runs([rule]):
+        call.runtime.roster.get(rule)
+    return views
+
+
+@operation("GET", "/api/runs/{id}")
+async def run_trace(call: Call, id: str) -> View:
+    """One run with its event and trace; while it awaits approval, also exactly what would run."""
+    runtime = call.runtime
+    record = await find_run(runtime, id)
+    steps, events = await runtime.reads.trace(record.number), await runtime.reads.events([record.event])
+    run = runtime.core.recorder.open.get(record.number)
+    return {
+        **run_view(record),
+        "event": event_view(events[0].event) if events else None,
+        "approval": await _question(runtime, run) if run and run.status is Status.AWAITING_APPROVAL else None,
+        "trace": [{**step, "time": moment(step["time"])} for step in steps],
+    }
+
+
+@operation("POST", "/api/runs/{id}/approve")
+async def approve_run(call: Call, id: str) -> View:
+    """Lets this one run, or the tool calls that it is parked on, go ahead."""
+    call.runtime.control.approve(await _unfinished(call.runtime, id))
+    return await _fresh_view(call.runtime, id)
+
+
+@operation("POST", "/api/runs/{id}/reject")
+async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> View:
+    """Blocks a run that awaits approval."""
+    run = await _unfinished(call.runtime, id)
+    call.runtime.control.reject(run, why)
+    await call.runtime.runner.settled(run)
+    return await _fresh_view(call.runtime, id)
+
+
+@operation("POST", "/api/runs/{id}/cancel")
+async def cancel_run(call: Call, id: str) -> View:
+    """Ends an unfinished run, and answers when its processes are gone."""
+    run = await _unfinished(call.runtime, id)
+    call.runtime.runner.cancel(run, f"cancelled by the {call.caller.role}", time.time())
+    await call.runtime.runner.settled(run)
+    return await _fresh_view(call.runtime, id)
+
+
+@operation("POST", "/api/runs/{id}/retry")
+async def retry_run(call: Call, id: str) -> View:
+    """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
+    await stored(call.runtime)
+    record = await find_run(call.runtime, id)
+    if not await call.runtime.reads.events([record.event]):
+        raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
+    call.runtime.control.retry(record)
+    return await _fresh_view(call.runtime, id)
+
+
+@operation("POST", "/api/rules/{name}/retry")
+async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> View:
+    """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
+    runtime = call.runtime
+    records: list[RunRecord] = []
+    runtime.roster.get(name)
+    while lot := await runtime.reads.runs(
+        RunFilter([name], status, None, records[-1].number if records else None), 1000
+    ):
+        records += lot
+    retried = []
+    for record in reversed(records):
+        if (
+            record.reason not in ("rejected", "superseded")
+            and record.number not in runtime.core.recorder.open
+        ):
+            retried.append(runtime.control.retry(record).id)
+            if len(retried) % _RETRIED_A_TURN == 0:
+                await stored(runtime)
+    return {"rule": name, "retried": retried}
+
+
+async def find_run(runtime: Runtime, id: str) -> RunRecord:
+    if record := await runtime.reads.run(number := run_number(id)):
+        return record
+    raise NotFound(f"there is no {run_id(number)}; `reactor history` lists the runs")
+
+
+async def _unfinished(runtime: Runtime, id: str) -> Run:
+    if run := runtime.core.recorder.open.get(run_number(id)):
+        return run
+    await stored(runtime)
+    record = await find_run(runtime, id)
+    cause = f" ({record.reason})" if record.reason else ""
+    raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
+
+
+async def _fresh_view(runtime: Runtime, id: str) -> View:
+    await stored(runtime)
+    return run_view(await find_run(runtime, id))
+
+
+async def _question(runtime: Runtime, run: Run) -> View:
+    question: View = {"expires_at": moment(run.due), "calls": run.asks or [], "work": []}
+    if not run.asks:
+        try:
+            question["work"] = runtime.executor.preview(await runtime.requests.build(run))
+        except ReactorError as error:
+            question["work"] = [{"kind": "error", "text": str(error)}]
+    return question

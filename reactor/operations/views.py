@@ -1,0 +1,98 @@
+"""Rules, runs and events as users see them in JSON."""
+
+import time
+
+from executor.guards.config import DailyBudget
+from executor.guards.ledger import Spend
+from reactor.engine.live import LiveRule
+from reactor.engine.roster import RuleState
+from reactor.engine.runtime import Runtime
+from reactor.rules.loader import Mistake
+from reactor.store.records import RunRecord, event_id, run_id
+from reactor.store.shelves import Shelf
+from reactor_core.clock import rfc3339
+from reactor_core.event import Event, Json
+from reactor_core.jsontext import clip
+
+View = dict[str, Json]
+_SHOWN_PAYLOAD = 50_000
+
+
+def moment(seconds: float | None) -> str | None:
+    return None if seconds is None else rfc3339(seconds)
+
+
+def run_view(record: RunRecord) -> View:
+    return {
+        "id": run_id(record.number),
+        "rule": record.rule,
+        "status": record.status.value,
+        "reason": record.reason,
+        "failure": record.failure,
+        "attempts": record.attempts,
+        "tokens": record.tokens,
+        "cost": round(record.cost, 6),
+        "count": record.count,
+        "summary": record.summary,
+        "message": record.message,
+        "event_id": event_id(record.event),
+        "created_at": moment(record.created),
+        "started_at": moment(record.started),
+        "finished_at": moment(record.finished),
+    }
+
+
+def event_view(event: Event) -> View:
+    payload = clip(event.payload, _SHOWN_PAYLOAD)
+    return {"id": event.id, "time": moment(event.time), "payload": payload, "meta": event.meta}
+
+
+def mistake_view(mistake: Mistake) -> View:
+    where = {"file": mistake.file, "line": mistake.line, "path": list(mistake.path), "rule": mistake.rule}
+    return {**where, "message": mistake.message, "text": str(mistake)}
+
+
+def budget_view(budget: DailyBudget, spend: Spend) -> View:
+    used = {"runs": spend.runs, "tokens": spend.tokens, "cost": round(spend.cost, 6)}
+    return {"limits": budget.model_dump(exclude_none=True), "today": used}
+
+
+def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
+    if runtime.roster.state(live) is not RuleState.ACTIVE:
+        return []
+    return live.definition.rule.source.next_times(time.time(), runtime.zone, count)
+
+
+def health_view(runtime: Runtime, live: LiveRule) -> View:
+    feed = runtime.feeds.of_rule.get(live.name)
+    return {
+        "ok": not (feed and feed.failures),
+        "error": feed and feed.error,
+        "failures": feed.failures if feed else 0,
+        "last_read_at": moment(feed.last_read if feed else None),
+        **runtime.shelves.owners(Shelf.HEALTH).get(live.name, {}),
+    }
+
+
+def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> View:
+    rule, provenance = live.definition.rule, live.definition.provenance
+    gate = runtime.core.dispatcher.gates[live.name]
+    return {
+        "name": live.name,
+        "description": rule.description,
+        "state": runtime.roster.state(live).value,
+        "paused_because": runtime.roster.pauses.get(live.name),
+        "source": rule.source.kind,
+        "hook": f"/hooks{live.channel}" if rule.source.kind == "webhook" else None,
+        "agent": live.policy.starts_agent,
+        "risk": rule.risk.value,
+        "origin": provenance.origin.value,
+        "file": provenance.file and str(provenance.file),
+        "line": live.definition.line,
+        "session": provenance.session,
+        "next_at": next(map(rfc3339, next_times(runtime, live, 1)), None),
+        "health": health_view(runtime, live),
+        "running": gate.running,
+        "waiting": len(gate.tickets) - gate.running,
+        "last_run": latest and run_view(latest),
+    }

@@ -1,0 +1,73 @@
+"""The rules and workflows that were defined through the API, and so live in the database."""
+
+from pathlib import Path
+
+from reactor.rules.definition import Definition, Origin, Provenance, Standing, WorkflowDefinition
+from reactor.rules.loader import Loaded, Mistake, dump_document, load_text
+from reactor.store.shelves import Shelf, Shelves
+from reactor_core.event import Json
+from reactor_core.limits import Limits
+
+
+class Defined:
+    def __init__(self, shelves: Shelves, limits: Limits) -> None:
+        self.rules: dict[str, Definition] = {}
+        self.workflows: dict[str, WorkflowDefinition] = {}
+        self.broken: dict[str, list[Mistake]] = {}
+        """Stored rules that no longer load, such as one whose plugin is gone. They stay stored."""
+        self._stored_rules = shelves.drawer(Shelf.RULES)
+        self._stored_workflows = shelves.drawer(Shelf.WORKFLOWS)
+        for name, stored in self._stored_rules.items():
+            loaded, provenance = _unpack(name, stored, limits)
+            for each in loaded.rules:
+                self.rules[name] = Definition(each.rule, each.document, provenance)
+            if loaded.problems:
+                self.broken[name] = loaded.problems
+        for name, stored in self._stored_workflows.items():
+            loaded, provenance = _unpack(name, stored, limits)
+            for flow in loaded.workflows.values():
+                self.workflows[name] = WorkflowDefinition(flow.workflow, flow.document, provenance)
+
+    def put(self, definition: Definition) -> None:
+        name = definition.rule.name
+        self.rules[name] = definition
+        self.broken.pop(name, None)
+        self._stored_rules.put(name, _pack(definition.document, definition.provenance))
+
+    def remove(self, name: str) -> None:
+        self.rules.pop(name, None)
+        self.broken.pop(name, None)
+        self._stored_rules.remove(name)
+
+    def put_workflow(self, name: str, definition: WorkflowDefinition) -> None:
+        self.workflows[name] = definition
+        self._stored_workflows.put(
+            name, _pack({"workflows": {name: definition.document}}, definition.provenance)
+        )
+
+    def remove_workflow(self, name: str) -> None:
+        self.workflows.pop(name, None)
+        self._stored_workflows.remove(name)
+
+
+def _pack(document: Json, provenance: Provenance) -> dict[str, Json]:
+    # YAML, since JSON would lose how a number was spelt.
+    return {
+        "text": dump_document(document),
+        "origin": provenance.origin.value,
+        "base": str(provenance.base),
+        "session": provenance.session,
+        "standing": provenance.standing.value,
+        "confined": provenance.confined,
+    }
+
+
+def _unpack(name: str, stored: dict[str, Json], limits: Limits) -> tuple[Loaded, Provenance]:
+    provenance = Provenance(
+        Origin(stored["origin"]),
+        Path(stored["base"]),
+        session=stored["session"],
+        standing=Standing(stored["standing"]),
+        confined=stored["confined"],
+    )
+    return load_text(stored["text"], f"{name} (defined)", limits), provenance
