@@ -1,0 +1,64 @@
+"""Runs a task in the agent that `agent.command` starts."""
+
+import shutil
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path, PurePath
+
+import anyio.to_thread
+
+from executor.agents.base import Answer, Backend, Task
+from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
+from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.outside.process import Launch
+from executor.agents.outside.refusals import refuse_keys
+from reactor_core.errors import InvalidInput
+from reactor_core.services import Services
+
+_UNMETERED = "Reactor does not see its model requests; remove the key, or use the built-in agent or `dsh`"
+_REFUSED = {
+    "approve": "the agent decides what to ask, and every request of its becomes an approval; remove the key",
+    "model": "choose the model in the agent's own settings, or in agent.command",
+    "price": _UNMETERED,
+    "max_output": _UNMETERED,
+}
+
+
+class Acp(Backend):
+    meters_spend = False
+
+    def check_options(self, options: AgentOptions) -> None:
+        refuse_keys(options, _REFUSED)
+        if not options.command or not options.command[0].strip():
+            raise InvalidInput("`backend: acp` needs agent.command, such as [dsh, --profile, acp]")
+
+    async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
+        if find_spec("acp") is None:
+            return "the ACP library is not installed; run: pip install 'agent-reactor[acp]'"
+        for program in (options.command or ())[:1]:
+            found_later = "PATH" in options.env or ("/" in program and not program.startswith("/"))
+            if not found_later and not shutil.which(program):
+                return f'agent.command: there is no program "{program}"; install it, or give its full path'
+        return None
+
+    async def run(self, task: Task) -> Answer:
+        await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
+        from executor.agents.acp.session import converse
+
+        return await converse(task, _plan_launch(task))
+
+
+def _plan_launch(task: Task) -> Launch:
+    argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
+    # Also behind a launcher, as in `npx @deepseek-ai/dsh@latest`.
+    if any(PurePath(word).name.partition("@")[0] == "dsh" for word in argv):
+        argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env
+    # The agent needs its own login and settings, which a tight sandbox would hide.
+    sandbox = task.sandbox and replace(task.sandbox, loose=True, network=True)
+    return Launch(PurePath(argv[0]).name, argv, task.workspace, env, sandbox)
+
+
+def _dsh_settings(services: Services) -> dict[str, str]:
+    given = {name: services.environment.peek(name) for name in (*MODEL_VARIABLES, "DSH_HOME")}
+    return {"DSH_HOME": str(Path.home() / ".dsh")} | {name: value for name, value in given.items() if value}

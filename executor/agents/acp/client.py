@@ -1,0 +1,122 @@
+"""Reactor's side of the protocol: it hears what the agent does, and passes its questions to the owner."""
+
+from typing import Any
+
+import anyio
+from acp import schema
+
+from executor.agents.base import Task
+from executor.agents.outside.halt import Halt
+from executor.agents.outside.tool_log import OpenCall, ToolLog
+from reactor_core.errors import Repairable
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
+
+_CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+class Client:
+    """Offers no files and no terminal, which would run outside the agent's sandbox."""
+
+    def __init__(self, task: Task, tools: ToolLog, halt: Halt) -> None:
+        self._task = task
+        self._tools = tools
+        self._halt = halt
+        self._in_turn = False
+        self._steps = 0
+        self._message = bytearray()
+        self._message_id: str | None = None
+        self._message_over = False
+        self._asking = anyio.Lock()
+
+    def begin_turn(self) -> None:
+        """What comes before the first turn is a loaded session's history, told again."""
+        self._in_turn = True
+        self._message.clear()
+
+    @property
+    def last_message(self) -> str:
+        return self._message.decode().strip()
+
+    async def session_update(self, session_id: str, update: object, **_: Any) -> None:
+        if not self._in_turn:
+            return
+        if isinstance(update, schema.AgentMessageChunk):
+            self._hear(update)
+        elif isinstance(update, schema.ToolCallStart) or (
+            isinstance(update, schema.ToolCallProgress) and update.tool_call_id in self._tools
+        ):
+            self._note(update)
+            if update.status in ("completed", "failed"):
+                self._tools.finish(update.tool_call_id, ok=update.status == "completed")
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        call = self._note(tool_call)
+        once = next((option for option in options if option.kind == "allow_once"), None)
+        if once is None:
+            advice = "allow or forbid that tool in its own settings"
+            self._halt(Repairable(f'the agent offered no way to allow "{call.tool}" just once; {advice}'))
+        elif self._steps <= self._task.options.max_steps and await self._approved(call):
+            allowed = schema.AllowedOutcome(outcome="selected", option_id=once.option_id)
+            return schema.RequestPermissionResponse(outcome=allowed)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    async def _approved(self, call: OpenCall) -> bool:
+        redact = self._task.services.environment.redact
+        question = {"tool": redact(call.tool), "arguments": redact(call.arguments or {})}
+        try:
+            async with self._asking:
+                await self._task.host.ask(question)
+        except Exception as error:  # the library would only log it, and let the agent go on
+            self._halt(error)
+            return False
+        return True
+
+    def _hear(self, chunk: schema.AgentMessageChunk) -> None:
+        if not isinstance(chunk.content, schema.TextContentBlock):
+            return
+        if self._message_over or chunk.message_id != self._message_id:
+            self._message.clear()
+        self._message_over, self._message_id = False, chunk.message_id
+        self._message += chunk.content.text.encode(errors="replace")
+        if len(self._message) > self._task.services.limits.body_size:
+            self._halt(
+                Repairable("the agent's answer is longer than limits.body_size; ask for a shorter one")
+            )
+
+    def _note(self, report: _CallReport) -> OpenCall:
+        """Each report of a call has only the fields that changed."""
+        if report.tool_call_id not in self._tools:
+            self._steps += 1
+            self._message_over = True
+            if self._steps > (limit := self._task.options.max_steps):
+                message = f"the agent was stopped after agent.max_steps ({limit}) tool calls"
+                self._halt(Repairable(f"{message}; raise it, or narrow the goal"))
+        call = self._tools.call(report.tool_call_id)
+        call.tool = report.title or report.name or call.tool
+        call.arguments = report.raw_input or call.arguments or _edits_of(report)
+        call.output = _output_of(report) or call.output
+        return call
+
+
+def _edits_of(report: _CallReport) -> Json:
+    """Some agents describe an edit by its diff alone."""
+    diffs = (part for part in report.content or () if isinstance(part, schema.FileEditToolCallContent))
+    edits = [diff.model_dump(include={"path", "old_text", "new_text"}, by_alias=False) for diff in diffs]
+    return {"edits": edits} if edits else {}
+
+
+def _output_of(report: _CallReport) -> str:
+    blocks = (
+        part.content for part in report.content or () if isinstance(part, schema.ContentToolCallContent)
+    )
+    text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+    if text or report.raw_output is None:
+        return text
+    return report.raw_output if isinstance(report.raw_output, str) else dump(report.raw_output).decode()

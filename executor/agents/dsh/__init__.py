@@ -1,0 +1,5 @@
+"""DeepSeek Harness (DSH) as a back end. Importing this is quick, and needs no extra."""
+
+from executor.agents.dsh.backend import Dsh
+
+__all__ = ["Dsh"]

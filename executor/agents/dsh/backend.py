@@ -1,0 +1,70 @@
+"""Runs a task in DSH, whose model requests all pass through a gateway of the run's own."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import anyio.to_thread
+
+from executor.agents.base import Answer, Backend, Task
+from executor.agents.builtin.endpoint import USUAL_URLS, Endpoint, Provider, choose_model, find_endpoint
+from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
+from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.outside.refusals import refuse_keys
+from executor.spend import Tariff
+from reactor_core.errors import InvalidInput, Repairable
+from reactor_core.services import Services
+
+DEFAULT_MODEL = "deepseek-flash"
+
+_REFUSED = {
+    "approve": "DSH cannot pause before a call; use `risk: high`, or the built-in agent",
+    "command": "that starts an ACP agent; remove the key, or use `backend: acp`",
+}
+
+
+class Dsh(Backend):
+    def check_options(self, options: AgentOptions) -> None:
+        refuse_keys(options, _REFUSED)
+        _with_model(options)
+        for name in MODEL_VARIABLES:
+            if name in options.env:
+                raise InvalidInput(
+                    f"DSH gets {name} from the gateway; set it for the daemon, not in agent.env"
+                )
+
+    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
+        return choose_model(_with_model(options), ModelDefaults()).tariff()
+
+    async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
+        try:
+            find_runtime()
+            messages_endpoint(options, services)
+        except Repairable as problem:
+            return str(problem)
+        return None
+
+    async def run(self, task: Task) -> Answer:
+        endpoint = messages_endpoint(task.options, task.services)
+        await task.services.http.warm()
+        await anyio.to_thread.run_sync(import_module, "executor.agents.dsh.session")
+        from executor.agents.dsh.session import converse
+
+        return await converse(task, endpoint)
+
+
+def messages_endpoint(options: AgentOptions, services: Services) -> Endpoint:
+    """Where the gateway forwards to. REACTOR_MODEL and its companions play no part."""
+    endpoint = find_endpoint(_with_model(options), ModelDefaults(), services)
+    if endpoint.url.removesuffix("/v1") == USUAL_URLS[Provider.DEEPSEEK]:
+        return replace(endpoint, url=f"{USUAL_URLS[Provider.DEEPSEEK]}/anthropic")
+    return endpoint
+
+
+def _with_model(options: AgentOptions) -> AgentOptions:
+    """The options, with their model spelled out as deepseek:name."""
+    provider, _, name = (part.strip() for part in (options.model or DEFAULT_MODEL).rpartition(":"))
+    if provider.lower() not in ("", Provider.DEEPSEEK) or not name:
+        raise InvalidInput(
+            f'DSH cannot use the model "{options.model}"; write it like deepseek:{DEFAULT_MODEL}'
+        )
+    return options.model_copy(update={"model": f"{Provider.DEEPSEEK}:{name}"})

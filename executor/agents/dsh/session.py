@@ -1,0 +1,163 @@
+"""A conversation with DSH's runtime, in the JSON-RPC of its `sdk` profile.
+
+The SDK's own client blocks, and starts the runtime with all of the daemon's variables and no sandbox.
+"""
+
+from contextlib import suppress
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+from executor.agents.base import Answer, Task
+from executor.agents.builtin.endpoint import Endpoint
+from executor.agents.builtin.excerpt import one_line
+from executor.agents.dsh.launch import plan_launch, state_folder
+from executor.agents.gateway import Gateway, open_gateway
+from executor.agents.outside.halt import halting
+from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
+from executor.agents.outside.process import AgentProcess, start_agent
+from executor.agents.outside.tool_log import ToolLog
+from reactor_core.errors import Failure, Repairable, Transient
+from reactor_core.event import Json
+from reactor_core.http import failure_for_status
+from reactor_core.jsontext import payload_of
+
+_PASSING_FAULTS = ("EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
+_STATUS_HINTS = {
+    401: "; check DEEPSEEK_API_KEY",
+    402: "; add credit to the DeepSeek account",
+    404: "; check agent.model and DEEPSEEK_BASE_URL",
+}
+_GO_ON = "Your reply was cut off. Go on from where it stopped."
+
+
+class _Declined(Repairable):
+    """The runtime answered a request with an error."""
+
+
+async def converse(task: Task, endpoint: Endpoint) -> Answer:
+    known = recall_session(task)
+    with ToolLog(task) as tools, halting() as halt:
+        async with (
+            state_folder(task) as state,
+            open_gateway(task, endpoint, halt) as gateway,
+            start_agent(plan_launch(task, state, gateway.url, gateway.key), task.services) as process,
+        ):
+            session = _Session(task, endpoint.model.name, process, gateway, tools)
+            await session.open(known)
+            prompt: str | None = task.prompt
+            while prompt is not None:
+                answer = await session.ask(prompt)
+                prompt = await task.review(answer)
+            await session.close()
+    return answer
+
+
+class _Session:
+    def __init__(
+        self, task: Task, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
+    ) -> None:
+        self._task = task
+        self._model = model
+        self._process = process
+        self._gateway = gateway
+        self._tools = tools
+        self._request_ids = count(1)
+        self._id = f"reactor-{uuid4().hex}"
+        self._said = ""
+        self._ending: dict[str, Any] = {}
+
+    async def open(self, known: str | None) -> None:
+        workspace = str(self._task.workspace.resolve())
+        route = {"provider": "deepseek-official", "model": self._model}
+        await self._call("initialize", cwd=workspace, maxTokens=self._task.options.max_output, **route)
+        if known:
+            try:
+                await self._call("session/resume", sessionId=known)
+            except _Declined as error:
+                trace_lost_session(self._task, str(error))
+            else:
+                self._id = known
+                # The session's last turn may have been another rule's.
+                await self._call("session/working-directory/set", sessionId=known, path=workspace)
+        remember_session(self._task, self._id)
+
+    async def ask(self, prompt: str) -> Answer:
+        await self._turn(prompt)
+        # A reply that the budget cut short: the next reservation finds room, or names that budget.
+        while self._ending.get("kind") == "max-tokens" and self._gateway.short_of_budget:
+            await self._turn(_GO_ON)
+        if self._ending.get("kind") != "completed":
+            raise self._failure()
+        return Answer(self._said.strip())
+
+    async def close(self) -> None:
+        if self._task.conversation:
+            with suppress(Failure):
+                await self._call("shutdown")  # answered once the session is on disk
+
+    async def _turn(self, prompt: str) -> None:
+        self._said, self._ending = "", {}
+        await self._call(
+            "session/prompt", sessionId=self._id, contentBlocks=[{"type": "text", "text": prompt}]
+        )
+        await self._call("session/wait", sessionId=self._id)  # for its sub-agents too
+
+    async def _call(self, method: str, **params: Json) -> None:
+        """Sends a request, and takes note of all events until its answer."""
+        request_id = next(self._request_ids)
+        await self._process.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        while (message := await self._process.receive()) is not None:
+            match message:
+                case {"method": "session.event", "params": {"sessionId": str(session), "event": event}}:
+                    self._note_tools(session, event)
+                    if session == self._id:
+                        self._note_turn(event)
+                case {"id": answered, "error": {"message": reason}} if answered == request_id:
+                    raise _Declined(f"DSH declined {method}: {self._brief(reason)}")
+                case {"id": answered, "result": _} if answered == request_id:
+                    return
+        raise await self._process.why_silent()
+
+    def _note_tools(self, session: str, event: Any) -> None:
+        match event:
+            case {
+                "type": "tool/call",
+                "data": {"callId": call_id, "name": str(name), "arguments": str(given)},
+            }:
+                call = self._tools.call(f"{session}/{call_id}")
+                call.tool, call.arguments = name, payload_of(given)
+            case {"type": "tool/result", "data": {"message": {"toolCallId": call_id, **result}}}:
+                # Compaction reports old results again, shortened.
+                if (key := f"{session}/{call_id}") in self._tools:
+                    self._tools.call(key).output = _text_of(result)
+                    self._tools.finish(key, ok=not result.get("isError"))
+
+    def _note_turn(self, event: Any) -> None:
+        match event:
+            case {"type": "assistant/message", "data": {"message": dict(message)}}:
+                self._said = _text_of(message)
+            case {"type": "turn/end", "data": {"reason": dict(reason)}}:
+                self._ending = reason
+
+    def _failure(self) -> Failure:
+        match self._ending:
+            case {"kind": "max-tokens"}:
+                cap = self._task.options.max_output
+                return Repairable(
+                    f"the model's reply was cut off at agent.max_output ({cap} tokens); raise it"
+                )
+            case {"error": {"status": int(status), "message": said}}:
+                message = f"the model {self._model} answered HTTP {status}: {self._brief(said)}"
+                return failure_for_status(status, message + _STATUS_HINTS.get(status, ""))
+            case {"error": {"message": said, **error}}:
+                kind = Transient if error.get("code") in _PASSING_FAULTS else Repairable
+                return kind(f"DSH failed: {self._brief(said)}")
+        return Repairable(f"DSH ended its turn without an answer ({self._ending.get('kind', 'no reason')})")
+
+    def _brief(self, said: object) -> str:
+        return one_line(str(said), self._task.services.environment, 500)
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    return "".join(block["text"] for block in message.get("content", ()) if block.get("type") == "text")

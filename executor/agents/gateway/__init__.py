@@ -1,0 +1,5 @@
+"""A loopback server through which another program's model requests are metered."""
+
+from executor.agents.gateway.server import Gateway, open_gateway
+
+__all__ = ["Gateway", "open_gateway"]
