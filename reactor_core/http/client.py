@@ -10,7 +10,7 @@ import anyio
 
 from reactor_core.duration import format_duration
 from reactor_core.errors import Repairable, Transient
-from reactor_core.http.reply import Reply
+from reactor_core.http.reply import Listener, Reply
 from reactor_core.limits import Limits
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class HttpClient:
         headers: Mapping[str, str] = MappingProxyType({}),
         body: bytes | None = None,
         timeout: float,
+        listener: Listener | None = None,
     ) -> Reply:
         """Any status is a reply. The time-out covers all: connecting, redirects and the whole body."""
         wire = self._wire or await self._ready_wire()
@@ -49,7 +50,7 @@ class HttpClient:
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                return await _follow(wire, method.upper(), address, headers, body, started)
+                return await _follow(wire, method.upper(), address, headers, body, started, listener)
         except TimeoutError:
             raise Transient(f"{address.name} timed out after {format_duration(timeout)}") from None
 
@@ -76,10 +77,11 @@ async def _follow(
     headers: Mapping[str, str],
     body: bytes | None,
     started: float,
+    listener: Listener | None,
 ) -> Reply:
     address = first
     for _ in range(_MOST_REDIRECTS + 1):
-        reply = await wire.exchange(method, address, headers, body, started)
+        reply = await wire.exchange(method, address, headers, body, started, listener)
         if reply.status not in _REDIRECTS or "location" not in reply.headers:
             return reply
         target = address.redirected(reply.headers["location"])

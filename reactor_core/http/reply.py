@@ -1,10 +1,14 @@
 """A server's answer, and what its status means for a retry."""
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC
 
 from reactor_core.errors import Failure, Repairable, Transient
+
+Listener = Callable[[bytes], Awaitable[None]]
+"""Is given each piece of a 2xx reply's body as it arrives."""
 
 _CHARSET = re.compile(r"charset=\"?([\w-]+)", re.IGNORECASE)
 

@@ -20,7 +20,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http.address import Address
-from reactor_core.http.reply import Reply, failure_for_status
+from reactor_core.http.reply import Listener, Reply, failure_for_status
 
 _DEFAULT_HEADERS = {"user-agent": "reactor", "accept": "*/*", "accept-encoding": "gzip"}
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
@@ -81,7 +81,13 @@ class Wire:
             raise Repairable(f"cannot load certificates: {error.strerror}; check SSL_CERT_FILE") from None
 
     async def exchange(
-        self, method: str, address: Address, headers: Mapping[str, str], body: bytes | None, started: float
+        self,
+        method: str,
+        address: Address,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        started: float,
+        listener: Listener | None,
     ) -> Reply:
         fields = _fields(address, headers)
         try:
@@ -90,7 +96,7 @@ class Wire:
             response = await self._send(request, self._transport_for(address.name))
             try:
                 received = _received(response)
-                content = await self._read(response, received, address)
+                content = await self._read(response, received, address, listener)
             finally:
                 await cast(httpx.AsyncByteStream, response.stream).aclose()
         except (httpx.TransportError, aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
@@ -122,7 +128,9 @@ class Wire:
                 raise
         return await transport.handle_async_request(request)
 
-    async def _read(self, response: httpx.Response, headers: dict[str, str], address: Address) -> bytes:
+    async def _read(
+        self, response: httpx.Response, headers: dict[str, str], address: Address, listener: Listener | None
+    ) -> bytes:
         if response.status_code in (204, 304) or response.request.method == "HEAD":
             return b""
         if (declared := int(headers.get("content-length", -1))) == 0:
@@ -137,6 +145,8 @@ class Wire:
             content += chunk
             if len(content) > self._body_size:
                 raise self._too_large(address)
+            if listener and response.is_success:
+                await listener(chunk)
         return bytes(content)
 
     async def _inflated(self, chunks: AsyncIterator[bytes], address: Address) -> AsyncIterator[bytes]:
