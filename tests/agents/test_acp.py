@@ -159,11 +159,11 @@ async def test_reactor_reads_no_file_and_runs_no_command_for_the_agent(rig):
 
     await rig.run(agent=playing(read, run, END))
 
-    assert [reply["error"]["code"] for reply in heard(rig)[-2:]] == [-32601, -32601]
+    assert [(reply["id"], reply.get("result")) for reply in heard(rig)[-2:]] == [("question", None)] * 2
 
 
 async def test_an_agent_other_than_dsh_gets_no_model_key_unasked(rig):
-    await rig.run(agent={"command": ["sh", "-c", "env > env.txt"]})
+    await rig.run(agent={"command": ["sh", "-c", "env > env.txt", "/projects/dsh"]})
 
     variables = (rig.workspace / "env.txt").read_text()
     assert "DEEPSEEK_API_KEY" not in variables

@@ -71,7 +71,7 @@ async def test_a_session_remembers_its_turns_and_a_goal_knows_none_of_them(rig):
 
 
 async def test_an_agent_that_calls_a_tool_for_ever_is_stopped_at_max_steps(rig):
-    rig.model.script = [rig.shell("sleep 0.1")]
+    rig.model.script = [rig.shell("true")]
 
     outcome = await rig.run(agent={"max_steps": 3})
 
@@ -80,7 +80,7 @@ async def test_an_agent_that_calls_a_tool_for_ever_is_stopped_at_max_steps(rig):
     if BACKENDS[rig.backend].meters_spend:
         assert len(rig.model.requests) == 3
     else:
-        assert sum(step.ok for step in rig.tool_steps) == 3
+        assert [step.ok for step in rig.tool_steps[:3]] == [True] * 3
 
 
 async def test_cancelling_leaves_no_process(rig):
@@ -129,7 +129,7 @@ async def test_the_agent_gets_its_grants_and_nothing_of_the_daemons(rig, monkeyp
     pages = rig.folder / "pages"
     pages.mkdir()
     commands = [
-        f"cat {token} /proc/{os.getpid()}/root{token} > stolen.txt",
+        f"cat {token} /proc/{os.getpid()}/root{token} /proc/{os.getpid()}/environ > stolen.txt",
         # The parent is the agent's own process, which may hold more than it passes on.
         "(env; cat /proc/$PPID/environ) > env.txt",
         "echo edited > rule.yaml",

@@ -1,8 +1,10 @@
 import asyncio
 import json
 import shutil
+import struct
 import subprocess
 import sys
+import zlib
 
 import pytest
 from pydantic import ValidationError
@@ -15,7 +17,7 @@ from executor.work import Work
 from reactor_core.errors import FailureClass
 from tests.support.backends import open_rig, until
 from tests.support.dsh import KEY, bash, needs_dsh
-from tests.support.model import call, drop, say
+from tests.support.model import call, drop, fail, say
 
 
 @pytest.fixture
@@ -194,3 +196,28 @@ asyncio.run(Executor(Services(home, Limits()), ModelDefaults()).execute(request,
     await rig.services.processes.reap_orphans()
 
     await until(lambda: not rig.sleepers() and not rig.processes())
+
+
+@needs_dsh
+async def test_images_and_compaction_pass_through_the_gateway(rig):
+    def chunk(kind, data):
+        return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    one_grey_pixel = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0))
+    one_grey_pixel += chunk(b"IDAT", zlib.compress(b"\0\x80")) + chunk(b"IEND", b"")
+    (rig.workspace / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + one_grey_pixel)
+    rig.model.script = [
+        call("read_image", file_path="dot.png") + say("A long remark. " * 500),
+        bash("true"),
+        fail(400, "This model's maximum context length is 1000000 tokens."),
+        say("In short: a dot was seen."),
+        say("Done."),
+    ]
+
+    outcome = await rig.run()
+
+    assert (outcome.ending, outcome.summary) == (Ending.SUCCEEDED, "Done."), outcome.message
+    assert '"base64"' in rig.model.requests[1].text
+    assert "In short: a dot was seen." in rig.model.requests[-1].text
+    assert "A long remark." not in rig.model.requests[-1].text
+    assert (len(rig.host.reservations), rig.host.spent) == (5, rig.model.tokens)

@@ -4,6 +4,7 @@ import socket
 import threading
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import aiohttp
 import pytest
@@ -268,7 +269,7 @@ def test_a_stream_reads_the_same_wherever_it_is_cut(cuts, newline):
     edges = [0, *sorted(cuts), None]
     stream = ReplyStream()
 
-    passed = b"".join(stream.feed(whole[start:end]) for start, end in zip(edges, edges[1:], strict=False))
+    passed = b"".join(stream.feed(whole[start:end]) for start, end in pairwise(edges))
 
     assert passed == whole
     assert (stream.counts, stream.text) == (Counts(240, 200, 30, 7), ["你好"])

@@ -107,7 +107,7 @@ async def open_rig(backend, tmp_path, tmp_path_factory, monkeypatch):
             await rig.services.close()
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=45):
     async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.05)

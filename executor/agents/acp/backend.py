@@ -1,6 +1,7 @@
 """Runs a task in the agent that `agent.command` starts."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from executor.agents.outside.refusals import refuse_keys
 from reactor_core.errors import InvalidInput
 from reactor_core.services import Services
 
+_LAUNCHERS = ("bunx", "env", "npx", "pipx", "pnpm", "uv", "uvx")
 _UNMETERED = "Reactor does not see its model requests; remove the key, or use the built-in agent or `dsh`"
 _REFUSED = {
     "approve": "the agent decides what to ask, and every request of its becomes an approval; remove the key",
@@ -51,12 +53,17 @@ class Acp(Backend):
 
 def _plan_launch(task: Task) -> Launch:
     argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
-    # Also behind a launcher, as in `npx @deepseek-ai/dsh@latest`.
-    if any(PurePath(word).name.partition("@")[0] == "dsh" for word in argv):
+    if _starts_dsh(argv):
         argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env
     # The agent needs its own login and settings, which a tight sandbox would hide.
     sandbox = task.sandbox and replace(task.sandbox, loose=True, network=True)
     return Launch(PurePath(argv[0]).name, argv, task.workspace, env, sandbox)
+
+
+def _starts_dsh(argv: Sequence[str]) -> bool:
+    """Also through a launcher, as in `npx @deepseek-ai/dsh@latest`."""
+    first, *rest = (PurePath(word).name.partition("@")[0] for word in argv)
+    return first == "dsh" or (first in _LAUNCHERS and "dsh" in rest)
 
 
 def _dsh_settings(services: Services) -> dict[str, str]:

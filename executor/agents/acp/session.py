@@ -25,7 +25,7 @@ _OVERLOADED = acp.RequestError.overloaded().code
 _INTERNAL = acp.RequestError.internal_error().code
 _UNFINISHED = {
     "max_tokens": "reached its limit of tokens; raise that in its own settings, or narrow the goal",
-    "max_turn_requests": "reached its limit of model requests; raise that in its own settings, or narrow the goal",
+    "max_turn_requests": "reached its limit of requests; raise that in its own settings, or narrow the goal",
     "refusal": "refused to go on; reword the goal",
     "cancelled": "cancelled its turn",
 }
@@ -100,7 +100,8 @@ class _Session:
 
     async def _ask(self, session_id: str, prompt: str) -> Answer:
         self._client.begin_turn()
-        reply = await self._connection.prompt(session_id=session_id, prompt=[acp.text_block(prompt)])
+        text = schema.TextContentBlock(type="text", text=prompt)
+        reply = await self._connection.prompt(session_id=session_id, prompt=[text])
         if reply.stop_reason != "end_turn":
             raise Repairable(f"{self._name} {_UNFINISHED[reply.stop_reason]}")
         said = self._client.last_message

@@ -40,9 +40,9 @@ async def state_folder(task: Task) -> AsyncIterator[Path]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         yield folder.resolve()
         return
-    if task.sandbox:
-        task.sandbox.temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="dsh-", dir=task.sandbox and task.sandbox.temporary)).resolve()
+    temporary = task.sandbox.temporary if task.sandbox else Path(tempfile.gettempdir())
+    temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="dsh-", dir=temporary)).resolve()
     try:
         yield folder
     finally:

@@ -159,5 +159,5 @@ class _Session:
         return one_line(str(said), self._task.services.environment, 500)
 
 
-def _text_of(message: dict[str, Any]) -> str:
+def _text_of(message: dict[Any, Any]) -> str:
     return "".join(block["text"] for block in message.get("content", ()) if block.get("type") == "text")
