@@ -5,7 +5,7 @@ import unicodedata
 
 _KEY_AND_VALUE = re.compile(r"""( *(?:- +)*(?:[\w.-]+|"[^"]*") *: +| *(?:- +)+)(\S.*)""")
 _ODD_SPACE = "\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff"
-_ODD_LAYOUT = re.compile(rf"^[ -]*(?:[\w.-]+:? *)?([{_ODD_SPACE}\uff1a])")
+_ODD_LAYOUT = re.compile(rf"^[ -]*(?:[A-Za-z_-]+:? *)?([{_ODD_SPACE}\uff1a])")
 _ODD_EDGE = re.compile(rf"^[{_ODD_SPACE}]|[{_ODD_SPACE}]$|(?<=^-)[{_ODD_SPACE}]")
 _CURLY = re.compile("[\u201c\u201d\u201e\u2018\u2019][^\u201c\u201d]*[\u201c\u201d\u2018\u2019]")
 _FLOW_VALUE = re.compile(
@@ -87,4 +87,4 @@ def general_fault(problem: str, context: str) -> str:
         return 'check the indentation, and that each key here and on the line above is followed by ": "'
     if "block" in context or "block sequence" in problem:
         return "the indentation does not line up; keys of one mapping, and dashes of one list, share a column"
-    return f"this is not valid YAML: {problem}"
+    return f"this is not valid YAML ({problem}); put quotes around text that holds punctuation"

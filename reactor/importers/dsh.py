@@ -9,7 +9,7 @@ from reactor.importers import dsh_format as dsh
 from reactor.importers.draft import Draft, Imported, literal, stated
 from reactor.rules.jsonfile import read_json
 from reactor.rules.wording import explain
-from reactor_core.documents import decode
+from reactor_core.documents import Unparsable, decode
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
@@ -29,7 +29,10 @@ _TOOLS = {
 
 def import_dsh(text: str | bytes) -> Imported:
     """Takes the plugin's store, or one rule in the same form. Raises `InvalidInput` for anything else."""
-    store = next(iter(read_json(decode(text, len(text))).values), None)
+    documents = read_json(decode(text, len(text)))
+    for flaw in documents.flaws:
+        raise Unparsable(flaw.line, flaw.message)
+    store = next(iter(documents.values), None)
     if isinstance(store, dict) and "source" in store:
         store = {"version": 1, "rules": [store]}
     if not isinstance(store, dict) or store.get("version") != 1 or not isinstance(store.get("rules"), list):

@@ -16,11 +16,11 @@ _FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "_
 
 
 def rule_files(paths: Iterable[Path]) -> list[Path]:
-    """Each path that is not a folder, and the YAML and JSON files under each that is; no file twice."""
+    """The YAML and JSON files under each folder, and every other path as it is; no file twice."""
     seen: set[str] = set()
     given = list(paths)
     # A file named outright keeps that spelling even where a folder also leads to it.
-    named = {path for path in given if not path.is_dir() and _first_visit(path, seen)}
+    named = {path for path in given if not _can_walk(path) and _first_visit(path, seen)}
     found: list[Path] = []
     for path in dict.fromkeys(given):
         found += [path] if path in named else _walk(path, seen)
@@ -30,6 +30,11 @@ def rule_files(paths: Iterable[Path]) -> list[Path]:
 def is_candidate(name: str) -> bool:
     """Whether a walk takes a file of this name."""
     return name.lower().endswith(_SUFFIXES) and not _BACKUP.search(name)
+
+
+def _can_walk(path: Path) -> bool:
+    """A folder that cannot be read is left for the loader to report."""
+    return os.access(path, os.R_OK) and path.is_dir()
 
 
 def _walk(top: Path, seen: set[str]) -> Iterator[Path]:

@@ -61,7 +61,7 @@ class Workflow(Config):
     @model_validator(mode="before")
     @classmethod
     def _expand_action_list(cls, keys: object) -> object:
-        return {"actions": keys} if isinstance(keys, list | None) else keys
+        return keys if isinstance(keys, dict | cls) else {"actions": keys}
 
     @model_validator(mode="after")
     def _has_actions(self) -> Self:

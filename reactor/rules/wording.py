@@ -96,8 +96,8 @@ def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[Plac
     sentences: dict[Place, str] = {}
     meant: set[Place] = set()
     for path, group in groups.items():
-        spot, detail = min(group, key=lambda entry: _expected(entry[1]) is not None)
-        if path in passed and (_expected(detail) or detail["type"] == "too_short"):
+        spot, detail = min(group, key=lambda entry: _vagueness(entry[1]))
+        if path in passed and _vagueness(detail):
             continue
         if detail["type"] == "extra_forbidden":
             sentences[path], key = _unknown_key(spot)
@@ -214,10 +214,17 @@ def _dotted(path: Place) -> str:
     return ".".join(step for step in path if isinstance(step, str))
 
 
+def _vagueness(detail: ErrorDetails) -> int:
+    """A wrong type may be only one branch of a union, and a list is also short when its items failed."""
+    return 2 if detail["type"] == "too_short" else int(_expected(detail) is not None)
+
+
 def _expected(detail: ErrorDetails) -> str | None:
     """What a value should have been, if the error is that it was of another type."""
     family, _, rest = detail["type"].partition("_")
-    return _EXPECTED.get(family) if rest.endswith(("type", "parsing", "from_float", "number")) else None
+    return (
+        _EXPECTED.get(family) if rest.endswith(("type", "parsing", "from_float", "number", "size")) else None
+    )
 
 
 def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:

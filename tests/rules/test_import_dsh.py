@@ -118,7 +118,17 @@ def test_an_unknown_key_is_named():
     assert left_out == ['release-watch: the key "proxy" has no counterpart']
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"version": 2, "rules": []}', '{"version": 1', "0 9 * * * a"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[]",
+        '{"version": 2, "rules": []}',
+        '{"version": 1',
+        "0 9 * * * a",
+        json.dumps(stored(name="\ud800")),
+    ],
+)
 def test_another_kind_of_file_is_refused(text):
     with pytest.raises(InvalidInput):
         import_dsh(text)
