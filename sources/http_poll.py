@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import anyio.to_thread
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reactor_core import jsontext
 from reactor_core.duration import PositiveDuration
@@ -22,7 +22,10 @@ from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule import DAY
 from sources.templating import ENV_ONLY, source_scope
 
-Method = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z]+$")]
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
+    BeforeValidator(lambda typed: str(typed).strip().upper()),
+]
 
 
 def _checked_url(url: str) -> str:
@@ -125,19 +128,19 @@ class _Poller:
             return self._reading(None, reply, error or str(problem))
 
     def _payload(self, url: str, reply: Reply) -> Json:
-        content_type = reply.headers.get("content-type", "")
+        content_type, limits = reply.headers.get("content-type", ""), self._feed.services.limits
         if reply.ok and (selector := self._source.select):
             # Without a charset in the header, the page's own declaration counts.
             page = reply.text if "charset" in content_type.lower() else reply.body
-            elements = pages.select_elements(page, selector)
+            elements = pages.select_elements(page, selector, limits.body_size)
             if self._source.each:
                 return elements
             if not elements:
                 raise InvalidInput(f'"{selector}" matches nothing on the page')
             return "\n".join(element["text"] for element in elements)
         if reply.ok and pages.is_news_feed(reply.body):
-            return pages.read_news_feed(reply.body, content_type, _without_secrets(url))
-        text, depth = reply.text, self._feed.services.limits.json_depth
+            return pages.read_news_feed(reply.body, content_type, _without_secrets(url), limits.body_size)
+        text, depth = reply.text, limits.json_depth
         if reply.ok and media_of(content_type).is_json and text.lstrip().startswith(("{", "[")):
             return jsontext.parse(text, depth)  # a body that was cut short is a failed read, not a change
         return jsontext.payload_of(text, depth)

@@ -8,7 +8,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.services import Services
 
 LONGEST_LINE = 1024 * 1024
-LOT = 500
+LOT = 250
 """The most readings that a source emits before it waits for the store."""
 
 

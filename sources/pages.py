@@ -6,9 +6,11 @@ import re
 from typing import Any
 
 from reactor_core.clock import rfc3339
-from reactor_core.errors import InvalidInput
+from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 
+_HEAD = 4096
+_MOST_ELEMENTS = 10_000
 _FIRST_TAG = re.compile(rb"<(?:\w+:)?(\w+)")
 _XML_ASIDE = re.compile(rb"<!--.*?(?:-->|$)", re.DOTALL)
 _BLOCKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, pre, section, option"
@@ -16,13 +18,21 @@ _BLOCKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, pre, section,
 
 def is_news_feed(body: bytes) -> bool:
     """By its root element, since servers declare feeds as anything from text/xml to text/html."""
-    head = _XML_ASIDE.sub(b"", body[:4096].replace(b"\0", b"")).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    head = _XML_ASIDE.sub(b"", _head(body)).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     root = _FIRST_TAG.search(head) if head.startswith(b"<") else None
     return root is not None and root[1].lower() in (b"rss", b"feed", b"rdf")
 
 
-def read_news_feed(body: bytes, content_type: str, url: str) -> Json:
+def _head(body: bytes) -> bytes:
+    return body[:_HEAD].replace(b"\0", b"")  # so that UTF-16 reads as ASCII
+
+
+def read_news_feed(body: bytes, content_type: str, url: str, size_limit: int) -> Json:
     import feedparser
+
+    # Entities are declared before the root element, so none is longer than the head.
+    if b"<!ENTITY" in _head(body) and body.count(b"&") * _HEAD > size_limit:
+        raise TooLarge("the feed's own entities could expand past limits.body_size")
 
     # Given bytes or text, feedparser would try them as a file name or a URL.
     try:
@@ -61,19 +71,28 @@ def checked_selector(selector: str) -> str:
     return selector
 
 
-def select_elements(page: str | bytes, selector: str) -> list[dict[str, Json]]:
+def select_elements(page: str | bytes, selector: str, size_limit: int) -> list[dict[str, Json]]:
     """The text and the link of each element that matches, with white space evened out."""
     from selectolax.lexbor import LexborHTMLParser
 
     tree = LexborHTMLParser(page, encoding=True)
     chosen = {node.mem_id: node for node in tree.css(selector)}
+    if len(chosen) > _MOST_ELEMENTS:
+        raise TooLarge(f'"{selector}" matches more than {_MOST_ELEMENTS:,} elements; narrow it')
     # Scripts hold nonces that change on each load. One that is itself selected stays.
     for node in tree.css("script, style"):
         if node.mem_id not in chosen:
             node.decompose(recursive=False)
     for node in tree.css(_BLOCKS):
         node.insert_after(" ")
-    return [{"text": _text(node), "href": _href(node)} for node in chosen.values()]
+    elements = []
+    for node in chosen.values():
+        text = _text(node)
+        size_limit -= len(text)  # matches within matches repeat their text
+        if size_limit < 0:
+            raise TooLarge(f'"{selector}" selects more text than limits.body_size; narrow it')
+        elements.append({"text": text, "href": _href(node)})
+    return elements
 
 
 def _text(node: Any) -> str:

@@ -2,11 +2,12 @@
 
 import binascii
 import hmac
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, StringConstraints
+from pydantic import AfterValidator, BeforeValidator
 
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.duration import PositiveDuration
@@ -23,10 +24,14 @@ def _not_blank(secret: str) -> str:
     return secret
 
 
+def _header_name(typed: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_.-]+", name := typed.strip().lower()):
+        raise InvalidInput(f'"{typed}" is not the name of a header; write one like X-Signature')
+    return name
+
+
 Secret = Annotated[Template, ENV_ONLY, AfterValidator(_not_blank)]
-HeaderName = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[A-Za-z0-9_.-]+\s*$")
-]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
 class Auth(Config):

@@ -111,6 +111,11 @@ async def test_secrets_are_sent_but_never_emitted(feed, server, monkeypatch):
     assert "very-secret" not in repr(reading)
 
 
+async def test_the_method_may_be_typed_in_any_case(feed, server):
+    assert (await probe(feed, server, Response(), method="head")).meta["ok"]
+    assert server.requests[0].method == "HEAD"
+
+
 async def test_an_unset_variable_is_a_failed_read_and_sends_nothing(feed, server):
     reading = await probe(feed, server, Response(), headers={"X-A": "{{ env.NOT_SET }}"})
     assert "NOT_SET" in reading.meta["error"]
@@ -190,6 +195,23 @@ async def test_a_broken_feed_is_a_failed_read_and_other_xml_stays_text(feed, ser
 )
 async def test_select_narrows_a_page(feed, server, keys, payload):
     assert (await probe(feed, server, Response(body=PAGE), **keys)).payload == payload
+
+
+@pytest.mark.parametrize(
+    ("body", "select", "message"),
+    [
+        ("<p>" * 10_001, "p", "more than 10,000"),
+        ("<div>" * 100 + "x" * 100_000, "div", "body_size"),
+        (
+            f'<!DOCTYPE rss [\n<!ENTITY a "{"x" * 3000}">\n]><rss><title>{"&a;" * 9000}</title></rss>',
+            None,
+            "entities",
+        ),
+    ],
+    ids=["many", "nested", "entities"],
+)
+async def test_a_small_page_cannot_become_a_huge_payload(feed, server, body, select, message):
+    assert message in (await probe(feed, server, Response(body=body), select=select)).meta["error"]
 
 
 async def test_a_page_may_name_its_own_charset(feed, server):
