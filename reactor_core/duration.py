@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
+from reactor_core.clock import UNITS
+from reactor_core.clock import format_duration as format_duration
 from reactor_core.errors import InvalidInput
 
-_UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = re.compile(r"(\d+(?:\.\d+)?) *(ms|[dhms]|$) *")
 _WHOLE = re.compile(f"(?:{_PART.pattern})+")
 _LONGEST = 3650 * 86400
@@ -20,26 +21,12 @@ def parse_duration(value: object) -> float:
         parts = _PART.findall(text)
         if len(parts) > 1 and not parts[-1][1]:
             raise InvalidInput(f'the last number of "{value}" needs a unit: ms, s, m, h or d')
-        seconds = sum(float(number) * _UNITS[unit or "s"] for number, unit in parts)
+        seconds = sum(float(number) * UNITS[unit or "s"] for number, unit in parts)
     else:
         raise InvalidInput(f'"{value}" is not a duration; write it like 500ms, 30s, 5m, 1h30m or 2d')
     if not 0 <= seconds <= _LONGEST:
         raise InvalidInput("a duration must lie between 0 and ten years")
     return seconds
-
-
-def format_duration(seconds: float) -> str:
-    """The two largest units, such as `1h30m`."""
-    if seconds < 1:
-        return f"{round(seconds * 1000)}ms"
-    if seconds < 60:
-        return f"{round(seconds, 1):g}s"
-    rest, parts = round(seconds), []
-    for unit in "dhms":
-        count, rest = divmod(rest, int(_UNITS[unit]))
-        if count:
-            parts.append(f"{count}{unit}")
-    return "".join(parts[:2])
 
 
 def _more_than_zero(seconds: float) -> float:

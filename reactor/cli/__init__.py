@@ -1,13 +1,64 @@
-"""The `reactor` command."""
+"""The `reactor` command: runs one subcommand, and turns whatever stops it into a message and an exit code."""
 
+import os
 import sys
-from importlib import import_module
 
+import typer
+from typer.main import get_command
+
+from reactor.cli.output import ExitCode, Span, Tone, say, show_json
+from reactor.cli.root import COMPLETE_VARIABLE, answer_shell, app
+from reactor.client import DaemonAway, Refused
 from reactor_core.errors import ReactorError
 
 
 def main() -> None:
     try:
-        import_module(f"reactor.cli.commands.{sys.argv[1]}").app(sys.argv[2:])
-    except ReactorError as error:
-        sys.exit(f"reactor: {error}")
+        code = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again as it ends, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = ExitCode.CLOSED_PIPE
+    except (KeyboardInterrupt, typer.Abort):
+        say(err=True)
+        code = ExitCode.INTERRUPTED
+    sys.exit(code)
+
+
+def _run(arguments: list[str]) -> int:
+    if instruction := os.environ.get(COMPLETE_VARIABLE):
+        return answer_shell(instruction)
+    root, as_json = get_command(app), "--json" in arguments
+    try:
+        with root.make_context("reactor", arguments or ["--help"]) as context:
+            root.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        used = getattr(error, "ctx", None)
+        hint = f"\n`{used.command_path} --help` shows how to use it." if used else ""
+        _complain({"error": error.format_message() + ("" if as_json else hint)}, as_json)
+        return error.exit_code
+    except BrokenPipeError:
+        raise
+    except (ReactorError, OSError) as error:
+        _complain(error.reply if isinstance(error, Refused) else {"error": _wording(error)}, as_json)
+        return ExitCode.NO_DAEMON if isinstance(error, DaemonAway) else ExitCode.FAILED
+    return ExitCode.OK
+
+
+def _wording(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def _complain(reply: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        show_json(reply, err=True)
+        return
+    first, *rest = reply["error"].split("\n")
+    say(Span("reactor: ", Tone.BAD), first, err=True)
+    for line in rest:
+        say("  ", line, err=True)

@@ -1,1 +1,4 @@
-"""One module for each command, which holds its Typer `app`. Only the one that is called is imported."""
+"""One module for each command, which holds its Typer `app`.
+
+Help and completion import them all, so each imports anything heavy inside its function.
+"""

@@ -3,7 +3,9 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False)
+from reactor.cli.options import new_app
+
+app = new_app()
 
 
 @app.command()

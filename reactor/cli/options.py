@@ -1,0 +1,40 @@
+"""What commands declare alike: their app, `--json`, and arguments that the shell completes."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from reactor.client import Client
+from reactor.home import Home
+from reactor_core.errors import ReactorError
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    """`help` is for an app with several commands."""
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)
+
+
+def connect() -> Client:
+    """The daemon of the home that `--home` or REACTOR_HOME names."""
+    return Client(Home.find())
+
+
+def rule_names(incomplete: str) -> list[str]:
+    with suppress(ReactorError, OSError):
+        return [rule["name"] for rule in connect().call("GET", "rules", query={"search": incomplete})]
+    return []
+
+
+def run_ids(status: str | None = None) -> list[str]:
+    with suppress(ReactorError, OSError):
+        return [run["id"] for run in connect().call("GET", "runs", query={"status": status})]
+    return []
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Answer in JSON.")]
+RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name.", autocompletion=rule_names)]
+RunId = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="An id from `reactor history`.", autocompletion=lambda: run_ids()),
+]

@@ -1,0 +1,117 @@
+"""All that a command prints goes through here, so that no text from an event can steer the terminal."""
+
+import json
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+_JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they move nothing.
+_BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    NO_DAEMON = 3
+    BLOCKED = 4
+    CANCELLED = 5
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
+
+
+class Tone(IntEnum):
+    """The values are the terminal's own codes."""
+
+    PLAIN = 0
+    STRONG = 1
+    FAINT = 2
+    BAD = 31
+    GOOD = 32
+    WARNING = 33
+    ACCENT = 36
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    text: str
+    tone: Tone = Tone.PLAIN
+
+
+Part = str | Span
+
+
+def safe(text: str) -> str:
+    """One line, in which control, direction and invisible characters are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(each if _harmless(each) else ascii(each)[1:-1] for each in text)
+
+
+def say(*parts: Part, err: bool = False) -> None:
+    """Prints one line."""
+    say_lines([parts], err=err)
+
+
+def say_lines(lines: Iterable[Sequence[Part]], *, err: bool = False) -> None:
+    coloured = columns(err) is not None and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
+    _write("".join("".join(_painted(part, coloured) for part in line) + "\n" for line in lines), err)
+
+
+def say_block(text: str, margin: Part = "  ", *, err: bool = False) -> None:
+    """Prints text of many lines. The margin keeps a line of it from passing for one of Reactor's own."""
+    say_lines(((margin, line) for line in lines_of(text)), err=err)
+
+
+def lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")
+
+
+def hint(text: str) -> None:
+    """Advice goes to standard error, so that a pipe gets only the answer."""
+    say(Span(text, Tone.FAINT), err=True)
+
+
+def warn(text: str) -> None:
+    first, *rest = lines_of(text)
+    say_lines([(Span("! ", Tone.WARNING), first), *(("  ", line) for line in rest)], err=True)
+
+
+def show_json(value: object, *, err: bool = False) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=2 if columns(err) else None)
+    _write(_BEYOND_ASCII.sub(_json_safe, text) + "\n", err)
+
+
+def columns(err: bool = False) -> int | None:
+    """The terminal's width, or None for a pipe or a file."""
+    stream = sys.stderr if err else sys.stdout
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _harmless(character: str) -> bool:
+    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
+
+
+def _json_safe(found: re.Match[str]) -> str:
+    return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
+
+
+def _painted(part: Part, coloured: bool) -> str:
+    if isinstance(part, str):
+        return safe(part)
+    return f"\x1b[{part.tone}m{safe(part.text)}\x1b[0m" if coloured and part.tone else safe(part.text)
+
+
+def _write(text: str, err: bool) -> None:
+    stream = sys.stderr if err else sys.stdout
+    stream.flush()
+    stream.buffer.write(text.encode())
+    stream.buffer.flush()

@@ -1,0 +1,100 @@
+"""The root command. It finds subcommands by their files, and imports only the one that is called."""
+
+import os
+import pkgutil
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+from typer.main import get_command
+
+from reactor import __version__
+from reactor.cli import commands
+from reactor.cli.output import say
+from reactor_core.errors import did_you_mean
+
+COMPLETE_VARIABLE = "_REACTOR_COMPLETE"
+_GROUPS = {
+    "The daemon": ("serve", "status", "open", "doctor", "service", "worker", "backup"),
+    "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
+    "Rules": ("list", "define", "run", "pause", "resume", "remove", "confirm", "cron"),
+    "Runs": ("history", "trace", "approve", "reject", "cancel", "retry"),
+    "Other programs": ("token", "mcp", "connect", "completion"),
+}
+
+
+class Root(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in (known := self.list_commands(ctx)):
+            return self._fitted(get_command(import_module(f"{commands.__name__}.{cmd_name}").app))
+        if not ctx.resilient_parsing:
+            ctx.fail(f'there is no command "{cmd_name}"{did_you_mean(cmd_name, known)}')
+        return None
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        left = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        for title, names in {**_GROUPS, "More": tuple(left)}.items():
+            found = [(name, left.pop(name, None)) for name in names]
+            if rows := [(name.ljust(10), each.get_short_help_str(120)) for name, each in found if each]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _fitted(self, command: Any) -> Any:
+        """Every command takes `--home`, and has plain help, which loads much faster than Rich's."""
+        command.rich_markup_mode = None
+        command.params += [each for each in self.params if each.name == "home"]
+        for each in getattr(command, "commands", {}).values():
+            self._fitted(each)
+        return command
+
+
+def _set_home(folder: str | None) -> None:
+    if folder:
+        os.environ["REACTOR_HOME"] = folder
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"reactor {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=Root,
+    add_completion=False,
+    rich_markup_mode=None,
+    epilog="Start with `reactor serve FOLDER`. `reactor COMMAND --help` says more.",
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+@app.callback()
+def reactor(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_show_version, help="Show the version.")
+    ] = False,
+    home: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FOLDER",
+            is_eager=True,
+            expose_value=False,
+            callback=_set_home,
+            help="Reactor's home, in place of REACTOR_HOME.",
+        ),
+    ] = None,
+) -> None:
+    """Events in, guarded and verified work out."""
+
+
+def answer_shell(instruction: str) -> int:
+    """Prints a shell's completion script (`source_bash`), or the words that it asks for."""
+    from typer._completion_classes import completion_init
+    from typer.completion import shell_complete
+
+    completion_init()
+    return shell_complete(get_command(app), {}, "reactor", COMPLETE_VARIABLE, instruction)
