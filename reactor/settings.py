@@ -60,6 +60,11 @@ class Settings(BaseSettings):
     max_jobs: NonNegativeInt = 64
     min_interval: Duration = 60
     notify: Words = Field((), repr=False)
+    failures_to_pause: NonNegativeInt = 10
+    temporal: str | None = None
+    temporal_namespace: str = "default"
+    temporal_tls: bool | None = None
+    temporal_api_key: str | None = Field(None, repr=False)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property

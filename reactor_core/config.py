@@ -69,7 +69,7 @@ def by_kind(registry: Registry[Any]) -> "_ByKind":
 
 class _ByKind:
     def __init__(self, registry: Registry[Any]) -> None:
-        self._registry = registry
+        self.registry = registry
 
     def __get_pydantic_core_schema__(self, base: type[Config], _handler: object) -> Any:
         from pydantic_core import core_schema
@@ -78,9 +78,9 @@ class _ByKind:
             if isinstance(value, base):
                 return value
             if not isinstance(value, dict) or not isinstance(kind := value.get("kind"), str):
-                kinds = ", ".join(self._registry.names())
+                kinds = ", ".join(self.registry.names())
                 raise InvalidInput(f'write this as a mapping with a "kind": one of {kinds}')
-            return self._registry[kind].model_validate(value, context=info.context)
+            return self.registry[kind].model_validate(value, context=info.context)
 
         def dump(value: Config, info: core_schema.SerializationInfo) -> object:
             keys = value.model_dump(
@@ -93,7 +93,7 @@ class _ByKind:
         )
 
     def __get_pydantic_json_schema__(self, _schema: object, handler: Any) -> Any:
-        kinds = [self._registry[name] for name in self._registry.names()]
+        kinds = [self.registry[name] for name in self.registry.names()]
         for kind in kinds:
             kind.model_rebuild()
         return {"anyOf": [handler(kind.__pydantic_core_schema__) for kind in kinds]}

@@ -225,7 +225,7 @@ class Decider:
             return run
         run = Run(live.name, now, lane, entity, size, events=[number], depth=reading.depth)
         run.recurs, run.clearing, run.manual = reading.recurs and not decision.one_time, clearing, manual
-        run.cargo = Cargo([event], decision.variables)
+        run.cargo, run.batched = Cargo([event], decision.variables), live.policy.guards.batch is not None
         self._recorder.add(run)
         self._trace(live, run, decision, event)
         if undo is not None:

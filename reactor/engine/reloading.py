@@ -11,7 +11,6 @@ import structlog
 from reactor.engine.feeds import Feeds
 from reactor.engine.roster import Roster
 from reactor.rules.files import is_candidate
-from reactor.rules.served import read_served
 from sources.watcher import Place, Watch
 
 log = structlog.get_logger()
@@ -21,28 +20,30 @@ _SWEEP = 2.0
 _SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
 
 
-async def follow_files(paths: Sequence[Path], roster: Roster, feeds: Feeds) -> None:
+async def follow_files(roster: Roster, feeds: Feeds) -> None:
     with feeds.mains.watcher.watch() as watch:
         while True:
             began = time.monotonic()
             try:
-                await _reload(paths, roster, feeds, watch)
+                await _reload(roster, feeds, watch)
             except Exception:
                 log.exception("rules.reload_failed")
             await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
 
 
-async def _reload(paths: Sequence[Path], roster: Roster, feeds: Feeds, watch: Watch) -> None:
-    services = feeds.mains.services
+async def _reload(roster: Roster, feeds: Feeds, watch: Watch) -> None:
     while True:
-        served = await anyio.to_thread.run_sync(read_served, paths, services.limits, roster.served)
+        closure = roster.ground.closure
+        served = await anyio.to_thread.run_sync(roster.read)
+        if closure is not roster.ground.closure:  # An agent may have written where the search went.
+            continue
         if served is not roster.served:
             before = roster.served
             await roster.serve(served)
             await feeds.launch()
             if served.rules != before.rules or served.workflows != before.workflows:
                 log.info("rules.reloaded", rules=len(roster.rules))
-        if not await watch.cover(await anyio.to_thread.run_sync(_places, paths, served.files)):
+        if not await watch.cover(await anyio.to_thread.run_sync(_places, roster.paths, served.files)):
             return
 
 

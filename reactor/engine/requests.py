@@ -42,7 +42,7 @@ class Requests:
             attempt=max(run.attempts, 1),
             last_attempt=run.attempts - run.earlier_attempts > plan.work.retries,
             clearing=run.clearing,
-            events=tuple(cargo.events),
+            events=tuple(cargo.events) if run.batched else (),
             variables=cargo.variables,
             depth=run.depth,
             last_run=LastRun(*last) if last else None,

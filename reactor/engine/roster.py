@@ -2,8 +2,9 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
+from pathlib import Path
 
 import anyio
 import structlog
@@ -15,8 +16,9 @@ from reactor.engine.feeds import Feeds, feed_key
 from reactor.engine.live import LiveRule, reachable_workflows
 from reactor.rules.defined import Defined
 from reactor.rules.definition import Definition, Standing, WorkflowDefinition
+from reactor.rules.ground import AgentGround
 from reactor.rules.loader import Mistake
-from reactor.rules.served import Served
+from reactor.rules.served import Served, read_served
 from reactor.rules.soundness import unkept_promise
 from reactor.store.shelves import Shelf
 from reactor_core.errors import NotFound, did_you_mean
@@ -40,12 +42,16 @@ class Roster:
         core: Core,
         feeds: Feeds,
         defined: Defined,
+        paths: Sequence[Path],
         starts_agent: Callable[[Plan], bool],
         models: ModelDefaults,
     ) -> None:
         self.rules = core.rules
         self.defined = defined
+        self.paths = paths
         self.served = Served()
+        self._services = feeds.mains.services
+        self.ground = AgentGround(core.shelves.drawer(Shelf.AGENT_GROUND), paths, self._services.home)
         self.pauses = core.shelves.drawer(Shelf.PAUSES)
         """Why each paused rule is paused."""
         self.observers: list[Callable[[str], None]] = []
@@ -89,9 +95,15 @@ class Roster:
             return RuleState.DISABLED
         return RuleState.PAUSED if live.name in self.pauses else RuleState.ACTIVE
 
+    def read(self) -> Served:
+        """Looks at the served paths again. It blocks, and is safe in a thread."""
+        return read_served(self.paths, self._services.limits, self.served, self.ground.closure)
+
     async def serve(self, served: Served) -> None:
         """Takes up a new reading of the served files. Call `Feeds.launch` after."""
         before, self.served = self.served, served
+        self.ground.keep_only(served.files)
+        self._guard_rule_files()
         for mistake in served.mistakes:
             if mistake not in before.mistakes:
                 log.error("rule.broken", error=str(mistake))
@@ -160,6 +172,8 @@ class Roster:
         state = self.state(live)
         accepted = live.definition.provenance.standing is Standing.ACCEPTED
         paused = state is not RuleState.ACTIVE
+        if accepted and (live.policy.starts_agent or live.plan.confined):
+            self._claim_ground(live)
         self._core.dispatcher.configure(live.name, live.policy if accepted else None, paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
@@ -169,6 +183,15 @@ class Roster:
         if state is RuleState.ACTIVE:
             self._core.decider.arm(live, time.time())
         self._tell(live.name)
+
+    def _claim_ground(self, live: LiveRule) -> None:
+        grants = [live.plan.base / Path(each).expanduser() for each in live.definition.rule.agent.write]
+        for folder in filter(None, [live.plan.workspace, *grants]):
+            self.ground.claim(folder, self.served.rule_files())
+        self._guard_rule_files()
+
+    def _guard_rule_files(self) -> None:
+        self._services.rule_paths = {*self.paths, *self.ground.closure.kept}
 
     def _tell(self, name: str) -> None:
         for observer in self.observers:

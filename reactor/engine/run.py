@@ -39,6 +39,7 @@ class Cargo:
 class Run(Ticket):
     number: int = 0
     events: list[int] = field(default_factory=list)
+    batched: bool = False
     depth: int = 0
     status: Status = Status.QUEUED
     reason: str | None = None
@@ -116,7 +117,17 @@ class Run(Ticket):
 # These names are part of the stored format.
 _STORED = {
     *("lane", "entity", "size", "gathered", "recurs", "clearing", "manual", "insists", "approved", "resumes"),
-    *("parked", "stage", "due", "events", "depth", "earlier_attempts", "earlier_tokens", "earlier_cost"),
+    *(
+        "parked",
+        "stage",
+        "due",
+        "events",
+        "batched",
+        "depth",
+        "earlier_attempts",
+        "earlier_tokens",
+        "earlier_cost",
+    ),
     *("revision", "asks", "afresh", "has_parts", "trace_rows"),
 }
 _STATE = tuple((each.name, each.default) for each in fields(Run) if each.name in _STORED)

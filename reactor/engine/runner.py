@@ -149,7 +149,7 @@ class Runner:
         elif ending is Ending.PARKED:
             core.dispatcher.block(run, Reason.PREFLIGHT, "its rule is no longer served", now)
         elif ending in _BLOCKS:
-            if counted and not run.spend.tokens and not outcome.checkpoint.finished:
+            if counted and not run.spend.tokens and not outcome.checkpoint.finished.keys() - {"round"}:
                 core.dispatcher.refund(run, run.attempt_started)
             core.dispatcher.block(run, _BLOCKS[ending], outcome.message, now)
         elif outcome.failure is FailureClass.TRANSIENT and (delay := _retry_delay(run, outcome)) is not None:

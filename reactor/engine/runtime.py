@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from executor.attempt import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
+from reactor.alerts import watch_over
 from reactor.engine.bus import Bus
 from reactor.engine.control import Control
 from reactor.engine.core import Core
@@ -28,7 +29,6 @@ from reactor.engine.sessions import Sessions
 from reactor.engine.timekeeper import Timekeeper
 from reactor.home import Home, TokenKind
 from reactor.rules.defined import Defined
-from reactor.rules.served import read_served
 from reactor.settings import Settings
 from reactor.store import database
 from reactor.store.journal import Journal
@@ -54,6 +54,7 @@ class Runtime:
         reads: Reads,
         shelves: Shelves,
         last_numbers: tuple[int, int],
+        paths: Sequence[Path],
         tasks: TaskGroup,
     ) -> None:
         self.home, self.settings, self.services = home, settings, services
@@ -79,7 +80,7 @@ class Runtime:
         self.feeds = Feeds(mains, tasks)
         self.intake = Intake(self.feeds, reads, Keys(services.environment, self.tokens[TokenKind.WEBHOOK]))
         self.roster = Roster(
-            core, self.feeds, Defined(shelves, limits), self.executor.starts_agent, settings.models
+            core, self.feeds, Defined(shelves, limits), paths, self.executor.starts_agent, settings.models
         )
 
         journal.before_commit.append(core.recorder.flush)
@@ -87,15 +88,15 @@ class Runtime:
         core.recorder.observers += [self.feeds.follow, self.bus.run_changed]
         self.roster.observers.append(self.bus.rule_changed)
         mains.health_observers.append(self.bus.health_changed)
+        watch_over(self)
 
-    async def _start(self, paths: Sequence[Path]) -> None:
+    async def _start(self) -> None:
         core, settings, tasks = self.core, self.settings, self.tasks
         core.dispatcher.draining = True
         tasks.start_soon(self.journal.run)
         tasks.start_soon(self.watcher.run)
-        self.services.rule_paths.update(paths)
         await self.services.processes.reap_orphans()
-        await self.roster.serve(read_served(paths, settings.limits))
+        await self.roster.serve(self.roster.read())
         pruner = Pruner(
             self.journal.connection, settings.limits, settings.max_run_history, core.recorder.pinned
         )
@@ -105,8 +106,11 @@ class Runtime:
         self.timekeeper.start()
         await self.feeds.launch()
         tasks.start_soon(keep_house, pruner, self.journal, core, settings.limits.history_time)
-        if paths:
-            tasks.start_soon(follow_files, paths, self.roster, self.feeds)
+        if self.roster.paths:
+            tasks.start_soon(follow_files, self.roster, self.feeds)
+        rules = (live.definition.rule for live in core.rules.values())
+        if any(action.kind == "webhook" for rule in rules for action in rule.all_actions()):
+            tasks.start_soon(self.services.http.warm)
 
     async def _resume(self, pruner: Pruner) -> None:
         core = self.core
@@ -134,6 +138,7 @@ class Runtime:
 async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
     """The caller holds `home.claim()`."""
     failure: BaseException | None = None
+    served = [path.expanduser().absolute() for path in paths]
     async with AsyncExitStack() as stack:
         journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
         reads = Reads(await stack.enter_async_context(database.connect(database.reader(home.database))))
@@ -142,8 +147,8 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         shelves, numbers = Shelves(journal, await reads.state()), await reads.last_numbers()
         tasks = await stack.enter_async_context(anyio.create_task_group())
         try:
-            runtime = Runtime(home, settings, services, journal, reads, shelves, numbers, tasks)
-            await runtime._start([path.expanduser().absolute() for path in paths])
+            runtime = Runtime(home, settings, services, journal, reads, shelves, numbers, served, tasks)
+            await runtime._start()
             try:
                 yield runtime
             finally:

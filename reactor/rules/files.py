@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from reactor_core.event import Json
@@ -15,15 +15,18 @@ _BACKUP = re.compile(
 _FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "__MACOSX"})
 
 
-def rule_files(paths: Iterable[Path]) -> list[Path]:
-    """The YAML and JSON files under each folder, and every other path as it is; no file twice."""
+def rule_files(paths: Iterable[Path], closed: Collection[Path] = ()) -> list[Path]:
+    """The YAML and JSON files under each folder, and every other path as it is; no file twice.
+
+    The search takes nothing from the `closed` real paths, unless it starts further inside one.
+    """
     seen: set[str] = set()
     given = list(paths)
     # A file named outright keeps that spelling even where a folder also leads to it.
     named = {path for path in given if not _can_walk(path) and _first_visit(path, seen)}
     found: list[Path] = []
     for path in dict.fromkeys(given):
-        found += [path] if path in named else _walk(path, seen)
+        found += [path] if path in named else _walk(path, seen, closed)
     return found
 
 
@@ -37,19 +40,28 @@ def _can_walk(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.is_dir()
 
 
-def _walk(top: Path, seen: set[str]) -> Iterator[Path]:
-    if not _first_visit(top, seen):
+def _walk(top: Path, seen: set[str], closed: Collection[Path]) -> Iterator[Path]:
+    root = top.resolve()
+
+    def enters(path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        for place in (real, *real.parents):
+            if place in closed:
+                return False
+            if place == root:
+                break
+        return _first_visit(path, seen)
+
+    if not enters(top):
         return
     for folder, folders, names in os.walk(top, followlinks=True):
         folders[:] = [
             name
             for name in sorted(folders)
-            if not name.startswith(".")
-            and name not in _FOREIGN_FOLDERS
-            and _first_visit(Path(folder, name), seen)
+            if not name.startswith(".") and name not in _FOREIGN_FOLDERS and enters(Path(folder, name))
         ]
         for path in (Path(folder, name) for name in sorted(names) if is_candidate(name)):
-            if path.is_file() and _first_visit(path, seen):
+            if path.is_file() and enters(path):
                 yield path
 
 

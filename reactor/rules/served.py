@@ -1,10 +1,12 @@
 """The rules in served files and folders. A broken edit leaves the last good version in place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
+from reactor.rules.files import is_candidate
+from reactor.rules.ground import Closure
 from reactor.rules.loader import LoadedRule, LoadedWorkflow, Mistake, load_file, rule_files
 from reactor_core.limits import Limits
 
@@ -26,12 +28,18 @@ class Served:
     mistakes: list[Mistake] = field(default_factory=list)
     files: dict[Path, _File] = field(default_factory=dict)
 
+    def rule_files(self) -> Iterator[Path]:
+        """Without the data files that a search came across."""
+        return (path for path, file in self.files.items() if file.rules or file.workflows)
 
-def read_served(paths: Sequence[Path], limits: Limits, before: Served | None = None) -> Served:
+
+def read_served(paths: Sequence[Path], limits: Limits, before: Served, closure: Closure) -> Served:
     """Reads only the files that changed since `before`. It blocks, and is safe in a thread."""
-    before, served = before or Served(), Served()
-    for path in rule_files(paths):
+    served = Served()
+    for path in [*rule_files(paths, closure.folders), *sorted(filter(Path.is_file, closure.kept))]:
         served.files[path] = _read(path, limits, path in paths, before.files.get(path))
+    for path in _strays(paths, closure):
+        served.files.setdefault(path, _refuse(path, limits, before.files.get(path)))
     if served.files == before.files:
         return before
     for path, file in served.files.items():
@@ -54,12 +62,36 @@ def read_served(paths: Sequence[Path], limits: Limits, before: Served | None = N
     return served
 
 
-def _read(path: Path, limits: Limits, named: bool, before: _File | None) -> _File:
+def _strays(paths: Sequence[Path], closure: Closure) -> Iterator[Path]:
+    """New files at the top of a served folder that is closed. The owner may have put them there."""
+    for folder in paths:
+        if folder.is_dir() and folder.resolve() in closure.folders:
+            files = (path for path in folder.iterdir() if is_candidate(path.name) and path.is_file())
+            yield from sorted(set(files) - closure.kept - set(paths))
+
+
+def _refuse(path: Path, limits: Limits, before: _File | None) -> _File:
+    signature = (_signature(path), "refused")
+    if before and before.signature == signature:
+        return before
+    message = (
+        "not loaded, since an agent may write in this folder; "
+        "name the file to `reactor serve`, or keep rules in a folder of their own"
+    )
+    data = load_file(path, limits, named=False).passed_over
+    return _File(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
+
+
+def _signature(path: Path) -> object:
     try:
         status = path.stat()
-        signature: object = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except OSError:
-        signature = None
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(path: Path, limits: Limits, named: bool, before: _File | None) -> _File:
+    signature = _signature(path)
     if before and before.signature == signature:
         return before
     before = before or _File(None, {}, {}, [])

@@ -152,7 +152,7 @@ def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
 def _models(annotation: Any, data: dict[str, Json]) -> Iterator[Model]:
     """The models within a type that `data` may be meant for."""
     for note in getattr(annotation, "__metadata__", ()):
-        if isinstance(registry := getattr(note, "_registry", None), Registry):
+        if isinstance(registry := getattr(note, "registry", None), Registry):
             if data.get("kind") in registry.names():
                 yield registry[data["kind"]]
             return

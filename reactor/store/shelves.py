@@ -23,6 +23,7 @@ class Shelf(StrEnum):
     LAST_RUNS = "last-runs"
     SESSIONS = "sessions"
     INCIDENTS = "incidents"
+    AGENT_GROUND = "agent-ground"
     DAEMON = "daemon"
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from reactor_core.errors import Repairable
 from reactor_core.sandbox import host
 from reactor_core.sandbox.layout import Access, Layout, Route, follow
-from reactor_core.sandbox.served import is_searched, served_routes
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,11 @@ class Sandbox:
         """The policy against the file system as it is now. Raises Repairable if it cannot hold."""
         own = [follow(path) for path in (self.workspace, self.home, self.temporary)]
         write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
-        rules = served_routes(self.read_only)
+        rules = [*map(follow, self.read_only)]
         reach = Layout({route.real: Access.WRITE for route in own + write})
         _refuse_grants_in(hidden, [own[0], *write, *read])
-        _refuse_writes_in(rules, reach)
+        # A served folder that is itself granted takes no new rule files; those that it has are listed too.
+        rules = [route for route in rules if not (route.real in reach.entries and route.real.is_dir())]
         if self.loose:
             layout = Layout({Path("/"): Access.WRITE} | reach.entries)
         else:
@@ -87,16 +87,6 @@ def _refuse_grants_in(hidden: list[Route], grants: list[Route]) -> None:
             raise Repairable(
                 f"{path} is part of Reactor's home; keep the agent's workspace and grants out of it"
             )
-
-
-def _refuse_writes_in(rules: list[Route], reach: Layout) -> None:
-    for served in (route.real for route in rules):
-        for path in reach.entries:
-            if is_searched(path, served):
-                raise Repairable(
-                    f"the agent could plant rules in {path}, since {served} is served; "
-                    "let it write elsewhere, or serve the rule files by name or from a folder of their own"
-                )
 
 
 def _movable_link(route: Route, reach: Layout) -> Path | None:

@@ -55,18 +55,6 @@ async def test_a_served_folder_in_the_workspace_takes_no_file_and_cannot_be_move
     assert list(rule.parent.iterdir()) == [rule]
 
 
-async def test_what_a_served_folder_links_to_is_guarded_too(jail, workspace, tmp_path):
-    rule_at(workspace / "rule.yaml")
-    rule_at(workspace / "more/rule.yaml")
-    served = tmp_path / "rules"
-    (served / "deep").mkdir(parents=True)
-    (served / "deep/linked.yaml").symlink_to(workspace / "rule.yaml")
-    (served / "more").symlink_to(workspace / "more")
-    (served / "loop").symlink_to(".")
-    jail.allow(read_only=(served,))
-    await holds(jail, "echo x >> rule.yaml", ": > more/new.yaml")
-
-
 async def test_reactors_own_installation_in_the_workspace_is_guarded(jail, workspace, monkeypatch):
     (workspace / ".venv").mkdir()
     monkeypatch.setattr(sys, "prefix", str(workspace / ".venv"))
@@ -79,15 +67,12 @@ async def test_a_rule_file_beside_the_workspace_is_no_obstacle(jail, tmp_path):
     assert await jail.refuses("echo x >> ../rule.yaml")
 
 
-async def test_writing_in_a_served_folder_is_refused_unless_the_daemon_never_looks_there(jail, workspace):
+async def test_a_workspace_may_be_or_lie_in_a_served_folder(jail, workspace):
     jail.allow(read_only=(workspace,))
-    assert "serve the rule files by name" in await jail.problem()
-    for name in ("project", ".project"):
-        (workspace / name).mkdir()
+    await jail.output(": > file && mkdir project")
     jail.allow(workspace=workspace / "project")
-    assert "could plant rules" in await jail.problem()
-    jail.allow(workspace=workspace / ".project")
     await jail.output(": > file")
+    assert await jail.refuses(": > ../new.yaml")
 
 
 async def test_a_served_path_that_the_agent_could_create_or_repoint_is_refused(jail, workspace, tmp_path):

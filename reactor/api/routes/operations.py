@@ -14,10 +14,10 @@ from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import RAW_BODY, Call, Operation, all_operations
+from reactor_core.documents import decode
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.jsontext import parse
-from reactor_core.yamltext import decode
 
 
 class Endpoint:
