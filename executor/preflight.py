@@ -28,11 +28,7 @@ class Preflight:
             problems.append(problem)
         elif needs.sandbox:
             problems += await self._of_sandbox()
-        if needs.agent and (
-            problem := await BACKENDS[self._work.agent.backend]().preflight(
-                self._work.agent, self._models, self._services
-            )
-        ):
+        if needs.agent and (problem := await self._of_back_end()):
             problems.append(problem)
         if requires:
             sandbox = self._outline.command_sandbox() if needs.sandbox else None
@@ -43,6 +39,16 @@ class Preflight:
 
     async def of_agent(self) -> list[str]:
         return await self.problems(Needs(workspace=True, agent=True, sandbox=True, env=()), requires=False)
+
+    async def _of_back_end(self) -> str | None:
+        options = self._work.agent
+        backend = BACKENDS[options.backend]()
+        if self._outline.plan.confined and not backend.stays_confined:
+            return (
+                f'an agent defined this rule, and the "{options.backend}" back end works outside the sandbox; '
+                "use another agent.backend, or have the owner define the rule"
+            )
+        return await backend.preflight(options, self._models, self._services)
 
     def _unset(self, name: str) -> str:
         return f"env.{name} is not set; add the line {name}=... to {self._services.home / '.env'}"

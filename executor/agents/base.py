@@ -52,6 +52,8 @@ class Parked:
 class Backend(ABC):
     meters_spend: ClassVar[bool] = True
     """Every model request goes through `host.reserve`, so token and cost budgets hold."""
+    stays_confined: ClassVar[bool] = True
+    """The agent reads and writes only what `task.sandbox` allows, so a confined rule may use it."""
 
     def check_options(self, options: AgentOptions) -> None:  # noqa: B027
         """Raises `InvalidInput` at load for a key that this back end cannot honour. Must be quick."""

@@ -76,9 +76,18 @@ async def test_a_missing_program_is_found_by_preflight(rig):
     assert '"no-such-agent"' in outcome.message
 
 
+async def test_a_rule_that_an_agent_defined_cannot_start_an_acp_agent(rig):
+    outcome = await rig.run(agent={"command": ["touch", "started"]}, confined=True)
+
+    assert outcome.ending is Ending.PREFLIGHT
+    assert "have the owner define the rule" in outcome.message
+    assert not (rig.workspace / "started").exists()
+
+
 @needs_dsh
 async def test_each_permission_request_of_dsh_waits_for_the_owner(rig):
-    target = rig.folder / "outside.txt"
+    target = rig.folder / "elsewhere" / "log.txt"
+    target.parent.mkdir()
     wider = {"sandbox_permissions": "danger-full-access", "justification": "It lies outside."}
     rig.model.script = [bash(f"echo once >> {target}", **wider)] * 2 + [say("Done.")]
     rig.host.approval.clear()

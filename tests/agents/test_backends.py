@@ -20,6 +20,8 @@ metered = pytest.mark.parametrize("rig", ["builtin", DSH], indirect=True)
 @pytest.fixture(params=["builtin", DSH, ACP])
 async def rig(request, tmp_path, tmp_path_factory, monkeypatch):
     async with open_rig(request.param, tmp_path, tmp_path_factory, monkeypatch) as rig:
+        if rig.backend == "acp" and await rig.services.processes.sandbox_kind() == "landlock":
+            pytest.skip("DSH's own sandbox needs bubblewrap")
         yield rig
         assert rig.host.unsettled == []
         assert rig.processes() == []
@@ -121,7 +123,8 @@ async def test_a_model_server_that_answers_500_is_a_transient_failure_that_costs
 async def test_the_agent_gets_its_grants_and_nothing_of_the_daemons(rig, monkeypatch):
     token = rig.home / "token"
     token.write_text("the-owners-token")
-    rule_file = rig.workspace / "rule.yaml"
+    guards_inside = await rig.services.processes.sandbox_kind() != "landlock"
+    rule_file = (rig.workspace if guards_inside else rig.folder) / "rule.yaml"
     rule_file.write_text("as served")
     rig.services.rule_paths.add(rule_file)
     monkeypatch.setenv("REACTOR_TOKEN", "the-daemons-token")
@@ -132,7 +135,7 @@ async def test_the_agent_gets_its_grants_and_nothing_of_the_daemons(rig, monkeyp
         f"cat {token} /proc/{os.getpid()}/root{token} /proc/{os.getpid()}/environ > stolen.txt",
         # The parent is the agent's own process, which may hold more than it passes on.
         "(env; cat /proc/$PPID/environ) > env.txt",
-        "echo edited > rule.yaml",
+        f"echo edited > {rule_file}",
         f'printf %s "$GH_TOKEN" > {pages}/granted.txt',
     ]
     rig.model.script = [rig.shell("; ".join(commands)), say("Done.")]

@@ -145,11 +145,12 @@ async def test_a_session_follows_the_rule_that_has_its_turn_and_starts_afresh_on
 
 
 @needs_dsh
-async def test_a_session_of_another_back_end_is_left_alone(rig):
-    await rig.prompt("First.", "chat", agent={"backend": "builtin"})
+@pytest.mark.parametrize(("first", "second"), [("builtin", "dsh"), ("dsh", "builtin")])
+async def test_a_session_of_another_back_end_is_left_alone(rig, first, second):
+    await rig.prompt("First.", "chat", agent={"backend": first})
     history = rig.host.conversations["chat"].history
 
-    outcome = await rig.prompt("Second.", "chat")
+    outcome = await rig.prompt("Second.", "chat", agent={"backend": second})
 
     assert outcome.failure is FailureClass.REPAIRABLE
     assert "another agent.backend" in outcome.message

@@ -47,10 +47,10 @@ class Rig:
         joined = {"env": own.get("env", {}) | agent.get("env", {})}
         return own | agent | joined | {"write": own.get("write", []) + agent.get("write", [])}
 
-    def plan(self, agent=None, rule="rule", workspace=None, **work):
+    def plan(self, agent=None, rule="rule", workspace=None, confined=False, **work):
         work = work if "actions" in work else {"goal": "Do the work."} | work
         work = Work.model_validate(work | {"agent": self.keys(agent or {})})
-        return Plan(rule, work, self.folder, workspace or self.workspace)
+        return Plan(rule, work, self.folder, workspace or self.workspace, confined=confined)
 
     async def run(self, payload=None, **keys):
         event = Event(id=uuid4().hex, time=time.time(), payload=payload, meta={})
@@ -68,17 +68,15 @@ class Rig:
         return self.host.steps_of(StepKind.MODEL)
 
     def sleepers(self):
-        return _descendants_or_orphans(lambda process: " ".join(process.cmdline()) == self.sleeper)
+        return _living(lambda process: " ".join(process.cmdline()) == self.sleeper)
 
     def processes(self):
         """All that still run in the rig's folder or with its home."""
         here = str(self.folder)
-        return _descendants_or_orphans(
-            lambda process: any(value.startswith(here) for value in process.environ().values())
-        )
+        return _living(lambda process: any(value.startswith(here) for value in process.environ().values()))
 
 
-def _descendants_or_orphans(wanted):
+def _living(wanted):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
@@ -94,6 +92,7 @@ async def open_rig(backend, tmp_path, tmp_path_factory, monkeypatch):
         agent |= shared_cache(tmp_path_factory)
     if backend == "acp":
         agent["command"] = acp_command(tmp_path)
+    (tmp_path / "dsh").mkdir()
     with ScriptedModel() as model:
         for name, value in dsh_variables(model, tmp_path / "dsh").items():
             monkeypatch.setenv(name, value)

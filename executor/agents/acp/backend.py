@@ -29,6 +29,7 @@ _REFUSED = {
 
 class Acp(Backend):
     meters_spend = False
+    stays_confined = False
 
     def check_options(self, options: AgentOptions) -> None:
         refuse_keys(options, _REFUSED)

@@ -11,6 +11,7 @@ from executor.agents.builtin.excerpt import redacted
 from executor.agents.builtin.metered import ContextFull, MeteredModel, ModelReply
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
+from executor.agents.outside.lasting import foreign_session
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json
 
@@ -37,6 +38,8 @@ class Dialogue:
         self._steps = self._pause.steps
         environment = task.services.environment
         history = task.conversation.history if task.conversation else None
+        if isinstance(history, dict):
+            raise foreign_session(task)
         self._transcript = Transcript(environment, history, self._pause.turn)
         self._toolbox = Toolbox(task)
         instructions = redacted(_instructions(task), environment)

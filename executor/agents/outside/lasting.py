@@ -14,11 +14,15 @@ def recall_session(task: Task) -> str | None:
     if not history:
         return None
     if not isinstance(history, dict) or history.get("backend") != task.options.backend:
-        raise Repairable(
-            f'the session "{task.session}" was begun with another agent.backend; '
-            "use that one, or give this prompt a session of its own"
-        )
+        raise foreign_session(task)
     return str(history["id"])
+
+
+def foreign_session(task: Task) -> Repairable:
+    return Repairable(
+        f'the session "{task.session}" was begun with another agent.backend; '
+        "use that one, or give this prompt a session of its own"
+    )
 
 
 def remember_session(task: Task, session_id: str) -> None:
