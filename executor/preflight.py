@@ -45,7 +45,7 @@ class Preflight:
         backend = BACKENDS[options.backend]()
         if self._outline.plan.confined and not backend.stays_confined:
             return (
-                f'an agent defined this rule, and the "{options.backend}" back end works outside the sandbox; '
+                f'an agent defined this rule, and the "{options.backend}" back end is not confined; '
                 "use another agent.backend, or have the owner define the rule"
             )
         return await backend.preflight(options, self._models, self._services)
