@@ -1,0 +1,1 @@
+"""Reactor beside its peers, and on wide inputs. Run `python -m benchmarks --help`."""

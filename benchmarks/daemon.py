@@ -1,0 +1,147 @@
+"""The real daemon, with default settings and its log in a file."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.bench import ROOT, Bench, Invalid, expect, reach, until
+from benchmarks.children import Child, output_of, spawn
+from benchmarks.profile import profile
+from benchmarks.server import HOOK, Action, Server, Setup
+from benchmarks.stored import Stored
+from benchmarks.wire import ask, encode
+from reactor.home import Home
+
+Rule = Mapping[str, object]
+COMMAND = (sys.executable, "-m", "reactor")
+ON_HOOK = {"kind": "webhook", "path": HOOK.removeprefix("/hooks/")}
+PARALLEL = {"overlap": "parallel"}
+LOG = [{"kind": "log", "text": "seen"}]
+
+
+def rules_text(rules: Iterable[Rule]) -> str:
+    """YAML with a line for each key of a rule, as people write it."""
+    blocks = ("\n  ".join(f"{key}: {json.dumps(value)}" for key, value in rule.items()) for rule in rules)
+    return "".join(f"- {block}\n" for block in blocks)
+
+
+def equals(field: str, value: object) -> Rule:
+    return {"field": field, "op": "eq", "value": value}
+
+
+def repo_rules(setup: Setup) -> list[Rule]:
+    keys = {
+        Action.WEBHOOK: {"url": setup.sink},
+        Action.LOG: {"text": "{{ payload.repo }} was {{ payload.action }}"},
+        Action.SHELL: {"run": "true"},
+    }
+    return [
+        {
+            "name": repo,
+            "source": ON_HOOK,
+            "conditions": [equals("$.repo", repo), equals("$.action", "opened")],
+            "guards": PARALLEL,
+            "actions": [{"kind": setup.action, **keys[setup.action]}],
+        }
+        for repo in setup.repos
+    ]
+
+
+def environment(folder: Path) -> dict[str, str]:
+    """None of the user's own settings or model keys."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TMPDIR") if name in os.environ}
+    return {**kept, "REACTOR_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}
+
+
+class Daemon(Server):
+    name = "Reactor"
+
+    def __init__(self, bench: Bench, child: Child, folder: Path) -> None:
+        super().__init__(child, 0)
+        self._bench = bench
+        self.folder = folder
+        self.home = Home(folder / "home")
+        self.stored = Stored(self.home.database)
+
+    async def until_listening(self) -> None:
+        address = self.home.path / "daemon.json"
+
+        async def announced() -> bool:
+            self.child.require_alive()
+            return address.exists()
+
+        await until("Reactor to start", announced)
+        self.seconds_to_ready = time.perf_counter() - self.child.began
+        self.port = int(json.loads(address.read_text())["url"].rpartition(":")[2])
+        self.headers |= self.bearer("webhook")
+
+    def bearer(self, role: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {(self.home.path / f'{role}.token').read_text().strip()}"}
+
+    async def fetch(self, path: str, method: str = "GET", body: object = None, **headers: str) -> bytes:
+        headers = {"Content-Type": "application/json", **self.bearer("owner"), **headers}
+        content = b"" if body is None else json.dumps(body).encode()
+        reply = await ask(self.port, encode(method, self.port, path, headers, content))
+        if reply.status != 200:
+            raise Invalid(f"{method} {path} gave {reply.status}: {reply.body[:300]!r}")
+        return reply.body
+
+    async def api(self, path: str, method: str = "GET") -> Any:
+        return json.loads(await self.fetch(f"/api/{path}", method))
+
+    async def cli(self, *arguments: object) -> Any:
+        command = [*COMMAND, *arguments, "--json"]
+        return json.loads(await output_of(command, self.folder, environment(self.folder)))
+
+    def logged(self, event: str) -> list[dict[str, Any]]:
+        lines = self.child.output.read_text().splitlines()
+        return [json.loads(line) for line in lines if f'"{event}"' in line]
+
+    async def finished(self) -> int:
+        self.child.require_alive()
+        return self.stored.ended()
+
+    async def until_finished(self, runs: int) -> None:
+        await reach("finished runs", self.finished, runs)
+
+    def confirm_succeeded(self, runs: int) -> None:
+        expect("Reactor's stored runs", self.stored.statuses(), {"succeeded": runs} if runs else {})
+
+    def confirm_stored(self, accepted: int) -> None:
+        if (stored := self.stored.events()) < accepted:
+            raise Invalid(f"Reactor accepted {accepted:,} events but stored {stored:,}")
+
+    def profiled(self, label: str) -> AbstractAsyncContextManager[None]:
+        return profile(self._bench, self.child, label)
+
+
+@asynccontextmanager
+async def start(
+    bench: Bench, rules: Iterable[Rule], folder: Path | None = None, *, profile_as: str = "", **env: str
+) -> AsyncIterator[Daemon]:
+    """The rules are in `rules.yaml` in the folder, which also holds the home."""
+    folder = folder or bench.folder()
+    rules = list(rules)
+    (folder / "rules.yaml").write_text(rules_text(rules))
+    with spawn([*COMMAND, "serve", "rules.yaml", "--port", 0], folder, environment(folder) | env) as child:
+        daemon = Daemon(bench, child, folder)
+        if profile_as:
+            async with daemon.profiled(profile_as):
+                await daemon.until_listening()
+        else:
+            await daemon.until_listening()
+        yield daemon
+        child.require_alive()
+        expect("rules loaded", daemon.logged("daemon.ready")[0]["rules"], len(rules))
+
+
+@asynccontextmanager
+async def serve(bench: Bench, setup: Setup, profile_as: str = "") -> AsyncIterator[Daemon]:
+    async with start(bench, repo_rules(setup), profile_as=profile_as) as daemon:
+        await daemon.until_ready()
+        yield daemon

@@ -1,0 +1,1 @@
+"""Scripts that run as processes of their own, some of them in the peers' environment."""

@@ -1,0 +1,23 @@
+"""Every workload by name. One is a function from a `Bench` to results, whose docstring is its help."""
+
+from collections.abc import Callable, Coroutine, Sequence
+
+from benchmarks.bench import Bench
+from benchmarks.results import Result
+from benchmarks.workloads import actions, cron, footprint, ingest
+
+Workload = Callable[[Bench], Coroutine[None, None, Sequence[Result]]]
+
+SIDE_BY_SIDE: dict[str, Workload] = {
+    "ingest": ingest.ingest,
+    "webhook": actions.webhook,
+    "log": actions.log,
+    "shell": actions.shell,
+    "delay": actions.delay,
+    "cron": cron.cron,
+    "start": footprint.start,
+    "idle": footprint.idle,
+}
+WIDE: dict[str, Workload] = {}
+WORKLOADS = SIDE_BY_SIDE | WIDE
+GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE)}
