@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from reactor.home import Home, TokenKind
-from reactor_core.errors import ReactorError
+from reactor_core.errors import NotFound, ReactorError
 
 _PATIENCE = 300.0
 
@@ -50,11 +50,15 @@ class Client:
     def _open(
         self, method: str, path: tuple[str, ...], query: Mapping[str, object] | None, data: bytes | None
     ) -> HTTPResponse:
-        given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
-        target = "/".join(["/api", *(quote(part, safe="") for part in path)]) + (f"?{given}" if given else "")
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        target = (
+            "/".join(["/api", *map(_segment, path)]) + "?" * bool(given) + urlencode(given, errors="replace")
+        )
         connection = HTTPConnection(self.url.removeprefix("http://"), timeout=_PATIENCE)
         try:
-            connection.request(method, target, data, {**self._headers, "Connection": "close"})
+            # The daemon refuses too large a body before it has all of it, and its answer says so.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, target, data, {**self._headers, "Connection": "close"})
             response = connection.getresponse()
         except (OSError, HTTPException) as error:
             raise self._away(error) from None
@@ -73,3 +77,10 @@ class Client:
 
     def _away(self, error: Exception) -> DaemonAway:
         return DaemonAway(f"the daemon at {self.url} does not answer: {error}")
+
+
+def _segment(part: str) -> str:
+    """The server decodes a path before it routes, so even a quoted slash would lead elsewhere."""
+    if not part or "/" in part:
+        raise NotFound(f'"{part}" is not the name of a rule or run; `reactor list` shows the rules')
+    return quote(part, errors="replace")

@@ -21,7 +21,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = ExitCode.CLOSED_PIPE
     except (KeyboardInterrupt, typer.Abort):
-        say(err=True)
         code = ExitCode.INTERRUPTED
     sys.exit(code)
 

@@ -9,6 +9,8 @@ from reactor.client import Client
 from reactor.home import Home
 from reactor_core.errors import ReactorError
 
+_MOST_COMPLETIONS = 1000
+
 
 def new_app(help: str | None = None) -> typer.Typer:
     """`help` is for an app with several commands."""
@@ -21,8 +23,9 @@ def connect() -> Client:
 
 
 def rule_names(incomplete: str) -> list[str]:
+    query = {"search": incomplete, "limit": _MOST_COMPLETIONS}
     with suppress(ReactorError, OSError):
-        return [rule["name"] for rule in connect().call("GET", "rules", query={"search": incomplete})]
+        return [rule["name"] for rule in connect().call("GET", "rules", query=query)]
     return []
 
 
@@ -37,4 +40,15 @@ RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name."
 RunId = Annotated[
     str,
     typer.Argument(metavar="RUN", help="An id from `reactor history`.", autocompletion=lambda: run_ids()),
+]
+AnyRule = Annotated[
+    str | None, typer.Argument(metavar="[RULE]", help="A rule's name.", autocompletion=rule_names)
+]
+WaitingRun = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN",
+        help="An id from `reactor history --status awaiting-approval`.",
+        autocompletion=lambda: run_ids("awaiting-approval"),
+    ),
 ]

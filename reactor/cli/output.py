@@ -67,6 +67,14 @@ def say_block(text: str, margin: Part = "  ", *, err: bool = False) -> None:
     say_lines(((margin, line) for line in lines_of(text)), err=err)
 
 
+def show_document(text: str) -> None:
+    """Prints YAML that must load again, so a pipe gets it as it is."""
+    if columns():
+        say_block(text, "")
+    else:
+        _write(text, err=False)
+
+
 def lines_of(text: str) -> list[str]:
     return text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")
 

@@ -15,12 +15,16 @@ def show_table(
     shorten: Sequence[str] = (),
     optional: Collection[str] = (),
 ) -> None:
-    """In a narrow terminal the columns in `shorten` give way, in that order; then the `optional` ones go."""
+    """In a narrow terminal the columns in `shorten` give way, in that order; then the `optional` ones go.
+
+    A terminal is also spared the columns with nothing in them.
+    """
     titles = [Span(heading.upper(), Tone.FAINT) for heading in headings]
     cells = [titles, *([_cell(part) for part in row] for row in rows)]
     widths = {name: max(width(row[at].text) for row in cells) for at, name in enumerate(headings)}
     if room := columns():
-        widths = _fitted(widths, room, shorten, optional)
+        filled = (name for at, name in enumerate(headings) if any(row[at].text for row in cells[1:]))
+        widths = _fitted({name: widths[name] for name in filled}, room, shorten, optional)
     shown = [(at, widths[name]) for at, name in enumerate(headings) if name in widths]
     say_lines(_line(row, shown) for row in cells)
 

@@ -1,8 +1,10 @@
 """The daemon's RFC 3339 times as people read them."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime
 
+from reactor.cli.output import columns
 from reactor_core.clock import format_duration
 
 
@@ -28,3 +30,8 @@ def local(moment: str | None) -> str:
 
 def in_full(moment: str | None) -> str:
     return f"{local(moment)} ({relative(moment)})" if moment else ""
+
+
+def table_time() -> Callable[[str | None], str]:
+    """Output in a pipe may be read much later, when `3m ago` would be wrong."""
+    return relative if columns() else local

@@ -1,23 +1,39 @@
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reactor.cli.options import new_app
+from reactor.cli.options import AsJson, new_app
+from reactor.home import Home
+
+if TYPE_CHECKING:
+    from reactor.engine.runtime import Runtime
 
 app = new_app()
 
 
 @app.command()
 def serve(
-    paths: Annotated[list[Path] | None, typer.Argument(help="Rule files and folders.")] = None,
-    port: Annotated[int | None, typer.Option(help="0 takes any free port.")] = None,
-    host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE_OR_FOLDER]...", help="Rule files, reloaded on edits."),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", help="7878 by default; 0 takes a free one.")
+    ] = None,
+    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="127.0.0.1 by default.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Run the daemon."""
+    from reactor.cli.banner import show_banner
     from reactor.daemon import run_daemon
-    from reactor.home import Home
     from reactor.settings import load_settings
 
+    def greet(runtime: "Runtime") -> None:
+        # A closed pipe or a full disk is no reason to stop serving.
+        with suppress(OSError):
+            show_banner(runtime, as_json)
+
     home = Home.find()
-    run_daemon(home, load_settings(home, port=port, host=host), paths or [], lambda runtime: None)
+    run_daemon(home, load_settings(home, port=port, host=host), paths or [], greet)

@@ -1,0 +1,79 @@
+"""What `reactor serve` prints once it is ready."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+
+from reactor.cli.output import Span, Tone, counted, say, show_json
+from reactor.cli.wording import by_state
+from reactor.engine.roster import RuleState
+from reactor.engine.runtime import Runtime
+from sources.webhook import Webhook
+
+_MOST_MISTAKES = 5
+_EXAMPLE = "hello"
+
+
+def show_banner(runtime: Runtime, as_json: bool) -> None:
+    roster = runtime.roster
+    mistakes = [str(mistake) for mistake in roster.mistakes]
+    if as_json:
+        show_json({"url": runtime.url, "rules": len(roster.rules), "mistakes": mistakes})
+        return
+    states = Counter(roster.state(live).value for live in roster.rules.values())
+    say()
+    say(Span("Reactor is ready", Tone.GOOD), f" at {runtime.url} with {by_state(states)}. Ctrl-C stops it.")
+    if mistakes:
+        say(
+            Span(f"{counted(len(mistakes), 'mistake')} in rule files; save a fix and it is loaded:", Tone.BAD)
+        )
+    for mistake in mistakes[:_MOST_MISTAKES]:
+        say("  ", mistake)
+    if len(mistakes) > _MOST_MISTAKES:
+        say("  …")
+    say("Try this in another terminal:")
+    for command in _things_to_try(runtime):
+        say("  ", Span(command, Tone.ACCENT))
+    say()
+
+
+def _things_to_try(runtime: Runtime) -> list[str]:
+    reactor, rules = _own_command(), runtime.roster.rules
+    home = [f"export REACTOR_HOME={shlex.quote(str(runtime.home.path))}"] if os.getenv("REACTOR_HOME") else []
+    if not rules:
+        return [*home, f"{reactor} define RULE_FILE", f"{reactor} open"]
+    return [
+        *home,
+        *_greeting(runtime, reactor),
+        *(f"{reactor} {each}" for each in ("list", "history", "open")),
+    ]
+
+
+def _greeting(runtime: Runtime, reactor: str) -> list[str]:
+    """Only for the example's hook: any other may do real work."""
+    live = runtime.roster.rules.get(_EXAMPLE)
+    if not live or runtime.roster.state(live) is not RuleState.ACTIVE:
+        return []
+    source = live.definition.rule.source
+    if not isinstance(source, Webhook) or "auth" in source.model_fields_set:
+        return []
+    header = f'"Authorization: Bearer $({reactor} token --webhook)"'
+    url = shlex.quote(f"{runtime.url}/hooks{live.channel}")
+    return [f"""curl -H {header} -d '{{"name": "Ada"}}' {url}"""]
+
+
+def _own_command() -> str:
+    """How another terminal in this folder reaches this same program."""
+    script = Path(sys.argv[0]).absolute()
+    if script.suffix == ".py":
+        return shlex.join([sys.executable, "-m", "reactor"])
+    # uv puts the program on the PATH of its child alone.
+    if "UV" in os.environ:
+        if Path(sys.prefix) == Path.cwd() / ".venv" and Path("pyproject.toml").exists():
+            return "uv run reactor"
+    elif (found := shutil.which("reactor")) and script.samefile(found):
+        return "reactor"
+    return shlex.quote(str(script))

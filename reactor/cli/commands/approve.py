@@ -1,0 +1,42 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from reactor.cli.approval import show_question
+from reactor.cli.following import Follow, Wait, report
+from reactor.cli.options import AsJson, WaitingRun, connect, new_app
+from reactor.cli.output import ExitCode, hint
+from reactor.cli.wording import outcome
+from reactor_core.errors import Conflict
+
+app = new_app()
+
+
+@app.command()
+def approve(
+    id: WaitingRun,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    wait: Wait = False,
+    follow: Follow = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show exactly what a waiting run would do, and let it go ahead.
+
+    On a terminal it asks first. To look without approving, use `reactor trace RUN`.
+    """
+    client = connect()
+    run = client.call("GET", "runs", id)
+    if not run["approval"]:
+        raise Conflict(f"{run['id']} waits for no approval; it is {outcome(run).text}")
+    if not as_json:
+        show_question(run)
+    if sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json):
+        if not typer.confirm("Approve?", err=True):
+            hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
+            raise typer.Exit(ExitCode.FAILED)
+        if client.call("GET", "runs", id)["approval"] != run["approval"]:
+            raise Conflict(
+                f"{run['id']} has moved on since it was shown, so nothing was approved; look again"
+            )
+    report(client, client.call("POST", "runs", id, "approve"), wait=wait, follow=follow, as_json=as_json)

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+import typer
+
+from reactor.cli.options import AnyRule, AsJson, connect, new_app
+from reactor.cli.output import Part, hint, show_json
+from reactor.cli.tables import show_table
+from reactor.cli.times import table_time
+from reactor.cli.wording import gist, outcome, took
+
+app = new_app()
+
+
+@app.command()
+def history(
+    rule: AnyRule = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000)] = 50,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Such as failed or awaiting-approval.")
+    ] = None,
+    failure: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="transient, repairable or dangerous.")
+    ] = None,
+    before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    filters = {"status": status and status.lower(), "failure": failure and failure.lower(), "before": before}
+    runs = connect().call("GET", "runs", query={"rule": rule, "limit": limit, **filters})
+    if as_json:
+        show_json(runs)
+    elif runs:
+        when = table_time()
+        rows: list[tuple[Part, ...]] = [
+            (
+                *(run["id"], run["rule"], outcome(run), when(run["created_at"]), took(run)),
+                *(f"{run['tokens']:,}" if run["tokens"] else "", gist(run)),
+            )
+            for run in runs
+        ]
+        show_table(
+            ("Run", "Rule", "Status", "When", "Took", "Tokens", "Summary"),
+            rows,
+            shorten=("Summary", "Rule"),
+            optional=("Took", "Tokens", "Summary"),
+        )
+        if len(runs) == limit:
+            hint(f"For older runs, add `--before {runs[-1]['id']}`.")
+    elif any(filters.values()):
+        hint("No run matches.")
+    else:
+        name = rule or "RULE"
+        hint(f"No runs yet. `reactor run {name}` starts one; `reactor explain {name}` says why it is quiet.")

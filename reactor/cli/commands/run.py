@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from reactor.cli.following import Follow, Wait, report
+from reactor.cli.inputs import read_payload
+from reactor.cli.options import AsJson, RuleName, connect, new_app
+
+app = new_app()
+
+
+@app.command()
+def run(
+    rule: RuleName,
+    payload: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A file, - for standard input, or JSON. By default the last event's."
+        ),
+    ] = None,
+    wait: Wait = False,
+    follow: Follow = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a rule now, past its conditions but through its guards."""
+    body = None if payload is None else {"payload": read_payload(payload)}
+    client = connect()
+    report(
+        client,
+        client.call("POST", "rules", rule, "run", body=body),
+        wait=wait,
+        follow=follow,
+        as_json=as_json,
+    )

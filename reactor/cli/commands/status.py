@@ -1,0 +1,117 @@
+from typing import Annotated
+
+import typer
+
+from reactor.cli.options import AnyRule, AsJson, connect, new_app
+from reactor.cli.output import Span, Tone, counted, hint, say, say_lines, show_document, show_json
+from reactor.cli.tables import show_facts, wrapped
+from reactor.cli.times import in_full, relative
+from reactor.cli.wording import View, by_state, excerpt, gist, outcome, spend, state, troubles, warn_of
+from reactor.client import Client, Refused
+from reactor_core.errors import InvalidInput
+
+app = new_app()
+_APPROVALS_SHOWN = 10
+
+
+@app.command()
+def status(
+    name: AnyRule = None,
+    as_yaml: Annotated[bool, typer.Option("--yaml", help="Print only the rule's definition.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one rule in full, or the daemon as a whole."""
+    if as_yaml and name is None:
+        raise typer.BadParameter("--yaml needs a rule's name")
+    client = connect()
+    view = client.call("GET", "status") if name is None else _find_rule(client, name)
+    if as_json:
+        show_json(view)
+    elif as_yaml:
+        show_document(view["yaml"])
+    elif name is None:
+        _show_daemon(client, view)
+    else:
+        _show_rule(client, view)
+
+
+def _find_rule(client: Client, name: str) -> View:
+    try:
+        rule: View = client.call("GET", "rules", name)
+    except Refused:
+        if mistakes := [
+            each["text"] for each in client.call("GET", "status")["mistakes"] if each["rule"] == name
+        ]:
+            raise InvalidInput("\n".join([f'the rule "{name}" did not load:', *mistakes])) from None
+        raise
+    return rule
+
+
+def _show_daemon(client: Client, daemon: View) -> None:
+    asking = client.call("GET", "runs", query={"status": "awaiting-approval", "limit": _APPROVALS_SHOWN})
+    problems = troubles(daemon)
+    say(Span(f"Reactor {daemon['version']}", Tone.STRONG), f" is running at {daemon['url']}")
+    show_facts(
+        [
+            ("Since", in_full(daemon["started_at"])),
+            ("Home", daemon["home"]),
+            ("Time zone", daemon["timezone"]),
+            ("Model", daemon["model"] or "none; rules with a goal need REACTOR_MODEL"),
+            ("Rules", by_state(daemon["rules"])),
+            ("Runs", _under_way(daemon) or "none under way"),
+            ("To approve", "\n".join(f"{run['id']} of {run['rule']}" for run in asking)),
+            ("Today", spend(daemon["budget"])),
+            (
+                "Health",
+                Span(counted(len(problems), "problem"), Tone.BAD) if problems else Span("ok", Tone.GOOD),
+            ),
+        ]
+    )
+    warn_of(problems)
+
+
+def _show_rule(client: Client, rule: View) -> None:
+    health, event, run = rule["health"], rule["last_event"], rule["last_run"]
+    say(Span(rule["name"], Tone.STRONG), ": ", state(rule))
+    say_lines([line] for text in (rule["description"], rule["words"]) if text for line in wrapped(text, 0))
+    say()
+    failing = f"{health['error']} ({counted(health['failures'], 'failure')} in a row)"
+    show_facts(
+        [
+            ("Paused", rule["paused_because"]),
+            ("Failing", None if health["ok"] else Span(failing, Tone.BAD)),
+            ("Address", rule["hook"] and f"{client.url}{rule['hook']}"),
+            ("Next", in_full(rule["next_at"])),
+            (
+                "Last event",
+                f"{relative(event['time'])}: {excerpt(event['payload'])}" if event else "none yet",
+            ),
+            ("Last run", _last_run(run) if run else "none yet"),
+            ("Runs", _under_way(rule)),
+            ("Cooldown", rule["cooldown_until"] and f"until {in_full(rule['cooldown_until'])}"),
+            ("Today", spend(rule["budget"])),
+            ("Risk", "high: each run waits for approval" if rule["risk"] == "high" else None),
+            ("Workspace", rule["workspace"]),
+            ("From", _origin(rule)),
+        ]
+    )
+    warn_of([f"an earlier version is in use: {mistake['text']}" for mistake in rule["mistakes"]])
+    if rule["state"] == "disabled":
+        hint("Set `enabled: true` in its definition to turn it on.")
+    elif event and not run:
+        hint(f"`reactor explain {rule['name']}` says why it has not fired.")
+
+
+def _last_run(run: View) -> str:
+    line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}"
+    return f"{line}\n{excerpt(gist(run))}"
+
+
+def _under_way(view: View) -> str:
+    return ", ".join(f"{view[kind]:,} {kind}" for kind in ("running", "waiting") if view[kind])
+
+
+def _origin(rule: View) -> str:
+    if rule["file"]:
+        return ":".join(str(part) for part in (rule["file"], rule["line"]) if part)
+    return f"defined by the {rule['origin']}"

@@ -1,0 +1,76 @@
+"""Reporting a run that was just set going, at once or when it has ended."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
+from reactor.cli.timeline import Timeline
+from reactor.cli.wording import View, gist, outcome
+from reactor.client import Client, DaemonAway
+
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; the exit code tells the result.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Like --wait, and show each step.")]
+_ENDINGS = {
+    "succeeded": ExitCode.OK,
+    "failed": ExitCode.FAILED,
+    "blocked": ExitCode.BLOCKED,
+    "cancelled": ExitCode.CANCELLED,
+}
+
+
+def until_ended(client: Client, run: View, watcher: Callable[[View], None]) -> View:
+    """Shows `watcher` the run with its trace after each change, and returns it as it ended."""
+    try:
+        # The first notice comes at once, so no change can fall between subscribing and reading.
+        for _ in client.notices(run=run["id"]):
+            watcher(run := client.call("GET", "runs", run["id"]))
+            if run["status"] in _ENDINGS:
+                return run
+    except KeyboardInterrupt:
+        say(err=True)
+        hint(f"{run['id']} goes on; `reactor cancel {run['id']}` ends it.")
+        raise
+    raise DaemonAway(f"the daemon stopped while {run['id']} was {run['status']}; the run is not lost")
+
+
+def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool) -> None:
+    drawn = follow and not as_json
+    if wait or follow:
+        run = until_ended(client, run, Timeline().draw if drawn else _Reminder(silent=as_json).see)
+    if as_json:
+        show_json(run)
+    elif not drawn:
+        show_run(run)
+    if wait or follow:
+        raise typer.Exit(_ENDINGS[run["status"]])
+
+
+def show_run(run: View) -> None:
+    say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
+    if text := gist(run):
+        say_block(text)
+    if run["status"] == "awaiting-approval":
+        hint(_how_to_approve(run))
+    elif run["status"] not in _ENDINGS:
+        hint(f"`reactor trace {run['id']} --follow` shows it as it goes.")
+    elif run["status"] == "failed":
+        hint(f"`reactor trace {run['id']}` shows each step.")
+
+
+def _how_to_approve(run: View) -> str:
+    return f"`reactor approve {run['id']}` shows what would run, and asks."
+
+
+class _Reminder:
+    """A silent wait for an approval would look like a hang."""
+
+    def __init__(self, silent: bool) -> None:
+        self._silent = silent
+        self._asked: View | None = None
+
+    def see(self, run: View) -> None:
+        if run["approval"] and run["approval"] != self._asked and not self._silent:
+            hint(f"Waiting for approval: {_how_to_approve(run)}")
+        self._asked = run["approval"]

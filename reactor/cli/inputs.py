@@ -1,0 +1,38 @@
+"""Files that commands read. A dash means standard input."""
+
+import sys
+from pathlib import Path
+
+from reactor_core.documents import decode
+from reactor_core.errors import InvalidInput, NotFound, TooLarge
+from reactor_core.event import Json
+
+STANDARD = "-"
+_LARGEST = 100 * 1024 * 1024
+
+
+def read_input(name: str) -> bytes:
+    if name == STANDARD:
+        data = sys.stdin.buffer.read(_LARGEST + 1)
+    else:
+        with Path(name).expanduser().open("rb") as file:
+            data = file.read(_LARGEST + 1)
+    if len(data) > _LARGEST:
+        raise TooLarge(f"{name} is larger than the limit of {_LARGEST:,} bytes")
+    return data
+
+
+def read_payload(given: str) -> Json:
+    """JSON written out, or a file's content as a source would read it."""
+    from reactor_core.jsontext import parse, payload_of
+
+    inline = given.lstrip().startswith(("{", "[", '"'))
+    try:
+        if inline:
+            return parse(given)
+        text = decode(read_input(given), _LARGEST)
+        return parse(text) if given.lower().endswith(".json") else payload_of(text)
+    except FileNotFoundError:
+        raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"{'the payload' if inline else given}: {error}") from None

@@ -1,0 +1,82 @@
+"""A run's trace, drawn as a timeline. A live run's grows at its end."""
+
+from collections.abc import Iterator
+
+from reactor.cli.approval import show_question
+from reactor.cli.output import Part, Span, Tone, counted, say, say_lines
+from reactor.cli.tables import wrapped
+from reactor.cli.times import local, seconds
+from reactor.cli.wording import View, as_text, dollars, excerpt, took
+from reactor_core.clock import format_duration
+
+_MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("●", Tone.ACCENT)}
+_OFFSET, _KIND = 8, 11
+_INDENT = _OFFSET + 3 + _KIND
+_RAIL = Span(f"{'':{_OFFSET}} │ {'':{_KIND}}", Tone.FAINT)
+_FIRST_LINES, _LAST_LINES = 2, 6
+_SHOWN_DETAILS = ("output", "stdout", "stderr")
+
+
+class Timeline:
+    def __init__(self, full: bool = False) -> None:
+        self._full = full
+        self._drawn: int | None = None
+        self._asked: View | None = None
+
+    def draw(self, run: View) -> None:
+        """Adds what is new since the last call."""
+        if self._drawn is None:
+            say(Span(run["id"], Tone.STRONG), f" of {run['rule']}, {local(run['created_at'])}")
+        say_lines(line for step in run["trace"][self._drawn :] for line in self._lines(run, step))
+        self._drawn = len(run["trace"])
+        if run["approval"] and run["approval"] != self._asked:
+            say()
+            show_question(run)
+            say(f"Answer with `reactor approve {run['id']}` or `reactor reject {run['id']}`.")
+        self._asked = run["approval"]
+        if run["finished_at"] and (totals := _totals(run)):
+            say(Span(f"{'':{_INDENT}}{totals}", Tone.FAINT))
+
+    def _lines(self, run: View, step: View) -> Iterator[list[Part]]:
+        offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
+        first, *rest = wrapped(step["text"] + _measures(step["data"]), _INDENT)
+        kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
+        yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
+        yield from ([_RAIL, line] for line in rest)
+        for detail in self._details(run, step):
+            yield from ([_RAIL, Span(line, Tone.FAINT)] for line in self._shortened(detail))
+
+    def _details(self, run: View, step: View) -> Iterator[str]:
+        if step["kind"] == "event":
+            if (event := run["event"]) and event["payload"] not in (None, "", {}):
+                yield as_text(event["payload"]) if self._full else excerpt(event["payload"])
+        elif self._full:
+            yield from (f"{name}: {as_text(value)}" for name, value in step["data"].items())
+        else:
+            texts = (as_text(value).strip() for name in _SHOWN_DETAILS if (value := step["data"].get(name)))
+            yield from (text for text in texts if not step["text"].endswith(text))
+
+    def _shortened(self, text: str) -> list[str]:
+        lines = list(wrapped(text, _INDENT))
+        hidden = len(lines) - _FIRST_LINES - _LAST_LINES
+        if self._full or hidden < 2:
+            return lines
+        return [*lines[:_FIRST_LINES], f"… {hidden:,} more lines (trace --full)", *lines[-_LAST_LINES:]]
+
+
+def _measures(data: View) -> str:
+    parts = [format_duration(data["elapsed"])] if data.get("elapsed", 0) >= 0.001 else []
+    if data.get("tokens"):
+        parts.append(counted(data["tokens"], "token"))
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _totals(run: View) -> str:
+    parts = (
+        took(run) and f"took {took(run)}",
+        run["attempts"] > 1 and counted(run["attempts"], "attempt"),
+        run["tokens"] and counted(run["tokens"], "token"),
+        run["cost"] and dollars(run["cost"]),
+        run["count"] > 1 and f"stands for {run['count']:,} matches",
+    )
+    return ", ".join(filter(None, parts))

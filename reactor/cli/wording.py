@@ -1,0 +1,100 @@
+"""Rules, runs and budgets, as the daemon gives them, in a few words."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from reactor.cli.output import Span, Tone, counted, warn
+from reactor.cli.times import seconds
+from reactor_core.clock import format_duration
+
+View = dict[str, Any]
+_MOST_WARNINGS = 10
+_TONES = {
+    "active": Tone.GOOD,
+    "succeeded": Tone.GOOD,
+    "failed": Tone.BAD,
+    "running": Tone.ACCENT,
+    "verifying": Tone.ACCENT,
+    "queued": Tone.PLAIN,
+    "disabled": Tone.FAINT,
+    "cancelled": Tone.FAINT,
+}
+
+
+def state(rule: View) -> Span:
+    if rule["state"] == "active" and not rule["health"]["ok"]:
+        return Span("failing", Tone.BAD)
+    return Span(rule["state"], _TONES.get(rule["state"], Tone.WARNING))
+
+
+def by_state(counts: Mapping[str, int]) -> str:
+    """Such as `9 rules (6 active, 3 disabled)`."""
+    total = counted(sum(counts.values()), "rule")
+    if set(counts) <= {"active"}:
+        return total
+    return f"{total} ({', '.join(f'{count:,} {name}' for name, count in sorted(counts.items()))})"
+
+
+def outcome(run: View) -> Span:
+    """Such as `blocked (cooldown) x3`."""
+    text = run["status"]
+    if cause := run["reason"] or run["failure"]:
+        text += f" ({cause})"
+    if run["count"] > 1:
+        text += f" x{run['count']}"
+    return Span(text, _TONES.get(run["status"], Tone.WARNING))
+
+
+def gist(run: View) -> str:
+    return str((run["summary"] if run["status"] == "succeeded" else run["message"] or run["summary"]) or "")
+
+
+def took(run: View) -> str:
+    if not (run["started_at"] and run["finished_at"]):
+        return ""
+    return format_duration(max(0, seconds(run["finished_at"]) - seconds(run["started_at"])))
+
+
+def spend(budget: View) -> str:
+    """Such as `3 of 50 runs, 1,200 tokens`."""
+    used, limits, parts = budget["today"], budget["limits"], []
+    for noun in ("run", "token"):
+        if (limit := limits.get(f"{noun}s_per_day")) is None:
+            parts.append(counted(used[f"{noun}s"], noun))
+        else:
+            parts.append(f"{used[f'{noun}s']:,} of {counted(limit, noun)}")
+    if "cost_per_day" in limits:
+        parts.append(f"{dollars(used['cost'])} of {dollars(limits['cost_per_day'])}")
+    elif used["cost"]:
+        parts.append(dollars(used["cost"]))
+    return ", ".join(parts)
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def excerpt(value: object, length: int = 300) -> str:
+    text = as_text(value)
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def troubles(daemon: View) -> list[str]:
+    """What is wrong with a daemon, from its status."""
+    return [
+        *([f"nothing can be stored: {daemon['storage_problem']}"] if daemon["storage_problem"] else []),
+        *(mistake["text"] for mistake in daemon["mistakes"]),
+        *(f"the source of {each['rule']} fails: {each['error']}" for each in daemon["failing_sources"]),
+    ]
+
+
+def warn_of(problems: Sequence[str]) -> None:
+    for problem in problems[:_MOST_WARNINGS]:
+        warn(problem)
+    if len(problems) > _MOST_WARNINGS:
+        warn(f"and {len(problems) - _MOST_WARNINGS:,} more; `reactor status --json` has them all")
