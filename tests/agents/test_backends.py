@@ -20,8 +20,6 @@ metered = pytest.mark.parametrize("rig", ["builtin", DSH], indirect=True)
 @pytest.fixture(params=["builtin", DSH, ACP])
 async def rig(request, tmp_path, tmp_path_factory, monkeypatch):
     async with open_rig(request.param, tmp_path, tmp_path_factory, monkeypatch) as rig:
-        if rig.backend == "acp" and await rig.services.processes.sandbox_kind() == "landlock":
-            pytest.skip("DSH's own sandbox needs bubblewrap")
         yield rig
         assert rig.host.unsettled == []
         assert rig.processes() == []

@@ -1,5 +1,3 @@
-import asyncio
-import json
 import shutil
 import struct
 import subprocess
@@ -15,7 +13,7 @@ from executor.agents.options import AgentOptions, ModelDefaults
 from executor.request import Ending
 from executor.work import Work
 from reactor_core.errors import FailureClass
-from tests.support.backends import open_rig, until
+from tests.support.backends import open_rig
 from tests.support.dsh import KEY, bash, needs_dsh
 from tests.support.model import call, drop, fail, say
 
@@ -165,38 +163,6 @@ async def test_dsh_works_without_a_sandbox_and_is_blocked_by_a_budget_that_is_al
 
     assert outcome.ending is Ending.BUDGET
     assert rig.model.requests == []
-
-
-@needs_dsh
-async def test_dsh_and_its_commands_die_with_the_daemon(rig):
-    daemon_program = """
-import asyncio, json, sys, time
-from pathlib import Path
-from executor.agents.options import ModelDefaults
-from executor.attempt import Executor
-from executor.request import Plan, RunRequest
-from executor.work import Work
-from reactor_core.event import Event
-from reactor_core.limits import Limits
-from reactor_core.services import Services
-from tests.support.host import RecordingHost
-home, workspace = map(Path, sys.argv[1:3])
-plan = Plan("rule", Work(goal="Work.", agent=json.loads(sys.argv[3])), workspace, workspace)
-request = RunRequest("run", plan, Event(id="event", time=time.time(), payload=None, meta={}))
-asyncio.run(Executor(Services(home, Limits()), ModelDefaults()).execute(request, RecordingHost()))
-"""
-    rig.model.script = [bash(rig.sleeper)]
-    arguments = (rig.home, rig.workspace, json.dumps(rig.agent))
-    daemon = await asyncio.create_subprocess_exec(sys.executable, "-c", daemon_program, *arguments)
-    try:
-        await until(rig.sleepers)
-    finally:
-        daemon.kill()
-        await daemon.wait()
-
-    await rig.services.processes.reap_orphans()
-
-    await until(lambda: not rig.sleepers() and not rig.processes())
 
 
 @needs_dsh

@@ -99,8 +99,10 @@ async def open_rig(backend, tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.delenv("DSH_TELEMETRY_DISABLED")  # Reactor must set it for the agent by itself
         rig = Rig(backend, tmp_path, model, agent)
         try:
-            if await rig.services.processes.sandbox_kind() is None:
-                pytest.skip("needs a sandbox, such as bubblewrap")
+            sandbox = await rig.services.processes.sandbox_kind()
+            # Over ACP, DSH uses its own sandbox, which cannot start under Landlock.
+            if sandbox is None or (backend, sandbox) == ("acp", "landlock"):
+                pytest.skip("needs bubblewrap")
             yield rig
         finally:
             await rig.services.close()
