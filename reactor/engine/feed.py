@@ -43,7 +43,7 @@ class Mains:
 class RunningFeed:
     __slots__ = (
         *("_mains", "_prepared", "audience", "channel", "error", "failures", "founder", "key", "last_read"),
-        *("members", "paused", "scope"),
+        *("due", "members", "paused", "scope"),
     )
 
     def __init__(self, key: str, founder: LiveRule, mains: Mains) -> None:
@@ -55,6 +55,8 @@ class RunningFeed:
         self.paused = False
         """Its one rule is paused. It reads on, so that a resume has nothing to catch up."""
         self.last_read: float | None = None
+        self.due: float | None = None
+        """When the source will next read, while it waits for that."""
         self.failures = 0
         self.error: str | None = None
         self.scope: anyio.CancelScope | None = None
@@ -128,7 +130,9 @@ class RunningFeed:
         await self._mains.journal.stored()
 
     async def sleep_until(self, moment: float) -> float:
+        self.due = moment
         await self._mains.timekeeper.sleep_until(moment)
+        self.due = None
         # A full disk counts as downtime: readings must not pile up in memory.
         if self._mains.journal.problem:
             await self.stored()
@@ -155,7 +159,7 @@ class RunningFeed:
     def stop(self) -> None:
         if self.scope:
             self.scope.cancel()
-            self.scope = None
+            self.scope = self.due = None
         self.ready()
 
     async def supervise(self, scope: anyio.CancelScope) -> None:

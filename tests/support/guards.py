@@ -1,0 +1,83 @@
+"""The dispatcher on a clock that the test moves."""
+
+from collections import defaultdict
+from zoneinfo import ZoneInfo
+
+from executor.guards.config import DailyBudget, Guards
+from executor.guards.dispatcher import Dispatcher
+from executor.guards.ledger import Ledger
+from executor.guards.policy import Policy, Ticket
+from reactor_core.agenda import Agenda
+from reactor_core.limits import Limits
+
+MONDAY = 1_799_020_800.0  # 2027-01-04T00:00Z
+
+
+class Yard:
+    def __init__(self, zone="UTC", daemon_budget=None, **limits):
+        self.now = MONDAY
+        self.zone, self.limits = ZoneInfo(zone), Limits(**limits)
+        self.daemon_budget = DailyBudget(**(daemon_budget or {}))
+        self.policies = {}
+        self.started, self.blocked, self.asked, self.replaced = [], {}, [], []
+        self.stored_spend, self.stored_starts = {}, defaultdict(dict)
+        self.boot()
+
+    def boot(self):
+        self.agenda = Agenda()
+        self.ledger = Ledger(self.zone, self.daemon_budget, self._store_spend)
+        self.dispatcher = Dispatcher(self, self.ledger, self.agenda, self.limits)
+
+    def rule(self, name="rule", high=False, agent=False, **keys):
+        guards = Guards(**keys)
+        self.policies[name] = Policy(name, guards, guards.budget, high, agent)
+        self.dispatcher.configure(name, self.policies[name])
+        return self
+
+    def match(self, rule="rule", lane="", entity=None, **keys):
+        entity = lane if entity is None else entity
+        if ticket := self.dispatcher.gathering(rule, lane, entity):
+            self.dispatcher.extend(ticket, 0, self.now)
+        else:
+            self.dispatcher.submit(ticket := Ticket(rule, self.now, lane, entity, **keys), self.now)
+        self.dispatcher.pump(self.now)
+        return ticket
+
+    def finish(self, ticket):
+        self.dispatcher.drop(ticket)
+        self.dispatcher.pump(self.now)
+
+    def approve(self, ticket):
+        self.dispatcher.approve(ticket, self.now)
+        self.dispatcher.pump(self.now)
+
+    def advance(self, seconds):
+        end = self.now + seconds
+        while (due := self.agenda.next_due()) is not None and due <= end:
+            self.now = max(self.now, due)
+            self.agenda.run_next(self.now)
+        self.now = end
+
+    def start(self, ticket, now):
+        self.started.append(ticket)
+
+    def block(self, ticket, reason, message, now):
+        self.blocked[ticket] = reason
+
+    def wait(self, ticket, why, now):
+        pass
+
+    def ask(self, ticket, now):
+        self.asked.append(ticket)
+
+    def replace(self, ticket, now):
+        self.replaced.append(ticket)
+
+    def cool(self, rule, lane, started):
+        if started is None:
+            del self.stored_starts[rule][lane]
+        else:
+            self.stored_starts[rule][lane] = started
+
+    def _store_spend(self, day, rule, spend):
+        self.stored_spend[day, rule] = (spend.runs, spend.tokens, spend.cost)
