@@ -1,0 +1,85 @@
+"""What a rule makes of one event, and what it would then do. Nothing is changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from conditions.matcher import Decision, Memory, Signal, Verdict
+from executor.attempt import Executor
+from executor.request import RunRequest
+from reactor.engine.live import LiveRule
+from reactor.insight.words import sentence
+from reactor_core.clock import rfc3339
+from reactor_core.event import Event, Json, Reading
+from reactor_core.jsontext import clip
+
+_SHOWN_PAYLOAD = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class DryRun:
+    live: LiveRule
+    event: Event
+    decision: Decision
+
+    @classmethod
+    def of(cls, live: LiveRule, event: Event, memory: Memory | None) -> "DryRun":
+        return cls(live, event, live.matcher.explain(event, memory, event.time))
+
+    @property
+    def fires(self) -> bool:
+        return self.decision.signal is Signal.FIRE
+
+    @property
+    def starts_run(self) -> bool:
+        return self.fires or (
+            self.decision.signal is Signal.CLEAR and bool(self.live.definition.rule.on_clear)
+        )
+
+    def report(self, executor: Executor) -> dict[str, Json]:
+        """A match that must first last or repeat shows its work too."""
+        event, decision = self.event, self.decision
+        clearing = self.starts_run and not self.fires
+        request = RunRequest(
+            "run-0", self.live.plan, event, clearing=clearing, events=(event,), variables=decision.variables
+        )
+        payload = clip(event.payload, _SHOWN_PAYLOAD)
+        return {
+            "rule": self.live.name,
+            "matched": decision.matched is True,
+            "fires": self.fires,
+            "clears": clearing,
+            "answer": self._answer(),
+            "note": decision.note,
+            "event": {"id": event.id, "time": rfc3339(event.time), "payload": payload, "meta": event.meta},
+            "conditions": [verdict.as_json() for verdict in decision.verdicts],
+            "work": executor.preview(request) if decision.matched or self.starts_run else [],
+            "guards": None,
+        }
+
+    def _answer(self) -> str:
+        decision = self.decision
+        if self.starts_run:
+            return "It would fire." if self.fires else "The match would end, so on_clear would run."
+        if decision.matched:
+            return sentence(f"It matches, but would not fire now: {decision.note}")
+        return sentence(f"It would not fire: {why_unmatched(decision.verdicts) or decision.note}")
+
+
+def event_of(reading: Reading, now: float) -> Event:
+    return Event("evt-0", now, reading.payload, reading.meta, reading.entity)
+
+
+def memory_after(live: LiveRule, previous: Reading, event: Event) -> Memory | None:
+    """What a rule that has seen only `previous` knows when the event comes."""
+    before = event_of(previous, event.time)
+    if live.matcher.entity(before) != live.matcher.entity(event):
+        return None
+    return live.matcher.decide(before, None, event.time).memory
+
+
+def why_unmatched(verdicts: Sequence[Verdict]) -> str:
+    """If every leaf holds, one under a `not` is the cause."""
+    against = [verdict for verdict in verdicts if verdict.result is not True]
+    if verdicts and not against:
+        return f"a condition under `not` holds: {'; '.join(verdict.text for verdict in verdicts[:3])}"
+    return "; ".join(verdict.text for verdict in against[:3])

@@ -1,0 +1,92 @@
+"""What the running daemon's history says of a rule or a draft."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from conditions.matcher import Memory
+from reactor.engine.feeds import feed_key
+from reactor.engine.live import LiveRule
+from reactor.engine.runtime import Runtime
+from reactor.insight.backtest import Backtest, typical_run
+from reactor.insight.pacing import pace
+from reactor.insight.samples import recorded
+from reactor.insight.simulation import Simulation, TypicalRun
+from reactor.store.reads import RunFilter
+from reactor.store.records import EventRecord
+from reactor.store.replays import open_replays
+from reactor.store.shelves import Shelf
+from sources.base import Source
+
+_RUNS_AVERAGED = 100
+_ONLY_THE_PACE = {"every", "cron", "timezone", "timeout"}
+
+
+@dataclass(frozen=True)
+class Donors:
+    """The live rules whose recorded events a draft may borrow."""
+
+    rules: dict[str, LiveRule]
+
+    def of(self, draft: LiveRule) -> LiveRule | None:
+        """One with the same source, or failing that with one that reads the same thing at another pace."""
+        source, namesake = draft.definition.rule.source, self.rules.get(draft.name)
+        if namesake and (namesake.channel == draft.channel or _reads_alike(namesake, source)):
+            return namesake
+        if sharing := self._by_channel.get(draft.channel):
+            return next((live for live in sharing if live.source_id == draft.source_id), sharing[0])
+        nearby = (live for live in self.rules.values() if live.plan.base == draft.plan.base)
+        candidates = self.rules.values() if source.kind == "http-poll" else nearby
+        return next((live for live in candidates if _reads_alike(live, source)), None)
+
+    @cached_property
+    def _by_channel(self) -> dict[str, list[LiveRule]]:
+        found: dict[str, list[LiveRule]] = {}
+        for live in self.rules.values():
+            found.setdefault(live.channel, []).append(live)
+        return found
+
+
+def _reads_alike(live: LiveRule, source: Source) -> bool:
+    other = live.definition.rule.source
+    if other.kind != source.kind or source.kind in ("cron", "webhook"):
+        return False
+    return all(
+        getattr(other, key) == value for key, value in vars(source).items() if key not in _ONLY_THE_PACE
+    )
+
+
+async def last_record(runtime: Runtime, live: LiveRule) -> EventRecord | None:
+    records = await runtime.reads.latest_events(live.channel, feed_key(live), 1)
+    return records[0] if records else None
+
+
+def memory_now(runtime: Runtime, live: LiveRule, entity: str) -> Memory | None:
+    """Looks without making a drawer, or marking the entity as used."""
+    drawer = runtime.shelves.owners(Shelf.MEMORY).get(live.name)
+    return None if drawer is None else drawer.get(entity)
+
+
+async def memory_before(
+    runtime: Runtime, rule: LiveRule, donor: LiveRule, record: EventRecord
+) -> Memory | None:
+    """What the rule knew when that reading came, which has since moved its baselines."""
+    if not rule.matcher.stateful:
+        return None
+    simulation = Simulation(rule, runtime.settings)
+    async with open_replays(runtime.home.database) as replays:
+        earlier = await replays.before(donor.channel, feed_key(donor), record.number)
+    await pace(step for each in earlier for step in simulation.receive(recorded(each)))
+    await pace(simulation.advance(record.event.time))
+    return simulation.memory(rule.matcher.entity(record.event))
+
+
+async def past_runs(runtime: Runtime, live: LiveRule | None) -> TypicalRun | None:
+    return live and typical_run(await runtime.reads.runs(RunFilter([live.name]), _RUNS_AVERAGED))
+
+
+async def replay_recorded(runtime: Runtime, backtest: Backtest, donor: LiveRule, now: float) -> None:
+    last, _ = await runtime.reads.last_numbers()
+    async with open_replays(runtime.home.database) as replays:
+        async for lot in replays.since_start(donor.channel, feed_key(donor), last):
+            await pace(backtest.replay(map(recorded, lot)))
+    await pace(backtest.end_at(now))

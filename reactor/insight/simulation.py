@@ -1,0 +1,230 @@
+"""One rule in the engine's own core, on a virtual clock. Nothing is stored, logged or done."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from conditions.matcher import Memory
+from executor.guards.policy import Reason, Stage
+from executor.spend import BudgetSpent, Tariff
+from reactor.engine.core import Core
+from reactor.engine.decider import Audience, Decider
+from reactor.engine.live import LiveRule
+from reactor.engine.recorder import Recorder
+from reactor.engine.run import Run
+from reactor.insight.pacing import Steps
+from reactor.settings import Settings
+from reactor.store.records import Status
+from reactor.store.shelves import Shelves
+from reactor.store.tables import Row, Table
+from reactor_core.agenda import Agenda
+from reactor_core.event import Json, Reading
+from reactor_core.trace import Step
+
+_FIRINGS_KEPT = 100
+
+
+class Arrival(NamedTuple):
+    time: float
+    reading: Reading
+    label: str
+    """How a person finds the event again: its id, or its line."""
+
+
+class Firing(NamedTuple):
+    time: float
+    event: str | None
+    """The label of the event that it carries; None if `for`, `count` or `silence` ran out."""
+    clearing: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TypicalRun:
+    """What each simulated run is taken to need."""
+
+    seconds: float = 0
+    tokens: int = 0
+    cost: float = 0
+
+
+@dataclass(slots=True)
+class Tally:
+    events: int = 0
+    runs: int = 0
+    clears: int = 0
+    """Those of the runs that are `on_clear`."""
+    approvals: int = 0
+    tokens: int = 0
+    blocked: Counter[str] = field(default_factory=Counter)
+    runs_by_day: Counter[str] = field(default_factory=Counter)
+    fired: deque[Firing] = field(default_factory=lambda: deque(maxlen=_FIRINGS_KEPT))
+    """The latest ones."""
+
+
+class _Nowhere:
+    def put(self, table: Table, key: Row, values: Row | None) -> None:
+        pass
+
+    def touch(self) -> None:
+        pass
+
+
+class _Forgetful(Recorder):
+    """Keeps only which event each unfinished run carries."""
+
+    keeps = False
+
+    def __init__(self) -> None:
+        super().__init__(_Nowhere())
+        self.arriving: str | None = None
+        self.carried: dict[Run, str | None] = {}
+
+    def add(self, run: Run) -> None:
+        self.carried[run] = self.arriving
+
+    def set_events(self, run: Run, events: list[int]) -> None:
+        self.add(run)
+
+    def add_event(self, run: Run, event: int) -> None:
+        self.add(run)
+
+    def finish(self, run: Run, status: Status, now: float) -> None:
+        del self.carried[run]
+
+    def changed(self, run: Run) -> None:
+        pass
+
+    def step(self, run: Run, step: Step) -> None:
+        pass
+
+    def keep_part(self, run: Run, name: str, value: Json) -> None:
+        pass
+
+
+class Simulation(Core):
+    """Every run succeeds, and every approval is given at once."""
+
+    def __init__(
+        self,
+        live: LiveRule,
+        settings: Settings,
+        typical: TypicalRun | None = None,
+        on_firing: Callable[[Firing], None] | None = None,
+    ) -> None:
+        nowhere, limits = _Nowhere(), settings.limits
+        super().__init__(nowhere, Shelves(nowhere), Agenda(), limits, settings.zone(), settings.budget)
+        self.recorder = self._runs = _Forgetful()
+        self.decider = Decider(nowhere, self.shelves, self._runs, self.dispatcher, self.agenda, limits)
+        self.performer = self
+        self.live = self.rules[live.name] = copy(live)
+        self.live.timers = {}
+        self.tally = Tally()
+        self.began: float | None = None
+        self.now = 0.0
+        self._typical = typical or TypicalRun()
+        self._on_firing = on_firing
+        self._audiences = (Audience(""),)
+        self._audiences[0].index.add(self.live, live.matcher)
+        self._at_once: deque[Callable[[float], None]] = deque()
+        self.dispatcher.configure(live.name, live.policy)
+
+    @property
+    def waiting(self) -> int:
+        gate = self.dispatcher.gates[self.live.name]
+        return len(gate.tickets) - gate.running
+
+    def memory(self, entity: str) -> Memory | None:
+        return self.decider.memory(self.live).get(entity)
+
+    def go_live(self, now: float) -> None:
+        self.began = self.now = now
+        self.decider.arm(self.live, now)
+
+    def receive(self, arrival: Arrival) -> Steps:
+        if self.began is None:
+            self.go_live(arrival.time)
+        if self.agenda.next_due() is not None:
+            yield from self.advance(arrival.time)
+        self.now = arrival.time
+        self.tally.events += 1
+        self._runs.arriving = arrival.label
+        self.decider.take(arrival.reading, "", self._audiences, self.now)
+        self._runs.arriving = None
+        yield
+        while self._at_once:
+            self._at_once.popleft()(self.now)
+            yield
+
+    def advance(self, until: float) -> Steps:
+        while self._at_once or ((due := self.agenda.next_due()) is not None and due <= until):
+            if self._at_once:
+                self._at_once.popleft()(self.now)
+            else:
+                self.now = max(self.now, due or 0)
+                self.agenda.run_next(self.now)
+            yield
+
+    def drain(self) -> Steps:
+        """Lets waiting runs start. What came after the last event is unknown, so no condition's timer rings."""
+        self.decider.disarm(self.live)
+        return self.advance(float("inf"))
+
+    def start(self, run: Run, now: float) -> None:
+        self.begin(run, now)
+
+    def begin(self, run: Run, now: float) -> None:
+        if self._typical.tokens and not run.clearing and (refusal := self._charge(run, now)):
+            self._at_once.append(partial(self._refuse, run, refusal))
+            return
+        tally, firing = self.tally, Firing(now, self._runs.carried[run], run.clearing)
+        tally.runs += 1
+        tally.clears += run.clearing
+        tally.runs_by_day[self.ledger.day(now)] += 1
+        tally.fired.append(firing)
+        if self._on_firing:
+            self._on_firing(firing)
+        if self._typical.seconds:
+            self.agenda.add(now + self._typical.seconds, partial(self._end, run))
+        else:
+            self._at_once.append(partial(self._end, run))
+
+    def cancel(self, run: Run, why: str, now: float) -> None:
+        self._at_once.append(partial(self._end, run))
+
+    def block(self, run: Run, reason: Reason, message: str, now: float) -> None:
+        self.tally.blocked[reason.value] += 1
+        self._runs.finish(run, Status.BLOCKED, now)
+
+    def ask(self, run: Run, now: float) -> None:
+        self.tally.approvals += 1
+        self._at_once.append(partial(self._approve, run))
+
+    def _approve(self, run: Run, now: float) -> None:
+        self.dispatcher.approve(run, now)
+        self.dispatcher.pump(now)
+
+    def _charge(self, run: Run, now: float) -> str | None:
+        """Spends a typical run's tokens as one request, or says which budget is short."""
+        policy, typical = self.live.policy, self._typical
+        tokens = min(typical.tokens, policy.budget.tokens_per_run or typical.tokens)
+        price = typical.cost / typical.tokens * 1_000_000
+        try:
+            held = self.ledger.reserve(policy, run.spend, tokens, 0, Tariff(input=price, output=0), now)
+        except BudgetSpent as spent:
+            return str(spent)
+        assert held is not None, "nothing else is ever held"
+        self.ledger.settle(run.rule, run.spend, held, None)
+        self.tally.tokens += tokens
+        return None
+
+    def _refuse(self, run: Run, message: str, now: float) -> None:
+        self.dispatcher.refund(run, now)
+        self.dispatcher.block(run, Reason.BUDGET, message, now)
+        self.dispatcher.pump(now)
+
+    def _end(self, run: Run, now: float) -> None:
+        if run.stage is Stage.RUNNING:
+            self.conclude(run, Status.SUCCEEDED, now)

@@ -1,0 +1,23 @@
+"""Small pieces of sentences."""
+
+from reactor_core.clock import format_duration
+
+
+def times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def ago(moment: float, now: float) -> str:
+    return "just now" if now - moment < 1 else f"{format_duration(round(now - moment))} ago"
+
+
+def ahead(moment: float, now: float) -> str:
+    return f"in {format_duration(max(1, round(moment - now)))}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
