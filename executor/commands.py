@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from pydantic import AfterValidator, Field, PlainSerializer
+from pydantic import AfterValidator, Field
 
 from reactor_core.config import Config
 from reactor_core.duration import PositiveDuration
@@ -33,7 +33,7 @@ def _variable_name(name: str) -> str:
 
 class CommandKeys(Config):
     # The key is `run`, which is also the name of the method that does the work.
-    command: Annotated[CommandLine, PlainSerializer(lambda run: run)] = Field(
+    command: CommandLine = Field(
         alias="run", description="text for sh, or a list of a program and its arguments"
     )
     timeout: PositiveDuration = 600

@@ -8,7 +8,15 @@ from reactor_core.jsontext import clip
 _MARGIN = 8192
 
 
-def excerpt(text: str, environment: Environment, limit: int) -> str:
+TOOL_OUTPUT = 20_000
+"""The most characters that one tool call gives a model."""
+
+
+def redacted(text: str, environment: Environment) -> str:
+    return str(environment.redact(text))
+
+
+def excerpt(text: str, environment: Environment, limit: int = TOOL_OUTPUT) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
     half = limit // 2
     if len(text) > limit + 2 * _MARGIN:
@@ -33,6 +41,6 @@ def bounded(value: Json, environment: Environment, limit: int) -> Json:
     return clip(value if environment.redact(reach) is reach else environment.redact(value), limit)
 
 
-def one_line(text: str, environment: Environment, limit: int) -> str:
+def one_line(text: str, environment: Environment, limit: int = 160) -> str:
     line = " ".join(excerpt(text, environment, 4 * limit).split())
     return line if len(line) <= limit else f"{line[:limit]}…"

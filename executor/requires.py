@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from executor.lists import one_or_many
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
+from reactor_core.lists import one_or_many
 from reactor_core.scalars import Text
 
 

@@ -7,20 +7,13 @@ from pydantic import AfterValidator, Field
 
 from reactor_core.config import Config
 from reactor_core.duration import PositiveDuration
-from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.errors import InvalidInput
 from reactor_core.templates import Template, UrlTemplate, render_header
 
 if TYPE_CHECKING:
     from executor.context import Context
 
-_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _ORIGIN = re.compile(r"\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)")
-
-
-def _method(written: str) -> str:
-    if (method := written.strip().upper()) not in _METHODS:
-        raise InvalidInput(f'unknown method "{written}"{did_you_mean(method, map(str.lower, _METHODS))}')
-    return method
 
 
 def _web_address(url: str) -> str:
@@ -33,9 +26,6 @@ def host_of(url: str) -> str:
     """All of a URL that a trace shows, since its path or password can be a secret."""
     found = _ORIGIN.match(url)
     return found[1] if found else ""
-
-
-Method = Annotated[str, AfterValidator(_method)]
 
 
 class RequestKeys(Config):

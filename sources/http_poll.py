@@ -6,13 +6,14 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import anyio.to_thread
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from reactor_core import jsontext
 from reactor_core.duration import PositiveDuration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.http import Reply
+from reactor_core.methods import Method
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources import pages
 from sources.base import Feed
@@ -21,11 +22,6 @@ from sources.media import media_of
 from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule import DAY
 from sources.templating import ENV_ONLY, source_scope
-
-Method = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
-    BeforeValidator(lambda typed: str(typed).strip().upper()),
-]
 
 
 def _checked_url(url: str) -> str:

@@ -7,9 +7,9 @@ import anyio.to_thread
 from pydantic import AfterValidator, Field
 
 from executor.actions.base import Action, Result
-from executor.lists import one_or_many
 from reactor_core.errors import InvalidInput, Repairable, Transient
 from reactor_core.event import Json
+from reactor_core.lists import one_or_many
 from reactor_core.templates import Template, variables
 
 if TYPE_CHECKING:

@@ -10,10 +10,11 @@ from conditions.nodes import Leaf, Node, describe, leaves
 from conditions.operators import Tracker
 from conditions.tree import Conditions
 from executor.checks.base import Check, Finding
-from executor.web import Method, RequestKeys, host_of
+from executor.web import RequestKeys, host_of
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+from reactor_core.methods import Method
 from reactor_core.templates import Scope, render_json, render_url, variables
 
 if TYPE_CHECKING:

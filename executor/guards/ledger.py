@@ -110,6 +110,10 @@ class Ledger:
             cost = (by_tariff if usage.cost is None else usage.cost) - reservation.cost
         self._charge(rule, run, reservation, tokens, cost, holding=-1)
 
+    def hold(self, rule: str, run: Spend, reservation: Reservation) -> None:
+        """Holds again what a restart, or a `settle` with None, had counted as spent."""
+        self._charge(rule, run, reservation, 0, 0.0, holding=1)
+
     def _charge(self, rule: str, run: Spend, of: Reservation, tokens: int, cost: float, holding: int) -> None:
         accounts = self._days[of.day]
         for spend in (run, accounts[rule], accounts[DAEMON]):

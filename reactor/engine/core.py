@@ -46,13 +46,14 @@ class Core:
         zone: ZoneInfo,
         budget: DailyBudget,
         last_numbers: tuple[int, int] = (0, 0),
+        recorder: Recorder | None = None,
     ) -> None:
         self.rules: dict[str, LiveRule] = {}
         self.shelves = shelves
         self.agenda = agenda
         self._writer = writer
         self.ledger = Ledger(zone, budget, self._store_spend)
-        self.recorder = Recorder(writer, last_numbers[1])
+        self.recorder = recorder or Recorder(writer, last_numbers[1])
         self.dispatcher: Dispatcher[Run] = Dispatcher(self, self.ledger, agenda, limits)
         self.decider = Decider(
             writer, shelves, self.recorder, self.dispatcher, agenda, limits, last_numbers[0]

@@ -145,11 +145,9 @@ class Decider:
         try:
             if matcher.stateful:
                 entity = matcher.entity(event)
-                return (
-                    live,
-                    entity,
-                    matcher.decide(event, self.memory(live).use(entity), now, baseline=baseline),
-                )
+                memory = self.memory(live).use(entity)
+                live.judged = (event.id, memory)
+                return live, entity, matcher.decide(event, memory, now, baseline=baseline)
             decision = matcher.decide(event, None, now, baseline=baseline)
             return None if decision.signal is Signal.NONE else (live, matcher.entity(event), decision)
         except Exception:
@@ -157,9 +155,11 @@ class Decider:
             return None
 
     def _store(self, event: Event, reading: Reading, channel: str, audience: str, matched: bool) -> int:
+        self._last_event += 1
+        if not self._recorder.keeps:
+            return len(reading.encoded or b"")
         payload, meta = reading.encoded or dump(event.payload), dump(event.meta)
         flags = reading.recurs * _RECURS + reading.baseline * _BASELINE
-        self._last_event += 1
         row = (event.time, channel, audience, int(matched), event.entity, flags, meta, payload)
         self._writer.put(EVENTS, (self._last_event,), row)
         return len(payload) + len(meta)
@@ -260,6 +260,8 @@ class Decider:
         self._dispatcher.extend(run, growth, arrival.event.time)
 
     def _trace(self, live: LiveRule, run: Run, decision: Decision, event: Event) -> None:
+        if not self._recorder.keeps:
+            return
         now, step = event.time, partial(self._recorder.step, run)
         about = f" about {run.entity}" if run.entity else ""
         text = f"{event.id} from {'a person' if run.manual else live.definition.rule.source.kind}{about}"

@@ -57,18 +57,21 @@ class Intake:
         for feed in passed:
             if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
                 return Receipt(challenge=challenge)
+        return await self.deliver(reading, passed) or await self.receive(path, delivery)
+
+    async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+        """None if the rules changed meanwhile, so that the feeds must be looked up again."""
         if reading.delivery_id is None:
-            return _receipt(await self.accept(reading, passed))
+            return _receipt(await self.accept(reading, feeds))
         # One at a time for each id, so that the second finds the first on disk.
-        claim = (passed[0].channel, reading.delivery_id)
+        claim = (feeds[0].channel, reading.delivery_id)
         while earlier := self._under_way.get(claim):
             await earlier.wait()
         self._under_way[claim] = asyncio.Event()
         try:
-            receipt = await self._accept_once(reading, passed)
+            return await self._accept_once(reading, feeds)
         finally:
             self._under_way.pop(claim).set()
-        return receipt or await self.receive(path, delivery)
 
     async def accept(
         self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
@@ -93,7 +96,7 @@ class Intake:
         return taken
 
     async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
-        """None if the rules changed meanwhile. Ids count within one auth, so a stranger cannot use one up."""
+        """Ids count within one auth, so a stranger cannot use one up."""
         fresh, first = {}, None
         for feed in feeds:
             digest = blake2b(f"{feed.key}{reading.delivery_id}".encode(), digest_size=16).digest()

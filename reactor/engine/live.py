@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from conditions.matcher import Matcher
+from conditions.matcher import Matcher, Memory
 from executor.actions.base import AnyAction
 from executor.guards.config import Risk
 from executor.guards.policy import Policy, agent_budget
@@ -24,7 +24,7 @@ _PLACELESS = frozenset({"cron", "http-poll", "webhook", "run"})
 class LiveRule:
     __slots__ = (
         *("_revision", "channel", "definition", "latest_start", "matcher", "name", "plan", "policy"),
-        *("source_id", "timers"),
+        *("judged", "source_id", "timers"),
     )
 
     def __init__(
@@ -59,6 +59,8 @@ class LiveRule:
         self.channel, self.source_id = _identify_source(definition)
         self.timers: dict[str, Timer] = {}
         self.latest_start: Run | None = None
+        self.judged: tuple[str, Memory | None] | None = None
+        """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
 
     def revision(self, store: Callable[[str, bytes], None]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import ClassVar
 
 import structlog
 
@@ -22,6 +23,9 @@ Observer = Callable[[Run, bool], None]
 
 
 class Recorder:
+    keeps: ClassVar[bool] = True
+    """False in a backtest, where nobody will read events or traces."""
+
     def __init__(self, writer: Writer, last_number: int = 0) -> None:
         self.open: dict[int, Run] = {}
         self.pinned: Counter[int] = Counter()

@@ -71,6 +71,8 @@ class Run(Ticket):
     announced: Status | None = None
     attempt_started: float = 0
     quiet: bool = False
+    handed_over: bool = False
+    """An outside conversation took the work, so the summary is no answer."""
 
     @property
     def id(self) -> str:
@@ -117,17 +119,7 @@ class Run(Ticket):
 # These names are part of the stored format.
 _STORED = {
     *("lane", "entity", "size", "gathered", "recurs", "clearing", "manual", "insists", "approved", "resumes"),
-    *(
-        "parked",
-        "stage",
-        "due",
-        "events",
-        "batched",
-        "depth",
-        "earlier_attempts",
-        "earlier_tokens",
-        "earlier_cost",
-    ),
-    *("revision", "asks", "afresh", "has_parts", "trace_rows"),
+    *("parked", "stage", "due", "events", "batched", "depth", "earlier_attempts", "earlier_tokens"),
+    *("earlier_cost", "revision", "asks", "afresh", "has_parts", "trace_rows"),
 }
 _STATE = tuple((each.name, each.default) for each in fields(Run) if each.name in _STORED)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -49,6 +49,7 @@ _SCALAR = ["string", "number", "boolean"]
 CommandLine = Annotated[
     str | tuple[str, ...],
     PlainValidator(_command_line),
+    PlainSerializer(lambda run: run),
     WithJsonSchema(
         {"anyOf": [{"type": _SCALAR}, {"type": "array", "items": {"type": _SCALAR}, "minItems": 1}]}
     ),

@@ -28,7 +28,7 @@ async def test_a_missing_workspace_blocks(bench):
 
 
 async def test_a_sandbox_that_cannot_hold_blocks(sandboxed):
-    sandboxed.services.rule_paths.add(sandboxed.workspace)
+    sandboxed.services.rule_paths.add(sandboxed.workspace / "missing.yaml")
     assert "served" in await blocked(sandboxed, actions=shell("true"), confined=True)
 
 

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from executor.agents.acp.client import Client
 from executor.agents.base import Answer, Task
-from executor.agents.builtin.excerpt import excerpt, one_line
 from executor.agents.outside.halt import halting
 from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
 from executor.agents.outside.process import Launch, start_agent
 from executor.agents.outside.tool_log import ToolLog
+from executor.excerpt import excerpt, one_line
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.jsontext import dump
 from reactor_core.trace import Step, StepKind

@@ -7,11 +7,11 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, Tool
 
 from executor.agents.base import Answer, Parked, Task
 from executor.agents.builtin.endpoint import Endpoint
-from executor.agents.builtin.excerpt import redacted
 from executor.agents.builtin.metered import ContextFull, MeteredModel, ModelReply
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
 from executor.agents.outside.lasting import foreign_session
+from executor.excerpt import redacted
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json
 

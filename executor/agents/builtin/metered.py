@@ -20,11 +20,11 @@ from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import Task
 from executor.agents.builtin.endpoint import Endpoint, Provider
-from executor.agents.builtin.excerpt import excerpt, one_line
 from executor.agents.builtin.protocols import connect
 from executor.agents.builtin.transcript import size_bound
 from executor.agents.builtin.wire import Wire
 from executor.agents.metering import input_bound
+from executor.excerpt import excerpt, one_line
 from executor.spend import Reservation, Usage
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json

@@ -8,9 +8,9 @@ from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import Task
-from executor.agents.builtin.excerpt import excerpt, one_line
 from executor.agents.builtin.tools import TOOLS, Tool, ToolResult
 from executor.agents.builtin.workbench import Workbench
+from executor.excerpt import excerpt, one_line
 from reactor_core.errors import Failure, Repairable, did_you_mean
 from reactor_core.event import Json
 from reactor_core.jsontext import clip

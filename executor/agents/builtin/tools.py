@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from executor.agents.builtin.excerpt import TOOL_OUTPUT, excerpt, redacted
 from executor.agents.builtin.workbench import Workbench
 from executor.agents.options import ToolName
+from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
 from reactor_core.errors import Repairable
 from reactor_core.processes import TimedOut
 

@@ -15,8 +15,8 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 
-from executor.agents.builtin.excerpt import excerpt
 from executor.agents.metering import text_bound
+from executor.excerpt import excerpt
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 

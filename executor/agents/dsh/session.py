@@ -10,13 +10,13 @@ from uuid import uuid4
 
 from executor.agents.base import Answer, Task
 from executor.agents.builtin.endpoint import Endpoint
-from executor.agents.builtin.excerpt import one_line
 from executor.agents.dsh.launch import plan_launch, state_folder
 from executor.agents.gateway import Gateway, open_gateway
 from executor.agents.outside.halt import halting
 from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
 from executor.agents.outside.process import AgentProcess, start_agent
 from executor.agents.outside.tool_log import ToolLog
+from executor.excerpt import one_line
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.http import failure_for_status

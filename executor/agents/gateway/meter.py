@@ -4,8 +4,8 @@ import time
 
 from executor.agents.base import Task
 from executor.agents.builtin.endpoint import ModelChoice
-from executor.agents.builtin.excerpt import excerpt, one_line
 from executor.agents.gateway.stream import ReplyStream
+from executor.excerpt import excerpt, one_line
 from executor.spend import Reservation, Usage
 from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind

@@ -11,12 +11,12 @@ from aiohttp import web
 
 from executor.agents.base import Task
 from executor.agents.builtin.endpoint import Endpoint
-from executor.agents.builtin.excerpt import redacted
 from executor.agents.gateway.meter import Meter
 from executor.agents.gateway.request import ModelRequest
 from executor.agents.gateway.stream import ReplyStream
 from executor.agents.metering import never_sent
 from executor.agents.outside.halt import Halt
+from executor.excerpt import redacted
 from executor.spend import Tariff
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.event import Json

@@ -3,7 +3,7 @@
 import time
 
 from executor.agents.base import Task
-from executor.agents.builtin.excerpt import one_line
+from executor.excerpt import one_line
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
 

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 import anyio.lowlevel
 
-from executor.agents.builtin.excerpt import excerpt
+from executor.excerpt import excerpt
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.jsontext import dump, parse
 from reactor_core.processes import Child

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from executor.agents.base import Task
-from executor.agents.builtin.excerpt import excerpt, one_line
+from executor.excerpt import excerpt, one_line
 from reactor_core.event import Json
 from reactor_core.jsontext import clip
 from reactor_core.trace import Step, StepKind

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executor.agents.builtin.excerpt import TOOL_OUTPUT, excerpt
+from executor.excerpt import TOOL_OUTPUT, excerpt
 from reactor_core.environment import Environment
 from tests.support.model import Reply, call, say
 
