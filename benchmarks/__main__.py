@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import signal
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 import platformdirs
 import uvloop
 
-from benchmarks.bench import ROOT, Bench, Invalid
+from benchmarks.bench import ROOT, Bench, Invalid, Skipped
 from benchmarks.peers.install import install_peers
 from benchmarks.report import Report
 from benchmarks.workloads import GROUPS, SIDE_BY_SIDE, WORKLOADS
@@ -51,6 +52,8 @@ def run(bench: Bench, names: list[str]) -> Report:
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=bench.scratch) as scratch:
             try:
                 report.results += uvloop.run(WORKLOADS[name](replace(bench, scratch=Path(scratch))))
+            except Skipped as why:
+                report.skipped[name] = str(why)
             except Exception as error:
                 traceback.print_exc()
                 report.failures[name] = repr(error)
@@ -62,6 +65,10 @@ def main() -> int:
     arguments = parse_arguments()
     # So that the servers are stopped when this process is.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (most_files, most_files)
+    )  # The sink takes thousands of callers.
     cache = arguments.cache.resolve()
     cache.mkdir(parents=True, exist_ok=True)
     bench = Bench(

@@ -18,14 +18,18 @@ class Invalid(Exception):
     """No honest figure can be given: a count is wrong, or something failed or is missing."""
 
 
+class Skipped(Exception):
+    """An optional input is absent."""
+
+
 @dataclass(frozen=True)
 class Bench:
     scratch: Path
     cache: Path
+    deliveries: Path
     quick: bool = False
     peers: bool = True
     profiles: Path | None = None
-    deliveries: Path | None = None
 
     @property
     def rounds(self) -> range:
@@ -35,7 +39,7 @@ class Bench:
         return quick if self.quick else full
 
     def sizes(self, usual: int) -> tuple[int, int]:
-        """The usual size and ten times that; a quick run takes a tenth of each."""
+        """That size and ten times it. A quick run takes a tenth of each."""
         return self.pick((usual, usual * 10), quick=(usual // 10, usual))
 
     def folder(self) -> Path:
@@ -55,13 +59,13 @@ async def until(what: str, holds: Callable[[], Awaitable[bool]], every: float = 
         await asyncio.sleep(every)
 
 
-async def reach(what: str, count: Callable[[], Awaitable[int]], wanted: int) -> None:
+async def reach(what: str, count: Callable[[], Awaitable[int]], wanted: int, every: float = 0.01) -> None:
     """Waits for a count, which must then be exactly right."""
 
     async def reached() -> bool:
         return await count() >= wanted
 
-    await until(f"{wanted:,} {what}", reached, every=0.01)
+    await until(f"{wanted:,} {what}", reached, every)
     expect(what, await count(), wanted)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks.bench import ROOT, Bench, Invalid, expect, reach, until
 from benchmarks.children import Child, output_of, spawn
+from benchmarks.load import CONNECTIONS, send
 from benchmarks.profile import profile
 from benchmarks.server import HOOK, Action, Server, Setup
 from benchmarks.stored import Stored
@@ -22,12 +23,22 @@ COMMAND = (sys.executable, "-m", "reactor")
 ON_HOOK = {"kind": "webhook", "path": HOOK.removeprefix("/hooks/")}
 PARALLEL = {"overlap": "parallel"}
 LOG = [{"kind": "log", "text": "seen"}]
+_CALM_LOOK = 0.1
+_CALM_SHARE = 0.25
 
 
 def rules_text(rules: Iterable[Rule]) -> str:
     """YAML with a line for each key of a rule, as people write it."""
     blocks = ("\n  ".join(f"{key}: {json.dumps(value)}" for key, value in rule.items()) for rule in rules)
     return "".join(f"- {block}\n" for block in blocks)
+
+
+def post_to(url: str) -> list[Rule]:
+    return [{"kind": "webhook", "url": url}]
+
+
+def hook_rule(name: str, **keys: object) -> Rule:
+    return {"name": name, "source": ON_HOOK, "guards": PARALLEL, "actions": LOG, **keys}
 
 
 def equals(field: str, value: object) -> Rule:
@@ -40,14 +51,9 @@ def repo_rules(setup: Setup) -> list[Rule]:
         Action.LOG: {"text": "{{ payload.repo }} was {{ payload.action }}"},
         Action.SHELL: {"run": "true"},
     }
+    actions = [{"kind": setup.action, **keys[setup.action]}]
     return [
-        {
-            "name": repo,
-            "source": ON_HOOK,
-            "conditions": [equals("$.repo", repo), equals("$.action", "opened")],
-            "guards": PARALLEL,
-            "actions": [{"kind": setup.action, **keys[setup.action]}],
-        }
+        hook_rule(repo, conditions=[equals("$.repo", repo), equals("$.action", "opened")], actions=actions)
         for repo in setup.repos
     ]
 
@@ -106,8 +112,32 @@ class Daemon(Server):
         self.child.require_alive()
         return self.stored.ended()
 
-    async def until_finished(self, runs: int) -> None:
-        await reach("finished runs", self.finished, runs)
+    async def until_finished(self, runs: int, every: float = 0.01) -> None:
+        await reach("finished runs", self.finished, runs, every)
+
+    async def until_calm(self) -> float:
+        """Seconds for which it stays busy with work that shows nowhere outside."""
+        began = busy = time.perf_counter()
+        used = self.child.cpu_seconds()
+
+        async def calm() -> bool:
+            nonlocal busy, used
+            before, used = used, self.child.cpu_seconds()
+            if used - before > _CALM_SHARE * _CALM_LOOK:
+                busy = time.perf_counter()
+            return time.perf_counter() - busy > 4 * _CALM_LOOK
+
+        await until("Reactor to come to rest", calm, every=_CALM_LOOK)
+        return busy - began
+
+    async def seconds_to_finish(
+        self, requests: Iterable[bytes], runs: int, senders: int = CONNECTIONS
+    ) -> float:
+        """From the first request until all are answered, and the runs that they start have ended."""
+        wanted, began = await self.finished() + runs, time.perf_counter()
+        await send(self, requests, senders)
+        await self.until_finished(wanted, every=0.002 if runs == 1 else 0.01)
+        return time.perf_counter() - began
 
     def confirm_succeeded(self, runs: int) -> None:
         expect("Reactor's stored runs", self.stored.statuses(), {"succeeded": runs} if runs else {})
@@ -122,13 +152,23 @@ class Daemon(Server):
 
 @asynccontextmanager
 async def start(
-    bench: Bench, rules: Iterable[Rule], folder: Path | None = None, *, profile_as: str = "", **env: str
+    bench: Bench,
+    rules: Iterable[Rule],
+    folder: Path | None = None,
+    *,
+    a_file: int = 10_000,
+    profile_as: str = "",
+    env: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Daemon]:
-    """The rules are in `rules.yaml` in the folder, which also holds the home."""
+    """The folder holds the home, and `rules/` with the rules in `0.yaml`, `1.yaml` and so on."""
     folder = folder or bench.folder()
     rules = list(rules)
-    (folder / "rules.yaml").write_text(rules_text(rules))
-    with spawn([*COMMAND, "serve", "rules.yaml", "--port", 0], folder, environment(folder) | env) as child:
+    (folder / "rules").mkdir(exist_ok=True)
+    for number, first in enumerate(range(0, len(rules), a_file)):
+        (folder / "rules" / f"{number}.yaml").write_text(rules_text(rules[first : first + a_file]))
+    with spawn(
+        [*COMMAND, "serve", "rules", "--port", 0], folder, {**environment(folder), **(env or {})}
+    ) as child:
         daemon = Daemon(bench, child, folder)
         if profile_as:
             async with daemon.profiled(profile_as):

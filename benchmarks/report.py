@@ -34,6 +34,7 @@ class Report:
     versions: dict[str, str] = field(default_factory=own_versions)
     results: list[Result] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, object]:
         def worked_out(result: Result) -> dict[str, object]:
@@ -51,13 +52,21 @@ class Report:
             parts += ["## Side by side", "A ratio above 1 is in Reactor's favour."]
             parts.append(_table(head, map(_comparison_cells, compared)))
         if scaled := [each for each in self.results if isinstance(each, Scaling)]:
-            head = ["work", "usual size", "ten times that", "cost grew", "longest stall", "target", "result"]
+            head = [
+                "work",
+                "at one size",
+                "at ten times that",
+                "cost grew",
+                "longest stall",
+                "target",
+                "result",
+            ]
             legend = (
                 "A stall is the slowest answer to `/healthz` during the work. A row is missed if that passes "
                 f"{LONGEST_STALL:g} ms, or if cost grows more than half again as fast as the work."
             )
             parts += ["## Wide inputs", legend, _table(head, map(_scaling_cells, scaled))]
-        parts += [f"**{name} gave no figure:** {why}" for name, why in self.failures.items()]
+        parts += [f"**{name} gave no figure:** {why}" for name, why in (self.failures | self.skipped).items()]
         return "\n\n".join(parts)
 
 

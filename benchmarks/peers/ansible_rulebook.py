@@ -1,6 +1,7 @@
 """ansible-rulebook: its webhook source and `print_event`, without persistence."""
 
 import json
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -39,7 +40,9 @@ async def serve(bench: Bench, setup: Setup) -> AsyncIterator[Server]:
         source = {"eda.builtin.webhook": {"host": LOOPBACK, "port": port}}
         rulebook = [{"name": "events", "hosts": "all", "sources": [source], "rules": rules}]
         (folder / "rulebook.yml").write_text(json.dumps(rulebook))
-        with spawn([python_program(bench.cache, "ansible-rulebook"), "-r", "rulebook.yml"], folder) as child:
+        script = python_program(bench.cache, "ansible-rulebook")
+        env = {**os.environ, "PATH": f"{script.parent}:{os.environ['PATH']}", "ANSIBLE_HOME": str(folder)}
+        with spawn([script, "-r", "rulebook.yml"], folder, env) as child:
             server = AnsibleRulebook(child, port)
             await server.until_ready()
             yield server

@@ -34,7 +34,7 @@ async def install_peers(cache: Path) -> dict[str, str]:
     await _once(
         cache / "python-peers",
         [sys.executable, "-m", "venv", cache / "python-peers"],
-        [python, "-m", "pip", "install", *pins, "SQLAlchemy"],
+        [python, "-m", "pip", "install", *pins, "ansible-core", "SQLAlchemy"],
     )
     ask_versions = "import importlib.metadata as m, sys; print(*map(m.version, sys.argv[1:]))"
     python_versions = (await output_of([python, "-c", ask_versions, *_PYTHON_PEERS])).split()

@@ -4,7 +4,19 @@ from collections.abc import Callable, Coroutine, Sequence
 
 from benchmarks.bench import Bench
 from benchmarks.results import Result
-from benchmarks.workloads import actions, cron, footprint, ingest
+from benchmarks.workloads import (
+    actions,
+    backlog,
+    bodies,
+    cron,
+    editing,
+    files,
+    footprint,
+    goal,
+    ingest,
+    matching,
+    polls,
+)
 
 Workload = Callable[[Bench], Coroutine[None, None, Sequence[Result]]]
 
@@ -18,6 +30,17 @@ SIDE_BY_SIDE: dict[str, Workload] = {
     "start": footprint.start,
     "idle": footprint.idle,
 }
-WIDE: dict[str, Workload] = {}
+WIDE: dict[str, Workload] = {
+    "github": bodies.github,
+    "huge-body": bodies.huge_body,
+    "conditions": matching.conditions,
+    "keys": matching.keys,
+    "polls": polls.polls,
+    "files": files.files,
+    "folder": files.folder,
+    "backlog": backlog.backlog,
+    "edit": editing.edit,
+    "goal": goal.goal,
+}
 WORKLOADS = SIDE_BY_SIDE | WIDE
 GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE)}
