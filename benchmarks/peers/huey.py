@@ -11,8 +11,8 @@ from benchmarks.peers.install import python_program
 from benchmarks.server import event_body
 
 NAME = "huey"
-# As it ships, an idle worker backs off to one look in ten seconds.
-_OPTIONS = ("--quiet", "--no-periodic", "--workers", 2, "--delay", 0.01, "--max-delay", 0.02)
+# As it ships, an idle worker backs off to one look in ten seconds. More workers than one are no faster.
+_OPTIONS = ("--quiet", "--no-periodic", "--delay", 0.01, "--max-delay", 0.02)
 
 
 async def _enqueue(bench: Bench, consumer: Child, count: int, body: str, *due: int) -> float:

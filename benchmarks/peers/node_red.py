@@ -1,4 +1,4 @@
-"""Node-RED: an HTTP-in node, switches on `repo` and `action`, and the action's own node."""
+"""Node-RED: an HTTP-in node, switches on `repo`, each rule's own switch on `action`, and one action node."""
 
 import json
 from collections.abc import AsyncIterator
@@ -27,9 +27,9 @@ def _node(name: str, kind: str, wires: list[list[str]], **keys: object) -> Node:
     return {"id": name, "type": kind, "z": "flow", "x": 0, "y": 0, "wires": wires, **keys}
 
 
-def _switch(name: str, field: str, values: list[str], matched: list[str], otherwise: str) -> Node:
-    rules = [*({"t": "eq", "v": value, "vt": "str"} for value in values), {"t": "else"}]
-    wires = [*[matched] * len(values), [otherwise]]
+def _switch(name: str, field: str, routes: dict[str, list[str]], otherwise: str) -> Node:
+    rules = [*({"t": "eq", "v": value, "vt": "str"} for value in routes), {"t": "else"}]
+    wires = [*routes.values(), [otherwise]]
     keys = {"property": f"payload.{field}", "propertyType": "msg", "checkall": "false"}
     return _node(name, "switch", wires, rules=rules, outputs=len(rules), **keys)
 
@@ -49,8 +49,8 @@ def _flow(setup: Setup) -> list[Node]:
     return [
         {"id": "flow", "type": "tab"},
         _node("in", "http in", [[chain[0]]], url=HOOK, method="post"),
-        *(_switch(chain[n], "repo", lot, ["opened"], chain[n + 1]) for n, lot in enumerate(lots)),
-        _switch("opened", "action", ["opened"], ["act", "answer"], "answer"),
+        *(_switch(chain[n], "repo", {repo: [repo] for repo in lot}, chain[n + 1]) for n, lot in enumerate(lots)),
+        *(_switch(repo, "action", {"opened": ["act", "answer"]}, "answer") for repo in repos),
         _node("answer", "http response", [], statusCode="202"),
         _action(setup),
         _node("count", "function", [], func=_COUNT, outputs=0),
