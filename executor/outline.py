@@ -106,6 +106,7 @@ class Outline:
             network=options.network,
             read=tuple(map(self.path, options.read)),
             write=tuple(map(self.path, options.write)),
+            pinned=self.plan.confined,
         )
 
     def command_sandbox(self) -> Sandbox | None:

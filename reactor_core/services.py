@@ -32,6 +32,7 @@ class Services:
         network: bool = False,
         read: Iterable[Path] = (),
         write: Iterable[Path] = (),
+        pinned: bool = False,
     ) -> Sandbox:
         return Sandbox(
             workspace=workspace,
@@ -41,6 +42,7 @@ class Services:
             write=tuple(write),
             hidden=(self.home,),
             read_only=tuple(sorted(self.rule_paths)),
+            pinned=pinned,
         )
 
     async def close(self) -> None:

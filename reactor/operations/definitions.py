@@ -1,18 +1,24 @@
 """Defining and removing the rules that live in the database."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
 from reactor.engine.runtime import Runtime
-from reactor.operations.base import Call, RuleText, operation
-from reactor.operations.rules import in_words
-from reactor.operations.views import View, rule_view
-from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.loader import Loaded, Mistake, load_text
+from reactor.operations.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
+from reactor.operations.base import Call, Role, RuleText, operation
+from reactor.operations.legacies import Legacies
+from reactor.operations.outlook import defined_view
+from reactor.operations.seats import Seat, claim_session, own_rule, seat_of
+from reactor.operations.views import View
+from reactor.rules.definition import Origin, Provenance
+from reactor.rules.loader import Loaded, Mistake, load_data, load_text
 from reactor.rules.soundness import unkept_promise
 from reactor_core.errors import Conflict, InvalidInput
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
 
 
 class InvalidRules(InvalidInput):
@@ -21,33 +27,57 @@ class InvalidRules(InvalidInput):
         self.mistakes = mistakes
 
 
-@operation("POST", "/api/rules")
+@operation("POST", "/api/rules", Role.AGENT)
 async def define_rules(
     call: Call, text: RuleText, file: str = "rule", base: Path | None = None
 ) -> list[View]:
     """Stores the rules and workflows of one rule file, replacing defined ones of the same names.
 
-    Relative paths start from `base`. With any mistake, nothing is stored.
+    Relative paths start from `base`, and for an agent from its folder. With any mistake, nothing is stored.
     """
-    runtime = call.runtime
+    runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
+    if by_agent:
+        require_modest(text)
     loaded = await load_sound(runtime, text, file)
-    folder = base or call.caller.folder or runtime.settings.default_workspace or Path.home()
-    provenance = Provenance(Origin.OWNER, folder.expanduser().absolute())
-    names = await install(runtime, loaded, provenance)
-    return [
-        {**rule_view(runtime, live, None), "words": in_words(live)} for live in map(runtime.roster.get, names)
-    ]
+    if by_agent:
+        await require_free_names(runtime, seat_of(call), [each.rule.name for each in loaded.rules])
+        provenance = seat_of(call).provenance()
+    else:
+        folder = base or call.caller.folder or runtime.settings.default_workspace or Path.home()
+        provenance = Provenance(Origin.OWNER, folder.expanduser().absolute())
+    return [defined_view(runtime, name) for name in await install(runtime, loaded, provenance)]
 
 
-@operation("DELETE", "/api/rules/{name}")
+@operation("PUT", "/api/rules/{name}", Role.AGENT)
+async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> View:
+    """Replaces these top-level keys of a defined rule; a null removes its key."""
+    definition = own_rule(call, name).definition
+    _require_no_file(definition.provenance, name, "edit it there")
+    merged = {**definition.document, **changes, "name": name}
+    document = {key: value for key, value in merged.items() if value is not None}
+    provenance = definition.provenance
+    if call.caller.role is Role.AGENT:  # Otherwise it could speak in the conversation of the rule's author.
+        provenance = replace(provenance, session=seat_of(call).session)
+    return await store_rule(call.runtime, document, provenance)
+
+
+@operation("DELETE", "/api/rules/{name}", Role.AGENT)
 async def remove_rule(call: Call, name: str) -> View:
     """Removes a defined rule and cancels its unfinished runs. Its history stays."""
-    runtime, roster = call.runtime, call.runtime.roster
-    if name not in roster.defined.broken:
-        _require_no_file(roster.get(name).definition.provenance, name, "remove it there, or pause it")
+    runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
+    if by_agent or name not in runtime.roster.defined.broken:
+        live = own_rule(call, name)
+        _require_no_file(live.definition.provenance, name, "remove it there, or pause it")
+    if by_agent:
+        Legacies(runtime).leave(live)
+    return await discard(runtime, name)
+
+
+async def discard(runtime: Runtime, name: str) -> View:
+    roster = runtime.roster
     roster.defined.remove(name)
     roster.forget(name)
-    await roster.refresh([name])
+    await roster.refresh([name, *roster.defined.review(roster.served)])
     unfinished = list(runtime.core.dispatcher.gates[name].tickets)
     for count, run in enumerate(unfinished, 1):
         if run.number in runtime.core.recorder.open:
@@ -57,16 +87,29 @@ async def remove_rule(call: Call, name: str) -> View:
     return {"name": name, "removed": True, "cancelled": len(unfinished)}
 
 
+async def store_rule(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> View:
+    (name,) = await install(runtime, load_document(runtime, document, provenance), provenance)
+    return defined_view(runtime, name)
+
+
 async def load_sound(runtime: Runtime, text: str, file: str) -> Loaded:
     def load() -> Loaded:
-        loaded = load_text(text, file, runtime.settings.limits)
-        for each in loaded.rules:
-            if problem := unkept_promise(each.rule, runtime.settings.models):
-                path = ("guards", "budget", "cost_per_day")
-                loaded.problems.append(Mistake(file, each.line, path, problem, each.rule.name))
-        return loaded
+        return _sound(runtime, load_text(text, file, runtime.settings.limits), file)
 
-    loaded = await anyio.to_thread.run_sync(load)
+    return await anyio.to_thread.run_sync(load)
+
+
+def load_document(runtime: Runtime, document: Json, provenance: Provenance) -> Loaded:
+    if provenance.origin is Origin.AGENT:
+        require_modest(dump(document))
+    return _sound(runtime, load_data(document), "")
+
+
+def _sound(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
+    for each in loaded.rules:
+        if problem := unkept_promise(each.rule, runtime.settings.models):
+            path = ("guards", "budget", "cost_per_day")
+            loaded.problems.append(Mistake(file, each.line, path, problem, each.rule.name))
     if loaded.problems:
         raise InvalidRules(loaded.problems)
     if not loaded.rules and not loaded.workflows:
@@ -75,6 +118,7 @@ async def load_sound(runtime: Runtime, text: str, file: str) -> Loaded:
 
 
 async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> list[str]:
+    """Nothing is awaited between the checks and the change, so two callers cannot pass one limit."""
     roster, names = runtime.roster, [each.rule.name for each in loaded.rules]
     for name in names:
         if served := roster.served.rules.get(name):
@@ -82,14 +126,24 @@ async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> l
     for name in loaded.workflows:
         if flow := roster.served.workflows.get(name):
             _require_no_file(flow.provenance, name, "edit it there, or choose another name")
-    for name, workflow in loaded.workflows.items():
-        roster.defined.put_workflow(
-            name, WorkflowDefinition(workflow.workflow, workflow.document, provenance)
-        )
-    for each in loaded.rules:
-        roster.defined.put(Definition(each.rule, each.document, provenance))
-    await roster.refresh([*names, *roster.rules] if loaded.workflows else names)
+    rules, workflows = drafted(runtime, loaded, provenance)
+    if provenance.origin is Origin.AGENT:
+        admit(runtime, Seat.of(provenance), rules, workflows)
+        claim_session(runtime, Seat.of(provenance))
+    for name, workflow in workflows.items():
+        roster.defined.put_workflow(name, workflow)
+    legacies = Legacies(runtime)
+    for definition in rules:
+        legacies.hand_down(definition)
+        roster.defined.put(definition)
+    await roster.refresh(
+        [*names, *(roster.rules if workflows else ()), *roster.defined.review(roster.served)]
+    )
     await runtime.feeds.launch()
+    if provenance.origin is Origin.AGENT:
+        for live in surplus_one_offs(runtime):
+            legacies.leave(live)
+            await discard(runtime, live.name)
     return names
 
 

@@ -7,13 +7,16 @@ from typing import Annotated
 from pydantic import Field
 
 from conditions.when import When
-from executor.work import Work
+from executor.guards.config import Risk
 from reactor.engine.feeds import feed_key
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
-from reactor.operations.base import Call, operation, stored
+from reactor.operations.base import Call, Role, operation, stored
+from reactor.operations.outlook import confirmation_view, in_words
 from reactor.operations.runs import find_run
+from reactor.operations.seats import held_by_owner, own_rule, seat_of
+from reactor.operations.sight import Sight
 from reactor.operations.views import (
     View,
     budget_view,
@@ -26,13 +29,13 @@ from reactor.operations.views import (
 )
 from reactor.rules.loader import dump_document
 from reactor_core.clock import rfc3339
-from reactor_core.errors import Conflict
+from reactor_core.errors import Conflict, Forbidden
 from reactor_core.event import Event, Json, Reading
 
 _RULES_A_TURN = 200
 
 
-@operation("GET", "/api/rules")
+@operation("GET", "/api/rules", Role.AGENT)
 async def list_rules(
     call: Call,
     search: str = "",
@@ -42,7 +45,7 @@ async def list_rules(
     limit: Annotated[int, Field(ge=1)] | None = None,
 ) -> list[View]:
     """The rules by name. `search` looks in names and descriptions."""
-    runtime, words = call.runtime, search.casefold()
+    runtime, words, sight = call.runtime, search.casefold(), Sight(call)
     found = (
         live
         for _, live in sorted(runtime.roster.rules.items())
@@ -53,17 +56,17 @@ async def list_rules(
     page, views = islice(found, offset, limit and offset + limit), []
     while lot := list(islice(page, _RULES_A_TURN)):
         latest = await runtime.reads.latest_runs([live.name for live in lot])
-        views += [rule_view(runtime, live, latest.get(live.name)) for live in lot]
+        views += [sight.rule(rule_view(runtime, live, latest.get(live.name))) for live in lot]
     return views
 
 
-@operation("GET", "/api/rules/{name}")
+@operation("GET", "/api/rules/{name}", Role.AGENT)
 async def rule_status(call: Call, name: str) -> View:
     """One rule in full: its definition, source health, last reading, budget and cooldown."""
     runtime, now = call.runtime, time.time()
     live = runtime.roster.get(name)
     rule, reading = live.definition.rule, await last_event(runtime, live)
-    return {
+    view = {
         **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
         "when": rule.source.describe(),
         "words": in_words(live),
@@ -75,23 +78,26 @@ async def rule_status(call: Call, name: str) -> View:
         "mistakes": [mistake_view(each) for each in runtime.roster.mistakes if each.rule == name],
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
+        "confirmation": confirmation_view(runtime, live),
     }
+    return Sight(call).rule(view)
 
 
-@operation("POST", "/api/rules/{name}/pause")
+@operation("POST", "/api/rules/{name}/pause", Role.AGENT)
 async def pause_rule(call: Call, name: str) -> View:
     """Nothing fires, and waiting runs stay waiting, until the rule is resumed. A running one finishes."""
-    live = call.runtime.roster.get(name)
-    if name not in call.runtime.roster.pauses:
+    live = own_rule(call, name)
+    if not held_by_owner(call.runtime, name):
         call.runtime.roster.set_paused(live, f"paused by the {call.caller.role}")
     return rule_view(call.runtime, live, None)
 
 
-@operation("POST", "/api/rules/{name}/resume")
+@operation("POST", "/api/rules/{name}/resume", Role.AGENT)
 async def resume_rule(call: Call, name: str) -> View:
     """Ends a pause. What happened during it is not made up for."""
     roster = call.runtime.roster
-    live = roster.get(name)
+    live = own_rule(call, name)
+    _require_not_held(call, name)
     if name in roster.pauses:
         roster.set_paused(live, None)
         await call.runtime.feeds.launch()
@@ -100,7 +106,7 @@ async def resume_rule(call: Call, name: str) -> View:
     return rule_view(call.runtime, live, None)
 
 
-@operation("POST", "/api/rules/{name}/run")
+@operation("POST", "/api/rules/{name}/run", Role.AGENT)
 async def run_rule(call: Call, name: str, payload: Json = None) -> View:
     """Runs the rule now, past its conditions but through its guards; by default with its last event."""
     runtime, now = call.runtime, time.time()
@@ -116,19 +122,35 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> View:
     live = runtime.roster.get(name)
     if (state := runtime.roster.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
         raise Conflict(f'"{name}" is {state}, so it cannot run until the owner agrees')
+    if call.caller.role is Role.AGENT:
+        _require_agent_may_run(call, live, payload)
     run = runtime.core.decider.run_now(live, reading, now)
     await stored(runtime)
-    return run_view(await find_run(runtime, run.id))
+    return Sight(call).run(run_view(await find_run(runtime, run.id)))
+
+
+def _require_not_held(call: Call, name: str) -> None:
+    if call.caller.role is Role.AGENT and held_by_owner(call.runtime, name):
+        raise Forbidden(
+            f'"{name}" is not yours to resume or run ({call.runtime.roster.pauses[name]}); '
+            f"the owner can end that with `reactor resume {name}`"
+        )
+
+
+def _require_agent_may_run(call: Call, live: LiveRule, payload: Json) -> None:
+    """Conditions and events are part of what the owner allowed, so only an approval can stand in for them."""
+    _require_not_held(call, live.name)
+    rule, own = live.definition.rule, seat_of(call).owns(live)
+    if own and live.definition.provenance.grant is None:
+        return
+    unconditional = own and not When.describe(rule)
+    if payload is not None or not rule.enabled or not (unconditional or rule.risk is Risk.HIGH):
+        raise Forbidden(
+            f'"{live.name}" has powers that are not yours, so you cannot choose its event or pass its '
+            f"conditions; the owner can run it with `reactor run {live.name}`"
+        )
 
 
 async def last_event(runtime: Runtime, live: LiveRule) -> Event | None:
     records = await runtime.reads.latest_events(live.channel, feed_key(live), 1)
     return records[0].event if records else None
-
-
-def in_words(live: LiveRule) -> str:
-    rule = live.definition.rule
-    conditions = When.describe(rule)
-    return (
-        f"When {rule.source.describe()}{f', if {conditions}' if conditions else ''}: {Work.describe(rule)}."
-    )

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from reactor.engine.run import Run
 from reactor.engine.runtime import Runtime
-from reactor.operations.base import Call, operation, stored
+from reactor.operations.base import Call, Role, operation, stored
+from reactor.operations.sight import Sight
 from reactor.operations.views import View, event_view, moment, run_view
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
@@ -16,7 +17,7 @@ from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
 _RETRIED_A_TURN = 300
 
 
-@operation("GET", "/api/runs")
+@operation("GET", "/api/runs", Role.AGENT)
 async def list_runs(
     call: Call,
     rule: str | None = None,
@@ -26,13 +27,13 @@ async def list_runs(
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
 ) -> list[View]:
     """Runs, newest first. For the next page, pass the last id as `before`."""
-    reads = call.runtime.reads
+    reads, sight = call.runtime.reads, Sight(call)
     views: list[View] = []
     below = run_number(before) if before else None
     while len(views) < limit:
         wanted = RunFilter(None if rule is None else [rule], status, failure and failure.value, below)
         records = await reads.runs(wanted, size := min(limit - len(views), 1000))
-        views += [run_view(record) for record in records]
+        views += [sight.run(run_view(record)) for record in records]
         if len(records) < size:
             break
         below = records[-1].number
@@ -41,19 +42,20 @@ async def list_runs(
     return views
 
 
-@operation("GET", "/api/runs/{id}")
+@operation("GET", "/api/runs/{id}", Role.AGENT)
 async def run_trace(call: Call, id: str) -> View:
     """One run with its event and trace; while it awaits approval, also exactly what would run."""
     runtime = call.runtime
     record = await find_run(runtime, id)
     steps, events = await runtime.reads.trace(record.number), await runtime.reads.events([record.event])
     run = runtime.core.recorder.open.get(record.number)
-    return {
+    view = {
         **run_view(record),
         "event": event_view(events[0].event) if events else None,
         "approval": await _question(runtime, run) if run and run.status is Status.AWAITING_APPROVAL else None,
         "trace": [{**step, "time": moment(step["time"])} for step in steps],
     }
+    return Sight(call).run(view)
 
 
 @operation("POST", "/api/runs/{id}/approve")

@@ -1,9 +1,14 @@
 """The rules and workflows that were defined through the API, and so live in the database."""
 
-from pathlib import Path
+from dataclasses import replace
+from functools import cache
 
-from reactor.rules.definition import Definition, Origin, Provenance, Standing, WorkflowDefinition
+from pydantic import TypeAdapter
+
+from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
 from reactor.rules.loader import Loaded, Mistake, dump_document, load_text
+from reactor.rules.review import Neighbours
+from reactor.rules.served import Served
 from reactor.store.shelves import Shelf, Shelves
 from reactor_core.event import Json
 from reactor_core.limits import Limits
@@ -49,25 +54,31 @@ class Defined:
         self.workflows.pop(name, None)
         self._stored_workflows.remove(name)
 
+    def neighbours(self, served: Served) -> Neighbours:
+        return Neighbours(self.rules | served.rules, self.workflows | served.workflows)
+
+    def review(self, served: Served) -> list[str]:
+        """Gives agents' rules the standing that they have beside all others, and names those that changed."""
+        theirs = [each for each in self.rules.values() if each.provenance.origin is Origin.AGENT]
+        if not theirs:
+            return []
+        neighbours, changed = self.neighbours(served), []
+        for definition in theirs:
+            if (provenance := neighbours.review(definition).provenance) != definition.provenance:
+                self.put(replace(definition, provenance=provenance))
+                changed.append(definition.rule.name)
+        return changed
+
+
+@cache
+def _provenances() -> TypeAdapter[Provenance]:
+    return TypeAdapter(Provenance)
+
 
 def _pack(document: Json, provenance: Provenance) -> dict[str, Json]:
     # YAML, since JSON would lose how a number was spelt.
-    return {
-        "text": dump_document(document),
-        "origin": provenance.origin.value,
-        "base": str(provenance.base),
-        "session": provenance.session,
-        "standing": provenance.standing.value,
-        "confined": provenance.confined,
-    }
+    return {"text": dump_document(document), **_provenances().dump_python(provenance, mode="json")}
 
 
 def _unpack(name: str, stored: dict[str, Json], limits: Limits) -> tuple[Loaded, Provenance]:
-    provenance = Provenance(
-        Origin(stored["origin"]),
-        Path(stored["base"]),
-        session=stored["session"],
-        standing=Standing(stored["standing"]),
-        confined=stored["confined"],
-    )
-    return load_text(stored["text"], f"{name} (defined)", limits), provenance
+    return load_text(stored["text"], f"{name} (defined)", limits), _provenances().validate_python(stored)

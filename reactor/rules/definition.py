@@ -6,6 +6,8 @@ from pathlib import Path
 
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.event import Json
+from reactor_core.sandbox import Sandbox
+from reactor_core.services import Services
 
 
 class Origin(StrEnum):
@@ -22,6 +24,28 @@ class Standing(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Claim:
+    """What the text of an agent's rule or workflow reaches for, as found when it was defined."""
+
+    needs: tuple[str, ...] = ()
+    """Each thing that is off the allow-list, in words for the owner."""
+    needs_with_agent: tuple[str, ...] = ()
+    """Those that count only while the rule starts an agent, which a workflow can change."""
+    workspace: Path | None = None
+    """Resolved once, so that a symlink made later cannot move it."""
+    watched: Path | None = None
+    """The watched file or folder, if it lies outside the workspace."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """What the owner saw, and confirmed."""
+
+    text_digest: str
+    needs: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Provenance:
     origin: Origin
     base: Path
@@ -31,6 +55,13 @@ class Provenance:
     standing: Standing = Standing.ACCEPTED
     confined: bool = False
     """All of its commands run in the sandbox."""
+    claim: Claim = Claim()
+    grant: Grant | None = None
+
+    def is_kin(self, other: "Provenance") -> bool:
+        """Whether both come from agents of one session or one folder."""
+        agents = self.origin is other.origin is Origin.AGENT
+        return agents and (self.session == other.session or self.base == other.base)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +75,27 @@ class Definition:
     @property
     def workspace(self) -> Path | None:
         """None stands for the rule's private folder."""
+        if self.provenance.claim.workspace is not None:
+            return self.provenance.claim.workspace
         if self.rule.workspace is not None:
             return (self.provenance.base / Path(self.rule.workspace).expanduser()).resolve()
         if self.rule.goal is None or self.provenance.origin is Origin.AGENT:
             return self.provenance.base
         return None
+
+    def source_sandbox(self, services: Services) -> Sandbox | None:
+        """What holds the source of a confined rule: its workspace, and what the owner has granted."""
+        provenance, options = self.provenance, self.rule.agent
+        if not provenance.confined:
+            return None
+        return services.sandbox(
+            self.rule.name,
+            provenance.claim.watched or self.workspace or provenance.base,
+            network=options.network,
+            read=[provenance.base / Path(path).expanduser() for path in options.read],
+            write=[provenance.base / Path(path).expanduser() for path in options.write],
+            pinned=True,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ class Sandbox:
     # For agents with a sandbox of their own: the user's HOME, the network, and every file but
     # `hidden` and `read_only`.
     loose: bool = False
+    pinned: bool = False  # the workspace was a real path when it was allowed, and must still be one
 
     @property
     def temporary(self) -> Path:
@@ -47,6 +48,8 @@ class Sandbox:
     def layout(self) -> Layout:
         """The policy against the file system as it is now. Raises Repairable if it cannot hold."""
         own = [follow(path) for path in (self.workspace, self.home, self.temporary)]
+        if self.pinned and own[0].links:
+            raise Repairable(f"{own[0].links[0]} has become a symlink; restore it, or define the rule again")
         write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
         rules = [*map(follow, self.read_only)]
         reach = Layout({route.real: Access.WRITE for route in own + write})

@@ -1,0 +1,206 @@
+"""Scheduled prompts, reminders and workflows, and suggestions of them."""
+
+import time
+from dataclasses import replace
+from secrets import token_hex
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from reactor.engine.live import LiveRule
+from reactor.engine.runtime import Runtime
+from reactor.operations.admission import is_finished
+from reactor.operations.base import Call, Role, operation
+from reactor.operations.definitions import discard, install, load_document
+from reactor.operations.outlook import defined_view, in_words
+from reactor.operations.seats import claim_session, own_rule, seat_of
+from reactor.operations.sight import Sight
+from reactor.operations.views import View, rule_view
+from reactor.rules.definition import Origin, Provenance, Standing
+from reactor.rules.tasks import TaskKind, is_task_id, require_future, task_action, task_work
+from reactor.store.records import RunRecord
+from reactor.store.shelves import Shelf
+from reactor_core.errors import Conflict, InvalidInput
+from reactor_core.event import Json
+from sources.upcoming import upcoming
+
+CatchUp = Literal["latest", "none"]
+
+
+@operation("GET", "/api/cron/next", Role.AGENT, Role.VIEWER)
+async def cron_next(
+    call: Call, cron: str, time_zone: str | None = None, count: Annotated[int, Field(ge=1, le=100)] = 5
+) -> View:
+    """A cron expression in words, with its next times and the time now."""
+    return upcoming(cron, time_zone or call.runtime.zone, None, count).as_json()
+
+
+@operation("GET", "/api/tasks", Role.AGENT)
+async def list_tasks(call: Call) -> list[View]:
+    """Tasks and pending suggestions by next time. An agent gets those of its session."""
+    runtime, sight = call.runtime, Sight(call)
+    session = seat_of(call).session if call.caller.role is Role.AGENT else call.caller.session
+    found = [
+        live
+        for name, live in runtime.roster.rules.items()
+        if is_task_id(name) and session in (None, live.definition.provenance.session) and sight.sees(name)
+    ]
+    latest = await runtime.reads.latest_runs([live.name for live in found])
+    views = [_task_view(runtime, live, latest.get(live.name)) for live in found]
+    return sorted(
+        views, key=lambda view: (view["next_at"] is None, view["next_at"] or "", len(view["id"]), view["id"])
+    )
+
+
+@operation("POST", "/api/tasks", Role.AGENT)
+async def add_task(
+    call: Call,
+    prompt: str | None = None,
+    cron: str | None = None,
+    at: str | None = None,
+    time_zone: str | None = None,
+    kind: TaskKind | None = None,
+    workflow: str | None = None,
+    args: dict[str, Json] | None = None,
+    catch_up: CatchUp = "latest",
+    description: str = "",
+    suggest: bool = False,
+) -> View:
+    """Schedules a prompt, a reminder (its text in `prompt`) or a workflow. A suggestion never fires."""
+    runtime, provenance = call.runtime, _provenance(call)
+    if (cron is None) == (at is None):
+        raise InvalidInput('give one of "cron", for a repeating task, and "at", for one time')
+    kind = kind or (TaskKind.WORKFLOW if workflow else TaskKind.PROMPT)
+    text = workflow if kind is TaskKind.WORKFLOW else prompt
+    source = {"kind": "cron", "cron": cron, "at": at, "timezone": time_zone, "catch_up": catch_up}
+    document = {
+        "description": description,
+        "source": _stated(source),
+        "actions": [task_action(kind, text or "", args, provenance.session)],
+    }
+    if suggest:
+        suggested = replace(provenance, standing=Standing.SUGGESTED)
+        return await _store(runtime, f"cron_s_{token_hex(4)}", _stated(document), suggested)
+    return await _store_new(runtime, _stated(document), provenance)
+
+
+@operation("PUT", "/api/tasks/{id}", Role.AGENT)
+async def update_task(
+    call: Call,
+    id: str,
+    prompt: str | None = None,
+    cron: str | None = None,
+    at: str | None = None,
+    time_zone: str | None = None,
+    kind: TaskKind | None = None,
+    workflow: str | None = None,
+    args: dict[str, Json] | None = None,
+    catch_up: CatchUp | None = None,
+) -> View:
+    """Changes what is given. The task keeps its id, session, history and pause."""
+    definition = own_rule(call, id).definition
+    if (work := task_work(definition.rule)) is None or not is_task_id(id):
+        raise Conflict(f'"{id}" is not a scheduled task; edit it as a rule')
+    old_kind, old_text, old_args = work
+    kind = kind or (TaskKind.WORKFLOW if workflow else old_kind)
+    if kind is TaskKind.WORKFLOW and prompt:
+        raise InvalidInput('a workflow task has no prompt; to make it a prompt task, add kind: "prompt"')
+    if (kind is TaskKind.WORKFLOW) != (old_kind is TaskKind.WORKFLOW):
+        old_text, old_args = "", None
+    action = task_action(
+        kind,
+        workflow or prompt or old_text,
+        old_args if args is None else args,
+        definition.provenance.session,
+    )
+    source = definition.document["source"] | _stated({"timezone": time_zone, "catch_up": catch_up})
+    if cron or at:
+        source = _stated(source | {"cron": cron, "at": at, "every": None})
+    document = {**definition.document, "source": source, "actions": [action]}
+    return await _store(call.runtime, id, document, definition.provenance)
+
+
+@operation("POST", "/api/suggestions/{id}/accept", Role.AGENT)
+async def accept_suggestion(call: Call, id: str) -> View:
+    """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming."""
+    runtime, live = call.runtime, _suggestion(call, id)
+    definition = live.definition
+    standing = Standing.UNCONFIRMED if definition.provenance.origin is Origin.AGENT else Standing.ACCEPTED
+    # It goes first, so that it is accepted once and does not count twice against max_jobs.
+    runtime.roster.defined.remove(id)
+    del runtime.roster.rules[id]
+    try:
+        return await _store_new(
+            runtime, definition.document, replace(definition.provenance, standing=standing)
+        )
+    except Exception:
+        runtime.roster.defined.put(definition)
+        raise
+    finally:
+        runtime.roster.rules[id] = live
+        await runtime.roster.refresh([id])
+
+
+@operation("POST", "/api/suggestions/{id}/reject", Role.AGENT)
+async def reject_suggestion(call: Call, id: str) -> View:
+    """Drops a pending suggestion."""
+    _suggestion(call, id)
+    await discard(call.runtime, id)
+    return {"id": id, "rejected": True}
+
+
+def _suggestion(call: Call, id: str) -> LiveRule:
+    live = own_rule(call, id)
+    if live.definition.provenance.standing is not Standing.SUGGESTED:
+        raise Conflict(f'"{id}" is not a pending suggestion; their ids begin with cron_s_')
+    return live
+
+
+def _provenance(call: Call) -> Provenance:
+    seat = seat_of(call)
+    if call.caller.role is Role.AGENT:
+        return seat.provenance()
+    claim_session(call.runtime, seat)
+    return Provenance(Origin.OWNER, seat.folder, session=seat.session)
+
+
+async def _store_new(runtime: Runtime, document: View, provenance: Provenance) -> View:
+    counter = runtime.shelves.drawer(Shelf.DAEMON)
+    number = counter.get("last-task", 0) + 1
+    while f"cron-{number}" in runtime.roster.rules:
+        number += 1
+    counter.put("last-task", number)
+    try:
+        return await _store(runtime, f"cron-{number}", document, provenance)
+    finally:
+        if f"cron-{number}" not in runtime.roster.defined.rules and counter["last-task"] == number:
+            counter.put("last-task", number - 1)  # It was refused, so nobody has seen the id.
+
+
+async def _store(runtime: Runtime, id: str, document: View, provenance: Provenance) -> View:
+    loaded = load_document(runtime, {"name": id, **document} | {"name": id}, provenance)
+    require_future(loaded.rules[0].rule, runtime.zone, time.time())
+    await install(runtime, loaded, provenance)
+    return defined_view(runtime, id) | _task_view(runtime, runtime.roster.get(id), None)
+
+
+def _stated(keys: View) -> View:
+    return {key: value for key, value in keys.items() if value not in (None, "")}
+
+
+def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> View:
+    rule = live.definition.rule
+    kind, text, args = task_work(rule) or (None, None, None)
+    source = rule.source.model_dump(mode="json")
+    return {
+        "id": live.name,
+        **rule_view(runtime, live, latest),
+        "kind": kind,
+        "prompt": None if kind is TaskKind.WORKFLOW else text,
+        "workflow": text if kind is TaskKind.WORKFLOW else None,
+        "args": args,
+        **{key: source.get(key) for key in ("cron", "at", "catch_up")},
+        "time_zone": source.get("timezone") or str(runtime.zone),
+        "finished": is_finished(runtime, live),
+        "words": in_words(live),
+    }

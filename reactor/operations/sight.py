@@ -1,0 +1,54 @@
+"""What a caller is shown. Rules may hold secrets outright, so an agent gets only the outline of others'."""
+
+from reactor.operations.base import Call, Role
+from reactor.operations.legacies import Legacies
+from reactor.operations.seats import seat_of
+from reactor.operations.views import View
+from reactor.rules.definition import Standing
+
+_RULE_OUTLINE = frozenset(
+    {"name", "description", "state", "source", "agent", "risk", "origin", "next_at", "next_times"}
+    | {"running", "waiting", "budget", "cooldown_until"}
+)
+_RUN_OUTLINE = frozenset(
+    {"id", "rule", "status", "reason", "failure", "attempts", "tokens", "cost", "count"}
+    | {"created_at", "started_at", "finished_at"}
+)
+_WITHHELD = "it is not this session's, so the rest is shown to the owner only"
+
+
+class Sight:
+    def __init__(self, call: Call) -> None:
+        self._runtime = call.runtime
+        self._seat = seat_of(call) if call.caller.role is Role.AGENT else None
+
+    def sees(self, rule: str) -> bool:
+        if self._seat is None:
+            return True
+        if live := self._runtime.roster.rules.get(rule):
+            return self._seat.owns(live)
+        legacy = Legacies(self._runtime).get(rule)
+        return legacy is not None and legacy.session == self._seat.session
+
+    def rule(self, view: View) -> View:
+        if self._seat is None:
+            return view
+        if not self.sees(view["name"]):
+            last_run, health = view["last_run"] and self.run(view["last_run"]), {"ok": view["health"]["ok"]}
+            return {**_outline(view, _RULE_OUTLINE), "health": health, "last_run": last_run}
+        if view["state"] in (Standing.UNCONFIRMED, Standing.SUGGESTED) and "last_event" in view:
+            # Its source may be one that it has only asked to hear.
+            asked = view["confirmation"] and {"needs": view["confirmation"]["needs"]}
+            return {**view, "last_event": None, "confirmation": asked}
+        return view
+
+    def run(self, view: View) -> View:
+        if not self.sees(view["rule"]):
+            return _outline(view, _RUN_OUTLINE)
+        if self._seat and view.get("approval"):  # The rendered work may be an owner's workflow.
+            return {**view, "approval": {"expires_at": view["approval"]["expires_at"]}}
+        return view
+
+
+def _outline(view: View, keys: frozenset[str]) -> View:
+    return {key: value for key, value in view.items() if key in keys} | {"withheld": _WITHHELD}
