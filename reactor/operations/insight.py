@@ -17,8 +17,9 @@ from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler, recorded
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_sound
+from reactor.operations.seats import seat_of
 from reactor.operations.views import View, event_view, health_view, run_view
-from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
+from reactor.rules.definition import Definition, Origin, Provenance, Standing, WorkflowDefinition
 from reactor_core.errors import InvalidInput, NotFound, did_you_mean
 from reactor_core.event import Json
 
@@ -143,10 +144,8 @@ def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[s
 
 def _is_own(call: Call, live: LiveRule) -> bool:
     """Events hold other people's data, so an agent sees only those of its own rules."""
-    provenance = live.definition.provenance
-    return call.caller.role is Role.OWNER or (
-        provenance.origin is Origin.AGENT and provenance.session == call.caller.session
-    )
+    accepted = live.definition.provenance.standing is Standing.ACCEPTED
+    return call.caller.role is Role.OWNER or (accepted and seat_of(call).owns(live))
 
 
 def _live(call: Call, name: str) -> LiveRule:

@@ -1,0 +1,155 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reactor.cli.options import AsJson, connect, new_app
+from reactor.cli.output import Span, Tone, hint, say, show_json
+from reactor.cli.tables import show_table
+from reactor.cli.times import in_full, table_time
+from reactor.cli.wording import View, gist, outcome, state, warn_of
+from reactor.cron_words import add_arguments, add_at_arguments
+from reactor.home import Home, TokenKind
+from reactor.seated_client import SeatedClient
+
+app = new_app("Scheduled prompts and reminders, and the next times of an expression.")
+
+TaskId = Annotated[str, typer.Argument(metavar="ID", help="An id from `reactor cron list`.")]
+Session = Annotated[str | None, typer.Option(metavar="NAME", help="By default named after this folder.")]
+Remind = Annotated[bool, typer.Option("--remind", help="Only send the text; ask no model.")]
+_TAKES_ANY_WORD = {"ignore_unknown_options": True}
+
+
+@app.command("next")
+def next_times(
+    expression: Annotated[str, typer.Argument(metavar="EXPR", help='In quotes, such as "0 9 * * 1-5".')],
+    tz: Annotated[str | None, typer.Option(metavar="ZONE", help="By default the timezone setting.")] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="By default now.")] = None,
+    count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000, metavar="N")] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Print the next times of a cron expression. Needs no daemon."""
+    from sources.upcoming import upcoming
+
+    if tz is None:
+        from reactor.settings import load_settings
+
+        tz = load_settings(Home.find()).zone().key
+    found = upcoming(expression, tz, start, count)
+    if as_json:
+        show_json(found.as_json()["times"])
+        return
+    hint(f"{found.words} ({found.start.tzinfo})")
+    for each in found.times:
+        say(each.isoformat(), Span(f"  {each:%a}", Tone.FAINT))
+
+
+@app.command(context_settings=_TAKES_ANY_WORD)
+def add(
+    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] EXPR PROMPT...")],
+    session: Session = None,
+    remind: Remind = False,
+    as_json: AsJson = False,
+) -> None:
+    """Schedule a repeating prompt: add "0 9 * * 1-5" Summarize the project status"""
+    files = [path.name for path in Path().iterdir() if not path.name.startswith(".")]
+    _create(add_arguments(words, files), session, remind, as_json)
+
+
+@app.command("add-at", context_settings=_TAKES_ANY_WORD)
+def add_at(
+    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] TIME PROMPT...")],
+    session: Session = None,
+    remind: Remind = False,
+    as_json: AsJson = False,
+) -> None:
+    """Schedule a prompt once: add-at 2030-06-01T09:00:00+02:00 Run the checklist"""
+    _create(add_at_arguments(words), session, remind, as_json)
+
+
+@app.command("list")
+def list_tasks(
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List tasks and pending suggestions, by next time."""
+    tasks = SeatedClient(Home.find(), TokenKind.OWNER, session, None).call("GET", "tasks")
+    if as_json:
+        show_json(tasks)
+    elif not tasks:
+        hint('There are no tasks. Add one with: reactor cron add "0 9 * * 1-5" Summarize the project status')
+    else:
+        when = table_time()
+        rows = (
+            (
+                task["id"],
+                Span("finished", Tone.FAINT) if task["finished"] else state(task),
+                task["cron"] or task["at"] or "",
+                when(task["next_at"]),
+                task["session"] or "",
+                task["prompt"] or (f"workflow {task['workflow']}" if task["workflow"] else task["words"]),
+                f"{outcome(last).text}: {gist(last)}" if (last := task["last_run"]) else "",
+            )
+            for task in tasks
+        )
+        headings = ("id", "state", "schedule", "next", "session", "task", "last run")
+        show_table(headings, rows, shorten=("last run", "task"), optional=("session", "last run"))
+        if any(task["state"] == "suggested" for task in tasks):
+            hint("Answer a suggestion with `reactor cron accept ID` or `reactor cron reject ID`.")
+
+
+@app.command()
+def pause(id: TaskId, as_json: AsJson = False) -> None:
+    """Stop a task from firing until it is resumed."""
+    _report(connect().call("POST", "rules", id, "pause"), f"Paused {id}.", as_json)
+
+
+@app.command()
+def resume(id: TaskId, as_json: AsJson = False) -> None:
+    """End a task's pause."""
+    _report(connect().call("POST", "rules", id, "resume"), f"Resumed {id}.", as_json)
+
+
+@app.command()
+def remove(id: TaskId, as_json: AsJson = False) -> None:
+    """Remove a task. Its history stays."""
+    _report(connect().call("DELETE", "rules", id), f"Removed {id}.", as_json)
+
+
+@app.command()
+def accept(id: TaskId, as_json: AsJson = False) -> None:
+    """Make an agent's suggestion a task."""
+    _announce(connect().call("POST", "suggestions", id, "accept"), as_json)
+
+
+@app.command()
+def reject(id: TaskId, as_json: AsJson = False) -> None:
+    """Drop an agent's suggestion."""
+    _report(connect().call("POST", "suggestions", id, "reject"), f"Rejected {id}.", as_json)
+
+
+def _create(arguments: dict[str, str], session: str | None, remind: bool, as_json: bool) -> None:
+    client = SeatedClient(Home.find(), TokenKind.OWNER, session, Path.cwd())
+    kind = "reminder" if remind else "prompt"
+    _announce(client.call("POST", "tasks", body={**arguments, "kind": kind}), as_json)
+
+
+def _announce(task: View, as_json: bool) -> None:
+    _report(task, f"Added {task['id']}. {task['words']}", as_json)
+    if as_json:
+        return
+    if task["needs"]:
+        say(f"It needs more than an agent may have; look at it with `reactor confirm {task['id']}`.")
+    elif task["next_at"]:
+        say(f"First at {in_full(task['next_at'])}.")
+    if task["agent"]:
+        say(f"Its agent works in {task['workspace']}.")
+    say(task["results"])
+    warn_of(task["warnings"])
+
+
+def _report(answer: View, words: str, as_json: bool) -> None:
+    if as_json:
+        show_json(answer)
+    else:
+        say(words)
