@@ -1,0 +1,111 @@
+"""A full disk, a database that cannot be trusted, and a second daemon."""
+
+import resource
+import sqlite3
+import sys
+from contextlib import closing, contextmanager
+
+import pytest
+
+from tests.support.daemon import eventually
+
+RULE = """
+    name: job
+    source: {kind: webhook}
+    conditions: [{field: $.v, op: changed}]
+    guards: {cooldown: 1h, budget: {runs_per_day: 1}}
+    actions: [{kind: log, text: "{{ payload.v }}"}]
+"""
+needs_prlimit = pytest.mark.skipif(sys.platform != "linux", reason="prlimit needs Linux")
+
+
+@contextmanager
+def full_disk(daemon):
+    """No file of the daemon may grow, or be written past its first bytes."""
+    before = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, before[1]))
+    yield
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, before)
+    eventually(lambda: daemon.request("GET", "/healthz").status == 200)
+
+
+def test_an_acknowledged_event_runs_after_a_kill_and_its_id_starts_nothing_twice(daemon):
+    daemon.start(RULE).hook("job", {"v": 0})
+    first = daemon.hook("job", {"v": 1}, {"Idempotency-Key": "k"})
+    again = daemon.restart().hook("job", {"v": 2}, {"Idempotency-Key": "k"})
+    assert (first.status, again.status, again.json["event_id"]) == (202, 200, first.json["event_id"])
+    assert [run["summary"] for run in daemon.wait_runs("job", 1)] == ["1"]
+
+
+@needs_prlimit
+def test_a_delivery_refused_for_a_full_disk_leaves_no_mark_and_runs_when_resent(daemon):
+    daemon.start(RULE).hook("job", {"v": 0})
+    with full_disk(daemon):
+        for _ in range(3):
+            refused = daemon.hook("job", {"v": 1}, {"Idempotency-Key": "k"})
+            assert (refused.status, "retry-after" in refused.headers) == (503, True)
+        assert "disk" in refused.json["error"]
+        assert daemon.runs() == []
+    run = daemon.wait(daemon.fire("job", {"v": 1}, {"Idempotency-Key": "k"}))
+    assert (run["status"], len(daemon.restart().runs())) == ("succeeded", 1)
+
+
+@needs_prlimit
+def test_work_that_ends_while_the_disk_is_full_is_recorded_later_and_not_repeated(daemon):
+    wait = "touch began; while [ ! -e go ]; do sleep 0.02; done; echo x >> done"
+    run = daemon.start({"name": "job", "source": {"kind": "webhook"}, "actions": {"kind": "shell", "run": wait}}).fire("job")
+    eventually((daemon.rules / "began").exists)
+    with full_disk(daemon):
+        (daemon.rules / "go").touch()
+        eventually(lambda: daemon.request("GET", "/healthz").status == 503)
+        assert daemon.request("POST", "/api/rules/job/pause").status == 503
+    assert daemon.restart().run(run)["status"] == "succeeded"
+    assert (daemon.rules / "done").read_text() == "x\n"
+
+
+def garbage(path):
+    path.write_bytes(b"not a database " * 1000)
+
+
+def torn(path):
+    data = bytearray(path.read_bytes())
+    data[8192:20000] = b"\xff" * (20000 - 8192)
+    path.write_bytes(data)
+
+
+def pragma(setting):
+    def change(path):
+        with closing(sqlite3.connect(path)) as database:
+            database.execute(f"PRAGMA {setting}")
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (garbage, "is corrupt"),
+        (torn, "is corrupt"),
+        (pragma("user_version = 999"), "newer Reactor"),
+        (pragma("application_id = 1"), "not Reactor's"),
+    ],
+)
+def test_a_database_that_cannot_be_trusted_is_refused_and_left_untouched(daemon, damage, cause):
+    daemon.start(RULE).stop()
+    damage(database := daemon.home / "reactor.db")
+    before = database.read_bytes()
+    refused = daemon.cli("serve", daemon.rules, "--port", 0)
+    assert refused.returncode == 1 and cause in refused.stderr and "Traceback" not in refused.stderr
+    assert database.read_bytes() == before
+
+
+def test_a_second_daemon_on_one_home_is_refused_and_the_first_goes_on(daemon):
+    refused = daemon.start(RULE).cli("serve", daemon.rules, "--port", 0)
+    assert refused.returncode == 1 and "already running" in refused.stderr
+    assert daemon.cli("list").returncode == 0
+
+
+def test_the_home_is_private(daemon):
+    daemon.start(RULE).hook("job")
+    for name in (".", "reactor.db", "reactor.db-wal", "owner.token", "webhook.token"):
+        assert (daemon.home / name).stat().st_mode & 0o077 == 0, name
