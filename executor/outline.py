@@ -11,7 +11,7 @@ from executor.actions.base import Action
 from executor.actions.prompt import Prompt
 from executor.actions.workflow import Workflow
 from executor.checks.base import Check
-from executor.request import Plan
+from executor.request import Plan, is_outside
 from reactor_core.errors import Dangerous
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
@@ -44,6 +44,19 @@ def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
             entered.add(action.name)
             found += plan.workflows.get(action.name, ())
     return found
+
+
+def _turns(plan: Plan) -> list[str | None]:
+    """The session of each action that takes an agent's turn."""
+    actions = _reachable(plan, plan.work.all_actions())
+    sessions = [action.session for action in actions if isinstance(action, Prompt)]
+    unknown = any(isinstance(action, Workflow) and action.name not in plan.workflows for action in actions)
+    return [*sessions, plan.session] if unknown and is_outside(plan.session) else sessions
+
+
+def only_hands_over(plan: Plan) -> bool:
+    """Whatever agent works for the plan is in a conversation outside Reactor."""
+    return plan.work.goal is None and all(map(is_outside, _turns(plan)))
 
 
 def _required_env(value: Json) -> Iterator[str]:
@@ -82,8 +95,7 @@ class Outline:
 
     @cached_property
     def starts_agent(self) -> bool:
-        actions = _reachable(self.plan, self.plan.work.all_actions())
-        return self.follows_agent or any(isinstance(action, Prompt) for action in actions)
+        return self.follows_agent or bool(_turns(self.plan))
 
     def path(self, written: str) -> Path:
         """A path from the rule's `agent` or `requires` keys."""
@@ -133,7 +145,8 @@ class Outline:
         plan, options = self.plan, self.plan.work.agent
         parts: list[Action | Check] = [*_reachable(plan, listed), *checks]
         agent = goal is not None or any(
-            isinstance(part, Prompt) and (sessions or part.session is None) for part in parts
+            isinstance(part, Prompt) and (part.session is None or (sessions and not is_outside(part.session)))
+            for part in parts
         )
         commands = any(part.runs_commands for part in parts)
         texts = [goal, *(part.model_dump() for part in parts)]

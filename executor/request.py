@@ -17,6 +17,11 @@ from reactor_core.event import Event, Json
 from reactor_core.trace import Step
 
 
+def is_outside(session: str | None) -> bool:
+    """Whether the session is a DSH conversation, whose turns Reactor's own agent never takes."""
+    return session is not None and session.startswith("dsh:")
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     """One revision of a rule's work."""
@@ -154,4 +159,5 @@ class Host(Protocol):
         """Gives a prompt or workflow to the outside program that owns `session`, once for each key.
 
         Returns what became of it, or None if the session is Reactor's own.
+        Until the work has arrived, it parks the run with no `asks`.
         """

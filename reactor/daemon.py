@@ -52,6 +52,7 @@ async def open_daemon(
             yield runtime
         finally:
             runtime.bus.close()
+            runtime.outbox.close()
             server.stopping.set()
             await stopped.wait()
 

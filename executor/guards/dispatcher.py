@@ -92,6 +92,8 @@ class Dispatcher(Generic[T]):
     def restore(self, ticket: T) -> None:
         """Puts a stored ticket back at its stage. A running one is then passed to `rest`, `ask` or `drop`."""
         gate = self._enter(ticket)
+        if ticket.stage is Stage.ASIDE:
+            return
         lane = gate.lane(ticket.lane)
         if ticket.stage is Stage.WAITING:
             lane.join(ticket, first=ticket.resumes)
@@ -127,6 +129,14 @@ class Dispatcher(Generic[T]):
         self._slots.release(self.gates[ticket.rule], ticket)
         ticket.resumes = True
         self._set_stage(ticket, Stage.RESTING, until)
+
+    def set_aside(self, ticket: T) -> None:
+        """Until `take_back`, `block` or `drop`."""
+        self._vacate(self.gates[ticket.rule], ticket)
+        ticket.stage, ticket.resumes = Stage.ASIDE, True
+
+    def take_back(self, ticket: T) -> None:
+        self._join(self.gates[ticket.rule], ticket)
 
     def block(self, ticket: T, reason: Reason, message: str, now: float) -> None:
         self.drop(ticket)
@@ -250,7 +260,7 @@ class Dispatcher(Generic[T]):
         lane.leave(ticket)
         lane.holders.add(ticket)
         ticket.stage = Stage.RUNNING
-        self._slots.take(gate, ticket, agent=policy.starts_agent)
+        self._slots.take(gate, ticket, agent=policy.runs_agent)
         if not ticket.parked:
             self._ledger.count_run(ticket.rule, now)
         if policy.guards.cooldown and not (ticket.resumes or ticket.clearing):

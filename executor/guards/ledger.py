@@ -62,7 +62,7 @@ class Ledger:
         for budget, spend, key in self._accounts(policy, self.day(now)):
             if budget.runs_per_day is not None and spend.runs >= budget.runs_per_day:
                 return _used_up(f"{key}.runs_per_day", budget.runs_per_day, spend.runs)
-            if not policy.starts_agent:
+            if not policy.runs_agent:
                 continue
             if (
                 budget.tokens_per_day is not None

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     INACTIVE = "inactive"
     LOOP = "loop"
+    CLOSED = "closed"
 
 
 class Stage(StrEnum):
@@ -30,6 +31,8 @@ class Stage(StrEnum):
     WAITING = "waiting"
     RESTING = "resting"
     """Between two attempts: it holds its lane, but no slot."""
+    ASIDE = "aside"
+    """Its work waits for an outside conversation: it holds neither lane nor slot."""
     RUNNING = "running"
     DONE = "done"
 
@@ -68,6 +71,12 @@ class Policy:
     budget: Budget
     needs_approval: bool = False
     starts_agent: bool = False
+    hands_over: bool = False
+    """Its agent is an outside conversation, which takes none of the daemon's agent slots or tokens."""
+
+    @property
+    def runs_agent(self) -> bool:
+        return self.starts_agent and not self.hands_over
 
     def overlap(self, ticket: Ticket) -> Overlap:
         overlap = self.guards.overlap or (Overlap.SKIP if ticket.recurs else Overlap.QUEUE)

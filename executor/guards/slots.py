@@ -21,7 +21,7 @@ class Slots(Generic[T]):
 
     def want(self, gate: Gate[T]) -> None:
         if gate.ready and gate.policy:
-            self._turns[gate.running > 0, gate.policy.starts_agent][gate] = None
+            self._turns[gate.running > 0, gate.policy.runs_agent][gate] = None
 
     def next_gate(self) -> Gate[T] | None:
         free = self._runs - len(self._taken)
@@ -33,11 +33,7 @@ class Slots(Generic[T]):
             while turns:
                 gate = turns.popitem(last=False)[0]
                 # A gate whose state has changed since also stands in the turn that fits it now.
-                if (
-                    gate.ready
-                    and gate.policy
-                    and (gate.running > 0, gate.policy.starts_agent) == (busy, agent)
-                ):
+                if gate.ready and gate.policy and (gate.running > 0, gate.policy.runs_agent) == (busy, agent):
                     return gate
         return None
 

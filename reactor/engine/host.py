@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import anyio
 
 from executor.guards.policy import Policy, Reason
-from executor.request import Checkpoint, Conversation
+from executor.request import Checkpoint, Conversation, is_outside
 from executor.spend import Reservation, Tariff, Usage
 from reactor.engine.core import Core
+from reactor.engine.outbox import Outbox
 from reactor.engine.run import Run
 from reactor.engine.sessions import Sessions
 from reactor.store.journal import Journal
@@ -24,6 +25,7 @@ class Surroundings:
     core: Core
     journal: Journal
     sessions: Sessions
+    outbox: Outbox
     settlement: list[asyncio.Future[None]] = field(default_factory=list)
     """Attempts that wait for the reservations of others to be settled."""
 
@@ -134,4 +136,8 @@ class AttemptHost:
         return self._around.sessions.conversation(session)
 
     async def hand_over(self, session: str, key: str, work: dict[str, Json]) -> str | None:
-        return await self._around.sessions.hand_over(session, key, work)
+        if not is_outside(session):
+            return None
+        word = self._around.outbox.hand_over(self.run, session, key, work)
+        self.run.handed_over = True
+        return word

@@ -11,6 +11,7 @@ from conditions.matcher import Matcher, Memory
 from executor.actions.base import AnyAction
 from executor.guards.config import Risk
 from executor.guards.policy import Policy, agent_budget
+from executor.outline import only_hands_over
 from executor.request import Plan
 from executor.work import workflow_names
 from reactor.engine.run import Run
@@ -55,7 +56,8 @@ class LiveRule:
         if agent:
             scheduled = rule.source.most_per_day(zone) if rule.source.kind == "cron" else None
             budget = agent_budget(budget, scheduled)
-        self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent)
+        hands_over = agent and only_hands_over(self.plan)
+        self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent, hands_over)
         self.channel, self.source_id = _identify_source(definition)
         self.timers: dict[str, Timer] = {}
         self.latest_start: Run | None = None

@@ -143,7 +143,9 @@ class Runner:
             return
         if outcome.checkpoint is not NO_PROGRESS:
             host.keep(outcome.checkpoint)
-        if ending is Ending.PARKED and run.rule in core.rules:
+        if ending is Ending.PARKED and not outcome.asks:
+            self._around.outbox.hold(run, now)
+        elif ending is Ending.PARKED and run.rule in core.rules:
             run.asks, run.parked, run.resumes = list(outcome.asks), True, True
             core.dispatcher.ask(run, now)
         elif ending is Ending.PARKED:

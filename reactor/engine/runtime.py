@@ -20,6 +20,7 @@ from reactor.engine.feeds import Feeds
 from reactor.engine.host import Surroundings
 from reactor.engine.housekeeping import keep_house
 from reactor.engine.intake import Intake
+from reactor.engine.outbox import Outbox
 from reactor.engine.reloading import follow_files
 from reactor.engine.requests import Requests
 from reactor.engine.roster import Roster
@@ -72,8 +73,11 @@ class Runtime:
         self.core = core = Core(journal, shelves, agenda, limits, self.zone, settings.budget, last_numbers)
         self.executor = Executor(services, settings.models)
         self.sessions = Sessions(journal, reads)
+        self.outbox = Outbox(core)
         self.requests = Requests(reads, shelves)
-        self.runner = Runner(Surroundings(core, journal, self.sessions), self.requests, self.executor, tasks)
+        self.runner = Runner(
+            Surroundings(core, journal, self.sessions, self.outbox), self.requests, self.executor, tasks
+        )
         core.performer = self.runner
         self.control = Control(core, self.runner)
         mains = Mains(core.decider, journal, shelves, services, self.watcher, self.timekeeper, self.zone)
@@ -85,8 +89,8 @@ class Runtime:
 
         journal.before_commit.append(core.recorder.flush)
         self.bus = Bus(journal)
-        core.recorder.observers += [self.feeds.follow, self.bus.run_changed]
-        self.roster.observers.append(self.bus.rule_changed)
+        core.recorder.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
+        self.roster.observers += [self.bus.rule_changed, lambda _: self.outbox.stir()]
         mains.health_observers.append(self.bus.health_changed)
         watch_over(self)
 
@@ -122,6 +126,7 @@ class Runtime:
         for run in runs:
             core.recorder.add(run)
             core.dispatcher.restore(run)
+        self.outbox.restore()
         for run in runs:
             if run.stage is Stage.RUNNING:
                 await self.runner.recover(run)

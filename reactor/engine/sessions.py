@@ -37,6 +37,3 @@ class Sessions:
         async with turn:
             await self._journal.stored()
             yield _StoredConversation(self._journal, session, await self._reads.conversation(session))
-
-    async def hand_over(self, session: str, key: str, work: dict[str, Json]) -> str | None:
-        return None

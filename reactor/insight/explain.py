@@ -227,6 +227,8 @@ class _Inquiry:
             return Finding(Cause.GUARD, text, f"run `reactor approve {run.id}` or `reactor reject {run.id}`")
         if run.stage is Stage.RUNNING:
             return Finding(Cause.FIRED, f"It fired: {run.id} is {run.status}.")
+        if run.stage is Stage.ASIDE:
+            return Finding(Cause.FIRED, f"It fired, and {run.id} {run.message}.", "open that conversation")
         if run.stage is Stage.RESTING:
             return Finding(
                 Cause.FAILED, sentence(f"It fired, and {run.id} is tried again {due}: {run.message}")

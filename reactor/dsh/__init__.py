@@ -1,0 +1,1 @@
+"""Reactor inside DeepSeek Harness: the plugin, its set-up, and what it asks of the daemon."""
