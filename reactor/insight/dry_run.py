@@ -7,6 +7,7 @@ from conditions.matcher import Decision, Memory, Signal, Verdict
 from executor.attempt import Executor
 from executor.request import RunRequest
 from reactor.engine.live import LiveRule
+from reactor.insight.samples import Sampler
 from reactor.insight.words import sentence
 from reactor_core.clock import rfc3339
 from reactor_core.event import Event, Json, Reading
@@ -69,9 +70,10 @@ def event_of(reading: Reading, now: float) -> Event:
     return Event("evt-0", now, reading.payload, reading.meta, reading.entity)
 
 
-def memory_after(live: LiveRule, previous: Reading, event: Event) -> Memory | None:
+def memory_after(live: LiveRule, previous: Json, event: Event) -> Memory | None:
     """What a rule that has seen only `previous` knows when the event comes."""
-    before = event_of(previous, event.time)
+    meta = {"path": event.entity} if event.entity else None
+    before = event_of(Sampler(live.definition.rule.source).reading(previous, meta), event.time)
     if live.matcher.entity(before) != live.matcher.entity(event):
         return None
     return live.matcher.decide(before, None, event.time).memory

@@ -14,7 +14,7 @@ from reactor.engine.run import Run
 from reactor.engine.runtime import Runtime
 from reactor.insight.dry_run import DryRun, why_unmatched
 from reactor.insight.guards import Outcome, Ruling, lifts_at, ruling
-from reactor.insight.history import last_record, memory_before, memory_now
+from reactor.insight.history import LastReading, memory_now
 from reactor.insight.samples import Sampler, recorded
 from reactor.insight.words import ago, ahead, counted, sentence, times
 from reactor.store.reads import RunFilter
@@ -57,12 +57,11 @@ class Explanation:
     guards: Ruling | None
 
 
-async def explain(runtime: Runtime, live: LiveRule) -> Explanation:
-    reading = await last_record(runtime, live)
+async def explain(runtime: Runtime, live: LiveRule, last: LastReading | None) -> Explanation:
     runs = await runtime.reads.runs(RunFilter([live.name]), _RUNS_SEARCHED)
-    judged, traced = None, None
-    if reading:
-        judged = DryRun.of(live, reading.event, await memory_before(runtime, live, live, reading))
+    reading, judged, traced = None, None, None
+    if last:
+        reading, judged = last.record, DryRun.of(live, last.record.event, last.memory)
         if run := _run_of(reading, runs):
             traced = _traced_conditions(await runtime.reads.trace(run.number), reading.event.id)
     return _Inquiry(runtime, live, reading, judged, runs).conclude(traced)
@@ -165,9 +164,7 @@ class _Inquiry:
         return Finding(Cause.NO_EVENT, sentence(f"{text} It waits until {source.describe()}"))
 
     def _next_due(self) -> float | None:
-        if self._state is not RuleState.ACTIVE:
-            return None
-        return next(iter(self._rule.source.next_times(self._now, self._runtime.zone, 1)), None)
+        return self._feed.due if self._feed and self._state is RuleState.ACTIVE else None
 
     def _of_conditions(self, reading: EventRecord, judged: DryRun) -> Finding:
         decision, last = judged.decision, f"The last event, {ago(reading.event.time, self._now)},"
@@ -176,7 +173,7 @@ class _Inquiry:
                 Cause.CONDITIONS, f"{last} was only the baseline: the rule fires on what comes next."
             )
         if judged.starts_run:
-            text = f"{last} matches, but came before the rule was defined, edited or resumed, or set its baseline."
+            text = f"{last} would match, but the rule was new, edited or paused at that time."
             return Finding(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
         if self._rule.silence:
             return Finding(Cause.PATTERN, sentence(f"It fires on silence: {self._timer() or decision.note}"))
@@ -225,6 +222,8 @@ class _Inquiry:
         if run.status is Status.AWAITING_APPROVAL:
             text = f"It matched, and {run.id} awaits approval, which expires {due}."
             return Finding(Cause.GUARD, text, f"run `reactor approve {run.id}` or `reactor reject {run.id}`")
+        if run.stage is Stage.RUNNING and run.status is Status.QUEUED:
+            return Finding(Cause.GUARD, sentence(f"It fired, and {run.id} is queued: {run.message}"))
         if run.stage is Stage.RUNNING:
             return Finding(Cause.FIRED, f"It fired: {run.id} is {run.status}.")
         if run.stage is Stage.ASIDE:
@@ -235,13 +234,15 @@ class _Inquiry:
             )
         gate = self._runtime.core.dispatcher.gates[run.rule]
         if run.stage is Stage.GATHERING:
-            why = f"guards.{'batch' if guards.batch else 'debounce'} waits for more events, and lets it go {due}."
+            guard = "batch" if guards.batch else "debounce"
+            why = f"guards.{guard} waits for more events, and lets it go {due}."
         elif guards.active and guards.active.opens(self._now, self._runtime.zone) > self._now:
             why = f"this is outside guards.active.{self._lifting(run.lane)}"
         elif gate.cools_until(run.lane, self._now):
             why = f"guards.cooldown holds it.{self._lifting(run.lane)}"
         elif (lane := gate.lanes.get(run.lane)) and lane.holders:
-            why = f"it waits for {next(iter(lane.holders)).id} to finish (guards.overlap)."
+            holder = next(iter(lane.holders))
+            why = f"it waits for {holder.id} to finish (guards.overlap). {holder.message}".strip()
         else:
             why = "it waits for its turn (limits.runs, limits.agents)."
         return Finding(Cause.GUARD, f"It matched, and {run.id} is queued: {why}")

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+import anyio
 
 from conditions.matcher import Memory
 from reactor.engine.feeds import feed_key
@@ -18,6 +21,7 @@ from reactor.store.shelves import Shelf
 from sources.base import Source
 
 _RUNS_AVERAGED = 100
+_COMMIT_PATIENCE = 1.0
 _ONLY_THE_PACE = {"every", "cron", "timezone", "timeout"}
 
 
@@ -55,9 +59,25 @@ def _reads_alike(live: LiveRule, source: Source) -> bool:
     )
 
 
-async def last_record(runtime: Runtime, live: LiveRule) -> EventRecord | None:
-    records = await runtime.reads.latest_events(live.channel, feed_key(live), 1)
-    return records[0] if records else None
+class LastReading(NamedTuple):
+    record: EventRecord
+    memory: Memory | None
+    """What the rule knew when the reading came, which has since moved its baselines."""
+
+
+async def last_reading(runtime: Runtime, rule: LiveRule, donor: LiveRule) -> LastReading | None:
+    judged = rule.judged
+    await _caught_up(runtime)
+    if judged and (kept := await runtime.reads.events([int(judged[0].rpartition("-")[2])])):
+        return LastReading(kept[0], judged[1])
+    if not (records := await runtime.reads.latest_events(donor.channel, feed_key(donor), 1)):
+        return None
+    return LastReading(records[0], await _rebuilt_memory(runtime, rule, donor, records[0]))
+
+
+async def _caught_up(runtime: Runtime) -> None:
+    with anyio.move_on_after(_COMMIT_PATIENCE):
+        await runtime.journal.stored()
 
 
 def memory_now(runtime: Runtime, live: LiveRule, entity: str) -> Memory | None:
@@ -66,10 +86,10 @@ def memory_now(runtime: Runtime, live: LiveRule, entity: str) -> Memory | None:
     return None if drawer is None else drawer.get(entity)
 
 
-async def memory_before(
+async def _rebuilt_memory(
     runtime: Runtime, rule: LiveRule, donor: LiveRule, record: EventRecord
 ) -> Memory | None:
-    """What the rule knew when that reading came, which has since moved its baselines."""
+    """For a draft, or after a restart or an edit: the readings that led up to it are replayed."""
     if not rule.matcher.stateful:
         return None
     simulation = Simulation(rule, runtime.settings)
@@ -81,10 +101,11 @@ async def memory_before(
 
 
 async def past_runs(runtime: Runtime, live: LiveRule | None) -> TypicalRun | None:
-    return live and typical_run(await runtime.reads.runs(RunFilter([live.name]), _RUNS_AVERAGED))
+    return typical_run(await runtime.reads.runs(RunFilter([live.name]), _RUNS_AVERAGED)) if live else None
 
 
 async def replay_recorded(runtime: Runtime, backtest: Backtest, donor: LiveRule, now: float) -> None:
+    await _caught_up(runtime)
     last, _ = await runtime.reads.last_numbers()
     async with open_replays(runtime.home.database) as replays:
         async for lot in replays.since_start(donor.channel, feed_key(donor), last):

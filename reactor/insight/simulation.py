@@ -11,7 +11,7 @@ from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
 from executor.spend import BudgetSpent, Tariff
 from reactor.engine.core import Core
-from reactor.engine.decider import Audience, Decider
+from reactor.engine.decider import Audience
 from reactor.engine.live import LiveRule
 from reactor.engine.recorder import Recorder
 from reactor.engine.run import Run
@@ -115,9 +115,9 @@ class Simulation(Core):
         on_firing: Callable[[Firing], None] | None = None,
     ) -> None:
         nowhere, limits = _Nowhere(), settings.limits
-        super().__init__(nowhere, Shelves(nowhere), Agenda(), limits, settings.zone(), settings.budget)
-        self.recorder = self._runs = _Forgetful()
-        self.decider = Decider(nowhere, self.shelves, self._runs, self.dispatcher, self.agenda, limits)
+        self._runs = _Forgetful()
+        zone, budget = settings.zone(), settings.budget
+        super().__init__(nowhere, Shelves(nowhere), Agenda(), limits, zone, budget, recorder=self._runs)
         self.performer = self
         self.live = self.rules[live.name] = copy(live)
         self.live.timers = {}
@@ -168,7 +168,7 @@ class Simulation(Core):
             yield
 
     def drain(self) -> Steps:
-        """Lets waiting runs start. What came after the last event is unknown, so no condition's timer rings."""
+        """Lets waiting runs start. What followed the last event is unknown, so no condition's timer rings."""
         self.decider.disarm(self.live)
         return self.advance(float("inf"))
 

@@ -1,26 +1,31 @@
 """Knowing before and knowing why: dry runs, backtests and explanations. None of them changes anything."""
 
 import time
+from copy import copy
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
 from executor.attempt import Executor
+from reactor import __version__
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.insight import history
 from reactor.insight.backtest import Backtest
+from reactor.insight.doctor import Diagnosis, Health, examine_machine, examine_rules
 from reactor.insight.dry_run import DryRun, event_of, memory_after
 from reactor.insight.event_lines import parsed_lines
 from reactor.insight.explain import explain
 from reactor.insight.guards import Outcome, Ruling, ruling
+from reactor.insight.offline import as_served, chosen, the_one
 from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler, recorded
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_sound
 from reactor.operations.seats import seat_of
 from reactor.operations.views import View, event_view, health_view, run_view
-from reactor.rules.definition import Definition, Origin, Provenance, Standing, WorkflowDefinition
-from reactor_core.errors import InvalidInput, NotFound, did_you_mean
+from reactor.rules.definition import Origin, Provenance, Standing
+from reactor_core.errors import InvalidInput, NotFound
 from reactor_core.event import Json
 
 
@@ -37,26 +42,21 @@ async def dry_run(
 ) -> View:
     """What a live rule, or a draft in `text`, makes of one event; by default its source's last real one."""
     runtime, now = call.runtime, time.time()
-    rule, *others = await _subjects(call, name, text, file, base)
-    if others:
-        raise InvalidInput(f"{file} holds {len(others) + 1} rules; name the one to try")
+    rule = the_one(await _subjects(call, name, text, file, base), file)
     source = rule.definition.rule.source
-    sampler, donor = Sampler(source), _donors(call).of(rule) if text else rule
+    sampler, donor = Sampler(source), _donors(call).of(rule)
     if payload is not None or meta is not None:
         event = event_of(reading := sampler.reading(payload, meta), now)
         memory = None if text else history.memory_now(runtime, rule, rule.matcher.entity(event))
-    elif donor and (record := await history.last_record(runtime, donor)):
-        reading, event = recorded(record).reading, record.event
-        memory = await history.memory_before(runtime, rule, donor, record)
+    elif donor and (last := await history.last_reading(runtime, rule, donor)):
+        reading, event, memory = recorded(last.record).reading, last.record.event, last.memory
     elif source.kind == "cron":
         event, memory = event_of(reading := sampler.tick(int(now)), now), None
     else:
         raise InvalidInput(f'no event of the source of "{rule.name}" is recorded; give a payload')
     if previous is not None:
-        memory = memory_after(
-            rule, sampler.reading(previous, {"path": event.entity} if event.entity else None), event
-        )
-    tried = DryRun.of(rule, event, memory)
+        memory = memory_after(rule, previous, event)
+    tried = DryRun.of(_as_shown(call, rule), event, memory)
     report = tried.report(Executor(runtime.services, runtime.settings.models))
     if not text and tried.starts_run:
         if (state := runtime.roster.state(rule)) is RuleState.ACTIVE:
@@ -72,7 +72,8 @@ async def dry_run(
 async def explain_rule(call: Call, name: str) -> View:
     """Why the rule did or did not fire, in plain words, with the evidence."""
     runtime, live = call.runtime, _live(call, name)
-    found = await explain(runtime, live)
+    visible = call.caller.role is Role.OWNER or live.definition.provenance.standing is Standing.ACCEPTED
+    found = await explain(runtime, live, await history.last_reading(runtime, live, live) if visible else None)
     view = {
         "rule": name,
         "answer": found.answer.text,
@@ -131,6 +132,23 @@ async def backtest_rule(
     return reports
 
 
+@operation("GET", "/api/doctor")
+async def doctor(call: Call) -> list[View]:
+    """Home, disk, database, model, sandbox and every rule's preflight, as the daemon finds them."""
+    runtime, roster = call.runtime, call.runtime.roster
+    found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
+    found += await examine_machine(runtime.home, runtime.settings, runtime.services)
+    if runtime.journal.problem:
+        found.append(Diagnosis("database", Health.FAULT, runtime.journal.problem))
+    found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in roster.mistakes]
+    for feed in runtime.feeds:
+        if feed.failures:
+            text = f"its source is failing: {feed.error}"
+            found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.members]
+    found += await examine_rules(list(roster.rules.values()), runtime.executor, runtime.services)
+    return [_redacted(call, each.as_json()) for each in found]
+
+
 def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[str]:
     if not (donor and events):
         why = "Its source has had no event yet" if donor else "No live rule has this source"
@@ -142,24 +160,22 @@ def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[s
     return notes
 
 
-def _is_own(call: Call, live: LiveRule) -> bool:
-    """Events hold other people's data, so an agent sees only those of its own rules."""
-    accepted = live.definition.provenance.standing is Standing.ACCEPTED
-    return call.caller.role is Role.OWNER or (accepted and seat_of(call).owns(live))
-
-
 def _live(call: Call, name: str) -> LiveRule:
     if call.caller.role is Role.OWNER:
         return call.runtime.roster.get(name)
-    if (live := call.runtime.roster.rules.get(name)) and _is_own(call, live):
+    if (live := call.runtime.roster.rules.get(name)) and seat_of(call).owns(live):
         return live
     raise NotFound(f'you have no rule "{name}"')
 
 
 def _donors(call: Call) -> history.Donors:
-    return history.Donors(
-        {name: live for name, live in call.runtime.roster.rules.items() if _is_own(call, live)}
-    )
+    """Events hold other people's data, so an agent sees only those of its own rules, once they are accepted."""
+    rules = call.runtime.roster.rules
+    if call.caller.role is Role.OWNER:
+        return history.Donors(dict(rules))
+    seat = seat_of(call)
+    accepted = (live for live in rules.values() if live.definition.provenance.standing is Standing.ACCEPTED)
+    return history.Donors({live.name: live for live in accepted if seat.owns(live)})
 
 
 async def _subjects(
@@ -169,33 +185,39 @@ async def _subjects(
         if name is None:
             raise InvalidInput('give a live rule\'s "name", or the "text" of a draft')
         return [_live(call, name)]
-    runtime, by_owner = call.runtime, call.caller.role is Role.OWNER
+    runtime = call.runtime
     loaded = await load_sound(runtime, text, file)
-    wanted = [each for each in loaded.rules if name in (None, each.rule.name)]
-    if not wanted:
-        near = did_you_mean(name, [each.rule.name for each in loaded.rules]) if name else ""
-        raise NotFound(f'{file} holds no rule "{name}"{near}' if name else f"{file} holds no rule")
-    folder = (base if by_owner else None) or call.caller.folder or runtime.settings.default_workspace
-    origin = Origin.OWNER if by_owner else Origin.AGENT
-    provenance = Provenance(origin, (folder or Path.home()).expanduser().absolute(), confined=not by_owner)
-    workflows = {
-        name: flow
-        for name, flow in runtime.roster.workflows.items()
-        if by_owner or flow.workflow.open_to_agents
-    } | {
-        name: WorkflowDefinition(flow.workflow, flow.document, provenance)
-        for name, flow in loaded.workflows.items()
-    }
+    workflows = dict(runtime.roster.workflows)
+    if call.caller.role is Role.OWNER:
+        folder = base or call.caller.folder or runtime.settings.default_workspace or Path.home()
+        provenance = Provenance(Origin.OWNER, folder.expanduser().absolute())
+    else:
+        provenance = seat_of(call).provenance()
+    draft = as_served(loaded, provenance)
+    workflows |= draft.workflows
     starts_agent, drafts = Executor(runtime.services, runtime.settings.models).starts_agent, []
 
     def prepare() -> Steps:
-        for each in wanted:
-            definition = Definition(each.rule, each.document, provenance)
-            drafts.append(LiveRule(definition, workflows, starts_agent, runtime.zone))
+        for each in chosen(draft.rules, name, file):
+            drafts.append(LiveRule(draft.rules[each], workflows, starts_agent, runtime.zone))
             yield
 
     await pace(prepare())
     return drafts
+
+
+def _as_shown(call: Call, rule: LiveRule) -> LiveRule:
+    """The owner's workflows may hold secrets, so an agent does not see into them."""
+    if call.caller.role is Role.OWNER:
+        return rule
+    known, shown = call.runtime.roster.workflows, copy(rule)
+    hidden = {
+        name
+        for name in rule.plan.workflows
+        if name in known and known[name].provenance.origin is not Origin.AGENT
+    }
+    shown.plan = replace(rule.plan, workflows={**rule.plan.workflows, **dict.fromkeys(hidden, ())})
+    return shown
 
 
 def _redacted(call: Call, view: View) -> View:

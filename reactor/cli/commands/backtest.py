@@ -1,0 +1,125 @@
+import json
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated, TextIO
+
+import typer
+
+from reactor.cli.drafts import FileOrRule, OneOfTheFile, daemon_runs, rule_file, subject
+from reactor.cli.inputs import STANDARD
+from reactor.cli.options import AsJson, connect, new_app
+from reactor.cli.output import Span, Tone, say, show_json
+from reactor.cli.tables import show_facts
+from reactor.cli.times import local
+from reactor.client import DaemonAway
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+
+app = new_app()
+_SENT_TO_DAEMON = 4 * 1024 * 1024
+_FIRINGS_SHOWN = 10
+
+
+@app.command()
+def backtest(
+    target: FileOrRule,
+    events: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="JSON lines in place of the recorded events; needs no daemon."),
+    ] = None,
+    rule: OneOfTheFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a draft would have done with its source's recorded events. Nothing runs or changes."""
+    path = rule_file(target)
+    compares = daemon_runs() and not (path and path.is_dir())
+    if events is None:
+        if path and not compares:
+            reports = _without_daemon(path, rule, None, "")
+        else:
+            reports = connect().call("POST", "backtest", body=subject(target, path, rule))
+    else:
+        with _rereadable(events) as file:
+            name = "stdin" if events == STANDARD else events
+            if path and not (compares and file.stat().st_size <= _SENT_TO_DAEMON):
+                reports = _without_daemon(path, rule, file, name)
+            else:
+                with _text(file) as lines:
+                    given = {"events": lines.read(), "events_file": name}
+                reports = connect().call("POST", "backtest", body=subject(target, path, rule) | given)
+    if as_json:
+        show_json(reports)
+        return
+    for index, report in enumerate(reports):
+        if index:
+            say()
+        _show(report)
+
+
+@contextmanager
+def _rereadable(given: str) -> Iterator[Path]:
+    """Each rule reads the events afresh, so that they need not fit in memory. A pipe is saved for that."""
+    if given != STANDARD and (path := Path(given).expanduser()).is_file():
+        yield path
+        return
+    with sys.stdin.buffer if given == STANDARD else path.open("rb") as pipe, NamedTemporaryFile() as saved:
+        shutil.copyfileobj(pipe, saved)
+        saved.flush()
+        yield Path(saved.name)
+
+
+def _text(file: Path) -> TextIO:
+    with file.open("rb") as start:
+        return file.open(encoding=json.detect_encoding(start.read(4)), errors="replace")
+
+
+def _without_daemon(path: Path, name: str | None, events: Path | None, events_name: str) -> list[Json]:
+    from reactor.insight.backtest import Backtest
+    from reactor.insight.event_lines import parsed_lines
+    from reactor.insight.offline import Offline
+    from reactor.insight.pacing import rush
+
+    offline, now, reports = Offline(), time.time(), []
+    for live in offline.rules(offline.read([path]), str(path), name):
+        replay = Backtest(live, offline.settings)
+        if events:
+            with _text(events) as lines:
+                rush(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
+        elif live.definition.rule.source.kind == "cron":
+            rush(replay.forecast(now))
+        elif daemon_runs():
+            raise InvalidInput(f"{path} is a folder; name one file to replay recorded events")
+        else:
+            raise DaemonAway(
+                "recorded events need the daemon; start it with `reactor serve`, or give --events FILE.jsonl"
+            )
+        reports.append(replay.report())
+    return reports
+
+
+def _show(report: Json) -> None:
+    say(Span(report["rule"], Tone.STRONG), ": ", report["answer"])
+    live, fired = report["live"], report["fired"][-_FIRINGS_SHOWN:]
+    earlier = report["runs"] - len(fired)
+    facts = [
+        ("  period", report["from"] and f"{local(report['from'])} to {local(report['to'])}"),
+        ("  fires", (f"({earlier:,} earlier)\n" if earlier else "") + _listed(fired)),
+        ("  tokens", report["spend"]["text"] if report["spend"]["basis"] != "none" else None),
+        ("  live rule", live and live["text"]),
+        ("  draft only", live and _listed(live["examples"]["only_draft"])),
+        ("  live only", live and _listed(live["examples"]["only_live"])),
+        ("  note", "\n".join(report["notes"])),
+    ]
+    show_facts(facts)
+
+
+def _listed(firings: list[Json]) -> str:
+    return "\n".join(
+        f"{local(each['time'])}  {each['event'] or 'a timer'}{'  on_clear' if each['clearing'] else ''}"
+        for each in firings
+    )

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reactor.cli.drafts import MARKS, daemon_runs
+from reactor.cli.options import AsJson, connect, new_app
+from reactor.cli.output import ExitCode, Span, Tone, counted, say, show_json
+from reactor_core.event import Json
+
+app = new_app()
+_MARKS = {"ok": MARKS[True], "warning": Span("!", Tone.WARNING), "fault": MARKS[False]}
+
+
+@app.command()
+def doctor(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE-or-FOLDER...]", help="Rules to examine, beside the daemon's."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the home, disk, database, model, sandbox and every rule's preflight. Spends no token."""
+    running = daemon_runs()
+    found: list[Json] = connect().call("GET", "doctor") if running else []
+    if paths or not running:
+        import anyio
+
+        from reactor.insight.doctor import examine_offline
+
+        found += [each.as_json() for each in anyio.run(examine_offline, paths or [], not running)]
+    faults = sum(each["status"] == "fault" for each in found)
+    if as_json:
+        show_json({"ok": not faults, "checks": found})
+    else:
+        for each in found:
+            about = f"{each['rule']}: " if each["topic"] == "rule" else ""
+            say(_MARKS[each["status"]], Span(f" {each['topic']:<10} ", Tone.FAINT), about, each["text"])
+        say(
+            Span(f"{counted(faults, 'fault')} found.", Tone.BAD)
+            if faults
+            else Span("No fault found.", Tone.GOOD)
+        )
+    if faults:
+        raise typer.Exit(ExitCode.FAILED)

@@ -1,0 +1,42 @@
+"""An argument that is either a rule file or the name of a live rule."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reactor.cli.inputs import read_input
+from reactor.cli.options import rule_names
+from reactor.cli.output import Span, Tone
+from reactor.home import Home
+from reactor_core.documents import decode
+from reactor_core.errors import NotFound
+
+FileOrRule = Annotated[
+    str,
+    typer.Argument(metavar="FILE-or-RULE", help="A rule file, or a live rule.", autocompletion=rule_names),
+]
+OneOfTheFile = Annotated[str | None, typer.Option("--rule", metavar="NAME", help="One of the file's rules.")]
+MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("·", Tone.FAINT)}
+
+
+def rule_file(given: str) -> Path | None:
+    """None for a rule's name. Beside a daemon a folder needs a slash: a workspace may have its rule's name."""
+    path = Path(given).expanduser()
+    if path.is_file() or (path.exists() and ("/" in given or not daemon_runs())):
+        return path
+    if "/" in given or path.suffix.lower() in (".yaml", ".yml", ".json"):
+        raise NotFound(f"there is no file {given}")
+    return None
+
+
+def daemon_runs() -> bool:
+    return Home.find().daemon_url() is not None
+
+
+def subject(given: str, path: Path | None, name: str | None) -> dict[str, object]:
+    """The arguments that tell the daemon which rule or draft is meant."""
+    if path is None:
+        return {"name": given}
+    data = read_input(str(path))
+    return {"text": decode(data, len(data)), "file": given, "base": str(path.absolute().parent), "name": name}

@@ -1,0 +1,99 @@
+"""All that can be told about rule files without a daemon: their mistakes, loose ends and own tests."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from executor.work import workflow_names
+from reactor.engine.live import LiveRule
+from reactor.insight.offline import Offline
+from reactor.insight.trial import Trial, play
+from reactor.insight.words import counted
+from reactor.rules.cases import Case
+from reactor.rules.definition import Definition
+from reactor.rules.loader import Mistake
+from reactor.rules.served import Served
+from reactor.rules.soundness import unkept_promise
+from reactor_core.documents import Place
+from reactor_core.errors import did_you_mean
+from sources.run import RunFinished
+
+_NAMES_SEARCHED = 2000
+
+
+@dataclass(slots=True)
+class Checked:
+    rules: int
+    workflows: int
+    errors: list[Mistake]
+    warnings: list[Mistake] = field(default_factory=list)
+    passed: int = 0
+    failed: int = 0
+
+
+def check(offline: Offline, paths: Sequence[Path]) -> Checked:
+    served = offline.read(paths)
+    checked = Checked(len(served.rules), len(served.workflows), list(served.mistakes))
+    if not (served.rules or served.workflows or served.mistakes):
+        checked.errors.append(Mistake(", ".join(map(str, paths)), None, (), "there is no rule here"))
+    checked.warnings += _loose_ends(served)
+    for definition in served.rules.values():
+        rule = definition.rule
+        if problem := unkept_promise(rule, offline.settings.models):
+            checked.errors.append(_at(definition, ("guards", "budget", "cost_per_day"), problem))
+        if rule.tests:
+            failures = list(_failures(offline, offline.prepare(definition, served.workflows)))
+            checked.errors += failures
+            checked.failed += len(failures)
+            checked.passed += len(rule.tests) - len(failures)
+    return checked
+
+
+def _loose_ends(served: Served) -> Iterator[Mistake]:
+    """Only warnings: the name may be in another file, or defined in the daemon."""
+    broken = {mistake.rule for mistake in served.mistakes}
+
+    def unknown(noun: str, names: Iterable[str], known: dict[str, object]) -> Iterator[str]:
+        for name in sorted(name for name in names if name not in known and name not in broken):
+            near = did_you_mean(name, known) if len(known) <= _NAMES_SEARCHED else ""
+            yield f'the {noun} "{name}" is not in these files{near or "; it must be defined elsewhere"}'
+
+    rules, workflows = dict[str, object](served.rules), dict[str, object](served.workflows)
+    for definition in served.rules.values():
+        rule = definition.rule
+        for message in unknown("workflow", rule.workflow_names(), workflows):
+            yield _at(definition, (), message)
+        if isinstance(rule.source, RunFinished):
+            for message in unknown("rule", [rule.source.rule], rules):
+                yield _at(definition, ("source", "rule"), message)
+    for name, flow in served.workflows.items():
+        for message in unknown("workflow", workflow_names(flow.workflow.actions), workflows):
+            yield Mistake(str(flow.provenance.file), None, ("workflows", name), message, name)
+
+
+def _failures(offline: Offline, live: LiveRule) -> Iterator[Mistake]:
+    for index, case in enumerate(live.definition.rule.tests):
+        if fault := _fault(case, play(offline, live, case.events, case.wait)):
+            title = f'"{case.name}"' if case.name else str(index + 1)
+            yield _at(live.definition, ("tests", index), f"test {title} of {live.name} failed: {fault}")
+
+
+def _fault(case: Case, trial: Trial) -> str | None:
+    faults = []
+    if case.expect.runs not in (None, trial.runs):
+        faults.append(f"expected {counted(case.expect.runs or 0, 'run')}, got {trial.runs}")
+    if case.expect.blocked not in (None, trial.blocked):
+        faults.append(f"expected {case.expect.blocked} blocked, got {trial.blocked}")
+    if not faults:
+        return None
+    faults += [f"{count} blocked as {reason}" for reason, count in trial.blocked_by.items()]
+    if trial.waiting:
+        faults.append(f'{trial.waiting} still waiting (a longer "wait" lets that start)')
+    if trial.answer:
+        seen = [each["text"] for each in trial.conditions if each["text"] not in trial.answer]
+        faults.append(" ".join([f"on the last event: {trial.answer}", "; ".join(seen[:3])]).strip())
+    return "; ".join(faults)
+
+
+def _at(definition: Definition, path: Place, message: str) -> Mistake:
+    return Mistake(str(definition.provenance.file), definition.line, path, message, definition.rule.name)

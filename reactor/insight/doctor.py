@@ -1,0 +1,179 @@
+"""Whether this machine can do what the rules ask. Each fault names its fix, and no token is spent."""
+
+import os
+import shutil
+import sqlite3
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from executor.agents.builtin.endpoint import find_endpoint
+from executor.agents.options import AgentOptions
+from executor.attempt import Executor
+from reactor.engine.live import LiveRule
+from reactor.home import Home
+from reactor.insight.offline import Offline
+from reactor.insight.words import counted
+from reactor.rules.soundness import unkept_promise
+from reactor.settings import Settings
+from reactor.store.database import format_version
+from reactor_core.errors import Failure, InvalidInput, StorageError
+from reactor_core.event import Json
+from reactor_core.services import Services
+from reactor_core.templates import render_text, variables
+from sources.templating import source_scope
+
+_MB = 1024 * 1024
+_LEAST_FREE = 50 * _MB
+_PREFLIGHTS_AT_ONCE = 16
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    topic: str
+    health: Health
+    text: str
+    rule: str | None = None
+
+    def as_json(self) -> dict[str, Json]:
+        return {"topic": self.topic, "status": self.health.value, "text": self.text, "rule": self.rule}
+
+
+async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosis]:
+    """The rules in these files, and with `machine` all that a daemon would have looked at."""
+    try:
+        offline = Offline()
+    except InvalidInput as error:
+        return [Diagnosis("settings", Health.FAULT, str(error))]
+    found, services = [], offline.services
+    services.rule_paths.update(path.expanduser().absolute() for path in paths)
+    try:
+        if machine:
+            found.append(
+                Diagnosis("daemon", Health.WARNING, "none is running; start one with `reactor serve`")
+            )
+            found += await examine_machine(offline.home, offline.settings, services)
+        served = offline.read(paths)
+        found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in served.mistakes]
+        for name, definition in served.rules.items():
+            if problem := unkept_promise(definition.rule, offline.settings.models):
+                found.append(Diagnosis("rule", Health.FAULT, problem, name))
+        rules = [offline.prepare(definition, served.workflows) for definition in served.rules.values()]
+        return found + await examine_rules(rules, offline.executor, services)
+    finally:
+        await services.close()
+
+
+async def examine_machine(home: Home, settings: Settings, services: Services) -> list[Diagnosis]:
+    """A missing model or sandbox is only a warning here: a rule that needs one fails its preflight."""
+    return [
+        _of_home(home),
+        _of_disk(home, settings),
+        await run_sync(_of_database, home),
+        _of_model(settings, services),
+        await _of_sandbox(services),
+    ]
+
+
+async def examine_rules(rules: Sequence[LiveRule], executor: Executor, services: Services) -> list[Diagnosis]:
+    found: dict[str, list[str]] = {}
+    waiting = iter(rules)
+
+    async def examine() -> None:
+        for live in waiting:
+            source = live.definition.rule.source.model_dump(mode="json")
+            # A worker's machine is not this one.
+            of_work = [] if live.definition.rule.worker else await executor.preflight(live.plan)
+            found[live.name] = [*_unset_variables(source, services), *of_work]
+            await anyio.lowlevel.checkpoint()
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(_PREFLIGHTS_AT_ONCE):
+            tasks.start_soon(examine)
+    diagnoses = [
+        Diagnosis("rule", Health.FAULT, problem, live.name)
+        if live.definition.rule.enabled
+        else Diagnosis("rule", Health.WARNING, f"(disabled) {problem}", live.name)
+        for live in rules
+        for problem in dict.fromkeys(found[live.name])
+    ]
+    if ready := sum(not problems for problems in found.values()):
+        diagnoses.append(Diagnosis("rules", Health.OK, f"{ready:,} of {counted(len(rules), 'rule')} ready"))
+    return diagnoses
+
+
+def _of_home(home: Home) -> Diagnosis:
+    try:
+        home.create()
+    except StorageError as error:
+        return Diagnosis("home", Health.FAULT, str(error))
+    if not os.access(home.path, os.W_OK | os.X_OK):
+        return Diagnosis(
+            "home", Health.FAULT, f"{home.path} cannot be written; mend that, or set REACTOR_HOME"
+        )
+    if stat.S_IMODE(home.path.stat().st_mode) & 0o077:
+        return Diagnosis("home", Health.WARNING, f"other users can look in it; run chmod 700 {home.path}")
+    return Diagnosis("home", Health.OK, str(home.path))
+
+
+def _of_disk(home: Home, settings: Settings) -> Diagnosis:
+    free = shutil.disk_usage(next(place for place in (home.path, *home.path.parents) if place.exists())).free
+    text = f"{free // _MB:,} MB free"
+    if free < _LEAST_FREE:
+        return Diagnosis("disk", Health.FAULT, f"only {text}; free some space, or events will be refused")
+    if free < settings.limits.history_size:
+        advice = "less than the history may take; free some space, or lower limits.history_size"
+        return Diagnosis("disk", Health.WARNING, f"{text}, {advice}")
+    return Diagnosis("disk", Health.OK, text)
+
+
+def _of_database(home: Home) -> Diagnosis:
+    if not home.database.exists():
+        return Diagnosis("database", Health.OK, "none yet; `reactor serve` makes it")
+    try:
+        version = format_version(home.database)
+    except StorageError as error:
+        return Diagnosis("database", Health.FAULT, str(error))
+    except (sqlite3.Error, OSError) as error:
+        return Diagnosis("database", Health.FAULT, f"cannot open {home.database} ({error}); check its owner")
+    return Diagnosis("database", Health.OK, f"format {version}, {home.database.stat().st_size / _MB:,.1f} MB")
+
+
+def _of_model(settings: Settings, services: Services) -> Diagnosis:
+    try:
+        find_endpoint(AgentOptions(), settings.models, services)
+    except Failure as problem:
+        if settings.model:
+            return Diagnosis("model", Health.FAULT, str(problem))
+        return Diagnosis("model", Health.WARNING, f"only for goals and prompts: {problem}")
+    return Diagnosis("model", Health.OK, f"{settings.model} is set up (it was not called)")
+
+
+async def _of_sandbox(services: Services) -> Diagnosis:
+    with tempfile.TemporaryDirectory() as folder:
+        if problem := await services.processes.sandbox_problem(services.sandbox("doctor", Path(folder))):
+            return Diagnosis("sandbox", Health.WARNING, f"only for agents: {problem}")
+    return Diagnosis("sandbox", Health.OK, await services.processes.sandbox_kind() or "")
+
+
+def _unset_variables(value: Json, services: Services) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _unset_variables(each, services)
+    elif isinstance(value, str) and "env" in value and variables(value) == {"env"}:
+        try:
+            render_text(value, source_scope(services.environment))
+        except Failure as problem:
+            yield f"its source: {problem}"

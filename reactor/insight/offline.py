@@ -1,0 +1,76 @@
+"""Rules made ready without a daemon, for trying them out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from executor.attempt import Executor
+from reactor.engine.live import LiveRule
+from reactor.home import Home
+from reactor.rules.definition import Definition, Provenance, WorkflowDefinition
+from reactor.rules.ground import Closure
+from reactor.rules.loader import Loaded, Mistake
+from reactor.rules.served import Served, read_served
+from reactor.settings import Settings, load_settings
+from reactor_core.errors import InvalidInput, NotFound, did_you_mean
+from reactor_core.services import Services
+
+_MISTAKES_SHOWN = 20
+
+
+class Offline:
+    def __init__(self, home: Home | None = None, settings: Settings | None = None) -> None:
+        self.home = home or Home.find()
+        self.settings = settings or load_settings(self.home)
+        self.services = Services(self.home.path, self.settings.limits)
+        self.executor = Executor(self.services, self.settings.models)
+        self._zone = self.settings.zone()
+
+    def read(self, paths: Sequence[Path]) -> Served:
+        return read_served([path.expanduser() for path in paths], self.settings.limits, Served(), Closure())
+
+    def prepare(self, definition: Definition, workflows: Mapping[str, WorkflowDefinition]) -> LiveRule:
+        if not (provenance := definition.provenance).base.is_absolute():
+            definition = replace(definition, provenance=replace(provenance, base=provenance.base.absolute()))
+        return LiveRule(definition, workflows, self.executor.starts_agent, self._zone)
+
+    def rules(self, served: Served, origin: str, name: str | None = None) -> list[LiveRule]:
+        """All of them, or the one with that name. Any mistake is an error."""
+        require_sound(served.mistakes)
+        return [
+            self.prepare(served.rules[each], served.workflows) for each in chosen(served.rules, name, origin)
+        ]
+
+
+def as_served(loaded: Loaded, provenance: Provenance) -> Served:
+    return Served(
+        {
+            each.rule.name: Definition(each.rule, each.document, provenance, each.line)
+            for each in loaded.rules
+        },
+        {
+            name: WorkflowDefinition(each.workflow, each.document, provenance)
+            for name, each in loaded.workflows.items()
+        },
+        loaded.problems,
+    )
+
+
+def require_sound(mistakes: Sequence[Mistake]) -> None:
+    if mistakes:
+        raise InvalidInput("\n".join(map(str, mistakes[:_MISTAKES_SHOWN])))
+
+
+def chosen(rules: Mapping[str, object], name: str | None, origin: str) -> list[str]:
+    if not rules:
+        raise InvalidInput(f"{origin} holds no rule")
+    if name is not None and name not in rules:
+        raise NotFound(f'{origin} holds no rule "{name}"{did_you_mean(name, rules)}')
+    return list(rules) if name is None else [name]
+
+
+def the_one(rules: Sequence[LiveRule], origin: str) -> LiveRule:
+    if len(rules) > 1:
+        names = ", ".join(rule.name for rule in rules[:10]) + (", ..." if len(rules) > 10 else "")
+        raise InvalidInput(f"{origin} holds {len(rules):,} rules; name the one to try (--rule NAME): {names}")
+    return rules[0]

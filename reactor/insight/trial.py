@@ -1,0 +1,93 @@
+"""A made-up story played to one rule: for a rule's `tests:`, and for tests written in Python."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from reactor.engine.live import LiveRule
+from reactor.insight.dry_run import DryRun, event_of
+from reactor.insight.offline import Offline, as_served, the_one
+from reactor.insight.pacing import rush
+from reactor.insight.samples import Sampler
+from reactor.insight.simulation import Arrival, Simulation
+from reactor.rules.cases import CaseEvent
+from reactor.rules.definition import Origin, Provenance
+from reactor.rules.loader import load_data, load_text
+from reactor.settings import Settings
+from reactor_core.duration import parse_duration
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+
+_MONDAY_NOON = datetime(2024, 1, 8, 12)  # A fixed start, so that a test gives the same result on any day.
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What came of some events. `matched` and all after it are about the last of them."""
+
+    runs: int
+    """How many runs started."""
+    blocked: int
+    blocked_by: Mapping[str, int]
+    waiting: int
+    """Matches that the guards still held at the end."""
+    matched: bool = False
+    answer: str = ""
+    conditions: Sequence[Mapping[str, Json]] = ()
+    work: Sequence[Mapping[str, Json]] = ()
+    """What would run, rendered: each has `kind` and `text`, and `error` if a template fails."""
+
+
+def play(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wait: float) -> Trial:
+    simulation, sampler = Simulation(live, offline.settings), Sampler(live.definition.rule.source)
+    zone, active = simulation.ledger.zone, live.policy.guards.active
+    now = _MONDAY_NOON.replace(tzinfo=zone).timestamp()
+    now = active.opens(now, zone) if active else now
+    simulation.go_live(now)
+    last = None
+    for each in events:
+        now += each.after
+        rush(simulation.advance(now))
+        reading = sampler.reading(each.payload, each.meta, baseline=each.baseline)
+        if not each.baseline:
+            event = event_of(reading, now)
+            last = DryRun.of(live, event, simulation.memory(live.matcher.entity(event)))
+        rush(simulation.receive(Arrival(now, reading, "")))
+    rush(simulation.advance(now + wait))
+    tally = simulation.tally
+    report = last.report(offline.executor) if last else {}
+    about_last = {key: report[key] for key in ("matched", "answer", "conditions", "work") if report}
+    return Trial(tally.runs, tally.blocked.total(), dict(tally.blocked), simulation.waiting, **about_last)
+
+
+def try_rule(
+    rule: Path | str | Mapping[str, Json],
+    *payloads: Json,
+    events: Iterable[Mapping[str, Json]] = (),
+    wait: str | float = 0,
+    name: str | None = None,
+) -> Trial:
+    """Plays events to a rule on a virtual clock, with the engine's own decisions and no side effects.
+
+    `rule` is a file, YAML text or a mapping; `name` picks one of several rules. The `payloads` come first,
+    all at one moment. Each of `events` has the keys of an event in `tests:`: `payload`, `meta`, `after`
+    and `baseline`. Then `wait` passes.
+    """
+    offline = Offline(settings=Settings.model_construct())
+    if isinstance(rule, str) and "\n" not in rule and rule.lower().endswith((".yaml", ".yml", ".json")):
+        rule = Path(rule)
+    if isinstance(rule, Path):
+        origin, served = str(rule), offline.read([rule])
+    else:
+        limits = offline.settings.limits
+        loaded = load_text(rule, "rule", limits) if isinstance(rule, str) else load_data(dict(rule))
+        origin, served = "the text", as_served(loaded, Provenance(Origin.OWNER, Path.cwd()))
+    try:
+        story = [*(CaseEvent(payload=each) for each in payloads), *map(CaseEvent.model_validate, events)]
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInput(f"events: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    return play(offline, the_one(offline.rules(served, origin, name), origin), story, parse_duration(wait))
