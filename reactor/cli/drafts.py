@@ -21,7 +21,7 @@ MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span(
 
 
 def rule_file(given: str) -> Path | None:
-    """None for a rule's name. Beside a daemon a folder needs a slash: a workspace may have its rule's name."""
+    """None for a rule's name. With a daemon a folder needs a slash: a workspace may share its rule's name."""
     path = Path(given).expanduser()
     if path.is_file() or (path.exists() and ("/" in given or not daemon_runs())):
         return path

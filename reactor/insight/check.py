@@ -42,10 +42,7 @@ def check(offline: Offline, paths: Sequence[Path]) -> Checked:
         if problem := unkept_promise(rule, offline.settings.models):
             checked.errors.append(_at(definition, ("guards", "budget", "cost_per_day"), problem))
         if rule.tests:
-            failures = list(_failures(offline, offline.prepare(definition, served.workflows)))
-            checked.errors += failures
-            checked.failed += len(failures)
-            checked.passed += len(rule.tests) - len(failures)
+            _run_tests(offline, offline.prepare(definition, served.workflows), checked)
     return checked
 
 
@@ -71,11 +68,20 @@ def _loose_ends(served: Served) -> Iterator[Mistake]:
             yield Mistake(str(flow.provenance.file), None, ("workflows", name), message, name)
 
 
-def _failures(offline: Offline, live: LiveRule) -> Iterator[Mistake]:
+def _run_tests(offline: Offline, live: LiveRule, checked: Checked) -> None:
     for index, case in enumerate(live.definition.rule.tests):
-        if fault := _fault(case, play(offline, live, case.events, case.wait)):
-            title = f'"{case.name}"' if case.name else str(index + 1)
-            yield _at(live.definition, ("tests", index), f"test {title} of {live.name} failed: {fault}")
+        trial, place = play(offline, live, case.events, case.wait), ("tests", index)
+        title = f'test "{case.name}" of {live.name}' if case.name else f"test {index + 1} of {live.name}"
+        if fault := _fault(case, trial):
+            checked.failed += 1
+            checked.errors.append(_at(live.definition, place, f"{title} failed: {fault}"))
+            continue
+        checked.passed += 1
+        # A step that reads `steps` or `run` may only be missing what a real run knows.
+        for step in trial.work:
+            if trial.runs and "error" in step and "written" not in step:
+                message = f"in {title}, {step['position']} would fail: {step['error']}"
+                checked.warnings.append(_at(live.definition, place, message))
 
 
 def _fault(case: Case, trial: Trial) -> str | None:

@@ -169,7 +169,7 @@ def _live(call: Call, name: str) -> LiveRule:
 
 
 def _donors(call: Call) -> history.Donors:
-    """Events hold other people's data, so an agent sees only those of its own rules, once they are accepted."""
+    """Events hold other people's data, so an agent sees only those of its own accepted rules."""
     rules = call.runtime.roster.rules
     if call.caller.role is Role.OWNER:
         return history.Donors(dict(rules))
