@@ -76,7 +76,9 @@ class Ordeal:
         self._finished_by: dict[str, int] = {}
         """For each run that was stored as succeeded at a kill, how many steps had been taken by then."""
         # A zone in which it is about noon, so that the budget's day does not turn.
-        self._env = environment(self._folder) | {"REACTOR_TIMEZONE": f"Etc/GMT{time.gmtime().tm_hour - 12:+d}"}
+        self._env = environment(self._folder) | {
+            "REACTOR_TIMEZONE": f"Etc/GMT{time.gmtime().tm_hour - 12:+d}"
+        }
         (self._folder / "rules.yaml").write_text(rules_text(_rules(sink.url)))
         self._advance()
 
@@ -107,7 +109,9 @@ class Ordeal:
         expect("children that outlived their daemon", self._lines("survivors"), [])
         expect("runs without approval", set(self._lines("risky")) - self._approved, set())
         waiting = {run["id"] for run in by_rule["risky"] if run["status"] == "awaiting-approval"}
-        expect("approvals forgotten", {run["id"] for run in by_rule["risky"]} - self._approved - waiting, set())
+        expect(
+            "approvals forgotten", {run["id"] for run in by_rule["risky"]} - self._approved - waiting, set()
+        )
         expect("runs in a cooldown", sum(run["attempts"] > 0 for run in by_rule["cool"]) <= 1, True)
         expect("runs past a budget", sum(run["attempts"] for run in by_rule["capped"]) <= _RUNS_A_DAY, True)
         slots = Counter(run["summary"] for run in by_rule["cron"] if run["status"] == "succeeded")
@@ -149,16 +153,24 @@ class Ordeal:
         async def settled() -> bool:
             runs[:] = reversed(await daemon.api("runs?limit=1000000"))
             busy = [run for run in runs if run["status"] in ("running", "verifying", "queued")]
-            failed = [run for run in runs if run["status"] == "failed" and run["rule"] in ("steps", *_READERS)]
+            failed = [
+                run for run in runs if run["status"] == "failed" and run["rule"] in ("steps", *_READERS)
+            ]
             for run in failed:
                 expect(f"the failure of {run['id']}", (run["failure"], run["attempts"]), ("transient", 2))
                 await daemon.api(f"runs/{run['id']}/retry", "POST")
             for run in busy:
                 if run["rule"] == "linger" and run["attempts"] == 1:  # It started only after the last kill.
-                    await ask(daemon.port, daemon.post(b"", f"/api/runs/{run['id']}/cancel", daemon.bearer("owner")))
+                    await ask(
+                        daemon.port, daemon.post(b"", f"/api/runs/{run['id']}/cancel", daemon.bearer("owner"))
+                    )
             latest = {run["rule"]: run["summary"] for run in runs}
             read_all = all(latest.get(name, "").endswith(f" {self._counter}") for name in _READERS)
-            return read_all and not failed and all(run["rule"] == "cron" and run["status"] == "queued" for run in busy)
+            return (
+                read_all
+                and not failed
+                and all(run["rule"] == "cron" and run["status"] == "queued" for run in busy)
+            )
 
         await asyncio.sleep(0.5)
         self._advance()

@@ -24,7 +24,11 @@ def test_flags_beat_variables_which_beat_the_home_s_files(home, monkeypatch):
         monkeypatch.setenv(f"REACTOR_{name}", value)
     settings = load_settings(home, port=4, host=None)
     assert (settings.port, settings.host, settings.model, settings.timezone) == (4, "c", "b", "Asia/Tokyo")
-    assert (settings.limits.runs, settings.limits.body_size, settings.notify) == (7, 2 << 20, ("a://x", "b://y"))
+    assert (settings.limits.runs, settings.limits.body_size, settings.notify) == (
+        7,
+        2 << 20,
+        ("a://x", "b://y"),
+    )
     assert (settings.budget.cost_per_day, settings.budget.tokens_per_day) == (1.5, 5_000_000)
 
 

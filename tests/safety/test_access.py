@@ -92,19 +92,62 @@ def test_a_stranger_cannot_use_up_a_signed_sender_s_delivery_id(served):
 
 def test_random_deliveries_never_give_a_server_error(served):
     chance = random.Random(7)
-    names = [b"Content-Type", b"Content-Encoding", b"Idempotency-Key", b"Reactor-Depth", b"X-Hub-Signature-256"]
+    names = [
+        b"Content-Type",
+        b"Content-Encoding",
+        b"Idempotency-Key",
+        b"Reactor-Depth",
+        b"X-Hub-Signature-256",
+    ]
     names += [b"ce-id", b"ce-specversion", b"ce-source", b"X-GitHub-Delivery", b"Authorization", b"Origin"]
-    values = [b"application/json", b"application/x-www-form-urlencoded", b"application/cloudevents+json", b"gzip"]
-    values += [b"text/plain; charset=utf-16", b"text/plain; charset=x", b"\xff\xfe", b"-1", b"9" * 5000, b"1.0", b""]
-    pieces = [b"{", b"}", b"[", b"]", b'"', b"\\ud800", b"payload=", b"%", b"\x00", b"\xff", b"1e999", b"NaN", b":"]
-    pieces += [b'{"id": {}, "specversion": 1}', b'{"type":"url_verification","challenge":[]}', b"[" * 199, b"]" * 199]
+    values = [
+        b"application/json",
+        b"application/x-www-form-urlencoded",
+        b"application/cloudevents+json",
+        b"gzip",
+    ]
+    values += [
+        b"text/plain; charset=utf-16",
+        b"text/plain; charset=x",
+        b"\xff\xfe",
+        b"-1",
+        b"9" * 5000,
+        b"1.0",
+        b"",
+    ]
+    pieces = [
+        b"{",
+        b"}",
+        b"[",
+        b"]",
+        b'"',
+        b"\\ud800",
+        b"payload=",
+        b"%",
+        b"\x00",
+        b"\xff",
+        b"1e999",
+        b"NaN",
+        b":",
+    ]
+    pieces += [
+        b'{"id": {}, "specversion": 1}',
+        b'{"type":"url_verification","challenge":[]}',
+        b"[" * 199,
+        b"]" * 199,
+    ]
     statuses = set()
     for _ in range(600):
         body = b"".join(chance.choices(pieces, k=chance.randint(0, 3)))
-        target = b"/hooks/" + chance.choice([b"shared", b"shared?a=%ff&a&=", b"shared/", b"slack", b"%00", b"%ff"])
+        target = b"/hooks/" + chance.choice(
+            [b"shared", b"shared?a=%ff&a&=", b"shared/", b"slack", b"%00", b"%ff"]
+        )
         head = [b"%b: %b\r\n" % (name, chance.choice(values)) for name in chance.sample(names, 3)]
         with socket.create_connection(("127.0.0.1", served.port)) as connection:
-            connection.sendall(b"POST %b HTTP/1.1\r\nContent-Length: %d\r\n%b\r\n%b" % (target, len(body), b"".join(head), body))
+            connection.sendall(
+                b"POST %b HTTP/1.1\r\nContent-Length: %d\r\n%b\r\n%b"
+                % (target, len(body), b"".join(head), body)
+            )
             statuses.add(int(connection.makefile("rb").readline().split()[1]))
     assert {202, 400, 401, 404} <= statuses and max(statuses) < 500
     for run in served.runs("open"):
@@ -134,7 +177,10 @@ def test_a_secret_reaches_its_destination_and_no_record(daemon):
         replies += [daemon.api("GET", path) for path in ("rules/poll", "rules/act", "status")]
         daemon.kill()
     assert [request.headers["x-key"] for request in site.requests] == [SECRET] * 2
-    records = [json.dumps([replies, [request.body for request in model.requests]]).encode(), daemon.log.encode()]
+    records = [
+        json.dumps([replies, [request.body for request in model.requests]]).encode(),
+        daemon.log.encode(),
+    ]
     records += [path.read_bytes() for path in daemon.home.glob("reactor.db*")]
     for secret in (SECRET, "model-key-for-tests", daemon.token(), daemon.token("webhook")):
         assert not any(secret.encode() in record for record in records)

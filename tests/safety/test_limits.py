@@ -85,7 +85,13 @@ def test_an_alias_bomb_is_refused(capped):
     ("action", "limit"),
     [
         ({"kind": "shell", "run": "yes"}, "limits.body_size"),
-        ({"kind": "log", "text": "{% for a in range(99999) %}{% for b in range(99999) %}x{% endfor %}{% endfor %}"}, "template"),
+        (
+            {
+                "kind": "log",
+                "text": "{% for a in range(99999) %}{% for b in range(99999) %}x{% endfor %}{% endfor %}",
+            },
+            "template",
+        ),
         ({"kind": "log", "text": "{{ 'x' * 10**10 }}"}, "template"),
     ],
 )
@@ -107,7 +113,9 @@ def test_endless_readings_are_failed_reads(capped):
 @pytest.mark.parametrize(("limit", "value"), [("waiting_runs", "3"), ("waiting_size", "2500")])
 def test_a_full_queue_gives_429_for_its_rule_alone_and_takes_the_delivery_later(daemon, limit, value):
     held = {"kind": "shell", "run": "while [ ! -e go ]; do sleep 0.02; done"}
-    daemon.start([PLAIN, {**PLAIN, "name": "slow", "actions": [held]}], env={f"REACTOR_LIMITS__{limit}": value})
+    daemon.start(
+        [PLAIN, {**PLAIN, "name": "slow", "actions": [held]}], env={f"REACTOR_LIMITS__{limit}": value}
+    )
     replies = [daemon.hook("slow", {"pad": "x" * 800}, {"Idempotency-Key": str(n)}) for n in range(4)]
     assert [reply.status for reply in replies] == [202, 202, 202, 429]
     assert f"limits.{limit}" in replies[3].json["error"] and "retry-after" in replies[3].headers
@@ -127,14 +135,21 @@ def test_state_by_key_is_bounded(daemon):
 
 def test_history_stays_in_its_size_and_keeps_what_still_matters(daemon):
     rule = {**PLAIN, "conditions": {"field": "$.match", "op": "exists"}}
-    daemon.start([rule, {**PLAIN, "name": "risky", "risk": "high"}], env={"REACTOR_LIMITS__HISTORY_SIZE": "2MiB"})
-    waiting, matched = daemon.fire("risky", {"n": 1}), daemon.fire("plain", {"match": 1}, {"Idempotency-Key": "k"})
+    daemon.start(
+        [rule, {**PLAIN, "name": "risky", "risk": "high"}], env={"REACTOR_LIMITS__HISTORY_SIZE": "2MiB"}
+    )
+    waiting, matched = (
+        daemon.fire("risky", {"n": 1}),
+        daemon.fire("plain", {"match": 1}, {"Idempotency-Key": "k"}),
+    )
 
     def flood(**keys):
         for _ in range(80):
             daemon.hook("plain", {"pad": "x" * 100_000, **keys})
         with closing(sqlite3.connect(daemon.home / "reactor.db")) as database:
-            eventually(lambda: database.execute("SELECT sum(length(payload)) FROM events").fetchall()[0][0] < 2 * MB)
+            eventually(
+                lambda: database.execute("SELECT sum(length(payload)) FROM events").fetchall()[0][0] < 2 * MB
+            )
 
     flood()
     assert daemon.run(matched)["event"]["payload"] == {"match": 1}

@@ -53,7 +53,9 @@ def test_a_delivery_refused_for_a_full_disk_leaves_no_mark_and_runs_when_resent(
 @needs_prlimit
 def test_work_that_ends_while_the_disk_is_full_is_recorded_later_and_not_repeated(daemon):
     wait = "touch began; while [ ! -e go ]; do sleep 0.02; done; echo x >> done"
-    run = daemon.start({"name": "job", "source": {"kind": "webhook"}, "actions": {"kind": "shell", "run": wait}}).fire("job")
+    run = daemon.start(
+        {"name": "job", "source": {"kind": "webhook"}, "actions": {"kind": "shell", "run": wait}}
+    ).fire("job")
     eventually((daemon.rules / "began").exists)
     with full_disk(daemon):
         (daemon.rules / "go").touch()

@@ -12,7 +12,10 @@ LATER = "ALTER TABLE runs ADD COLUMN note TEXT"
 
 def layout(path, migrations):
     with closing(writer(path, migrations)()) as database:
-        return [database.execute(sql).fetchall() for sql in ("SELECT sql FROM sqlite_master", "PRAGMA user_version")]
+        return [
+            database.execute(sql).fetchall()
+            for sql in ("SELECT sql FROM sqlite_master", "PRAGMA user_version")
+        ]
 
 
 def test_a_migrated_database_equals_a_fresh_one_and_keeps_its_rows(tmp_path):
@@ -32,4 +35,6 @@ def test_a_migration_that_fails_changes_nothing(tmp_path):
 
 def test_every_commit_is_synced(tmp_path):
     with closing(writer(tmp_path / "db")()) as database:
-        assert database.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode").fetchall() == [(2, "wal")]
+        assert database.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode").fetchall() == [
+            (2, "wal")
+        ]
