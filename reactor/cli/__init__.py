@@ -1,5 +1,6 @@
 """The `reactor` command: runs one subcommand, and turns whatever stops it into a message and an exit code."""
 
+import gc
 import os
 import sys
 
@@ -13,9 +14,10 @@ from reactor_core.errors import ReactorError
 
 
 def main() -> None:
+    # Most commands end before collecting garbage could pay.
+    gc.set_threshold(100_000)
     try:
         code = _run(sys.argv[1:])
-        sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes again as it ends, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,10 +1,11 @@
 """What a waiting run would do. None of the work is shortened, since an approval covers all of it."""
 
-from reactor.cli.output import Span, Tone, say, say_block
+from reactor.cli.output import Span, Tone, columns, safe, say, say_lines
 from reactor.cli.times import relative
 from reactor.cli.wording import View, as_text, excerpt
 
 _BAR = Span("    │ ", Tone.FAINT)
+_SHORT = 50
 
 
 def show_question(run: View) -> None:
@@ -16,7 +17,7 @@ def show_question(run: View) -> None:
         say(
             "  ", Span(entry["kind"], Tone.STRONG), Span(f" ({place})" * (place != entry["kind"]), Tone.FAINT)
         )
-        say_block(as_text(entry["text"]), _BAR)
+        _quote(as_text(entry["text"]))
         _show_details(details)
     for call in question["calls"]:
         say("  ", Span(as_text(call["tool"]), Tone.STRONG), Span(" (the agent's tool call)", Tone.FAINT))
@@ -27,8 +28,18 @@ def show_question(run: View) -> None:
         say(
             "  ", Span("event", Tone.STRONG), Span(f" ({event['id']}; in full with trace --full)", Tone.FAINT)
         )
-        say_block(excerpt(event["payload"], 600), _BAR)
+        _quote(excerpt(event["payload"], 600))
     say(f"The request expires {relative(question['expires_at'])}.")
+
+
+def _quote(text: str) -> None:
+    """Every character shows, and every line of the screen has the bar, so none can pass for Reactor's."""
+    lines = [safe(line.expandtabs(4)) for line in text.split("\n")]
+    if room := columns():
+        from rich.cells import chop_cells
+
+        lines = [piece for line in lines for piece in chop_cells(line, max(room - len(_BAR.text), 2)) or [""]]
+    say_lines((_BAR, line) for line in lines)
 
 
 def _show_details(details: View) -> None:
@@ -36,8 +47,8 @@ def _show_details(details: View) -> None:
         if value in (None, {}):
             continue
         label, text = Span(f"    {name}:", Tone.BAD if name == "error" else Tone.FAINT), as_text(value)
-        if "\n" in text:
+        if "\n" in text or len(text) > _SHORT:
             say(label)
-            say_block(text, _BAR)
+            _quote(text)
         else:
             say(label, " ", text)

@@ -97,7 +97,7 @@ def show_json(value: object, *, err: bool = False) -> None:
 def columns(err: bool = False) -> int | None:
     """The terminal's width, or None for a pipe or a file."""
     stream = sys.stderr if err else sys.stdout
-    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream and stream.isatty() else None
 
 
 def counted(count: int, noun: str) -> str:
@@ -120,6 +120,6 @@ def _painted(part: Part, coloured: bool) -> str:
 
 def _write(text: str, err: bool) -> None:
     stream = sys.stderr if err else sys.stdout
-    stream.flush()
-    stream.buffer.write(text.encode())
-    stream.buffer.flush()
+    if stream:  # None if the program was started with it closed
+        stream.buffer.write(text.encode())
+        stream.buffer.flush()

@@ -14,7 +14,7 @@ _OFFSET, _KIND = 8, 11
 _INDENT = _OFFSET + 3 + _KIND
 _RAIL = Span(f"{'':{_OFFSET}} │ {'':{_KIND}}", Tone.FAINT)
 _FIRST_LINES, _LAST_LINES = 2, 6
-_SHOWN_DETAILS = ("output", "stdout", "stderr")
+_SHOWN_DETAILS = ("output", "stderr")
 
 
 class Timeline:
@@ -39,7 +39,7 @@ class Timeline:
 
     def _lines(self, run: View, step: View) -> Iterator[list[Part]]:
         offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
-        first, *rest = wrapped(step["text"] + _measures(step["data"]), _INDENT)
+        first, *rest = wrapped(_headline(step) + _measures(step["data"]), _INDENT)
         kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
         yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
         yield from ([_RAIL, line] for line in rest)
@@ -54,7 +54,7 @@ class Timeline:
             yield from (f"{name}: {as_text(value)}" for name, value in step["data"].items())
         else:
             texts = (as_text(value).strip() for name in _SHOWN_DETAILS if (value := step["data"].get(name)))
-            yield from (text for text in texts if not step["text"].endswith(text))
+            yield from (text for text in texts if not _headline(step).endswith(text))
 
     def _shortened(self, text: str) -> list[str]:
         lines = list(wrapped(text, _INDENT))
@@ -62,6 +62,15 @@ class Timeline:
         if self._full or hidden < 2:
             return lines
         return [*lines[:_FIRST_LINES], f"… {hidden:,} more lines (trace --full)", *lines[-_LAST_LINES:]]
+
+
+def _headline(step: View) -> str:
+    """A step's text may be its output squeezed into one line, which reads better below it."""
+    text: str = step["text"]
+    subject, _, said = text.partition(": ")
+    output = as_text(step["data"].get("output", "")).strip()
+    repeats = said and "\n" in output and " ".join(output.split()).startswith(said[:40].rstrip("…"))
+    return subject if repeats else text
 
 
 def _measures(data: View) -> str:

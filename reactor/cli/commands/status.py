@@ -84,7 +84,7 @@ def _show_rule(client: Client, rule: View) -> None:
             ("Next", in_full(rule["next_at"])),
             (
                 "Last event",
-                f"{relative(event['time'])}: {excerpt(event['payload'])}" if event else "none yet",
+                _last_event(event) if event else "none yet",
             ),
             ("Last run", _last_run(run) if run else "none yet"),
             ("Runs", _under_way(rule)),
@@ -95,11 +95,16 @@ def _show_rule(client: Client, rule: View) -> None:
             ("From", _origin(rule)),
         ]
     )
-    warn_of([f"an earlier version is in use: {mistake['text']}" for mistake in rule["mistakes"]])
+    warn_of([mistake["text"] for mistake in rule["mistakes"]])
     if rule["state"] == "disabled":
         hint("Set `enabled: true` in its definition to turn it on.")
     elif event and not run:
         hint(f"`reactor explain {rule['name']}` says why it has not fired.")
+
+
+def _last_event(event: View) -> str:
+    content = event["payload"] if event["meta"].get("ok", True) else "a failed read"
+    return f"{relative(event['time'])}: {excerpt(content)}"
 
 
 def _last_run(run: View) -> str:
