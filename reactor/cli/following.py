@@ -25,7 +25,8 @@ def until_ended(client: Client, run: View, watcher: Callable[[View], None]) -> V
     try:
         # The first notice comes at once, so no change can fall between subscribing and reading.
         for _ in client.notices(run=run["id"]):
-            watcher(run := client.call("GET", "runs", run["id"]))
+            run = client.call("GET", "runs", run["id"])
+            watcher(run)
             if run["status"] in _ENDINGS:
                 return run
     except KeyboardInterrupt:

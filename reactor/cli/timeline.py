@@ -1,6 +1,6 @@
 """A run's trace, drawn as a timeline. A live run's grows at its end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reactor.cli.approval import show_question
 from reactor.cli.output import Part, Span, Tone, counted, say, say_lines
@@ -22,6 +22,7 @@ class Timeline:
         self._full = full
         self._drawn: int | None = None
         self._asked: View | None = None
+        self._delay = ""
 
     def draw(self, run: View) -> None:
         """Adds what is new since the last call."""
@@ -34,15 +35,19 @@ class Timeline:
             show_question(run)
             say(f"Answer with `reactor approve {run['id']}` or `reactor reject {run['id']}`.")
         self._asked = run["approval"]
+        delay = run["message"] if run["status"] == "queued" else ""
+        if delay and delay not in (self._delay, *(step["text"] for step in run["trace"][-1:])):
+            say_lines((_RAIL, Span(line, Tone.WARNING)) for line in wrapped(delay, _INDENT))
+        self._delay = delay
         if run["finished_at"] and (totals := _totals(run)):
             say(Span(f"{'':{_INDENT}}{totals}", Tone.FAINT))
 
-    def _lines(self, run: View, step: View) -> Iterator[list[Part]]:
+    def _lines(self, run: View, step: View) -> Iterator[Sequence[Part]]:
         offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
         first, *rest = wrapped(_headline(step) + _measures(step["data"]), _INDENT)
         kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
         yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
-        yield from ([_RAIL, line] for line in rest)
+        yield from ((_RAIL, line) for line in rest)
         for detail in self._details(run, step):
             yield from ([_RAIL, Span(line, Tone.FAINT)] for line in self._shortened(detail))
 

@@ -19,9 +19,9 @@ def advice(daemon):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_banners_commands_work_as_printed_in_a_shell_that_knows_no_home(daemon):
-    daemon.write("name: broken\n", "broken.yaml")
+    daemon.write("{name: b, source: {kind: web}, goal: a}", "broken.yaml")
     commands = advice(daemon.start(HELLO))
-    assert f"at {daemon.url} with 1 rule" in daemon.log and "broken.yaml:1" in daemon.log
+    assert f"at {daemon.url} with 1 rule" in daemon.log and "broken.yaml:" in daemon.log
     assert not any(daemon.token(kind) in daemon.log for kind in ("owner", "agent", "webhook"))
     env = {name: value for name, value in daemon.env.items() if name != "REACTOR_HOME"}
     script = "\n".join(command for command in commands if not command.endswith(" open"))

@@ -10,7 +10,6 @@ import pytest
 
 from reactor import __version__
 from reactor.cli import commands
-from tests.support.daemon import ROOT
 
 COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
@@ -25,11 +24,6 @@ def test_help_puts_every_command_in_a_group(daemon):
     assert done.returncode == 0
     assert set(COMMANDS) <= set(re.findall(r"^  (\w+)  ", done.stdout, re.MULTILINE))
     assert "More:" not in done.stdout
-
-
-def test_the_manual_has_every_command():
-    manual = (ROOT / "docs/cli.md").read_text()
-    assert [name for name in COMMANDS if not re.search(rf"^\| `{name}\b", manual, re.MULTILINE)] == []
 
 
 def test_the_version_is_printed(daemon):

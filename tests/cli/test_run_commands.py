@@ -63,7 +63,7 @@ def test_following_shows_each_step_once_as_it_happens(served, tmp_path):
     assert "through" not in terminal.text
     (tmp_path / "gate").touch()
     assert terminal.end().code == 0
-    assert terminal.text.count("before the gate") == terminal.text.count("succeeded") == 1
+    assert terminal.text.count("log: before the gate") == terminal.text.count("succeeded") == 1
 
 
 def test_ctrl_c_leaves_the_run_going_and_cancel_ends_it(served):
@@ -145,3 +145,13 @@ def test_retrying_a_rule_runs_all_its_blocked_runs(served):
     served.api("POST", "rules", rule + "}")
     assert "Retried 2 blocked runs" in served.ok("retry", "thrifty")
     assert [served.wait(run)["status"] for run in runs] == ["succeeded"] * 2
+
+
+def test_status_and_trace_say_what_a_queued_run_waits_for(served):
+    rule = "{name: cool, source: {kind: webhook}, actions: [{kind: log, text: a}], guards: {cooldown: 1h}}"
+    served.api("POST", "rules", rule)
+    served.wait(served.fire("cool"))
+    run = served.wait(served.fire("cool"), "queued")
+    assert "cooldown" in run["message"]
+    assert f"{run['id']}: {run['message']}" in served.ok("status", "cool")
+    assert served.ok("trace", run["id"]).count(run["message"]) == 1

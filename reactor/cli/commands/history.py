@@ -14,7 +14,9 @@ app = new_app()
 @app.command()
 def history(
     rule: AnyRule = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000)] = 50,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000, help="How many.")
+    ] = 50,
     status: Annotated[
         str | None, typer.Option("--status", metavar="STATUS", help="Such as failed or awaiting-approval.")
     ] = None,

@@ -12,6 +12,7 @@ from reactor_core.errors import InvalidInput
 
 app = new_app()
 _APPROVALS_SHOWN = 10
+_QUEUE_SEARCHED = 1000
 
 
 @app.command()
@@ -88,6 +89,7 @@ def _show_rule(client: Client, rule: View) -> None:
             ),
             ("Last run", _last_run(run) if run else "none yet"),
             ("Runs", _under_way(rule)),
+            ("Held up", _hold_up(client, rule)),
             ("Cooldown", rule["cooldown_until"] and f"until {in_full(rule['cooldown_until'])}"),
             ("Today", spend(rule["budget"])),
             ("Risk", "high: each run waits for approval" if rule["risk"] == "high" else None),
@@ -110,6 +112,15 @@ def _last_event(event: View) -> str:
 def _last_run(run: View) -> str:
     line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}"
     return f"{line}\n{excerpt(gist(run))}"
+
+
+def _hold_up(client: Client, rule: View) -> str | None:
+    """Later runs may only be waiting behind an older one, which has the reason."""
+    if not rule["waiting"]:
+        return None
+    query = {"rule": rule["name"], "status": "queued", "limit": _QUEUE_SEARCHED}
+    queue = reversed(client.call("GET", "runs", query=query))
+    return next((f"{run['id']}: {run['message']}" for run in queue if run["message"]), None)
 
 
 def _under_way(view: View) -> str:
