@@ -25,15 +25,15 @@ def until_ended(client: Client, run: View, watcher: Callable[[View], None]) -> V
     try:
         # The first notice comes at once, so no change can fall between subscribing and reading.
         for _ in client.notices(run=run["id"]):
-            run = client.call("GET", "runs", run["id"])
-            watcher(run)
-            if run["status"] in _ENDINGS:
-                return run
+            latest: View = client.call("GET", "runs", run["id"])
+            watcher(latest)
+            if latest["status"] in _ENDINGS:
+                return latest
     except KeyboardInterrupt:
         say(err=True)
         hint(f"{run['id']} goes on; `reactor cancel {run['id']}` ends it.")
         raise
-    raise DaemonAway(f"the daemon stopped while {run['id']} was {run['status']}; the run is not lost")
+    raise DaemonAway(f"the daemon stopped before {run['id']} ended; the run is not lost")
 
 
 def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool) -> None:

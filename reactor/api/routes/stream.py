@@ -20,6 +20,9 @@ _PACE = 0.05  # A busy daemon sends its notices in lots.
 def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
     async def notices(run: str | None) -> AsyncIterator[bytes]:
         with runtime.bus.subscribe() as subscription:
+            # A commit that is under way carries no notices for this reader, who must be able to read it.
+            with anyio.move_on_after(_HEARTBEAT):
+                await runtime.journal.stored()
             yield b'retry: 1000\ndata: {"type":"ready"}\n\n'
             while not runtime.bus.closed:
                 lot = []

@@ -119,8 +119,12 @@ def _hold_up(client: Client, rule: View) -> str | None:
     if not rule["waiting"]:
         return None
     query = {"rule": rule["name"], "status": "queued", "limit": _QUEUE_SEARCHED}
-    queue = reversed(client.call("GET", "runs", query=query))
-    return next((f"{run['id']}: {run['message']}" for run in queue if run["message"]), None)
+    if not (queue := client.call("GET", "runs", query=query)):
+        return None
+    oldest = client.call("GET", "runs", queue[-1]["id"])
+    reasons = [step["text"] for step in oldest["trace"][-1:] if step["kind"] == "guard"]
+    reason = oldest["message"] or next(iter(reasons), None)
+    return reason and f"{oldest['id']}: {reason}"
 
 
 def _under_way(view: View) -> str:
