@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 
 from reactor.home import Home, TokenKind
 from reactor_core.errors import NotFound, ReactorError
+from reactor_core.jsontext import dump
 
 _PATIENCE = 300.0
 
@@ -35,7 +36,7 @@ class Client:
         self, method: str, *path: str, query: Mapping[str, object] | None = None, body: object = None
     ) -> Any:
         """`path` is the parts after /api. A body of bytes goes as it is, any other as JSON."""
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        data = body if body is None or isinstance(body, bytes) else dump(body)
         with closing(self._open(method, path, query, data)) as response:
             return self._read(response)
 

@@ -32,7 +32,7 @@ def _run(arguments: list[str]) -> int:
         return answer_shell(instruction)
     root, as_json = get_command(app), "--json" in arguments
     try:
-        with root.make_context("reactor", arguments or ["--help"]) as context:
+        with root.make_context("reactor", _as_meant(arguments)) as context:
             root.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
@@ -47,6 +47,15 @@ def _run(arguments: list[str]) -> int:
         _complain(error.reply if isinstance(error, Refused) else {"error": _wording(error)}, as_json)
         return ExitCode.NO_DAEMON if isinstance(error, DaemonAway) else ExitCode.FAILED
     return ExitCode.OK
+
+
+def _as_meant(arguments: list[str]) -> list[str]:
+    match arguments:
+        case [] | ["help", *_]:
+            return [*arguments[1:], "--help"]
+        case ["--json", command, *rest]:
+            return [command, *rest, "--json"]
+    return arguments
 
 
 def _wording(error: Exception) -> str:

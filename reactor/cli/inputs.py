@@ -6,6 +6,7 @@ from pathlib import Path
 from reactor_core.documents import decode
 from reactor_core.errors import InvalidInput, NotFound, TooLarge
 from reactor_core.event import Json
+from reactor_core.jsontext import parse, payload_of
 
 STANDARD = "-"
 _LARGEST = 100 * 1024 * 1024
@@ -18,14 +19,12 @@ def read_input(name: str) -> bytes:
         with Path(name).expanduser().open("rb") as file:
             data = file.read(_LARGEST + 1)
     if len(data) > _LARGEST:
-        raise TooLarge(f"{name} is larger than the limit of {_LARGEST:,} bytes")
+        raise TooLarge(f"the input is larger than the limit of {_LARGEST:,} bytes")
     return data
 
 
 def read_payload(given: str) -> Json:
     """JSON written out, or a file's content as a source would read it."""
-    from reactor_core.jsontext import parse, payload_of
-
     inline = given.lstrip().startswith(("{", "[", '"'))
     try:
         if inline:

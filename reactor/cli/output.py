@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from reactor_core.jsontext import dump
+
 _JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they move nothing.
 _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
 
@@ -90,7 +92,9 @@ def warn(text: str) -> None:
 
 
 def show_json(value: object, *, err: bool = False) -> None:
-    text = json.dumps(value, ensure_ascii=False, indent=2 if columns(err) else None)
+    text = dump(value).decode()
+    if columns(err):
+        text = json.dumps(json.loads(text), ensure_ascii=False, indent=2)
     _write(_BEYOND_ASCII.sub(_json_safe, text) + "\n", err)
 
 

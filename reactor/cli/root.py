@@ -22,6 +22,14 @@ _GROUPS = {
     "Runs": ("history", "trace", "approve", "reject", "cancel", "retry"),
     "Other programs": ("token", "mcp", "connect", "completion"),
 }
+# What other tools call the same thing.
+_ELSEWHERE = {
+    **dict.fromkeys(("log", "logs", "runs"), "history"),
+    **dict.fromkeys(("add", "apply", "create"), "define"),
+    **dict.fromkeys(("delete", "rm"), "remove"),
+    **dict.fromkeys(("daemon", "start", "up"), "serve"),
+    **dict.fromkeys(("lint", "validate"), "check"),
+}
 
 
 class Root(TyperGroup):
@@ -32,7 +40,8 @@ class Root(TyperGroup):
         if cmd_name in (known := self.list_commands(ctx)):
             return self._fitted(get_command(import_module(f"{commands.__name__}.{cmd_name}").app))
         if not ctx.resilient_parsing:
-            ctx.fail(f'there is no command "{cmd_name}"{did_you_mean(cmd_name, known)}')
+            advice = did_you_mean(_ELSEWHERE.get(cmd_name, cmd_name), known)
+            ctx.fail(f'there is no command "{cmd_name}"{advice}')
         return None
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

@@ -30,8 +30,14 @@ def test_the_version_is_printed(daemon):
     assert daemon.cli("--version").stdout == f"reactor {__version__}\n"
 
 
-def test_a_mistyped_command_gets_the_nearest_one(daemon):
-    done = daemon.cli("histroy")
+def test_help_and_json_may_come_before_the_command(daemon):
+    assert daemon.cli("help", "token").stdout.startswith("Usage: reactor token")
+    assert json.loads(daemon.cli("--json", "token").stdout)["kind"] == "owner"
+
+
+@pytest.mark.parametrize("word", ["histroy", "logs"])
+def test_a_mistyped_command_gets_the_nearest_one(daemon, word):
+    done = daemon.cli(word)
     assert (done.returncode, done.stdout) == (2, "")
     assert 'did you mean "history"?' in done.stderr
 

@@ -36,13 +36,13 @@ def test_ordinary_text_of_any_script_stays_as_it_is(text):
 
 
 @seeded
-@given(any_text)
+@given(any_text.map(lambda text: text.encode(errors="ignore").decode()))
 def test_json_is_safe_for_a_terminal_and_loses_nothing(text):
     with contextlib.redirect_stdout(io.TextIOWrapper(written := io.BytesIO())):
         show_json(text)
         printed = written.getvalue().decode().removesuffix("\n")
     assert not steering(printed)
-    assert json.loads(printed) == json.loads(json.dumps(text))
+    assert json.loads(printed) == text
 
 
 @pytest.mark.parametrize(("offset", "words"), [(-200, "3m ago"), (7530, "in 2h5m"), (-90_030, "1d1h ago")])

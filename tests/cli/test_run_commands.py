@@ -40,6 +40,11 @@ def test_a_payload_comes_from_a_file_standard_input_or_the_argument(served, tmp_
     assert payload("-", input="1.10\n") == "1.10"
 
 
+def test_a_number_too_large_for_a_float_stays_valid_json(served):
+    printed = served.ok("run", "echo", "--wait", "--json", "--payload", "[1e999]")
+    assert json.loads(printed, parse_constant=pytest.fail)["event"]["payload"] == [float("inf")]
+
+
 def test_a_payload_of_broken_json_starts_nothing(served):
     before = served.runs("echo")
     done = served.cli("run", "echo", "--payload", "{a: 1}")
