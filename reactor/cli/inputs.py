@@ -29,7 +29,14 @@ def read_payload(given: str) -> Json:
     try:
         if inline:
             return parse(given)
-        text = decode(read_input(given), _LARGEST)
+        data = read_input(given)
+        if given.lower().endswith((".yaml", ".yml", ".toml")):
+            # Only these are worth the time that a source takes to import.
+            from reactor_core.limits import Limits
+            from sources.file_watch.formats import parse_file
+
+            return parse_file(given, data, Limits())
+        text = decode(data, _LARGEST)
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
         raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None

@@ -37,6 +37,8 @@ def test_a_payload_comes_from_a_file_standard_input_or_the_argument(served, tmp_
 
     (tmp_path / "a.JSON").write_text('{"城": 1}\r\n', encoding="utf-16")
     assert payload(tmp_path / "a.JSON") == payload('{"城": 1}') == {"城": 1}
+    (tmp_path / "a.yaml").write_text("城: 1\n")
+    assert payload(tmp_path / "a.yaml") == {"城": 1}
     assert payload("-", input="1.10\n") == "1.10"
 
 
