@@ -92,7 +92,7 @@ class Runtime:
         core.recorder.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
         self.roster.observers += [self.bus.rule_changed, lambda _: self.outbox.stir()]
         mains.health_observers.append(self.bus.health_changed)
-        watch_over(self)
+        self.counts = watch_over(self)
 
     async def _start(self) -> None:
         core, settings, tasks = self.core, self.settings, self.tasks
