@@ -221,7 +221,7 @@ class Ordeal:
 async def crash(scratch: Path, kills: int, seed: int) -> dict[str, int]:
     """What was exercised. Raises `Invalid` at the first broken promise."""
     async with open_sink() as sink:
-        ordeal = Ordeal(Bench(scratch, scratch), sink, seed)
+        ordeal = Ordeal(Bench(scratch, scratch, scratch), sink, seed)
         for _ in range(kills):
             await ordeal.live_and_die()
         return await ordeal.judge()

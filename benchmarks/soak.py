@@ -90,7 +90,10 @@ async def _observe(daemon: Daemon, sink: Sink, seconds: float) -> list[Sample]:
 async def soak(scratch: Path, seconds: float) -> None:
     print(f"| {' | '.join(Sample._fields)} |\n|{' ---: |' * len(Sample._fields)}")
     cap = {"REACTOR_LIMITS__HISTORY_SIZE": f"{_CAP_MIB}MiB"}
-    async with open_sink() as sink, start(Bench(scratch, scratch), _rules(sink.url), None, **cap) as daemon:
+    async with (
+        open_sink() as sink,
+        start(Bench(scratch, scratch, scratch), _rules(sink.url), None, **cap) as daemon,
+    ):
         end = time.monotonic() + seconds
         senders = (_send(daemon, sender, end) for sender in range(_SENDERS))
         samples, *_ = await asyncio.gather(_observe(daemon, sink, seconds), *senders)

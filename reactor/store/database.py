@@ -26,7 +26,9 @@ class Connection(aiosqlite.Connection):
 
 @asynccontextmanager
 async def connect(opener: Callable[[], sqlite3.Connection]) -> AsyncIterator[Connection]:
-    connection = Connection(opener, iter_chunk_size=256)
+    # Opened here, since aiosqlite's thread ends untidily when the opening fails in it.
+    opened = opener()
+    connection = Connection(lambda: opened, iter_chunk_size=256)
     await connection
     try:
         yield connection
@@ -44,7 +46,8 @@ def reader(path: Path) -> Callable[[], sqlite3.Connection]:
 
 
 def _open_reader(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
+    address = f"{path.resolve().as_uri()}?mode=ro"
+    connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
     connection.row_factory = sqlite3.Row
     return connection
 
@@ -54,7 +57,9 @@ def _open_writer(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
         if not path.exists():
             path.touch(mode=0o600)
         version = format_version(path, len(migrations))
-        connection = sqlite3.connect(path, isolation_level=None, cached_statements=512)
+        connection = sqlite3.connect(
+            path, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA journal_size_limit = 16777216;"

@@ -64,7 +64,7 @@ def test_a_slow_sender_is_cut_off(capped, start):
 
 
 def test_a_compressed_bomb_and_deep_json_are_refused(capped):
-    bomb = capped.hook("plain", gzip.compress(bytes(MB)) * 1000, {"Content-Encoding": "gzip"})
+    bomb = capped.hook("plain", gzip.compress(bytes(200 * MB), 1), {"Content-Encoding": "gzip"})
     deep = capped.hook("plain", "[" * 100_000 + "]" * 100_000, {"Content-Type": "application/json"})
     assert (bomb.status, deep.status) == (413, 413)
     assert "limits.body_size" in bomb.json["error"] and "limits.json_depth" in deep.json["error"]
