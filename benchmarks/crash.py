@@ -209,8 +209,9 @@ class Ordeal:
 
     def _advance(self) -> None:
         self._counter += 1
-        self._sink.answer = b'{"n": %d}' % self._counter
-        (self._folder / "counter.tmp").write_bytes(self._sink.answer)
+        reading = b'{"n": %d}' % self._counter
+        self._sink.answer = lambda _: reading
+        (self._folder / "counter.tmp").write_bytes(reading)
         (self._folder / "counter.tmp").replace(self._folder / "counter.json")
 
     def _lines(self, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A steady mixed load for ten minutes: memory, descriptors and threads stay flat, and the database in its cap.
+"""Ten minutes of mixed load: memory, descriptors and threads stay flat, and the database in its cap.
 
 python -m benchmarks.soak [--minutes 10]
 """
@@ -69,7 +69,7 @@ async def _observe(daemon: Daemon, sink: Sink, seconds: float) -> list[Sample]:
     process, began, samples = psutil.Process(daemon.child.process.pid), time.monotonic(), []
     for number in range(1, _SAMPLES + 1):
         while time.monotonic() < began + seconds * number / _SAMPLES:
-            (daemon.folder / "watched.txt").write_text(str(time.time()))
+            (daemon.folder / "rules/watched.txt").write_text(str(time.time()))
             await daemon.api("runs")
             sink.arrivals.clear()
             await asyncio.sleep(0.5)
@@ -92,7 +92,7 @@ async def soak(scratch: Path, seconds: float) -> None:
     cap = {"REACTOR_LIMITS__HISTORY_SIZE": f"{_CAP_MIB}MiB"}
     async with (
         open_sink() as sink,
-        start(Bench(scratch, scratch, scratch), _rules(sink.url), None, **cap) as daemon,
+        start(Bench(scratch, scratch, scratch), _rules(sink.url), env=cap) as daemon,
     ):
         end = time.monotonic() + seconds
         senders = (_send(daemon, sender, end) for sender in range(_SENDERS))

@@ -86,18 +86,21 @@ class Home:
         """None if no daemon runs, so that a token never goes to whatever took over a dead daemon's port."""
         try:
             address = json.loads(self._address.read_text())
-            if address["pid"] != os.getpid() and not self._claimed():
+            if address["pid"] != os.getpid() and not self.is_claimed():
                 return None
         except FileNotFoundError:
             return None
         return str(address["url"])
 
-    def _claimed(self) -> bool:
-        with (self.path / "daemon.lock").open("r+") as lock:
-            try:
+    def is_claimed(self) -> bool:
+        """Whether another process holds the home. Closing the file would let go of this one's own lock."""
+        try:
+            with (self.path / "daemon.lock").open("r+") as lock:
                 os.lockf(lock.fileno(), os.F_TEST, 0)
-            except OSError:
-                return True
+        except (BlockingIOError, PermissionError):
+            return True
+        except FileNotFoundError:
+            pass
         return False
 
     @property

@@ -213,7 +213,9 @@ class Dispatcher(Generic[T]):
                 for holder in [holder for holder in lane.holders if holder.entity == ticket.entity]:
                     self._listener.replace(holder, now)
             behind = lane.holders and overlap is not Overlap.PARALLEL
-            self._listener.wait(ticket, delay[2] if delay else _BEHIND if behind else "", now)
+            # The first in line hears of its delay when it is considered.
+            why = delay[2] if delay and len(lane.waiting) > 1 else _BEHIND if behind else ""
+            self._listener.wait(ticket, why, now)
 
     def _consider(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
         policy = _policy(gate)

@@ -14,6 +14,7 @@ from conditions.index import RuleIndex
 from conditions.matcher import Decision, Memory, Signal
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.policy import Reason, Stage
+from executor.stops import CRASHES
 from reactor.engine.live import LiveRule
 from reactor.engine.recorder import Recorder
 from reactor.engine.run import Cargo, Run
@@ -150,7 +151,7 @@ class Decider:
                 return live, entity, matcher.decide(event, memory, now, baseline=baseline)
             decision = matcher.decide(event, None, now, baseline=baseline)
             return None if decision.signal is Signal.NONE else (live, matcher.entity(event), decision)
-        except Exception:
+        except CRASHES:
             log.exception("condition.failed", rule=live.name, event_id=event.id)
             return None
 

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import anyio
 import structlog
 
+from executor.stops import CRASHES
 from reactor.engine.decider import Audience, Decider
 from reactor.engine.echoes import echo_depth
 from reactor.engine.live import LiveRule
@@ -86,9 +87,7 @@ class RunningFeed:
 
     @property
     def sandbox(self) -> Sandbox | None:
-        if not self.founder.plan.confined:
-            return None
-        return self.services.sandbox(self.founder.name, self.workspace)
+        return self.founder.definition.source_sandbox(self.services)
 
     @property
     def state(self) -> Mapping[str, Json]:
@@ -170,7 +169,7 @@ class RunningFeed:
                 try:
                     await self.founder.definition.rule.source.run(self)
                     break
-                except Exception as error:
+                except CRASHES as error:
                     log.debug("source.crashed", rule=self.founder.name, exc_info=True)
                     self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
                 self.ready()

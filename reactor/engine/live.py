@@ -17,7 +17,7 @@ from executor.work import workflow_names
 from reactor.engine.run import Run
 from reactor.rules.definition import Definition, Origin, WorkflowDefinition
 from reactor_core.agenda import Timer
-from reactor_core.templates import variables
+from reactor_core.templates import uses
 
 _PLACELESS = frozenset({"cron", "http-poll", "webhook", "run"})
 
@@ -51,7 +51,7 @@ class LiveRule:
             session=provenance.session,
         )
         written = [definition.document, *(each.document for each in reached.values())]
-        self.matcher = Matcher(rule, keep_previous="previous" in variables(written))
+        self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))
         agent, budget = starts_agent(self.plan), rule.guards.budget
         if agent:
             scheduled = rule.source.most_per_day(zone) if rule.source.kind == "cron" else None

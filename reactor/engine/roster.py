@@ -107,7 +107,9 @@ class Roster:
         for mistake in served.mistakes:
             if mistake not in before.mistakes:
                 log.error("rule.broken", error=str(mistake))
-        await self.refresh({**self.rules, **served.rules, **self.defined.rules, **self._refused})
+        # A new hook or workflow may be one that an agent's rule must not reach, so those rules go first.
+        reviewed = dict.fromkeys(self.defined.review(served))
+        await self.refresh({**reviewed, **self.rules, **served.rules, **self.defined.rules, **self._refused})
 
     async def refresh(self, names: Iterable[str]) -> None:
         """Brings these rules up to date. Call `Feeds.launch` after."""

@@ -8,7 +8,14 @@ from reactor_core.templates.fields import (
     Template,
     UrlTemplate,
 )
-from reactor_core.templates.render import render_header, render_json, render_prompt, render_text, variables
+from reactor_core.templates.render import (
+    render_header,
+    render_json,
+    render_prompt,
+    render_text,
+    uses,
+    variables,
+)
 from reactor_core.templates.shell import ShellScript, render_command, render_shell
 from reactor_core.templates.url import render_url
 from reactor_core.templates.values import Scope, env_scope, masked_env
@@ -31,5 +38,6 @@ __all__ = [
     "render_shell",
     "render_text",
     "render_url",
+    "uses",
     "variables",
 ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
@@ -112,6 +113,16 @@ def _escaped(character: str) -> str:
 def variables(value: Json) -> frozenset[str]:
     """The root variables of all templates within. Raises InvalidInput for one that is malformed."""
     return frozenset[str]().union(*[parse(text).variables for text in _strings(value) if not is_plain(text)])
+
+
+def uses(value: Json, variable: str) -> bool:
+    """Whether a template within uses the variable. Other text, such as a regex, may lie among them."""
+    for text in _strings(value):
+        if variable in text and not is_plain(text):
+            with suppress(InvalidInput):
+                if variable in parse(text).variables:
+                    return True
+    return False
 
 
 def _strings(value: Json) -> Iterator[str]:

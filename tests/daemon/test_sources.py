@@ -96,7 +96,10 @@ def test_a_finished_run_is_an_event_and_a_chain_stops_at_its_limit(daemon):
     daemon.start(
         """
         - {name: first, source: {kind: webhook}, actions: [{kind: log, text: begun}]}
-        - {name: next, source: {kind: run, rule: first}, actions: [{kind: log, text: "after {{ payload.summary }}"}]}
+        - name: next
+          description: a stray {{ in previous words is no template
+          source: {kind: run, rule: first}
+          actions: [{kind: log, text: "after {{ payload.summary }}"}]
         - {name: again, source: {kind: run, rule: again}, actions: [{kind: log, text: round}]}
         """,
         env={"REACTOR_LIMITS__CHAIN": "4"},

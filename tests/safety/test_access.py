@@ -19,7 +19,7 @@ RULES = """
     - name: signed
       source: {kind: webhook, path: shared, auth: {kind: github, secret: "{{ env.HOOK_SECRET }}"}}
       actions: *log
-    - {name: slack, source: {kind: webhook, auth: {kind: slack, secret: "{{ env.UNSET_SECRET }}"}}, actions: *log}
+    - {name: slack, source: {kind: webhook, auth: {kind: slack, secret: "{{ env.UNSET }}"}}, actions: *log}
 """
 
 
@@ -165,11 +165,20 @@ def test_a_secret_reaches_its_destination_and_no_record(daemon):
         keys = {"url": site.url + "/{{ env.KEY }}", "headers": {"X-Key": "{{ env.KEY }}"}}
         leak = {"kind": "shell", "run": "echo {{ env.KEY }}; echo {{ env.KEY }} >&2; env"}
         rules = [
-            {"name": "poll", "source": {"kind": "http-poll", **keys}, "conditions": {"meta": "$.status", "op": "eq", "value": 500},
-             "goal": "See {{ payload }}", "agent": {"env": {"K": "{{ env.KEY }}"}}},
-            {"name": "act", "source": {"kind": "command", "run": "echo {{ env.KEY }}"}, "retries": 0,
-             "actions": [leak, {"kind": "log", "text": "{{ env.KEY }}"}, {"kind": "webhook", **keys}]},
-        ]  # fmt: skip
+            {
+                "name": "poll",
+                "source": {"kind": "http-poll", **keys},
+                "conditions": {"meta": "$.status", "op": "eq", "value": 500},
+                "goal": "See {{ payload }}",
+                "agent": {"env": {"K": "{{ env.KEY }}"}},
+            },
+            {
+                "name": "act",
+                "source": {"kind": "command", "run": "echo {{ env.KEY }}"},
+                "retries": 0,
+                "actions": [leak, {"kind": "log", "text": "{{ env.KEY }}"}, {"kind": "webhook", **keys}],
+            },
+        ]
         daemon.home.mkdir()
         (daemon.home / ".env").write_text(f"KEY={SECRET}\n")
         daemon.start(rules, env=model.env | {"REACTOR_MODEL_KEY": "model-key-for-tests"})

@@ -30,7 +30,7 @@ def full_disk(daemon):
 
 
 def test_an_acknowledged_event_runs_after_a_kill_and_its_id_starts_nothing_twice(daemon):
-    daemon.start(RULE).hook("job", {"v": 0})
+    daemon.start(RULE.replace("runs_per_day: 1", "runs_per_day: 2")).hook("job", {"v": 0})
     first = daemon.hook("job", {"v": 1}, {"Idempotency-Key": "k"})
     again = daemon.restart().hook("job", {"v": 2}, {"Idempotency-Key": "k"})
     assert (first.status, again.status, again.json["event_id"]) == (202, 200, first.json["event_id"])
