@@ -11,3 +11,23 @@ def daemon(tmp_path):
     running.kill()
     if running.process:
         assert "Traceback" not in running.log, running.log[-6000:]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or an extra")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _unskipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _unskipped((yield), collector.config)
+
+
+def _unskipped(report, config):
+    if report.skipped and config.getoption("--no-skips") and "shared data" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"may not be skipped: {report.longrepr}"
+    return report
