@@ -41,18 +41,14 @@ async def define_rules(
     loaded = await load_sound(runtime, text, file)
     if by_agent:
         await require_free_names(runtime, seat_of(call), [each.rule.name for each in loaded.rules])
-        provenance = seat_of(call).provenance()
-    else:
-        folder = base or call.caller.folder or runtime.settings.default_workspace or Path.home()
-        provenance = Provenance(Origin.OWNER, folder.expanduser().absolute())
-    return [defined_view(runtime, name) for name in await install(runtime, loaded, provenance)]
+    return [defined_view(runtime, name) for name in await install(runtime, loaded, provenance_of(call, base))]
 
 
 @operation("PUT", "/api/rules/{name}", Role.AGENT)
 async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> View:
     """Replaces these top-level keys of a defined rule; a null removes its key."""
     definition = own_rule(call, name).definition
-    _require_no_file(definition.provenance, name, "edit it there")
+    require_no_file(definition.provenance, name, "edit it there")
     merged = {**definition.document, **changes, "name": name}
     document = {key: value for key, value in merged.items() if value is not None}
     provenance = definition.provenance
@@ -67,10 +63,17 @@ async def remove_rule(call: Call, name: str) -> View:
     runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
     if by_agent or name not in runtime.roster.defined.broken:
         live = own_rule(call, name)
-        _require_no_file(live.definition.provenance, name, "remove it there, or pause it")
+        require_no_file(live.definition.provenance, name, "remove it there, or pause it")
     if by_agent:
         Legacies(runtime).leave(live)
     return await discard(runtime, name)
+
+
+def provenance_of(call: Call, base: Path | None) -> Provenance:
+    if call.caller.role is Role.AGENT:
+        return seat_of(call).provenance()
+    folder = base or call.caller.folder or call.runtime.settings.default_workspace or Path.home()
+    return Provenance(Origin.OWNER, folder.expanduser().absolute())
 
 
 async def discard(runtime: Runtime, name: str) -> View:
@@ -122,10 +125,10 @@ async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> l
     roster, names = runtime.roster, [each.rule.name for each in loaded.rules]
     for name in names:
         if served := roster.served.rules.get(name):
-            _require_no_file(served.provenance, name, "edit it there, or choose another name")
+            require_no_file(served.provenance, name, "edit it there, or choose another name")
     for name in loaded.workflows:
         if flow := roster.served.workflows.get(name):
-            _require_no_file(flow.provenance, name, "edit it there, or choose another name")
+            require_no_file(flow.provenance, name, "edit it there, or choose another name")
     rules, workflows = drafted(runtime, loaded, provenance)
     if provenance.origin is Origin.AGENT:
         admit(runtime, Seat.of(provenance), rules, workflows)
@@ -147,6 +150,6 @@ async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> l
     return names
 
 
-def _require_no_file(provenance: Provenance, name: str, advice: str) -> None:
+def require_no_file(provenance: Provenance, name: str, advice: str) -> None:
     if provenance.origin is Origin.FILE:
         raise Conflict(f'"{name}" comes from {provenance.file}, which Reactor never rewrites; {advice}')

@@ -17,6 +17,7 @@ from reactor.operations.seats import claim_session, own_rule, seat_of
 from reactor.operations.sight import Sight
 from reactor.operations.views import View, rule_view
 from reactor.rules.definition import Origin, Provenance, Standing
+from reactor.rules.folders import folder_problem
 from reactor.rules.tasks import TaskKind, is_task_id, require_future, task_action, task_work
 from reactor.store.records import RunRecord
 from reactor.store.shelves import Shelf
@@ -160,6 +161,9 @@ def _provenance(call: Call) -> Provenance:
     seat = seat_of(call)
     if call.caller.role is Role.AGENT:
         return seat.provenance()
+    if folder_problem(seat.folder, call.runtime.home.path):
+        # A shell that happens to stand in the user's home does not hand all of it to an agent.
+        seat = seat_of(Call(call.runtime, replace(call.caller, folder=None)))
     claim_session(call.runtime, seat)
     return Provenance(Origin.OWNER, seat.folder, session=seat.session)
 
@@ -178,7 +182,7 @@ async def _store_new(runtime: Runtime, document: View, provenance: Provenance) -
 
 
 async def _store(runtime: Runtime, id: str, document: View, provenance: Provenance) -> View:
-    loaded = load_document(runtime, {"name": id, **document} | {"name": id}, provenance)
+    loaded = load_document(runtime, {"name": id} | document | {"name": id}, provenance)
     require_future(loaded.rules[0].rule, runtime.zone, time.time())
     await install(runtime, loaded, provenance)
     return defined_view(runtime, id) | _task_view(runtime, runtime.roster.get(id), None)

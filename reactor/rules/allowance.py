@@ -37,6 +37,7 @@ _KNOWN_KEYS = frozenset(
     | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
     | {"retries", "retry_delay", "workspace", "risk", "guards", "tests"}
 )
+_NEVER_RENDERED = ("description", "conditions", "tests")
 _NARROWING_OPTIONS = ("tools", "approve", "repair")
 _CAPPED_OPTIONS = ("max_steps", "max_output", "timeout")
 _PLACELESS_KINDS = ("cron", "http-poll", "webhook", "run", "log", "notify", "http")
@@ -63,7 +64,7 @@ class Allowance:
         parts: list[Action | Check] = [*rule.all_actions(), *rule.verify]
         needs = [
             *(f"{key}: {document[key]}" for key in sorted(document.keys() - _KNOWN_KEYS)),
-            *_env_needs(document),
+            *_env_needs({key: value for key, value in document.items() if key not in _NEVER_RENDERED}),
             *self._folder_needs(rule, workspace, parts),
             *self._source_needs(rule.source, watched),
             *self._part_needs(parts, workspace),

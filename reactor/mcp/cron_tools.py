@@ -1,0 +1,173 @@
+"""The cron_* tools."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from reactor.mcp import rule_tools
+from reactor.mcp.replies import line, listing, shaped, with_next_step
+from reactor.mcp.tool import Tool
+from reactor.operations import schedules
+from reactor.operations.base import Call
+from reactor.operations.views import View
+from reactor.rules.tasks import TaskKind
+from reactor_core.event import Json
+
+_TASK_LINE = (
+    *("id", "state", "kind", "prompt", "workflow", "args", "cron", "at", "time_zone", "next_at"),
+    *("description", "paused_because"),
+)
+Id = Annotated[str, Field(description="From cron_list, such as cron-1")]
+SuggestionId = Annotated[str, Field(description="cron_s_...")]
+Cron = Annotated[str, Field(description="minute hour day month weekday, such as 0 9 * * 1-5, or @daily")]
+At = Annotated[str, Field(description="One time, RFC 3339; without an offset it is in time_zone")]
+TimeZone = Annotated[str, Field(description="IANA name; by default the daemon's")]
+Prompt = Annotated[str, Field(description="What the agent is asked, or the reminder's text")]
+Kind = Annotated[
+    Literal["prompt", "reminder", "workflow"],
+    Field(description="prompt (default) asks an agent; reminder just sends the text, with no model"),
+]
+Args = Annotated[dict[str, Json], Field(description="The workflow's arguments")]
+
+
+async def cron_create(
+    call: Call,
+    /,
+    cron: Cron,
+    kind: Kind | None = None,
+    prompt: Prompt | None = None,
+    workflow: str | None = None,
+    args: Args | None = None,
+    time_zone: TimeZone | None = None,
+) -> View:
+    """Schedule a repeating prompt, reminder or named workflow for this session. Times missed while the
+    daemon is down are not replayed."""
+    return _made(
+        await schedules.add_task(call, prompt, cron, None, time_zone, _kind(kind), workflow, args, "none")
+    )
+
+
+async def cron_add(
+    call: Call,
+    /,
+    prompt: Prompt,
+    cron: Cron | None = None,
+    at: At | None = None,
+    time_zone: TimeZone | None = None,
+    kind: Annotated[
+        Literal["prompt", "reminder"], Field(description="reminder just sends the text, with no model")
+    ] = "prompt",
+) -> View:
+    """Schedule a prompt or a plain reminder, repeating (cron) or once (at). A prompt is a turn in this
+    session's lasting background conversation, which has not seen this one: make it self-contained. After
+    downtime only the latest missed time runs. The reply says where the result arrives."""
+    return _made(await schedules.add_task(call, prompt, cron or None, at or None, time_zone, _kind(kind)))
+
+
+async def cron_suggest(
+    call: Call,
+    /,
+    cron: Cron | None = None,
+    at: At | None = None,
+    kind: Kind | None = None,
+    prompt: Prompt | None = None,
+    workflow: str | None = None,
+    args: Args | None = None,
+    time_zone: TimeZone | None = None,
+    reason: Annotated[str, Field(description="Why you suggest it, for the user")] = "",
+) -> View:
+    """Suggest a task when the user voices a recurring wish or a reminder without asking for a schedule. It
+    never fires until it is accepted."""
+    # A repeating one is like cron_create's; one that comes once is better late than never.
+    catch_up: schedules.CatchUp = "latest" if at else "none"
+    when = (cron or None, at or None, time_zone)
+    return _made(
+        await schedules.add_task(call, prompt, *when, _kind(kind), workflow, args, catch_up, reason, True)
+    )
+
+
+async def cron_accept(call: Call, /, id: SuggestionId) -> View:
+    """Make a suggestion a task, once the user has agreed. The reply has its new id and first time."""
+    return _made(await schedules.accept_suggestion(call, id))
+
+
+async def cron_reject(call: Call, /, id: SuggestionId) -> View:
+    """Drop a suggestion that the user does not want."""
+    return await schedules.reject_suggestion(call, id)
+
+
+async def cron_update(
+    call: Call,
+    /,
+    id: Id,
+    prompt: Prompt | None = None,
+    cron: Cron | None = None,
+    at: At | None = None,
+    time_zone: TimeZone | None = None,
+    kind: Kind | None = None,
+    workflow: str | None = None,
+    args: Args | None = None,
+) -> View:
+    """Change a task. What is left out stays, as do its id and history."""
+    return _made(await schedules.update_task(call, id, prompt, cron, at, time_zone, _kind(kind), workflow, args))
+
+
+async def cron_list(call: Call, /) -> View:
+    """This session's tasks by next time, each with its last answer, and its pending suggestions."""
+    tasks, suggestions = list[View](), list[View]()
+    for view in await schedules.list_tasks(call):
+        entry = line(view, *_TASK_LINE) | ({"state": "finished"} if view["finished"] else {})
+        if last := view["last_run"]:
+            entry["last_run"] = line(last, "id", "status", "summary", "message", "created_at")
+        (suggestions if view["state"] == "suggested" else tasks).append(entry)
+    advice = "reactor_list has them all"
+    return listing("tasks", tasks, advice, share=2) | listing("suggestions", suggestions, advice, share=1)
+
+
+async def cron_next(
+    call: Call, /, cron: Cron, count: Annotated[int, Field(ge=1, le=100)] = 5, time_zone: TimeZone | None = None
+) -> View:
+    """The next times of a cron expression, the expression in words, and the time now. Creates nothing."""
+    return await schedules.cron_next(call, cron, time_zone, count)
+
+
+async def cron_delete(call: Call, /, id: Id) -> View:
+    """Delete a task. Its history stays."""
+    return await rule_tools.reactor_remove(call, id)
+
+
+async def cron_remove(call: Call, /, id: Id) -> View:
+    """The same as cron_delete."""
+    return await cron_delete(call, id)
+
+
+async def cron_pause(call: Call, /, id: Id) -> View:
+    """Stop a task from firing until it is resumed."""
+    return await rule_tools.reactor_pause(call, id)
+
+
+async def cron_resume(call: Call, /, id: Id) -> View:
+    """End a task's pause. Repeating times that passed during it do not run."""
+    return await rule_tools.reactor_resume(call, id)
+
+
+async def cron_run(call: Call, /, id: Id) -> View:
+    """Run a task now, besides its schedule. The answer then shows in cron_list."""
+    return await rule_tools.reactor_run(call, id)
+
+
+def _kind(kind: str | None) -> TaskKind | None:
+    return None if kind is None else TaskKind(kind)
+
+
+def _made(view: View) -> View:
+    said = ("words", "next_times", "worst_case", "results", "needs", "warnings", "next_step")
+    view = with_next_step(view)
+    return shaped({key: view[key] for key in ("id", "state", "session", "next_at", "time_zone", *said) if key in view})
+
+
+TOOLS = (
+    *map(Tool, (cron_create, cron_add, cron_suggest, cron_accept, cron_reject, cron_update)),
+    *(Tool(each, read_only=True) for each in (cron_list, cron_next)),
+    *map(Tool, (cron_delete, cron_remove, cron_pause, cron_resume, cron_run)),
+)

@@ -1,0 +1,91 @@
+"""Starts a daemon that outlives whoever asked for it."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from reactor.client import DaemonAway
+from reactor.home import Home
+
+_PATIENCE = 60.0
+_LOG_KEPT = 10_000_000
+_LOG_SHOWN = 600
+# The shell ends at once, so a client that kills its tree of processes does not find the daemon in it.
+_DETACH = '"$@" >&2 & echo $!'
+
+
+def own_command() -> list[str]:
+    """Runs this Reactor from any folder. Without -P, Python would import from that folder first."""
+    script = Path(sys.executable).with_name("reactor")
+    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "reactor"]
+
+
+def ensure_daemon(home: Home, env: Mapping[str, str] | None = None) -> str:
+    """The daemon's URL. `env` adds to the environment of one that has to be started."""
+    if url := home.daemon_url():
+        return url
+    home.create()
+    with (home.path / "start.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        started, deadline = None, time.monotonic() + _PATIENCE
+        while not (url := home.daemon_url()):
+            if time.monotonic() > deadline:
+                raise _failure(home, "did not come up in time")
+            if not home.is_claimed():  # Otherwise one is starting, or finishing its last runs.
+                if started is None:
+                    started = _start(home, env or {})
+                elif not _is_alive(started) and not home.is_claimed():
+                    raise _failure(home, "ended as it started")
+            time.sleep(0.02)
+    return url
+
+
+def _start(home: Home, env: Mapping[str, str]) -> int:
+    log = home.path / "daemon.log"
+    if log.exists() and log.stat().st_size > _LOG_KEPT:
+        log.replace(log.with_suffix(".log.1"))
+    with log.open("ab") as output:
+        shell = subprocess.run(
+            ["/bin/sh", "-c", _DETACH, "sh", *own_command(), "serve", *_port_option(home)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=output,
+            cwd=home.path,
+            env={**os.environ, **env, "REACTOR_HOME": str(home.path)},
+            start_new_session=True,
+            check=True,
+        )
+    return int(shell.stdout)
+
+
+def _port_option(home: Home) -> list[str]:
+    """Clients find the daemon through its home, so any port will do if the default one is taken."""
+    from reactor.settings import load_settings
+
+    settings = load_settings(home)
+    if "port" not in settings.model_fields_set:
+        try:
+            socket.create_server((settings.host, settings.port)).close()
+        except OSError:
+            return ["--port", "0"]
+    return []
+
+
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _failure(home: Home, what: str) -> DaemonAway:
+    log = home.path / "daemon.log"
+    said = log.read_bytes()[-_LOG_SHOWN:].decode(errors="replace").strip() if log.exists() else ""
+    return DaemonAway(f"the daemon {what}; `reactor serve` shows why. Its log ends: {said}")

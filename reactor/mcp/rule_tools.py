@@ -1,0 +1,198 @@
+"""The reactor_* tools."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from reactor.mcp.guide import BARE_RULE_KEYS, RULE_KEYS
+from reactor.mcp.replies import line, listing, shaped, with_next_step
+from reactor.mcp.tool import Tool
+from reactor.operations import definitions, insight, probe, rules, runs, workflows
+from reactor.operations.base import Call
+from reactor.operations.views import View
+from reactor.store.records import Status
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.jsontext import dump
+
+_PROBED_PAYLOAD = 8000
+_TRACE_ENDS = 20
+RUN_LINE = (
+    *("id", "rule", "status", "reason", "failure", "attempts", "tokens", "summary", "message"),
+    *("created_at", "withheld"),
+)
+Keys = dict[str, Json]
+RuleName = Annotated[str, Field(description="The rule's name")]
+Payload = Annotated[Json, WithJsonSchema({"type": "object"})]
+Draft = Annotated[Keys | None, Field(description="A draft with the keys of reactor_define, in place of name")]
+
+
+async def reactor_define(
+    call: Call, /, name: Annotated[str, Field(description="Unique, such as deploy-watch")], **keys: Json
+) -> View:
+    """Start a background rule: when its source has an event and the conditions hold, run fixed actions or
+    give an agent a goal. It needs name, source, and actions or goal. A rule of yours with this name is
+    replaced. Durations read 30s, 5m, 2h; paths are relative to this folder. The reply says the rule back,
+    with its next times and worst-case runs and tokens a day."""
+    text = _as_rule({"name": name, **keys})
+    (view,) = await definitions.define_rules(call, text, "rule.json")
+    return with_next_step(view)
+
+
+async def reactor_update(
+    call: Call,
+    /,
+    name: RuleName,
+    unset: Annotated[list[str] | None, Field(description="Keys to remove")] = None,
+    **keys: Json,
+) -> View:
+    """Change a rule of yours. Each key given replaces that whole key, written as for reactor_define; the
+    others stay. A rule that the owner confirmed must be confirmed again."""
+    return with_next_step(await definitions.update_rule(call, name, dict.fromkeys(unset or ()) | keys))
+
+
+async def reactor_list(call: Call, /, search: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> View:
+    """List the rules with state, next time and last run. The owner's are shown in outline only."""
+    keys = ("name", "description", "state", "source", "origin", "session", "next_at")
+    lines = [
+        line(view, *keys)
+        | ({} if view["health"]["ok"] else {"source_fails": True})
+        | ({"last_run": line(view["last_run"], "id", "status", "created_at")} if view["last_run"] else {})
+        for view in await rules.list_rules(call, search, offset=offset, limit=500)
+    ]
+    return listing("rules", lines, "narrow the search, or raise offset")
+
+
+async def reactor_status(call: Call, /, name: RuleName) -> View:
+    """One rule in full: definition, state, source health, last event, last run, budget and next times."""
+    return with_next_step(await rules.rule_status(call, name))
+
+
+async def reactor_test(
+    call: Call,
+    /,
+    name: RuleName | None = None,
+    rule: Draft = None,
+    payload: Annotated[Payload, Field(description="By default the source's last real event")] = None,
+    payload_text: Annotated[str | None, Field(description="A payload that is plain text")] = None,
+    previous: Annotated[Payload, Field(description="The payload before, for changed")] = None,
+    meta: Keys | None = None,
+) -> View:
+    """Dry run: whether an event would match, the value each condition saw, and what would run. Nothing is
+    sent, run or saved."""
+    event = payload if payload_text is None else payload_text
+    text = rule and _as_rule({"name": name or "draft", **rule})
+    name = None if text else name
+    return shaped(await insight.dry_run(call, name, text, "draft.json", None, event, previous, meta))
+
+
+async def reactor_explain(call: Call, /, name: RuleName) -> View:
+    """Why a rule of yours did or did not fire, in plain words, with the evidence and the fix."""
+    return shaped(await insight.explain_rule(call, name), 1500)
+
+
+async def reactor_backtest(
+    call: Call,
+    /,
+    name: RuleName | None = None,
+    rule: Draft = None,
+    events: Annotated[
+        list[Payload] | None, Field(description="Payloads, or {time, payload}, in place of recorded events")
+    ] = None,
+) -> View:
+    """Replay the recorded events of one of your sources through a rule or a draft, with no side effects:
+    when it would have fired, what guards would have blocked, and the likely tokens."""
+    text = rule and _as_rule({"name": name or "draft", **rule})
+    (report,) = await insight.backtest_rule(call, None if text else name, text, "draft.json", None, events)
+    return shaped({**report, "fired": report["fired"][:_TRACE_ENDS]})
+
+
+async def reactor_history(
+    call: Call,
+    /,
+    name: Annotated[str | None, Field(description="Only this rule's or task's runs")] = None,
+    run: Annotated[str | None, Field(description="An id such as run-7, to get its event and trace")] = None,
+    status: Literal["succeeded", "failed", "blocked", "running", "awaiting-approval"] | None = None,
+    before: Annotated[str | None, Field(description="The last id of the page before")] = None,
+    limit: Annotated[int, Field(ge=1, le=100)] = 10,
+) -> View:
+    """Runs, newest first, with status, tokens and summary; or one run's trace, step by step."""
+    if run is None:
+        found = await runs.list_runs(call, name, status and Status(status), None, before, limit)
+        return listing("runs", [line(view, *RUN_LINE) for view in found], "pass the last id as before")
+    view = await runs.run_trace(call, run)
+    steps = [shaped(step, 250) for step in view.pop("trace", ())]
+    if (omitted := len(steps) - 2 * _TRACE_ENDS) > 0:
+        steps[_TRACE_ENDS:-_TRACE_ENDS] = [{"omitted_steps": omitted}]
+    return shaped(view) | ({"trace": steps} if steps else {})
+
+
+async def reactor_remove(call: Call, /, name: RuleName) -> View:
+    """Remove a rule of yours and cancel its unfinished runs. Its history stays."""
+    return await definitions.remove_rule(call, name)
+
+
+async def reactor_pause(call: Call, /, name: RuleName) -> View:
+    """Stop a rule of yours from firing until it is resumed."""
+    return line(await rules.pause_rule(call, name), "name", "state", "paused_because", "running")
+
+
+async def reactor_resume(call: Call, /, name: RuleName) -> View:
+    """End a pause that you made. What happened during it is not made up for."""
+    return line(await rules.resume_rule(call, name), "name", "state", "next_at")
+
+
+async def reactor_run(
+    call: Call,
+    /,
+    name: RuleName,
+    payload: Annotated[Payload, Field(description="By default the last event's")] = None,
+) -> View:
+    """Start a run of a rule of yours now, past its conditions but through its guards. The reply comes at
+    once; reactor_history has the result."""
+    return line(await rules.run_rule(call, name, payload), *RUN_LINE)
+
+
+async def reactor_workflow(
+    call: Call,
+    /,
+    name: str | None = None,
+    actions: Annotated[
+        list[Keys] | None, Field(description="As in reactor_define; templates also see args")
+    ] = None,
+    description: str = "",
+    remove: bool = False,
+) -> View:
+    """List the named workflows (no arguments), define one (name and actions), or remove one of yours. Rules
+    and tasks run them by name. One of the owner's runs unconfirmed only if it is open_to_agents."""
+    if name is None and (actions is not None or remove):
+        raise InvalidInput('give the workflow\'s "name"')
+    if name and remove:
+        return await workflows.remove_workflow(call, name)
+    if name and actions is not None:
+        return shaped(await workflows.define_workflow(call, name, actions, description))
+    found = [view for view in await workflows.list_workflows(call) if name in (None, view["name"])]
+    return listing("workflows", [shaped(view) if name else line(view, *view) for view in found], "name one")
+
+
+async def reactor_probe(
+    call: Call, /, source: Annotated[Keys, Field(description="As in reactor_define")]
+) -> View:
+    """Read a file-watch, http-poll or command source once, to see its real payload and meta before you write
+    a JSONPath. It has the same bounds as your rules."""
+    return shaped(await probe.probe_source(call, source), _PROBED_PAYLOAD)
+
+
+def _as_rule(keys: Keys) -> str:
+    if "rules" in keys or "workflows" in keys:
+        raise InvalidInput("give one rule's keys; define a workflow with reactor_workflow")
+    return dump(keys).decode()
+
+
+TOOLS = (
+    Tool(reactor_define, free_keys=RULE_KEYS),
+    Tool(reactor_update, free_keys=BARE_RULE_KEYS),
+    *(Tool(each, read_only=True) for each in (reactor_list, reactor_status, reactor_history)),
+    *(Tool(each, read_only=True) for each in (reactor_test, reactor_explain, reactor_backtest)),
+    *map(Tool, (reactor_remove, reactor_pause, reactor_resume, reactor_run, reactor_workflow, reactor_probe)),
+)

@@ -1,0 +1,37 @@
+"""`reactor mcp`: passes each call to the daemon, with the agent's token alone."""
+
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+from mcp.server.stdio import stdio_server
+
+from reactor.home import Home, TokenKind
+from reactor.mcp.launch import ensure_daemon
+from reactor.mcp.server import Context, build_server
+from reactor.seated_client import SeatedClient
+from reactor_core.errors import ReactorError
+from reactor_core.event import Json
+
+
+def serve_stdio(home: Home, session: str | None, folder: Path) -> None:
+    def connect() -> SeatedClient:
+        # Anew for each call, since a restarted daemon may have another port.
+        ensure_daemon(home)
+        return SeatedClient(home, TokenKind.AGENT, session, folder)
+
+    async def call(_context: Context, name: str, arguments: dict[str, Json]) -> dict[str, Json]:
+        try:
+            return await anyio.to_thread.run_sync(
+                lambda: connect().call("POST", "tools", name, body=arguments), abandon_on_cancel=True
+            )
+        except ReactorError as error:
+            return {"text": str(error), "is_error": True}
+
+    server = build_server(connect().call("GET", "tools"), call)
+
+    async def main() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    anyio.run(main)

@@ -1,0 +1,60 @@
+"""Reading a source once, to see its data before a rule is written for it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import anyio
+
+from reactor.engine.live import digest
+from reactor.engine.runtime import Runtime
+from reactor.operations.admission import beside_the_live, drafted
+from reactor.operations.base import Call, Role, operation
+from reactor.operations.definitions import load_document, provenance_of
+from reactor.operations.seats import claim_session, seat_of
+from reactor.operations.views import View
+from reactor.rules.definition import Definition
+from reactor_core.clock import format_duration
+from reactor_core.errors import Forbidden, Transient
+from reactor_core.event import Json
+from reactor_core.jsontext import clip
+from sources.base import Feed
+
+_PATIENCE = 45
+_SHOWN_PAYLOAD = 50_000
+
+
+class _Glance:
+    """The part of a feed that a probe uses: no state, and nobody who listens."""
+
+    def __init__(self, runtime: Runtime, definition: Definition) -> None:
+        self.services, self.watcher, self.timezone = runtime.services, runtime.watcher, runtime.zone
+        self.base = self.workspace = definition.provenance.base
+        self.sandbox = definition.source_sandbox(runtime.services)
+        self.state: dict[str, Json] = {}
+
+    async def stored(self) -> None:
+        pass
+
+
+@operation("POST", "/api/probe", Role.AGENT, changes=False)
+async def probe_source(call: Call, source: dict[str, Json], base: Path | None = None) -> View:
+    """The payload and meta that the source gives now. An agent is held to the allow-list."""
+    runtime, provenance = call.runtime, provenance_of(call, base)
+    document = {"name": "probe", "source": source, "actions": [{"kind": "log", "text": ""}]}
+    (definition,), _ = drafted(runtime, load_document(runtime, document, provenance), provenance)
+    if call.caller.role is Role.AGENT:
+        if needs := beside_the_live(runtime, [], {}).review(definition).needs:
+            raise Forbidden(
+                f"a probe cannot wait for the owner, and this one needs {'; '.join(needs)}. "
+                "Leave that out, or define the rule and have the owner confirm it"
+            )
+        claim_session(runtime, seat := seat_of(call))
+        # No rule's name begins with a dot, so the probe's HOME is no rule's.
+        name = f".probe-{digest(seat.session.encode())}"
+        definition = replace(definition, rule=definition.rule.model_copy(update={"name": name}))
+    with anyio.move_on_after(_PATIENCE):
+        reading = await definition.rule.source.probe(cast(Feed, _Glance(runtime, definition)))
+        payload, meta = runtime.services.environment.redact([reading.payload, dict(reading.meta)])
+        return {"meta": meta, "payload": clip(payload, _SHOWN_PAYLOAD)}
+    raise Transient(f"the source gave nothing within {format_duration(_PATIENCE)}")

@@ -1,0 +1,52 @@
+"""Named lists of actions, which rules and tasks run."""
+
+from reactor.operations.base import Call, Role, operation
+from reactor.operations.definitions import install, load_document, provenance_of, require_no_file
+from reactor.operations.seats import not_yours, seat_of
+from reactor.operations.views import View
+from reactor.rules.definition import WorkflowDefinition
+from reactor_core.errors import NotFound, did_you_mean
+from reactor_core.event import Json
+
+
+@operation("GET", "/api/workflows", Role.AGENT)
+async def list_workflows(call: Call) -> list[View]:
+    """The workflows by name. An agent is shown the actions of its own only."""
+    return [_view(call, name, flow) for name, flow in sorted(call.runtime.roster.workflows.items())]
+
+
+@operation("PUT", "/api/workflows/{name}", Role.AGENT)
+async def define_workflow(call: Call, name: str, actions: Json, description: str = "") -> View:
+    """Stores a workflow. An agent's confirmed rules that run it then wait for the owner again."""
+    runtime, provenance = call.runtime, provenance_of(call, None)
+    document = {"workflows": {name: {"description": description, "actions": actions}}}
+    loaded = load_document(runtime, document, provenance)
+    await install(runtime, loaded, provenance)
+    return _view(call, name, runtime.roster.workflows[name])
+
+
+@operation("DELETE", "/api/workflows/{name}", Role.AGENT)
+async def remove_workflow(call: Call, name: str) -> View:
+    """Removes a defined workflow. Runs of rules that still name it fail."""
+    roster = call.runtime.roster
+    if (flow := roster.workflows.get(name)) is None:
+        raise NotFound(f'there is no workflow "{name}"{did_you_mean(name, roster.workflows)}')
+    if not _may_change(call, flow):
+        raise not_yours(name, flow.provenance)
+    require_no_file(flow.provenance, name, "remove it there")
+    roster.defined.remove_workflow(name)
+    await roster.refresh([*roster.defined.review(roster.served), *roster.rules])
+    await call.runtime.feeds.launch()
+    return {"name": name, "removed": True}
+
+
+def _may_change(call: Call, flow: WorkflowDefinition) -> bool:
+    return call.caller.role is Role.OWNER or flow.provenance.is_kin(seat_of(call).provenance())
+
+
+def _view(call: Call, name: str, flow: WorkflowDefinition) -> View:
+    view = {"name": name, "description": flow.workflow.description, "origin": flow.provenance.origin.value}
+    opening = {"open_to_agents": flow.workflow.open_to_agents}
+    if not _may_change(call, flow):
+        return view | opening
+    return view | opening | {"definition": flow.document, "needs": list(flow.provenance.claim.needs)}
