@@ -39,7 +39,11 @@ def systemd_unit(command: list[str], home: Home) -> ServiceFile:
         command=" ".join(_quoted(word).replace("$", "$$") for word in command),
         environment=" ".join(_quoted(f"{name}={value}") for name, value in _environment(home).items()),
     )
-    start = ("systemctl --user daemon-reload", "systemctl --user enable --now reactor", "loginctl enable-linger")
+    start = (
+        "systemctl --user daemon-reload",
+        "systemctl --user enable --now reactor",
+        "loginctl enable-linger",
+    )
     return ServiceFile(config / "systemd/user/reactor.service", text, start)
 
 

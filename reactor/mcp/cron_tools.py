@@ -109,7 +109,9 @@ async def cron_update(
     args: Args | None = None,
 ) -> View:
     """Change a task. What is left out stays, as do its id and history."""
-    return _made(await schedules.update_task(call, id, prompt, cron, at, time_zone, _kind(kind), workflow, args))
+    return _made(
+        await schedules.update_task(call, id, prompt, cron, at, time_zone, _kind(kind), workflow, args)
+    )
 
 
 async def cron_list(call: Call, /) -> View:
@@ -125,7 +127,11 @@ async def cron_list(call: Call, /) -> View:
 
 
 async def cron_next(
-    call: Call, /, cron: Cron, count: Annotated[int, Field(ge=1, le=100)] = 5, time_zone: TimeZone | None = None
+    call: Call,
+    /,
+    cron: Cron,
+    count: Annotated[int, Field(ge=1, le=100)] = 5,
+    time_zone: TimeZone | None = None,
 ) -> View:
     """The next times of a cron expression, the expression in words, and the time now. Creates nothing."""
     return await schedules.cron_next(call, cron, time_zone, count)
@@ -163,7 +169,9 @@ def _kind(kind: str | None) -> TaskKind | None:
 def _made(view: View) -> View:
     said = ("words", "next_times", "worst_case", "results", "needs", "warnings", "next_step")
     view = with_next_step(view)
-    return shaped({key: view[key] for key in ("id", "state", "session", "next_at", "time_zone", *said) if key in view})
+    return shaped(
+        {key: view[key] for key in ("id", "state", "session", "next_at", "time_zone", *said) if key in view}
+    )
 
 
 TOOLS = (

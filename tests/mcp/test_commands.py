@@ -42,7 +42,7 @@ def test_unclear_words_are_refused(words, said):
 
 
 def test_a_time_may_have_a_space_in_it():
-    arguments = add_at_arguments("tz=UTC 2090-01-01 09:00 Go on".split())
+    arguments = add_at_arguments(["tz=UTC", "2090-01-01", "09:00", "Go", "on"])
     assert arguments == {"time_zone": "UTC", "at": "2090-01-01 09:00", "prompt": "Go on"}
 
 
@@ -64,7 +64,9 @@ def test_a_star_that_the_shell_expanded_is_named(daemon, files):
 )
 def test_cron_next_lists_times(daemon, expression, zone, start, expected):
     done = daemon.cli("cron", "next", expression, "--tz", zone, "--from", start, "-n", 2, "--json")
-    assert list(map(datetime.fromisoformat, json.loads(done.stdout))) == list(map(datetime.fromisoformat, expected))
+    assert list(map(datetime.fromisoformat, json.loads(done.stdout))) == list(
+        map(datetime.fromisoformat, expected)
+    )
 
 
 def test_cron_next_follows_the_timezone_setting_and_names_a_bad_start(daemon):
@@ -82,7 +84,9 @@ def test_each_clients_set_up_holds_a_command_that_works_from_any_folder(daemon):
     assert [codex["command"], *codex["args"]] == command
     assert [cursor["command"], *cursor["args"]] == [*command, "--folder", "${workspaceFolder}"]
     (daemon.work / "typer.py").write_text("raise SystemExit('imported from the project')")
-    done = subprocess.run([*command, "--help"], cwd=daemon.work, env=daemon.env, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "--help"], cwd=daemon.work, env=daemon.env, capture_output=True, text=True
+    )
     assert "--session" in done.stdout
 
 
@@ -90,7 +94,9 @@ def test_service_install_writes_a_file_without_keys(daemon, tmp_path):
     env = {**daemon.env, "HOME": str(tmp_path), "XDG_CONFIG_HOME": "", "OPENAI_API_KEY": "sk-of-the-owner"}
     path = Path(json.loads(daemon.cli("service", "install", "../rules", "--json", env=env).stdout)["path"])
     text = path.read_text()
-    assert path.is_relative_to(tmp_path) and str(daemon.work / "../rules") in text and str(daemon.home) in text
+    assert (
+        path.is_relative_to(tmp_path) and str(daemon.work / "../rules") in text and str(daemon.home) in text
+    )
     assert "sk-of-the-owner" not in text
 
 

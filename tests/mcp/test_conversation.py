@@ -40,7 +40,9 @@ def test_a_rule_from_a_conversation_outlives_it_and_a_restart(daemon, talk):
             )
             assert (reply["state"], reply["session"]) == ("active", "work")
             assert "deploy.json" in reply["words"] and reply["worst_case"]["tokens_per_day"] == 0
-            assert agent.reactor_test(name="deploy", payload={"version": "2"})["matched"] is True
+            assert agent.reactor_test(name="deploy", payload={"version": "2"}, previous={"version": "1"})[
+                "matched"
+            ]
             deploy.write_text('{"version": "1.10"}')
             daemon.wait_runs("deploy", 1, "succeeded")
 
@@ -81,7 +83,10 @@ def test_a_sessions_prompts_continue_one_conversation_across_a_restart(daemon, t
             daemon.wait_runs("cron-2", 1, "succeeded")
             listed = agent.cron_list()
             assert listed["suggestions"] == []
-            assert [each["last_run"]["summary"] for each in listed["tasks"]] == ["first answer", "second answer"]
+            assert [each["last_run"]["summary"] for each in listed["tasks"]] == [
+                "first answer",
+                "second answer",
+            ]
             assert agent.reactor_history(name="cron-2")["runs"][0]["tokens"] > 0
     first, second = model.requests[-1].prompts
     assert "Say {{ how }} it goes" in first and "And now?" in second

@@ -76,7 +76,11 @@ def test_a_suggestion_never_fires_and_is_answered_once(shared, agent):
     shared.wait_runs(task["id"], 2, "succeeded")
     agent.cron_delete(id=task["id"])
     assert task["origin"] == "agent" and shared.runs(waiting) == []
-    assert agent.cron_resume(id=waiting)["state"] == agent.cron_update(id=waiting, prompt="x")["state"] == "suggested"
+    assert (
+        agent.cron_resume(id=waiting)["state"]
+        == agent.cron_update(id=waiting, prompt="x")["state"]
+        == "suggested"
+    )
     with pytest.raises(Refusal, match="cannot run until"):
         agent.cron_run(id=waiting)
     with pytest.raises(Refusal, match="given to scheduled tasks"):
@@ -123,7 +127,7 @@ def test_the_shell_adds_lists_pauses_and_removes_tasks(shared, folder):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert "First at" in cron("add", *"0 0 29 2 * Summarize the --project status".split())
+    assert "First at" in cron("add", *["0", "0", "29", "2", "*", "Summarize", "the", "--project", "status"])
     cron("add", "tz=Asia/Shanghai", "30 18 29 2 *", "Prepare", "the report", "--remind")
     once = json.loads(cron("add-at", "2090-09-01T09:00:00+08:00", "Run", "it", "--json"))
     assert once["next_at"] == "2090-09-01T01:00:00Z"

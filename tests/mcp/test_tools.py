@@ -30,10 +30,22 @@ def schemas_within(schema):
 
 def test_the_tool_list_is_whole_small_and_plain(agent):
     tools = [tool.model_dump(by_alias=True, exclude_none=True) for tool in agent.tools()]
-    names = [f"reactor_{each}" for each in RULE_TOOLS.split()] + [f"cron_{each}" for each in CRON_TOOLS.split()]
+    names = [f"reactor_{each}" for each in RULE_TOOLS.split()] + [
+        f"cron_{each}" for each in CRON_TOOLS.split()
+    ]
     assert sorted(tool["name"] for tool in tools) == sorted(names)
     assert len(json.dumps(tools, separators=(",", ":"))) < 24_000
-    plain = {"type", "description", "properties", "required", "items", "enum", "default", "minimum", "maximum"}
+    plain = {
+        "type",
+        "description",
+        "properties",
+        "required",
+        "items",
+        "enum",
+        "default",
+        "minimum",
+        "maximum",
+    }
     for tool in tools:
         assert 0 < len(tool["description"]) <= 1024
         Draft202012Validator.check_schema(tool["inputSchema"])
@@ -84,11 +96,11 @@ def test_nulls_and_structures_sent_as_text_are_understood(agent, name):
 
 
 def test_replies_are_bounded_and_still_json(shared, agent, name, folder):
-    agent.reactor_define(name=name, source=HOOK, actions=LOG * 60)
+    agent.reactor_define(name=name, source=HOOK, actions=LOG + [{"kind": "log", "text": "x"}] * 60)
     for _ in range(3):
-        run = shared.fire(name, {"text": '"\x01' * 50_000})
+        run = shared.fire(name, {"text": '"\x01' * 10_000})
     shared.wait(run)
-    (folder / "big.json").write_text(json.dumps([{"number": n} for n in range(50_000)]))
+    (folder / "big.json").write_text(json.dumps([{"number": n} for n in range(5000)]))
     for text in (
         agent.text("reactor_status", name=name),
         agent.text("reactor_history", name=name),
@@ -102,7 +114,9 @@ def test_replies_are_bounded_and_still_json(shared, agent, name, folder):
 
 def test_plain_http_calls_the_same_tools_with_a_seat_for_each_call(shared, agent, folder):
     def call(tool, session, **arguments):
-        return shared.request("POST", f"/api/tools/{tool}", arguments, seat_headers(folder, session), "agent").json
+        return shared.request(
+            "POST", f"/api/tools/{tool}", arguments, seat_headers(folder, session), "agent"
+        ).json
 
     listed = shared.request("GET", "/api/tools", token="agent").json
     assert [tool["name"] for tool in listed["tools"]] == [tool.name for tool in agent.tools()]

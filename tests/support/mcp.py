@@ -114,7 +114,13 @@ class RawAgent:
     def reactor_workflow(self, name=None, actions=None, remove=False):
         if name is None:
             return {"workflows": self.api("GET", "workflows")}
-        return self.api(*(("DELETE", f"workflows/{name}") if remove else ("PUT", f"workflows/{name}", {"actions": actions})))
+        return self.api(
+            *(
+                ("DELETE", f"workflows/{name}")
+                if remove
+                else ("PUT", f"workflows/{name}", {"actions": actions})
+            )
+        )
 
     def reactor_probe(self, source):
         return self.api("POST", "probe", {"source": source})

@@ -68,7 +68,9 @@ class Tools:
             return await call_tool(self._call_of(context.request), name, arguments)
 
         # Stateless, so that a client goes on after the daemon restarts.
-        manager = StreamableHTTPSessionManager(build_server(catalogue(), call), json_response=True, stateless=True)
+        manager = StreamableHTTPSessionManager(
+            build_server(catalogue(), call), json_response=True, stateless=True
+        )
         async with manager.run():
             task_status.started(manager)
             await anyio.sleep_forever()

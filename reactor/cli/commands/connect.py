@@ -17,7 +17,11 @@ def claude_code(as_json: AsJson = False) -> None:
         show_json(_servers(_server()))
         return
     hint("Run this once; it holds for all your projects:")
-    say(shlex.join(["claude", "mcp", "add", "--transport", "stdio", "--scope", "user", "reactor", "--", *_server()]))
+    say(
+        shlex.join(
+            ["claude", "mcp", "add", "--transport", "stdio", "--scope", "user", "reactor", "--", *_server()]
+        )
+    )
 
 
 @app.command()
