@@ -64,6 +64,10 @@ def environment(folder: Path) -> dict[str, str]:
     return {**kept, "REACTOR_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}
 
 
+async def cli(folder: Path, *arguments: object) -> Any:
+    return json.loads(await output_of([*COMMAND, *arguments, "--json"], folder, environment(folder)))
+
+
 class Daemon(Server):
     name = "Reactor"
 
@@ -99,10 +103,6 @@ class Daemon(Server):
 
     async def api(self, path: str, method: str = "GET") -> Any:
         return json.loads(await self.fetch(f"/api/{path}", method))
-
-    async def cli(self, *arguments: object) -> Any:
-        command = [*COMMAND, *arguments, "--json"]
-        return json.loads(await output_of(command, self.folder, environment(self.folder)))
 
     def logged(self, event: str) -> list[dict[str, Any]]:
         lines = self.child.output.read_text().splitlines()

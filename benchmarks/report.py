@@ -63,7 +63,8 @@ class Report:
             ]
             legend = (
                 "A stall is the slowest answer to `/healthz` during the work. A row is missed if that passes "
-                f"{LONGEST_STALL:g} ms, or if cost grows more than half again as fast as the work."
+                f"{LONGEST_STALL:g} ms, or if it misses its target; without one, if cost grows more "
+                "than half again as fast as the work."
             )
             parts += ["## Wide inputs", legend, _table(head, map(_scaling_cells, scaled))]
         parts += [f"**{name} gave no figure:** {why}" for name, why in (self.failures | self.skipped).items()]

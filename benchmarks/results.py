@@ -83,7 +83,7 @@ class Scaling:
         medians = [median(trial.values) for trial in self.trials]
         missed = {
             "limit": self.limit is not None and not all(self.unit.within(m, self.limit) for m in medians),
-            "growth": (self.growth or 0) > self.fair_growth * _NOISE,
+            "growth": self.limit is None and (self.growth or 0) > self.fair_growth * _NOISE,
             "stall": not self.may_stall and (self.stall or 0) > LONGEST_STALL,
         }
         return [name for name, is_missed in missed.items() if is_missed]

@@ -5,6 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from reactor.store.tables import TRACE_SHIFT
+
 
 class Stored:
     def __init__(self, database: Path) -> None:
@@ -23,3 +25,22 @@ class Stored:
 
     def statuses(self) -> dict[str, int]:
         return dict(self._rows("SELECT status, count(*) FROM runs GROUP BY status"))
+
+    def repeat_history(self, copies: int) -> None:
+        """Makes it that many times as long, which real runs would take minutes to do. Stop the daemon first."""
+        with closing(sqlite3.connect(self._database)) as connection, connection:
+            connection.execute("PRAGMA synchronous = OFF")
+            last = "SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM runs), (SELECT max(id) FROM traces)"
+            events, runs, traces = connection.execute(last).fetchone()
+            for table, newest, shifts in (
+                ("events", events, {"id": events}),
+                ("runs", runs, {"id": runs, "event": events}),
+                ("traces", traces, {"id": runs << TRACE_SHIFT}),
+            ):
+                names = [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
+                columns = ", ".join(f"{n} + :copy * {shifts[n]}" if n in shifts else n for n in names)
+                connection.executemany(
+                    f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE id <= {newest}",
+                    ({"copy": copy} for copy in range(1, copies)),
+                )
+            connection.execute("UPDATE tallies SET runs = runs * ?", (copies,))

@@ -49,7 +49,10 @@ def _flow(setup: Setup) -> list[Node]:
     return [
         {"id": "flow", "type": "tab"},
         _node("in", "http in", [[chain[0]]], url=HOOK, method="post"),
-        *(_switch(chain[n], "repo", {repo: [repo] for repo in lot}, chain[n + 1]) for n, lot in enumerate(lots)),
+        *(
+            _switch(chain[n], "repo", {repo: [repo] for repo in lot}, chain[n + 1])
+            for n, lot in enumerate(lots)
+        ),
         *(_switch(repo, "action", {"opened": ["act", "answer"]}, "answer") for repo in repos),
         _node("answer", "http response", [], statusCode="202"),
         _action(setup),
