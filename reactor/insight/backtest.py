@@ -45,7 +45,7 @@ class _Side:
     unpaired: OrderedDict[object, Firing] = field(default_factory=OrderedDict)
 
     def note(self, other: "_Side", firing: Firing) -> None:
-        key = (firing.event or firing.time, firing.clearing)
+        key = (firing.event or firing.time, firing.entity, firing.clearing)
         if other.unpaired.pop(key, None):
             other.count -= 1
             return
@@ -229,4 +229,4 @@ def _listed(counts: Counter[str]) -> str:
 
 
 def _firing_view(firing: Firing) -> dict[str, Json]:
-    return {"time": rfc3339(firing.time), "event": firing.event, "clearing": firing.clearing}
+    return {**firing._asdict(), "time": rfc3339(firing.time)}

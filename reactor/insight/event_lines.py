@@ -38,8 +38,8 @@ class GivenEvents:
     def __init__(self, source: Source, zone: ZoneInfo, name: str, now: float) -> None:
         self._sampler = Sampler(source)
         self._zone, self._name, self._now = zone, name, now
-        scheduled = isinstance(source, Scheduled) and self._sampler.reading(None).recurs
-        self._timetable = source.timetable(now, zone) if scheduled and isinstance(source, Scheduled) else None
+        recurs = self._sampler.recurs
+        self._timetable = source.timetable(now, zone) if recurs and isinstance(source, Scheduled) else None
         self._timeless = 0
         self._doubtful: int | None = None
 

@@ -64,7 +64,12 @@ async def explain(runtime: Runtime, live: LiveRule, last: LastReading | None) ->
         reading, judged = last.record, DryRun.of(live, last.record.event, last.memory)
         if run := _run_of(reading, runs):
             traced = _traced_conditions(await runtime.reads.trace(run.number), reading.event.id)
-    return _Inquiry(runtime, live, reading, judged, runs).conclude(traced)
+    by_timer = None
+    if runs and (not reading or runs[0].event > reading.number):
+        # A run that a person asked for says nothing about the source or the conditions.
+        events = await runtime.reads.events([runs[0].event])
+        by_timer = None if events and events[0].event.meta.get("manual") else runs[0]
+    return _Inquiry(runtime, live, reading, judged, runs).conclude(traced, by_timer)
 
 
 def _run_of(reading: EventRecord, runs: Sequence[RunRecord]) -> RunRecord | None:
@@ -97,11 +102,11 @@ class _Inquiry:
         self._entity = live.matcher.entity(reading.event) if reading else ""
         self._lane = self._entity if live.matcher.keyed else ""
 
-    def conclude(self, traced: list[dict[str, Json]] | None) -> Explanation:
+    def conclude(self, traced: list[dict[str, Json]] | None, by_timer: RunRecord | None) -> Explanation:
         verdicts = self._judged.decision.verdicts if self._judged else ()
         conditions = traced or [verdict.as_json() for verdict in verdicts]
         guards = self._guards_now()
-        answer = self._standing() or self._outcome()
+        answer = self._standing() or self._outcome(by_timer)
         if answer.cause is not Cause.STATE and (mistake := self._mistake()):
             answer = Finding(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         evidence = list(self._evidence(conditions, guards))
@@ -129,14 +134,16 @@ class _Inquiry:
                 )
         return None
 
-    def _outcome(self) -> Finding:
+    def _outcome(self, by_timer: RunRecord | None) -> Finding:
         reading, judged, latest = self._reading, self._judged, next(iter(self._runs), None)
         if reading and (run := _run_of(reading, self._runs)):
             return self._of_run(run)
-        if latest and (not reading or latest.event > reading.number):
-            return self._of_run(latest)
         if failing := self._failing():
             return failing
+        if by_timer:
+            return self._of_run(by_timer)
+        if self._rule.silence and not reading and (timer := self._timer()):
+            return Finding(Cause.PATTERN, f"It fires on silence, and has had no event yet: {timer}.")
         if not (reading and judged):
             return self._never_heard()
         found = self._of_conditions(reading, judged)
@@ -256,7 +263,7 @@ class _Inquiry:
             return None
         runtime, live = self._runtime, self._live
         decision = Decision(Signal.FIRE, one_time=live.matcher.stateful)
-        recurs = Sampler(self._rule.source).reading(None).recurs
+        recurs = Sampler(self._rule.source).recurs
         return ruling(runtime.core, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
 
     def _evidence(

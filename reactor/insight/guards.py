@@ -101,9 +101,11 @@ def ruling(
 
 
 def lifts_at(core: Core, live: LiveRule, lane: str, now: float) -> float | None:
-    """When cooldown, active hours and budget are all out of the way. None if they are now."""
+    """When cooldown, active hours and budget are all out of the way. None if now, or never."""
     moment = core.dispatcher.gates[live.name].cools_until(lane, now) or now
     if core.ledger.refusal(live.policy, now):
+        if Ledger(core.ledger.zone, core.ledger.daemon_budget).refusal(live.policy, now):
+            return None  # A budget of 0 is no larger tomorrow.
         moment = max(moment, core.ledger.day_ends(now))
     if active := live.policy.guards.active:
         moment = active.opens(moment, core.ledger.zone)

@@ -54,9 +54,8 @@ def _reads_alike(live: LiveRule, source: Source) -> bool:
     other = live.definition.rule.source
     if other.kind != source.kind or source.kind in ("cron", "webhook"):
         return False
-    return all(
-        getattr(other, key) == value for key, value in vars(source).items() if key not in _ONLY_THE_PACE
-    )
+    keys = type(source).model_fields.keys() - _ONLY_THE_PACE
+    return all(getattr(other, key) == getattr(source, key) for key in keys)
 
 
 class LastReading(NamedTuple):

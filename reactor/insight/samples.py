@@ -24,21 +24,21 @@ class Sampler:
     def __init__(self, source: Source) -> None:
         self._kind = source.kind
         self._usual = _USUAL_META.get(source.kind, {})
-        self._recurs = len(source.next_times(0, _UTC, 2)) > 1
+        self.recurs = len(source.next_times(0, _UTC, 2)) > 1
 
     def reading(
         self, payload: Json, meta: Mapping[str, Json] | None = None, *, baseline: bool = False
     ) -> Reading:
         """What `meta` leaves out is as in a good read."""
         if not meta:
-            return Reading(payload, self._usual, "", self._recurs, baseline)
+            return Reading(payload, self._usual, "", self.recurs, baseline)
         whole = {**self._usual, **meta}
         if isinstance(headers := meta.get("headers"), dict):
             whole["headers"] = {str(name).lower(): value for name, value in headers.items()}
         if "ok" not in meta and self._failed(payload, whole):
             whole["ok"] = False
         entity = str(meta.get("path") or "") if self._kind == "file-watch" else ""
-        return Reading(payload, whole, entity, self._recurs, baseline)
+        return Reading(payload, whole, entity, self.recurs, baseline)
 
     def tick(self, slot: float) -> Reading:
         return self.reading({"scheduled_at": rfc3339(slot)})

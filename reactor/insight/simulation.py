@@ -1,12 +1,13 @@
 """One rule in the engine's own core, on a virtual clock. Nothing is stored, logged or done."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from conditions.index import RuleIndex
 from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
 from executor.spend import BudgetSpent, Tariff
@@ -21,7 +22,7 @@ from reactor.store.records import Status
 from reactor.store.shelves import Shelves
 from reactor.store.tables import Row, Table
 from reactor_core.agenda import Agenda
-from reactor_core.event import Json, Reading
+from reactor_core.event import Event, Json, Reading
 from reactor_core.trace import Step
 
 _FIRINGS_KEPT = 100
@@ -38,6 +39,7 @@ class Firing(NamedTuple):
     time: float
     event: str | None
     """The label of the event that it carries; None if `for`, `count` or `silence` ran out."""
+    entity: str
     clearing: bool
 
 
@@ -70,6 +72,17 @@ class _Nowhere:
 
     def touch(self) -> None:
         pass
+
+
+class _Alone(RuleIndex[LiveRule]):
+    """For one rule, a look-up costs more than asking it."""
+
+    def __init__(self, live: LiveRule) -> None:
+        super().__init__()
+        self._only = (live,)
+
+    def candidates(self, event: Event) -> Sequence[LiveRule]:
+        return self._only
 
 
 class _Forgetful(Recorder):
@@ -120,14 +133,13 @@ class Simulation(Core):
         super().__init__(nowhere, Shelves(nowhere), Agenda(), limits, zone, budget, recorder=self._runs)
         self.performer = self
         self.live = self.rules[live.name] = copy(live)
-        self.live.timers = {}
+        self.live.timers, self.live.judged = {}, None
         self.tally = Tally()
         self.began: float | None = None
         self.now = 0.0
         self._typical = typical or TypicalRun()
         self._on_firing = on_firing
-        self._audiences = (Audience(""),)
-        self._audiences[0].index.add(self.live, live.matcher)
+        self._audiences = (Audience("", _Alone(self.live)),)
         self._at_once: deque[Callable[[float], None]] = deque()
         self.dispatcher.configure(live.name, live.policy)
 
@@ -179,7 +191,7 @@ class Simulation(Core):
         if self._typical.tokens and not run.clearing and (refusal := self._charge(run, now)):
             self._at_once.append(partial(self._refuse, run, refusal))
             return
-        tally, firing = self.tally, Firing(now, self._runs.carried[run], run.clearing)
+        tally, firing = self.tally, Firing(now, self._runs.carried[run], run.entity, run.clearing)
         tally.runs += 1
         tally.clears += run.clearing
         tally.runs_by_day[self.ledger.day(now)] += 1
@@ -201,6 +213,9 @@ class Simulation(Core):
     def ask(self, run: Run, now: float) -> None:
         self.tally.approvals += 1
         self._at_once.append(partial(self._approve, run))
+
+    def wait(self, run: Run, why: str, now: float) -> None:
+        pass
 
     def _approve(self, run: Run, now: float) -> None:
         self.dispatcher.approve(run, now)

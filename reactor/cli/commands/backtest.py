@@ -120,6 +120,10 @@ def _show(report: Json) -> None:
 
 def _listed(firings: list[Json]) -> str:
     return "\n".join(
-        f"{local(each['time'])}  {each['event'] or 'a timer'}{'  on_clear' if each['clearing'] else ''}"
+        "  ".join(
+            filter(
+                None, (local(each["time"]), each["event"], each["entity"], each["clearing"] and "on_clear")
+            )
+        )
         for each in firings
     )

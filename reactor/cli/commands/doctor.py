@@ -6,6 +6,7 @@ import typer
 from reactor.cli.drafts import MARKS, daemon_runs
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import ExitCode, Span, Tone, counted, say, show_json
+from reactor.client import DaemonAway
 from reactor_core.event import Json
 
 app = new_app()
@@ -22,7 +23,10 @@ def doctor(
 ) -> None:
     """Check the home, disk, database, model, sandbox and every rule's preflight. Spends no token."""
     running = daemon_runs()
-    found: list[Json] = connect().call("GET", "doctor") if running else []
+    try:
+        found: list[Json] = connect().call("GET", "doctor") if running else []
+    except DaemonAway as error:
+        found = [{"topic": "daemon", "status": "fault", "text": f"{error}; restart it", "rule": None}]
     if paths or not running:
         import anyio
 

@@ -1,0 +1,60 @@
+"""`reactor doctor`, with and without a daemon."""
+
+import pytest
+
+from tests.support.drafts import rule, save
+from tests.support.model import ScriptedModel
+
+NEEDY = rule(name="needy", requires={"programs": ["no-such-program"]})
+
+
+def faults(done):
+    return [
+        f"{each['rule'] or each['topic']}: {each['text']}"
+        for each in done.json["checks"]
+        if each["status"] == "fault"
+    ]
+
+
+def test_a_fresh_machine_has_no_fault(command):
+    done = command("doctor", save("a.json", [rule(), NEEDY | {"enabled": False}]), "--json")
+    assert (done.code, faults(done)) == (0, [])
+    assert {"daemon", "home", "disk", "database", "model", "sandbox"} <= {
+        each["topic"] for each in done.json["checks"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("document", "fix"),
+    [
+        (NEEDY, "install it"),
+        (rule(goal="Go.", agent={"sandbox": "off"}), "REACTOR_MODEL="),
+        (
+            rule(source={"kind": "webhook", "auth": {"kind": "github", "secret": "{{ env.UNSET_KEY }}"}}),
+            "UNSET_KEY",
+        ),
+        (rule(risk="hihg"), "a.json:"),
+    ],
+)
+def test_a_rule_that_cannot_run_is_a_fault_with_its_fix(command, document, fix):
+    done = command("doctor", save("a.json", document))
+    assert (done.code, "1 fault found" in done.out) == (1, True)
+    assert any(line.startswith("✗") and fix in line for line in done.out.splitlines())
+
+
+def test_a_damaged_database_a_missing_key_and_bad_settings_are_faults(command, daemon):
+    daemon.home.mkdir(mode=0o700)
+    (daemon.home / "reactor.db").write_bytes(b"not a database" * 100)
+    (daemon.home / "config.yaml").write_text("model: deepseek:deepseek-flash")
+    database, model = faults(command("doctor", "--json"))
+    assert ("restore a backup" in database, "DEEPSEEK_API_KEY" in model) == (True, True)
+    (daemon.home / "config.yaml").write_text("prot: 1")
+    assert 'did you mean "port"' in faults(command("doctor", "--json"))[0]
+
+
+def test_a_daemon_is_examined_with_its_own_environment_and_spends_no_token(daemon, command):
+    with ScriptedModel() as model:
+        daemon.start([rule(goal="Go.", agent={"sandbox": "off"}), NEEDY], env=model.env)
+        done = command("doctor", "--json")
+        assert (done.code, [fault.partition(":")[0] for fault in faults(done)]) == (1, ["needy"])
+        assert model.requests == []
