@@ -9,18 +9,19 @@ from reactor.engine.live import LiveRule
 from reactor.insight.event_lines import GivenEvents, Numbered
 from reactor.insight.pacing import Steps
 from reactor.insight.samples import Sampler
-from reactor.insight.simulation import Arrival, Firing, Simulation, TypicalRun
+from reactor.insight.simulation import Firing, Simulation, TypicalRun
 from reactor.insight.words import counted, times
 from reactor.rules.schema import Rule
 from reactor.settings import Settings
 from reactor.store.records import RunRecord
+from reactor.store.replays import Arrival
 from reactor_core.clock import format_duration, rfc3339
 from reactor_core.event import Json
 from sources.timetable import Scheduled
 
 _FORECAST = 7 * 86400
 _MOST_TICKS = 20_000
-_UNPAIRED_KEPT = 50_000
+_UNPAIRED_KEPT = _MOST_TICKS
 _EXAMPLES = 10
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from reactor.insight.samples import Sampler
-from reactor.insight.simulation import Arrival
+from reactor.store.replays import Arrival
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json

@@ -15,10 +15,10 @@ from reactor.engine.runtime import Runtime
 from reactor.insight.dry_run import DryRun, why_unmatched
 from reactor.insight.guards import Outcome, Ruling, lifts_at, ruling
 from reactor.insight.history import LastReading, memory_now
-from reactor.insight.samples import Sampler, recorded
+from reactor.insight.samples import Sampler
 from reactor.insight.words import ago, ahead, counted, sentence, times
 from reactor.store.reads import RunFilter
-from reactor.store.records import OPEN, EventRecord, RunRecord, Status, run_id
+from reactor.store.records import OPEN, EventRecord, Flag, RunRecord, Status, run_id
 from reactor.store.shelves import Shelf
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
@@ -175,7 +175,7 @@ class _Inquiry:
 
     def _of_conditions(self, reading: EventRecord, judged: DryRun) -> Finding:
         decision, last = judged.decision, f"The last event, {ago(reading.event.time, self._now)},"
-        if recorded(reading).reading.baseline:
+        if reading.flags & Flag.BASELINE:
             return Finding(
                 Cause.CONDITIONS, f"{last} was only the baseline: the rule fires on what comes next."
             )

@@ -12,7 +12,6 @@ from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
 from reactor.insight.backtest import Backtest, typical_run
 from reactor.insight.pacing import pace
-from reactor.insight.samples import recorded
 from reactor.insight.simulation import Simulation, TypicalRun
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord
@@ -94,7 +93,7 @@ async def _rebuilt_memory(
     simulation = Simulation(rule, runtime.settings)
     async with open_replays(runtime.home.database) as replays:
         earlier = await replays.before(donor.channel, feed_key(donor), record.number)
-    await pace(step for each in earlier for step in simulation.receive(recorded(each)))
+    await pace(step for each in earlier for step in simulation.receive(each))
     await pace(simulation.advance(record.event.time))
     return simulation.memory(rule.matcher.entity(record.event))
 
@@ -108,5 +107,5 @@ async def replay_recorded(runtime: Runtime, backtest: Backtest, donor: LiveRule,
     last, _ = await runtime.reads.last_numbers()
     async with open_replays(runtime.home.database) as replays:
         async for lot in replays.since_start(donor.channel, feed_key(donor), last):
-            await pace(backtest.replay(map(recorded, lot)))
+            await pace(backtest.replay(lot))
     await pace(backtest.end_at(now))

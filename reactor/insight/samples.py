@@ -1,10 +1,8 @@
-"""Readings that people make up or that the history holds, as the rule's source would have given them."""
+"""Readings that people make up, as the rule's source would have given them."""
 
 from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
-from reactor.insight.simulation import Arrival
-from reactor.store.records import EventRecord, Flag
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json, Reading
 from sources.base import Source
@@ -16,7 +14,6 @@ _USUAL_META: dict[str, dict[str, Json]] = {
     "file-watch": {"ok": True, "change": "modified", "error": None},
     "webhook": {"headers": {}, "query": {}},
 }
-_RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
 _UTC = ZoneInfo("UTC")
 
 
@@ -49,9 +46,3 @@ class Sampler:
         if self._kind == "command" and meta["exit_code"] != 0 and payload in (None, ""):
             return True
         return "ok" in self._usual and bool(meta["error"])
-
-
-def recorded(record: EventRecord) -> Arrival:
-    event, flags = record.event, record.flags
-    reading = Reading(event.payload, event.meta, event.entity, bool(flags & _RECURS), bool(flags & _BASELINE))
-    return Arrival(event.time, reading, event.id)

@@ -19,20 +19,14 @@ from reactor.engine.run import Run
 from reactor.insight.pacing import Steps
 from reactor.settings import Settings
 from reactor.store.records import Status
+from reactor.store.replays import Arrival
 from reactor.store.shelves import Shelves
 from reactor.store.tables import Row, Table
 from reactor_core.agenda import Agenda
-from reactor_core.event import Event, Json, Reading
+from reactor_core.event import Event, Json
 from reactor_core.trace import Step
 
 _FIRINGS_KEPT = 100
-
-
-class Arrival(NamedTuple):
-    time: float
-    reading: Reading
-    label: str
-    """How a person finds the event again: its id, or its line."""
 
 
 class Firing(NamedTuple):

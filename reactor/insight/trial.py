@@ -12,11 +12,12 @@ from reactor.insight.dry_run import DryRun, event_of
 from reactor.insight.offline import Offline, as_served, the_one
 from reactor.insight.pacing import rush
 from reactor.insight.samples import Sampler
-from reactor.insight.simulation import Arrival, Simulation
+from reactor.insight.simulation import Simulation
 from reactor.rules.cases import CaseEvent
 from reactor.rules.definition import Origin, Provenance
 from reactor.rules.loader import load_data, load_text
 from reactor.settings import Settings
+from reactor.store.replays import Arrival
 from reactor_core.duration import parse_duration
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json

@@ -19,7 +19,7 @@ from reactor.insight.explain import explain
 from reactor.insight.guards import Outcome, Ruling, ruling
 from reactor.insight.offline import as_served, chosen, the_one
 from reactor.insight.pacing import Steps, pace
-from reactor.insight.samples import Sampler, recorded
+from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_sound
 from reactor.operations.seats import seat_of
@@ -46,12 +46,12 @@ async def dry_run(
     source = rule.definition.rule.source
     sampler, donor = Sampler(source), _donors(call).of(rule)
     if payload is not None or meta is not None:
-        event = event_of(reading := sampler.reading(payload, meta), now)
+        event = event_of(sampler.reading(payload, meta), now)
         memory = None if text else history.memory_now(runtime, rule, rule.matcher.entity(event))
     elif donor and (last := await history.last_reading(runtime, rule, donor)):
-        reading, event, memory = recorded(last.record).reading, last.record.event, last.memory
+        event, memory = last.record.event, last.memory
     elif source.kind == "cron":
-        event, memory = event_of(reading := sampler.tick(int(now)), now), None
+        event, memory = event_of(sampler.tick(int(now)), now), None
     else:
         raise InvalidInput(f'no event of the source of "{rule.name}" is recorded; give a payload')
     if previous is not None:
@@ -61,7 +61,7 @@ async def dry_run(
     if not text and tried.starts_run:
         if (state := runtime.roster.state(rule)) is RuleState.ACTIVE:
             entity, limits = rule.matcher.entity(event), runtime.settings.limits
-            said = ruling(runtime.core, limits, rule, entity, tried.decision, reading.recurs, now)
+            said = ruling(runtime.core, limits, rule, entity, tried.decision, sampler.recurs, now)
         else:
             said = Ruling(Outcome.BLOCK, f"the rule is {state}")
         report["guards"] = said.as_json()
