@@ -1,11 +1,14 @@
 """Who is calling: tokens, and the Host and Origin checks that keep web pages out."""
 
+import time
 from hmac import compare_digest
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 
+from reactor.api.origins import origin_of
+from reactor.api.passes import SESSION, Passes, widget_key
 from reactor.engine.intake import Unauthorised
 from reactor.engine.runtime import Runtime
 from reactor.home import TokenKind
@@ -22,26 +25,41 @@ class Access:
         self._hosts = {
             host.lower() for host in (*_LOCAL, settings.host, *settings.allowed_hosts, *public) if host
         }
+        self._public_origin = origin_of(settings.public_url or "")
         self._tokens = {
             Role.OWNER: runtime.tokens[TokenKind.OWNER].encode(),
             Role.AGENT: runtime.tokens[TokenKind.AGENT].encode(),
+            Role.VIEWER: widget_key(runtime).encode(),
         }
+        self.sessions = Passes(runtime, SESSION)
 
     def check_host(self, request: HTTPConnection) -> None:
         """A strange Host is how a page reaches this port through its own DNS name."""
         if _host_name(request.headers.get("host", "")) not in self._hosts:
             raise Forbidden("this Host is not allowed; add it to the allowed_hosts setting")
 
-    def identify(self, request: HTTPConnection) -> Caller:
+    def check_origin(self, request: HTTPConnection) -> None:
         headers = request.headers
-        if (origin := headers.get("origin")) and origin.partition("://")[2] != headers.get("host"):
+        origin = headers.get("origin")
+        if origin and origin != self._public_origin and origin.partition("://")[2] != headers.get("host"):
             raise Forbidden("this Origin may not call the API")
-        scheme, _, token = headers.get("authorization", "").partition(" ")
+
+    def identify(self, request: HTTPConnection) -> Caller:
+        """No cookie counts: a browser would send it to every port of the host, and for any page."""
+        self.check_origin(request)
+        headers, token = request.headers, bearer(request)
         for role, expected in self._tokens.items():
-            if scheme.lower() == "bearer" and compare_digest(token.strip().encode(), expected):
+            if compare_digest(token.encode(), expected):
                 session, folder = headers.get("reactor-session"), headers.get("reactor-folder")
                 return Caller(role, session and unquote(session), Path(unquote(folder)) if folder else None)
+        if self.sessions.holds(token, time.time()):
+            return Caller(Role.OWNER)
         raise Unauthorised("send `Authorization: Bearer` with the token from `reactor token`")
+
+
+def bearer(request: HTTPConnection) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _host_name(host: str) -> str | None:

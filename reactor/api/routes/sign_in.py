@@ -1,0 +1,38 @@
+"""`/api/browser-session`: a link from `reactor open` becomes a browser's session, until it signs out."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from reactor.api.access import Access, bearer
+from reactor.api.app import JsonReply
+from reactor.api.passes import LINK, Passes, widget_key
+from reactor.engine.intake import Unauthorised
+from reactor.engine.runtime import Runtime
+from reactor.operations.base import stored
+
+_PATH = "/api/browser-session"
+
+
+def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+    links = Passes(runtime, LINK)
+
+    async def sign_in(request: Request) -> Response:
+        access.check_origin(request)
+        code, now = bearer(request), time.time()
+        if not links.holds(code, now):
+            raise Unauthorised("this link is used or has expired; `reactor open` gives a new one")
+        links.revoke(code)
+        key = access.sessions.issue(now)
+        await stored(runtime)
+        return JsonReply({"key": key, "widget_key": widget_key(runtime)})
+
+    async def sign_out(request: Request) -> Response:
+        access.identify(request)
+        access.sessions.revoke(bearer(request))
+        await stored(runtime)
+        return JsonReply({"signed_in": False})
+
+    return [Route(_PATH, sign_in, methods=["POST"]), Route(_PATH, sign_out, methods=["DELETE"])]

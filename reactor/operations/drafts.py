@@ -1,0 +1,110 @@
+"""One rule in an editor: checking it as it is typed, and saving it."""
+
+import time
+from functools import reduce
+from typing import Annotated
+
+import anyio
+from pydantic import Field
+
+from reactor.engine.runtime import Runtime
+from reactor.operations.base import Call, operation
+from reactor.operations.definitions import InvalidRules, define_rules, install, load_sound
+from reactor.operations.views import View, mistake_view, rule_view
+from reactor.rules.edits import Edit, as_typed, edited
+from reactor.rules.loader import Loaded, Mistake, dump_document
+from reactor_core.clock import rfc3339
+from reactor_core.errors import Conflict, InvalidInput, ReactorError
+from reactor_core.event import Json
+from reactor_core.yamltext import read_yaml
+from sources.cron import Cron
+from sources.schedule import parse_cron
+
+_FILE = "draft"
+_TIMES_SHOWN = 3
+DraftText = Annotated[str, Field(max_length=200_000)]
+
+
+@operation("POST", "/api/drafts/check", changes=False)
+async def check_draft(
+    call: Call,
+    text: DraftText,
+    edits: Annotated[tuple[Edit, ...], Field(max_length=5000)] = (),
+    replaces: str | None = None,
+) -> View:
+    """Applies a form's `edits` to the YAML, and gives it back with its mistakes by field and its schedule."""
+    runtime = call.runtime
+    document, text = await anyio.to_thread.run_sync(_apply, text, edits, runtime.settings.limits.rule_file_size)
+    mistakes: list[Mistake] = []
+    try:
+        await _load_one(runtime, text, replaces)
+    except InvalidRules as error:
+        mistakes = error.mistakes
+    except InvalidInput as error:
+        mistakes = [Mistake(_FILE, None, (), str(error))]
+    return {
+        "yaml": text,
+        "fields": as_typed(document),
+        "mistakes": [mistake_view(each) for each in mistakes],
+        "schedule": _schedule(runtime, document and document.get("source")),
+    }
+
+
+@operation("POST", "/api/drafts/save")
+async def save_draft(call: Call, text: DraftText, replaces: str | None = None, was: str | None = None) -> View:
+    """Stores a new rule, or a new version of the rule `replaces`, unless its YAML is no longer `was`.
+
+    A new version keeps the old one's folder, session, standing and sandbox.
+    """
+    runtime = call.runtime
+    loaded = await _load_one(runtime, text, replaces)
+    if replaces is None:
+        return (await define_rules(call, text, _FILE))[0]
+    old = runtime.roster.get(replaces).definition
+    if was is not None and was != dump_document(old.document):
+        raise Conflict(f'"{replaces}" was changed since this edit began; open it again, and redo the edit')
+    await install(runtime, loaded, old.provenance)
+    return rule_view(runtime, runtime.roster.get(replaces), None)
+
+
+def _apply(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dict[str, Json] | None, str]:
+    """The document is None if no form could show the text without losing part of it."""
+    try:
+        read = read_yaml(text, max_size)
+    except InvalidInput:
+        return None, text
+    document = read.values[0] if len(read.values) == 1 and not read.flaws else None
+    if not isinstance(document, dict):
+        return None, text
+    document = reduce(edited, edits, document)
+    return document, dump_document(document) if edits else text
+
+
+async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded:
+    loaded = await load_sound(runtime, text, _FILE)
+    if len(loaded.rules) != 1 or loaded.workflows:
+        raise InvalidInput("a draft is one rule; store several, or workflows, with `reactor define`")
+    name, line = loaded.rules[0].rule.name, loaded.rules[0].line
+    if replaces is None and name in runtime.roster.rules:
+        problem = f'there is a rule "{name}" already; choose another name, or edit that rule'
+    elif replaces not in (None, name):
+        problem = f'the name is the rule\'s id, so it stays "{replaces}"'
+    else:
+        return loaded
+    raise InvalidRules([Mistake(_FILE, line, ("name",), problem, name)])
+
+
+def _schedule(runtime: Runtime, source: Json) -> View | None:
+    """Apart from the rest of the rule, which may still be unfinished."""
+    if not isinstance(source, dict):
+        return None
+    try:
+        cron = Cron.model_validate({key: source[key] for key in ("cron", "at", "every", "timezone") if key in source})
+    except (ValueError, ReactorError):
+        return None
+    return {
+        "cron": cron.cron,
+        "words": cron.cron and parse_cron(cron.cron).words(),
+        "timezone": cron.timezone or str(runtime.zone),
+        "next_times": [rfc3339(due) for due in cron.next_times(time.time(), runtime.zone, _TIMES_SHOWN)],
+    }

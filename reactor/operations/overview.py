@@ -1,0 +1,108 @@
+"""What needs the owner now, what is due next, and how much has run."""
+
+import heapq
+import time
+from collections import defaultdict
+from typing import Annotated
+
+from pydantic import Field
+
+from executor.guards.ledger import DAEMON
+from reactor.engine.live import LiveRule
+from reactor.engine.roster import RuleState
+from reactor.engine.runtime import Runtime
+from reactor.operations.base import Call, Role, operation
+from reactor.operations.views import View, budget_view, mistake_view, moment
+from reactor.store.records import Status
+
+_SHOWN = 6
+_APPROVALS_SHOWN = 20
+_HOUR = 3600
+
+
+@operation("GET", "/api/attention", Role.VIEWER)
+async def attention(call: Call) -> View:
+    """What waits for the owner, each kind as a `count` and its `first` few; and what is due next."""
+    runtime = call.runtime
+    by_state: defaultdict[RuleState, list[str]] = defaultdict(list)
+    for name, live in runtime.roster.rules.items():
+        by_state[runtime.roster.state(live)].append(name)
+    active = set(by_state[RuleState.ACTIVE])
+    unfinished = runtime.core.recorder.open.values()
+    asking = [run for run in unfinished if run.status is Status.AWAITING_APPROVAL]
+    failing = [name for feed in runtime.feeds if feed.failures for name in feed.members if name in active]
+
+    def named(names: list[str]) -> View:
+        return {"count": len(names), "first": [{"rule": name} for name in names[:_SHOWN]]}
+
+    running = len(runtime.runner.attempts)
+    return {
+        "approvals": {
+            "count": len(asking),
+            "first": [{"id": run.id, "rule": run.rule} for run in asking[:_APPROVALS_SHOWN]],
+        },
+        "unconfirmed": named(by_state[RuleState.UNCONFIRMED]),
+        "suggested": named(by_state[RuleState.SUGGESTED]),
+        "failing_sources": named(failing),
+        "mistakes": {"count": len(runtime.roster.mistakes)},
+        "due": _due(runtime, active),
+        "rules": {state.value: len(by_state[state]) for state in RuleState},
+        "running": running,
+        "waiting": len(unfinished) - running,
+    }
+
+
+@operation("GET", "/api/overview")
+async def overview(call: Call) -> View:
+    """All of `/api/attention` with the errors themselves, and the budgets that are most used today."""
+    runtime, now, view = call.runtime, time.time(), await attention(call)
+    for each in view["failing_sources"]["first"]:
+        each["error"] = runtime.feeds.of_rule[each["rule"]].error
+    view["mistakes"]["first"] = [mistake_view(each) for each in runtime.roster.mistakes[:_SHOWN]]
+    return {
+        **view,
+        "storage_problem": runtime.journal.problem,
+        "budget": budget_view(runtime.settings.budget, runtime.core.ledger.spent(DAEMON, now)),
+        "budgets": _most_used_budgets(runtime, now),
+    }
+
+
+@operation("GET", "/api/activity", Role.VIEWER)
+async def activity(call: Call, hours: Annotated[int, Field(ge=1, le=24 * 62)] = 24) -> list[View]:
+    """The runs that ended in each of the last hours, and their tokens, by status. Idle hours are left out."""
+    tallies = await call.runtime.reads.tallies(int(time.time() // _HOUR) - hours + 1)
+    return [
+        {"hour": moment(hour * _HOUR), "status": status, "runs": runs, "tokens": tokens}
+        for hour, status, runs, tokens in tallies
+    ]
+
+
+def _due(runtime: Runtime, active: set[str]) -> list[View]:
+    """Polls are left out: they come due all the time, and mostly start nothing."""
+    coming = (
+        (feed.due, name)
+        for feed in runtime.feeds
+        if feed.due and feed.founder.definition.rule.source.kind == "cron"
+        for name in feed.members
+        if name in active
+    )
+    return [
+        {"rule": name, "at": moment(due), "description": runtime.roster.get(name).definition.rule.description}
+        for due, name in heapq.nsmallest(_SHOWN, coming)
+    ]
+
+
+def _most_used_budgets(runtime: Runtime, now: float) -> list[View]:
+    ledger = runtime.core.ledger
+
+    def share(live: LiveRule) -> float:
+        budget = live.policy.budget
+        limits = (budget.runs_per_day, budget.tokens_per_day, budget.cost_per_day)
+        if not any(limits):
+            return 0
+        spend = ledger.spent(live.name, now)
+        used = (spend.runs, spend.tokens, spend.cost)
+        return max(amount / limit for amount, limit in zip(used, limits, strict=True) if limit)
+
+    most = heapq.nlargest(_SHOWN // 2, filter(share, runtime.roster.rules.values()), key=share)
+    return [{"rule": live.name, **budget_view(live.policy.budget, ledger.spent(live.name, now))} for live in most]
