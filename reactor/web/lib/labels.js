@@ -1,0 +1,68 @@
+// The daemon's own names in the reader's words, each with its tone and icon.
+
+import { t } from "./language.js";
+
+export const statuses = () => ({
+  queued: [t("Queued"), "plain", "clock"],
+  "awaiting-approval": [t("Awaiting approval"), "warn", "shield"],
+  running: [t("Running"), "accent", "spinner"],
+  verifying: [t("Verifying"), "accent", "spinner"],
+  succeeded: [t("Succeeded"), "good", "check"],
+  failed: [t("Failed"), "bad", "cross"],
+  blocked: [t("Blocked"), "warn", "ban"],
+  cancelled: [t("Cancelled"), "plain", "minus"],
+});
+
+export const states = () => ({
+  active: [t("Active"), "good", "dot"],
+  paused: [t("Paused"), "plain", "pause"],
+  disabled: [t("Disabled"), "plain", "minus"],
+  unconfirmed: [t("To confirm"), "warn", "shield"],
+  suggested: [t("Suggested"), "accent", "spark"],
+});
+
+export const failures = () => ({
+  transient: t("Transient"),
+  repairable: t("Repairable"),
+  dangerous: t("Dangerous"),
+});
+
+export const reasons = () => ({
+  cooldown: t("Cooldown"),
+  overlap: t("Overlap"),
+  superseded: t("Superseded"),
+  budget: t("Budget"),
+  preflight: t("Preflight"),
+  rejected: t("Rejected"),
+  expired: t("Expired"),
+  inactive: t("Outside its hours"),
+  loop: t("Loop"),
+});
+
+export const sources = () => ({
+  cron: [t("Schedule"), "clock"],
+  webhook: [t("Webhook"), "bolt"],
+  "http-poll": [t("HTTP poll"), "globe"],
+  "file-watch": [t("File watch"), "file"],
+  command: [t("Command"), "terminal"],
+  run: [t("Another rule"), "link"],
+});
+
+export const steps = () => ({
+  event: [t("Event"), "bolt"],
+  condition: [t("Condition"), "filter"],
+  guard: [t("Guard"), "shield"],
+  approval: [t("Approval"), "person"],
+  preflight: [t("Preflight"), "rules"],
+  action: [t("Action"), "play"],
+  model: [t("Model"), "spark"],
+  tool: [t("Tool"), "terminal"],
+  check: [t("Check"), "check"],
+  retry: [t("Retry"), "retry"],
+  result: [t("Result"), "flag"],
+});
+
+/** A plugin's kind goes by its own name. */
+export const sourceOf = (kind) => sources()[kind] ?? [kind, "bolt"];
+
+export const causeOf = (run) => failures()[run.failure] ?? reasons()[run.reason] ?? run.reason;

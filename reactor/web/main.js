@@ -1,0 +1,76 @@
+// Starts the task centre, and keeps the page that the address names drawn and up to date.
+
+import { frame } from "./frame.js";
+import { Api, Away } from "./lib/api.js";
+import { draw } from "./lib/dom.js";
+import { follow, paced } from "./lib/live.js";
+import { applyPreferences, preferences } from "./lib/preferences.js";
+import { sessionKey } from "./lib/storage.js";
+import { Page } from "./page.js";
+import { redeemLink, signInView } from "./sign-in.js";
+
+const FRESHEN_MS = 15_000; // Polls that start nothing send no notice, and "3 min. ago" ages.
+
+const root = document.getElementById("app");
+const api = new Api(() => sessionKey.get());
+const centre = { api, redraw, refresh, connection: "live", attention: null, signedIn: false };
+let page, wanted, reconnect, linkRefused, keyInUse;
+
+function redraw() {
+  applyPreferences();
+  draw(root, centre.signedIn ? frame(centre, page) : signInView(linkRefused));
+  const waiting = centre.signedIn && centre.attention?.approvals.count;
+  const title = root.querySelector("h1")?.textContent;
+  document.title = `${waiting ? `(${waiting}) ` : ""}${title ? `${title} · ` : ""}Reactor`;
+}
+
+function setConnection(state) {
+  if (state === "signed-out") centre.signedIn = false;
+  centre.connection = state;
+  if (page || !centre.signedIn) redraw();
+}
+
+async function load(target) {
+  try {
+    [centre.attention] = await Promise.all([api.get("attention"), target.load()]);
+  } catch (error) {
+    if (error.status === 401) setConnection("signed-out");
+    else if (error instanceof Away) setConnection("away");
+    else throw error;
+  }
+}
+
+async function refresh() {
+  if (!centre.signedIn || !page || document.hidden) return;
+  await load(page);
+  redraw();
+}
+
+async function navigate() {
+  linkRefused = await redeemLink();
+  const reconnects = !centre.signedIn || keyInUse !== sessionKey.get();
+  keyInUse = sessionKey.get();
+  centre.signedIn = Boolean(sessionKey.get());
+  if (!centre.signedIn) return redraw();
+  const next = (wanted = new Page(centre, location.hash));
+  await load(next);
+  if (next !== wanted) return;
+  const moved = Boolean(page);
+  page = next;
+  redraw();
+  if (moved) {
+    scrollTo(0, 0);
+    root.querySelector("h1")?.focus({ preventScroll: true });
+  }
+  if (!reconnect) reconnect = follow(api, { onnotice: freshen, onstate: setConnection });
+  else if (reconnects) reconnect();
+}
+
+const freshen = paced(refresh);
+
+applyPreferences();
+addEventListener("hashchange", navigate);
+sessionKey.watch(() => (centre.signedIn && sessionKey.get() ? reconnect?.() : navigate()));
+for (const memory of Object.values(preferences)) memory.watch(redraw);
+setInterval(freshen, FRESHEN_MS);
+navigate();

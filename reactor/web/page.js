@@ -1,0 +1,86 @@
+// One visit to one page. A page's module has `load(page)`, which fetches, and `view(page)`, which draws.
+
+import { Refused, query } from "./lib/api.js";
+import { h } from "./lib/dom.js";
+import { t } from "./lib/language.js";
+import { empty } from "./parts/basics.js";
+import { toast } from "./parts/feedback.js";
+import { heading, linkButton } from "./parts/heading.js";
+
+const ROUTES = [
+  [/^\/?$/, "overview", "overview"],
+  [/^\/rules$/, "rules", "rules"],
+  [/^\/rules\/([^/]+)$/, "rule", "rules"],
+  [/^\/rules\/([^/]+)\/edit$/, "editor", "rules"],
+  [/^\/new$/, "editor", "rules"],
+  [/^\/runs$/, "runs", "runs"],
+  [/^\/runs\/([^/]+)$/, "run", "runs"],
+  [/^\/approvals$/, "approvals", "approvals"],
+  [/^\/settings$/, "settings", "settings"],
+  [/^\/connect-widget$/, "connect-widget", "settings"],
+];
+
+export class Page {
+  data = null;
+  #module;
+  #name;
+  #path;
+  #problem = null;
+  #loads = 0;
+
+  constructor(centre, address) {
+    const [path, search] = address.slice(1).split("?");
+    const [pattern, name, section] = ROUTES.find(([each]) => each.test(path)) ?? [];
+    this.centre = centre;
+    this.api = centre.api;
+    this.address = address;
+    this.section = section;
+    this.query = Object.fromEntries(new URLSearchParams(search));
+    // Unlike decodeURIComponent, this never throws on a mistyped address.
+    this.subject = new URLSearchParams(`name=${pattern?.exec(path)[1] ?? ""}`).get("name");
+    this.#name = name;
+    this.#path = path;
+  }
+
+  async load() {
+    if (!this.#name) return;
+    const turn = ++this.#loads;
+    try {
+      this.#module ??= await import(`./pages/${this.#name}.js`).catch(() => null);
+      const data = await this.#module?.load(this);
+      if (turn === this.#loads) [this.data, this.#problem] = [data, null];
+    } catch (error) {
+      if (!(error instanceof Refused) || error.status === 401) throw error;
+      if (turn === this.#loads) this.#problem = error.message;
+    }
+  }
+
+  view() {
+    if (this.#name && !this.#problem) return this.data && this.#module.view(this);
+    const home = linkButton(t("Go to the overview"), "#/");
+    const why = this.#problem ?? t("There is no such page.");
+    return [heading({ title: t("Nothing to show") }), h("section.card", empty("search", why, home))];
+  }
+
+  /** This page's address with other values in its query. */
+  link(values) {
+    return `#${this.#path}${query({ ...this.query, ...values })}`;
+  }
+
+  /** Narrows the list in place: focus stays, and Back does not step through each letter typed. */
+  async filter(values) {
+    Object.assign(this.query, values);
+    history.replaceState(null, "", this.link({}));
+    await this.centre.refresh();
+  }
+
+  /** Asks the daemon for a change, says so, and shows the result. */
+  async change(target, done) {
+    try {
+      await this.api.post(target);
+      toast(done);
+    } finally {
+      await this.centre.refresh();
+    }
+  }
+}

@@ -1,0 +1,30 @@
+// Text from outside, shown exactly: characters that are invisible, or that reorder others, are spelt out.
+
+import { h } from "../lib/dom.js";
+
+const HIDDEN = /((?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;
+
+const spelt = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+
+export function exact(text) {
+  return text.split(HIDDEN).map((part, index) => (index % 2 ? h("mark", spelt(part)) : part));
+}
+
+/** Text as it is, and other values as JSON. Unless it must be seen `whole`, a long one scrolls. */
+export function code(value, { whole = false } = {}) {
+  const text = typeof value === "string" ? value.replace(/\n$/, "") : JSON.stringify(value, null, 2);
+  return h("pre.code", { class: whole && "whole" }, exact(text));
+}
+
+export function folded(summary, ...content) {
+  return h("details", h("summary", summary), content);
+}
+
+export function namedValues(values, options) {
+  const filled = Object.entries(values).filter(([, value]) => !isBlank(value));
+  return filled.map(([name, value]) => h("div.named", h("span.label", name), code(value, options)));
+}
+
+export function isBlank(value) {
+  return value == null || value === "" || (typeof value === "object" && !Object.keys(value).length);
+}

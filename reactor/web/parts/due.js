@@ -1,0 +1,22 @@
+// The schedules that come next.
+
+import { path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { clock, date, relative } from "../lib/format.js";
+import { t } from "../lib/language.js";
+import { row } from "./basics.js";
+
+export function dueList(due, { base = "", target } = {}) {
+  if (!due.length) return h("p.muted.padded", t("Nothing is scheduled. Rules with a schedule show up here."));
+  const line = ({ rule, at, description }) =>
+    row({
+      key: rule,
+      href: base + path`#/rules/${rule}`,
+      target,
+      lead: h("time.slot", { datetime: at }, h("b", clock(at)), date(at, { month: "short", day: "numeric" })),
+      title: rule,
+      detail: description,
+      end: h("span.muted.aside", relative(at)),
+    });
+  return h("ul.rows", due.map(line));
+}

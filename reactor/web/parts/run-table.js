@@ -1,0 +1,30 @@
+// A list of runs.
+
+import { path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { amount, between } from "../lib/format.js";
+import { causeOf } from "../lib/labels.js";
+import { t } from "../lib/language.js";
+import { statusBadge, when } from "./basics.js";
+import { table } from "./table.js";
+
+export const tookOf = (run) => run.started_at && run.finished_at && between(run.started_at, run.finished_at);
+
+export function runTable(runs) {
+  const name = (run) =>
+    h("a.cover.clamp", { href: path`#/runs/${run.id}` }, h("strong", run.rule), " ", h("span.muted", run.id));
+  const outcome = (run) =>
+    h(
+      "span.clamp.muted",
+      causeOf(run) && h("span.chip", causeOf(run), run.count > 1 && ` ×${amount(run.count)}`),
+      (run.message || run.summary).slice(0, 200),
+    );
+  return table("runs", runs, (run) => run.id, {
+    status: [t("Status"), (run) => statusBadge(run.status)],
+    name: [t("Rule"), name],
+    outcome: [t("Result"), outcome],
+    tokens: [t("Tokens"), (run) => run.tokens > 0 && amount(run.tokens)],
+    took: [t("Took"), tookOf],
+    time: [t("When"), (run) => when(run.created_at)],
+  });
+}
