@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from reactor.engine.run import Run
 from reactor.engine.sessions import Sessions
 from reactor.store.journal import Journal
 from reactor.store.records import Status
+from reactor_core.errors import ReactorError
 from reactor_core.event import Json
 from reactor_core.trace import Step
 
@@ -38,11 +40,20 @@ class Stop:
     reason: Reason | None = None
 
 
+class Postponed(ReactorError):
+    """The attempt cannot go on for now, and nothing of it is lost. The message says what it waits for."""
+
+
+class Interrupted(ReactorError):
+    """The attempt ended with the machine that was doing it."""
+
+
 class AttemptHost:
-    __slots__ = ("_around", "_asking", "_held", "_policy", "answer", "run", "scope", "stop")
+    __slots__ = ("_around", "_asking", "_held", "_policy", "answer", "remote", "run", "scope", "stop")
 
     def __init__(self, run: Run, policy: Policy, around: Surroundings) -> None:
         self.run = run
+        self.remote = False
         self.scope = anyio.CancelScope()
         self.stop: Stop | None = None
         self.answer: anyio.Event | None = None
@@ -52,6 +63,12 @@ class AttemptHost:
         self._held: list[Reservation] = []
         self._asking: asyncio.Lock | None = None
 
+    @property
+    def policy(self) -> Policy:
+        """A budget that is lowered holds from the next request on."""
+        policy = self._around.core.dispatcher.gates[self.run.rule].policy
+        return policy if policy and policy.starts_agent else self._policy
+
     def interrupt(self, stop: Stop | None) -> None:
         """With None the daemon is stopping, and the run is to be resumed."""
         self.stop = self.stop or stop
@@ -59,6 +76,10 @@ class AttemptHost:
 
     def step(self, step: Step) -> None:
         self._around.core.recorder.step(self.run, step)
+
+    def say(self, message: str) -> None:
+        self.run.message = message
+        self._around.core.recorder.changed(self.run)
 
     def verifying(self) -> None:
         self._around.core.recorder.move(self.run, Status.VERIFYING)
@@ -73,28 +94,36 @@ class AttemptHost:
 
     async def save(self, checkpoint: Checkpoint) -> None:
         self.keep(checkpoint)
+        await self.stored()
+
+    async def stored(self) -> None:
         await self._around.journal.stored()
 
     async def reserve(self, input_bound: int, max_output: int, tariff: Tariff | None) -> Reservation:
-        core, run = self._around.core, self.run
-        while True:
-            # A budget that is lowered holds from the next request on.
-            policy = core.dispatcher.gates[run.rule].policy
-            policy = policy if policy and policy.starts_agent else self._policy
-            if reservation := core.ledger.reserve(
-                policy, run.spend, input_bound, max_output, tariff, time.time()
-            ):
-                break
-            self._around.settlement.append(settled := asyncio.get_running_loop().create_future())
-            await settled
-        self._held.append(reservation)
-        core.recorder.changed(run)
+        ledger, spend = self._around.core.ledger, self.run.spend
+        reservation = await self.acquire(
+            lambda: ledger.reserve(self.policy, spend, input_bound, max_output, tariff, time.time())
+        )
         try:
-            await self._around.journal.stored()
+            await self.stored()
         except BaseException:
             self.settle(reservation, Usage())
             raise
         return reservation
+
+    async def acquire(self, take: Callable[[], Reservation | None]) -> Reservation:
+        """Tries again after each settlement, until `take` gives a reservation. It is not yet stored."""
+        while (reservation := take()) is None:
+            self._around.settlement.append(settled := asyncio.get_running_loop().create_future())
+            await settled
+        self._held.append(reservation)
+        self._around.core.recorder.changed(self.run)
+        return reservation
+
+    def hold(self, reservation: Reservation) -> None:
+        """Takes over a reservation that an earlier host of this attempt left unsettled."""
+        self._around.core.ledger.hold(self.run.rule, self.run.spend, reservation)
+        self._held.append(reservation)
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> None:
         if reservation not in self._held:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import Protocol
 
 import anyio
 import structlog
@@ -9,8 +10,8 @@ from anyio.abc import TaskGroup
 
 from executor.attempt import Executor
 from executor.guards.policy import Reason, Stage
-from executor.request import Ending, Outcome, Problem
-from reactor.engine.host import AttemptHost, Stop, Surroundings
+from executor.request import Ending, Outcome, Problem, RunRequest
+from reactor.engine.host import AttemptHost, Interrupted, Postponed, Stop, Surroundings
 from reactor.engine.requests import Requests
 from reactor.engine.run import NO_PROGRESS, Run
 from reactor.store.records import Status
@@ -21,21 +22,51 @@ log = structlog.get_logger()
 _BLOCKS = {Ending.PREFLIGHT: Reason.PREFLIGHT, Ending.BUDGET: Reason.BUDGET}
 _STOP_PATIENCE = 5.0
 _INTERRUPTED = "the daemon stopped during this attempt"
+_LONGEST_POSTPONEMENT = 3600
+_NO_TEMPORAL = (
+    "the rule has a `worker`, and the daemon has no Temporal server to reach one through; "
+    "set REACTOR_TEMPORAL=host:port, or remove `worker` to run it here"
+)
+
+
+class Remote(Protocol):
+    """Whoever has attempts done on other machines."""
+
+    def accept(self, run: Run, queue: str | None) -> bool:
+        """Whether the attempt that starts is its to do. One that is already away is, whatever the queue."""
+
+    def carries(self, run: Run) -> bool:
+        """Whether the run's attempt outlives the daemon."""
+
+    async def execute(self, request: RunRequest, host: AttemptHost) -> Outcome:
+        """Raises `Interrupted`, or `Postponed`: it then ends the run's rest when the time has come."""
+
+    async def run(self) -> None:
+        """Its own task, started once the stored runs are restored."""
 
 
 class Runner:
     def __init__(
-        self, around: Surroundings, requests: Requests, executor: Executor, tasks: TaskGroup
+        self,
+        around: Surroundings,
+        requests: Requests,
+        executor: Executor,
+        remote: Remote | None,
+        tasks: TaskGroup,
     ) -> None:
         self.attempts: dict[Run, AttemptHost] = {}
         self._around = around
         self._core = around.core
         self._requests = requests
         self._executor = executor
+        self._remote = remote
         self._tasks = tasks
 
     def begin(self, run: Run, now: float) -> None:
-        host = self.attempts[run] = AttemptHost(run, self._core.rules[run.rule].policy, self._around)
+        live = self._core.rules[run.rule]
+        host = self.attempts[run] = AttemptHost(run, live.policy, self._around)
+        queue = live.definition.rule.worker
+        host.remote = self._remote.accept(run, queue) if self._remote else queue is not None
         self._tasks.start_soon(self._attempt, host, name="attempt")
 
     def cancel(self, run: Run, why: str, now: float) -> None:
@@ -55,6 +86,9 @@ class Runner:
     async def drain(self, patience: float) -> None:
         """Starts nothing more, and gives what is running some time to finish."""
         self._core.dispatcher.draining = True
+        for host in self.attempts.values():
+            if host.remote:  # It goes on where it is.
+                host.interrupt(None)
         with anyio.move_on_after(patience):
             await self._idle()
         self.interrupt_all()
@@ -71,9 +105,14 @@ class Runner:
             while run in self.attempts:
                 await anyio.sleep(0.005)
 
-    async def recover(self, run: Run) -> None:
-        """Decides what becomes of a run whose attempt ended with the daemon."""
+    async def recover(self, run: Run, why: str = _INTERRUPTED) -> None:
+        """Decides what becomes of a run whose attempt ended with the daemon, or with its worker."""
         recorder, dispatcher, now = self._core.recorder, self._core.dispatcher, time.time()
+        if self._remote and self._remote.carries(run):
+            # A pause lets a running run finish.
+            run.manual = run.manual or dispatcher.gates[run.rule].paused
+            self._postpone(run, "", now)
+            return
         run.asks, run.parked = None, False
         try:
             request = await self._requests.build(run)
@@ -84,50 +123,61 @@ class Runner:
         if checkpoint.problem:
             self._fail(run, checkpoint.problem.failure, checkpoint.problem.message, now)
         elif not request.last_attempt:
-            self._rest(run, _INTERRUPTED, now, now)
+            self._rest(run, why, now, now)
             # Whoever approved it did not approve doing part of it twice.
             if run.approved and (policy is None or policy.needs_approval):
                 run.approved = False
         elif request.plan.work.on_failure and not run.clearing:
-            failed = replace(checkpoint, problem=Problem(FailureClass.TRANSIENT, _INTERRUPTED), agent=None)
+            failed = replace(checkpoint, problem=Problem(FailureClass.TRANSIENT, why), agent=None)
             recorder.keep_part(run, "checkpoint", failed)
             run.cargo, run.parked, run.afresh = None, True, False
             recorder.move(run, Status.QUEUED)
             dispatcher.rest(run, now)
         else:
-            self._fail(run, FailureClass.TRANSIENT, _INTERRUPTED, now)
+            self._fail(run, FailureClass.TRANSIENT, why, now)
 
     async def _idle(self) -> None:
         while self.attempts:
             await anyio.sleep(0.01)
 
     async def _attempt(self, host: AttemptHost) -> None:
-        run, outcome = host.run, None
+        run = host.run
+        result: Outcome | Postponed | Interrupted | None = None
         try:
             with host.scope:
-                await self._around.journal.stored()
+                await host.stored()
                 if run.stage is Stage.RUNNING:
-                    outcome = await self._execute(host)
+                    result = await self._execute(host)
             host.close()
             if run.stage is Stage.DONE:  # Its delivery could not be stored.
                 return
-            if outcome is None and host.stop is None:
-                await self.recover(run)
-                return
+            if host.stop is None and isinstance(result, Interrupted | None):
+                if host.remote:  # What it reported last may not be on disk yet.
+                    await host.stored()
+                await self.recover(run, str(result or _INTERRUPTED))
         finally:
             del self.attempts[run]
         now = time.time()
-        if outcome is not None:
-            self._conclude(host, outcome, now)
-        if host.stop and run.stage is not Stage.DONE:
+        if isinstance(result, Outcome):
+            self._conclude(host, result, now)
+        elif isinstance(result, Postponed):
+            self._postpone(run, str(result), now + _LONGEST_POSTPONEMENT)
+            self._core.dispatcher.pump(now)
+        if host.stop and run.number in self._core.recorder.open:
             self.stop(run, host.stop, now)
 
-    async def _execute(self, host: AttemptHost) -> Outcome:
+    async def _execute(self, host: AttemptHost) -> Outcome | Postponed | Interrupted:
         run = host.run
         try:
             request = await self._requests.build(run)
-            run.asks = None
-            return await self._executor.execute(request, host)
+            if not host.remote:
+                run.asks = None
+                return await self._executor.execute(request, host)
+            if self._remote is None:
+                return Outcome(Ending.PREFLIGHT, NO_PROGRESS, message=_NO_TEMPORAL)
+            return await self._remote.execute(request, host)
+        except (Postponed, Interrupted) as turn:
+            return turn
         except Exception as error:
             if not isinstance(error, ReactorError):
                 log.exception("run.crashed", rule=run.rule, run=run.id)
@@ -159,6 +209,14 @@ class Runner:
         else:
             self._fail(run, outcome.failure or FailureClass.REPAIRABLE, outcome.message, now)
         core.dispatcher.pump(now)
+
+    def _postpone(self, run: Run, why: str, until: float) -> None:
+        """Frees the run's slot. When it goes on, that is the same attempt."""
+        run.message, run.parked = why, True
+        self._core.recorder.move(run, Status.QUEUED)
+        if why:
+            self._core.recorder.step(run, Step(time.time(), StepKind.GUARD, why))
+        self._core.dispatcher.rest(run, until)
 
     def _rest(self, run: Run, message: str, now: float, until: float) -> None:
         run.message = message

@@ -25,7 +25,7 @@ from reactor.engine.reloading import follow_files
 from reactor.engine.requests import Requests
 from reactor.engine.roster import Roster
 from reactor.engine.run import Run
-from reactor.engine.runner import Runner
+from reactor.engine.runner import Remote, Runner
 from reactor.engine.sessions import Sessions
 from reactor.engine.timekeeper import Timekeeper
 from reactor.home import Home, TokenKind
@@ -65,7 +65,8 @@ class Runtime:
         """Where the daemon answers, once it does."""
         self.zone = settings.zone()
         self.tokens = {kind: home.token(kind) for kind in TokenKind}
-        for secret in filter(None, (*self.tokens.values(), settings.model_key, *settings.notify)):
+        keys = settings.model_key, settings.temporal_api_key
+        for secret in filter(None, (*self.tokens.values(), *keys, *settings.notify)):
             services.environment.protect(secret)
 
         self.timekeeper, self.watcher = Timekeeper(), Watcher()
@@ -75,9 +76,9 @@ class Runtime:
         self.sessions = Sessions(journal, reads)
         self.outbox = Outbox(core)
         self.requests = Requests(reads, shelves)
-        self.runner = Runner(
-            Surroundings(core, journal, self.sessions, self.outbox), self.requests, self.executor, tasks
-        )
+        self.remote = _remote(core, services, settings)
+        around = Surroundings(core, journal, self.sessions, self.outbox)
+        self.runner = Runner(around, self.requests, self.executor, self.remote, tasks)
         core.performer = self.runner
         self.control = Control(core, self.runner)
         mains = Mains(core.decider, journal, shelves, services, self.watcher, self.timekeeper, self.zone)
@@ -105,6 +106,8 @@ class Runtime:
             self.journal.connection, settings.limits, settings.max_run_history, core.recorder.pinned
         )
         await self._resume(pruner)
+        if self.remote:
+            tasks.start_soon(self.remote.run)
         core.dispatcher.draining = False
         core.dispatcher.pump(time.time())
         self.timekeeper.start()
@@ -164,6 +167,14 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         tasks.cancel_scope.cancel()
     if failure:
         raise failure
+
+
+def _remote(core: Core, services: Services, settings: Settings) -> Remote | None:
+    if not settings.temporal:
+        return None
+    from reactor.remote.courier import Courier
+
+    return Courier(core, services, settings)
 
 
 async def _close(services: Services) -> None:

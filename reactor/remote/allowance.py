@@ -1,0 +1,82 @@
+"""The part of the budgets that a run takes along: set aside in one ledger, and spent from another."""
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from executor.guards.config import Budget, DailyBudget, Guards
+from executor.guards.ledger import Ledger, Spend
+from executor.guards.policy import Policy
+from executor.spend import BudgetSpent, Reservation, Tariff, Usage
+
+_FREE = Tariff(input=0, output=0)
+_NOW = 0.0  # An allowance belongs to the day on which it was set aside, however long its run takes.
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    tokens: int = 0
+    cost: float | None = None
+    """None where no budget limits the cost."""
+    tokens_per_run: int | None = None
+    tokens_before: int = 0
+    """What the run's earlier attempts used."""
+    refusal: str = ""
+    """Why there is nothing to spend."""
+
+
+def limits_cost(ledger: Ledger, policy: Policy) -> bool:
+    return policy.budget.cost_per_day is not None or ledger.daemon_budget.cost_per_day is not None
+
+
+def set_aside(
+    ledger: Ledger, policy: Policy, run: Spend, tariff: Tariff | None, now: float
+) -> Reservation | None:
+    """Reserves all that the run may still use. None means wait, as for `Ledger.reserve`."""
+    wanted = policy.budget.tokens_per_run or 0
+    if tariff is None:
+        return ledger.reserve(policy, run, 0, wanted, None, now)
+
+    def room(tokens: int, price: Tariff) -> Reservation | None:
+        if found := ledger.reserve(policy, run, 0, tokens, price, now):
+            ledger.settle(policy.rule, run, found, Usage())
+        return found
+
+    # Tokens and money are measured apart, since most tokens cost far less than the dearest.
+    if (tokens := room(wanted, _FREE)) is None:
+        return None
+    if (money := room(tokens.output, Tariff(input=0, output=max(tariff.input, tariff.output)))) is None:
+        return None
+    average = Tariff(input=0, output=money.cost * 1_000_000 / tokens.output)
+    return ledger.reserve(policy, run, 0, tokens.output, average, now)
+
+
+class Purse:
+    """An allowance in the worker's hands."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        budget = Budget(
+            tokens_per_run=allowance.tokens_per_run,
+            tokens_per_day=allowance.tokens,
+            cost_per_day=allowance.cost,
+        )
+        self._allowance = allowance
+        self._ledger = Ledger(ZoneInfo("UTC"), DailyBudget())
+        self._policy = Policy("run", Guards(), budget, starts_agent=True)
+        self._run = Spend(tokens=allowance.tokens_before)
+
+    @property
+    def spent(self) -> Usage:
+        """With the reservations that are still out."""
+        return Usage(self._run.tokens - self._allowance.tokens_before, cost=self._run.cost)
+
+    def reserve(self, input_bound: int, max_output: int, tariff: Tariff | None) -> Reservation | None:
+        try:
+            return self._ledger.reserve(self._policy, self._run, input_bound, max_output, tariff, _NOW)
+        except BudgetSpent as spent:
+            if spent.per_run:
+                raise
+            why = f"the run took along what was left of the day's budgets, and by that measure {spent}"
+            raise BudgetSpent(self._allowance.refusal or why, per_run=False) from None
+
+    def settle(self, reservation: Reservation, usage: Usage | None) -> None:
+        self._ledger.settle(self._policy.rule, self._run, reservation, usage)

@@ -1,0 +1,45 @@
+from secrets import token_hex
+
+import pytest
+
+from tests.support.temporal import Server, Worker, what_is_missing
+
+
+def _server(folder):
+    if missing := what_is_missing():
+        pytest.skip(missing)
+    server = Server(folder)
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    for server in _server(tmp_path_factory.mktemp("temporal")):
+        yield server.start()
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """Not yet started."""
+    yield from _server(tmp_path / "temporal")
+
+
+@pytest.fixture
+def queue():
+    return token_hex(4)
+
+
+@pytest.fixture
+def hire(tmp_path, queue):
+    """Starts a worker on the test's queue."""
+    workers = []
+
+    def start(server, *options, env=None):
+        workers.append(worker := Worker(tmp_path / f"worker-{len(workers)}"))
+        return worker.start("--queue", queue, *options, env=server.env | (env or {}))
+
+    yield start
+    for worker in workers:
+        worker.kill()
+        assert "Traceback" not in worker.log, worker.log[-6000:]

@@ -1,0 +1,94 @@
+"""Agents on workers: budgets, approvals and the sandbox."""
+
+import threading
+
+import pytest
+
+from tests.support.daemon import eventually
+from tests.support.model import ScriptedModel, call, each_conversation, say
+from tests.support.remote import lines, rule
+
+UNCONFINED = {"sandbox": "off"}
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+def spent_today(daemon, name):
+    return daemon.api("GET", f"rules/{name}")["budget"]["today"]
+
+
+def test_the_allowance_survives_a_restart_and_settles_to_the_usage(daemon, shared_server, queue, hire, model):
+    model.script = [say("done").using(100, 20).after(gate := threading.Event())]
+    hire(shared_server, env=model.env)
+    budget = {"budget": {"tokens_per_run": 40_000}}
+    daemon.start(rule(queue, goal="work", agent=UNCONFINED, guards=budget), env=shared_server.env)
+    run = daemon.fire("job")
+    eventually(lambda: model.requests)
+    daemon.restart()
+    assert spent_today(daemon, "job")["tokens"] == 40_000
+    gate.set()
+    done = daemon.wait(run)
+    assert (done["summary"], done["attempts"], done["tokens"], len(model.requests)) == ("done", 1, 120, 1)
+    assert spent_today(daemon, "job")["tokens"] == 120
+
+
+def test_budgets_hold_across_parallel_runs_on_two_workers(daemon, shared_server, queue, hire, model):
+    model.script = [call("read_file", path="x").using(3000, 1000)]
+    for _ in range(2):
+        hire(shared_server, "--runs", 1, env=model.env)
+    budgets = {
+        "tokens": {"tokens_per_run": 25_000, "tokens_per_day": 40_000},
+        "money": {"cost_per_day": 0.1},
+    }
+    agent = UNCONFINED | {"price": {"input": 1, "output": 5}, "max_output": 1000}
+    rules = [
+        rule(queue, name, goal="work", agent=agent, guards={"overlap": "parallel", "budget": budget})
+        for name, budget in budgets.items()
+    ]
+    daemon.start(rules, env=shared_server.env)
+    runs = [daemon.wait(run) for run in [daemon.fire("tokens") for _ in range(3)]]
+    assert 25_000 < model.tokens == spent_today(daemon, "tokens")["tokens"] <= 40_000
+    assert max(run["tokens"] for run in runs) <= 25_000
+    assert {run["failure"] or run["reason"] for run in runs} == {"dangerous", "budget"}
+
+    run = daemon.wait(daemon.fire("money"))
+    assert run["reason"] == "budget" and "cost_per_day" in run["message"]
+    assert 0.08 < run["cost"] == pytest.approx(run["tokens"] / 4000 * 0.008) and run["cost"] <= 0.1
+
+
+def test_a_parked_call_is_approved_and_goes_on_on_another_worker(daemon, shared_server, queue, hire, model):
+    model.script = each_conversation(call("run_command", command="echo ran >> done"), say("finished"))
+    first = hire(shared_server, env=model.env)
+    agent = UNCONFINED | {"approve": ["run_command"]}
+    daemon.start(rule(queue, goal="work", agent=agent, workspace=str(daemon.work)), env=shared_server.env)
+    run = daemon.fire("job")
+    assert daemon.wait(run, "awaiting-approval")["tokens"] == model.tokens
+    assert not lines(daemon.work / "done")
+    first.stop()
+    daemon.api("POST", f"runs/{run}/approve")
+    daemon.restart()
+    hire(shared_server, env=model.env)
+    done = daemon.wait(run)
+    assert (done["summary"], done["attempts"], len(model.requests)) == ("finished", 1, 2)
+    assert lines(daemon.work / "done") == ["ran"]
+
+
+def test_an_agent_on_the_daemons_machine_cannot_reach_its_home_or_rules(
+    daemon, shared_server, queue, hire, model
+):
+    command = f"cat {daemon.home}/owner.token; echo >> {daemon.rules}/rules.yaml; touch {daemon.work}/ran"
+    model.script = [call("run_command", command=command), say("done")]
+    hire(shared_server, env=model.env)
+    daemon.start(rule(queue, goal="work", agent={"write": [str(daemon.folder)]}), env=shared_server.env)
+    before = (daemon.rules / "rules.yaml").read_text()
+    done = daemon.wait(daemon.fire("job"))
+    if done["reason"] == "preflight" and "agent.sandbox" in done["message"]:
+        pytest.skip("needs a sandbox")
+    assert done["status"] == "succeeded", done["message"]
+    assert (daemon.work / "ran").exists()
+    assert daemon.token() not in model.requests[1].text
+    assert (daemon.rules / "rules.yaml").read_text() == before
