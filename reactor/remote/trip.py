@@ -80,7 +80,7 @@ class Trip:
 
     async def _allowance(self, ledger: Ledger, models: ModelDefaults) -> tuple[Allowance, Reservation | None]:
         host, options = self._host, self._request.plan.work.agent
-        if not host.policy.starts_agent or not (backend := BACKENDS[options.backend]()).meters_spend:
+        if not host.policy.runs_agent or not (backend := BACKENDS[options.backend]()).meters_spend:
             return Allowance(), None
         priced = limits_cost(ledger, host.policy)
         tariff = await run_sync(backend.tariff, options, models) if priced else None
