@@ -39,6 +39,14 @@ class Home:
     def config(self) -> Path:
         return self.path / "config.yaml"
 
+    @property
+    def dsh_origins_file(self) -> Path:
+        return self.path / "dsh.origins"
+
+    def dsh_origins(self) -> list[str]:
+        """Where DSH Web is served, as `reactor connect dsh` recorded it."""
+        return self.dsh_origins_file.read_text().split() if self.dsh_origins_file.exists() else []
+
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

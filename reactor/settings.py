@@ -98,13 +98,14 @@ def load_settings(home: Home, **flags: Any) -> Settings:
         InitSettingsSource(Settings, written),
     )
     try:
-        return Settings(_build_sources=(sources, {}))
+        settings = Settings(_build_sources=(sources, {}))
     except SettingsError as error:
         raise InvalidInput(f"{error}; write a nested setting as JSON") from None
     except ValidationError as error:
         first = error.errors()[0]
         name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         raise InvalidInput(f'the setting "{name}" is wrong: {cause}') from None
+    return settings.model_copy(update={"allowed_origins": (*settings.allowed_origins, *home.dsh_origins())})
 
 
 def _read_config(home: Home) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from conditions.when import When
 from executor.guards.config import Risk
+from executor.request import is_outside
 from executor.work import Work
 from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
@@ -72,6 +73,8 @@ def _worst_case(runtime: Runtime, live: LiveRule) -> View:
     runs = _least(scheduled, cooled, budget.runs_per_day, daemon.runs_per_day)
     if not live.policy.starts_agent:
         return {"runs_per_day": runs, "tokens_per_day": 0}
+    if live.policy.hands_over:  # DSH spends the tokens, and no budget here holds them.
+        return {"runs_per_day": runs, "tokens_per_day": None}
     by_runs = runs and budget.tokens_per_run and runs * budget.tokens_per_run
     return {
         "runs_per_day": runs,
@@ -84,6 +87,8 @@ def _least(*bounds: int | None) -> int | None:
 
 
 def _where_results_go(runtime: Runtime, live: LiveRule) -> str:
+    if live.policy.hands_over:
+        return "It arrives in its DSH conversation as a follow-up turn, while that is open."
     kept = f"Results are kept in {'cron_list and ' if is_task_id(live.name) else ''}the history"
     prompts = any(action.kind == "prompt" for action in live.definition.rule.all_actions())
     if not (live.definition.provenance.session or prompts):
@@ -96,9 +101,14 @@ def _where_results_go(runtime: Runtime, live: LiveRule) -> str:
 def _warnings(runtime: Runtime, live: LiveRule) -> list[str]:
     rule = live.definition.rule
     missing = sorted(rule.workflow_names() - live.plan.workflows.keys())
-    warnings = [f'there is no workflow "{name}" yet, so a run would fail' for name in missing]
+    then = (
+        "DSH must have a workflow or skill of that name"
+        if is_outside(live.plan.session)
+        else "a run would fail"
+    )
+    warnings = [f'there is no workflow "{name}" yet, so {then}' for name in missing]
     if (
-        live.policy.starts_agent
+        live.policy.runs_agent
         and rule.agent.backend == "builtin"
         and not (rule.agent.model or runtime.settings.model)
     ):
