@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from reactor.api.origins import origin_of
 from reactor.dsh.patch_file import has_patches, with_entry, without_entry
 from reactor.home import Home, TokenKind
 from reactor_core.errors import InvalidInput, StorageError
@@ -24,13 +25,15 @@ def patch_path(dsh_home: Path | None) -> Path:
 
 def connect(home: Home, patch: Path, origins: Sequence[str]) -> bool:
     """Whether the origins are new, which a running daemon does not notice."""
+    if wrong := [origin for origin in origins if not origin_of(origin)]:
+        raise InvalidInput(f'"{wrong[0]}" is not an origin; write it like {WEB_ORIGINS[0]}')
     plugin = {"name": str(PLUGIN), "config": {"home": str(home.path), "python": sys.executable}}
     with _naming(patch):
         text = with_entry(_read(patch), plugin)
         home.token(TokenKind.AGENT)
         _write(patch, text)
     known = home.dsh_origins()
-    wanted = list(origins or known or WEB_ORIGINS)
+    wanted = list(filter(None, map(origin_of, origins))) or known or list(WEB_ORIGINS)
     home.dsh_origins_file.write_text("".join(f"{origin}\n" for origin in wanted))
     return wanted != known
 

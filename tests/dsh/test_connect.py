@@ -98,6 +98,7 @@ def test_the_command_sets_up_a_new_dsh_home_without_a_token_and_undoes_it(daemon
     assert done.returncode == 0, done.stderr
     assert str(patch) in done.stdout
     assert daemon.token("agent") not in patch.read_text()
+    assert '"*" is not an origin' in daemon.cli("connect", "dsh", "--origin", "*").stderr
     assert json.loads(daemon.cli("connect", "dsh", "--remove", "--json").stdout)["removed"] is True
     assert list(patch.parent.iterdir()) == []
     assert json.loads(daemon.cli("connect", "dsh", "--remove", "--json").stdout)["removed"] is False
