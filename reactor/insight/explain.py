@@ -229,7 +229,7 @@ class _Inquiry:
         if run.status is Status.AWAITING_APPROVAL:
             text = f"It matched, and {run.id} awaits approval, which expires {due}."
             return Finding(Cause.GUARD, text, f"run `reactor approve {run.id}` or `reactor reject {run.id}`")
-        if run.stage is Stage.RUNNING and run.status is Status.QUEUED:
+        if run.stage in (Stage.RUNNING, Stage.ASIDE) and run.status is Status.QUEUED:
             return Finding(Cause.GUARD, sentence(f"It fired, and {run.id} is queued: {run.message}"))
         if run.stage is Stage.RUNNING:
             return Finding(Cause.FIRED, f"It fired: {run.id} is {run.status}.")
