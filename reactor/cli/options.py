@@ -14,6 +14,8 @@ _MOST_COMPLETIONS = 1000
 
 def new_app(help: str | None = None) -> typer.Typer:
     """`help` is for an app with several commands."""
+    if help is None:  # Passing None on would hide a callback's docstring.
+        return typer.Typer(add_completion=False, rich_markup_mode=None)
     return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)
 
 
@@ -42,7 +44,7 @@ RunId = Annotated[
     typer.Argument(metavar="RUN", help="An id from `reactor history`.", autocompletion=lambda: run_ids()),
 ]
 AnyRule = Annotated[
-    str | None, typer.Argument(metavar="[RULE]", help="A rule's name.", autocompletion=rule_names)
+    str | None, typer.Argument(metavar="RULE", help="A rule's name.", autocompletion=rule_names)
 ]
 WaitingRun = Annotated[
     str,

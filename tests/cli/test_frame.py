@@ -19,11 +19,16 @@ def imported_by(daemon, *arguments):
     return set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
 
 
-def test_help_puts_every_command_in_a_group(daemon):
+def test_help_puts_every_command_in_a_group_with_a_summary(daemon):
     done = daemon.cli()
     assert done.returncode == 0
-    assert set(COMMANDS) <= set(re.findall(r"^  (\w+)  ", done.stdout, re.MULTILINE))
+    assert set(COMMANDS) <= set(re.findall(r"^  (\w+)  +\w", done.stdout, re.MULTILINE))
     assert "More:" not in done.stdout
+
+
+def test_the_manual_has_every_command():
+    manual = (ROOT / "docs/cli.md").read_text()
+    assert [name for name in COMMANDS if not re.search(rf"^\| `{name}\b", manual, re.MULTILINE)] == []
 
 
 def test_the_version_is_printed(daemon):

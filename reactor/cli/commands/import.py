@@ -19,7 +19,7 @@ app = new_app()
 @app.command()
 def import_rules(
     file: Annotated[
-        str, typer.Argument(metavar="[FILE]", help="A crontab or rules.json; - for standard input.")
+        str, typer.Argument(metavar="FILE", help="A crontab or rules.json; - for standard input.")
     ] = STANDARD,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="PATH", help="A new file, a folder, or - to print.")

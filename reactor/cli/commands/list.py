@@ -15,7 +15,7 @@ _ON_A_TERMINAL = 200
 
 @app.command()
 def list_rules(
-    search: Annotated[str, typer.Argument(metavar="[TEXT]", help="Part of a name or description.")] = "",
+    search: Annotated[str, typer.Argument(metavar="TEXT", help="Part of a name or description.")] = "",
     only: Annotated[
         str | None,
         typer.Option("--state", metavar="STATE", help="active, paused, disabled, unconfirmed or suggested."),

@@ -17,7 +17,7 @@ app = new_app()
 def serve(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE_OR_FOLDER]...", help="Rule files, reloaded on edits."),
+        typer.Argument(metavar="FILE_OR_FOLDER", help="Rule files, reloaded on edits."),
     ] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", help="7878 by default; 0 takes a free one.")
