@@ -10,6 +10,7 @@ import pytest
 
 from reactor import __version__
 from reactor.cli import commands
+from tests.support.daemon import ROOT
 
 COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
