@@ -101,9 +101,6 @@ class Daemon(Server):
             raise Invalid(f"{method} {path} gave {reply.status}: {reply.body[:300]!r}")
         return reply.body
 
-    async def api(self, path: str, method: str = "GET") -> Any:
-        return json.loads(await self.fetch(f"/api/{path}", method))
-
     def logged(self, event: str) -> list[dict[str, Any]]:
         lines = self.child.output.read_text().splitlines()
         return [json.loads(line) for line in lines if f'"{event}"' in line]
@@ -177,7 +174,8 @@ async def start(
             await daemon.until_listening()
         yield daemon
         child.require_alive()
-        expect("rules loaded", daemon.logged("daemon.ready")[0]["rules"], len(rules))
+        if (loaded := daemon.logged("daemon.ready")[0]["rules"]) < len(rules):
+            raise Invalid(f"only {loaded:,} of {len(rules):,} rules were loaded")
 
 
 @asynccontextmanager

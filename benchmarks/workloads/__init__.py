@@ -7,12 +7,14 @@ from benchmarks.results import Result
 from benchmarks.workloads import (
     actions,
     backlog,
+    backtest,
     bodies,
     cron,
     editing,
     files,
     footprint,
     goal,
+    history,
     ingest,
     matching,
     polls,
@@ -39,7 +41,9 @@ WIDE: dict[str, Workload] = {
     "files": files.files,
     "folder": files.folder,
     "backlog": backlog.backlog,
+    "history": history.history,
     "edit": editing.edit,
+    "backtest": backtest.backtest,
     "goal": goal.goal,
 }
 WORKLOADS = SIDE_BY_SIDE | WIDE
