@@ -1,6 +1,7 @@
 """The base of every part of a rule, and the registries of their kinds."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Generic, TypeVar
@@ -25,10 +26,13 @@ class Config(BaseModel):
 class Registry(Generic[T]):
     """The kinds of one thing by name. Each is imported when a rule first names it."""
 
-    def __init__(self, noun: str, entry_point_group: str, built_in: Mapping[str, str]) -> None:
+    def __init__(
+        self, noun: str, entry_point_group: str, built_in: Mapping[str, str], base: type | None = None
+    ) -> None:
         self.noun = noun
         self.built_in = built_in
         self._group = entry_point_group
+        self._base = base
         self._loaded: dict[str, T] = {}
 
     def register(self, name: str, kind: T) -> None:
@@ -51,7 +55,9 @@ class Registry(Generic[T]):
         module, _, attribute = target.partition(":")
         try:
             kind: T = getattr(import_module(module), attribute)
-        except Exception as error:
+            if self._base and not (isinstance(kind, type) and issubclass(kind, self._base)):
+                raise TypeError(f"it is not a subclass of reactor.{self._base.__name__}")
+        except (Exception, SystemExit) as error:
             raise InvalidInput(f'the {self.noun} "{name}" failed to load from {target}: {error}') from error
         return kind
 
@@ -93,7 +99,10 @@ class _ByKind:
         )
 
     def __get_pydantic_json_schema__(self, _schema: object, handler: Any) -> Any:
-        kinds = [self.registry[name] for name in self.registry.names()]
+        kinds = []
+        for name in self.registry.names():
+            with suppress(InvalidInput):  # A plugin that fails to load is reported to the rules that use it.
+                kinds.append(self.registry[name])
         for kind in kinds:
             kind.model_rebuild()
         return {"anyOf": [handler(kind.__pydantic_core_schema__) for kind in kinds]}

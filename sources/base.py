@@ -109,6 +109,7 @@ SOURCES: Registry[type[Source]] = Registry(
         "webhook": "sources.webhook:Webhook",
         "run": "sources.run:RunFinished",
     },
+    Source,
 )
 
 AnySource = Annotated[Source, by_kind(SOURCES)]

@@ -61,6 +61,7 @@ ACTIONS: Registry[type[Action]] = Registry(
         "prompt": "executor.actions.prompt:Prompt",
         "workflow": "executor.actions.workflow:Workflow",
     },
+    Action,
 )
 
 AnyAction = Annotated[Action, by_kind(ACTIONS)]

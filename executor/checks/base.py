@@ -55,6 +55,7 @@ CHECKS: Registry[type[Check]] = Registry(
         "command": "executor.checks.command:Command",
         "http": "executor.checks.http:Http",
     },
+    Check,
 )
 
 AnyCheck = Annotated[Check, by_kind(CHECKS)]
