@@ -1,22 +1,31 @@
 """Sends a message to a person, through any service that Apprise knows."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import unquote
 
 import anyio.to_thread
 from pydantic import AfterValidator, Field
 
 from executor.actions.base import Action, Result
+from reactor_core.environment import REDACTED
 from reactor_core.errors import InvalidInput, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.lists import one_or_many
 from reactor_core.templates import Template, variables
 
 if TYPE_CHECKING:
+    from apprise import NotifyBase
+
     from executor.context import Context
 
 _TIME_LIMIT = 30
 _LONGEST_TEXT = 30_000
+_SMALLEST_SPLIT = 1000
+_PART = re.compile(r"[^/:@?&=,#\s]{4,}")
 
 
 async def send(urls: Sequence[str], title: str, text: str) -> None:
@@ -24,20 +33,22 @@ async def send(urls: Sequence[str], title: str, text: str) -> None:
     await anyio.to_thread.run_sync(_send, urls, title, text, abandon_on_cancel=True)
 
 
+async def require_valid(url: str, number: int) -> None:
+    """Raises `Repairable` for a malformed address, which the message calls by its `number`."""
+    await anyio.to_thread.run_sync(_service_at, url, number, abandon_on_cancel=True)
+
+
 def _send(urls: Sequence[str], title: str, text: str) -> None:
     from apprise import Apprise, NotifyFormat
 
-    services = Apprise()
-    for number, url in enumerate(urls, 1):
-        if not services.add(url):
-            raise Repairable(
-                f"address {number} ({_service_of(url)}) is not a valid Apprise URL; "
-                "write it like ntfy://topic or tgram://bot_token/chat_id"
-            )
+    services = Apprise([_service_at(url, number) for number, url in enumerate(urls, 1)])
     # As TEXT, it is escaped for the services that read HTML or Markdown.
-    with services.notify(
-        text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIME_LIMIT
-    ) as result:
+    with (
+        _kept_out_of_logs(urls),
+        services.notify(
+            text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIME_LIMIT
+        ) as result,
+    ):
         if result:
             return
         failed = ", ".join(str(service.name) for service in result if not service) or "any service"
@@ -46,6 +57,43 @@ def _send(urls: Sequence[str], title: str, text: str) -> None:
         if result.success_count:
             raise Repairable(f"{message}; the other services got it, so it is not sent again by itself")
         raise Transient(message)
+
+
+def _service_at(url: str, number: int) -> "NotifyBase":
+    from apprise import Apprise, OverflowMode
+    from apprise.logger import quiet_logs
+
+    with quiet_logs():  # It would log the address, and mask only what looks random.
+        service = Apprise.instantiate(url)
+    if service is None:
+        raise Repairable(
+            f"address {number} ({_service_of(url)}) is not a valid Apprise URL; "
+            "write it like ntfy://topic or tgram://bot_token/chat_id"
+        )
+    # A chat service refuses a text past its limit. A text for SMS would split into too many.
+    if "overflow=" not in url and service.body_maxlen >= _SMALLEST_SPLIT:
+        service.overflow_mode = OverflowMode.SPLIT
+    return service
+
+
+@contextmanager
+def _kept_out_of_logs(urls: Sequence[str]) -> Iterator[None]:
+    """Apprise's warnings quote parts of an address, such as an ntfy topic, which is all of its secret."""
+    parts = {part for url in urls for part in _PART.findall(unquote(url.partition("://")[2]))}
+
+    def hide(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        for part in sorted(parts, key=len, reverse=True):
+            message = message.replace(part, REDACTED)
+        record.msg, record.args = message, None
+        return True
+
+    logger = logging.getLogger("apprise")
+    logger.addFilter(hide)
+    try:
+        yield
+    finally:
+        logger.removeFilter(hide)
 
 
 def _service_of(url: str) -> str:

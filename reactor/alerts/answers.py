@@ -1,0 +1,14 @@
+"""Which rules have results that are meant for a person, and so go to the `notify` setting."""
+
+from reactor.engine.live import LiveRule
+from reactor.rules.tasks import is_task_id
+
+
+def has_answers(live: LiveRule) -> bool:
+    """Those that prompt an agent, and reminders."""
+    rule, plan = live.definition.rule, live.plan
+    if live.policy.starts_agent:
+        lists = (rule.all_actions(), *plan.workflows.values())
+        return any(action.kind == "prompt" for actions in lists for action in actions)
+    is_task = rule.source.kind == "cron" and (plan.session is not None or is_task_id(live.name))
+    return is_task and any(action.kind == "log" for action in rule.actions)

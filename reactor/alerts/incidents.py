@@ -1,0 +1,77 @@
+"""Troubles that last: each is told once when it begins and once when it ends, across restarts."""
+
+from dataclasses import asdict, dataclass, replace
+
+from reactor.alerts.notice import Notice, Topic
+from reactor.alerts.outbox import Outbox
+from reactor.store.shelves import Drawer
+
+_FLAP_WINDOW = 3600.0
+_FLAPS = 3
+CALM = 900.0
+"""How long a trouble that comes and goes must stay away to count as over."""
+_FLAPPING = "It comes and goes, so you will next hear of it when it has been well for 15 minutes."
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    since: float
+    about: str = ""
+    """What its keeper needs to tell when it is over."""
+    flapping: bool = False
+    well_since: float | None = None
+    recovery: Notice | None = None
+    """Held back while it is flapping."""
+
+
+class Incidents:
+    """Those of one kind, by a key such as the rule's name."""
+
+    def __init__(self, drawer: Drawer, outbox: Outbox, topic: Topic = Topic.INCIDENTS) -> None:
+        self.open: dict[str, Incident] = {}
+        """Only those that are not well just now."""
+        self._calming: dict[str, Incident] = {}
+        self._drawer, self._outbox, self._topic = drawer, outbox, topic
+        self._beginnings: dict[str, list[float]] = {}
+        for key, stored in drawer.items():
+            incident = Incident(**stored | {"recovery": stored["recovery"] and Notice(**stored["recovery"])})
+            (self._calming if incident.recovery else self.open)[key] = incident
+
+    def begin(self, key: str, alert: Notice, now: float, about: str = "") -> None:
+        if key in self.open:
+            return
+        if key in self._calming:
+            del self._calming[key]
+            flapping = True
+        else:
+            recent = [began for began in self._beginnings.get(key, ()) if began > now - _FLAP_WINDOW]
+            self._beginnings[key] = [*recent, now]
+            if flapping := len(recent) + 1 >= _FLAPS:
+                alert = replace(alert, text=f"{alert.text}\n{_FLAPPING}")
+            self._outbox.post(self._topic, alert, now)
+        self._keep(self.open, key, Incident(now, about, flapping))
+
+    def end(self, key: str, recovery: Notice, now: float) -> None:
+        incident = self.open.pop(key)
+        if incident.flapping:
+            self._keep(self._calming, key, replace(incident, well_since=now, recovery=recovery))
+        else:
+            self._drawer.remove(key)
+            self._outbox.post(self._topic, recovery, now)
+
+    def forget(self, key: str) -> None:
+        """Ends it without a word, as when its rule is removed."""
+        for kept in (self.open, self._calming, self._beginnings):
+            kept.pop(key, None)
+        self._drawer.remove(key)
+
+    def settle(self, now: float) -> None:
+        """Tells of the flapping ones that have been well for long enough."""
+        for key, incident in list(self._calming.items()):
+            if incident.recovery and incident.well_since is not None and now - incident.well_since >= CALM:
+                self.forget(key)
+                self._outbox.post(self._topic, incident.recovery, now)
+
+    def _keep(self, place: dict[str, Incident], key: str, incident: Incident) -> None:
+        place[key] = incident
+        self._drawer.put(key, asdict(incident))

@@ -1,0 +1,106 @@
+"""The daemon's figures as Prometheus metrics. Only a request for them imports this."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import attrgetter
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from executor.guards.config import DailyBudget
+from executor.guards.ledger import DAEMON, Spend
+from executor.guards.policy import Reason
+from reactor import __version__
+from reactor.alerts.counts import DURATIONS, RunCounts
+from reactor.engine.roster import RuleState
+from reactor.engine.runtime import Runtime
+from reactor.store.records import OPEN
+
+
+async def exposition(runtime: Runtime) -> bytes:
+    events, _ = await runtime.reads.last_numbers()
+    return generate_latest(_Figures(runtime, runtime.counts, events))
+
+
+@dataclass(frozen=True)
+class _Figures(Collector):
+    runtime: Runtime
+    counts: RunCounts
+    events: int
+
+    def collect(self) -> Iterator[Metric]:
+        yield _gauge("reactor_build_info", "The version that is running.", "version", {__version__: 1})
+        yield CounterMetricFamily("reactor_events", "Events stored since the home was made.", self.events)
+        yield from self._ended_runs()
+        yield from self._present()
+        yield from self._budgets()
+        yield from ProcessCollector(registry=None).collect()
+
+    def _ended_runs(self) -> Iterator[Metric]:
+        counts = self.counts
+        runs = CounterMetricFamily("reactor_runs", "Runs that ended.", labels=["rule", "status"])
+        tokens = CounterMetricFamily("reactor_tokens", "Tokens of runs that ended.", labels=["rule"])
+        cost = CounterMetricFamily("reactor_cost_dollars", "The cost of runs that ended.", labels=["rule"])
+        for name, rule in counts.rules.items():
+            for status, count in rule.runs.items():
+                runs.add_metric([name, status.value], count)
+            tokens.add_metric([name], rule.tokens)
+            cost.add_metric([name], rule.cost)
+        blocks = CounterMetricFamily("reactor_blocks", "Runs that were blocked.", labels=["reason"])
+        for reason in Reason:
+            blocks.add_metric([reason.value], counts.blocks.get(reason, 0))
+        yield from (runs, blocks, tokens, cost)
+        bounds = [*(str(float(bound)) for bound in DURATIONS), "+Inf"]
+        buckets = list(zip(bounds, accumulate(counts.durations), strict=True))
+        yield HistogramMetricFamily(
+            "reactor_run_duration_seconds", "The last attempt of each run.", buckets, counts.total_duration
+        )
+
+    def _present(self) -> Iterator[Metric]:
+        runtime, roster, journal = self.runtime, self.runtime.roster, self.runtime.journal
+        statuses = Counter(map(attrgetter("status"), runtime.core.recorder.open.values()))
+        states = Counter(map(roster.state, roster.rules.values()))
+        failing = sum(1 for feed in runtime.feeds if feed.failures)
+        yield _gauge("reactor_open_runs", "Unfinished runs.", "status", {s.value: statuses[s] for s in OPEN})
+        yield _gauge("reactor_rules", "Rules.", "state", {state.value: states[state] for state in RuleState})
+        yield GaugeMetricFamily("reactor_rule_mistakes", "Mistakes in rules.", len(roster.mistakes))
+        yield GaugeMetricFamily("reactor_failing_sources", "Sources whose last read failed.", failing)
+        yield CounterMetricFamily("reactor_commits", "Transactions written.", journal.commits)
+        yield GaugeMetricFamily("reactor_storage_ok", "0 while the disk fails.", not journal.problem)
+
+    def _budgets(self) -> Iterator[Metric]:
+        ledger, rules, now = self.runtime.core.ledger, self.runtime.roster.rules, time.time()
+        daemon = _lines(ledger.daemon_budget, ledger.spent(DAEMON, now))
+        spent = {unit: used for unit, used, _ in daemon}
+        limits = {unit: limit for unit, _, limit in daemon if limit is not None}
+        yield _gauge("reactor_budget_used", "What all rules have spent today.", "unit", spent)
+        yield _gauge("reactor_budget_limit", "What all rules may spend in a day.", "unit", limits)
+        labels = ["rule", "unit"]
+        rule_used = GaugeMetricFamily("reactor_rule_budget_used", "A rule's spend today.", labels=labels)
+        rule_limit = GaugeMetricFamily("reactor_rule_budget_limit", "A rule's daily limit.", labels=labels)
+        for name in filter(rules.__contains__, self.counts.rules):
+            for unit, used, limit in _lines(rules[name].policy.budget, ledger.spent(name, now)):
+                if limit is not None:
+                    rule_used.add_metric([name, unit], used)
+                    rule_limit.add_metric([name, unit], limit)
+        yield from (rule_used, rule_limit)
+
+
+def _lines(budget: DailyBudget, spend: Spend) -> list[tuple[str, float, float | None]]:
+    """Each unit, with what is used and its limit."""
+    return [
+        ("runs", spend.runs, budget.runs_per_day),
+        ("tokens", spend.tokens, budget.tokens_per_day),
+        ("dollars", spend.cost, budget.cost_per_day),
+    ]
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

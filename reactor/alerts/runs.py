@@ -1,0 +1,113 @@
+"""Notices about runs: approvals, answers, failing rules and spent budgets."""
+
+import time
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from executor.guards.ledger import DAEMON
+from executor.guards.policy import Reason
+from reactor.alerts.answers import has_answers
+from reactor.alerts.incidents import Incidents
+from reactor.alerts.notice import Notice, Topic, rule_page
+from reactor.alerts.outbox import Outbox
+from reactor.engine.run import Run
+from reactor.store.records import Status
+from reactor.store.shelves import Shelf
+from reactor_core.jsontext import clip
+
+if TYPE_CHECKING:
+    from reactor.engine.runtime import Runtime
+
+_SUCCEEDED, _ASKING = Status.SUCCEEDED, Status.AWAITING_APPROVAL  # Reading a member of an enum is slow.
+_DAEMON_BUDGET = "the daemon's budget"  # How the ledger begins its refusal.
+_SHOWN = 1000
+
+
+class RunWatch:
+    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
+        self._roster, self._zone, self._outbox = runtime.roster, runtime.zone, outbox
+        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "rules"), outbox)
+        self._spent = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "budgets"), outbox)
+        self._answering: set[str] = set()
+        runtime.core.recorder.observers.append(self._run_changed)
+        runtime.roster.observers.append(self._rule_changed)
+
+    def look(self, now: float) -> None:
+        for incidents in (self._failing, self._spent):
+            incidents.settle(now)
+            for name in [name for name in incidents.open if name not in self._roster.rules]:
+                if name != DAEMON:
+                    incidents.forget(name)
+
+    def _rule_changed(self, name: str) -> None:
+        if (live := self._roster.rules.get(name)) and has_answers(live):
+            self._answering.add(name)
+        else:
+            self._answering.discard(name)
+
+    def _run_changed(self, run: Run, is_new: bool) -> None:
+        if run.finished is None:
+            if run.status is _ASKING and is_new:
+                self._ask(run)
+            return
+        if run.reason == "budget":  # Also a repeat, which may be the first of a new day.
+            self._refused(run)
+            return
+        if not is_new:
+            return
+        if self._spent.open:
+            self._afforded(run)
+        if run.status is not _SUCCEEDED:
+            if run.failure or run.reason in (Reason.PREFLIGHT, Reason.LOOP):
+                self._failed(run)
+        elif not run.clearing:
+            if run.rule in self._failing.open:
+                recovery = Notice(f"{run.rule} works again", f"{run.id} succeeded.", f"runs/{run.id}")
+                self._failing.end(run.rule, recovery, time.time())
+            if run.rule in self._answering:
+                self._answer(run)
+
+    def _ask(self, run: Run) -> None:
+        tools = clip(", ".join(call["tool"] for call in run.asks or ()), 200)
+        subject = f"Its agent wants to use {tools}." if tools else "Its rule has risk: high."
+        expiry = f"{datetime.fromtimestamp(run.due, self._zone):%a %H:%M %Z}"
+        text = (
+            f"{run.id} waits until {expiry}. {subject}\n"
+            f"See what would run: reactor trace {run.id}\nAllow it: reactor approve {run.id}"
+        )
+        notice = Notice(f"{run.rule} waits for approval", text, f"runs/{run.id}", run.number)
+        self._outbox.post(Topic.APPROVALS, notice, time.time())
+
+    def _answer(self, run: Run) -> None:
+        if run.summary and not run.quiet and not run.handed_over:
+            self._outbox.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), time.time())
+
+    def _failed(self, run: Run) -> None:
+        if run.rule not in self._failing.open:
+            ending = "failed" if run.failure else "was blocked"
+            text = f"{run.id} {ending} ({run.failure or run.reason}): {clip(run.message, _SHOWN)}"
+            self._failing.begin(
+                run.rule, Notice(f"{run.rule} is failing", text, f"runs/{run.id}"), time.time()
+            )
+
+    def _refused(self, run: Run) -> None:
+        account = DAEMON if run.message.startswith(_DAEMON_BUDGET) else run.rule
+        if account not in self._spent.open:
+            text = f"{run.id} of {run.rule} was blocked: {clip(run.message, _SHOWN)}"
+            notice = Notice(f"{_budget_of(account)} is spent", text, rule_page(run.rule))
+            self._spent.begin(account, notice, time.time(), about=run.message.partition(" is ")[0])
+
+    def _afforded(self, run: Run) -> None:
+        for account in (run.rule, DAEMON):
+            incident = self._spent.open.get(account)
+            if incident is None or run.reason or run.attempt_started <= incident.since:
+                continue
+            # A run without a model goes ahead whether tokens are left or not.
+            if run.spend.tokens or incident.about.endswith("runs_per_day"):
+                text = f"{run.id} of {run.rule} ran. Runs that were blocked wait for `reactor retry`."
+                notice = Notice(f"{_budget_of(account)} has room again", text, rule_page(run.rule))
+                self._spent.end(account, notice, time.time())
+
+
+def _budget_of(account: str) -> str:
+    return _DAEMON_BUDGET if account == DAEMON else f"the budget of {account}"

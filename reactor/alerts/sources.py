@@ -1,0 +1,66 @@
+"""Notices about failing sources: one for a source, however many rules share it."""
+
+import time
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from executor.excerpt import excerpt
+from reactor.alerts.incidents import Incidents
+from reactor.alerts.notice import Notice, rule_page
+from reactor.alerts.outbox import Outbox
+from reactor.engine.feed import RunningFeed
+from reactor.store.shelves import Shelf
+
+if TYPE_CHECKING:
+    from reactor.engine.runtime import Runtime
+
+_FAILURES = 3
+_LONG = 300.0  # A source that reads seldom needs only two failures this far apart.
+_NAMED = 3
+
+
+class SourceWatch:
+    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
+        self._feeds, self._environment = runtime.feeds, runtime.services.environment
+        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "sources"), outbox)
+        self._first_failures: dict[str, float] = {}
+        runtime.feeds.mains.health_observers.append(self._health_changed)
+
+    def look(self, now: float) -> None:
+        """After a restart or an edit a source starts out healthy, so nobody is told of its recovery."""
+        self._failing.settle(now)
+        if not self._failing.open:
+            return
+        feeds = {feed.key: feed for feed in self._feeds}
+        for key, incident in list(self._failing.open.items()):
+            feed = feeds.get(key) or self._feeds.of_rule.get(incident.about)
+            if feed is None or (feed.key != key and feed.key in self._failing.open):
+                self._failing.forget(key)
+            elif feed.last_read is not None and not feed.failures:
+                self._recovered(key, feed, now)
+
+    def _health_changed(self, feed: RunningFeed) -> None:
+        now = time.time()
+        if not feed.failures:
+            self._first_failures.pop(feed.key, None)
+            if feed.key in self._failing.open:
+                self._recovered(feed.key, feed, now)
+        elif feed.failures == 1:
+            self._first_failures[feed.key] = now
+        elif not feed.paused and feed.key not in self._failing.open and self._is_no_blip(feed, now):
+            name, error = feed.founder.name, excerpt(feed.error or "", self._environment, 1000)
+            text = f"{feed.failures} reads in a row failed: {error}\nMore: reactor explain {name}"
+            alert = Notice(f"{_subject(feed)} is failing", text, rule_page(name))
+            self._failing.begin(feed.key, alert, now, about=name)
+
+    def _is_no_blip(self, feed: RunningFeed, now: float) -> bool:
+        return feed.failures >= _FAILURES or now - self._first_failures.get(feed.key, now) >= _LONG
+
+    def _recovered(self, key: str, feed: RunningFeed, now: float) -> None:
+        recovery = Notice(f"{_subject(feed)} works again", "A read succeeded.", rule_page(feed.founder.name))
+        self._failing.end(key, recovery, now)
+
+
+def _subject(feed: RunningFeed) -> str:
+    names, others = ", ".join(islice(feed.members, _NAMED)), len(feed.members) - _NAMED
+    return f"the source of {names}" + (f" and {others:,} more" if others > 0 else "")

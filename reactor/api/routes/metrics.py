@@ -1,0 +1,23 @@
+"""`/metrics`, for Prometheus."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from reactor.api.access import Access
+from reactor.engine.runtime import Runtime
+from reactor.operations.base import Role
+from reactor_core.errors import Forbidden
+
+
+def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+    async def metrics(request: Request) -> Response:
+        if access.identify(request).role not in (Role.OWNER, Role.AGENT):
+            raise Forbidden("metrics need the owner's or an agent's token")
+        from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+        from reactor.alerts.metrics import exposition
+
+        return Response(await exposition(runtime), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return [Route("/metrics", metrics)]
