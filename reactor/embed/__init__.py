@@ -1,0 +1,1 @@
+"""Reactor inside another Python program. Users import these names from `reactor`."""

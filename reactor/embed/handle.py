@@ -1,0 +1,202 @@
+"""`Reactor`: the daemon as an object, whose methods are the operations."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from reactor.daemon import open_daemon
+from reactor.embed.lifetime import Lifetime
+from reactor.embed.records import Emitted, Rule, Run
+from reactor.engine.run import Run as OpenRun
+from reactor.engine.runtime import Runtime
+from reactor.home import Home
+from reactor.operations import definitions, rules, runs
+from reactor.operations.base import Call, Caller, Role, stored
+from reactor.operations.views import run_view
+from reactor.rules.dump import dump_document
+from reactor.settings import load_settings
+from reactor.store.records import OPEN, Status, run_number
+from reactor_core.documents import decode
+from reactor_core.errors import Conflict, InvalidInput, TooLarge, did_you_mean
+from reactor_core.event import Json, Reading
+from reactor_core.jsontext import dump, parse
+from reactor_core.limits import Limits
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Reactor:
+    """The daemon inside a running asyncio program: `async with Reactor("rules/", home=...) as app`.
+
+    `paths` are rule files and folders to serve. Other keywords are settings, such as `port` or `notify`.
+    """
+
+    def __init__(
+        self,
+        *paths: str | PathLike[str],
+        home: str | PathLike[str] | None = None,
+        http: bool = False,
+        **settings: Any,
+    ) -> None:
+        self._home = Home.find(None if home is None else Path(home))
+        self._settings = load_settings(self._home, **settings)
+        self._paths, self._http = [Path(path) for path in paths], http
+        self._lifetime: Lifetime | None = None
+        self._waits: dict[int, set[asyncio.Future[None]]] = {}
+
+    async def __aenter__(self) -> Self:
+        daemon = open_daemon(self._home, self._settings, self._paths, http=self._http)
+        self._lifetime = lifetime = Lifetime(self._home.path, daemon)
+        await lifetime.started()
+        lifetime.runtime.core.recorder.observers.append(self._run_changed)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._life.stop()
+
+    @property
+    def url(self) -> str | None:
+        """Where HTTP is served, with `http=True`."""
+        return self._life.runtime.url
+
+    async def define(self, rule: str | Path | Mapping[str, Json] | list[Json]) -> list[Rule]:
+        """Stores rules in the home, replacing those of the same names: YAML text, a file, or plain data."""
+        file, base = "rule", Path.cwd()
+        if isinstance(rule, Path):
+            file, base = str(rule), rule.absolute().parent
+            text = decode(await asyncio.to_thread(rule.read_bytes), self._settings.limits.rule_file_size)
+        else:
+            text = rule if isinstance(rule, str) else dump_document(_plain(rule, self._settings.limits)[0])
+        views = await self._call(definitions.define_rules, text, file, base)
+        return [Rule.model_validate(view) for view in views]
+
+    async def emit(
+        self, path: str, payload: Json, *, meta: Mapping[str, Json] | None = None, id: str | None = None
+    ) -> Emitted:
+        """Gives an event to the webhook rules on `path`, and returns once it is on disk.
+
+        A second event with the same `id` starts nothing.
+        """
+        limits = self._settings.limits
+        payload, encoded = _plain(payload, limits)
+        about = {"headers": {}, "query": {}, **(_plain(meta, limits)[0] if meta else {})}
+        reading = Reading(payload, about, delivery_id=id, encoded=encoded)
+
+        async def deliver(runtime: Runtime) -> Emitted:
+            intake = runtime.intake
+            while not (receipt := await intake.deliver(reading, list(intake.listeners(path)))):
+                pass
+            started = tuple(receipt.runs or ())
+            return Emitted(event_id=receipt.event_id, runs=started, duplicate=receipt.runs is None)
+
+        return await self._life.perform(deliver)
+
+    async def wait(self, run: str, *statuses: Status | str) -> Run:
+        """The run, once it has ended or has one of `statuses`. Bound the wait with `asyncio.timeout`."""
+        number, wanted = run_number(run), set(map(_status, statuses))
+
+        async def read(runtime: Runtime) -> Run:
+            await stored(runtime)
+            return Run.model_validate(run_view(await runs.find_run(runtime, run)))
+
+        while True:
+            live = self._life.runtime.core.recorder.open.get(number)
+            if live and live.status not in wanted:
+                await self._next_change(number)
+            elif (found := await self._life.perform(read)).status in wanted or found.status not in OPEN:
+                return found
+
+    async def rules(self) -> list[Rule]:
+        return [Rule.model_validate(view) for view in await self._call(rules.list_rules)]
+
+    async def status(self, rule: str) -> dict[str, Json]:
+        """All that `reactor status --json` gives."""
+        return await self._call(rules.rule_status, rule)
+
+    async def pause(self, rule: str) -> Rule:
+        return Rule.model_validate(await self._call(rules.pause_rule, rule))
+
+    async def resume(self, rule: str) -> Rule:
+        return Rule.model_validate(await self._call(rules.resume_rule, rule))
+
+    async def remove(self, rule: str) -> None:
+        await self._call(definitions.remove_rule, rule)
+
+    async def run(self, rule: str, payload: Json = None) -> Run:
+        """Starts a run now, past the rule's conditions but through its guards."""
+        payload = _plain(payload, self._settings.limits)[0]
+        return Run.model_validate(await self._call(rules.run_rule, rule, payload))
+
+    async def history(
+        self, rule: str | None = None, *, status: Status | str | None = None, limit: int = 50
+    ) -> list[Run]:
+        """Newest first."""
+        if limit < 1:
+            raise InvalidInput("limit must be at least 1")
+        wanted = None if status is None else _status(status)
+        views = await self._call(runs.list_runs, rule=rule, status=wanted, limit=limit)
+        return [Run.model_validate(view) for view in views]
+
+    async def trace(self, run: str) -> dict[str, Json]:
+        """All that `reactor trace --json` gives; under `approval`, what a waiting run would do."""
+        return await self._call(runs.run_trace, run)
+
+    async def approve(self, run: str) -> Run:
+        return Run.model_validate(await self._call(runs.approve_run, run))
+
+    async def reject(self, run: str, why: str = "") -> Run:
+        return Run.model_validate(await self._call(runs.reject_run, run, why))
+
+    async def cancel(self, run: str) -> Run:
+        return Run.model_validate(await self._call(runs.cancel_run, run))
+
+    async def retry(self, run: str) -> Run:
+        return Run.model_validate(await self._call(runs.retry_run, run))
+
+    @property
+    def _life(self) -> Lifetime:
+        if self._lifetime is None:
+            raise Conflict("this Reactor has not started; use it in `async with Reactor(...) as app:`")
+        return self._lifetime
+
+    async def _call(
+        self, operation: Callable[Concatenate[Call, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        owner = Caller(Role.OWNER)
+        return await self._life.perform(lambda runtime: operation(Call(runtime, owner), *args, **kwargs))
+
+    async def _next_change(self, number: int) -> None:
+        waits = self._waits.setdefault(number, set())
+        waits.add(changed := asyncio.get_running_loop().create_future())
+        try:
+            await self._life.until(changed)
+        finally:
+            waits.remove(changed)
+            if not waits:
+                del self._waits[number]
+
+    def _run_changed(self, run: OpenRun, is_new: bool) -> None:
+        for changed in self._waits.get(run.number, ()):
+            if not changed.done():
+                changed.set_result(None)
+
+
+def _status(word: str) -> Status:
+    try:
+        return Status(word)
+    except ValueError:
+        raise InvalidInput(f'unknown status "{word}"{did_you_mean(word, Status)}') from None
+
+
+def _plain(value: object, limits: Limits) -> tuple[Json, bytes]:
+    """A copy as it would read back from the disk, and its JSON."""
+    try:
+        encoded = dump(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"this cannot be stored as JSON: {error}") from None
+    if len(encoded) > limits.body_size:
+        raise TooLarge(f"this is larger than {limits.body_size.human_readable()} as JSON (limits.body_size)")
+    return parse(encoded, limits.json_depth), encoded

@@ -1,0 +1,49 @@
+"""What the Python API gives back. The fields are those of the HTTP API."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+from reactor.store.records import Status
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Run(_Record):
+    id: str
+    rule: str
+    status: Status
+    reason: str | None
+    """Why it is blocked."""
+    failure: str | None
+    attempts: int
+    tokens: int
+    cost: float
+    summary: str
+    message: str
+    """What went wrong, and what to change."""
+    event_id: str
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Rule(_Record):
+    name: str
+    description: str
+    state: str
+    paused_because: str | None
+    source: str
+    """Its kind."""
+    next_at: datetime | None
+    running: int
+    waiting: int
+
+
+class Emitted(_Record):
+    event_id: str
+    runs: tuple[str, ...]
+    """The ids of the runs that the event started or joined."""
+    duplicate: bool
