@@ -37,7 +37,9 @@ async def widget_tag(call: Call) -> View:
 async def widget_rules(call: Call, search: str = "") -> list[View]:
     """The first rules by name, without their definitions."""
     rules = await list_rules(_as_owner(call), search, limit=_GLANCED)
-    return [{key: rule[key] for key in _RULE_KEYS} | {"health": {"ok": rule["health"]["ok"]}} for rule in rules]
+    return [
+        {key: rule[key] for key in _RULE_KEYS} | {"health": {"ok": rule["health"]["ok"]}} for rule in rules
+    ]
 
 
 @operation("GET", "/api/widget/runs", Role.VIEWER)
@@ -51,7 +53,8 @@ async def widget_trace(call: Call, id: str) -> list[View]:
     """A run's steps, one line each: no payload, arguments or output beyond what a line quotes."""
     steps = await call.runtime.reads.trace((await find_run(call.runtime, id)).number)
     return [
-        {**step, "time": moment(step["time"]), "data": {"tokens": step["data"].get("tokens")}} for step in steps
+        {**step, "time": moment(step["time"]), "data": {"tokens": step["data"].get("tokens")}}
+        for step in steps
     ]
 
 

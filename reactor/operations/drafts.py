@@ -34,7 +34,9 @@ async def check_draft(
 ) -> View:
     """Applies a form's `edits` to the YAML, and gives it back with its mistakes by field and its schedule."""
     runtime = call.runtime
-    document, text = await anyio.to_thread.run_sync(_apply, text, edits, runtime.settings.limits.rule_file_size)
+    document, text = await anyio.to_thread.run_sync(
+        _apply, text, edits, runtime.settings.limits.rule_file_size
+    )
     mistakes: list[Mistake] = []
     try:
         await _load_one(runtime, text, replaces)
@@ -44,6 +46,7 @@ async def check_draft(
         mistakes = [Mistake(_FILE, None, (), str(error))]
     return {
         "yaml": text,
+        "base": replaces and str(runtime.roster.get(replaces).definition.provenance.base),
         "fields": as_typed(document),
         "mistakes": [mistake_view(each) for each in mistakes],
         "schedule": _schedule(runtime, document and document.get("source")),
@@ -51,7 +54,9 @@ async def check_draft(
 
 
 @operation("POST", "/api/drafts/save")
-async def save_draft(call: Call, text: DraftText, replaces: str | None = None, was: str | None = None) -> View:
+async def save_draft(
+    call: Call, text: DraftText, replaces: str | None = None, was: str | None = None
+) -> View:
     """Stores a new rule, or a new version of the rule `replaces`, unless its YAML is no longer `was`.
 
     A new version keeps the old one's folder, session, standing and sandbox.
@@ -99,7 +104,9 @@ def _schedule(runtime: Runtime, source: Json) -> View | None:
     if not isinstance(source, dict):
         return None
     try:
-        cron = Cron.model_validate({key: source[key] for key in ("cron", "at", "every", "timezone") if key in source})
+        cron = Cron.model_validate(
+            {key: source[key] for key in ("cron", "at", "every", "timezone") if key in source}
+        )
     except (ValueError, ReactorError):
         return None
     return {

@@ -13,10 +13,13 @@ from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.views import View, budget_view, mistake_view, moment
+from reactor.rules.tasks import is_task_id, task_work
 from reactor.store.records import Status
+from reactor_core.jsontext import clip
 
 _SHOWN = 6
 _APPROVALS_SHOWN = 20
+_DESCRIBED = 120
 _HOUR = 3600
 
 
@@ -33,7 +36,7 @@ async def attention(call: Call) -> View:
     failing = [name for feed in runtime.feeds if feed.failures for name in feed.members if name in active]
 
     def named(names: list[str]) -> View:
-        return {"count": len(names), "first": [{"rule": name} for name in names[:_SHOWN]]}
+        return {"count": len(names), "first": [_named(runtime, name) for name in names[:_SHOWN]]}
 
     running = len(runtime.runner.attempts)
     return {
@@ -86,10 +89,14 @@ def _due(runtime: Runtime, active: set[str]) -> list[View]:
         for name in feed.members
         if name in active
     )
-    return [
-        {"rule": name, "at": moment(due), "description": runtime.roster.get(name).definition.rule.description}
-        for due, name in heapq.nsmallest(_SHOWN, coming)
-    ]
+    return [{**_named(runtime, name), "at": moment(due)} for due, name in heapq.nsmallest(_SHOWN, coming)]
+
+
+def _named(runtime: Runtime, name: str) -> View:
+    """A task's id says nothing, so its prompt stands in for a description."""
+    rule = runtime.roster.get(name).definition.rule
+    work = task_work(rule) if is_task_id(name) else None
+    return {"rule": name, "description": clip(rule.description or (work[1] if work else ""), _DESCRIBED)}
 
 
 def _most_used_budgets(runtime: Runtime, now: float) -> list[View]:
@@ -105,4 +112,6 @@ def _most_used_budgets(runtime: Runtime, now: float) -> list[View]:
         return max(amount / limit for amount, limit in zip(used, limits, strict=True) if limit)
 
     most = heapq.nlargest(_SHOWN // 2, filter(share, runtime.roster.rules.values()), key=share)
-    return [{"rule": live.name, **budget_view(live.policy.budget, ledger.spent(live.name, now))} for live in most]
+    return [
+        {"rule": live.name, **budget_view(live.policy.budget, ledger.spent(live.name, now))} for live in most
+    ]

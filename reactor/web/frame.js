@@ -5,7 +5,8 @@ import { amount } from "./lib/format.js";
 import { t } from "./lib/language.js";
 import { icon } from "./parts/icons.js";
 
-export const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "/web/logo.svg", alt: "" }), "Reactor");
+export const brand = () =>
+  h("a.brand", { href: "#/" }, h("img", { src: "/web/logo.svg", alt: "" }), "Reactor");
 
 export function frame({ connection, attention }, page) {
   const away = connection === "away";
@@ -36,11 +37,19 @@ export function frame({ connection, attention }, page) {
       ),
       h("p.pulse", { class: away ? "bad" : "good" }, away ? t("Not connected") : t("Live")),
     ),
-    h("main", h("div.notice", { role: "alert" }, away && awayNotice()), h("div.page", { key: page?.address }, page?.view())),
+    h(
+      "main",
+      h("div.notice", { role: "alert" }, away && awayNotice()),
+      h("div.page", { key: page?.address }, page?.view()),
+    ),
   );
 }
 
 function awayNotice() {
   const advice = t("What you see may be out of date. This page reconnects by itself once you run:");
-  return h("div.callout.bad", icon("alert"), h("p", h("strong", t("The daemon is away.")), " ", advice, " ", h("code", "reactor serve")));
+  return h(
+    "div.callout.bad",
+    icon("alert"),
+    h("p", h("strong", t("The daemon is away.")), " ", advice, " ", h("code", "reactor serve")),
+  );
 }

@@ -75,9 +75,9 @@ export class Page {
   }
 
   /** Asks the daemon for a change, says so, and shows the result. */
-  async change(target, done) {
+  async change(target, done, body) {
     try {
-      await this.api.post(target);
+      await this.api.post(target, body);
       toast(done);
     } finally {
       await this.centre.refresh();

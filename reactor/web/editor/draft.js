@@ -52,9 +52,19 @@ export class Draft {
   async check() {
     clearTimeout(this.#timer);
     const version = ++this.#version;
-    const reply = await this.page.api.post("drafts/check", { text: this.text, edits: this.#edits, replaces: this.replaces });
+    const reply = await this.page.api.post("drafts/check", {
+      text: this.text,
+      edits: this.#edits,
+      replaces: this.replaces,
+    });
     if (version !== this.#version) return this.#edits.length ? this.check() : undefined;
-    Object.assign(this, { text: reply.yaml, fields: reply.fields, mistakes: reply.mistakes, schedule: reply.schedule });
+    Object.assign(this, {
+      text: reply.yaml,
+      fields: reply.fields,
+      mistakes: reply.mistakes,
+      schedule: reply.schedule,
+      base: reply.base,
+    });
     this.#edits = [];
     this.#typed.clear();
   }

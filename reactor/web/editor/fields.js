@@ -7,8 +7,14 @@ import { button } from "../parts/feedback.js";
 
 const idOf = (path) => `field-${path.join("-")}`;
 
-export const mistakeLines = (mistakes, id) => h("div.mistakes", { id }, mistakes.map((each) => h("p", each.message)));
-export const onlyInYaml = () => h("p.only-yaml", t("Written in a form that only the YAML tab shows. It stays as it is."));
+export const mistakeLines = (mistakes, id) =>
+  h(
+    "div.mistakes",
+    { id },
+    mistakes.map((each) => h("p", each.message)),
+  );
+export const onlyInYaml = () =>
+  h("p.only-yaml", t("Written in a form that only the YAML tab shows. It stays as it is."));
 
 function field(draft, path, { label, hint, wide }, control) {
   const id = idOf(path);
@@ -30,11 +36,22 @@ export function textField(draft, path, options) {
   const held = draft.at(path) ?? "";
   const value = typed ? asFlow(held) : held;
   const oninput = (event) => draft.type(path, event.target.value, typed ? "value" : "text");
-  const props = { value, placeholder, oninput, readonly: fixed, class: mono && "mono", spellcheck: "false", autocomplete: "off", autocapitalize: "off" };
+  const props = {
+    value,
+    placeholder,
+    oninput,
+    readonly: fixed,
+    class: mono && "mono",
+    spellcheck: "false",
+    autocomplete: "off",
+    autocapitalize: "off",
+  };
   return field(draft, path, options, (own) => {
     if (typeof value !== "string") return onlyInYaml();
     // An input would drop the line breaks.
-    return lines || value.includes("\n") ? h("textarea", { ...own, ...props, rows: lines }) : h("input", { ...own, ...props });
+    return lines || value.includes("\n")
+      ? h("textarea", { ...own, ...props, rows: lines })
+      : h("input", { ...own, ...props });
   });
 }
 
@@ -45,10 +62,18 @@ function asFlow(value, inner = false) {
 }
 
 /** A value that is none of the `choices`, such as a plugin's kind, is offered too. */
-export function choiceField(draft, path, options, choices, choose = (value) => draft.restructure([path, value])) {
+export function choiceField(
+  draft,
+  path,
+  options,
+  choices,
+  choose = (value) => draft.restructure([path, value]),
+) {
   const value = String(draft.at(path) ?? choices[0][0]);
   const all = choices.some(([each]) => each === value) ? choices : [...choices, [value, value]];
-  return field(draft, path, options, (own) => select({ ...own, value, onchange: (event) => choose(event.target.value) }, all));
+  return field(draft, path, options, (own) =>
+    select({ ...own, value, onchange: (event) => choose(event.target.value) }, all),
+  );
 }
 
 /** A choice of kind and its fields. `kinds` maps each kind to its label and the options of each key. */
@@ -60,7 +85,13 @@ export function kindFields(draft, path, label, kinds) {
     draft.restructure([[...path, "kind"], kind], ...gone.map((key) => [[...path, key]]));
   };
   return [
-    choiceField(draft, [...path, "kind"], { label }, Object.entries(kinds).map(([kind, [name]]) => [kind, name]), choose),
+    choiceField(
+      draft,
+      [...path, "kind"],
+      { label },
+      Object.entries(kinds).map(([kind, [name]]) => [kind, name]),
+      choose,
+    ),
     Object.entries(keysOf(current)).map(([key, options]) => textField(draft, [...path, key], options)),
   ];
 }
@@ -73,7 +104,15 @@ export function listFields(draft, key, { add, blank }, fieldsOf) {
     h(
       "div.item",
       h("div.fields", fieldsOf([key, index]), mistakeLines(draft.claim([key, index]))),
-      button({ label: t("Remove"), picture: "cross", name: `${t("Remove")}: ${key} ${index + 1}` }, () => draft.restructure([[key, index]])),
+      button({ label: t("Remove"), picture: "cross", name: `${t("Remove")}: ${key} ${index + 1}` }, () =>
+        draft.restructure([[key, index]]),
+      ),
     );
-  return [items.map(item), h("div", button({ label: add, picture: "plus" }, () => draft.restructure([[key, items.length], blank])))];
+  return [
+    items.map(item),
+    h(
+      "div",
+      button({ label: add, picture: "plus" }, () => draft.restructure([[key, items.length], blank])),
+    ),
+  ];
 }

@@ -31,8 +31,14 @@ export const actionKinds = () => ({
   log: [t("Write a log line"), { text: line(t("Text"), "{{ payload.version }}") }],
   shell: [t("Run a command"), { run: line(t("Command"), "./deploy.sh {{ payload.version }}") }],
   webhook: [t("Send a webhook"), { url: line(t("URL"), "{{ env.CHAT_URL }}") }],
-  notify: [t("Send a message"), { to: { ...line(t("Apprise URL"), "{{ env.NOTIFY_URL }}"), typed: true }, text: prose(t("Text")) }],
-  prompt: [t("Prompt an agent"), { session: short(t("Session"), t("a fresh one each time")), text: prose(t("Prompt")) }],
+  notify: [
+    t("Send a message"),
+    { to: { ...line(t("Apprise URL"), "{{ env.NOTIFY_URL }}"), typed: true }, text: prose(t("Text")) },
+  ],
+  prompt: [
+    t("Prompt an agent"),
+    { session: short(t("Session"), t("a fresh one each time")), text: prose(t("Prompt")) },
+  ],
   workflow: [t("Run a workflow"), { name: short(t("Workflow"), "release") }],
 });
 
@@ -40,7 +46,10 @@ export const checkKinds = () => ({
   command: [t("A command succeeds"), { run: line(t("Command"), "pytest -q") }],
   "file-exists": [t("A file exists"), { path: short(t("File"), "report.md") }],
   "file-changed": [t("A file was written"), { path: short(t("File"), "report.md") }],
-  "file-contains": [t("A file contains text"), { path: short(t("File"), "report.md"), text: line(t("Text")) }],
+  "file-contains": [
+    t("A file contains text"),
+    { path: short(t("File"), "report.md"), text: line(t("Text")) },
+  ],
   http: [t("A URL answers"), { url: line(t("URL"), "https://example.com/health") }],
 });
 
@@ -66,5 +75,5 @@ export const VALUELESS = ["exists", "changed", "increased", "decreased", "added"
 export const PRESETS = {
   webhook: "name: ''\nsource:\n  kind: webhook\nactions:\n- kind: log\n",
   poll: "name: ''\nsource:\n  kind: http-poll\n  every: 5m\nconditions:\n- field: $.status\n  op: changed\nactions:\n- kind: log\n",
-  prompt: "name: ''\nsource:\n  kind: cron\n  cron: 0 9 * * 1-5\nactions:\n- kind: prompt\n",
+  prompt: "name: cron-new\nsource:\n  kind: cron\n  cron: 0 9 * * 1-5\nactions:\n- kind: prompt\n",
 };

@@ -18,18 +18,36 @@ export class Trials {
 
   view() {
     const oninput = (event) => (this.#payload = event.target.value);
-    const payload = { id: "trial-payload", rows: 2, value: this.#payload, oninput, placeholder: t("the last real event"), spellcheck: "false" };
+    const payload = {
+      id: "trial-payload",
+      rows: 2,
+      value: this.#payload,
+      oninput,
+      placeholder: t("the last real event"),
+      spellcheck: "false",
+    };
     const current = this.#triedText === this.draft.text;
     return card(
       t("Try it"),
       null,
       h(
         "div.padded.stack",
-        h("p.muted", t("A dry run judges one event. A backtest replays the recorded ones. Neither runs or sends anything.")),
-        h("div.field", h("label", { for: payload.id }, t("Payload for the dry run")), h("textarea.mono", payload)),
+        h(
+          "p.muted",
+          t(
+            "A dry run judges one event. A backtest replays the recorded ones. Neither runs or sends anything.",
+          ),
+        ),
+        h(
+          "div.field",
+          h("label", { for: payload.id }, t("Payload for the dry run")),
+          h("textarea.mono", payload),
+        ),
         h(
           "div.buttons",
-          button({ label: t("Dry run"), picture: "play" }, () => this.#try("dry-run", dryRun, { payload: this.#givenPayload() })),
+          button({ label: t("Dry run"), picture: "play" }, () =>
+            this.#try("dry-run", dryRun, { payload: this.#givenPayload() }),
+          ),
           button({ label: t("Backtest"), picture: "retry" }, () => this.#try("backtest", backtest)),
         ),
         h("div.stack.trial", { "aria-live": "polite" }, current && this.#show?.()),
@@ -50,8 +68,8 @@ export class Trials {
 
   async #try(target, show, more) {
     if (!(await this.isSound())) return;
-    const { page, text } = this.draft;
-    this.#show = await page.api.post(target, { text, ...more }).then(
+    const { page, text, base } = this.draft;
+    this.#show = await page.api.post(target, { text, base, ...more }).then(
       (result) => () => show(result),
       (error) => () => callout("warn", "alert", error.message),
     );

@@ -2,7 +2,12 @@
 
 import { locale, t } from "./language.js";
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 const made = new Map();
 
 // Making a formatter costs far more than using one.
@@ -25,7 +30,7 @@ export function relative(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   if (Math.abs(seconds) < 10) return seconds > 1 ? t("in a moment") : t("just now");
   const [unit, size] = UNITS.find(([, each]) => Math.abs(seconds) >= each);
-  return formatter(Intl.RelativeTimeFormat, { style: "short" }).format(Math.round(seconds / size), unit);
+  return formatter(Intl.RelativeTimeFormat, { style: "long" }).format(Math.round(seconds / size), unit);
 }
 
 export function span(seconds) {

@@ -12,5 +12,7 @@ export function locale() {
 /** "one|many" chooses by `n`. */
 export function t(english, values = {}) {
   const [one, many = one] = ((language() === "zh" && chinese[english]) || english).split("|");
-  return (values.n === 1 ? one : many).replace(/\{(\w+)\}/g, (_, name) => values[name].toLocaleString(locale()));
+  return (values.n === 1 ? one : many).replace(/\{(\w+)\}/g, (_, name) =>
+    values[name].toLocaleString(locale()),
+  );
 }

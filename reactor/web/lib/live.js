@@ -32,7 +32,7 @@ export function follow(api, { onnotice, onstate }) {
     const response = await api.open("GET", "events?brief=true", { signal });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     onstate("live");
-    for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+    for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(timer);
       timer = expect();
       const lines = (rest + chunk.value).split("\n");

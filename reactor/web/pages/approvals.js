@@ -14,11 +14,16 @@ export async function load({ api }) {
 
 export function view(page) {
   const { runs, more } = page.data;
-  const lesson = h("p", t("Put this in a rule, and each of its runs waits here until you have seen exactly what it will do."));
+  const lesson = h(
+    "p",
+    t("Put this in a rule, and each of its runs waits here until you have seen exactly what it will do."),
+  );
   return [
     heading({ title: t("Approvals"), lede: t("Oldest first. Nothing here runs until you approve it.") }),
     runs.map((run) => approvalCard(page, run)),
-    !runs.length && h("section.card", empty("shield", t("Nothing waits for approval"), lesson, code("risk: high"))),
-    more > 0 && h("div.pager.buttons", linkButton(t("{n} more", { n: more }), "#/runs?status=awaiting-approval")),
+    !runs.length &&
+      h("section.card", empty("shield", t("Nothing waits for approval"), lesson, code("risk: high"))),
+    more > 0 &&
+      h("div.pager.buttons", linkButton(t("{n} more", { n: more }), "#/runs?status=awaiting-approval")),
   ];
 }

@@ -31,12 +31,22 @@ export function view(page) {
   ];
   const needs = card(t("Needs you"), count > 0 && h("span.count", amount(count)), needsList(overview));
   const top = [
-    heading({ title: t("Overview"), lede: lede.join(" · "), buttons: linkButton(t("New rule"), "#/new", "plus", "primary") }),
-    overview.storage_problem && callout("bad", "alert", h("strong", t("Nothing can be stored")), h("p", overview.storage_problem)),
+    heading({
+      title: t("Overview"),
+      lede: lede.join(" · "),
+      buttons: linkButton(t("New rule"), "#/new", "plus", "primary"),
+    }),
+    overview.storage_problem &&
+      callout("bad", "alert", h("strong", t("Nothing can be stored")), h("p", overview.storage_problem)),
   ];
-  if (!runs.length && !Object.values(overview.rules).some(Boolean)) return [top, count > 0 && needs, h("section.card", firstRule())];
+  if (!runs.length && !Object.values(overview.rules).some(Boolean))
+    return [top, count > 0 && needs, h("section.card", firstRule())];
 
-  const ranges = [[1, t("24 hours")], [7, t("7 days")], [30, t("30 days")]];
+  const ranges = [
+    [1, t("24 hours")],
+    [7, t("7 days")],
+    [30, t("30 days")],
+  ];
   const ruleLink = (rule) => h("a", { href: path`#/rules/${rule}` }, rule);
   return [
     top,

@@ -32,28 +32,56 @@ export function view(page) {
   const allRuns = h("a", { href: `#/runs${query({ rule: rule.name })}` }, t("All runs"));
   const meters = budgetMeters(rule.budget);
   return [
-    heading({ title: rule.name, badge: stateBadge(rule.state), lede: rule.description, back: [t("Rules"), "#/rules"], buttons }),
-    rule.mistakes.map((each) => callout("bad", "alert", h("strong", t("The last good version is running")), h("p", each.text))),
-    awaitsOwner(rule) && proposalCard(page, rule),
-    h(
-      "div.columns.loose",
-      h(
-        "div.stack",
-        card(t("Why did it fire, or not?"), null, h("div.padded.stack", explanation(explained))),
-        card(t("Definition"), null, h("div.padded.stack", h("p", exact(rule.words)), code(rule.yaml, { whole: true }), rule.file && place(rule))),
-      ),
-      h(
-        "div.stack",
-        card(t("Details"), null, h("div.padded.stack", details(rule), meters)),
-        rule.last_event && card(t("Last reading"), h("span.muted", when(rule.last_event.time)), h("div.padded", code(rule.last_event.payload))),
-      ),
+    heading({
+      title: rule.name,
+      badge: stateBadge(rule.state),
+      lede: rule.description,
+      back: [t("Rules"), "#/rules"],
+      buttons,
+    }),
+    rule.mistakes.map((each) =>
+      callout("bad", "alert", h("strong", t("The last good version is running")), h("p", each.text)),
     ),
+    awaitsOwner(rule)
+      ? proposalCard(page, rule)
+      : h(
+          "div.columns.loose",
+          h(
+            "div.stack",
+            card(t("Why did it fire, or not?"), null, h("div.padded.stack", explanation(explained))),
+            card(
+              t("Definition"),
+              null,
+              h(
+                "div.padded.stack",
+                h("p", exact(rule.words)),
+                code(rule.yaml, { whole: true }),
+                rule.file && place(rule),
+              ),
+            ),
+          ),
+          h(
+            "div.stack",
+            card(t("Details"), null, h("div.padded.stack", details(rule), meters)),
+            rule.last_event &&
+              card(
+                t("Last reading"),
+                h("span.muted", when(rule.last_event.time)),
+                h("div.padded", code(rule.last_event.payload)),
+              ),
+          ),
+        ),
     runs.length > 0 && card(t("Latest runs"), allRuns, runTable(runs)),
   ];
 }
 
 function place({ file, line }) {
-  return callout("plain", "file", h("p", t("This rule lives in a file. Edit it there; Reactor reloads it when you save.")), h("code", line ? `${file}:${line}` : file));
+  return callout(
+    "plain",
+    "file",
+    h("p", t("This rule lives in a file. Edit it there; Reactor reloads it when you save.")),
+    h("code", line ? `${file}:${line}` : file),
+  );
 }
 
 function details(rule) {
@@ -63,7 +91,10 @@ function details(rule) {
     [t("Source"), sourceOf(rule.source)[0]],
     [t("Health"), h("span.toned", { class: ok ? "good" : "bad" }, ok ? t("Healthy") : error)],
     [t("Address"), rule.hook && h("code", location.origin + rule.hook)],
-    [t("Next times"), rule.next_times.length > 0 && rule.next_times.slice(0, 3).map((time) => h("div", dayAndClock(time)))],
+    [
+      t("Next times"),
+      rule.next_times.length > 0 && rule.next_times.slice(0, 3).map((time) => h("div", dayAndClock(time))),
+    ],
     [t("Cooldown ends"), when(rule.cooldown_until)],
     [t("Paused"), rule.paused_because],
     [t("Approval"), rule.risk === "high" && t("Each run waits for you")],

@@ -25,18 +25,25 @@ export function view(page) {
   const top = heading({ title: t("Rules"), lede: t("{n} rule|{n} rules", { n: total }), buttons });
   if (!total) return [top, h("section.card", firstRule())];
 
-  const options = Object.entries(states()).map(([name, [label]]) => [name, `${label} (${amount(counts[name])})`]);
+  const options = Object.entries(states()).map(([name, [label]]) => [
+    name,
+    `${label} (${amount(counts[name])})`,
+  ]);
   const onchange = (event) => page.filter({ state: event.target.value, offset: null });
   return [
     top,
     h(
       "div.filters",
-      searchBox(t("Search names and descriptions"), search, (text) => page.filter({ search: text, offset: null })),
+      searchBox(t("Search names and descriptions"), search, (text) =>
+        page.filter({ search: text, offset: null }),
+      ),
       select({ "aria-label": t("State"), value: state, onchange }, [["", t("Any state")], ...options]),
     ),
     h(
       "section.card",
-      page.data.length ? ruleTable(page) : empty("search", t("No rule matches"), h("p", t("Try fewer words, or another state."))),
+      page.data.length
+        ? ruleTable(page)
+        : empty("search", t("No rule matches"), h("p", t("Try fewer words, or another state."))),
     ),
     pager(
       offset > 0 && [t("Previous"), page.link({ offset: Math.max(offset - PAGE_SIZE, 0) })],
@@ -62,12 +69,15 @@ function ruleTable(page) {
     state: [t("State"), (rule) => stateBadge(rule.state)],
     source: [t("Source"), health],
     last: [t("Last run"), ({ last_run: run }) => run && statusBadge(run.status)],
-    tools: [t("Actions"), (rule) => [runButton(page, rule, named(rule)), pauseButton(page, rule, named(rule))]],
+    tools: [
+      t("Actions"),
+      (rule) => [runButton(page, rule, named(rule)), pauseButton(page, rule, named(rule))],
+    ],
   });
 }
 
 function health({ health: { ok, error, last_read_at: read }, next_at: next, source }) {
   if (!ok) return h("span.clamp.toned.bad", { title: error }, t("Failing"), " · ", error);
-  if (source === "cron" && next) return h("span.muted", t("Next run"), " ", when(next));
+  if (source === "cron") return next && h("span.muted", t("Next run"), " ", when(next));
   return h("span.muted", read ? [t("Last read"), " ", when(read)] : t("No reading yet"));
 }

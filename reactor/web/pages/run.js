@@ -15,10 +15,12 @@ export const load = ({ api, subject }) => api.get(path`runs/${subject}`);
 
 export function view(page) {
   const run = page.data;
-  const act = (verb, label, picture, done) => button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done));
+  const act = (verb, label, picture, done) =>
+    button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done));
   const buttons = [
     !run.finished_at && act("cancel", t("Cancel the run"), "ban", t("Cancelled {id}", run)),
-    ["failed", "blocked", "cancelled"].includes(run.status) && act("retry", t("Retry"), "retry", t("Retrying {id}", run)),
+    ["failed", "blocked", "cancelled"].includes(run.status) &&
+      act("retry", t("Retry"), "retry", t("Retrying {id}", run)),
   ];
   const lede = h("a", { href: path`#/rules/${run.rule}` }, run.rule);
   return [
@@ -30,7 +32,9 @@ export function view(page) {
       h(
         "div.stack",
         card(t("Details"), null, h("div.padded", details(run))),
-        run.event && !run.approval && card(t("Event"), h("span.muted", run.event.id), h("div.padded", code(run.event.payload))),
+        run.event &&
+          !run.approval &&
+          card(t("Event"), h("span.muted", run.event.id), h("div.padded", code(run.event.payload))),
       ),
     ),
   ];
@@ -39,7 +43,15 @@ export function view(page) {
 function outcome(run) {
   const [label, tone, picture] = statuses()[run.status];
   const text = run.message || run.summary;
-  return text && callout(tone, picture, h("strong", [label, causeOf(run)].filter(Boolean).join(" · ")), h("p.step-text", exact(text)));
+  return (
+    text &&
+    callout(
+      tone,
+      picture,
+      h("strong", [label, causeOf(run)].filter(Boolean).join(" · ")),
+      h("p.step-text", exact(text)),
+    )
+  );
 }
 
 function details(run) {

@@ -21,7 +21,11 @@ export function view(page) {
   const runs = page.data.runs.slice(0, PAGE_SIZE);
   const choice = (key, label, any, value, options) =>
     select(
-      { "aria-label": label, value, onchange: (event) => page.filter({ [key]: event.target.value, before: null }) },
+      {
+        "aria-label": label,
+        value,
+        onchange: (event) => page.filter({ [key]: event.target.value, before: null }),
+      },
       [["", any], ...options],
     );
   return [
@@ -29,7 +33,13 @@ export function view(page) {
     h(
       "div.filters",
       searchBox(t("A rule's name"), rule, (text) => page.filter({ rule: text, before: null })),
-      choice("status", t("Status"), t("Any status"), status, Object.entries(statuses()).map(([name, [label]]) => [name, label])),
+      choice(
+        "status",
+        t("Status"),
+        t("Any status"),
+        status,
+        Object.entries(statuses()).map(([name, [label]]) => [name, label]),
+      ),
       choice("failure", t("Failure class"), t("Any failure class"), failure, Object.entries(failures())),
     ),
     h("section.card", runs.length ? runTable(runs) : nothing(page, rule || status || failure)),
@@ -42,14 +52,22 @@ export function view(page) {
 
 function nothing(page, filtered) {
   if (!filtered) {
-    const lesson = t("A run begins when an event meets a rule's conditions. A rule's page says why it has not fired.");
+    const lesson = t(
+      "A run begins when an event meets a rule's conditions. A rule's page says why it has not fired.",
+    );
     return empty("runs", t("No runs yet"), h("p", lesson), linkButton(t("Go to the rules"), "#/rules"));
   }
   const others = page.data.names.filter((name) => name !== page.query.rule);
   return empty(
     "search",
     t("No run matches"),
-    h("p", others.length ? t("Did you mean one of these rules?") : t("Try another rule, status or failure class.")),
-    h("div.buttons", others.map((name) => linkButton(name, page.link({ rule: name })))),
+    h(
+      "p",
+      others.length ? t("Did you mean one of these rules?") : t("Try another rule, status or failure class."),
+    ),
+    h(
+      "div.buttons",
+      others.map((name) => linkButton(name, page.link({ rule: name }))),
+    ),
   );
 }

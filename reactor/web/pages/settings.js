@@ -11,7 +11,10 @@ import { signOut } from "../sign-in.js";
 export const load = ({ api }) => Promise.all([api.get("status"), api.get("widget")]);
 
 export function view({ api, centre, data: [status, widget] }) {
-  const leave = setting(t("Signed in as the owner"), button({ label: t("Sign out") }, () => signOut(api)));
+  const leave = setting(
+    t("Signed in as the owner"),
+    button({ label: t("Sign out") }, () => signOut(api)),
+  );
   const daemon = facts(
     [t("Version"), status.version],
     [t("Up since"), inFull(status.started_at)],
@@ -32,10 +35,19 @@ export function view({ api, centre, data: [status, widget] }) {
 
 function embedding({ origins, src }) {
   return [
-    h("p.muted", t("A floating clock for your own pages, which shows what is due and what waits. It can only read.")),
+    h(
+      "p.muted",
+      t("A floating clock for your own pages, which shows what is due and what waits. It can only read."),
+    ),
     code(`<script src="${src}" async></script>`),
     origins.length
       ? facts([t("Allowed origins"), origins.map((origin) => h("div", h("code", origin)))])
-      : [h("p.muted", t("No page may show it yet. Add the page's origin to config.yaml, and restart the daemon:")), code("allowed_origins: [http://localhost:3000]")],
+      : [
+          h(
+            "p.muted",
+            t("No page may show it yet. Add the page's origin to config.yaml, and restart the daemon:"),
+          ),
+          code("allowed_origins: [http://localhost:3000]"),
+        ],
   ];
 }

@@ -35,11 +35,19 @@ export function approvalCard(page, run) {
     ),
     h(
       "footer",
-      h("span.muted.grow", t("An approval covers this run only."), " ", expiry && t("It expires {when}.", { when: relative(expiry) })),
+      h(
+        "span.muted.grow",
+        t("An approval covers this run only."),
+        " ",
+        expiry && t("It expires {when}.", { when: relative(expiry) }),
+      ),
       h(
         "div.buttons",
         button({ label: t("Reject"), picture: "cross" }, answer("reject", t("Rejected {id}", run))),
-        button({ label: t("Approve"), picture: "check", look: "primary" }, answer("approve", t("Approved {id}", run))),
+        button(
+          { label: t("Approve"), picture: "check", look: "primary" },
+          answer("approve", t("Approved {id}", run)),
+        ),
       ),
     ),
   );

@@ -29,12 +29,19 @@ export function callout(tone, picture, ...content) {
 /** Pairs of a name and a value; those without a value are left out. */
 export function facts(...pairs) {
   const known = pairs.filter(([, value]) => value);
-  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 /** `options` are pairs of a value and its label. */
 export function select(props, options) {
-  return h("select", props, options.map(([value, label]) => h("option", { value }, label)));
+  return h(
+    "select",
+    props,
+    options.map(([value, label]) => h("option", { value }, label)),
+  );
 }
 
 export function segments(label, options, chosen, choose) {

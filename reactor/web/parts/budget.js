@@ -7,7 +7,11 @@ import { t } from "../lib/language.js";
 const NEARLY = 0.8;
 
 export function budgetMeters({ limits, today }, owner, { mostUsed = false } = {}) {
-  const meters = [["tokens", t("Tokens"), amount], ["runs", t("Runs"), amount], ["cost", t("Cost"), dollars]]
+  const meters = [
+    ["tokens", t("Tokens"), amount],
+    ["runs", t("Runs"), amount],
+    ["cost", t("Cost"), dollars],
+  ]
     .map(([name, label, format]) => ({ label, format, used: today[name], limit: limits[`${name}_per_day`] }))
     .filter(({ limit }) => limit !== undefined)
     .map((each) => ({ ...each, share: each.limit ? Math.min(each.used / each.limit, 1) : 1 }));

@@ -31,9 +31,15 @@ export function slotsOf(tallies, days) {
   return slots;
 }
 
-export const total = (slots, ...series) => sum(slots.flatMap((slot) => series.map((name) => slot.counts[name] ?? 0)));
+export const total = (slots, ...series) =>
+  sum(slots.flatMap((slot) => series.map((name) => slot.counts[name] ?? 0)));
 export const totalRuns = (slots) => total(slots, ...ENDINGS);
-export const runsChart = (slots) => chart(t("Runs"), slots, ENDINGS.map((name) => [name, statuses()[name][0]]));
+export const runsChart = (slots) =>
+  chart(
+    t("Runs"),
+    slots,
+    ENDINGS.map((name) => [name, statuses()[name][0]]),
+  );
 export const tokensChart = (slots) => chart(t("Tokens"), slots, [["tokens", t("Tokens")]]);
 
 function chart(title, slots, series) {
@@ -42,7 +48,12 @@ function chart(title, slots, series) {
   const words = (some) => series.map(([name, label]) => `${label} ${amount(total(some, name))}`).join(", ");
   const piece = (slot, name) =>
     slot.counts[name] > 0 && h(`i.${name}`, { vars: { share: slot.counts[name] / top } });
-  const bar = (slot) => h("div.bar", { title: `${slot.name}\n${words([slot])}` }, names.map((name) => piece(slot, name)));
+  const bar = (slot) =>
+    h(
+      "div.bar",
+      { title: `${slot.name}\n${words([slot])}` },
+      names.map((name) => piece(slot, name)),
+    );
   const key = ([name, label]) =>
     total(slots, name) > 0 && h("span", h(`i.${name}`), label, h("b", amount(total(slots, name))));
   return h(
@@ -55,9 +66,15 @@ function chart(title, slots, series) {
     h(
       "div.plot",
       { role: "img", "aria-label": words(slots) },
-      h("div.scale", [top, top / 2, 0].map((each) => h("span", amount(each)))),
+      h(
+        "div.scale",
+        [top, top / 2, 0].map((each) => h("span", amount(each))),
+      ),
       h("div.bars", slots.map(bar)),
-      h("div.ticks", [0, slots.length >> 1, slots.length - 1].map((index) => h("span", slots[index].tick))),
+      h(
+        "div.ticks",
+        [0, slots.length >> 1, slots.length - 1].map((index) => h("span", slots[index].tick)),
+      ),
     ),
   );
 }

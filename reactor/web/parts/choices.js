@@ -17,7 +17,13 @@ export function preferenceChoices(changed) {
       }),
     );
   return [
-    choice(t("Theme"), preferences.theme, [["light", t("Light")], ["dark", t("Dark")]]),
-    choice(t("Language"), preferences.lang, [["en", "English"], ["zh", "中文"]]),
+    choice(t("Theme"), preferences.theme, [
+      ["light", t("Light")],
+      ["dark", t("Dark")],
+    ]),
+    choice(t("Language"), preferences.lang, [
+      ["en", "English"],
+      ["zh", "中文"],
+    ]),
   ];
 }

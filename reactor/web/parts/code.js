@@ -22,7 +22,13 @@ export function folded(summary, ...content) {
 
 export function namedValues(values, options) {
   const filled = Object.entries(values).filter(([, value]) => !isBlank(value));
-  return filled.map(([name, value]) => h("div.named", h("span.label", name), code(value, options)));
+  return filled.map(([name, value]) => {
+    const label = h("span.label", name);
+    const brief = typeof value !== "object" && !/^.{61}|\n/.test(value);
+    return brief
+      ? h("div.named.brief", label, h("code", exact(String(value))))
+      : h("div.named", label, code(value, options));
+  });
 }
 
 export function isBlank(value) {

@@ -6,11 +6,22 @@ import { empty, tile } from "./basics.js";
 
 export function firstRule() {
   const start = (preset, picture, title, text) =>
-    h("a.start", { href: `#/new?preset=${preset}` }, tile(picture, "accent"), h("strong", title), h("span.muted", text));
+    h(
+      "a.start",
+      { href: `#/new?preset=${preset}` },
+      tile(picture, "accent"),
+      h("strong", title),
+      h("span.muted", text),
+    );
   return empty(
     "rules",
     t("Make your first rule"),
-    h("p", t("A rule watches a source, decides without a model whether to act, and then runs actions or an agent.")),
+    h(
+      "p",
+      t(
+        "A rule watches a source, decides without a model whether to act, and then runs actions or an agent.",
+      ),
+    ),
     h(
       "div.starts",
       start("prompt", "clock", t("Schedule a prompt"), t("Ask an agent something every weekday morning.")),

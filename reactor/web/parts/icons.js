@@ -10,7 +10,6 @@ const PATHS = {
   bolt: "M13 3 5 13.5h6.5L11 21l8-10.5h-6.5z",
   check: "m5 12.5 4.5 4.5L19 7.5",
   clock: `${RING}M12 7v5l3.2 2`,
-  copy: "M9 9h11v11H9zM15 5V4H4v11h1",
   cross: "m6.5 6.5 11 11M17.5 6.5l-11 11",
   dot: "M15 12a3 3 0 1 1-6 0 3 3 0 0 1 6 0zM13 12a1 1 0 1 1-2 0 1 1 0 0 1 2 0z",
   edit: "m4 20 1-4.5L16.5 4 20 7.5 8.5 19zM14 6.5l3.5 3.5",
@@ -31,7 +30,8 @@ const PATHS = {
   rules: "M10 6h10M10 12h10M10 18h10M4.5 6h1M4.5 12h1M4.5 18h1",
   runs: "M3 12h4l3-7.5 4 15 3-7.5h4",
   search: "M17 10.5a6.5 6.5 0 1 1-13 0 6.5 6.5 0 0 1 13 0zM15.5 15.5 20 20",
-  settings: "M4 7h9M17 7h3M4 17h3M11 17h9M17 7a2 2 0 1 1-4 0 2 2 0 0 1 4 0zM11 17a2 2 0 1 1-4 0 2 2 0 0 1 4 0z",
+  settings:
+    "M4 7h9M17 7h3M4 17h3M11 17h9M17 7a2 2 0 1 1-4 0 2 2 0 0 1 4 0zM11 17a2 2 0 1 1-4 0 2 2 0 0 1 4 0z",
   shield: "m12 3 7.5 2.8V12c0 4.5-3.5 7.5-7.5 9-4-1.5-7.5-4.5-7.5-9V5.8z",
   spark: "M12 3c.8 5.5 3.5 8.2 9 9-5.5.8-8.2 3.5-9 9-.8-5.5-3.5-8.2-9-9 5.5-.8 8.2-3.5 9-9z",
   spinner: "M20 12a8 8 0 1 1-8-8",
@@ -40,5 +40,9 @@ const PATHS = {
 };
 
 export function icon(name) {
-  return h(`svg.icon.icon-${name}`, { viewBox: "0 0 24 24", "aria-hidden": true }, h("path", { d: PATHS[name] }));
+  return h(
+    `svg.icon.icon-${name}`,
+    { viewBox: "0 0 24 24", "aria-hidden": true },
+    h("path", { d: PATHS[name] }),
+  );
 }

@@ -12,20 +12,55 @@ import { workList } from "./work.js";
 
 const TIMES_SHOWN = 20;
 
-function finding(ok, text) {
-  const [tone, picture, word] = ok ? ["good", "check", t("Yes")] : ok === false ? ["bad", "cross", t("No")] : ["plain", "minus"];
-  return h(`li.${tone}`, icon(picture), word && unseen(word), h("span", exact(text)));
+function finding(ok, text, topic) {
+  const [tone, picture, word] = ok
+    ? ["good", "check", t("Yes")]
+    : ok === false
+      ? ["bad", "cross", t("No")]
+      : ["plain", "minus"];
+  return h(
+    `li.${tone}`,
+    icon(picture),
+    topic && h("span.topic", topic),
+    word && unseen(word),
+    h("span", exact(text)),
+  );
 }
 
-const findings = (pairs) => pairs.length > 0 && h("ul.findings", pairs.map((pair) => finding(...pair)));
+const findings = (pairs) =>
+  pairs.length > 0 &&
+  h(
+    "ul.findings",
+    pairs.map((pair) => finding(...pair)),
+  );
 
 export function explanation({ answer, fix, evidence }) {
-  return [h("p.answer", answer), fix && callout("accent", "spark", fix), findings(evidence.map((each) => [each.ok, each.text]))];
+  const topics = {
+    state: t("State"),
+    edit: t("Edit"),
+    source: t("Source"),
+    missed: t("Missed"),
+    event: t("Event"),
+    condition: t("Condition"),
+    pattern: t("Pattern"),
+    guards: t("Guards"),
+    "last run": t("Last run"),
+  };
+  return [
+    h("p.answer", answer),
+    fix && callout("accent", "spark", fix),
+    findings(evidence.map((each) => [each.ok, each.text, topics[each.topic] ?? each.topic])),
+  ];
 }
 
 export function dryRun({ fires, answer, conditions, work, event }) {
   return [
-    callout(fires ? "good" : "plain", fires ? "check" : "minus", h("strong", fires ? t("It would fire") : t("It would not fire")), h("p", answer)),
+    callout(
+      fires ? "good" : "plain",
+      fires ? "check" : "minus",
+      h("strong", fires ? t("It would fire") : t("It would not fire")),
+      h("p", answer),
+    ),
     findings(conditions.map((each) => [each.result, each.text])),
     work.length > 0 && workList(work),
     event && folded(t("The event, {when}", { when: relative(event.time) }), eventValues(event)),
@@ -33,7 +68,9 @@ export function dryRun({ fires, answer, conditions, work, event }) {
 }
 
 export function backtest([result]) {
-  const blocked = Object.entries(result.blocked_by).map(([reason, n]) => `${reasons()[reason] ?? reason} ${amount(n)}`);
+  const blocked = Object.entries(result.blocked_by).map(
+    ([reason, n]) => `${reasons()[reason] ?? reason} ${amount(n)}`,
+  );
   const times = result.fired.slice(-TIMES_SHOWN).map(({ time }) => h("li", dayAndClock(time)));
   return [
     h("p.answer", result.answer),

@@ -11,7 +11,9 @@ export const awaitsOwner = (rule) => ["unconfirmed", "suggested"].includes(rule.
 export function runButton(page, rule, { named } = {}) {
   return (
     !awaitsOwner(rule) &&
-    button(look(t("Run now"), "bolt", named), () => page.change(path`rules/${rule.name}/run`, t("Started {name}", rule)))
+    button(look(t("Run now"), "bolt", named), () =>
+      page.change(path`rules/${rule.name}/run`, t("Started {name}", rule)),
+    )
   );
 }
 

@@ -9,10 +9,21 @@ export const PAGE_SIZE = 50;
 /** `columns` maps each cell's class to its heading and a function of the item. */
 export function table(kind, items, keyOf, columns) {
   const each = (make) => Object.entries(columns).map(([name, [title, cell]]) => make(name, title, cell));
-  const line = (item) => h("tr", { key: keyOf(item) }, each((name, _, cell) => h(`td.${name}`, cell(item))));
+  const line = (item) =>
+    h(
+      "tr",
+      { key: keyOf(item) },
+      each((name, _, cell) => h(`td.${name}`, cell(item))),
+    );
   return h(
     `table.${kind}`,
-    h("thead", h("tr", each((name, title) => h(`th.${name}`, { scope: "col" }, title)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        each((name, title) => h(`th.${name}`, { scope: "col" }, title)),
+      ),
+    ),
     h("tbody", items.map(line)),
   );
 }

@@ -11,13 +11,26 @@ const SHOWN_IN_LINE = ["tokens", "input_tokens", "output_tokens", "elapsed", "po
 const AGENT_STEPS = ["model", "tool"];
 
 export function timeline(trace, event) {
-  return h("ol.timeline", trace.map((step) => entry(step, trace[0].time, event)));
+  return h(
+    "ol.timeline",
+    trace.map((step) => entry(step, trace[0].time, event)),
+  );
 }
 
 function entry({ kind, text, ok, time, data }, start, event) {
   const [label, picture] = steps()[kind];
-  const tone = ok === false ? "bad" : AGENT_STEPS.includes(kind) ? "accent" : ok ? "good" : kind === "retry" ? "warn" : "plain";
-  const split = data.input_tokens !== undefined && t("{a} in, {b} out", { a: data.input_tokens, b: data.output_tokens });
+  const tone =
+    ok === false
+      ? "bad"
+      : AGENT_STEPS.includes(kind)
+        ? "accent"
+        : ok
+          ? "good"
+          : kind === "retry"
+            ? "warn"
+            : "plain";
+  const split =
+    data.input_tokens !== undefined && t("{a} in, {b} out", { a: data.input_tokens, b: data.output_tokens });
   return h(
     `li.step-${kind}`,
     tile(ok === false ? "cross" : picture, tone),
@@ -38,7 +51,9 @@ function entry({ kind, text, ok, time, data }, start, event) {
 }
 
 function details(kind, data) {
-  const entries = Object.entries(data).filter(([name, value]) => !SHOWN_IN_LINE.includes(name) && !isBlank(value));
+  const entries = Object.entries(data).filter(
+    ([name, value]) => !SHOWN_IN_LINE.includes(name) && !isBlank(value),
+  );
   const { actual, previous, expected } = data;
   const values = kind === "condition" ? { actual, previous, expected } : Object.fromEntries(entries);
   return !Object.values(values).every(isBlank) && folded(t("Details"), namedValues(values));

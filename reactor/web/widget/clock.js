@@ -5,7 +5,8 @@ import { h } from "../lib/dom.js";
 export function clockFace({ due, dueText, waiting }) {
   const time = new Date(due ?? Date.now());
   const hand = (name, length, turns) => h(`path.hand.${name}`, { d: `M30 30v${-length}`, vars: { turns } });
-  const tick = (_, hour) => h("path.tick", { d: `M30 4.5v${hour % 3 ? 1.5 : 3.5}`, vars: { turns: hour / 12 } });
+  const tick = (_, hour) =>
+    h("path.tick", { d: `M30 4.5v${hour % 3 ? 1.5 : 3.5}`, vars: { turns: hour / 12 } });
   return [
     h(
       "svg",

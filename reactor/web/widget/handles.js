@@ -21,7 +21,11 @@ export function draggable(element, { begin, end, step }) {
       if (dragged) end();
     };
   });
-  element.addEventListener("click", (event) => dragged && event.detail && event.stopImmediatePropagation(), true);
+  element.addEventListener(
+    "click",
+    (event) => dragged && event.detail && event.stopImmediatePropagation(),
+    true,
+  );
   element.addEventListener("keydown", (event) => {
     if (!(event.key in ARROWS)) return;
     event.preventDefault();

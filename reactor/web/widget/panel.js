@@ -5,7 +5,16 @@ import { h } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
 import { causeOf, sourceOf } from "../lib/labels.js";
 import { t } from "../lib/language.js";
-import { empty, row, searchBox, segments, sourceTile, stateBadge, statusBadge, when } from "../parts/basics.js";
+import {
+  empty,
+  row,
+  searchBox,
+  segments,
+  sourceTile,
+  stateBadge,
+  statusBadge,
+  when,
+} from "../parts/basics.js";
 import { slotsOf, total, totalRuns } from "../parts/chart.js";
 import { preferenceChoices, setting } from "../parts/choices.js";
 import { dueList } from "../parts/due.js";
@@ -19,7 +28,12 @@ const OUTSIDE = { base: "/", target: "_blank" };
 const outward = (label, href) => h("a.outward", { href, target: "_blank" }, label, icon("leave"));
 
 export function panelView(widget) {
-  const tabs = [["overview", t("Overview")], ["rules", t("Rules")], ["traces", t("Traces")], ["settings", t("Settings")]];
+  const tabs = [
+    ["overview", t("Overview")],
+    ["rules", t("Rules")],
+    ["traces", t("Traces")],
+    ["settings", t("Settings")],
+  ];
   return [
     h(
       "header",
@@ -36,7 +50,12 @@ function content(widget) {
   if (widget.tab === "settings") return settings(widget);
   if (widget.connection === "signed-out") return connect();
   if (widget.connection === "away") {
-    return empty("alert", t("The daemon is away."), h("p", t("The widget reconnects by itself once you run:")), h("code", "reactor serve"));
+    return empty(
+      "alert",
+      t("The daemon is away."),
+      h("p", t("The widget reconnects by itself once you run:")),
+      h("code", "reactor serve"),
+    );
   }
   return widget.data && { overview, rules, traces: widget.run ? trace : runs }[widget.tab](widget);
 }
@@ -47,7 +66,9 @@ function connect() {
     t("Connect the widget"),
     h("p", t("Sign this browser in, and then connect. The widget gets a key that can only read.")),
     h("code", "reactor open"),
-    button({ label: t("Connect"), look: "primary" }, () => open("/#/connect-widget", "_blank", "popup,width=560,height=560")),
+    button({ label: t("Connect"), look: "primary" }, () =>
+      open("/#/connect-widget", "_blank", "popup,width=560,height=560"),
+    ),
   );
 }
 
@@ -81,7 +102,9 @@ function rules(widget) {
     });
   return [
     searchBox(t("Search names and descriptions"), widget.search, (search) => widget.show({ search })),
-    widget.data.length ? h("ul.rows", widget.data.map(line)) : empty("rules", t("No rule matches"), outward(t("New rule"), "/#/new")),
+    widget.data.length
+      ? h("ul.rows", widget.data.map(line))
+      : empty("rules", t("No rule matches"), outward(t("New rule"), "/#/new")),
   ];
 }
 
@@ -93,7 +116,11 @@ function runs(widget) {
       h(
         "button.row",
         { onclick: () => widget.show({ tab: "traces", run: run.id }) },
-        h("span.grow", h("strong", run.rule), h("span.muted.clamp", run.id, " · ", when(run.created_at), causeOf(run) && ` · ${causeOf(run)}`)),
+        h(
+          "span.grow",
+          h("strong", run.rule),
+          h("span.muted.clamp", run.id, " · ", when(run.created_at), causeOf(run) && ` · ${causeOf(run)}`),
+        ),
         statusBadge(run.status),
       ),
     );
@@ -101,12 +128,21 @@ function runs(widget) {
 }
 
 function trace(widget) {
-  const back = button({ label: widget.run, picture: "back", look: "quiet" }, () => widget.show({ tab: "traces", run: null }));
-  return [h("div.setting.above", back, outward(t("Open in the task centre"), path`/#/runs/${widget.run}`)), h("div.padded", timeline(widget.data))];
+  const back = button({ label: widget.run, picture: "back", look: "quiet" }, () =>
+    widget.show({ tab: "traces", run: null }),
+  );
+  return [
+    h("div.setting.above", back, outward(t("Open in the task centre"), path`/#/runs/${widget.run}`)),
+    h("div.padded", timeline(widget.data)),
+  ];
 }
 
 function settings({ alertLevel, redraw, tell }) {
-  const levels = [[null, t("All")], ["urgent", t("Urgent")], ["none", t("None")]];
+  const levels = [
+    [null, t("All")],
+    ["urgent", t("Urgent")],
+    ["none", t("None")],
+  ];
   const choose = (level) => {
     alertLevel.set(level);
     redraw();
@@ -115,7 +151,10 @@ function settings({ alertLevel, redraw, tell }) {
     "div.padded.stack",
     preferenceChoices(redraw),
     setting(t("Alerts"), segments(t("Alerts"), levels, alertLevel.get(), choose)),
-    setting(t("Place and size"), button({ label: t("Reset") }, () => tell({ reset: true }))),
+    setting(
+      t("Place and size"),
+      button({ label: t("Reset") }, () => tell({ reset: true })),
+    ),
     h("p.muted", t("Drag the clock to any edge, or its small handle to resize it. Arrow keys do the same.")),
   );
 }

@@ -29,7 +29,12 @@ export function roomFor({ size }, view) {
 
 export function clockBox(place, view) {
   const room = roomFor(place, view);
-  return { left: MARGIN + place.x * room.x, top: MARGIN + place.y * room.y, width: place.size, height: place.size };
+  return {
+    left: MARGIN + place.x * room.x,
+    top: MARGIN + place.y * room.y,
+    width: place.size,
+    height: place.size,
+  };
 }
 
 /** To the nearest edge, and into its corner if that is near too. */
@@ -37,7 +42,8 @@ export function snapped(place, view) {
   const room = roomFor(place, view);
   const distance = (axis) => Math.min(place[axis], 1 - place[axis]) * room[axis];
   const nearest = Math.min(distance("x"), distance("y"));
-  const along = (axis) => (distance(axis) <= Math.max(nearest, CORNER_PULL) ? Math.round(place[axis]) : place[axis]);
+  const along = (axis) =>
+    distance(axis) <= Math.max(nearest, CORNER_PULL) ? Math.round(place[axis]) : place[axis];
   return { ...place, x: along("x"), y: along("y") };
 }
 

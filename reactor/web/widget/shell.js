@@ -36,7 +36,9 @@ class Shell {
     this.alerts = h("div.alerts", { role: "status" });
     this.layer = h("div.layer", { hidden: true }, this.dock, this.panel, this.alerts);
     this.host = document.createElement(TAG);
-    const sheets = ["styles/colours.css", "widget/shell.css"].map((name) => h("link", { rel: "stylesheet", href: `${daemon}/web/${name}` }));
+    const sheets = ["styles/colours.css", "widget/shell.css"].map((name) =>
+      h("link", { rel: "stylesheet", href: `${daemon}/web/${name}` }),
+    );
     this.styled = Promise.all(sheets.map((sheet) => new Promise((loaded) => (sheet.onload = loaded))));
     this.host.attachShadow({ mode: "open" }).append(...sheets, this.layer);
     document.body.append(this.host);
@@ -64,7 +66,10 @@ class Shell {
       const room = roomFor(from, this.#view);
       return { ...from, x: from.x + x / room.x, y: from.y + y / room.y };
     };
-    const grown = (from, x, y) => ({ ...from, size: from.size + (x * inward(from).x + y * inward(from).y) / 2 });
+    const grown = (from, x, y) => ({
+      ...from,
+      size: from.size + (x * inward(from).x + y * inward(from).y) / 2,
+    });
     const widened = (from, x, y) => {
       const { width, height } = panelBox(from, this.#view);
       return { ...from, width: width + x * inward(from).x, height: height + y * inward(from).y };
@@ -102,7 +107,11 @@ class Shell {
   #lay(place) {
     this.#place = place;
     const panel = panelBox(place, this.#view);
-    for (const [element, box] of [[this.dock, clockBox(place, this.#view)], [this.panel, panel], [this.alerts, panel]]) {
+    for (const [element, box] of [
+      [this.dock, clockBox(place, this.#view)],
+      [this.panel, panel],
+      [this.alerts, panel],
+    ]) {
       for (const [name, pixels] of Object.entries(box)) element.style[name] = `${pixels}px`;
     }
     this.layer.classList.toggle("left", inward(place).x > 0);
@@ -142,10 +151,13 @@ class Shell {
       this.#alerts.delete((all.find((each) => !each.urgent) ?? all[0]).rule);
     }
     this.#drawAlerts();
-    setTimeout(() => {
-      if (this.#alerts.get(alert.rule) === alert) this.#alerts.delete(alert.rule);
-      this.#drawAlerts();
-    }, alert.urgent ? 2 * ALERT_MS : ALERT_MS);
+    setTimeout(
+      () => {
+        if (this.#alerts.get(alert.rule) === alert) this.#alerts.delete(alert.rule);
+        this.#drawAlerts();
+      },
+      alert.urgent ? 2 * ALERT_MS : ALERT_MS,
+    );
   }
 
   #drawAlerts() {

@@ -43,5 +43,7 @@ export function alertOf({ type, id, rule, status, attempts }, level) {
   };
   if (type !== "run" || !kinds[status]) return null;
   const [text, tone, picture, urgent] = kinds[status];
-  return level === "none" || (level === "urgent" && !urgent) ? null : { rule, run: id, text, tone, picture, urgent };
+  return level === "none" || (level === "urgent" && !urgent)
+    ? null
+    : { rule, run: id, text, tone, picture, urgent };
 }

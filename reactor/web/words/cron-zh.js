@@ -9,7 +9,12 @@ const listed = (field, word) => field.replace(/\d+/g, word).replaceAll("-", "至
 
 export function cronInChinese(expression) {
   const number = (name) => (DAYS.includes(name) ? DAYS.indexOf(name) : MONTHS.indexOf(name) + 1 || name);
-  const fields = expression.toUpperCase().replaceAll("?", "*").replace(/[A-Z]+/g, number).trim().split(/\s+/);
+  const fields = expression
+    .toUpperCase()
+    .replaceAll("?", "*")
+    .replace(/[A-Z]+/g, number)
+    .trim()
+    .split(/\s+/);
   const [minute, hour, day, month, weekday] = fields;
   if (fields.length !== 5 || !fields.slice(1).every((each) => each === "*" || LIST.test(each))) return null;
   const time = timeOfDay(minute, hour);
@@ -25,7 +30,10 @@ export function cronInChinese(expression) {
 function timeOfDay(minute, hour) {
   if (NUMBERS.test(minute) && NUMBERS.test(hour)) {
     const at = (...parts) => parts.map((part) => part.padStart(2, "0")).join(":");
-    return hour.split(",").flatMap((each) => minute.split(",").map((past) => at(each, past))).join("、");
+    return hour
+      .split(",")
+      .flatMap((each) => minute.split(",").map((past) => at(each, past)))
+      .join("、");
   }
   const hours = hour === "*" ? "" : `${listed(hour, (n) => `${n}点`)}，`;
   if (LIST.test(minute)) return `${hours}每小时的第${listed(minute, (n) => n)}分`;

@@ -1,0 +1,60 @@
+"""Chromium, driven by Playwright, and a page of someone else's that can hold the widget."""
+
+import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        yield browser
+        browser.close()
+
+
+def sign_in(page, daemon, route="/"):
+    page.goto(daemon.api("POST", "sign-in-links")["url"] + route)
+    page.get_by_role("navigation").first.wait_for()
+    return page
+
+
+class HostSite(ThreadingHTTPServer):
+    """Answers every request with `html`, and keeps the headers that it was sent."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.html = ""
+        self.heard = []
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.other_site = f"http://localhost:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.heard.append(dict(self.headers))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.end_headers()
+        self.wfile.write(f"<!doctype html>{self.server.html}".encode())
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,108 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.browser import sign_in
+
+RULE = """\
+name: watch
+source:
+  kind: webhook
+  auth: none
+conditions:
+- field: $.version
+  op: eq
+  value: 1.10
+- any:
+  - field: $.id
+    op: in
+    value:
+    - 007
+    - 12345678901234567891
+actions:
+- kind: shell
+  run:
+  - echo
+  - '{{ payload.version }}'
+  timeout: 1m
+retries: 3
+"""
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_an_edit_in_the_form_changes_nothing_else_and_is_tried_on_the_last_real_event(page, daemon):
+    daemon.start().api("POST", "rules", RULE)
+    daemon.hook("watch", {"version": "1.11", "id": "007"})
+    sign_in(page, daemon, "/rules/watch/edit")
+    expect(field(page, "Value")).to_have_value("1.10")
+    click(page, "Dry run")
+    expect(page.get_by_text("It would not fire")).to_be_visible()
+    field(page, "Value").fill("1.11")
+    click(page, "Dry run")
+    expect(page.get_by_text("It would fire", exact=True)).to_be_visible()
+    click(page, "Backtest")
+    expect(page.locator(".trial .facts dd")).to_have_text(["1", "1", "0"])
+
+    field(page, "Value").fill("1.20")
+    field(page, "Cooldown").fill("5m")
+    click(page, "Save")
+    expect(page.get_by_role("heading", level=1)).to_have_text("watch")
+    assert (
+        daemon.api("GET", "rules/watch")["yaml"] == RULE.replace("1.10", "1.20") + "guards:\n  cooldown: 5m\n"
+    )
+    assert daemon.runs() == []
+
+
+def test_mistakes_stand_beside_their_field_and_their_line(page, daemon):
+    sign_in(page, daemon.start(), "/new?preset=poll")
+    field(page, "Interval").fill("often")
+    expect(field(page, "Interval")).to_have_accessible_description(re.compile('"often" is not a duration'))
+    expect(field(page, "Name")).to_have_attribute("aria-invalid", "false")
+    click(page, "Save")
+    expect(field(page, "Name")).to_have_attribute("aria-invalid", "true")
+    expect(field(page, "Name")).to_be_focused()
+
+    click(page, "YAML")
+    text = field(page, "The rule as YAML")
+    text.fill("name: a\nsource: [")
+    click(page, "Form")
+    expect(page.get_by_role("status")).to_contain_text("Mend the YAML first")
+    text.fill("name: a\nsource: {kind: webhook}\nactions: [{kind: log, txt: hi}]")
+    expect(page.locator(".mistakes")).to_contain_text("Line 3")
+    text.fill("name: a\nsource: {kind: webhook}\nactions: [{kind: log, text: hi}]")
+    click(page, "Form")
+    expect(field(page, "Text")).to_have_value("hi")
+    click(page, "Save")
+    expect(page.get_by_role("heading", level=1)).to_have_text("a")
+
+
+def test_a_scheduled_prompt_is_said_in_words_and_becomes_a_task(page, daemon):
+    sign_in(page, daemon.start(), "/new?preset=prompt")
+    field(page, "Cron expression").fill("30 18 * * 5")
+    field(page, "Time zone").fill("Asia/Shanghai")
+    expect(page.locator(".callout strong")).to_have_text("At 18:30 on Friday (Asia/Shanghai)")
+    expect(page.locator(".times li")).to_contain_text(["18:30"] * 3)
+    field(page, "Prompt").fill("Prepare the weekly report")
+    click(page, "Save")
+    expect(page.get_by_role("heading", level=1)).to_have_text("cron-1")
+    (task,) = daemon.api("GET", "tasks")
+    assert (task["prompt"], task["time_zone"]) == ("Prepare the weekly report", "Asia/Shanghai")
+
+    in_chinese = {
+        "0 9 * * MON-FRI": "每周一至周五 09:00",
+        "0,30 8 1,15 * *": "每月1日、15日 08:00、08:30",
+        "*/5 9-17 * * *": "每天 9点至17点，每5分钟",
+        "0 0 13 * 5": "每月13日及每周五 00:00",
+        "0 0 1 JAN *": "每年1月的1日 00:00",
+        "0 0 L * *": None,
+        "0 0 * * 1#2": None,
+    }
+    script = "async (all) => all.map((await import('/web/words/cron-zh.js')).cronInChinese)"
+    assert page.evaluate(script, list(in_chinese)) == list(in_chinese.values())

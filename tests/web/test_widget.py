@@ -1,0 +1,157 @@
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import sign_in
+from tests.support.daemon import eventually
+
+RULES = """
+    - {name: daily, source: {kind: cron, cron: 0 9 * * *, timezone: UTC}, actions: [{kind: log, text: hi}]}
+    - {name: fine, source: {kind: webhook}, actions: [{kind: log, text: all is well}]}
+    - {name: risky, source: {kind: webhook}, risk: high, actions: [{kind: log, text: hi}]}
+    - {name: broken, source: {kind: webhook}, actions: [{kind: shell, run: exit 1}]}
+    - {name: flaky, source: {kind: webhook}, retry_delay: 1h, actions: [{kind: shell, run: exit 75}]}
+"""
+MARGIN = 16
+
+
+@pytest.fixture
+def host(daemon, site):
+    """A page on an allowed origin, with the plain tag."""
+    daemon.start(RULES, env={"REACTOR_ALLOWED_ORIGINS": f"{site.origin} {site.other_site}"})
+    site.html = f'<button id="own">own</button><script src="{daemon.url}/widget.js"></script>'
+    return site
+
+
+def drag(page, locator, to):
+    locator.hover()
+    page.mouse.down()
+    page.mouse.move(*to, steps=3)
+    page.mouse.up()
+
+
+def settles(locator, **wanted):
+    def box():
+        return {name: round(locator.bounding_box()[name]) for name in wanted}
+
+    eventually(lambda: box() == wanted, lambda: f"{wanted}, not {box()}")
+
+
+def test_the_clock_is_dragged_snaps_is_resized_and_remembers(page, host):
+    page.goto(host.origin)
+    clock, panel = page.locator(".clock"), page.locator(".panel")
+    expect(clock).to_be_visible()
+    settles(clock, x=1280 - 60 - MARGIN, y=800 - 60 - MARGIN, width=60)
+    drag(page, clock, (200, 400))
+    settles(clock, x=MARGIN, y=370)
+    drag(page, clock, (640, 150))
+    settles(clock, x=610, y=MARGIN)
+    drag(page, clock, (90, 70))
+    settles(clock, x=MARGIN, y=MARGIN)
+    expect(panel).to_be_hidden()
+
+    grip = page.locator(".grip").bounding_box()
+    drag(page, page.locator(".grip"), (grip["x"] + 11 + 30, grip["y"] + 11 + 30))
+    settles(clock, x=MARGIN, width=90, height=90)
+    clock.click()
+    page.locator(".corner").hover()
+    corner = page.locator(".corner").bounding_box()
+    drag(page, page.locator(".corner"), (corner["x"] + 11 + 100, corner["y"] + 11 - 100))
+    settles(panel, width=480, height=440)
+
+    page.reload()
+    expect(clock).to_be_visible()
+    settles(clock, x=MARGIN, y=MARGIN, width=90)
+    clock.press("Enter")
+    settles(panel, width=480, height=440)
+    page.frame_locator("iframe").get_by_role("button", name="Rules").press("Escape")
+    expect(clock).to_be_focused()
+    clock.press("ArrowRight")
+    clock.press("ArrowRight")
+    settles(clock, x=1280 - 90 - MARGIN, y=MARGIN)
+    page.set_viewport_size({"width": 360, "height": 500})
+    settles(clock, x=360 - 90 - MARGIN, y=MARGIN)
+    clock.click()
+    settles(panel, x=MARGIN, width=360 - 2 * MARGIN)
+
+
+def test_it_shows_what_is_due_and_waiting_and_alerts(page, host, daemon):
+    sign_in(page, daemon).goto(host.origin)
+    expect(page.locator(".due")).to_have_text("09:00")
+    alerts = {
+        "fine": "Fired and succeeded",
+        "broken": "Failed",
+        "flaky": "Failed, and is retrying",
+        "risky": "Waits for your approval",
+    }
+    for rule, text in alerts.items():
+        daemon.fire(rule)
+        expect(page.locator(".alert", has_text=rule)).to_have_text(rule + text)
+    expect(page.locator(".waiting")).to_have_text("1")
+
+    page.locator(".alert", has_text="risky").click()
+    panel = page.frame_locator("iframe")
+    expect(panel.locator(".timeline")).to_contain_text("waits for the owner")
+    expect(panel.get_by_role("button", name="Approve")).to_have_count(0)
+    with page.context.expect_page() as opened:
+        panel.get_by_role("link", name="Open in the task centre").click()
+    expect(opened.value.get_by_role("button", name="Approve")).to_be_visible()
+    panel.get_by_role("button", name="Rules").click()
+    panel.get_by_role("searchbox").fill("fl")
+    expect(panel.locator(".rows strong")).to_have_text(["flaky"])
+    daemon.kill()
+    expect(page.locator(".clock")).to_have_accessible_name(re.compile("The daemon is away"))
+
+
+def test_styles_cross_in_neither_direction_and_the_host_gets_no_credential(page, host, daemon):
+    host.html = (
+        "<style>* {color: red !important; font-size: 40px !important; letter-spacing: 9px}"
+        "reactor-widget, iframe {display: none !important}</style><p class='clock'>own</p>"
+        "<script>heard = []; addEventListener('message', (event) => heard.push(event.data))</script>"
+    ) + host.html
+    sign_in(page, daemon)
+    keys = [
+        json.loads(page.evaluate(f"localStorage['reactor.{name}']")) for name in ("session", "widget-key")
+    ]
+    page.goto(host.origin)
+    due = page.locator(".due")
+    expect(due).to_be_visible()
+    for name, value in {"color": "rgb(27, 28, 37)", "font-size": "11px", "letter-spacing": "normal"}.items():
+        expect(due).to_have_css(name, value)
+    expect(page.locator("p.clock")).to_have_css("border-radius", "0px")
+    page.locator("#own").click()
+
+    reachable = page.evaluate(
+        "JSON.stringify([heard, localStorage, document.querySelector('reactor-widget').shadowRoot.innerHTML])"
+    )
+    assert "09:00" in reachable
+    assert not any(secret in reachable for secret in (*keys, daemon.token()))
+
+
+def test_on_another_site_it_connects_with_one_click_or_by_the_key_in_its_tag(page, host, daemon):
+    plain, host.html = host.html, daemon.cli("open", "--widget").stdout
+    page.goto(host.other_site)
+    expect(page.locator(".due")).to_have_text("09:00")
+
+    host.html = plain
+    sign_in(page, daemon).goto(host.other_site)
+    page.locator(".clock").click()
+    panel = page.frame_locator("iframe")
+    panel.get_by_role("button", name="Connect", exact=True).click()
+    expect(panel.get_by_role("link", name="daily")).to_be_visible()
+
+
+def test_a_page_on_any_other_origin_gets_nothing(page, daemon, site):
+    daemon.start(RULES, env={"REACTOR_ALLOWED_ORIGINS": site.other_site})
+    widget = daemon.api("GET", "widget")
+    frames = (
+        f'<iframe src="{daemon.url}/web/widget/frame.html"></iframe><iframe src="{daemon.url}/"></iframe>'
+    )
+    site.html = widget["tag"] + frames
+    sign_in(page, daemon)
+    with page.expect_console_message(lambda line: "allowed_origins" in line.text):
+        page.goto(site.origin)
+    expect(page.locator("reactor-widget")).to_have_count(0)
+    assert [frame.url.startswith(daemon.url) for frame in page.frames] == [False] * 3
