@@ -175,7 +175,17 @@ def _made(view: View) -> View:
 
 
 TOOLS = (
-    *map(Tool, (cron_create, cron_add, cron_suggest, cron_accept, cron_reject, cron_update)),
-    *(Tool(each, read_only=True) for each in (cron_list, cron_next)),
-    *map(Tool, (cron_delete, cron_remove, cron_pause, cron_resume, cron_run)),
+    Tool(cron_create),
+    Tool(cron_add),
+    Tool(cron_suggest),
+    Tool(cron_accept),
+    Tool(cron_reject),
+    Tool(cron_update),
+    Tool(cron_list, read_only=True),
+    Tool(cron_next, read_only=True),
+    Tool(cron_delete),
+    Tool(cron_remove),
+    Tool(cron_pause),
+    Tool(cron_resume),
+    Tool(cron_run),
 )

@@ -81,7 +81,7 @@ async def reactor_test(
     """Dry run: whether an event would match, the value each condition saw, and what would run. Nothing is
     sent, run or saved."""
     event = payload if payload_text is None else payload_text
-    text = rule and _as_rule({"name": name or "draft", **rule})
+    text = _draft(name, rule)
     name = None if text else name
     return shaped(await insight.dry_run(call, name, text, "draft.json", None, event, previous, meta))
 
@@ -102,7 +102,7 @@ async def reactor_backtest(
 ) -> View:
     """Replay the recorded events of one of your sources through a rule or a draft, with no side effects:
     when it would have fired, what guards would have blocked, and the likely tokens."""
-    text = rule and _as_rule({"name": name or "draft", **rule})
+    text = _draft(name, rule)
     (report,) = await insight.backtest_rule(call, None if text else name, text, "draft.json", None, events)
     return shaped({**report, "fired": report["fired"][:_TRACE_ENDS]})
 
@@ -183,6 +183,10 @@ async def reactor_probe(
     return shaped(await probe.probe_source(call, source), _PROBED_PAYLOAD)
 
 
+def _draft(name: str | None, rule: Keys | None) -> str | None:
+    return _as_rule({"name": name or "draft", **rule}) if rule else None
+
+
 def _as_rule(keys: Keys) -> str:
     if "rules" in keys or "workflows" in keys:
         raise InvalidInput("give one rule's keys; define a workflow with reactor_workflow")
@@ -192,7 +196,16 @@ def _as_rule(keys: Keys) -> str:
 TOOLS = (
     Tool(reactor_define, free_keys=RULE_KEYS),
     Tool(reactor_update, free_keys=BARE_RULE_KEYS),
-    *(Tool(each, read_only=True) for each in (reactor_list, reactor_status, reactor_history)),
-    *(Tool(each, read_only=True) for each in (reactor_test, reactor_explain, reactor_backtest)),
-    *map(Tool, (reactor_remove, reactor_pause, reactor_resume, reactor_run, reactor_workflow, reactor_probe)),
+    Tool(reactor_probe),
+    Tool(reactor_list, read_only=True),
+    Tool(reactor_status, read_only=True),
+    Tool(reactor_history, read_only=True),
+    Tool(reactor_test, read_only=True),
+    Tool(reactor_explain, read_only=True),
+    Tool(reactor_backtest, read_only=True),
+    Tool(reactor_remove),
+    Tool(reactor_pause),
+    Tool(reactor_resume),
+    Tool(reactor_run),
+    Tool(reactor_workflow),
 )

@@ -22,11 +22,12 @@ def serve_stdio(home: Home, session: str | None, folder: Path) -> None:
 
     async def call(_context: Context, name: str, arguments: dict[str, Json]) -> dict[str, Json]:
         try:
-            return await anyio.to_thread.run_sync(
+            answer: dict[str, Json] = await anyio.to_thread.run_sync(
                 lambda: connect().call("POST", "tools", name, body=arguments), abandon_on_cancel=True
             )
         except ReactorError as error:
             return {"text": str(error), "is_error": True}
+        return answer
 
     server = build_server(connect().call("GET", "tools"), call)
 

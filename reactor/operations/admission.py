@@ -37,8 +37,12 @@ async def require_free_names(runtime: Runtime, seat: Seat, names: list[str]) -> 
             raise InvalidInput(f'names like "{name}" are given to scheduled tasks; choose another')
         if name in runtime.roster.rules:
             continue
+        # Some disks would give both rules one private folder.
+        if twin := next((each for each in runtime.roster.rules if each.lower() == name.lower()), None):
+            raise Conflict(f'there is a rule "{twin}"; choose a name that differs in more than case')
         if legacy := legacies.get(name):
-            used = legacy.session != seat.session
+            since = name in with_history and with_history[name].created > legacy.ended
+            used = since or legacy.session != seat.session
         else:
             folders = (runtime.services.private_folder(name, purpose) for purpose in ("homes", "workspaces"))
             used = name in with_history or any(folder.exists() for folder in folders)

@@ -6,7 +6,6 @@ from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import discard
-from reactor.operations.legacies import Legacies
 from reactor.operations.outlook import confirmation_view, defined_view, review_of
 from reactor.operations.views import View
 from reactor.rules.definition import Standing
@@ -37,7 +36,7 @@ async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
 @operation("POST", "/api/rules/{name}/refuse")
 async def refuse_rule(call: Call, name: str) -> View:
     """Removes a rule that waits for confirmation."""
-    Legacies(call.runtime).leave(_waiting(call.runtime, name))
+    _waiting(call.runtime, name)
     return await discard(call.runtime, name)
 
 

@@ -62,10 +62,7 @@ async def remove_rule(call: Call, name: str) -> View:
     """Removes a defined rule and cancels its unfinished runs. Its history stays."""
     runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
     if by_agent or name not in runtime.roster.defined.broken:
-        live = own_rule(call, name)
-        require_no_file(live.definition.provenance, name, "remove it there, or pause it")
-    if by_agent:
-        Legacies(runtime).leave(live)
+        require_no_file(own_rule(call, name).definition.provenance, name, "remove it there, or pause it")
     return await discard(runtime, name)
 
 
@@ -78,6 +75,8 @@ def provenance_of(call: Call, base: Path | None) -> Provenance:
 
 async def discard(runtime: Runtime, name: str) -> View:
     roster = runtime.roster
+    if (live := roster.rules.get(name)) and live.definition.provenance.origin is Origin.AGENT:
+        Legacies(runtime).leave(live)
     roster.defined.remove(name)
     roster.forget(name)
     await roster.refresh([name, *roster.defined.review(roster.served)])
@@ -145,7 +144,6 @@ async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> l
     await runtime.feeds.launch()
     if provenance.origin is Origin.AGENT:
         for live in surplus_one_offs(runtime):
-            legacies.leave(live)
             await discard(runtime, live.name)
     return names
 

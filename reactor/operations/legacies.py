@@ -1,5 +1,6 @@
-"""What outlives a rule that an agent removed, so that defining it again undoes nothing."""
+"""What outlives a rule of an agent, so that defining it again undoes nothing."""
 
+import time
 from dataclasses import asdict, dataclass
 
 from executor.guards.config import Risk
@@ -17,12 +18,14 @@ class Legacy:
     session: str | None
     high_risk: bool
     pause: str | None
+    ended: float
+    """Later runs under the name were another's."""
 
 
 class Legacies:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._drawer = runtime.shelves.drawer(Shelf.DAEMON, "removed-by-agents")
+        self._drawer = runtime.shelves.drawer(Shelf.DAEMON, "legacies")
 
     def get(self, name: str) -> Legacy | None:
         return Legacy(**stored) if (stored := self._drawer.get(name)) else None
@@ -30,7 +33,7 @@ class Legacies:
     def leave(self, live: LiveRule) -> None:
         definition, name = live.definition, live.name
         pause = self._runtime.roster.pauses[name] if held_by_owner(self._runtime, name) else None
-        legacy = Legacy(definition.provenance.session, definition.rule.risk is Risk.HIGH, pause)
+        legacy = Legacy(definition.provenance.session, definition.rule.risk is Risk.HIGH, pause, time.time())
         self._drawer.put(name, asdict(legacy))
         if len(self._drawer) > _MOST_KEPT:
             self._drawer.remove(next(iter(self._drawer)))

@@ -1,5 +1,7 @@
 """What a caller is shown. Rules may hold secrets outright, so an agent gets only the outline of others'."""
 
+from datetime import datetime
+
 from reactor.operations.base import Call, Role
 from reactor.operations.legacies import Legacies
 from reactor.operations.seats import seat_of
@@ -23,12 +25,8 @@ class Sight:
         self._seat = seat_of(call) if call.caller.role is Role.AGENT else None
 
     def sees(self, rule: str) -> bool:
-        if self._seat is None:
-            return True
-        if live := self._runtime.roster.rules.get(rule):
-            return self._seat.owns(live)
-        legacy = Legacies(self._runtime).get(rule)
-        return legacy is not None and legacy.session == self._seat.session
+        live = self._runtime.roster.rules.get(rule)
+        return self._seat is None or (live is not None and self._seat.owns(live))
 
     def rule(self, view: View) -> View:
         if self._seat is None:
@@ -43,11 +41,17 @@ class Sight:
         return view
 
     def run(self, view: View) -> View:
-        if not self.sees(view["rule"]):
+        if not (self.sees(view["rule"]) or self._was_its_own(view)):
             return _outline(view, _RUN_OUTLINE)
         if self._seat and view.get("approval"):  # The rendered work may be an owner's workflow.
             return {**view, "approval": {"expires_at": view["approval"]["expires_at"]}}
         return view
+
+    def _was_its_own(self, run: View) -> bool:
+        legacy = Legacies(self._runtime).get(run["rule"])
+        if legacy is None or self._seat is None or legacy.session != self._seat.session:
+            return False
+        return datetime.fromisoformat(run["created_at"]).timestamp() <= round(legacy.ended, 3)
 
 
 def _outline(view: View, keys: frozenset[str]) -> View:

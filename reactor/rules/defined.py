@@ -59,6 +59,10 @@ class Defined:
 
     def review(self, served: Served) -> list[str]:
         """Gives agents' rules the standing that they have beside all others, and names those that changed."""
+        for name in self.rules.keys() & served.rules.keys():
+            # Merely hidden, it would come back to the history and private folders of the file's rule.
+            if self.rules[name].provenance.origin is Origin.AGENT:
+                self.remove(name)
         theirs = [each for each in self.rules.values() if each.provenance.origin is Origin.AGENT]
         if not theirs:
             return []

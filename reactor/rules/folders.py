@@ -27,7 +27,7 @@ def folder_problem(folder: Path, reactor_home: Path) -> str | None:
         return "holds the settings of other programs"
     if any(real(shared).is_relative_to(folder) for shared in _SHARED):
         return "holds other people's or programs' files"
-    if any(folder.is_relative_to(real(path)) for path in (*_SYSTEM, *host.toolchains())):
+    if any(folder.is_relative_to(real(path)) for path in (*map(Path, _SYSTEM), *host.toolchains())):
         return "holds the system's files or installed programs"
     return None
 

@@ -49,7 +49,7 @@ def task_work(rule: Rule) -> tuple[TaskKind, str, dict[str, Json] | None] | None
     if keys["kind"] == "workflow":
         return TaskKind.WORKFLOW, keys["name"], keys["args"]
     kind = {"prompt": TaskKind.PROMPT, "log": TaskKind.REMINDER}.get(keys["kind"])
-    return kind and (kind, keys["text"].removeprefix(_OPEN).removesuffix(_CLOSE), None)
+    return None if kind is None else (kind, keys["text"].removeprefix(_OPEN).removesuffix(_CLOSE), None)
 
 
 def one_off_time(rule: Rule, zone: ZoneInfo) -> float | None:

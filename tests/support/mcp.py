@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from urllib.parse import quote
 
 import httpx2
@@ -41,8 +41,12 @@ class Conversation:
 
 @contextmanager
 def _conversation(client):
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client) as entered:
-        yield Conversation(portal, entered)
+    with start_blocking_portal() as portal, ExitStack() as stack:
+        entered = stack.enter_context(portal.wrap_async_context_manager(client))
+        try:
+            yield Conversation(portal, entered)
+        finally:
+            stack.close()  # Here, so that the client does not wrap a test's failure in groups.
 
 
 def over_stdio(daemon, folder=None, session=None, mode="auto"):
