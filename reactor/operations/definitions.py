@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio
 
+from reactor.engine.run import Run
 from reactor.engine.runtime import Runtime
 from reactor.operations.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
 from reactor.operations.base import Call, Role, RuleText, operation
@@ -81,12 +82,16 @@ async def discard(runtime: Runtime, name: str) -> View:
     roster.forget(name)
     await roster.refresh([name, *roster.defined.review(roster.served)])
     unfinished = list(runtime.core.dispatcher.gates[name].tickets)
-    for count, run in enumerate(unfinished, 1):
+    await cancel_all(runtime, unfinished, "its rule was removed")
+    return {"name": name, "removed": True, "cancelled": len(unfinished)}
+
+
+async def cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
+    for count, run in enumerate(runs, 1):
         if run.number in runtime.core.recorder.open:
-            runtime.runner.cancel(run, "its rule was removed", time.time())
+            runtime.runner.cancel(run, why, time.time())
         if count % 500 == 0:
             await runtime.journal.stored()
-    return {"name": name, "removed": True, "cancelled": len(unfinished)}
 
 
 async def store_rule(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> View:

@@ -122,9 +122,9 @@ def test_an_agent_chains_its_own_rules_but_sets_off_none_of_the_owners(shared, a
     assert agent.reactor_define(name=f"{name}-built", source=HOOK, actions=LOG)["state"] == "unconfirmed"
 
 
-def test_an_owners_workflow_runs_only_while_it_is_open(shared, agent, name):
+def test_an_owners_workflow_runs_only_while_it_is_open(shared, agent, name, sandbox):
     def offer(open_to_agents, expected):
-        flow = {"actions": TELLING, "open_to_agents": open_to_agents}
+        flow = {"actions": [{"kind": "shell", "run": f"true {LITERAL}"}], "open_to_agents": open_to_agents}
         shared.write({"workflows": {name: flow}}, f"{name}.yaml")
         eventually(lambda: state(shared, name) == expected)
         seen = [
@@ -137,7 +137,8 @@ def test_an_owners_workflow_runs_only_while_it_is_open(shared, agent, name):
     assert agent.reactor_define(name=name, **runs_workflow(name))["state"] == "active"
     offer(False, "unconfirmed")
     offer(True, "active")
-    assert shared.wait(shared.fire(name))["status"] == "succeeded"
+    run = shared.wait(shared.fire(name), "succeeded")["id"]
+    assert LITERAL not in json.dumps(agent.reactor_history(run=run))
     offer(False, "unconfirmed")
 
     agent.reactor_workflow(name=f"{name}-detour", actions=runs_workflow(name)["actions"])
