@@ -16,7 +16,7 @@ from reactor_core.errors import FailureClass, Repairable
 from reactor_core.event import Json
 from reactor_core.trace import Step
 
-_GATHERING_TIME = 0.25  # Temporal takes 10,000 signals a workflow, so steps share one.
+_GATHERING_TIME = 0.25  # A workflow's history is limited, so steps share a signal.
 _STEPS_A_REPORT = 40
 
 
