@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.dsh import DSH, dsh_variables
 from tests.support.model import ScriptedModel, say
 
 _QUIET = [{"id": name, "disabled": True} for name in ("tool-web", "session-title-llm")]
+_TYPIST = {"insert": [{"id": "typist", "name": str(Path(__file__).with_name("typist.mjs"))}]}
 
 
 class Dsh:
@@ -23,7 +25,7 @@ class Dsh:
         self._daemon, self._client = daemon, None
         self._web = None
         self._patch = daemon.folder / "quiet.patch.yml"
-        self._patch.write_text(json.dumps(_QUIET))
+        self._patch.write_text(json.dumps([*_QUIET, _TYPIST]))
         (user := daemon.folder / "user").mkdir()
         daemon.env |= dsh_variables(model, daemon.folder / "dsh") | {"REACTOR_PORT": "0"}
         self._env = daemon.env | {"HOME": str(user), "PKG_NATIVE_CACHE_PATH": str(cache)}

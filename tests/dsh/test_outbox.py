@@ -108,8 +108,8 @@ def test_catch_up_none_drops_a_prompt_for_a_closed_conversation_and_keeps_one_fo
         return {"name": name, "source": source, "actions": [PROMPT | {"text": "Now.", "session": session}]}
 
     with ScriptedModel() as model, ThreadPoolExecutor() as pool:
-        daemon.start([once("busy", CHAT), once("closed", "dsh:gone")], env=model.env)
-        attending = pool.submit(collect, daemon, idle=False)
+        attending = pool.submit(collect, daemon.start(env=model.env), idle=False)
+        daemon.api("POST", "rules", [once("busy", CHAT), once("closed", "dsh:gone")])
 
         (dropped,) = daemon.wait_runs("closed", 1)
 

@@ -100,15 +100,22 @@ def test_a_prompt_lands_once_in_its_conversation_through_restarts_of_both_sides(
     assert (dsh.heard("Feed the cat."), dsh.heard("Water the plants.")) == (1, 2)
 
 
-def test_the_plugin_starts_the_daemon_and_a_sub_agents_task_goes_to_its_conversation(dsh, daemon):
+def test_the_plugin_starts_the_daemon_and_files_cron_and_a_sub_agents_task_under_the_conversation(
+    dsh, daemon
+):
+    (daemon.work / "commands.txt").write_text(f"/cron add {YEARLY} Don't forget.\n/cron pause cron-9")
     dsh.connect()
     dsh.start()
     dsh.replies["Schedule it."] = call("cron_add", prompt="Report.", cron=YEARLY)
 
     dsh.tell("chat", "Delegate.", call("subagent", description="Schedule", prompt="Schedule it."))
 
-    (task,) = Client(Home(daemon.home)).call("GET", "tasks")
-    assert task["session"] == "dsh:chat"
+    tasks = Client(Home(daemon.home)).call("GET", "tasks")
+    assert [task["prompt"] for task in tasks] == ["Don't forget.", "Report."]
+    assert {task["session"] for task in tasks} == {"dsh:chat"}
+    added, refused = json.loads((daemon.work / "answers.json").read_text())
+    assert (added["kind"], refused["kind"]) == ("success", "error")
+    assert "cron-9" in refused["text"]
     assert "minute" in dsh.tell("chat", "Try nonsense.", call("cron_add", prompt="x", cron="61 * * * *"))
 
 
