@@ -33,9 +33,12 @@ async def send(urls: Sequence[str], title: str, text: str) -> None:
     await anyio.to_thread.run_sync(_send, urls, title, text, abandon_on_cancel=True)
 
 
-async def require_valid(url: str, number: int) -> None:
-    """Raises `Repairable` for a malformed address, which the message calls by its `number`."""
-    await anyio.to_thread.run_sync(_service_at, url, number, abandon_on_cancel=True)
+def malformed(url: str, number: int) -> str:
+    """Names the address by its place in the list, and not by its credentials."""
+    return (
+        f"address {number} ({_service_of(url)}) is not a valid Apprise URL; "
+        "write it like ntfy://topic or tgram://bot_token/chat_id"
+    )
 
 
 def _send(urls: Sequence[str], title: str, text: str) -> None:
@@ -66,10 +69,7 @@ def _service_at(url: str, number: int) -> "NotifyBase":
     with quiet_logs():  # It would log the address, and mask only what looks random.
         service = Apprise.instantiate(url)
     if service is None:
-        raise Repairable(
-            f"address {number} ({_service_of(url)}) is not a valid Apprise URL; "
-            "write it like ntfy://topic or tgram://bot_token/chat_id"
-        )
+        raise Repairable(malformed(url, number))
     # A chat service refuses a text past its limit. A text for SMS would split into too many.
     if "overflow=" not in url and service.body_maxlen >= _SMALLEST_SPLIT:
         service.overflow_mode = OverflowMode.SPLIT

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import anyio
 import structlog
 
-from executor.actions.notify import require_valid, send
+from executor.actions.notify import send
 from reactor.alerts.notice import Topic, compose
 from reactor.alerts.outbox import Mailbox, Waiting
 from reactor.alerts.pace import Pace
 from reactor.store.records import Status
-from reactor_core.errors import Repairable
 
 if TYPE_CHECKING:
     from reactor.engine.runtime import Runtime
@@ -26,18 +25,13 @@ _ANSWERS_A_MESSAGE = 20_000  # Characters.
 
 
 class Courier:
-    def __init__(self, runtime: "Runtime", mailbox: Mailbox) -> None:
+    def __init__(self, runtime: "Runtime", mailbox: Mailbox, url: str) -> None:
         self._runtime = runtime
         self._mailbox = mailbox
-        self._url = runtime.settings.notify[mailbox.number - 1]
+        self._url = url
         self._paces = {topic: Pace(topic) for topic in Topic}
 
     async def run(self) -> None:
-        try:
-            await require_valid(self._url, self._mailbox.number)
-        except Repairable as error:
-            log.error("notify.invalid", error=f"the notify setting: {error}")
-            return
         while True:
             await self._await_work()
             await anyio.sleep(_GATHER)
@@ -53,12 +47,12 @@ class Courier:
         self._mailbox.arrived.clear()
 
     async def _deliver(self, topic: Topic) -> None:
-        runtime, pace = self._runtime, self._paces[topic]
+        runtime, pace, queue = self._runtime, self._paces[topic], self._mailbox.queues[topic]
         lot = _lot(topic, self._current(topic), pace.spare(time.monotonic()))
+        left_out = queue.left_out
         if not lot or not (topic is Topic.DISK or await self._is_stored()):
             return
         site = runtime.settings.public_url or runtime.url
-        left_out = sum(each.displaced for each in lot)
         message = compose(topic, [each.notice for each in lot], left_out, site and site.rstrip("/"))
         redact = runtime.services.environment.redact
         try:
@@ -67,9 +61,8 @@ class Courier:
             log.warning("notice.failed", address=self._mailbox.number, error=redact(str(error)))
             pace.failed(time.monotonic())
             return
-        pace.sent(time.monotonic())
-        for each in lot:
-            self._mailbox.queues[topic].remove(each)
+        pace.sent(time.monotonic(), len(lot))
+        queue.told(lot, left_out)
         log.info("notice.sent", address=self._mailbox.number, title=redact(message.title))
 
     def _current(self, topic: Topic) -> list[Waiting]:

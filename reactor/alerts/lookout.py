@@ -4,7 +4,10 @@ import time
 from typing import TYPE_CHECKING
 
 import anyio
+import structlog
 
+from executor.actions.notify import malformed
+from reactor.alerts.addresses import malformed_among
 from reactor.alerts.courier import Courier
 from reactor.alerts.disk import DiskWatch
 from reactor.alerts.outbox import Outbox
@@ -15,6 +18,7 @@ from reactor.alerts.sources import SourceWatch
 if TYPE_CHECKING:
     from reactor.engine.runtime import Runtime
 
+log = structlog.get_logger()
 _INTERVAL = 0.5
 
 
@@ -30,11 +34,20 @@ def keep_lookout(runtime: "Runtime", outbox: Outbox) -> None:
         # Until its rules and runs are back, a starting engine looks as if every trouble were over.
         while runtime.core.dispatcher.draining:
             await anyio.sleep(_INTERVAL)
-        for mailbox in outbox.mailboxes:
-            runtime.tasks.start_soon(Courier(runtime, mailbox).run, name="notices")
+        runtime.tasks.start_soon(_start_couriers, runtime, outbox)
         while True:
             for watch in watches:
                 watch.look(time.time())
             await anyio.sleep(_INTERVAL)
 
     runtime.tasks.start_soon(look_out, name="lookout")
+
+
+async def _start_couriers(runtime: "Runtime", outbox: Outbox) -> None:
+    urls = runtime.settings.notify
+    refused = await malformed_among(urls, runtime.services)
+    for url, mailbox in zip(urls, outbox.mailboxes, strict=True):
+        if url in refused:
+            log.error("notify.invalid", error=f"the notify setting: {malformed(url, mailbox.number)}")
+        else:
+            runtime.tasks.start_soon(Courier(runtime, mailbox, url).run, name="notices")

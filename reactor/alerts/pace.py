@@ -6,6 +6,7 @@ from reactor.alerts.notice import Topic
 
 _WINDOW = 3600.0
 _FIRST_PAUSE = 30.0
+_FLOOD = 10  # After a message with more notices than this, more are likely on their way.
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 600.0
 # The messages an hour that go at once, and the longest pause between the rest.
 _ALLOWANCES = {
@@ -29,11 +30,12 @@ class Pace:
             self._sent.popleft()
         return self._free - len(self._sent)
 
-    def sent(self, now: float) -> None:
+    def sent(self, now: float, notices: int = 1) -> None:
         self._sent.append(now)
         self._retry = _FIRST_RETRY
         spare = self.spare(now)
-        self.next_at = now if spare > 0 else now + min(_FIRST_PAUSE * 2**-spare, self._longest_pause)
+        pause = min(_FIRST_PAUSE * 2 ** max(-spare, 0), self._longest_pause)
+        self.next_at = now if spare > 0 and notices <= _FLOOD else now + pause
 
     def failed(self, now: float) -> None:
         self.next_at = now + self._retry

@@ -73,12 +73,16 @@ def test_a_full_queue_keeps_the_newest_and_its_digest_counts_them_all():
     _, queue = rows.open()
     for number in range(1234):
         queue.add(Notice(f"rule-{number} is failing", "why"), 0)
-    assert len(rows) == MOST_WAITING
-    waiting = rows.open()[1].waiting()
-    left_out = sum(each.displaced for each in waiting)
-    message = compose(Topic.INCIDENTS, [each.notice for each in waiting], left_out, None)
+    assert len(rows) == MOST_WAITING + 1
+    _, queue = rows.open()
+    lot, left_out = queue.waiting(), queue.left_out
+    message = compose(Topic.INCIDENTS, [each.notice for each in lot], left_out, None)
     assert message.title == "Reactor: 1,234 notices"
     assert message.text.endswith("rule-1233 is failing\nwhy\n\nAnd 1,229 more.")
+    for _ in range(150):  # These come while the digest is being sent.
+        queue.add(ALERT, 0)
+    queue.told(lot, left_out)
+    assert len(queue.waiting()) + queue.left_out == 150
 
 
 def test_answers_that_share_a_message_all_stay_whole():
