@@ -37,7 +37,10 @@ def keep_lookout(runtime: "Runtime", outbox: Outbox) -> None:
         runtime.tasks.start_soon(_start_couriers, runtime, outbox)
         while True:
             for watch in watches:
-                watch.look(time.time())
+                try:
+                    watch.look(time.time())
+                except Exception:  # Telling of trouble must not end the daemon.
+                    log.exception("lookout.failed")
             await anyio.sleep(_INTERVAL)
 
     runtime.tasks.start_soon(look_out, name="lookout")

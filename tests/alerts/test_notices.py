@@ -156,18 +156,23 @@ def test_a_conversations_reminder_and_its_rule_that_needs_confirming_reach_the_o
     assert len(inbox.titles) == len(daemon.logged("notice.sent")) + 1 == 2, "the last still hangs"
 
 
-def test_a_prompts_answer_is_sent_unless_there_is_nothing_to_report(daemon, inbox):
+def test_a_prompts_answer_is_sent_unless_there_is_nothing_to_report_or_it_was_handed_over(daemon, inbox):
     agent = {"sandbox": "off"}
     rules = [
         hooked("ask", actions=[{"kind": "prompt", "text": "How is it?"}], agent=agent),
         hooked("work", goal="Tidy up.", agent=agent),
         hooked("plain"),
+        hooked("handed", actions=[{"kind": "prompt", "text": "Go.", "session": "dsh:1"}]),
     ]
     with ScriptedModel([say("tidied"), call("nothing_to_report"), say("All is well.")]) as model:
         daemon.start(rules, env=model.env)
+        handed = daemon.fire("handed")
+        (letter,) = daemon.api("POST", "dsh/letters", {"dsh:1": True})
+        daemon.api("POST", "dsh/receipts", {"session": "dsh:1", "id": letter["id"], "receipt": "arrived"})
+        daemon.wait(handed, "succeeded")
         for name in ("plain", "work", "ask", "ask"):
             daemon.wait(daemon.fire(name), "succeeded")
-        assert inbox.text("ask") == f"All is well.\n{daemon.url}/#/runs/run-4"
+        assert inbox.text("ask") == f"All is well.\n{daemon.url}/#/runs/run-5"
     assert inbox.titles == ["ask"]
 
 
