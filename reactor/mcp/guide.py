@@ -40,7 +40,7 @@ Examples: {field:"$.version", op:"changed"}, {field:"$.items[*]", op:"added", by
 _ACTIONS = """\
 Steps in order. Each is one of:
 {kind:"shell", run, timeout?} {kind:"webhook", url, method?, headers?, json?: by default the event} \
-{kind:"log", text} (the run's summary, which reaches the owner) {kind:"notify", to: Apprise URL, text} \
+{kind:"log", text} (the run's summary, kept in the history) {kind:"notify", to: Apprise URL, text} \
 {kind:"prompt", text, session?} {kind:"workflow", name, args?}
 Texts are Jinja templates over payload, meta, previous, added, run.summary and steps[0].output, such as \
 "now {{ payload.version }}". Values are escaped for you. Write each URL's host out."""

@@ -23,11 +23,11 @@ async def list_confirmations(call: Call) -> list[View]:
 async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
     """Lets the rule start. The fingerprint names the text that the owner saw, and no other is covered."""
     runtime, roster = call.runtime, call.runtime.roster
-    # They would run with the new powers, on events that the agent chose.
-    by_hand = [
-        run for run in runtime.core.dispatcher.gates[_waiting(runtime, name).name].tickets if run.manual
-    ]
-    await cancel_all(runtime, by_hand, "it was asked for before its rule changed")
+    # A waiting run takes the rule as it is at its start: new powers, on an event that the agent chose.
+    runs = runtime.core.dispatcher.gates[_waiting(runtime, name).name].tickets
+    await cancel_all(
+        runtime, [run for run in runs if not run.revision], "its event came before the confirmation"
+    )
     definition = (live := _waiting(runtime, name)).definition
     review = review_of(runtime, live)
     if fingerprint != review.fingerprint:

@@ -4,6 +4,7 @@ from conditions.when import When
 from executor.guards.config import Risk
 from executor.request import is_outside
 from executor.work import Work
+from reactor.alerts.answers import has_answers
 from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
 from reactor.operations.views import View, next_times, rule_view
@@ -90,9 +91,8 @@ def _where_results_go(runtime: Runtime, live: LiveRule) -> str:
     if live.policy.hands_over:
         return "It arrives in its DSH conversation as a follow-up turn, while that is open."
     kept = f"Results are kept in {'cron_list and ' if is_task_id(live.name) else ''}the history"
-    prompts = any(action.kind == "prompt" for action in live.definition.rule.all_actions())
-    if not (live.definition.provenance.session or prompts):
-        return f"{kept}."
+    if not has_answers(live):
+        return f"{kept}; only its own actions send them anywhere else."
     if runtime.settings.notify:
         return f"{kept}, and are sent to the daemon's notify addresses."
     return f"{kept}. No message is sent until the owner sets `notify` in {runtime.home.config}."

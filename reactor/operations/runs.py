@@ -59,9 +59,15 @@ async def run_trace(call: Call, id: str) -> View:
 
 
 @operation("POST", "/api/runs/{id}/approve")
-async def approve_run(call: Call, id: str) -> View:
-    """Lets this one run, or the tool calls that it is parked on, go ahead."""
-    call.runtime.control.approve(await _unfinished(call.runtime, id))
+async def approve_run(call: Call, id: str, expires_at: str | None = None) -> View:
+    """Lets this one run, or the tool calls that it is parked on, go ahead.
+
+    With the `expires_at` of the question that was shown, it approves no later question of the run.
+    """
+    run = await _unfinished(call.runtime, id)
+    if expires_at not in (None, moment(run.due)):
+        raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
+    call.runtime.control.approve(run)
     return await _fresh_view(call.runtime, id)
 
 

@@ -60,7 +60,10 @@ def budget_view(budget: DailyBudget, spend: Spend) -> View:
 def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
     if runtime.roster.state(live) is not RuleState.ACTIVE:
         return []
-    return live.definition.rule.source.next_times(time.time(), runtime.zone, count)
+    source, feed, now = live.definition.rule.source, runtime.feeds.of_rule.get(live.name), time.time()
+    if feed and feed.due and feed.due > now:  # An interval counts from the source's start, not from now.
+        return [feed.due, *source.next_times(feed.due, runtime.zone, count - 1)]
+    return source.next_times(now, runtime.zone, count)
 
 
 def health_view(runtime: Runtime, live: LiveRule) -> View:

@@ -214,6 +214,11 @@ def test_an_owners_rule_runs_for_an_agent_only_behind_an_approval(shared, agent,
     with pytest.raises(Refusal, match="cannot choose its event"):
         agent.reactor_run(name=name, payload={})
 
+    path, shown = f"/api/runs/{run['id']}/approve", shared.run(run["id"])["approval"]["expires_at"]
+    assert shared.request("POST", path, {"expires_at": shown}, token="agent").status == 403
+    assert shared.request("POST", path, {"expires_at": run["created_at"]}).status == 409
+    assert shared.request("POST", path, {"expires_at": shown}).status == 200
+
 
 def test_what_the_owner_paused_stays_paused(shared, agent, name):
     rule = {"name": name, "source": HOOK, "actions": LOG}

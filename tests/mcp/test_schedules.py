@@ -146,3 +146,12 @@ def test_the_shell_adds_lists_pauses_and_removes_tasks(shared, folder):
 def test_a_task_added_in_the_users_home_does_not_get_the_home(shared):
     done = shared.cli("cron", "add", RARELY, "x", "--json", cwd=shared.env["HOME"])
     assert json.loads(done.stdout)["workspace"].startswith(str(shared.home / "scratch"))
+
+
+def test_an_intervals_next_time_stands_still(agent, name):
+    agent.reactor_define(
+        name=name, source={"kind": "cron", "every": "1h"}, actions=[{"kind": "log", "text": "x"}]
+    )
+    eventually(
+        lambda: agent.reactor_status(name=name)["next_at"] == agent.reactor_status(name=name)["next_at"]
+    )

@@ -46,7 +46,7 @@ def next_times(
 
 @app.command(context_settings=_TAKES_ANY_WORD)
 def add(
-    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] EXPR PROMPT...")],
+    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] EXPR PROMPT")],
     session: Session = None,
     remind: Remind = False,
     as_json: AsJson = False,
@@ -58,7 +58,7 @@ def add(
 
 @app.command("add-at", context_settings=_TAKES_ANY_WORD)
 def add_at(
-    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] TIME PROMPT...")],
+    words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] TIME PROMPT")],
     session: Session = None,
     remind: Remind = False,
     as_json: AsJson = False,

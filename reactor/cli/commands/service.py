@@ -22,7 +22,7 @@ def service() -> None:
 def install(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE_OR_FOLDER]...", exists=True, help="Rule files to serve."),
+        typer.Argument(metavar="FILE_OR_FOLDER", exists=True, help="Rule files to serve."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
