@@ -31,12 +31,10 @@ def approve(
         raise Conflict(f"{run['id']} waits for no approval; it is {outcome(run).text}")
     if not as_json:
         show_question(run)
-    if sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json):
-        if not typer.confirm("Approve?", err=True):
-            hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
-            raise typer.Exit(ExitCode.FAILED)
-        if client.call("GET", "runs", id)["approval"] != run["approval"]:
-            raise Conflict(
-                f"{run['id']} has moved on since it was shown, so nothing was approved; look again"
-            )
-    report(client, client.call("POST", "runs", id, "approve"), wait=wait, follow=follow, as_json=as_json)
+    asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json)
+    if asks and not typer.confirm("Approve?", err=True):
+        hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
+        raise typer.Exit(ExitCode.FAILED)
+    # The time of expiry names the question, so a later one that nobody has seen is not approved.
+    approved = client.call("POST", "runs", id, "approve", body={"expires_at": run["approval"]["expires_at"]})
+    report(client, approved, wait=wait, follow=follow, as_json=as_json)
