@@ -1,4 +1,8 @@
-"""Logs on standard error: readable lines on a terminal, JSON anywhere else."""
+"""Logs on standard error: readable lines on a terminal, JSON anywhere else.
+
+A traceback is logged as text, under `exception`. Given the error itself, the default renderer of a program
+that embeds Reactor would print local variables, and secrets with them.
+"""
 
 import json
 import logging
@@ -29,7 +33,9 @@ class _StandardError:
 
 class _FromLibraries(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        details = {"library": record.name, "message": record.getMessage(), "exc_info": record.exc_info}
+        details = {"library": record.name, "message": record.getMessage()}
+        if record.exc_info:
+            details["exception"] = logging.Formatter().formatException(record.exc_info)
         structlog.get_logger().warning("library.message", **details)
 
 
@@ -37,8 +43,6 @@ def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: va
     render = _readable if sys.stderr.isatty() else _as_json
 
     def process(logger: object, method: str, entry: EventDict) -> bytes:
-        if "exc_info" in entry:
-            entry = structlog.processors.format_exc_info(logger, method, entry)
         return render(method, redact(entry))
 
     structlog.configure(

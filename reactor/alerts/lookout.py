@@ -1,6 +1,7 @@
 """Starts all that the `notify` setting needs."""
 
 import time
+from traceback import format_exc
 from typing import TYPE_CHECKING
 
 import anyio
@@ -40,7 +41,7 @@ def keep_lookout(runtime: "Runtime", outbox: Outbox) -> None:
                 try:
                     watch.look(time.time())
                 except Exception:  # Telling of trouble must not end the daemon.
-                    log.exception("lookout.failed")
+                    log.error("lookout.failed", exception=format_exc())
             await anyio.sleep(_INTERVAL)
 
     runtime.tasks.start_soon(look_out, name="lookout")

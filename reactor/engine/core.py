@@ -16,7 +16,7 @@ from reactor.engine.run import Run
 from reactor.store.journal import Writer
 from reactor.store.records import Status
 from reactor.store.shelves import Shelf, Shelves
-from reactor.store.tables import REVISIONS, SPEND
+from reactor.store.tables import SPEND
 from reactor_core.agenda import Agenda
 from reactor_core.limits import Limits
 from reactor_core.trace import Step, StepKind
@@ -68,7 +68,8 @@ class Core:
         self.dispatcher.pump(now)
 
     def start(self, run: Run, now: float) -> None:
-        live = self._fix_work(run)
+        live = self.rules[run.rule]
+        live.fix_work(run, self._writer)
         live.latest_start = run
         run.attempts += not run.parked
         run.attempt_started = now
@@ -88,7 +89,8 @@ class Core:
             self.recorder.step(run, Step(now, StepKind.GUARD, why))
 
     def ask(self, run: Run, now: float) -> None:
-        self._fix_work(run)
+        if live := self.rules.get(run.rule):
+            live.fix_work(run, self._writer)
         self.recorder.move(run, Status.AWAITING_APPROVAL)
         subject = ", ".join(call["tool"] for call in run.asks) if run.asks else "risk: high"
         data = {"calls": run.asks} if run.asks else {}
@@ -104,16 +106,6 @@ class Core:
             drawer.remove(lane)
         else:
             drawer.put(lane, started)
-
-    def _fix_work(self, run: Run) -> LiveRule:
-        """From here on, an edit of the rule no longer changes what this run does."""
-        live = self.rules[run.rule]
-        if not run.revision:
-            run.plan, run.revision = live.plan, live.revision(self._store_revision)
-        return live
-
-    def _store_revision(self, revision: str, plan: bytes) -> None:
-        self._writer.put(REVISIONS, (revision,), (plan,))
 
     def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
         self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))

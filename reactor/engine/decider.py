@@ -6,6 +6,7 @@ It reads no clock and waits for nothing, so the daemon and a backtest decide wit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from traceback import format_exc
 from typing import NamedTuple
 
 import structlog
@@ -18,6 +19,7 @@ from executor.stops import CRASHES
 from reactor.engine.live import LiveRule
 from reactor.engine.recorder import Recorder
 from reactor.engine.run import Cargo, Run
+from reactor.rules.definition import Origin
 from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
 from reactor.store.shelves import Drawer, Shelf, Shelves
@@ -152,7 +154,7 @@ class Decider:
             decision = matcher.decide(event, None, now, baseline=baseline)
             return None if decision.signal is Signal.NONE else (live, matcher.entity(event), decision)
         except CRASHES:
-            log.exception("condition.failed", rule=live.name, event_id=event.id)
+            log.error("condition.failed", rule=live.name, event_id=event.id, exception=format_exc())
             return None
 
     def _store(self, event: Event, reading: Reading, channel: str, audience: str, matched: bool) -> int:
@@ -227,6 +229,9 @@ class Decider:
         run = Run(live.name, now, lane, entity, size, events=[number], depth=reading.depth)
         run.recurs, run.clearing, run.manual = reading.recurs and not decision.one_time, clearing, manual
         run.cargo, run.batched = Cargo([event], decision.variables), live.policy.guards.batch is not None
+        if live.definition.provenance.origin is Origin.AGENT:
+            # Or its event could reach the work of an owner's rule that takes the name.
+            live.fix_work(run, self._writer)
         self._recorder.add(run)
         self._trace(live, run, decision, event)
         if undo is not None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from traceback import format_exc
 from zoneinfo import ZoneInfo
 
 import anyio
@@ -170,7 +171,7 @@ class RunningFeed:
                     await self.founder.definition.rule.source.run(self)
                     break
                 except CRASHES as error:
-                    log.debug("source.crashed", rule=self.founder.name, exc_info=True)
+                    log.debug("source.crashed", rule=self.founder.name, exception=format_exc())
                     self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
                 self.ready()
                 delay = 1.0 if time.monotonic() - began > _LONGEST_RESTART_DELAY else delay

@@ -16,6 +16,8 @@ from executor.request import Plan
 from executor.work import workflow_names
 from reactor.engine.run import Run
 from reactor.rules.definition import Definition, Origin, WorkflowDefinition
+from reactor.store.journal import Writer
+from reactor.store.tables import REVISIONS
 from reactor_core.agenda import Timer
 from reactor_core.templates import uses
 
@@ -65,13 +67,15 @@ class LiveRule:
         """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
 
-    def revision(self, store: Callable[[str, bytes], None]) -> str:
-        """Names the plan. The first call stores it, for runs that outlive an edit and a restart."""
+    def fix_work(self, run: Run, writer: Writer) -> None:
+        """From here on, neither an edit nor a restart changes what the run does."""
+        if run.revision:
+            return
         if not self._revision:
             encoded = plans().dump_json(self.plan)
             self._revision = digest(encoded)
-            store(self._revision, encoded)
-        return self._revision
+            writer.put(REVISIONS, (self._revision,), (encoded,))
+        run.plan, run.revision = self.plan, self._revision
 
 
 def reachable_workflows(

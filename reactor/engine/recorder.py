@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from traceback import format_exc
 from typing import ClassVar
 
 import structlog
@@ -127,7 +128,7 @@ class Recorder:
                     try:
                         observer(run, is_new)
                     except Exception:
-                        log.exception("observer.failed", run=run.id)
+                        log.error("observer.failed", run=run.id, exception=format_exc())
 
     def _fold(self, run: Run, now: float) -> bool:
         """Counts a repeated block on the row of the first."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from traceback import format_exc
 
 import anyio
 import structlog
@@ -27,7 +28,7 @@ async def follow_files(roster: Roster, feeds: Feeds) -> None:
             try:
                 await _reload(roster, feeds, watch)
             except Exception:
-                log.exception("rules.reload_failed")
+                log.error("rules.reload_failed", exception=format_exc())
             await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
 
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from traceback import format_exc
 from typing import Protocol
 
 import anyio
@@ -180,7 +181,7 @@ class Runner:
             return turn
         except Exception as error:
             if not isinstance(error, ReactorError):
-                log.exception("run.crashed", rule=run.rule, run=run.id)
+                log.error("run.crashed", rule=run.rule, run=run.id, exception=format_exc())
             return Outcome(Ending.FAILED, NO_PROGRESS, message=str(error), failure=FailureClass.REPAIRABLE)
 
     def _conclude(self, host: AttemptHost, outcome: Outcome, now: float) -> None:

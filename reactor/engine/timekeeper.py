@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from traceback import format_exc
 
 import structlog
 
@@ -51,5 +52,5 @@ class Timekeeper:
                 if not self.agenda.run_next(time.time()):
                     break
         except Exception:
-            log.exception("timer.failed")
+            log.error("timer.failed", exception=format_exc())
         self._plan_ahead()

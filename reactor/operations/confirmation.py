@@ -5,7 +5,7 @@ from dataclasses import replace
 from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, operation
-from reactor.operations.definitions import cancel_all, discard
+from reactor.operations.definitions import discard
 from reactor.operations.outlook import confirmation_view, defined_view, review_of
 from reactor.operations.views import View
 from reactor.rules.definition import Standing
@@ -23,11 +23,6 @@ async def list_confirmations(call: Call) -> list[View]:
 async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
     """Lets the rule start. The fingerprint names the text that the owner saw, and no other is covered."""
     runtime, roster = call.runtime, call.runtime.roster
-    # A waiting run takes the rule as it is at its start: new powers, on an event that the agent chose.
-    runs = runtime.core.dispatcher.gates[_waiting(runtime, name).name].tickets
-    await cancel_all(
-        runtime, [run for run in runs if not run.revision], "its event came before the confirmation"
-    )
     definition = (live := _waiting(runtime, name)).definition
     review = review_of(runtime, live)
     if fingerprint != review.fingerprint:

@@ -181,7 +181,7 @@ def test_a_secret_reaches_its_destination_and_no_record(daemon):
         ]
         daemon.home.mkdir()
         (daemon.home / ".env").write_text(f"KEY={SECRET}\n")
-        daemon.start([poll, act], env=model.env | {"REACTOR_MODEL_KEY": "model-key-for-tests"})
+        daemon.start(rules, env=model.env | {"REACTOR_MODEL_KEY": "model-key-for-tests"})
         replies = [daemon.run(run["id"]) for run in daemon.wait_runs(None, 2)]
         replies += [daemon.api("GET", path) for path in ("rules/poll", "rules/act", "status")]
         daemon.kill()
