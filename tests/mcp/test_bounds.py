@@ -186,11 +186,11 @@ def test_a_confirmation_covers_the_agents_workflows_as_they_were(shared, agent, 
 
 def test_an_event_chosen_before_a_confirmation_does_not_run_with_its_powers(shared, agent, name):
     agent.reactor_define(name=name, source=HOOK, actions=LOG, guards={"cooldown": "1h"})
-    shared.wait(agent.reactor_run(name=name)["id"])
+    first = shared.wait(agent.reactor_run(name=name)["id"])
     waiting = agent.reactor_run(name=name, payload={"chosen": "by the agent"})["id"]
     agent.reactor_update(name=name, actions=[{"kind": "log", "text": SECRET}], unset=["guards"])
     confirm(shared, name)
-    assert shared.wait(waiting)["status"] == "cancelled"
+    assert shared.wait(waiting)["summary"] == first["summary"]
     with pytest.raises(Refusal, match="cannot choose its event"):
         agent.reactor_run(name=name, payload={})
 
