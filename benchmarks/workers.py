@@ -53,7 +53,7 @@ async def measure(scratch: Path, runs: int, wait: float) -> dict[int, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=32)
-    parser.add_argument("--wait", type=float, default=5, help="seconds that each run sleeps")
+    parser.add_argument("--wait", type=float, default=10, help="seconds that each run sleeps")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         seconds = asyncio.run(measure(Path(scratch), given.runs, given.wait))

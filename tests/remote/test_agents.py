@@ -1,10 +1,14 @@
 """Agents on workers: budgets, approvals and the sandbox."""
 
+import json
+import sys
 import threading
 
 import pytest
 
+from tests.support import acp_agent
 from tests.support.daemon import eventually
+from tests.support.dsh import needs_acp
 from tests.support.model import ScriptedModel, call, each_conversation, say
 from tests.support.remote import lines, rule
 
@@ -92,3 +96,17 @@ def test_an_agent_on_the_daemons_machine_cannot_reach_its_home_or_rules(
     assert (daemon.work / "ran").exists()
     assert daemon.token() not in model.requests[1].text
     assert (daemon.rules / "rules.yaml").read_text() == before
+
+
+@needs_acp
+def test_an_acp_agents_question_fails_the_run_and_is_not_granted(daemon, shared_server, queue, hire):
+    hire(shared_server)
+    once = {"optionId": "yes", "name": "Yes", "kind": "allow_once"}
+    params = {"toolCall": {"toolCallId": "call", "title": "deploy"}, "options": [once]}
+    script = {"session/prompt": [{"ask": "session/request_permission", "params": params}]}
+    command = [sys.executable, "-I", acp_agent.__file__, json.dumps(script)]
+    agent = UNCONFINED | {"backend": "acp", "command": command}
+    daemon.start(rule(queue, goal="work", agent=agent, workspace=str(daemon.work)), env=shared_server.env)
+    run = daemon.wait(daemon.fire("job"))
+    assert run["failure"] == "repairable" and "asks to use deploy" in run["message"]
+    assert "selected" not in (daemon.work / "heard.jsonl").read_text()

@@ -114,8 +114,7 @@ def test_a_run_that_no_worker_takes_gives_back_its_slot_and_tokens(daemon, share
         run = daemon.fire("job")
         wait_for_message(daemon, run, "waits for a free worker")
         assert daemon.wait(daemon.fire("local"))["status"] == "succeeded"
-        waiting = daemon.run(run)
-        assert (waiting["status"], waiting["tokens"]) == ("queued", 0)
+        assert daemon.wait(run, "queued")["tokens"] == 0
 
         hire(shared_server, env=model.env)
         done = daemon.wait(run)

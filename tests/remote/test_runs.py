@@ -2,7 +2,8 @@
 
 import json
 import random
-import subprocess
+
+import psutil
 
 from tests.support.daemon import eventually
 from tests.support.remote import has_ended, held, lines, process_in, rule, shell, steps, wait_for_message
@@ -98,7 +99,7 @@ def test_cancel_and_time_out_end_the_workers_processes(daemon, shared_server, qu
     late = daemon.fire("slow")
     pid = eventually(lambda: lines(daemon.rules / "pid"))[0]
     assert daemon.wait(late)["failure"] == "transient"
-    assert subprocess.run(["kill", "-0", pid], capture_output=True, check=False).returncode
+    assert not psutil.pid_exists(int(pid))
 
     (daemon.rules / "go").touch()
     daemon.api("POST", f"runs/{run}/retry")
