@@ -101,6 +101,9 @@ class Daemon(Server):
             raise Invalid(f"{method} {path} gave {reply.status}: {reply.body[:300]!r}")
         return reply.body
 
+    async def api(self, path: str, method: str = "GET") -> Any:
+        return json.loads(await self.fetch(f"/api/{path}", method))
+
     def logged(self, event: str) -> list[dict[str, Any]]:
         lines = self.child.output.read_text().splitlines()
         return [json.loads(line) for line in lines if f'"{event}"' in line]

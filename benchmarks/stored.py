@@ -27,11 +27,13 @@ class Stored:
         return dict(self._rows("SELECT status, count(*) FROM runs GROUP BY status"))
 
     def repeat_history(self, copies: int) -> None:
-        """Makes it that many times as long, which real runs would take minutes to do. Stop the daemon first."""
+        """Makes it that many times as long, which real runs take minutes to do. Stop the daemon first."""
         with closing(sqlite3.connect(self._database)) as connection, connection:
             connection.execute("PRAGMA synchronous = OFF")
-            last = "SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM runs), (SELECT max(id) FROM traces)"
-            events, runs, traces = connection.execute(last).fetchone()
+            events, runs, traces = (
+                connection.execute(f"SELECT max(id) FROM {table}").fetchone()[0]
+                for table in ("events", "runs", "traces")
+            )
             for table, newest, shifts in (
                 ("events", events, {"id": events}),
                 ("runs", runs, {"id": runs, "event": events}),

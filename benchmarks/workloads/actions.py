@@ -96,7 +96,7 @@ async def log(bench: Bench) -> list[Comparison]:
 
 async def shell(bench: Bench) -> list[Comparison]:
     """finished `shell` actions a second"""
-    rates = await _rates(bench, Action.SHELL, bench.pick(1500, quick=500), node_red.serve, go_webhook.serve)
+    rates = await _rates(bench, Action.SHELL, bench.pick(1000, quick=500), node_red.serve, go_webhook.serve)
     return compare("event to finished `shell` action", Unit.RATE, rates, {"Node-RED": 2})
 
 
@@ -109,7 +109,7 @@ async def delay(bench: Bench) -> list[Comparison]:
         for _ in bench.rounds:
             for each in contenders:
                 async with each.server.profiled("delay"):
-                    delays = await each.delays(bench.pick(400, quick=100))
+                    delays = await each.delays(bench.pick(300, quick=100))
                 cuts = quantiles(delays, n=100, method="inclusive")
                 for percentile, samples in by_percentile.items():
                     samples.setdefault(each.server.name, []).append(cuts[percentile - 1])

@@ -36,7 +36,7 @@ _PAGES = {
 
 
 async def history(bench: Bench) -> list[Scaling]:
-    """CLI commands, MCP tools and the web pages' requests, with a million runs stored (history_size raised)"""
+    """CLI commands, MCP tools and the web pages' requests, with a million runs stored"""
     questions: list[tuple[str, Question]] = [
         *((f"`reactor {words}`", partial(_command, words)) for words in _COMMANDS),
         *((f"MCP `{tool}`", partial(_tool, tool, keys)) for tool, keys in _TOOLS.items()),
@@ -47,16 +47,16 @@ async def history(bench: Bench) -> list[Scaling]:
     restart = Meter("start with a long history (`history_size` raised to 4 GiB)", "runs", Unit.SECONDS)
     *working, last = daemon.repo_rules(_SETUP)
     rules = [*working, {**last, "actions": [{"kind": "shell", "run": "false"}]}]
-    for count in bench.sizes(100_000):
-        folder = await _home_with_history(bench, rules, count)
-        for _ in bench.rounds:
+    folders = {count: await _home_with_history(bench, rules, count) for count in bench.sizes(100_000)}
+    for _ in bench.rounds:
+        for count, folder in folders.items():
             async with daemon.start(bench, rules, folder, env=_ROOM) as reactor:
                 restart.note(count, reactor.seconds_to_ready)
                 await first.take(reactor, count, in_milliseconds(timed(_tool("reactor_list", {}, reactor))))
                 for meter, ask in meters:
                     await meter.take(reactor, count, in_milliseconds(timed(ask(reactor))))
-        failed = count // _RULES
-        expect("runs kept", reactor.stored.statuses(), {"succeeded": count - failed, "failed": failed})
+            failed = count // _RULES
+            expect("runs kept", reactor.stored.statuses(), {"succeeded": count - failed, "failed": failed})
     return [restart.row, first.row, *(meter.row for meter, _ in meters)]
 
 

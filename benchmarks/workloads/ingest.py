@@ -24,12 +24,12 @@ async def ingest(bench: Bench) -> list[Comparison]:
     async with AsyncExitStack() as stack:
         servers = [(await stack.enter_async_context(serve(bench, Setup(n))), n) for serve, n in entries]
         for server, _ in servers:
-            await saturate(bench, server, body, bench.pick(4, quick=1))
+            await saturate(bench, server, body, bench.pick(3, quick=1))
         # In turns, so that a change in the machine's speed falls on all alike.
         for _ in bench.rounds:
             for server, rules in servers:
                 async with server.profiled(f"ingest {rules}"):
-                    rate = await saturate(bench, server, body, bench.pick(3, quick=1))
+                    rate = await saturate(bench, server, body, bench.pick(2, quick=1))
                 rates[rules].setdefault(server.name, []).append(rate)
         for server, rules in servers:
             server.confirm_stored(server.answers.total())
