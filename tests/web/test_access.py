@@ -108,9 +108,12 @@ def test_only_the_widgets_frame_may_be_framed_and_only_by_allowed_origins(shared
         assert "unsafe" not in policy(path)
 
 
-def test_files_are_revalidated_and_nothing_beside_them_is_served(shared):
+def test_only_versioned_files_are_kept_unchecked_and_nothing_beside_them_is_served(shared):
     tag = shared.request("GET", "/widget.js", token=None).headers["etag"]
     assert shared.request("GET", "/widget.js", None, {"If-None-Match": tag}, None).status == 304
+    script = re.search(r'src="(.+?)"', shared.request("GET", "/", token=None).body.decode())[1]
+    assert "immutable" in shared.request("GET", script, token=None).headers["cache-control"]
+    assert shared.request("GET", "/web/main.js", token=None).headers["cache-control"] == "no-cache"
     for path in ("/web/../settings.py", "/web/%2e%2e/settings.py", "/web/", "/web/lib"):
         assert shared.request("GET", path, token=None).status == 404
 

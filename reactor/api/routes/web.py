@@ -1,9 +1,7 @@
 """The files of the task centre and the widget. They hold no data, so they need no token."""
 
-from dataclasses import dataclass
 from functools import cache
 from hashlib import blake2b
-from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,11 +9,10 @@ from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access
 from reactor.api.origins import widget_origins
+from reactor.api.static import static_files
 from reactor.engine.runtime import Runtime
 from reactor_core.errors import NotFound
 
-_FOLDER = Path(__file__).parents[2] / "web"
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _ENTRANCES = {"/": "index.html", "/widget.js": "widget.js"}
 _WIDGET_FRAME = "widget/frame.html"
 _POLICY = (
@@ -25,22 +22,9 @@ _POLICY = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _File:
-    content: bytes
-    media_type: str
-
-
 def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
     origins = widget_origins(runtime.settings)
-
-    @cache
-    def files() -> dict[str, _File]:
-        return {
-            path.relative_to(_FOLDER).as_posix(): _File(path.read_bytes(), _TYPES[path.suffix])
-            for path in _FOLDER.rglob("*")
-            if path.suffix in _TYPES
-        }
+    files = cache(static_files)
 
     async def serve(request: Request) -> Response:
         name = request.path_params.get("name") or _ENTRANCES.get(request.url.path, "")
@@ -51,7 +35,7 @@ def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
             "content-security-policy": policy,
             "x-content-type-options": "nosniff",
             "referrer-policy": "no-referrer",
-            "cache-control": "no-cache",
+            "cache-control": "max-age=31536000, immutable" if file.lasting else "no-cache",
             "vary": "origin",
             "etag": f'"{blake2b(file.content + policy.encode(), digest_size=8).hexdigest()}"',
         }

@@ -16,7 +16,7 @@ app = new_app()
 def open_centre(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="[RUN]", help="Open at this run.", autocompletion=lambda: run_ids()),
+        typer.Argument(metavar="RUN", help="Open at this run.", autocompletion=lambda: run_ids()),
     ] = None,
     browser: Annotated[bool, typer.Option(help="Start a browser, or only print the link.")] = True,
     widget: Annotated[bool, typer.Option("--widget", help="Print the widget's script tag instead.")] = False,

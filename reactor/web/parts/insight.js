@@ -53,13 +53,13 @@ export function explanation({ answer, fix, evidence }) {
   ];
 }
 
-export function dryRun({ fires, answer, conditions, work, event }) {
+export function dryRun({ fires, clears, note, conditions, work, event }) {
   return [
     callout(
       fires ? "good" : "plain",
       fires ? "check" : "minus",
       h("strong", fires ? t("It would fire") : t("It would not fire")),
-      h("p", answer),
+      h("p", clears ? t("The match would end, so on_clear would run.") : note),
     ),
     findings(conditions.map((each) => [each.result, each.text])),
     work.length > 0 && workList(work),

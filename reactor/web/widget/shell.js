@@ -53,7 +53,7 @@ class Shell {
 
   #listen() {
     new ResizeObserver(() => this.#lay(this.#place)).observe(this.layer);
-    this.layer.onkeydown = (event) => event.key === "Escape" && this.#show(false);
+    this.layer.addEventListener("keydown", (event) => event.key === "Escape" && this.#show(false));
     addEventListener("message", ({ source, origin, data }) => {
       if (source !== this.frame.contentWindow || origin !== this.daemon) return;
       if (data.face) this.#drawFace(data.face);

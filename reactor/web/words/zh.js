@@ -248,6 +248,7 @@ export default {
   Pattern: "模式",
   Yes: "是",
   No: "否",
+  "The match would end, so on_clear would run.": "匹配将结束，因此会执行 on_clear。",
   "It would fire": "会触发",
   "It would not fire": "不会触发",
   "The event, {when}": "所用事件（{when}）",
