@@ -13,7 +13,15 @@ const FRESHEN_MS = 15_000; // Polls that start nothing send no notice, and "3 mi
 
 const root = document.getElementById("app");
 const api = new Api(() => sessionKey.get());
-const centre = { api, redraw, refresh, connection: "live", attention: null, signedIn: false };
+const centre = {
+  api,
+  redraw,
+  refresh,
+  connection: "live",
+  attention: null,
+  signedIn: false,
+  newRules: new Map(),
+};
 let page, wanted, reconnect, linkRefused, keyInUse;
 
 function redraw() {
@@ -33,6 +41,7 @@ function setConnection(state) {
 async function load(target) {
   try {
     [centre.attention] = await Promise.all([api.get("attention"), target.load()]);
+    centre.connection = "live";
   } catch (error) {
     if (error.status === 401) setConnection("signed-out");
     else if (error instanceof Away) setConnection("away");

@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks.stored import Stored
 from reactor.home import Home
-from tests.support.browser import chromium, sign_in
+from tests.support.browser import chromium
 from tests.support.daemon import Daemon, eventually
 
 ROUNDS = 5
@@ -62,7 +62,9 @@ def main():
         daemon = Daemon(folder)
         try:
             fill(daemon)
-            page = sign_in(browser.new_page(), daemon)
+            page = browser.new_page()
+            first = load_time(page, daemon.api("POST", "sign-in-links")["url"], PAGES["/"])
+            print(f"signing in, with an empty cache: {first:.0f} ms")
             for route, selector in PAGES.items():
                 times = [load_time(page, f"{daemon.url}/#{route}", selector) for _ in range(ROUNDS)]
                 print(f"{route:40} median {median(times):4.0f} ms, most {max(times):4.0f} ms")

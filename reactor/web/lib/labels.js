@@ -37,6 +37,7 @@ export const reasons = () => ({
   expired: t("Expired"),
   inactive: t("Outside its hours"),
   loop: t("Loop"),
+  closed: t("Conversation closed"),
 });
 
 export const sources = () => ({

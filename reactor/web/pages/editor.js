@@ -8,15 +8,19 @@ import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { callout, segments } from "../parts/basics.js";
 import { button, toast } from "../parts/feedback.js";
-import { heading, linkButton } from "../parts/heading.js";
+import { heading } from "../parts/heading.js";
 
 export async function load(page) {
-  if (page.data) return page.data;
+  // A half-written new rule is still there after a look at another page.
+  const begun = page.data ?? page.centre.newRules.get(page.address);
+  if (begun) return begun;
   const rule = page.subject ? await page.api.get(path`rules/${page.subject}`) : null;
   const draft = new Draft(page, rule?.yaml ?? PRESETS[page.query.preset] ?? PRESETS.webhook, rule?.name);
   await draft.check();
   const trials = new Trials(draft, () => isSound(page));
-  return { rule, draft, trials, tab: "form", asPrompt: !rule && page.query.preset === "prompt" };
+  const data = { rule, draft, trials, tab: "form", asPrompt: !rule && page.query.preset === "prompt" };
+  if (!rule) page.centre.newRules.set(page.address, data);
+  return data;
 }
 
 export function view(page) {
@@ -52,7 +56,7 @@ export function view(page) {
         h("div", { key: tab }, tab === "form" ? form() : yamlTab(draft)),
         h(
           "footer.buttons",
-          linkButton(t("Cancel"), back[1]),
+          button({ label: t("Cancel") }, () => leave(page, back[1])),
           button({ label: t("Save"), look: "primary" }, () => save(page)),
         ),
       ),
@@ -128,7 +132,12 @@ async function save(page) {
     ? page.api.post("tasks", taskOf(fields))
     : page.api.post("drafts/save", { text, replaces, was }));
   toast(t("Saved {name}", saved));
-  location.hash = path`#/rules/${saved.name}`;
+  leave(page, path`#/rules/${saved.name}`);
+}
+
+function leave(page, address) {
+  page.centre.newRules.delete(page.address);
+  location.hash = address;
 }
 
 function taskOf({ description, source: { cron, at, timezone }, actions: [action] }) {

@@ -1,8 +1,9 @@
-import { Refused } from "../lib/api.js";
+import { Refused, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { failures, statuses } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { empty, searchBox, select } from "../parts/basics.js";
+import { button } from "../parts/feedback.js";
 import { heading, linkButton } from "../parts/heading.js";
 import { runTable } from "../parts/run-table.js";
 import { PAGE_SIZE, pager } from "../parts/table.js";
@@ -28,8 +29,14 @@ export function view(page) {
       },
       [["", any], ...options],
     );
+  const retryAll = () => page.change(path`rules/${rule.trim()}/retry`, t("Retrying {id}", { id: rule }));
+  const buttons =
+    rule &&
+    status === "blocked" &&
+    runs.length > 0 &&
+    button({ label: t("Retry all"), picture: "retry" }, retryAll);
   return [
-    heading({ title: t("Runs"), lede: t("Newest first. Each keeps its event and its trace.") }),
+    heading({ title: t("Runs"), lede: t("Newest first. Each keeps its event and its trace."), buttons }),
     h(
       "div.filters",
       searchBox(t("A rule's name"), rule, (text) => page.filter({ rule: text, before: null })),

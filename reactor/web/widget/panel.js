@@ -41,7 +41,10 @@ export function panelView(widget) {
       outward(t("Task centre"), "/"),
       button({ label: t("Close"), name: t("Close"), picture: "cross" }, () => widget.tell({ close: true })),
     ),
-    segments(t("Sections"), tabs, widget.tab, (tab) => widget.show({ tab, run: null })),
+    h(
+      "nav",
+      segments(t("Sections"), tabs, widget.tab, (tab) => widget.show({ tab, run: null })),
+    ),
     h("main", { key: `${widget.tab} ${widget.run}` }, content(widget)),
   ];
 }

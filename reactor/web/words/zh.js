@@ -166,6 +166,7 @@ export default {
   Rejected: "已拒绝",
   Expired: "已过期",
   "Outside its hours": "不在生效时段",
+  "Conversation closed": "对话已关闭",
   Loop: "循环",
   Webhook: "Webhook",
   "HTTP poll": "HTTP 轮询",
@@ -276,6 +277,7 @@ export default {
   // Runs and approvals
   "Cancel the run": "取消运行",
   "Cancelled {id}": "已取消 {id}",
+  "Retry all": "全部重试",
   "Retrying {id}": "正在重试 {id}",
   Trace: "轨迹",
   Created: "创建时间",
