@@ -90,6 +90,8 @@ def test_a_scheduled_prompt_is_said_in_words_and_becomes_a_task(page, daemon):
     expect(page.locator(".callout strong")).to_have_text("At 18:30 on Friday (Asia/Shanghai)")
     expect(page.locator(".times li")).to_contain_text(["18:30"] * 3)
     field(page, "Prompt").fill("Prepare the weekly report")
+    click(page, "Backtest")
+    expect(page.locator(".trial .facts")).to_contain_text("Tokens")
     click(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("cron-1")
     (task,) = daemon.api("GET", "tasks")

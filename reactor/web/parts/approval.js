@@ -11,7 +11,9 @@ import { callList, workList } from "./work.js";
 
 export function approvalCard(page, run) {
   const { calls, work, expires_at: expiry } = run.approval;
-  const answer = (verb, done) => () => page.change(path`runs/${run.id}/${verb}`, done);
+  const answer = (verb, done, body) => () => page.change(path`runs/${run.id}/${verb}`, done, body);
+  // The expiry names the question: the daemon refuses the answer if the run has asked another since.
+  const shown = { expires_at: expiry };
   return h(
     "section.card.approval",
     { key: run.id, "aria-label": `${run.rule} ${run.id}` },
@@ -46,7 +48,7 @@ export function approvalCard(page, run) {
         button({ label: t("Reject"), picture: "cross" }, answer("reject", t("Rejected {id}", run))),
         button(
           { label: t("Approve"), picture: "check", look: "primary" },
-          answer("approve", t("Approved {id}", run)),
+          answer("approve", t("Approved {id}", run), shown),
         ),
       ),
     ),

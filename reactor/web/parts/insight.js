@@ -79,7 +79,7 @@ export function backtest([result]) {
       [t("Runs"), amount(result.runs)],
       [t("Runs of the live rule"), result.live && amount(result.live.runs)],
       [t("Blocked"), blocked.join(", ")],
-      [t("Tokens"), result.tokens.total && amount(result.tokens.total)],
+      [t("Tokens"), result.tokens && result.spend.text],
     ),
     findings(result.notes.map((note) => [null, note])),
     times.length > 0 && folded(t("When it would have fired"), h("ul.times", times)),
