@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from executor.actions.base import Result
 from executor.agents.base import BACKENDS, Answer, Parked, Task
@@ -56,7 +56,7 @@ class _AgentHost:
 
     def step(self, step: Step) -> None:
         tracer = self._performance.tracer
-        self._host.step(replace(step, text=tracer.line(step.text), data=tracer.details(step.data)))
+        self._host.step(step._replace(text=tracer.line(step.text), data=tracer.details(step.data)))
 
     async def reserve(self, input_bound: int, max_output: int, tariff: Tariff | None) -> Reservation:
         reservation = await self._host.reserve(input_bound, max_output, tariff)

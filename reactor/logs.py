@@ -4,10 +4,13 @@ A traceback is logged as text, under `exception`. Given the error itself, the de
 that embeds Reactor would print local variables, and secrets with them.
 """
 
+import asyncio
+import atexit
 import json
 import logging
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,13 +25,28 @@ _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31}
 
 
 class _StandardError:
+    """The lines of one turn of the event loop leave in one write."""
+
+    def __init__(self) -> None:
+        self._lines: deque[bytes] = deque()
+        atexit.register(self._flush)
+
     def write(self, line: bytes) -> None:
-        # A full disk or a closed pipe must not fail the run that happened to log.
-        with suppress(OSError, ValueError):
-            sys.stderr.buffer.write(line)
-            sys.stderr.buffer.flush()
+        self._lines.append(line)
+        if len(self._lines) == 1:
+            try:
+                asyncio.get_running_loop().call_soon(self._flush)
+            except RuntimeError:
+                self._flush()
 
     debug = info = warning = error = critical = write
+
+    def _flush(self) -> None:
+        # A full disk or a closed pipe must not fail the daemon.
+        with suppress(OSError, ValueError, IndexError):
+            while self._lines:
+                sys.stderr.buffer.write(b"".join([self._lines.popleft() for _ in range(len(self._lines))]))
+                sys.stderr.buffer.flush()
 
 
 class _FromLibraries(logging.Handler):
@@ -40,7 +58,7 @@ class _FromLibraries(logging.Handler):
 
 
 def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: value) -> None:
-    render = _readable if sys.stderr.isatty() else _as_json
+    render, output = _readable if sys.stderr.isatty() else _as_json, _StandardError()
 
     def process(logger: object, method: str, entry: EventDict) -> bytes:
         return render(method, redact(entry))
@@ -48,7 +66,7 @@ def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: va
     structlog.configure(
         processors=[process],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _StandardError(),
+        logger_factory=lambda *_: output,
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)

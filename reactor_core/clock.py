@@ -1,6 +1,7 @@
 """Times as text."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 
@@ -8,8 +9,13 @@ UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 def rfc3339(t: float) -> str:
     """UTC, with milliseconds only when there are some."""
     seconds, milliseconds = divmod(round(t * 1000), 1000)
-    whole = datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
+    whole = _to_the_second(seconds)
     return f"{whole}.{milliseconds:03}Z" if milliseconds else f"{whole}Z"
+
+
+@lru_cache(maxsize=4)
+def _to_the_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 def format_duration(seconds: float) -> str:

@@ -1,7 +1,7 @@
 """One step of a run's trace."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from reactor_core.event import Json
 
@@ -20,12 +20,11 @@ class StepKind(StrEnum):
     RESULT = "result"
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     time: float
     kind: StepKind
     text: str
     """One line for a person."""
     ok: bool | None = None
-    data: dict[str, Json] = field(default_factory=dict)
+    data: dict[str, Json] = {}  # noqa: RUF012 (never changed in place)
     """Details, of bounded size. Known keys: `tokens`, `elapsed`, `output`, `arguments`, `actual`."""

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import anyio
 import uvicorn
@@ -18,7 +19,28 @@ from reactor_core.jsontext import dump
 
 _LARGEST_HEAD = 128 * 1024
 _BACKLOG = 2048
+_ACCEPTED = b"HTTP/1.1 202 Accepted\r\ncontent-type: application/json\r\ncontent-length: "
 _LAST_REPLY = b"HTTP/1.1 %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
+
+
+class _OnePacket:
+    """Sends the head of a 202 together with its body: a second write costs a sixth of a delivery."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            data, self._head = self._head + data, b""
+        elif data.startswith(_ACCEPTED):
+            self._head = data
+            return
+        self._transport.write(data)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
 
 
 class _Connection(HttpToolsProtocol):
@@ -29,6 +51,7 @@ class _Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _OnePacket(transport))
         self.receiving_since = time.monotonic()
 
     def data_received(self, data: bytes) -> None:

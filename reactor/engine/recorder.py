@@ -84,13 +84,13 @@ class Recorder:
         """The run's reason, failure, message and summary are set by then."""
         self.move(run, status)
         run.finished, run.cargo, run.asks = now, None, None
-        self._writer.put(TALLIES, (int(now // 3600), status.value), (1, run.spend.tokens))
+        self._writer.put(TALLIES, (int(now // 3600), str(status)), (1, run.spend.tokens))
         if status is Status.BLOCKED and run.recurs and not run.tokens and self._fold(run, now):
             return
         self._close(run)
         succeeded = status is Status.SUCCEEDED
         cause = run.reason or run.failure
-        text = f"{status} ({cause})" if cause else status.value
+        text = f"{status} ({cause})" if cause else str(status)
         detail = run.summary if succeeded else run.message
         self.step(run, Step(now, StepKind.RESULT, f"{text}: {detail}" if detail else text, succeeded))
         if succeeded:
@@ -119,7 +119,9 @@ class Recorder:
             for run in changed:
                 if run.steps:
                     row = (run.number << TRACE_SHIFT) + min(run.trace_rows, _LAST_TRACE_ROW)
-                    self._writer.put(TRACES, (row,), (dump(run.steps),))
+                    # Plain tuples and text, which serialise several times faster.
+                    steps = [(time, str(kind), *rest) for time, kind, *rest in run.steps]
+                    self._writer.put(TRACES, (row,), (dump(steps),))
                     run.steps = None
                     run.trace_rows += 1
                 self._writer.put(RUNS, (run.number,), run.row())

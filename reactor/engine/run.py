@@ -89,7 +89,7 @@ class Run(Ticket):
         return (
             self.rule,
             self.created,
-            self.status.value,
+            str(self.status),
             self.reason,
             self.failure,
             self.attempts,

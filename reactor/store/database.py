@@ -62,7 +62,8 @@ def _open_writer(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
         )
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA journal_size_limit = 16777216;"
+            "PRAGMA wal_autocheckpoint = 3000; PRAGMA journal_size_limit = 16777216;"
+            "PRAGMA secure_delete = FAST;"
         )
         for number, script in enumerate(migrations[version:], version + 1):
             connection.executescript(

@@ -12,6 +12,7 @@ from reactor.store.tables import TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
 from reactor_core.jsontext import undump
+from reactor_core.trace import Step
 
 _NEWEST = 1 << 62
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -89,7 +90,7 @@ class Reads:
     async def trace(self, run: int) -> list[dict[str, Json]]:
         sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"
         rows = await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT)
-        return [step for row in rows for step in undump(row[0])]
+        return [dict(zip(Step._fields, step, strict=True)) for row in rows for step in undump(row[0])]
 
     async def run_parts(self, run: int) -> dict[str, bytes]:
         return dict(await self._rows("SELECT name, value FROM run_parts WHERE run = ?", run))

@@ -28,7 +28,8 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX runs_by_status ON runs (status) WHERE status != 'succeeded';
     CREATE INDEX runs_by_failure ON runs (failure) WHERE failure IS NOT NULL;
 
-    -- A row holds the steps of one commit. Its id is the run's, shifted, plus a counter.
+    -- A row holds the steps of one commit, each as [time, kind, text, ok, data].
+    -- Its id is the run's, shifted, plus a counter.
     CREATE TABLE traces (id INTEGER PRIMARY KEY, steps BLOB NOT NULL);
 
     -- The large parts of a run, apart so that a change of status does not rewrite them.
