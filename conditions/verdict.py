@@ -40,7 +40,10 @@ class Verdict(NamedTuple):
     @property
     def text(self) -> str:
         """Such as `$.load is above 90: no (saw 42)`."""
-        details = [f"saw {_brief(self.actual)}" if self.values else "saw nothing"]
+        return self._worded(self.actual)
+
+    def _worded(self, actual: Json) -> str:
+        details = [f"saw {_brief(actual)}" if self.values else "saw nothing"]
         if self.reason:
             details.append(self.reason)
         elif self.before is not None:
@@ -50,18 +53,24 @@ class Verdict(NamedTuple):
         return f"{_shorten(self.leaf.describe(), 300)}: {_RESULT_WORDS[self.result]} ({'; '.join(details)})"
 
     def as_json(self) -> dict[str, Json]:
-        optional = {"previous": clip(self.before), "reason": self.reason or None, "hint": self.hint}
-        return {
-            "path": self.path,
-            "in": "meta" if self.leaf.selector.in_meta else "payload",
-            "op": self.op,
-            "expected": clip(self.expected),
-            "actual": self.actual,
+        leaf, actual = self.leaf, self.actual
+        described = {
+            "path": leaf.selector.path.text,
+            "in": "meta" if leaf.selector.in_meta else "payload",
+            "op": leaf.op,
+            "expected": clip(leaf.value),
+            "actual": actual,
             "found": bool(self.values),
             "result": self.result,
-            "text": self.text,
-            **{key: value for key, value in optional.items() if value is not None},
+            "text": self._worded(actual),
         }
+        if self.before is not None:
+            described["previous"] = clip(self.before)
+        if self.reason:
+            described["reason"] = self.reason
+        if self.hint is not None:
+            described["hint"] = self.hint
+        return described
 
 
 def _brief(value: Json) -> str:

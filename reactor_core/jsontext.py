@@ -66,7 +66,7 @@ def payload_of(text: bytes | str, max_depth: int = _PARSER_DEPTH) -> Json:
 def clip(value: Json, limit: int = 2000) -> Json:
     """A copy of about `limit` characters at most, with `…` where something was left out."""
     if isinstance(value, str):
-        return _clip_text(value, limit)
+        return value if len(value) <= limit else _clip_text(value, limit)
     if isinstance(value, dict | list | tuple):
         return _clip(value, limit, 0)[0]
     return value

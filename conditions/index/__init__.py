@@ -99,6 +99,8 @@ class RuleIndex(Generic[T]):
 
     def candidates(self, event: Event) -> Sequence[T]:
         """Every rule that can match, and every rule that remembers, in the order of adding."""
+        if len(self._filed) == 1:  # Asking it costs less than looking it up.
+            return list(self._filed)
         found: list[dict[int, T]] = []
         self._top.gather(event.payload, event.meta, found)
         if len(found) < 2:

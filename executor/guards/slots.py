@@ -24,9 +24,8 @@ class Slots(Generic[T]):
             self._turns[gate.running > 0, gate.policy.runs_agent][gate] = None
 
     def next_gate(self) -> Gate[T] | None:
-        free = self._runs - len(self._taken)
         for (busy, agent), turns in self._turns.items():
-            if not turns or free <= (self._runs // _KEPT_FREE if busy else 0):
+            if not turns or self._runs - len(self._taken) <= (self._runs // _KEPT_FREE if busy else 0):
                 continue
             if agent and len(self._taken_by_agents) >= self._agents:
                 continue

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from hashlib import blake2b
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from reactor.engine.decider import Taken, Undo
 from reactor.engine.feed import RunningFeed
@@ -47,13 +47,14 @@ class Intake:
 
     async def receive(self, path: str, delivery: Delivery) -> Receipt:
         feeds, now = self.listeners(path), time.time()
+        auths = [_webhook(feed).auth for feed in feeds]
         passed = [feed for feed in feeds if self._accepts(feed, delivery, now)]
         if not passed:
             raise Unauthorised(
                 "the token or signature is missing or wrong; unless the rule sets auth, "
                 "send `Authorization: Bearer` with the token from `reactor token --webhook`"
             )
-        reading = read_delivery(delivery, [_webhook(feed).auth for feed in feeds], self._limits)
+        reading = read_delivery(delivery, auths, self._limits)
         for feed in passed:
             if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
                 return Receipt(challenge=challenge)
@@ -121,7 +122,7 @@ class Intake:
 
 
 def _webhook(feed: RunningFeed) -> Webhook:
-    return cast(Webhook, feed.founder.definition.rule.source)
+    return feed.founder.definition.rule.source  # type: ignore[return-value]
 
 
 def _receipt(taken: Taken) -> Receipt:

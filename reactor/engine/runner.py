@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from executor.attempt import Executor
 from executor.guards.policy import Reason, Stage
 from executor.request import Ending, Outcome, Problem, RunRequest
+from reactor.engine.crew import Crew
 from reactor.engine.host import AttemptHost, Interrupted, Postponed, Stop, Surroundings
 from reactor.engine.requests import Requests
 from reactor.engine.run import NO_PROGRESS, Run
@@ -61,14 +62,14 @@ class Runner:
         self._requests = requests
         self._executor = executor
         self._remote = remote
-        self._tasks = tasks
+        self._crew = Crew(tasks, self._attempt)
 
     def begin(self, run: Run, now: float) -> None:
         live = self._core.rules[run.rule]
         host = self.attempts[run] = AttemptHost(run, live.policy, self._around)
         queue = live.definition.rule.worker
         host.remote = self._remote.accept(run, queue) if self._remote else queue is not None
-        self._tasks.start_soon(self._attempt, host, name="attempt")
+        self._crew.give(host)
 
     def cancel(self, run: Run, why: str, now: float) -> None:
         self.stop(run, Stop(why), now)
