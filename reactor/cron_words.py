@@ -20,8 +20,7 @@ def add_arguments(words: Sequence[str], files: Collection[str] = ()) -> dict[str
         raise InvalidInput(f"give a cron expression and a prompt, {_EXAMPLE}")
     if words[0].startswith("@") or len(words[0].split()) > 1:
         return _with_prompt({**zone, "cron": words[0]}, words[1:])
-    if files and any(set(words[at : at + len(files)]) == set(files) for at in range(_FIELDS + 1)):
-        raise InvalidInput(f"the shell replaced * with file names; put the expression in quotes, {_EXAMPLE}")
+    require_unexpanded(words, files, _EXAMPLE)
     sixth = words[_FIELDS] if len(words) > _FIELDS else ""
     if _ONE_DAY.fullmatch(sixth):
         raise InvalidInput(
@@ -29,6 +28,11 @@ def add_arguments(words: Sequence[str], files: Collection[str] = ()) -> dict[str
         )
     fields = _FIELDS + bool(_DAYS.fullmatch(sixth))
     return _with_prompt({**zone, "cron": " ".join(words[:fields])}, words[fields:])
+
+
+def require_unexpanded(words: Sequence[str], files: Collection[str], example: str) -> None:
+    if files and any(set(words[at : at + len(files)]) == set(files) for at in range(_FIELDS + 1)):
+        raise InvalidInput(f"the shell replaced * with file names; put the expression in quotes, {example}")
 
 
 def add_at_arguments(words: Sequence[str]) -> dict[str, str]:

@@ -89,6 +89,10 @@ class Source(Config):
         """The source in plain words, to follow "When ..."."""
         return f"the {self.kind} source has an event"
 
+    def sole_entity(self, base: "Path") -> str:
+        """The `entity` of all its readings, if they have but one: a made-up reading then gets it too."""
+        return ""
+
     def next_times(self, after: float, zone: "ZoneInfo", count: int) -> list[float]:
         """The coming times of a scheduled source."""
         return []

@@ -1,11 +1,19 @@
 """Keys that take one word of a fixed set, or a list of them."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any, Literal
 
 from pydantic import BeforeValidator
 
-from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.errors import InvalidInput
+
+
+def nearest_or_all(word: str, known: Collection[str]) -> str:
+    """Among a few choices only a slip of the finger gets a guess: "added" is no misspelt "deleted"."""
+    if near := get_close_matches(word.strip().lower(), known, n=1, cutoff=0.75):
+        return f'; did you mean "{near[0]}"?'
+    return f"; use one of: {', '.join(sorted(known))}"
 
 
 def some_of(noun: str, known: Collection[str]) -> BeforeValidator:
@@ -16,7 +24,7 @@ def some_of(noun: str, known: Collection[str]) -> BeforeValidator:
             raise InvalidInput(f"name at least one {noun} of: {', '.join(known)}")
         for word in words:
             if word not in known:
-                raise InvalidInput(f'unknown {noun} "{word}"{did_you_mean(word, known)}')
+                raise InvalidInput(f'unknown {noun} "{word}"{nearest_or_all(word, known)}')
         return words
 
     word: Any = Literal[tuple(known)]

@@ -36,7 +36,7 @@ def read_payload(given: str) -> Json:
             from sources.file_watch.formats import parse_file
 
             return parse_file(given, data, Limits())
-        text = decode(data, _LARGEST)
+        text = decode(data, _LARGEST).replace("\r\n", "\n")
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
         raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None

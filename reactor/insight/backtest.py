@@ -102,7 +102,7 @@ class Backtest:
                 yield from simulation.advance(now)
 
     def replay_given(self, values: Numbered, name: str, now: float) -> Steps:
-        given = GivenEvents(self._draft.live.definition.rule.source, self._draft.ledger.zone, name, now)
+        given = GivenEvents(self._draft.live, self._draft.ledger.zone, name, now)
         yield from self.replay(given.arrivals(values))
         for simulation in self._both:
             yield from simulation.drain()
@@ -206,7 +206,7 @@ def _ticks(simulation: Simulation, now: float, ends: float) -> Iterator[Arrival]
     source = simulation.live.definition.rule.source
     if not isinstance(source, Scheduled):
         return
-    timetable, sampler, slot = source.timetable(now, simulation.ledger.zone), Sampler(source), now
+    timetable, sampler, slot = source.timetable(now, simulation.ledger.zone), Sampler(simulation.live), now
     for count in range(_MOST_TICKS):
         if (following := timetable.after(slot)) is None or (count and following > ends):
             return

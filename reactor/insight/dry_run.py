@@ -73,7 +73,7 @@ def event_of(reading: Reading, now: float) -> Event:
 def memory_after(live: LiveRule, previous: Json, event: Event) -> Memory | None:
     """What a rule that has seen only `previous` knows when the event comes."""
     meta = {"path": event.entity} if event.entity else None
-    before = event_of(Sampler(live.definition.rule.source).reading(previous, meta), event.time)
+    before = event_of(Sampler(live).reading(previous, meta), event.time)
     if live.matcher.entity(before) != live.matcher.entity(event):
         return None
     return live.matcher.decide(before, None, event.time).memory

@@ -4,18 +4,19 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from reactor.engine.live import LiveRule
 from reactor.insight.samples import Sampler
 from reactor.store.replays import Arrival
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.jsontext import parse
-from sources.base import Source
 from sources.timetable import Scheduled
 
 _ENVELOPE = frozenset({"time", "payload", "meta"})
 _SHOWN_EVENT = _ENVELOPE | {"id"}  # as `status --json` and `trace --json` give one
 _LATEST = 32_503_680_000  # The year 3000. A larger number counts milliseconds.
+_TO_LINES = {"[": "which `jq -c '.[]'` makes of a list", "{": "which `jq -c .` makes of indented JSON"}
 
 Numbered = Iterable[tuple[int, Json]]
 
@@ -27,16 +28,17 @@ def parsed_lines(lines: Iterable[str], name: str) -> Numbered:
                 yield number, parse(text)
             except InvalidInput as error:
                 cause = str(error).replace("at line 1 column", "at column")
+                fix = _TO_LINES.get(text, "with text in double quotes")
                 raise InvalidInput(
-                    f"{name}:{number}: {cause}; each line must be one JSON value, with text in double quotes"
+                    f"{name}:{number}: {cause}; each line must be one JSON value, {fix}"
                 ) from None
 
 
 class GivenEvents:
     """An event without a time follows the one before at the source's own pace, or by a second."""
 
-    def __init__(self, source: Source, zone: ZoneInfo, name: str, now: float) -> None:
-        self._sampler = Sampler(source)
+    def __init__(self, live: LiveRule, zone: ZoneInfo, name: str, now: float) -> None:
+        self._sampler, source = Sampler(live), live.definition.rule.source
         self._zone, self._name, self._now = zone, name, now
         recurs = self._sampler.recurs
         self._timetable = source.timetable(now, zone) if recurs and isinstance(source, Scheduled) else None

@@ -263,7 +263,7 @@ class _Inquiry:
             return None
         runtime, live = self._runtime, self._live
         decision = Decision(Signal.FIRE, one_time=live.matcher.stateful)
-        recurs = Sampler(self._rule.source).recurs
+        recurs = Sampler(self._live).recurs
         return ruling(runtime.core, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
 
     def _evidence(

@@ -43,7 +43,7 @@ class Trial:
 
 
 def play(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wait: float) -> Trial:
-    simulation, sampler = Simulation(live, offline.settings), Sampler(live.definition.rule.source)
+    simulation, sampler = Simulation(live, offline.settings), Sampler(live)
     zone, active = simulation.ledger.zone, live.policy.guards.active
     now = _MONDAY_NOON.replace(tzinfo=zone).timestamp()
     now = active.opens(now, zone) if active else now

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from reactor.operations.base import Call
 from reactor.operations.views import View
+from reactor.rules.synonyms import meant_by
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 from reactor_core.jsontext import parse
@@ -41,7 +42,8 @@ class Tool:
         known, given = self._schema["properties"], {}
         for key, value in sent.items():
             if key not in known and self.free_keys is None:
-                raise InvalidInput(f'{self.name} has no argument "{key}"{did_you_mean(key, known)}')
+                tail = did_you_mean(meant_by(key, known) or key, known)
+                raise InvalidInput(f'{self.name} has no argument "{key}"{tail}')
             # Models fill unused arguments with null, and some send a structure as JSON text.
             if isinstance(value, str) and known.get(key, {}).get("type") in ("object", "array"):
                 with suppress(InvalidInput):

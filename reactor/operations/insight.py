@@ -22,6 +22,7 @@ from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_sound
+from reactor.operations.rules import last_event
 from reactor.operations.seats import seat_of
 from reactor.operations.views import View, event_view, health_view, run_view
 from reactor.rules.definition import Origin, Provenance, Standing
@@ -44,8 +45,10 @@ async def dry_run(
     runtime, now = call.runtime, time.time()
     rule = the_one(await _subjects(call, name, text, file, base), file)
     source = rule.definition.rule.source
-    sampler, donor = Sampler(source), _donors(call).of(rule)
+    sampler, donor = Sampler(rule), _donors(call).of(rule)
     if payload is not None or meta is not None:
+        if source.kind == "file-watch" and donor and not sampler.reading(payload, meta).entity:
+            meta = await _last_file(call, donor) | (meta or {})
         event = event_of(sampler.reading(payload, meta), now)
         memory = None if text else history.memory_now(runtime, rule, rule.matcher.entity(event))
     elif donor and (last := await history.last_reading(runtime, rule, donor)):
@@ -147,6 +150,12 @@ async def doctor(call: Call) -> list[View]:
             found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.members]
     found += await examine_rules(list(roster.rules.values()), runtime.executor, runtime.services)
     return [_redacted(call, each.as_json()) for each in found]
+
+
+async def _last_file(call: Call, donor: LiveRule) -> dict[str, Json]:
+    """A folder keeps a baseline for each file, so a made-up event must be about one of them."""
+    last = await last_event(call.runtime, donor)
+    return {key: last.meta[key] for key in ("path", "name") if key in last.meta} if last else {}
 
 
 def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[str]:

@@ -12,6 +12,7 @@ from reactor.engine.feeds import feed_key
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
+from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation, stored
 from reactor.operations.outlook import confirmation_view, in_words
 from reactor.operations.runs import find_run
@@ -112,7 +113,8 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> View:
     runtime, now = call.runtime, time.time()
     live = runtime.roster.get(name)
     if payload is not None:
-        reading = Reading(payload, {"ok": True, "manual": True})
+        sample = Sampler(live).reading(payload)
+        reading = Reading(payload, {"ok": True, **sample.meta, "manual": True}, sample.entity)
     elif live.definition.rule.source.kind == "cron":
         reading = Reading({"scheduled_at": rfc3339(int(now))}, {"missed": 0, "manual": True})
     elif last := await last_event(runtime, live):

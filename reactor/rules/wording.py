@@ -11,12 +11,13 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from reactor.rules.synonyms import meant_by
 from reactor_core.config import Registry
 from reactor_core.documents import Place
-from reactor_core.errors import did_you_mean
 from reactor_core.event import Json
 from reactor_core.scalars import spelling
 from reactor_core.yamlhints import pasted_character
+from sources.choices import nearest_or_all
 
 Model = type[BaseModel]
 
@@ -37,27 +38,8 @@ _BOUNDS = {
     "too_long": "at most {max_length} items long",
     "string_too_long": "at most {max_length} characters long",
 }
-_OTHER_TOOLS = {
-    "if": "conditions",
-    "when": "conditions",
-    "on": "source",
-    "do": "actions",
-    "then": "actions",
-    "steps": "actions",
-    "id": "name",
-    "type": "kind",
-    "interval": "every",
-    "schedule": "cron",
-    "tz": "timezone",
-    "command": "run",
-    "cmd": "run",
-    "message": "text",
-    "body": "json",
-    "operator": "op",
-    "cwd": "workspace",
-    "prompt": "goal",
-}
 _SHOWN = 60
+_ITEMS_SEARCHED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +58,8 @@ class _Spot:
     path: Place
     holders: tuple[_Holder, ...]
     """Each mapping on the way, outermost first."""
+    models: tuple[Model, ...]
+    """Those that may describe the value there."""
 
     @property
     def subject(self) -> str:
@@ -144,9 +128,11 @@ def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
         elif isinstance(data, list):  # a list that is short for a mapping with one key
             keys = [_keys(found) for annotation in annotations for found in _models(annotation, {})]
             annotations = [known[step] for known in keys if step in known] or annotations
+        elif isinstance(data, str) and number == len(steps) and detail["type"] == "missing":
+            path = (*path, step)  # a word that is short for a mapping, which needs more keys
     if isinstance(data, dict) and re.search(r"unknown [\w ]+ \"", detail["msg"]) and "kind" in data:
         path = (*path, "kind")
-    return _Spot(path, tuple(holders))
+    return _Spot(path, tuple(holders), tuple(found for each in annotations for found in _models(each, {})))
 
 
 def _models(annotation: Any, data: dict[str, Json]) -> Iterator[Model]:
@@ -179,7 +165,7 @@ def _unknown_key(spot: _Spot) -> tuple[str, str]:
         return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
     known = [str(name) for model in spot.holders[-1].models for name in _keys(model)]
     word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
-    word = _OTHER_TOOLS[word] if word not in known and _OTHER_TOOLS.get(word) in known else word
+    word = word if word in known else meant_by(word, known) or word
     if word not in known and (home := _home(word, spot)):
         return f"{start} here; it belongs {home}", word
     if near := get_close_matches(word, known, n=1, cutoff=0.75):
@@ -191,10 +177,12 @@ def _home(key: str, spot: _Spot) -> str | None:
     """Where a key that is known elsewhere belongs: further in, or else further out."""
     for holder in reversed(spot.holders):
         homes = [(*holder.path, *home) for model in holder.models for home in _homes(key, model, holder.data)]
+        if holder.path in homes and key in holder.data:
+            return None
         if holder.path in homes:
             return f"under {_dotted(holder.path)}" if holder.path else "at the top of the rule"
         if homes:
-            return "under " + " or ".join(map(_dotted, homes))
+            return "under " + " or ".join(dict.fromkeys(map(_dotted, homes)))
     return None
 
 
@@ -204,10 +192,11 @@ def _homes(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Ite
         return
     for name, annotation in _keys(model).items() if depth else ():
         inner = data.get(str(name))
-        if isinstance(inner, dict) or isinstance(annotation, type):
-            inner = inner if isinstance(inner, dict) else {}
-            for found in _models(annotation, inner):
-                yield from ((name, *home) for home in _homes(key, found, inner, depth - 1))
+        items = inner if isinstance(inner, list) else [inner]
+        mappings = [item for item in items[:_ITEMS_SEARCHED] if isinstance(item, dict)]
+        for mapping in mappings or ([{}] if isinstance(annotation, type) else []):
+            for found in _models(annotation, mapping):
+                yield from ((name, *home) for home in _homes(key, found, mapping, depth - 1))
 
 
 def _dotted(path: Place) -> str:
@@ -233,6 +222,10 @@ def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:
     if value is None:
         return f"{spot.subject} is empty; give it {' or '.join(expected)}, or remove it"
     sentence = f"{spot.subject} must be {' or '.join(expected)}, not {shown(value)}"
+    if "a mapping of keys" in expected and len(spot.models) == 1:
+        return f"{sentence}; its keys are {', '.join(map(str, _keys(spot.models[0])))}"
+    if "text" in expected and isinstance(value, list) and len(value) > 1:
+        return sentence + "; give one value, or put quotes around it"
     if "text" in expected:
         return sentence + "; put quotes around it"
     if "a list" in expected:
@@ -250,7 +243,7 @@ def _sentence(spot: _Spot, detail: ErrorDetails) -> str:
         choices = re.findall(r"'([^']*)'", context["expected"])
         if isinstance(value, str):
             noun = _dotted(spot.path[-1:]) or "value"
-            return f"unknown {noun} {shown(value)}{did_you_mean(value[:_SHOWN], choices)}"
+            return f"unknown {noun} {shown(value)}{nearest_or_all(value[:_SHOWN], choices)}"
         return f"{spot.subject} must be one of {', '.join(choices)}, not {shown(value)}"
     if kind in ("too_short", "string_too_short") and not value:
         return f"{spot.subject} is empty; fill it in, or remove it"

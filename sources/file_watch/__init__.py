@@ -1,6 +1,8 @@
 """The `file-watch` source."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
@@ -11,7 +13,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.scalars import Text
 from sources.base import Feed, Source
 from sources.choices import some_of
-from sources.file_watch.access import Access
+from sources.file_watch.access import Access, printable
 from sources.file_watch.contents import Contents
 from sources.file_watch.follower import Follower
 from sources.file_watch.pattern import checked_path, is_glob, split_glob
@@ -65,6 +67,10 @@ class FileWatch(Source):
     def describe(self) -> str:
         subject = f"a file matching {self.path}" if is_glob(self.path) else self.path
         return f"a line is added to {subject}" if self.tail else f"{subject} is {' or '.join(self.changes)}"
+
+    def sole_entity(self, base: Path) -> str:
+        root, _ = split_glob(base, self.path)
+        return "" if is_glob(self.path) or os.path.isdir(root) else printable(str(root))  # noqa: PTH112
 
     def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[Tree, Tracker]:
         root, pattern = split_glob(feed.base, self.path)

@@ -226,3 +226,8 @@ def test_backtest_and_the_daemon_decide_alike(daemon):
 
     alike()
     assert all(seen[outcome] for outcome in ("fired", "waiting", "cooldown", "superseded", "budget"))
+
+
+def test_an_indented_list_of_events_is_refused_with_the_way_to_make_lines_of_it(command):
+    done = command("backtest", save("a.json", rule()), "--events", save("events.json", [{"a": 1}]))
+    assert (done.code, "jq -c '.[]'" in done.err) == (1, True)

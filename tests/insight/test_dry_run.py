@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.daemon import eventually
 from tests.support.drafts import leaf, rule, save
 from tests.support.http_server import HttpServer
 
@@ -100,3 +101,36 @@ def test_an_agent_sees_neither_the_owners_events_nor_into_the_owners_workflows(d
     as_owner = str(daemon.api("POST", "dry-run", {"text": draft}))
     assert "hunter2" in as_owner
     assert "private" in as_owner
+
+
+def test_a_text_payload_with_crlf_reads_as_a_watched_file_would(command):
+    done = command(
+        "test", save("a.json", rule(leaf("$", "eq", "a\nb"))), "--payload", "-", "--json", stdin=b"a\r\nb"
+    )
+    assert done.json["matched"] is True
+
+
+@pytest.mark.parametrize("path", ["data/d.json", "data", "data/*.json"])
+def test_a_payload_is_compared_with_the_baseline_of_a_watched_file(daemon, command, path):
+    Path("data").mkdir()
+    file = save(daemon.work / "data/d.json", {"v": 1})
+    source = {"kind": "file-watch", "path": str(daemon.work / path)}
+    daemon.start(rule(CHANGED, source=source, actions=[{"kind": "log", "text": "{{ meta.path }}"}]))
+    eventually(lambda: daemon.api("GET", "rules/r")["last_event"])
+    report = command("test", "r", "--payload", '{"v": 2}', "--json").json
+    assert (report["fires"], report["conditions"][0]["previous"]) == (True, 1)
+    assert str(file) in report["work"][0]["text"]
+    assert command("test", "r", "--payload", '{"v": 1}', "--json").json["fires"] is False
+
+
+def test_a_made_up_event_names_the_one_watched_file_in_a_dry_run_and_in_a_real_one(daemon, command):
+    source = {"kind": "file-watch", "path": "d.json"}
+    watch = rule(source=source, actions=[{"kind": "log", "text": "{{ meta.name }} {{ meta.change }}"}])
+    assert "d.json modified" in command("test", save("a.json", watch), "--payload", "{}").out
+    daemon.start(watch)
+    assert command("run", "r", "--payload", "{}", "--wait", "--json").json["summary"] == "d.json modified"
+
+
+def test_an_empty_payload_file_does_not_run_the_last_event(command):
+    Path("empty.yaml").touch()
+    assert "empty.yaml is empty" in command("run", "r", "--payload", "empty.yaml").err

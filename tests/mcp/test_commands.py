@@ -108,3 +108,17 @@ def test_odd_paths_stay_text_in_a_service_file():
     agent = plistlib.loads(launchd_agent(command, home).text.encode())
     assert agent["ProgramArguments"] == command
     assert agent["EnvironmentVariables"] == {"REACTOR_HOME": "/h/$a%b", "PATH": os.environ["PATH"]}
+
+
+def test_cron_next_takes_an_expression_without_quotes_unless_the_shell_expanded_it(daemon):
+    options = ("--tz", "UTC", "--from", "2030-01-01T00:00Z", "-n", 1, "--json")
+    done = daemon.cli("cron", "next", 0, 9, "*", "*", "*", *options)
+    assert json.loads(done.stdout) == ["2030-01-01T09:00:00+00:00"]
+    (daemon.work / "1").touch()
+    assert "the shell replaced *" in daemon.cli("cron", "next", 0, 9, 1, 1, 1).stderr
+
+
+def test_cron_list_shows_the_zone_of_each_expression(daemon):
+    daemon.start()
+    daemon.cli("cron", "add", "tz=Asia/Shanghai", "30 18 * * 5", "--remind", "Report")
+    assert "30 18 * * 5 (Asia/Shanghai)" in daemon.cli("cron", "list").stdout

@@ -83,6 +83,7 @@ def test_the_described_keys_are_the_rules_own():
         ("cron_add", {"prompt": "x", "cron": "@daily", "time_zone": "Asia/Shangai"}, "Asia/Shanghai"),
         ("cron_add", {"prompt": "x" * 200_000, "cron": "@daily"}, "move long text to a file"),
         ("cron_create", {"cron": "@daily", "kind": "workflow"}, 'needs its "workflow"'),
+        ("reactor_history", {"rule": "x"}, 'did you mean "name"'),
     ],
 )
 def test_an_error_says_what_to_change(agent, tool, arguments, said):

@@ -8,7 +8,7 @@ from reactor.cli.output import Span, Tone, hint, say, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import in_full, table_time
 from reactor.cli.wording import View, gist, outcome, state, warn_of
-from reactor.cron_words import add_arguments, add_at_arguments
+from reactor.cron_words import add_arguments, add_at_arguments, require_unexpanded
 from reactor.home import Home, TokenKind
 from reactor.seated_client import SeatedClient
 
@@ -22,7 +22,7 @@ _TAKES_ANY_WORD = {"ignore_unknown_options": True}
 
 @app.command("next")
 def next_times(
-    expression: Annotated[str, typer.Argument(metavar="EXPR", help='In quotes, such as "0 9 * * 1-5".')],
+    fields: Annotated[list[str], typer.Argument(metavar="EXPR", help='In quotes, such as "0 9 * * 1-5".')],
     tz: Annotated[str | None, typer.Option(metavar="ZONE", help="By default the timezone setting.")] = None,
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="By default now.")] = None,
     count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000, metavar="N")] = 5,
@@ -35,7 +35,9 @@ def next_times(
         from reactor.settings import load_settings
 
         tz = load_settings(Home.find()).zone().key
-    found = upcoming(expression, tz, start, count)
+    if len(fields) > 1:
+        require_unexpanded(fields, _files_here(), 'as in: cron next "0 9 * * 1-5"')
+    found = upcoming(" ".join(fields), tz, start, count)
     if as_json:
         show_json(found.as_json()["times"])
         return
@@ -52,8 +54,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Schedule a repeating prompt: add "0 9 * * 1-5" Summarize the project status"""
-    files = [path.name for path in Path().iterdir() if not path.name.startswith(".")]
-    _create(add_arguments(words, files), session, remind, as_json)
+    _create(add_arguments(words, _files_here()), session, remind, as_json)
 
 
 @app.command("add-at", context_settings=_TAKES_ANY_WORD)
@@ -84,7 +85,7 @@ def list_tasks(
             (
                 task["id"],
                 Span("finished", Tone.FAINT) if task["finished"] else state(task),
-                task["cron"] or task["at"] or "",
+                _schedule(task),
                 when(task["next_at"]),
                 task["session"] or "",
                 task["prompt"] or (f"workflow {task['workflow']}" if task["workflow"] else task["words"]),
@@ -126,6 +127,15 @@ def accept(id: TaskId, as_json: AsJson = False) -> None:
 def reject(id: TaskId, as_json: AsJson = False) -> None:
     """Drop an agent's suggestion."""
     _report(connect().call("POST", "suggestions", id, "reject"), f"Rejected {id}.", as_json)
+
+
+def _files_here() -> list[str]:
+    return [path.name for path in Path().iterdir() if not path.name.startswith(".")]
+
+
+def _schedule(task: View) -> str:
+    """With its zone, since the next time beside it is local."""
+    return f"{task['cron']} ({task['time_zone']})" if task["cron"] else task["at"] or ""
 
 
 def _create(arguments: dict[str, str], session: str | None, remind: bool, as_json: bool) -> None:

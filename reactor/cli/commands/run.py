@@ -5,6 +5,7 @@ import typer
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.inputs import read_payload
 from reactor.cli.options import AsJson, RuleName, connect, new_app
+from reactor_core.errors import InvalidInput
 
 app = new_app()
 
@@ -24,6 +25,8 @@ def run(
 ) -> None:
     """Run a rule now, past its conditions but through its guards."""
     body = None if payload is None else {"payload": read_payload(payload)}
+    if body and body["payload"] is None:
+        raise InvalidInput(f"{payload} is empty or null; leave out --payload to run with the last event")
     client = connect()
     report(
         client,

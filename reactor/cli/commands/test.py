@@ -62,7 +62,7 @@ def _without_daemon(path: Path, name: str | None, given: dict[str, Json]) -> Jso
 
     offline, now = Offline(), time.time()
     live = the_one(offline.rules(offline.read([path]), str(path), name), str(path))
-    sampler = Sampler(source := live.definition.rule.source)
+    sampler, source = Sampler(live), live.definition.rule.source
     if "meta" in given:
         reading = sampler.reading(given.get("payload"), given["meta"])
     elif source.kind == "cron":

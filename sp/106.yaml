@@ -1,0 +1,4 @@
+name: r106
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+conditions: [{op: changed}]

@@ -1,0 +1,4 @@
+name: r117
+source: {kind: cron, expression: "* * * * *"}
+actions: [{kind: log, text: hi}]
+

@@ -1,0 +1,4 @@
+name: r118
+source: {kind: cron, cron: "@daily", tz: UTC}
+actions: [{kind: log, text: hi}]
+

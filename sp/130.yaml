@@ -1,0 +1,4 @@
+name: r130
+source: {kind: shell, run: x}
+actions: [{kind: log, text: hi}]
+

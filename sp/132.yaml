@@ -1,0 +1,4 @@
+name: r132
+source: {kind: command, run: x, cwd: /tmp}
+actions: [{kind: log, text: hi}]
+

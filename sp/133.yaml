@@ -1,0 +1,4 @@
+name: r133
+source: {kind: file, path: x}
+actions: [{kind: log, text: hi}]
+

@@ -1,0 +1,4 @@
+name: r134
+source: {kind: file-watch, path: x, existing: true, changes: deleted}
+actions: [{kind: log, text: hi}]
+

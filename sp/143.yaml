@@ -1,0 +1,4 @@
+name: r143
+source: {kind: webhook, auth: {kind: none}}
+actions: [{kind: log, text: hi}]
+

@@ -1,0 +1,4 @@
+name: r144
+source: {kind: webhook, secret: x}
+actions: [{kind: log, text: hi}]
+

@@ -1,0 +1,4 @@
+name: r149
+source: {kind: manual}
+actions: [{kind: log, text: hi}]
+

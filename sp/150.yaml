@@ -1,0 +1,4 @@
+name: r150
+source: webhook
+actions: [{kind: log, text: hi}]
+

@@ -1,0 +1,3 @@
+name: r151
+source: {kind: webhook}
+actions: [{kind: shell, command: x}]

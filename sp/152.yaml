@@ -1,0 +1,3 @@
+name: r152
+source: {kind: webhook}
+actions: [{kind: command, run: x}]

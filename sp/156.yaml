@@ -1,0 +1,3 @@
+name: r156
+source: {kind: webhook}
+actions: [{kind: http, url: "http://a/"}]

@@ -1,0 +1,3 @@
+name: r157
+source: {kind: webhook}
+actions: [{kind: log, message: x}]

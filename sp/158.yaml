@@ -1,0 +1,3 @@
+name: r158
+source: {kind: webhook}
+actions: [{kind: log}]

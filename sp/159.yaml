@@ -1,0 +1,3 @@
+name: r159
+source: {kind: webhook}
+actions: [{kind: prompt, prompt: x}]

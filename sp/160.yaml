@@ -1,0 +1,3 @@
+name: r160
+source: {kind: webhook}
+actions: [{kind: notify, url: "ntfy://a", text: x}]

@@ -1,0 +1,3 @@
+name: r161
+source: {kind: webhook}
+actions: [{kind: notify, text: x}]

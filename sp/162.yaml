@@ -1,0 +1,3 @@
+name: r162
+source: {kind: webhook}
+actions: [{shell: echo}]

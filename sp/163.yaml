@@ -1,0 +1,3 @@
+name: r163
+source: {kind: webhook}
+actions: [{kind: log, text: "{{ version }}"}]

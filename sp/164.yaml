@@ -1,0 +1,3 @@
+name: r164
+source: {kind: webhook}
+actions: [{kind: log, text: "{{ now() }}"}]

@@ -1,0 +1,3 @@
+name: r165
+source: {kind: webhook}
+actions: [{kind: shell, run: x, name: build}]

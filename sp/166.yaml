@@ -1,0 +1,3 @@
+name: r166
+source: {kind: webhook}
+actions: [{kind: webhook, url: "http://a/", method: put, headers: {X: 1}}]

@@ -1,0 +1,3 @@
+name: r167
+source: {kind: webhook}
+actions: [echo hi]

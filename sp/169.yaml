@@ -1,0 +1,4 @@
+name: r169
+source: {kind: webhook}
+goal: do it
+agent: {sandbox: false}

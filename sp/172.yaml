@@ -1,0 +1,4 @@
+name: r172
+source: {kind: webhook}
+goal: do it
+agent: {tools: []}

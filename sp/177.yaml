@@ -1,0 +1,4 @@
+name: r177
+source: {kind: webhook}
+goal: do it
+agent: {repair: true}

@@ -1,0 +1,4 @@
+name: r179
+source: {kind: webhook}
+goal: do it
+agent: {workspace: .}

@@ -1,0 +1,4 @@
+name: r37
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+guards: {cooldown: 10 minutes}

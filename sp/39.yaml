@@ -1,0 +1,4 @@
+name: r39
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+guards: {cooldown: 0}

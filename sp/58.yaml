@@ -1,0 +1,4 @@
+name: r58
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+verify: [{kind: command, command: x}]

@@ -1,0 +1,4 @@
+name: r65
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+requires: git

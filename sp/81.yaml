@@ -1,0 +1,4 @@
+name: r81
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+trigger: level

@@ -1,0 +1,4 @@
+name: r87
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+cwd: .

@@ -1,0 +1,4 @@
+name: r89
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+on_error: []

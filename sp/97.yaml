@@ -1,0 +1,4 @@
+name: r97
+source: {kind: webhook}
+actions: [{kind: log, text: hi}]
+tests: [{payload: {a: 1}, expect: {fires: true}}]
