@@ -231,3 +231,9 @@ def test_backtest_and_the_daemon_decide_alike(daemon):
 def test_an_indented_list_of_events_is_refused_with_the_way_to_make_lines_of_it(command):
     done = command("backtest", save("a.json", rule()), "--events", save("events.json", [{"a": 1}]))
     assert (done.code, "jq -c '.[]'" in done.err) == (1, True)
+
+
+def test_without_events_nothing_is_claimed_about_tokens_or_the_live_rule(daemon, command):
+    daemon.start(rule(goal="Look"))
+    shown = command("backtest", "r").out
+    assert ("no events" in shown, "tokens" in shown, "same events" in shown) == (True, False, False)

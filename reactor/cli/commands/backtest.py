@@ -104,12 +104,13 @@ def _without_daemon(path: Path, name: str | None, events: Path | None, events_na
 
 def _show(report: Json) -> None:
     say(Span(report["rule"], Tone.STRONG), ": ", report["answer"])
-    live, fired = report["live"], report["fired"][-_FIRINGS_SHOWN:]
+    live, fired = report["live"] if report["events"] else None, report["fired"][-_FIRINGS_SHOWN:]
+    spends = report["events"] and report["spend"]["basis"] != "none"
     earlier = report["runs"] - len(fired)
     facts = [
         ("  period", report["from"] and f"{local(report['from'])} to {local(report['to'])}"),
         ("  fires", (f"({earlier:,} earlier)\n" if earlier else "") + _listed(fired)),
-        ("  tokens", report["spend"]["text"] if report["spend"]["basis"] != "none" else None),
+        ("  tokens", report["spend"]["text"] if spends else None),
         ("  live rule", live and live["text"]),
         ("  draft only", live and _listed(live["examples"]["only_draft"])),
         ("  live only", live and _listed(live["examples"]["only_live"])),
