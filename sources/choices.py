@@ -10,8 +10,10 @@ from reactor_core.errors import InvalidInput
 
 
 def nearest_or_all(word: str, known: Collection[str]) -> str:
-    """Among a few choices only a slip of the finger gets a guess: "added" is no misspelt "deleted"."""
-    if near := get_close_matches(word.strip().lower(), known, n=1, cutoff=0.75):
+    """Among a few choices only a slip or another ending gets a guess: "added" is no misspelt "deleted"."""
+    word = word.strip().lower()
+    same_stem = [choice for choice in known if choice[:4] == word[:4]]
+    if near := get_close_matches(word, known, n=1, cutoff=0.75) or same_stem:
         return f'; did you mean "{near[0]}"?'
     return f"; use one of: {', '.join(sorted(known))}"
 
