@@ -89,6 +89,11 @@ class Matcher:
         move = self._pattern.begin(self._state(memory), now)
         return Decision(memory=self._with_state(memory, move.state), note=move.note)
 
+    def restart(self, memory: Memory | None, now: float) -> Memory | None:
+        if self._pattern is None:
+            return memory
+        return self._with_state(memory, self._pattern.restart(self._state(memory), now))
+
     def wake_at(self, memory: Memory | None) -> float | None:
         return self._pattern.wake_at(self._state(memory)) if self._pattern else None
 

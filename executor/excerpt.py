@@ -18,8 +18,10 @@ def redacted(text: str, environment: Environment) -> str:
 
 def excerpt(text: str, environment: Environment, limit: int = TOOL_OUTPUT) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
-    if len(text) <= limit and text.isascii() and environment.redact(text) is text:
-        return text
+    if len(text) <= limit and text.isascii():
+        text = redacted(text, environment)
+        if len(text) <= limit:
+            return text
     half = limit // 2
     if len(text) > limit + 2 * _MARGIN:
         start = environment.redact(text[: half + _MARGIN])[:-_MARGIN]

@@ -34,7 +34,7 @@ Words = Annotated[
 
 
 class DaemonBudget(DailyBudget):
-    tokens_per_day: NonNegativeInt | None = 5_000_000
+    tokens_per_day: NonNegativeInt = 5_000_000
 
 
 class Settings(BaseSettings):
@@ -117,4 +117,13 @@ def _read_config(home: Home) -> dict[str, Any]:
         raise InvalidInput(f"{home.config}: {error}") from None
     if not isinstance(written, dict):
         raise InvalidInput(f"{home.config}: write settings as `name: value` lines")
-    return written
+    return _without_blanks(written)
+
+
+def _without_blanks(keys: dict[str, Any]) -> dict[str, Any]:
+    """A key that is left empty keeps its default."""
+    return {
+        key: _without_blanks(value) if isinstance(value, dict) else value
+        for key, value in keys.items()
+        if value is not None
+    }

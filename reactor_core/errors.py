@@ -64,6 +64,6 @@ class Dangerous(Failure):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown word: the nearest known one, or else all of them."""
     choices = sorted(known)
-    if near := get_close_matches(word.strip().lower(), choices, n=1, cutoff=0.5):
+    if near := get_close_matches(word.strip().lower(), choices, n=1):
         return f'; did you mean "{near[0]}"?'
     return f"; use one of: {', '.join(choices)}" if 0 < len(choices) <= 30 else ""

@@ -74,7 +74,7 @@ class Source(Config):
     kind: str
 
     shared: ClassVar[bool] = False
-    """Rules with equal keys share one running source, which restarts when a rule joins."""
+    """Rules with equal keys share one running source. One that joins later gets a `probe`."""
     prepares: ClassVar[bool] = False
     """The rule counts as live only once `run` has called `feed.ready()`."""
 

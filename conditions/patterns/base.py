@@ -30,6 +30,10 @@ class Pattern:
     def begin(self, state: Json, now: float) -> Move:
         return Move(state)
 
+    def restart(self, state: Json, now: float) -> Json:
+        """The state after a time in which events went unheard."""
+        return state
+
     def wake_at(self, state: Json) -> float | None:
         return None
 

@@ -33,6 +33,9 @@ class Hold(Pattern):
         note = f"the match must last another {format_duration(since + self.duration - now)}"
         return Move({"since": since, "kept": keepsake()}, note)
 
+    def restart(self, state: Json, now: float) -> Json:
+        return None if state and "since" in state else state
+
     def wake_at(self, state: Json) -> float | None:
         return state["since"] + self.duration if state and "kept" in state else None
 

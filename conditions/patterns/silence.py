@@ -26,6 +26,9 @@ class Silence(Pattern):
             return Move(heard, "the silence ended", Signal.CLEAR)
         return Move(heard, self._waiting())
 
+    def restart(self, state: Json, now: float) -> Json:
+        return {**state, "since": now} if state and "since" in state else state
+
     def wake_at(self, state: Json) -> float | None:
         return state["since"] + self.duration if state and "since" in state else None
 

@@ -5,16 +5,17 @@ and hears every decision through a `Listener`.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from executor.guards.config import Overlap
+from executor.guards.delays import Delay, begin_cooldown, delay_of
 from executor.guards.gate import Gate, Lane, T, yields
 from executor.guards.ledger import Ledger
 from executor.guards.policy import Policy, Reason, Stage, Ticket
 from executor.guards.slots import Slots
 from reactor_core.agenda import Agenda
-from reactor_core.duration import format_duration
 from reactor_core.limits import Limits
 
 T_contra = TypeVar("T_contra", bound=Ticket, contravariant=True)
@@ -32,6 +33,9 @@ class Listener(Protocol[T_contra]):
 
     def replace(self, ticket: T_contra, now: float) -> None:
         """The ticket has started, and must be cancelled for a newer one."""
+
+    def once_stored(self, step: Callable[[float], None]) -> None:
+        """For what cannot be undone: a delivery that the disk refuses must displace nothing."""
 
     def cool(self, rule: str, lane: str, started: float | None) -> None:
         """A lane's cooldown began, or with None no longer matters."""
@@ -69,8 +73,10 @@ class Dispatcher(Generic[T]):
         if (guards.debounce or guards.batch) and yields(ticket) and not ticket.manual:
             ticket.recurs = False
             self._gather(gate, ticket, now)
-        else:
-            self._admit(gate, ticket, now)
+            return
+        if ticket.clearing and (begun := self.gathering(ticket.rule, ticket.lane, ticket.entity)):
+            self._admit(gate, begun, now)  # The end of an edge must not pass its start.
+        self._admit(gate, ticket, now)
 
     def gathering(self, rule: str, lane: str, entity: str) -> T | None:
         """The ticket that a new match should join, under debounce or batch."""
@@ -113,7 +119,7 @@ class Dispatcher(Generic[T]):
         gate = self.gates[ticket.rule]
         self._vacate(gate, ticket)
         gate.lane(ticket.lane).asking += 1
-        ticket.approved = False
+        ticket.approved = ticket.recurs = False
         self._set_stage(ticket, Stage.ASKING, now + _policy(gate).guards.approval_timeout)
         self._listener.ask(ticket, now)
 
@@ -121,13 +127,12 @@ class Dispatcher(Generic[T]):
         gate = self.gates[ticket.rule]
         self._vacate(gate, ticket)
         ticket.approved = ticket.insists = True
-        ticket.recurs = False
         self._join(gate, ticket)
 
     def rest(self, ticket: T, until: float) -> None:
         """Frees the slot of a ticket that will have another attempt."""
         self._slots.release(self.gates[ticket.rule], ticket)
-        ticket.resumes = True
+        ticket.resumes, ticket.recurs = True, False
         self._set_stage(ticket, Stage.RESTING, until)
 
     def set_aside(self, ticket: T) -> None:
@@ -165,8 +170,8 @@ class Dispatcher(Generic[T]):
         """Starts all that may start."""
         while not self.draining and (gate := self._slots.next_gate()):
             lane = gate.ready.popitem(last=False)[0]
-            if lane.waiting:
-                self._consider(gate, lane, next(iter(lane.waiting)), now)
+            if ticket := lane.first(paused=gate.paused):
+                self._consider(gate, lane, ticket, now)
             self._slots.want(gate)
 
     def _enter(self, ticket: T) -> Gate[T]:
@@ -197,8 +202,8 @@ class Dispatcher(Generic[T]):
         overlap = policy.overlap(ticket)
         delay = self._delay(gate, ticket, now)
         busy = lane.holders or lane.waiting or (ticket.recurs and lane.asking)
-        if delay and delay[1]:
-            self.block(ticket, delay[1], delay[2], now)
+        if delay and delay.skip:
+            self.block(ticket, delay.skip, delay.why, now)
         elif busy and overlap is Overlap.SKIP:
             message = "an earlier run has not finished; set guards.overlap: queue to wait for it"
             self.block(ticket, Reason.OVERLAP, message, now)
@@ -207,33 +212,36 @@ class Dispatcher(Generic[T]):
         else:
             older = lane.newest.get(ticket.entity) if yields(ticket) else None
             self._join(gate, ticket)
-            if older and (overlap in (Overlap.LATEST, Overlap.REPLACE) or gate.cools_until(lane.key, now)):
-                self._supersede(older, now)
-            if overlap is Overlap.REPLACE:
-                for holder in [holder for holder in lane.holders if holder.entity == ticket.entity]:
-                    self._listener.replace(holder, now)
+            if older and (overlap in (Overlap.LATEST, Overlap.REPLACE) or _defers(gate, lane, now)):
+                self._listener.once_stored(partial(self._supersede, older, ticket))
+            if overlap is Overlap.REPLACE and not delay:
+                self._listener.once_stored(partial(self._replace, gate, lane, ticket))
             behind = lane.holders and overlap is not Overlap.PARALLEL
             # The first in line hears of its delay when it is considered.
-            why = delay[2] if delay and len(lane.waiting) > 1 else _BEHIND if behind else ""
+            why = delay.why if delay and len(lane.waiting) > 1 else _BEHIND if behind else ""
             self._listener.wait(ticket, why, now)
 
     def _consider(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
         policy = _policy(gate)
-        if gate.paused and not ticket.manual:
+        behind = (
+            bool(lane.holders)
+            and ticket not in lane.holders
+            and policy.overlap(ticket) is not Overlap.PARALLEL
+        )
+        if behind and policy.overlap(ticket) is not Overlap.REPLACE:
             return
-        if ticket not in lane.holders and lane.holders and policy.overlap(ticket) is not Overlap.PARALLEL:
-            return
-        if delay := self._delay(gate, ticket, now):
-            until, skip, why = delay
-            outdated = yields(ticket) and lane.newest.get(ticket.entity, ticket) is not ticket
-            if skip:
-                self.block(ticket, skip, why, now)
-            elif outdated and gate.cools_until(lane.key, now):
-                self._supersede(ticket, now)
-            elif not (lane.timer and lane.timer.callback and lane.timer.due == until):
+        if (delay := self._delay(gate, ticket, now)) and delay.skip:
+            self.block(ticket, delay.skip, delay.why, now)
+        elif delay:
+            if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
                 self._agenda.cancel(lane.timer)
-                lane.timer = self._agenda.add(until, partial(self._wake_lane, gate, lane))
-                self._listener.wait(ticket, why, now)
+                lane.timer = self._agenda.add(delay.until, partial(self._wake_lane, gate, lane))
+                self._listener.wait(ticket, delay.why, now)
+            newest = lane.newest.get(ticket.entity, ticket)
+            if newest is not ticket and _defers(gate, lane, now):
+                self._listener.once_stored(partial(self._supersede, ticket, newest))
+        elif behind:
+            self._listener.once_stored(partial(self._replace, gate, lane, ticket))
         elif policy.needs_approval and not ticket.approved:
             self.ask(ticket, now)
         elif not ticket.parked and (refusal := self._ledger.refusal(policy, now)):
@@ -241,21 +249,11 @@ class Dispatcher(Generic[T]):
         else:
             self._start(gate, lane, ticket, now)
 
-    def _delay(self, gate: Gate[T], ticket: T, now: float) -> tuple[float, Reason | None, str] | None:
-        """Until when active hours or cooldown hold the ticket back, the reason if it is skipped, and why."""
-        policy = _policy(gate)
-        if ticket.resumes:
-            return None
-        if policy.guards.active and (opens := policy.guards.active.opens(now, self._ledger.zone)) > now:
-            why = f"outside guards.active, which begins in {format_duration(opens - now)}"
-            return opens, Reason.INACTIVE if ticket.recurs else None, why
-        if not ticket.clearing and (until := gate.cools_until(ticket.lane, now)):
-            cooldown, left = format_duration(policy.guards.cooldown), format_duration(until - now)
-            why = f"guards.cooldown ({cooldown}) has {left} left"
-            if policy.skips_in_cooldown(ticket):
-                return until, Reason.COOLDOWN, f"{why}; set guards.on_cooldown: defer to wait for it"
-            return until, None, why
-        return None
+    def _delay(self, gate: Gate[T], ticket: T, now: float) -> Delay | None:
+        if gate.starts.get(ticket.lane, now) > now:  # The clock was set back.
+            gate.starts[ticket.lane] = now
+            self._listener.cool(ticket.rule, ticket.lane, now)
+        return delay_of(gate, _policy(gate), ticket, self._ledger.zone, now)
 
     def _start(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
         policy = _policy(gate)
@@ -266,29 +264,25 @@ class Dispatcher(Generic[T]):
         if not ticket.parked:
             self._ledger.count_run(ticket.rule, now)
         if policy.guards.cooldown and not (ticket.resumes or ticket.clearing):
-            self._begin_cooldown(gate, lane.key, now)
+            begin_cooldown(gate, ticket.rule, lane.key, self._limits.keys, self._listener.cool, now)
         self._look_again(gate, lane)
         self._listener.start(ticket, now)
 
-    def _begin_cooldown(self, gate: Gate[T], key: str, now: float) -> None:
-        rule = _policy(gate).rule
-        gate.starts.pop(key, None)
-        while gate.starts:
-            oldest = next(iter(gate.starts))
-            if len(gate.starts) < self._limits.keys and gate.cools_until(oldest, now):
-                break
-            del gate.starts[oldest]
-            self._listener.cool(rule, oldest, None)
-        gate.starts[key] = now
-        self._listener.cool(rule, key, now)
+    def _supersede(self, older: T, newer: T, now: float) -> None:
+        if older.stage is Stage.WAITING and yields(older) and newer.stage is not Stage.DONE:
+            message = "a newer event took its place; retry it to run it as well"
+            self.block(older, Reason.SUPERSEDED, message, now)
 
-    def _supersede(self, ticket: T, now: float) -> None:
-        self.block(ticket, Reason.SUPERSEDED, "a newer event took its place; retry it to run it as well", now)
+    def _replace(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
+        """A run under way is spared if its successor could not start."""
+        if ticket in lane.waiting and gate.policy and not self._ledger.refusal(gate.policy, now):
+            for holder in [holder for holder in lane.holders if holder.entity == ticket.entity]:
+                self._listener.replace(holder, now)
 
     def _join(self, gate: Gate[T], ticket: T) -> None:
         lane = gate.lane(ticket.lane)
         ticket.stage = Stage.WAITING
-        lane.join(ticket, first=ticket.resumes or (ticket.manual and gate.paused))
+        lane.join(ticket, first=ticket.resumes)
         self._look_again(gate, lane)
 
     def _vacate(self, gate: Gate[T], ticket: T) -> None:
@@ -338,6 +332,11 @@ class Dispatcher(Generic[T]):
 
 
 _BEHIND = "overlap: waits for an earlier run"
+
+
+def _defers(gate: Gate[T], lane: Lane[T], now: float) -> bool:
+    """Whether cooldown lets only the newest match wait. Every batch is wanted."""
+    return gate.cools_until(lane.key, now) is not None and not _policy(gate).guards.batch
 
 
 def _policy(gate: Gate[T]) -> Policy:

@@ -14,6 +14,8 @@ T = TypeVar("T", bound=Ticket)
 class Lane(Generic[T]):
     key: str
     waiting: OrderedDict[T, None] = field(default_factory=OrderedDict)
+    by_hand: OrderedDict[T, None] | None = None
+    """Those of the waiting that a person asked for."""
     holders: set[T] = field(default_factory=set)
     asking: int = 0
     newest: dict[str, T] = field(default_factory=dict)
@@ -26,11 +28,24 @@ class Lane(Generic[T]):
             # A holder that waits for its next attempt stays in front, since nothing can pass it.
             for ahead in (ticket, *(holder for holder in self.holders if holder in self.waiting)):
                 self.waiting.move_to_end(ahead, last=False)
+        if ticket.manual:
+            self.by_hand = self.by_hand or OrderedDict()
+            self.by_hand[ticket] = None
+            self.by_hand.move_to_end(ticket, last=not first)
         if yields(ticket):
             self.newest[ticket.entity] = ticket
 
+    def first(self, *, paused: bool) -> T | None:
+        """In a pause only a person's run may start, and a retry that stands in its way."""
+        ticket = next(iter(self.waiting), None)
+        if not paused or (self.by_hand and ticket in self.holders):
+            return ticket
+        return next(iter(self.by_hand or ()), None)
+
     def leave(self, ticket: T) -> None:
         self.waiting.pop(ticket, None)
+        if self.by_hand:
+            self.by_hand.pop(ticket, None)
         if self.newest.get(ticket.entity) is ticket:
             del self.newest[ticket.entity]
 

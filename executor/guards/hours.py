@@ -13,6 +13,7 @@ from reactor_core.scalars import Text
 from reactor_core.zones import Zone
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_SPANS = {"weekday": "mon-fri", "weekend": "sat-sun"}
 _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))? *- *(\d\d?)(?::([0-5]\d))?")
 _DAY_MINUTES = 24 * 60
 
@@ -61,7 +62,7 @@ def _minutes(hours: str) -> tuple[int, int]:
 def _weekdays(days: str | tuple[str, ...]) -> frozenset[int]:
     chosen: set[int] = set()
     for span in (days if isinstance(days, str) else ",".join(days)).split(","):
-        first, _, last = span.partition("-")
+        first, _, last = _SPANS.get(span.strip().lower().removesuffix("s"), span).partition("-")
         start, end = _weekday(first), _weekday(last or first)
         chosen.update((start + offset) % 7 for offset in range((end - start) % 7 + 1))
     return frozenset(chosen)

@@ -12,6 +12,7 @@ from executor.spend import BudgetSpent, Reservation, Tariff, Usage
 
 DAEMON = ""
 """The account of all rules together."""
+_DAYS_KEPT = 14
 _LEAST_OUTPUT = 16  # Some providers refuse a smaller cap.
 
 
@@ -47,6 +48,10 @@ class Ledger:
             date = datetime.fromtimestamp(now, self.zone).date()
             midnight = datetime.combine(date, time(), self.zone)
             self._day = date.isoformat()
+            # The days last seen, not the latest: a clock that jumps ahead may come back.
+            self._days[self._day] = self._days.pop(self._day, defaultdict(Spend))
+            for forgotten in list(self._days)[:-_DAYS_KEPT]:
+                del self._days[forgotten]
             self._day_start, self._day_end = midnight.timestamp(), (midnight + timedelta(days=1)).timestamp()
         return self._day
 
@@ -70,6 +75,14 @@ class Ledger:
             ):
                 return _used_up(f"{key}.tokens_per_day", budget.tokens_per_day, spend.tokens)
         return None
+
+    def has_runs_left(self, policy: Policy, now: float) -> bool:
+        if policy.budget.runs_per_day is None and self.daemon_budget.runs_per_day is None:
+            return True
+        accounts = self._accounts(policy, self.day(now))
+        return all(
+            limit.runs_per_day is None or spend.runs < limit.runs_per_day for limit, spend, _ in accounts
+        )
 
     def count_run(self, rule: str, now: float, runs: int = 1) -> None:
         day = self.day(now)

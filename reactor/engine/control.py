@@ -2,6 +2,8 @@
 
 import time
 
+import anyio
+
 from executor.guards.ledger import Spend
 from executor.guards.policy import Reason, Stage
 from reactor.engine.core import Core
@@ -17,6 +19,8 @@ class Control:
     def __init__(self, core: Core, runner: Runner) -> None:
         self._core = core
         self._runner = runner
+        self.retrying = anyio.Lock()
+        """Held from reading a record to `retry`, or a second retry could repeat a run that has succeeded."""
 
     def approve(self, run: Run) -> None:
         now = self._require_question(run)

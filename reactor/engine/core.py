@@ -1,5 +1,6 @@
 """The deciding half of the engine, put together: conditions, guards and the record of what they said."""
 
+from collections.abc import Callable
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
@@ -30,6 +31,8 @@ class Performer(Protocol):
     def begin(self, run: Run, now: float) -> None: ...
 
     def cancel(self, run: Run, why: str, now: float) -> None: ...
+
+    def once_stored(self, step: Callable[[float], None]) -> None: ...
 
 
 class Core:
@@ -99,6 +102,9 @@ class Core:
 
     def replace(self, run: Run, now: float) -> None:
         self.performer.cancel(run, "a newer event replaced it (guards.overlap: replace)", now)
+
+    def once_stored(self, step: Callable[[float], None]) -> None:
+        self.performer.once_stored(step)
 
     def cool(self, rule: str, lane: str, started: float | None) -> None:
         drawer = self.shelves.drawer(Shelf.COOLDOWNS, rule)

@@ -18,12 +18,12 @@ from executor.guards.policy import Reason, Stage
 from executor.stops import CRASHES
 from reactor.engine.live import LiveRule
 from reactor.engine.recorder import Recorder
-from reactor.engine.run import Cargo, Run
+from reactor.engine.run import Cargo, Run, added_part
 from reactor.rules.definition import Origin
 from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
 from reactor.store.shelves import Drawer, Shelf, Shelves
-from reactor.store.tables import EVENTS
+from reactor.store.tables import EVENTS, RUN_PARTS
 from reactor_core.agenda import Agenda
 from reactor_core.errors import Overloaded
 from reactor_core.event import Event, Reading
@@ -118,8 +118,11 @@ class Decider:
     def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
         """A run that a person asked for: past the conditions, but through the guards."""
         arrival = self._own_event(reading, now)
-        decision = Decision(Signal.FIRE, one_time=True, note="started by hand, so conditions were not asked")
-        run = self._match(live, live.matcher.entity(arrival.event), decision, arrival, None, manual=True)
+        entity = live.matcher.entity(arrival.event)
+        variables = live.matcher.explain(arrival.event, self.memory(live).get(entity), now).variables
+        note = "started by hand, so conditions were not asked"
+        decision = Decision(Signal.FIRE, one_time=True, variables=variables, note=note)
+        run = self._match(live, entity, decision, arrival, None, manual=True)
         self._dispatcher.pump(now)
         return run
 
@@ -136,6 +139,11 @@ class Decider:
             self._set_timer(live, entity, memory)
         if not live.matcher.keyed:
             self._remember(live, "", live.matcher.begin(now, drawer.get("")).memory, None)
+
+    def restart_waits(self, live: LiveRule, now: float) -> None:
+        """For a rule that has not listened for a while: what it was waiting out tells nothing now."""
+        for entity, memory in list(self.memory(live).items()):
+            self._remember(live, entity, live.matcher.restart(memory, now), None)
 
     def disarm(self, live: LiveRule) -> None:
         while live.timers:
@@ -232,8 +240,11 @@ class Decider:
         if live.definition.provenance.origin is Origin.AGENT:
             # Or its event could reach the work of an owner's rule that takes the name.
             live.fix_work(run, self._writer)
+        run.subject = event.entity
         self._recorder.add(run)
         self._trace(live, run, decision, event)
+        if live.policy.guards.debounce or run.batched:
+            self._keep_added(run, number, decision)
         if undo is not None:
             undo.append(partial(self._withdraw, run))
         if looping:
@@ -255,7 +266,8 @@ class Decider:
         if undo is not None:
             undo.append(partial(self._part, run, arrival.number, run.events[-1]))
         run.cargo, run.depth = None, max(run.depth, arrival.reading.depth)
-        if live.policy.guards.batch:
+        self._keep_added(run, arrival.number, decision)
+        if run.batched:
             self._recorder.add_event(run, arrival.number)
             self._recorder.changed(run)
             growth = arrival.size
@@ -264,6 +276,11 @@ class Decider:
             self._trace(live, run, decision, arrival.event)
             growth = arrival.size - run.size
         self._dispatcher.extend(run, growth, arrival.event.time)
+
+    def _keep_added(self, run: Run, number: int, decision: Decision) -> None:
+        """An item is new only once, so a gathered run gets those of all its events."""
+        if added := decision.variables.get("added"):
+            self._recorder.keep_part(run, added_part(number), added)
 
     def _trace(self, live: LiveRule, run: Run, decision: Decision, event: Event) -> None:
         if not self._recorder.keeps:
@@ -293,6 +310,7 @@ class Decider:
         self._recorder.erase(run)
 
     def _part(self, run: Run, refused: int, before: int) -> None:
+        self._writer.put(RUN_PARTS, (run.number, added_part(refused)), None)
         if run.number in self._recorder.open:
             self._recorder.set_events(run, [each for each in run.events if each != refused] or [before])
             self._recorder.changed(run)

@@ -16,11 +16,11 @@ def echo_depth(live: LiveRule, reading: Reading, now: float) -> int:
         return 0
     path = Path(reading.entity)
     if live.policy.starts_agent:
-        reachable = run.entity == reading.entity or path.is_relative_to(live.plan.workspace or path)
+        reachable = run.subject == reading.entity or path.is_relative_to(live.plan.workspace or path)
     else:
         # A busy log changes during most runs, through no fault of theirs.
         writes = any(action.kind in ("shell", "workflow") for action in rule.all_actions())
-        reachable = writes and run.entity == reading.entity and not getattr(rule.source, "tail", False)
+        reachable = writes and run.subject == reading.entity and not getattr(rule.source, "tail", False)
     try:
         written = (live.plan.base / path).stat().st_mtime
     except OSError:

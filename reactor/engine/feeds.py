@@ -3,11 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
 
 from executor.guards.policy import Reason
+from executor.stops import CRASHES
+from reactor.engine.decider import Audience
 from reactor.engine.feed import Mains, RunningFeed
 from reactor.engine.live import LiveRule
 from reactor.engine.run import Run
@@ -28,6 +31,7 @@ class Feeds:
         self._tasks = tasks
         self._feeds: dict[str, RunningFeed] = {}
         self._to_start: dict[RunningFeed, None] = {}
+        self._newcomers: defaultdict[RunningFeed, list[LiveRule]] = defaultdict(list)
         self._listening: set[LiveRule] = set()
 
     def __iter__(self) -> Iterator[RunningFeed]:
@@ -52,8 +56,12 @@ class Feeds:
             return
         feed.audience.index.add(live, live.matcher)
         self._listening.add(live)
-        if source.kind not in _PASSIVE and not heard:
+        if source.kind in _PASSIVE or heard:
+            return
+        if feed.scope is None:
             self._to_start[feed] = None
+        else:
+            self._newcomers[feed].append(live)
 
     def detach(self, name: str, *, forget: bool) -> None:
         if (feed := self.of_rule.pop(name, None)) is None:
@@ -75,6 +83,8 @@ class Feeds:
     async def launch(self) -> None:
         """Starts the sources that need it, and returns when no change can slip past them."""
         preparing = []
+        while self._newcomers:
+            self._tasks.start_soon(self._greet, *self._newcomers.popitem())
         while self._to_start:
             feed = self._to_start.popitem()[0]
             if prepared := feed.prepare():
@@ -94,7 +104,7 @@ class Feeds:
     def follow(self, run: Run, is_new: bool) -> None:
         """Makes a finished run an event for the rules that follow its rule."""
         followers = self.on_channel.get(run.rule)
-        if not followers or not is_new or run.finished is None or run.reason == Reason.LOOP:
+        if not followers or not is_new or run.finished is None or run.clearing or run.reason == Reason.LOOP:
             return
         payload = {
             "id": run.id,
@@ -113,6 +123,18 @@ class Feeds:
                 self.mains.decider.take(
                     Reading(payload, depth=run.depth + 1), feed.channel, [feed.audience], now
                 )
+
+    async def _greet(self, feed: RunningFeed, newcomers: list[LiveRule]) -> None:
+        """Rules that join a shared poll get their first reading at once, and the others no extra one."""
+        if (due := feed.due) is None or feed.failures:
+            return
+        with suppress(*CRASHES):  # The poll itself will report it.
+            reading = await feed.founder.definition.rule.source.probe(feed)
+            if feed.due == due:
+                audience = Audience(feed.key)
+                for live in filter(self._listening.__contains__, newcomers):
+                    audience.index.add(live, live.matcher)
+                self.mains.decider.take(reading, feed.channel, [audience], time.time())
 
     def _open(self, key: str, live: LiveRule) -> RunningFeed:
         feed = self._feeds[key] = RunningFeed(key, live, self.mains)

@@ -49,7 +49,18 @@ class Interrupted(ReactorError):
 
 
 class AttemptHost:
-    __slots__ = ("_around", "_asking", "_held", "_policy", "answer", "remote", "run", "scope", "stop")
+    __slots__ = (
+        "_around",
+        "_asking",
+        "_held",
+        "_policy",
+        "answer",
+        "may_retry",
+        "remote",
+        "run",
+        "scope",
+        "stop",
+    )
 
     def __init__(self, run: Run, policy: Policy, around: Surroundings) -> None:
         self.run = run
@@ -59,6 +70,7 @@ class AttemptHost:
         self.answer: anyio.Event | None = None
         """Set by the owner's approval, while the attempt waits in `ask`."""
         self._policy = policy
+        self.may_retry = False
         self._around = around
         self._held: list[Reservation] = []
         self._asking: asyncio.Lock | None = None
@@ -147,7 +159,7 @@ class AttemptHost:
         self._asking = self._asking or asyncio.Lock()
         async with self._asking:
             now = time.time()
-            run.asks, run.due = [call], now + self._policy.guards.approval_timeout
+            run.asks, run.due = [call], now + self.policy.guards.approval_timeout
             self.answer = anyio.Event()
             core.ask(run, now)
             late = Stop("nobody approved the agent's call in time", Reason.EXPIRED)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import structlog
 
-from reactor.engine.run import TRANSITIONS, Run
+from reactor.engine.run import TRANSITIONS, Cargo, Run
 from reactor.store.journal import Writer
 from reactor.store.records import Status
 from reactor.store.tables import RUN_PARTS, RUNS, TALLIES, TRACE_SHIFT, TRACES
@@ -83,9 +83,9 @@ class Recorder:
     def finish(self, run: Run, status: Status, now: float) -> None:
         """The run's reason, failure, message and summary are set by then."""
         self.move(run, status)
-        run.finished, run.cargo, run.asks = now, None, None
+        cargo, run.finished, run.cargo, run.asks = run.cargo, now, None, None
         self._writer.put(TALLIES, (int(now // 3600), str(status)), (1, run.spend.tokens))
-        if status is Status.BLOCKED and run.recurs and not run.tokens and self._fold(run, now):
+        if status is Status.BLOCKED and run.recurs and not run.tokens and self._fold(run, cargo, now):
             return
         self._close(run)
         succeeded = status is Status.SUCCEEDED
@@ -132,13 +132,16 @@ class Recorder:
                     except Exception:
                         log.error("observer.failed", run=run.id, exception=format_exc())
 
-    def _fold(self, run: Run, now: float) -> bool:
-        """Counts a repeated block on the row of the first."""
+    def _fold(self, run: Run, cargo: Cargo | None, now: float) -> bool:
+        """Counts a repeated block on the row of the first, which then stands for the latest."""
         first = self._folds.setdefault(run.rule, {}).setdefault(run.reason, run)
         if first is run:
             return False
         first.count += 1
         first.finished, first.message, first.events = now, run.message, run.events
+        first.lane, first.entity = run.lane, run.entity
+        if cargo and cargo.variables:
+            self.keep_part(first, "variables", cargo.variables)
         self.changed(first)
         self.erase(run)
         return True

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from executor.request import Checkpoint, LastRun, Plan, RunRequest
 from reactor.engine.live import plans
 from reactor.engine.lookups import Lookups
-from reactor.engine.run import Cargo, Run
+from reactor.engine.run import ADDED_PARTS, Cargo, Run
 from reactor.store.reads import Reads
 from reactor.store.records import EventRecord
 from reactor.store.shelves import Shelf, Shelves
@@ -80,6 +80,8 @@ class Requests:
         if run.has_parts:
             parts = await self._reads.run_parts(run.number)
             cargo.variables = undump(parts.get("variables", b"{}"))
+            if added := sorted(name for name in parts if name.startswith(ADDED_PARTS)):
+                cargo.variables["added"] = [item for name in added for item in undump(parts[name])]
             cargo.checkpoint = _checkpoints().validate_python(undump(parts.get("checkpoint", b"{}")))
             if run.afresh:
                 cargo.checkpoint = _without_failure(cargo.checkpoint)

@@ -125,6 +125,7 @@ class Roster:
         """With None it resumes. Call `Feeds.launch` after that."""
         if why is None:
             self.pauses.remove(live.name)
+            self._core.decider.restart_waits(live, time.time())
         else:
             self.pauses.put(live.name, why)
         self._core.decider.disarm(live)
@@ -150,6 +151,9 @@ class Roster:
             return
         if current:
             self._core.decider.disarm(current)
+        if live and current and self.state(current) is not RuleState.ACTIVE:
+            self._core.decider.restart_waits(live, time.time())
+            self._core.decider.disarm(live)
         if live:
             self.rules[name] = live
             self._apply(live)

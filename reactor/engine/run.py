@@ -24,6 +24,7 @@ TRANSITIONS: dict[Status, set[Status]] = {
     Status.CANCELLED: {Status.QUEUED},
 }
 NO_PROGRESS = Checkpoint()
+ADDED_PARTS = "added "
 
 
 @dataclass(slots=True)
@@ -64,6 +65,8 @@ class Run(Ticket):
     has_parts: bool = False
     trace_rows: int = 0
 
+    subject: str = ""
+    """The file that its event is about."""
     plan: Plan | None = None
     cargo: Cargo | None = None
     steps: list[Step] | None = None
@@ -114,6 +117,10 @@ class Run(Ticket):
         run.started, run.finished = record.started, record.finished
         run.spend = Spend(tokens=record.tokens - run.earlier_tokens, cost=record.cost - run.earlier_cost)
         return run
+
+
+def added_part(event: int) -> str:
+    return f"{ADDED_PARTS}{event:015}"
 
 
 # These names are part of the stored format.

@@ -1,6 +1,7 @@
 """Runs attempts, and turns each outcome into the run's next state."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from traceback import format_exc
 from typing import Protocol
@@ -73,6 +74,13 @@ class Runner:
 
     def cancel(self, run: Run, why: str, now: float) -> None:
         self.stop(run, Stop(why), now)
+
+    def once_stored(self, step: Callable[[float], None]) -> None:
+        def take_step() -> None:
+            step(now := time.time())
+            self._core.dispatcher.pump(now)
+
+        self._around.journal.when_stored(take_step)
 
     def stop(self, run: Run, stop: Stop, now: float) -> None:
         """Ends an unfinished run. One that is at work ends once its processes have."""
@@ -172,6 +180,9 @@ class Runner:
         run = host.run
         try:
             request = await self._requests.build(run)
+            if not request.last_attempt and not self._core.ledger.has_runs_left(host.policy, time.time()):
+                request = replace(request, last_attempt=True)
+            host.may_retry = not request.last_attempt
             if not host.remote:
                 run.asks = None
                 return await self._executor.execute(request, host)
@@ -197,7 +208,7 @@ class Runner:
             host.keep(outcome.checkpoint)
         if ending is Ending.PARKED and not outcome.asks:
             self._around.outbox.hold(run, now)
-        elif ending is Ending.PARKED and run.rule in core.rules:
+        elif ending is Ending.PARKED and core.dispatcher.gates[run.rule].policy:
             run.asks, run.parked, run.resumes = list(outcome.asks), True, True
             core.dispatcher.ask(run, now)
         elif ending is Ending.PARKED:
@@ -206,8 +217,9 @@ class Runner:
             if counted and not run.spend.tokens and not outcome.checkpoint.finished.keys() - {"round"}:
                 core.dispatcher.refund(run, run.attempt_started)
             core.dispatcher.block(run, _BLOCKS[ending], outcome.message, now)
-        elif outcome.failure is FailureClass.TRANSIENT and (delay := _retry_delay(run, outcome)) is not None:
-            self._rest(run, outcome.message, now, now + delay)
+        elif outcome.failure is FailureClass.TRANSIENT and host.may_retry and not outcome.checkpoint.problem:
+            assert run.plan is not None
+            self._rest(run, outcome.message, now, now + run.plan.work.retry_delay)
         else:
             self._fail(run, outcome.failure or FailureClass.REPAIRABLE, outcome.message, now)
         core.dispatcher.pump(now)
@@ -237,12 +249,3 @@ class Runner:
         self._core.conclude(run, status, now)
         if run.plan and run.plan.work.goal is not None and not run.clearing:
             self._requests.remember_outcome(run)
-
-
-def _retry_delay(run: Run, outcome: Outcome) -> float | None:
-    """None if no attempt is left."""
-    assert run.plan is not None
-    work = run.plan.work
-    if outcome.checkpoint.problem or run.attempts - run.earlier_attempts > work.retries:
-        return None
-    return work.retry_delay

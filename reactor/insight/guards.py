@@ -1,5 +1,6 @@
 """What the guards would say to a match now. A dispatcher of its own is asked, on a copy of the live state."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum
@@ -61,6 +62,9 @@ class _Hearing:
         self._hear(ticket, Outcome.ASK, "risk: high waits for the owner's approval")
 
     def replace(self, ticket: Ticket, now: float) -> None:
+        pass
+
+    def once_stored(self, step: Callable[[float], None]) -> None:
         pass
 
     def cool(self, rule: str, lane: str, started: float | None) -> None:

@@ -197,6 +197,9 @@ class Simulation(Core):
         else:
             self._at_once.append(partial(self._end, run))
 
+    def once_stored(self, step: Callable[[float], None]) -> None:
+        step(self.now)
+
     def cancel(self, run: Run, why: str, now: float) -> None:
         self._at_once.append(partial(self._end, run))
 

@@ -92,20 +92,26 @@ async def cancel_run(call: Call, id: str) -> View:
 @operation("POST", "/api/runs/{id}/retry")
 async def retry_run(call: Call, id: str) -> View:
     """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
-    await stored(call.runtime)
-    record = await find_run(call.runtime, id)
-    if not await call.runtime.reads.events([record.event]):
-        raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
-    call.runtime.control.retry(record)
+    async with call.runtime.control.retrying:
+        await stored(call.runtime)
+        record = await find_run(call.runtime, id)
+        if not await call.runtime.reads.events([record.event]):
+            raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
+        call.runtime.control.retry(record)
     return await _fresh_view(call.runtime, id)
 
 
 @operation("POST", "/api/rules/{name}/retry")
 async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> View:
     """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
-    runtime = call.runtime
+    call.runtime.roster.get(name)
+    async with call.runtime.control.retrying:
+        return {"rule": name, "retried": await _retry_all(call.runtime, name, status)}
+
+
+async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
     records: list[RunRecord] = []
-    runtime.roster.get(name)
+    await stored(runtime)
     while lot := await runtime.reads.runs(
         RunFilter([name], status, None, records[-1].number if records else None), 1000
     ):
@@ -119,7 +125,7 @@ async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> 
             retried.append(runtime.control.retry(record).id)
             if len(retried) % _RETRIED_A_TURN == 0:
                 await stored(runtime)
-    return {"rule": name, "retried": retried}
+    return retried
 
 
 async def find_run(runtime: Runtime, id: str) -> RunRecord:

@@ -37,6 +37,7 @@ class _Group:
     changes: Changes = field(default_factory=Changes)
     patient: list[asyncio.Future[None]] = field(default_factory=list)
     refusable: list[tuple[asyncio.Future[None], Callable[[], None]]] = field(default_factory=list)
+    sequels: list[Callable[[], None]] = field(default_factory=list)
 
 
 class Journal:
@@ -75,6 +76,10 @@ class Journal:
         self._wanted.set()
         return done
 
+    def when_stored(self, sequel: Callable[[], None]) -> None:
+        self._open.sequels.append(sequel)
+        self._wanted.set()
+
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
@@ -86,7 +91,7 @@ class Journal:
             for done in (*group.patient, *(done for done, _ in group.refusable)):
                 if not done.done():
                     done.set_result(None)
-            for hook in self.after_commit:
+            for hook in (*self.after_commit, *group.sequels):
                 hook()
 
     def _close_group(self) -> _Group:
@@ -101,6 +106,7 @@ class Journal:
         group.changes.absorb(later.changes)
         group.patient += later.patient
         group.refusable += later.refusable
+        group.sequels += later.sequels
 
     async def _commit(self, group: _Group) -> bool:
         try:

@@ -3,7 +3,8 @@
 import json
 import sqlite3
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
@@ -25,6 +26,8 @@ class _Sweep:
     candidates: str
     delete: Callable[[sqlite3.Connection, list[sqlite3.Row]], None]
     after: int = 0
+    spared: list[int] = field(default_factory=list)
+    """Of each lot, the first event that a run still needed."""
 
 
 class Pruner:
@@ -47,7 +50,7 @@ class Pruner:
         self._excess = _ANY_TIME
         for sweep in (self._events, self._runs):
             # From the start, for rows that were pinned or recent at the last pass.
-            sweep.after = 0
+            sweep.after, sweep.spared = 0, []
             while await self._connection.call(partial(self._step, sweep, before)):
                 pass
         while await self._connection.call(partial(self._delete_deliveries, now)):
@@ -57,6 +60,9 @@ class Pruner:
     async def prune_to_size(self, waiting_size: int) -> None:
         """Events that wait to run are not history, so their size is allowed on top."""
         allowed = self._limits.history_size * _FILL + waiting_size
+        if freed := [number for number in self._events.spared if number not in self._pinned]:
+            self._events.after = min(freed) - 1
+            self._events.spared = [number for number in self._events.spared if number < min(freed)]
         for sweep in (self._unmatched, self._events, self._runs):
             while True:
                 self._excess = await self._connection.call(_used_size) - allowed
@@ -67,7 +73,8 @@ class Pruner:
 
     async def forget_revisions(self, needed: set[str]) -> None:
         sql = f"DELETE FROM revisions WHERE digest NOT {_AMONG}"
-        await self._connection.call(lambda db: db.execute(sql, (json.dumps(list(needed)),)).rowcount)
+        with suppress(sqlite3.Error):  # A full disk must not prevent the start.
+            await self._connection.call(lambda db: db.execute(sql, (json.dumps(list(needed)),)).rowcount)
 
     def _step(self, sweep: _Sweep, before: float, db: sqlite3.Connection) -> bool:
         lot = db.execute(sweep.candidates, (sweep.after,)).fetchall()
@@ -80,6 +87,8 @@ class Pruner:
         with db:
             sweep.delete(db, rows)
         sweep.after = rows[-1][0]
+        if sweep is self._events:
+            sweep.spared += [row[0] for row in rows if row[0] in self._pinned][:1]
         return True
 
     def _delete_events(self, db: sqlite3.Connection, rows: list[sqlite3.Row], *, matched: bool) -> None:

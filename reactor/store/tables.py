@@ -11,6 +11,7 @@ Row: TypeAlias = tuple[Any, ...]
 
 TRACE_SHIFT = 20
 _ROWS_PER_STATEMENT = 48
+_LARGEST = 1 << 62
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +65,15 @@ class Changes:
                 self.set(table, key, values)
 
     def commit(self, connection: sqlite3.Connection) -> None:
+        try:
+            self._write(connection)
+        except (OverflowError, UnicodeEncodeError):
+            # A model's absurd count or an odd file name must not keep all else from the disk.
+            for table, rows in self._rows.items():
+                self._rows[table] = {_storable(key): row and _storable(row) for key, row in rows.items()}
+            self._write(connection)
+
+    def _write(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
         with connection:
             for table, rows in self._rows.items():
@@ -74,6 +84,15 @@ class Changes:
                     connection.execute(_upsert(table, len(lot)), [*chain.from_iterable(lot)])
                 if len(kept) < len(rows):
                     connection.executemany(_delete(table), [key for key in rows if rows[key] is None])
+
+
+def _storable(row: Row) -> Row:
+    def mended(value: object) -> object:
+        if isinstance(value, str):
+            return value.encode(errors="backslashreplace").decode()
+        return max(-_LARGEST, min(value, _LARGEST)) if isinstance(value, int) else value
+
+    return tuple(map(mended, row))
 
 
 @cache

@@ -17,9 +17,11 @@ class Access:
         self._workspace = os.path.realpath(sandbox.workspace) if sandbox else "/"
         real_home = os.path.realpath(home)
         self._hidden = None if _is_within(os.path.realpath(root), real_home) else real_home
+        # Closing any descriptor of these would give up the daemon's locks on them.
+        self._locked = (f"{real_home}/daemon.lock", f"{real_home}/reactor.db")
 
     def permits(self, real: str) -> bool:
-        if self._hidden is not None and _is_within(real, self._hidden):
+        if real.startswith(self._locked) or (self._hidden is not None and _is_within(real, self._hidden)):
             return False
         if self._sandbox is None:
             return True

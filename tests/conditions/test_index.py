@@ -62,9 +62,9 @@ def test_rules_that_remember_see_every_event_in_the_order_of_adding():
 
 
 def test_adding_an_item_again_replaces_it():
-    index = index_of([matcher(OPENED)])
+    index = index_of([matcher(OPENED), matcher(OPENED)])
     index.add(0, matcher(leaf("action", "eq", "closed")))
-    assert (len(index), list(index.candidates(event(PAYLOAD)))) == (1, [])
+    assert (len(index), list(index.candidates(event(PAYLOAD)))) == (2, [1])
 
 
 def test_patterns_too_large_for_one_set_are_all_tried():

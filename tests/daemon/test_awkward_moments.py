@@ -98,7 +98,7 @@ def test_resuming_a_rule_does_not_fire_another_that_shares_its_poll(daemon):
     daemon.wait_runs("hourly", 1)
     daemon.api("POST", "rules/other/pause")
     daemon.api("POST", "rules/other/resume")
-    time.sleep(1)
+    daemon.wait_runs("other", 2)
     assert len(daemon.runs("hourly")) == 1
 
 

@@ -32,6 +32,12 @@ def test_flags_beat_variables_which_beat_the_home_s_files(home, monkeypatch):
     assert (settings.budget.cost_per_day, settings.budget.tokens_per_day) == (1.5, 5_000_000)
 
 
+@pytest.mark.parametrize("text", ["budget:", "budget:\n  tokens_per_day:"])
+def test_an_empty_key_lifts_no_budget(home, text):
+    home.config.write_text(text)
+    assert load_settings(home).budget.tokens_per_day == 5_000_000
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -63,6 +63,8 @@ class Model(Yard):
 
     def cool(self, rule, lane, started):
         super().cool(rule, lane, started)
+        if started is not None and self.last_start.get((rule, lane), started) > started:
+            self.last_start[rule, lane] = started
         if started is None:  # It had ended, and a clock that is set back does not bring it back.
             assert self.now - self.last_start.pop((rule, lane)) >= 20
 

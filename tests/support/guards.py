@@ -73,6 +73,9 @@ class Yard:
     def replace(self, ticket, now):
         self.replaced.append(ticket)
 
+    def once_stored(self, step):
+        step(self.now)
+
     def cool(self, rule, lane, started):
         if started is None:
             del self.stored_starts[rule][lane]
