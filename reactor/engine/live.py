@@ -72,7 +72,11 @@ class LiveRule:
         if run.revision:
             return
         if not self._revision:
-            encoded = plans().dump_json(self.plan)
+            try:
+                encoded = plans().dump_json(self.plan)
+            except ValueError:
+                # Such as a path that is not UTF-8. The run goes on, and a restart would ask for a retry.
+                encoded = b""
             self._revision = digest(encoded)
             writer.put(REVISIONS, (self._revision,), (encoded,))
         run.plan, run.revision = self.plan, self._revision

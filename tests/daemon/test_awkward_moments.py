@@ -160,7 +160,9 @@ def test_a_manual_run_of_a_paused_rule_is_not_held_by_a_waiting_retry():
     yard.dispatcher.rest(yard.match(), yard.now + 2)
     yard.dispatcher.configure("rule", yard.policies["rule"], paused=True)
     yard.advance(60)
-    assert yard.match(manual=True) in yard.started
+    by_hand = yard.match(manual=True)
+    yard.finish(yard.started[-1])
+    assert yard.started[-1] is by_hand
 
 
 def test_a_manual_run_knows_its_key(daemon):
