@@ -13,8 +13,9 @@ from conditions.patterns.edge import Edge
 from conditions.patterns.hold import Hold
 from conditions.patterns.silence import Silence
 from conditions.tree import Conditions, mistake_at
+from reactor_core.clock import format_duration
 from reactor_core.config import Config
-from reactor_core.duration import PositiveDuration, format_duration
+from reactor_core.duration import PositiveDuration
 
 
 class Trigger(StrEnum):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from executor.excerpt import excerpt
+from executor.excerpt import EVIDENCE, excerpt
 from executor.outline import Outline
 from executor.request import RunRequest
 from reactor_core.clock import rfc3339
@@ -18,9 +18,6 @@ from reactor_core.templates import Scope, render_command, render_text
 
 if TYPE_CHECKING:
     from executor.performance import Performance
-
-EVIDENCE = 2000
-"""The most characters of output in a trace step or a message."""
 
 
 def event_json(event: Event) -> dict[str, Json]:

@@ -8,6 +8,8 @@ from reactor_core.jsontext import clip
 _MARGIN = 8192
 
 
+EVIDENCE = 2000
+"""The most characters of output in a trace step or a message."""
 TOOL_OUTPUT = 20_000
 """The most characters that one tool call gives a model."""
 

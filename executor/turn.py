@@ -17,7 +17,7 @@ from executor.request import Checkpoint, Conversation, Ending
 from executor.spend import BudgetSpent, Reservation, Tariff, Usage
 from executor.stops import Halt, cause_of
 from executor.verification import Verification, failures
-from reactor_core.duration import format_duration
+from reactor_core.clock import format_duration
 from reactor_core.errors import Dangerous, Transient
 from reactor_core.event import Json
 from reactor_core.trace import Step

@@ -1,25 +1,18 @@
 """The keys that the `webhook` action and the `http` check share."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from reactor_core.config import Config
 from reactor_core.duration import PositiveDuration
-from reactor_core.errors import InvalidInput
 from reactor_core.templates import Template, UrlTemplate, render_header
 
 if TYPE_CHECKING:
     from executor.context import Context
 
 _ORIGIN = re.compile(r"\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)")
-
-
-def _web_address(url: str) -> str:
-    if not url.lstrip().lower().startswith(("http://", "https://", "{")):
-        raise InvalidInput("a url must begin with https:// or http://")
-    return url
 
 
 def host_of(url: str) -> str:
@@ -29,7 +22,7 @@ def host_of(url: str) -> str:
 
 
 class RequestKeys(Config):
-    url: Annotated[UrlTemplate, AfterValidator(_web_address)]
+    url: UrlTemplate
     headers: dict[str, Template] = Field(default_factory=dict)
     timeout: PositiveDuration = 30
 

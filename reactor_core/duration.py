@@ -6,7 +6,6 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from reactor_core.clock import UNITS
-from reactor_core.clock import format_duration as format_duration
 from reactor_core.errors import InvalidInput
 
 _PART = re.compile(r"(\d+(?:\.\d+)?) *(ms|[dhms]|$) *")

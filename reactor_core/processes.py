@@ -18,7 +18,7 @@ from reactor_core.children.ledger import Ledger, clear_if_abandoned
 from reactor_core.children.reaper import Reaper
 from reactor_core.children.running import Running
 from reactor_core.children.streams import Child, connect
-from reactor_core.duration import format_duration
+from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.limits import Limits
 from reactor_core.sandbox import Sandbox
@@ -70,8 +70,9 @@ class Processes:
         stdin: bytes = b"",
         timeout: float,
         sandbox: Sandbox | None = None,
+        end_leftovers: bool = False,
     ) -> Completed:
-        """Outside a sandbox, what a finished command left in the background lives on, as under cron."""
+        """What a command left in the background lives on, as under cron, unless sandboxed or told to end."""
         started = time.monotonic()
         child = await self._start(argv, cwd, env, sandbox)
         exchange = Exchange(child, stdin, self._limits.body_size)
@@ -79,7 +80,8 @@ class Processes:
         try:
             ending = await exchange.finish(timeout)
         finally:
-            if ending is Ending.EXITED and (sandbox is None or self._launcher.ends_leftovers(sandbox)):
+            nothing_to_end = self._launcher.ends_leftovers(sandbox) if sandbox else not end_leftovers
+            if ending is Ending.EXITED and nothing_to_end:
                 self._release(child)
             else:
                 await self._end(child)

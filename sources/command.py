@@ -11,7 +11,8 @@ import anyio
 import anyio.lowlevel
 from pydantic import Field, model_validator
 
-from reactor_core.duration import PositiveDuration, format_duration
+from reactor_core.clock import format_duration
+from reactor_core.duration import PositiveDuration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.processes import TimedOut
@@ -22,7 +23,7 @@ from sources.poll import Poll, off_loop_if_large
 from sources.templating import ENV_ONLY, source_scope
 
 _STDERR_SHOWN = 2000
-_STDERR_KEPT = 64 * 1024
+_STDERR_SEARCHED = 64 * 1024
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 60.0
 _PROBE_TIME = 10
 _TIMEOUT = 60
@@ -113,7 +114,7 @@ class Command(Poll):
             opened = feed.services.processes.open(argv, cwd=feed.workspace, env=env, sandbox=feed.sandbox)
             async with opened as child, anyio.create_task_group() as tasks:
                 child.stdin.close()
-                tasks.start_soon(_keep_end, child.stderr, stderr)
+                tasks.start_soon(child.keep_stderr, stderr)
                 await _read_lines(feed, child.stdout, emit)
                 exit_code = await child.wait()
                 tasks.cancel_scope.deadline = anyio.current_time() + 1  # a leftover child may hold stderr
@@ -139,16 +140,10 @@ async def _read_lines(feed: Feed, stdout: asyncio.StreamReader, emit: Callable[[
             await anyio.lowlevel.checkpoint()
 
 
-async def _keep_end(stream: asyncio.StreamReader, kept: bytearray) -> None:
-    while chunk := await stream.read(_STDERR_KEPT):
-        kept += chunk
-        del kept[:-_STDERR_KEPT]
-
-
 def _meta(feed: Feed, exit_code: int | None, stderr: bytes | bytearray, error: str | None) -> dict[str, Json]:
     redact = feed.services.environment.redact
     # Redacted before it is cut, so that no half of a secret stays.
-    shown = redact(stderr[-_STDERR_KEPT:].decode(errors="replace")).strip()[-_STDERR_SHOWN:]
+    shown = redact(stderr[-_STDERR_SEARCHED:].decode(errors="replace")).strip()[-_STDERR_SHOWN:]
     if error and shown:
         error = f"{error}: {shown.splitlines()[-1][-200:]}"
     return {"ok": error is None, "exit_code": exit_code, "stderr": shown, "error": redact(error)}

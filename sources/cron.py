@@ -12,7 +12,8 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed
-from sources.timetable import Once, Scheduled, Timetable
+from sources.scheduled import Scheduled
+from sources.timetable import Once, Timetable
 
 _MERELY_LATE = 30
 """Seconds by which a running daemon may be late for a slot. More than that is downtime."""

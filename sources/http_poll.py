@@ -13,29 +13,22 @@ from reactor_core.duration import PositiveDuration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.http import Reply
+from reactor_core.media import media_of
 from reactor_core.methods import Method
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources import pages
 from sources.base import Feed
 from sources.credentials import without_credentials
-from sources.media import media_of
 from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule import DAY
 from sources.templating import ENV_ONLY, source_scope
-
-
-def _checked_url(url: str) -> str:
-    url = url.strip()
-    if not url.lower().startswith(("http://", "https://", "{")):
-        raise InvalidInput("the url must start with http:// or https://")
-    return url
 
 
 class HttpPoll(Poll):
     """Requests a URL on a schedule."""
 
     kind: Literal["http-poll"] = "http-poll"
-    url: Annotated[UrlTemplate, ENV_ONLY, AfterValidator(_checked_url)]
+    url: Annotated[UrlTemplate, ENV_ONLY]
     method: Method | None = None
     headers: Annotated[dict[str, Template], ENV_ONLY] = Field(default_factory=dict)
     body: Annotated[JsonTemplate, ENV_ONLY] = Field(None, alias="json")

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed
-from sources.timetable import Scheduled
+from sources.scheduled import Scheduled
 
 _SMALL = 64 * 1024
 

@@ -11,9 +11,6 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput, did_you_mean
-from reactor_core.zones import Zone
-
-__all__ = ["DAY", "CronExpression", "CronText", "Zone", "parse_cron"]
 
 DAY = 86400
 _EPOCH = datetime(1970, 1, 1)

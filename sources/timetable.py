@@ -4,15 +4,9 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from dataclasses import dataclass
 from math import ceil
-from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator
-
-from reactor_core.duration import Duration, format_duration
-from reactor_core.errors import InvalidInput
-from sources.base import Source
-from sources.schedule import DAY, CronExpression, CronText, Zone, parse_cron
+from sources.schedule import DAY, CronExpression
 
 
 class Timetable(ABC):
@@ -81,47 +75,3 @@ class Once(Timetable):
 
     def most_per_day(self) -> int:
         return 1
-
-
-def _long_enough(seconds: float) -> float:
-    if seconds < 0.01:
-        raise InvalidInput("an interval must be at least 10ms")
-    return seconds
-
-
-class Scheduled(Source):
-    """The keys that the cron source and the polls have in common."""
-
-    cron: CronText | None = None
-    every: Annotated[Duration, AfterValidator(_long_enough)] | None = None
-    timezone: Zone | None = None
-
-    def timetable(self, anchor: float, zone: ZoneInfo) -> Timetable:
-        """An interval counts from `anchor`; `zone` serves where the source names none."""
-        if self.cron is not None:
-            return ByCron(parse_cron(self.cron), self._zone(zone))
-        return AtInterval(anchor, self._interval())
-
-    def next_times(self, after: float, zone: ZoneInfo, count: int) -> list[float]:
-        timetable = self.timetable(after, zone)
-        times: list[float] = []
-        while len(times) < count and (slot := timetable.after(times[-1] if times else after)) is not None:
-            times.append(slot)
-        return times
-
-    def most_per_day(self, zone: ZoneInfo) -> int | None:
-        return self.timetable(0, zone).most_per_day()
-
-    def _interval(self) -> float:
-        return self.every or 60
-
-    def _zone(self, default: ZoneInfo) -> ZoneInfo:
-        return ZoneInfo(self.timezone) if self.timezone else default
-
-    def _schedule_words(self) -> str:
-        if self.cron is None:
-            return f"every {format_duration(self._interval())}"
-        return parse_cron(self.cron).words() + self._zone_words()
-
-    def _zone_words(self) -> str:
-        return f" ({self.timezone})" if self.timezone else ""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from conditions.patterns.base import Move, Pattern, Signal
-from reactor_core.duration import format_duration
+from reactor_core.clock import format_duration
 from reactor_core.event import Json
 
 

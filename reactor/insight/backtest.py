@@ -17,7 +17,7 @@ from reactor.store.records import RunRecord
 from reactor.store.replays import Arrival
 from reactor_core.clock import format_duration, rfc3339
 from reactor_core.event import Json
-from sources.timetable import Scheduled
+from sources.scheduled import Scheduled
 
 _FORECAST = 7 * 86400
 _MOST_TICKS = 20_000

@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from executor.agents.builtin.endpoint import find_endpoint
+from executor.agents.endpoint import find_endpoint
 from executor.agents.options import AgentOptions
 from executor.attempt import Executor
 from reactor.engine.live import LiveRule

@@ -11,7 +11,7 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.jsontext import parse
-from sources.timetable import Scheduled
+from sources.scheduled import Scheduled
 
 _ENVELOPE = frozenset({"time", "payload", "meta"})
 _SHOWN_EVENT = _ENVELOPE | {"id"}  # as `status --json` and `trace --json` give one

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from reactor_core.children.running import Running
 
+_KEPT_STDERR = 64 * 1024
+
 
 @dataclass(frozen=True, slots=True)
 class Child:
@@ -22,6 +24,12 @@ class Child:
     async def wait(self) -> int:
         await asyncio.shield(self._running.exited)
         return self._running.exit_code()
+
+    async def keep_stderr(self, kept: bytearray) -> None:
+        """Reads until it closes, so that the child never waits on a full pipe, and keeps the end."""
+        while chunk := await self.stderr.read(_KEPT_STDERR):
+            kept += chunk
+            del kept[:-_KEPT_STDERR]
 
 
 async def connect(running: Running, line_limit: int, transports: ExitStack) -> Child:

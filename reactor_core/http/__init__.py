@@ -1,6 +1,7 @@
 """The one way that Reactor makes HTTP requests."""
 
 from reactor_core.http.client import HttpClient
-from reactor_core.http.reply import Reply, failure_for_status
+from reactor_core.http.failures import NeverConnected, failure_for_status
+from reactor_core.http.reply import Reply
 
-__all__ = ["HttpClient", "Reply", "failure_for_status"]
+__all__ = ["HttpClient", "NeverConnected", "Reply", "failure_for_status"]

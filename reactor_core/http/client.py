@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from reactor_core.duration import format_duration
+from reactor_core.clock import format_duration
 from reactor_core.errors import Repairable, Transient
 from reactor_core.http.reply import Listener, Reply
 from reactor_core.limits import Limits

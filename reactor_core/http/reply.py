@@ -1,16 +1,14 @@
-"""A server's answer, and what its status means for a retry."""
+"""A server's answer."""
 
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC
 
-from reactor_core.errors import Failure, Repairable, Transient
+from reactor_core.media import media_of
 
 Listener = Callable[[bytes], Awaitable[None]]
 """Is given each piece of a 2xx reply's body as it arrives."""
-
-_CHARSET = re.compile(r"charset=\"?([\w-]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +25,7 @@ class Reply:
 
     @property
     def text(self) -> str:
-        declared = _CHARSET.search(self.headers.get("content-type", ""))
-        try:
-            return self.body.decode(declared[1] if declared else "utf-8", "replace").removeprefix("\ufeff")
-        except (LookupError, UnicodeError):
-            return self.body.decode("utf-8-sig", "replace")
+        return media_of(self.headers.get("content-type", "")).decode(self.body)
 
     def retry_after(self, now: float) -> float | None:
         """The seconds that the server asks to be left alone, if it says."""
@@ -47,7 +41,3 @@ class Reply:
         except (ValueError, OverflowError):
             return None
         return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
-
-
-def failure_for_status(status: int, message: str) -> Failure:
-    return Transient(message) if status in (408, 429) or status >= 500 else Repairable(message)

@@ -20,7 +20,8 @@ from httpx_aiohttp import AiohttpTransport
 
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http.address import Address
-from reactor_core.http.reply import Listener, Reply, failure_for_status
+from reactor_core.http.failures import TlsRefused, Unreachable, failure_for_status
+from reactor_core.http.reply import Listener, Reply
 
 _DEFAULT_HEADERS = {"user-agent": "reactor", "accept": "*/*", "accept-encoding": "gzip"}
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
@@ -205,20 +206,20 @@ def _failure(error: BaseException | None, address: Address) -> Failure:
     name = address.name
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "it is not valid")
-        return Repairable(
+        return TlsRefused(
             f"the certificate of {name} is not trusted: {reason}; "
             "for a private authority, name its certificate in SSL_CERT_FILE"
         )
     if isinstance(error, aiohttp.ClientSSLError) and not isinstance(error.os_error, ssl.SSLEOFError):
-        return Repairable(f"no TLS connection to {name} could be agreed; check the scheme and the port")
+        return TlsRefused(f"no TLS connection to {name} could be agreed; check the scheme and the port")
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return failure_for_status(error.status, f"the proxy answered {error.status} when asked for {name}")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return Transient(f"cannot connect to {name}: the name {error.host} does not resolve")
+        return Unreachable(f"cannot connect to {name}: the name {error.host} does not resolve")
     if isinstance(error, aiohttp.ClientConnectorError):
         through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
         reason = os.strerror(error.errno) if error.errno else "no address answered"
-        return Transient(f"cannot connect to {name}{through}: {reason}")
+        return Unreachable(f"cannot connect to {name}{through}: {reason}")
     if isinstance(error, aiohttp.ClientResponseError | zlib.error):
         return Repairable(f"the reply from {name} is not valid HTTP; check the scheme and the port")
     if isinstance(error, ValueError):

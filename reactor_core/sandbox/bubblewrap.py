@@ -41,9 +41,8 @@ class Bubblewrap(Backend):
 
 
 def _mounts(layout: Layout) -> Iterator[str]:
-    wanted = dict.fromkeys(layout.pinned(), Access.WRITE) | dict(
-        layout.changes()
-    )  # a mount cannot be renamed
+    # A mount cannot be renamed, so each pinned folder becomes one.
+    wanted = dict.fromkeys(layout.pinned(), Access.WRITE) | dict(layout.changes())
     mounts = {path: access for path, access in wanted.items() if os.access(path, os.F_OK)}
     for path in list(mounts):
         if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is Access.NONE:

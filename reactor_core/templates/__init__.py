@@ -4,7 +4,6 @@ from reactor_core.templates.fields import (
     CommandLine,
     JsonTemplate,
     PromptTemplate,
-    ShellTemplate,
     Template,
     UrlTemplate,
 )
@@ -16,7 +15,7 @@ from reactor_core.templates.render import (
     uses,
     variables,
 )
-from reactor_core.templates.shell import ShellScript, render_command, render_shell
+from reactor_core.templates.shell import render_command, render_shell
 from reactor_core.templates.url import render_url
 from reactor_core.templates.values import Scope, env_scope, masked_env
 
@@ -25,8 +24,6 @@ __all__ = [
     "JsonTemplate",
     "PromptTemplate",
     "Scope",
-    "ShellScript",
-    "ShellTemplate",
     "Template",
     "UrlTemplate",
     "env_scope",

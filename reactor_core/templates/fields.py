@@ -40,7 +40,6 @@ def _command_line(value: object) -> str | tuple[str, ...]:
 
 
 Template = Annotated[Text, AfterValidator(_check_text)]
-ShellTemplate = Annotated[Text, AfterValidator(check_shell)]
 UrlTemplate = Annotated[Text, AfterValidator(check_url)]
 PromptTemplate = Annotated[Text, AfterValidator(check_prompt)]
 JsonTemplate = Annotated[Json, AfterValidator(_check_json)]

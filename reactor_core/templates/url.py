@@ -35,6 +35,9 @@ def render_url(template: str, scope: Scope) -> str:
 
 
 def check_url(template: str) -> str:
+    template = template.strip()
+    if not template.lower().startswith(("http://", "https://", "{")):
+        raise InvalidInput("a url must begin with https:// or http://")
     if not is_plain(template):
         for first, *_ in filter(None, parse(template).outlines()):
             if isinstance(first, Value) and first.origin not in _AS_WRITTEN:

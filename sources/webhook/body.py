@@ -9,7 +9,7 @@ from reactor_core import jsontext
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
-from sources.media import Media
+from reactor_core.media import Media
 
 _MOST_FIELDS = 5000
 _FORM_START = re.compile(r"[^\s=&{\[<\"][^\s=&]*=")

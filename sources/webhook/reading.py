@@ -9,8 +9,8 @@ from reactor_core import jsontext
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json, Reading
 from reactor_core.limits import Limits
+from reactor_core.media import media_of
 from sources.credentials import without_credentials
-from sources.media import media_of
 from sources.webhook.auth import Auth
 from sources.webhook.body import inflate, read_form, read_other
 from sources.webhook.delivery import Delivery

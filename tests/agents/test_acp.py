@@ -12,9 +12,10 @@ from reactor_core.errors import FailureClass
 from reactor_core.limits import Limits
 from reactor_core.processes import Processes
 from tests.support import acp_agent
-from tests.support.backends import open_rig, until
+from tests.support.backends import open_rig
 from tests.support.dsh import bash, needs_acp, needs_dsh
 from tests.support.model import say
+from tests.support.waiting import until
 
 pytestmark = needs_acp
 

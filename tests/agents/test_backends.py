@@ -8,9 +8,10 @@ import pytest
 from executor.agents.base import BACKENDS
 from executor.request import Ending
 from reactor_core.errors import FailureClass
-from tests.support.backends import open_rig, until
+from tests.support.backends import open_rig
 from tests.support.dsh import needs_acp, needs_dsh
 from tests.support.model import fail, say
+from tests.support.waiting import until
 
 DSH = pytest.param("dsh", marks=needs_dsh)
 ACP = pytest.param("acp", marks=[needs_dsh, needs_acp])

@@ -21,11 +21,11 @@ from executor.spend import BudgetSpent, Usage
 from reactor_core.errors import Repairable
 from reactor_core.limits import Limits
 from reactor_core.services import Services
-from tests.support.backends import until
 from tests.support.dsh import KEY
 from tests.support.host import RecordingHost
 from tests.support.http_server import HttpServer, Response
 from tests.support.model import ScriptedModel, drop, fail, hang, raw, say
+from tests.support.waiting import until
 
 MODEL = "deepseek-flash"
 BODY = {

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from reactor_core.clock import rfc3339
+from reactor_core.clock import format_duration, rfc3339
 from reactor_core.config import Config, Registry, by_kind
-from reactor_core.duration import PositiveDuration, format_duration, parse_duration
+from reactor_core.duration import PositiveDuration, parse_duration
 from reactor_core.errors import InvalidInput
 from reactor_core.limits import Limits
 from reactor_core.scalars import SpeltFloat, Text

@@ -359,7 +359,8 @@ def test_retry_after_is_seconds_or_a_date(value, seconds):
 
 
 @pytest.mark.parametrize(
-    ("charset", "encoding"), [("GBK", "gbk"), ("nonsense", "utf-8"), ("utf-8", "utf-8-sig")]
+    ("charset", "encoding"),
+    [("GBK", "gbk"), ("nonsense", "utf-8"), ("utf-8", "utf-8-sig"), ("unicode_escape", "utf-8")],
 )
 def test_text_follows_the_declared_charset(charset, encoding):
     assert (

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
 from reactor_core.errors import Repairable
-from reactor_core.templates import CommandLine, ShellTemplate, render_command, render_shell
+from reactor_core.templates import CommandLine, render_command, render_shell
 
 X = "{{ payload.x }}"
 AWKWARD = (
     "$(touch marker); `touch marker` a[$(touch marker)]  * ~ \"q\" 'q' \\ \\n\nEOF\n) } {{ 7*7 }} 你好 $HOME"
 )
-load = TypeAdapter(ShellTemplate).validate_python
+load = TypeAdapter(CommandLine).validate_python
 
 
 @pytest.fixture(params=["dash", "bash", "bash --posix"])

@@ -13,9 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from reactor_core.environment import Environment
 from reactor_core.errors import Dangerous, Repairable
 from reactor_core.templates import (
+    CommandLine,
     JsonTemplate,
     PromptTemplate,
-    ShellTemplate,
     Template,
     UrlTemplate,
     env_scope,
@@ -204,7 +204,7 @@ TOKENS = [*MARKS.split(), " ", "\n", "{{ payload }}", "{{ payload }}", "{% if pa
 @given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join))
 def test_any_text_is_refused_or_gives_a_script_without_the_value(template):
     with suppress(ValidationError, Repairable):
-        script = render_shell(TypeAdapter(ShellTemplate).validate_python(template), {"payload": "VALUE!"})
+        script = render_shell(TypeAdapter(CommandLine).validate_python(template), {"payload": "VALUE!"})
         assert "VALUE!" not in script.text
         assert "\0" not in script.text
 

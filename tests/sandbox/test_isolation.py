@@ -14,7 +14,8 @@ import pytest
 
 from reactor_core.errors import Repairable
 from reactor_core.processes import TimedOut
-from tests.support.children import sleepers_in, until, working_in
+from tests.support.children import sleepers_in, working_in
+from tests.support.waiting import until
 
 REACH = """
 import ast, socket, sys

@@ -12,7 +12,8 @@ import pytest
 
 from reactor_core.children.ledger import Entry
 from reactor_core.children.trees import end_orphans
-from tests.support.children import sleepers_in, until, working_in
+from tests.support.children import sleepers_in, working_in
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is not installed")
 

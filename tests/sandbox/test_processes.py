@@ -12,7 +12,8 @@ import uvloop
 from reactor_core.errors import Repairable, Transient
 from reactor_core.limits import Limits
 from reactor_core.processes import Processes, TimedOut
-from tests.support.children import sleepers_in, until, working_in
+from tests.support.children import sleepers_in, working_in
+from tests.support.waiting import until
 
 needs_setsid = pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is not installed")
 

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sources.lines import LOT, cut_lines
-from tests.support.feed import source, until
+from tests.support.feed import source
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(

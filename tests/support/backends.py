@@ -1,6 +1,5 @@
 """Runs rules through the real executor, with any back end and a scripted model."""
 
-import asyncio
 import time
 from contextlib import asynccontextmanager, suppress
 from uuid import uuid4
@@ -106,9 +105,3 @@ async def open_rig(backend, tmp_path, tmp_path_factory, monkeypatch):
             yield rig
         finally:
             await rig.services.close()
-
-
-async def until(condition, seconds=45):
-    async with asyncio.timeout(seconds):
-        while not condition():
-            await asyncio.sleep(0.05)

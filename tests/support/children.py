@@ -1,17 +1,6 @@
 """Watching real processes."""
 
-import asyncio
-import time
-
 import psutil
-
-
-async def until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        await asyncio.sleep(0.01)
-    return result
 
 
 def working_in(folder):

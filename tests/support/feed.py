@@ -10,19 +10,13 @@ from pydantic import TypeAdapter
 
 from reactor_core import jsontext
 from sources.base import AnySource
+from tests.support.waiting import until
 
 _SOURCE = TypeAdapter(AnySource)
 
 
 def source(kind, **keys):
     return _SOURCE.validate_python({"kind": kind, **keys})
-
-
-async def until(check, timeout=30):
-    deadline = time.monotonic() + timeout
-    while not check():
-        assert time.monotonic() < deadline, "the awaited state never came"
-        await asyncio.sleep(0.005)
 
 
 class RecordingFeed:

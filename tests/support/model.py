@@ -110,10 +110,6 @@ class Request:
     body: dict
 
     @property
-    def anthropic(self):
-        return self.path.partition("?")[0].endswith("/messages")
-
-    @property
     def messages(self):
         return self.body.get("messages") or list(map(_as_chat_message, self.body["input"]))
 

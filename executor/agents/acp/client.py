@@ -6,8 +6,9 @@ import anyio
 from acp import schema
 
 from executor.agents.base import Task
-from executor.agents.outside.halt import Halt
-from executor.agents.outside.tool_log import OpenCall, ToolLog
+from executor.agents.outside.abort import Abort
+from executor.agents.outside.tool_log import ToolLog
+from executor.agents.tool_call import ToolCall
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.jsontext import dump
@@ -18,10 +19,10 @@ _CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUp
 class Client:
     """Offers no files and no terminal, which would run outside the agent's sandbox."""
 
-    def __init__(self, task: Task, tools: ToolLog, halt: Halt) -> None:
+    def __init__(self, task: Task, tools: ToolLog, abort: Abort) -> None:
         self._task = task
         self._tools = tools
-        self._halt = halt
+        self._abort = abort
         self._in_turn = False
         self._steps = 0
         self._message = bytearray()
@@ -61,20 +62,20 @@ class Client:
         once = next((option for option in options if option.kind == "allow_once"), None)
         if once is None:
             advice = "allow or forbid that tool in its own settings"
-            self._halt(Repairable(f'the agent offered no way to allow "{call.tool}" just once; {advice}'))
+            self._abort(Repairable(f'the agent offered no way to allow "{call.tool}" just once; {advice}'))
         elif self._steps <= self._task.options.max_steps and await self._approved(call):
             allowed = schema.AllowedOutcome(outcome="selected", option_id=once.option_id)
             return schema.RequestPermissionResponse(outcome=allowed)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
-    async def _approved(self, call: OpenCall) -> bool:
+    async def _approved(self, call: ToolCall) -> bool:
         redact = self._task.services.environment.redact
         question = {"tool": redact(call.tool), "arguments": redact(call.arguments or {})}
         try:
             async with self._asking:
                 await self._task.host.ask(question)
         except Exception as error:  # the library would only log it, and let the agent go on
-            self._halt(error)
+            self._abort(error)
             return False
         return True
 
@@ -86,18 +87,18 @@ class Client:
         self._message_over, self._message_id = False, chunk.message_id
         self._message += chunk.content.text.encode(errors="replace")
         if len(self._message) > self._task.services.limits.body_size:
-            self._halt(
+            self._abort(
                 Repairable("the agent's answer is longer than limits.body_size; ask for a shorter one")
             )
 
-    def _note(self, report: _CallReport) -> OpenCall:
+    def _note(self, report: _CallReport) -> ToolCall:
         """Each report of a call has only the fields that changed."""
         if report.tool_call_id not in self._tools:
             self._steps += 1
             self._message_over = True
             if self._steps > (limit := self._task.options.max_steps):
                 message = f"the agent was stopped after agent.max_steps ({limit}) tool calls"
-                self._halt(Repairable(f"{message}; raise it, or narrow the goal"))
+                self._abort(Repairable(f"{message}; raise it, or narrow the goal"))
         call = self._tools.call(report.tool_call_id)
         call.tool = report.title or report.name or call.tool
         call.arguments = report.raw_input or call.arguments or _edits_of(report)

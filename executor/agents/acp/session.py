@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from executor.agents.acp.client import Client
 from executor.agents.base import Answer, Task
-from executor.agents.outside.halt import halting
+from executor.agents.outside.abort import abortable
 from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
 from executor.agents.outside.process import Launch, start_agent
 from executor.agents.outside.tool_log import ToolLog
-from executor.excerpt import excerpt, one_line
+from executor.excerpt import EVIDENCE, excerpt, one_line
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.jsontext import dump
 from reactor_core.trace import Step, StepKind
@@ -29,15 +29,14 @@ _UNFINISHED = {
     "refusal": "refused to go on; reword the goal",
     "cancelled": "cancelled its turn",
 }
-_TRACED_TEXT = 2000
 _CLOSING_TIME = 2
 
 
 async def converse(task: Task, launch: Launch) -> Answer:
     known = recall_session(task)
-    with ToolLog(task) as tools, halting() as halt:
+    with ToolLog(task) as tools, abortable() as abort:
         async with start_agent(launch, task.services) as process:
-            client = Client(task, tools, halt)
+            client = Client(task, tools, abort)
             connection = acp.connect_to_agent(cast("acp.Client", client), process)
             try:
                 answer = await _Session(task, launch.name, connection, client).run(known)
@@ -105,7 +104,7 @@ class _Session:
         if reply.stop_reason != "end_turn":
             raise Repairable(f"{self._name} {_UNFINISHED[reply.stop_reason]}")
         said = self._client.last_message
-        data = {"output": excerpt(said, self._task.services.environment, _TRACED_TEXT)}
+        data = {"output": excerpt(said, self._task.services.environment, EVIDENCE)}
         self._task.host.step(Step(time.time(), StepKind.MODEL, f"{self._name}: answers", True, data))
         return Answer(said)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import anyio.to_thread
 
 from executor.agents.base import Answer, Backend, Parked, Task
-from executor.agents.builtin.endpoint import choose_model, find_endpoint
+from executor.agents.endpoint import choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import Tariff
 from reactor_core.errors import InvalidInput, Repairable

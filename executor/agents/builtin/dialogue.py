@@ -6,10 +6,10 @@ from typing import Any, cast
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
 from executor.agents.base import Answer, Parked, Task
-from executor.agents.builtin.endpoint import Endpoint
 from executor.agents.builtin.metered import ContextFull, MeteredModel, ModelReply
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
+from executor.agents.endpoint import Endpoint
 from executor.agents.outside.lasting import foreign_session
 from executor.excerpt import redacted
 from reactor_core.errors import Repairable, Transient

@@ -1,6 +1,5 @@
 """Model requests that are reserved before they are sent, settled after, and traced."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,20 +18,19 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import Task
-from executor.agents.builtin.endpoint import Endpoint, Provider
 from executor.agents.builtin.protocols import connect
 from executor.agents.builtin.transcript import size_bound
-from executor.agents.builtin.wire import Wire
-from executor.agents.metering import input_bound
-from executor.excerpt import excerpt, one_line
-from executor.spend import Reservation, Usage
+from executor.agents.builtin.transport import Transport
+from executor.agents.endpoint import Endpoint, Provider
+from executor.agents.meter import Meter
+from executor.agents.token_bounds import input_bound
+from executor.excerpt import one_line
+from executor.spend import Usage
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.http import failure_for_status
 from reactor_core.jsontext import dump
-from reactor_core.trace import Step, StepKind
 
-_TRACED_TEXT = 2000
 _TURN_FRAMING = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
 _EXACT_COUNTERS = (Provider.ANTHROPIC, Provider.DEEPSEEK, Provider.OPENAI)
@@ -63,9 +61,9 @@ class MeteredModel:
         self._task = task
         self._endpoint = endpoint
         self._tariff = endpoint.model.tariff()
-        self._wire = Wire(task.services.http, endpoint, task.options.timeout)
+        self._transport = Transport(task.services.http, endpoint, task.options.timeout)
         self._model, self._settings = connect(
-            endpoint, httpx2.AsyncClient(transport=self._wire, trust_env=False)
+            endpoint, httpx2.AsyncClient(transport=self._transport, trust_env=False)
         )
         self._parameters = ModelRequestParameters(
             function_tools=tools, instruction_parts=[InstructionPart(instructions)]
@@ -80,8 +78,8 @@ class MeteredModel:
         reservation = await task.host.reserve(
             self._input_bound(messages), task.options.max_output, self._tariff
         )
-        started, usage, response = time.time(), None, None
-        self._wire.reset()
+        meter = Meter(task, self._endpoint.model.name, reservation)
+        self._transport.reset()
         try:
             response = await model_request(
                 self._model,
@@ -97,10 +95,10 @@ class MeteredModel:
             usage = self._reported_usage(response)
         except Exception as error:  # an SDK may raise anything on a reply that it did not expect
             raise self._failure(error) from error
+        else:
+            meter.answered(usage, response.text or "", [call.tool_name for call in response.tool_calls])
         finally:
-            usage = usage if self._wire.billable else Usage()
-            task.host.settle(reservation, usage)
-            task.host.step(self._step(started, reservation, usage, response))
+            (meter.lost if self._transport.billable else meter.refused)("no answer")
         if usage and self._endpoint.model.provider in _EXACT_COUNTERS:
             self._counted = _Counted(len(messages), usage.tokens)
         return ModelReply(response, reservation.output)
@@ -118,32 +116,9 @@ class MeteredModel:
             return None
         return Usage(reported.input_tokens, reported.output_tokens, self._endpoint.model.exact_cost(reported))
 
-    def _step(
-        self, started: float, reserved: Reservation, usage: Usage | None, response: ModelResponse | None
-    ) -> Step:
-        environment = self._task.services.environment
-        charged = usage or reserved
-        data: dict[str, Json] = {
-            "tokens": charged.tokens,
-            "input_tokens": charged.input,
-            "output_tokens": charged.output,
-            "elapsed": time.time() - started,
-        }
-        if response is None:
-            result = "no answer"
-        else:
-            names = ", ".join(call.tool_name for call in response.tool_calls)
-            result = f"calls {names}" if names else "answers"
-            if response.text:
-                data["output"] = excerpt(response.text, environment, _TRACED_TEXT)
-        if usage is None:
-            result += " (no usage reported, so the reservation is charged)"
-        text = one_line(f"{self._endpoint.model.name}: {result}", environment)
-        return Step(started, StepKind.MODEL, text, response is not None, data)
-
     def _failure(self, error: Exception) -> Failure:
         model = self._endpoint.model
-        if failure := self._wire.failure:
+        if failure := self._transport.failure:
             return type(failure)(f"the model {model.name} did not answer: {failure}")
         said = one_line(_explanation(error), self._task.services.environment, 500)
         if isinstance(error, ModelEmptyResponseError):

@@ -7,7 +7,7 @@ import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from executor.agents.builtin.endpoint import USUAL_URLS, Endpoint, Provider
+from executor.agents.endpoint import USUAL_URLS, Endpoint, Provider
 
 # These refuse `max_tokens`. Most other servers ignore `max_completion_tokens`, and would run uncapped.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")

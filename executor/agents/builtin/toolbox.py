@@ -10,13 +10,11 @@ from pydantic_ai.tools import ToolDefinition
 from executor.agents.base import Task
 from executor.agents.builtin.tools import TOOLS, Tool, ToolResult
 from executor.agents.builtin.workbench import Workbench
-from executor.excerpt import excerpt, one_line
+from executor.agents.tool_call import ToolCall
+from executor.excerpt import excerpt
 from reactor_core.errors import Failure, Repairable, did_you_mean
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
-from reactor_core.trace import Step, StepKind
-
-_TRACED_OUTPUT = 2000
+from reactor_core.trace import Step
 
 NOTHING_TO_REPORT = ToolDefinition(
     name="nothing_to_report",
@@ -76,16 +74,9 @@ class Toolbox:
             raise Repairable(f"{'; '.join(faults)} ({name} takes {', '.join(tool.model_fields)})") from error
 
     def _step(self, started: float, call: ToolCallPart, tool: Tool | None, result: ToolResult) -> Step:
-        environment = self._bench.environment
         arguments = tool.model_dump(exclude_unset=True) if tool else call.args
-        data: dict[str, Json] = {
-            "tool": one_line(call.tool_name, environment),
-            "arguments": clip(environment.redact(arguments)),
-            "output": excerpt(result.text, environment, _TRACED_OUTPUT),
-            "elapsed": time.time() - started,
-        }
-        text = one_line(f"{call.tool_name} {tool.subject if tool else ''}", environment)
-        return Step(started, StepKind.TOOL, text, result.ok, data)
+        made = ToolCall(started, call.tool_name, arguments, result.text)
+        return made.step(tool.subject if tool else "", self._bench.environment, ok=result.ok)
 
 
 @cache

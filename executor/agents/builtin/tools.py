@@ -140,11 +140,8 @@ class RunCommand(Tool):
             done = await bench.command(self.command, self.timeout)
             output, ending, ok = done.stdout + done.stderr, f"exit code {done.exit_code}", done.exit_code == 0
         except TimedOut as late:
-            output, ending, ok = (
-                late.stdout,
-                f"stopped after {self.timeout} s; raise timeout if it needs more",
-                False,
-            )
+            output, ok = late.stdout, False
+            ending = f"stopped after {self.timeout} s; raise timeout if it needs more"
         text = excerpt(output.decode(errors="replace"), bench.environment).rstrip()
         return ToolResult(f"{text}\n[{ending}]".lstrip("\n"), ok)
 

@@ -15,7 +15,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 
-from executor.agents.metering import text_bound
+from executor.agents.token_bounds import text_bound
 from executor.excerpt import excerpt
 from reactor_core.environment import Environment
 from reactor_core.event import Json

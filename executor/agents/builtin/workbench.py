@@ -4,14 +4,11 @@ So the kernel, not a comparison of paths, has the last word on links, `..` and r
 can stall only that process.
 """
 
-import time
-
-import anyio
 import anyio.to_thread
 
 from executor.agents.base import Task
 from reactor_core.errors import Repairable
-from reactor_core.processes import Completed, TimedOut
+from reactor_core.processes import Completed
 
 _FILE_TIMEOUT = 60
 
@@ -45,9 +42,7 @@ class Workbench:
         self.environment = task.services.environment
 
     async def command(self, command: str, timeout: float) -> Completed:
-        if self._task.sandbox is None:
-            return await self._unconfined(_argv(_COMMAND, command), timeout)
-        return await self._sh(_COMMAND, command, timeout=timeout, env=self._task.env)
+        return await self._sh(_COMMAND, command, timeout=timeout, env=self._task.env, end_leftovers=True)
 
     async def read(self, path: str, *, first_line: int, size: int) -> bytes:
         return _output(path, await self._sh(_READ, await self._locate(path), str(first_line), str(size)))
@@ -66,9 +61,9 @@ class Workbench:
         done = await self._sh(_SEARCH, place, pattern, glob.removeprefix("**/"), str(size))
         return done.stdout or _output("the search", done)
 
-    def check_size(self, subject: str, size: int) -> None:
+    def check_size(self, path: str, size: int) -> None:
         if size > (limit := self._task.services.limits.body_size):
-            raise Repairable(f"{subject} would be larger than limits.body_size ({limit.human_readable()})")
+            raise Repairable(f"{path} would be larger than limits.body_size ({limit.human_readable()})")
 
     async def _locate(self, path: str, *, write: bool = False) -> str:
         """The absolute path. Asking first gives a clear refusal, where a sandbox may just show nothing."""
@@ -82,33 +77,6 @@ class Workbench:
             )
         return str(target)
 
-    async def _unconfined(self, argv: list[str], timeout: float) -> Completed:
-        """Without a sandbox `Processes.run` spares what a command left in the background; `open` ends it."""
-        task, started, exit_code = self._task, time.monotonic(), None
-        output, limit = bytearray(), task.services.limits.body_size
-
-        async def collect() -> None:
-            while chunk := await child.stdout.read(limit):
-                output.extend(chunk)
-                if len(output) > limit:
-                    tasks.cancel_scope.cancel()
-                    return
-
-        async with (
-            task.services.processes.open(argv, cwd=task.workspace, env=task.env) as child,
-            anyio.create_task_group() as tasks,
-        ):
-            child.stdin.close()
-            tasks.start_soon(collect)
-            with anyio.move_on_after(timeout):
-                exit_code = await child.wait()
-            tasks.cancel_scope.cancel()
-        output.extend(await child.stdout.read())
-        self.check_size("the command's output", len(output))
-        if exit_code is None:
-            raise TimedOut(timeout, bytes(output), b"")
-        return Completed(exit_code, bytes(output), b"", time.monotonic() - started)
-
     async def _sh(
         self,
         script: str,
@@ -116,21 +84,19 @@ class Workbench:
         stdin: bytes = b"",
         timeout: float = _FILE_TIMEOUT,
         env: dict[str, str] | None = None,
+        end_leftovers: bool = False,
     ) -> Completed:
+        _require_text(*arguments)
         task = self._task
         return await task.services.processes.run(
-            _argv(script, *arguments),
+            ["/bin/sh", "-c", script, "sh", *arguments],
             cwd=task.workspace,
             env=env or {},
             stdin=stdin,
             timeout=timeout,
             sandbox=task.sandbox,
+            end_leftovers=end_leftovers,
         )
-
-
-def _argv(script: str, *arguments: str) -> list[str]:
-    _require_text(script, *arguments)
-    return ["/bin/sh", "-c", script, "sh", *arguments]
 
 
 def _require_text(*arguments: str) -> None:

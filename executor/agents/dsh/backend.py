@@ -6,8 +6,8 @@ from importlib import import_module
 import anyio.to_thread
 
 from executor.agents.base import Answer, Backend, Task
-from executor.agents.builtin.endpoint import USUAL_URLS, Endpoint, Provider, choose_model, find_endpoint
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
+from executor.agents.endpoint import USUAL_URLS, Endpoint, Provider, choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.agents.outside.refusals import refuse_keys
 from executor.spend import Tariff

@@ -9,10 +9,10 @@ from typing import Any
 from uuid import uuid4
 
 from executor.agents.base import Answer, Task
-from executor.agents.builtin.endpoint import Endpoint
 from executor.agents.dsh.launch import plan_launch, state_folder
+from executor.agents.endpoint import Endpoint
 from executor.agents.gateway import Gateway, open_gateway
-from executor.agents.outside.halt import halting
+from executor.agents.outside.abort import abortable
 from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
 from executor.agents.outside.process import AgentProcess, start_agent
 from executor.agents.outside.tool_log import ToolLog
@@ -37,10 +37,10 @@ class _Declined(Repairable):
 
 async def converse(task: Task, endpoint: Endpoint) -> Answer:
     known = recall_session(task)
-    with ToolLog(task) as tools, halting() as halt:
+    with ToolLog(task) as tools, abortable() as abort:
         async with (
             state_folder(task) as state,
-            open_gateway(task, endpoint, halt) as gateway,
+            open_gateway(task, endpoint, abort) as gateway,
             start_agent(plan_launch(task, state, gateway.url, gateway.key), task.services) as process,
         ):
             session = _Session(task, endpoint.model.name, process, gateway, tools)

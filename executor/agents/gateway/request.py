@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from executor.agents.metering import input_bound
+from executor.agents.token_bounds import input_bound
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.jsontext import dump

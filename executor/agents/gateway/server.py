@@ -10,17 +10,16 @@ import anyio.to_thread
 from aiohttp import web
 
 from executor.agents.base import Task
-from executor.agents.builtin.endpoint import Endpoint
-from executor.agents.gateway.meter import Meter
+from executor.agents.endpoint import Endpoint, ModelChoice
 from executor.agents.gateway.request import ModelRequest
 from executor.agents.gateway.stream import ReplyStream
-from executor.agents.metering import never_sent
-from executor.agents.outside.halt import Halt
+from executor.agents.meter import Meter
+from executor.agents.outside.abort import Abort
 from executor.excerpt import redacted
-from executor.spend import Tariff
+from executor.spend import Tariff, Usage
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.event import Json
-from reactor_core.http import Reply
+from reactor_core.http import NeverConnected, Reply
 from reactor_core.jsontext import dump, parse
 
 _LOOPBACK = "127.0.0.1"
@@ -30,7 +29,7 @@ _CLOSING_TIME = 0.1
 
 
 class Gateway:
-    def __init__(self, task: Task, endpoint: Endpoint, tariff: Tariff | None, halt: Halt) -> None:
+    def __init__(self, task: Task, endpoint: Endpoint, tariff: Tariff | None, abort: Abort) -> None:
         self.url = ""
         self.key = f"reactor-run-{secrets.token_urlsafe(24)}"
         self.short_of_budget = False
@@ -38,7 +37,7 @@ class Gateway:
         self._task = task
         self._endpoint = endpoint
         self._tariff = tariff
-        self._halt = halt
+        self._abort = abort
         self._steps = 0
         self._closed = False
         self._in_flight: dict[anyio.CancelScope, anyio.Event] = {}
@@ -57,11 +56,9 @@ class Gateway:
                 self._in_flight[scope] = anyio.Event()
                 try:
                     return await self._meter(request, asked)
-                except (
-                    Exception
-                ) as error:  # whatever it is, it belongs to the run and not to the server's log
+                except Exception as error:  # it belongs to the run, not to the server's log
                     self._closed = True
-                    self._halt(error)
+                    self._abort(error)
                 finally:
                     self._in_flight.pop(scope).set()
         return _refusal(403, "the run has ended")
@@ -85,14 +82,15 @@ class Gateway:
         wanted = min(asked.max_tokens, options.max_output)
         reservation = await self._task.host.reserve(asked.input_bound, wanted, self._tariff)
         self.short_of_budget = reservation.output < wanted
-        meter = Meter(self._task, self._endpoint.model, reservation)
+        meter = Meter(self._task, self._endpoint.model.name, reservation)
         try:
             return await self._forward(request, asked.capped(reservation.output), meter)
         finally:
             meter.lost("no answer")
 
     async def _forward(self, request: web.Request, body: bytes, meter: Meter) -> web.StreamResponse:
-        relay, model = _Relay(request, meter), self._endpoint.model
+        model = self._endpoint.model
+        relay = _Relay(request, model, meter)
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
         headers |= {
             "x-api-key": self._endpoint.key or "",
@@ -110,7 +108,7 @@ class Gateway:
                 listener=relay.pass_on,
             )
         except Failure as failure:
-            (meter.refused if never_sent(failure) else meter.lost)(str(failure))
+            (meter.refused if isinstance(failure, NeverConnected) else meter.lost)(str(failure))
             problem = f"the model {model.name} did not answer: {failure}"
             if not isinstance(failure, Transient):
                 raise Repairable(f"{problem} ({model.url_variable})") from failure
@@ -132,16 +130,17 @@ class Gateway:
 class _Relay:
     """Hands a reply's events to the agent as they come."""
 
-    def __init__(self, request: web.Request, meter: Meter) -> None:
+    def __init__(self, request: web.Request, model: ModelChoice, meter: Meter) -> None:
         self.stream = ReplyStream()
         self._request = request
+        self._model = model
         self._meter = meter
         self._response = web.StreamResponse(headers={"content-type": "text/event-stream"})
 
     async def pass_on(self, chunk: bytes) -> None:
         events = self.stream.feed(chunk)
         if self.stream.complete:
-            self._meter.answered(self.stream)  # before the agent can act on the reply, or ask again
+            self._settle()  # before the agent can act on the reply, or ask again
         if events and self.stream.began:
             await self._write(events)
 
@@ -152,15 +151,20 @@ class _Relay:
                 await self._write(b"event: error\ndata: " + dump(_error("api_error", problem)) + b"\n\n")
         return self._response
 
+    def _settle(self) -> None:
+        counts = self.stream.counts
+        usage = counts and Usage(counts.input_tokens, counts.output_tokens, self._model.exact_cost(counts))
+        self._meter.answered(usage, "".join(self.stream.text), self.stream.tools)
+
     async def _write(self, events: bytes) -> None:
         await self._response.prepare(self._request)
         await self._response.write(events)
 
 
 @asynccontextmanager
-async def open_gateway(task: Task, endpoint: Endpoint, halt: Halt) -> AsyncIterator[Gateway]:
-    """`halt` is given whatever must end the run: a spent budget, the step limit, a server of another kind."""
-    gateway = Gateway(task, endpoint, await anyio.to_thread.run_sync(endpoint.model.tariff), halt)
+async def open_gateway(task: Task, endpoint: Endpoint, abort: Abort) -> AsyncIterator[Gateway]:
+    """`abort` gets whatever must end the run: a spent budget, the step limit, a server of another kind."""
+    gateway = Gateway(task, endpoint, await anyio.to_thread.run_sync(endpoint.model.tariff), abort)
     application = web.Application(client_max_size=task.services.limits.body_size)
     application.router.add_post(_ROUTE, gateway.handle)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=_CLOSING_TIME)

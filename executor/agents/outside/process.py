@@ -17,7 +17,6 @@ from reactor_core.processes import Child
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 
-_KEPT_STDERR = 65536
 _SHOWN_STDERR = 1200
 _EXIT_TIME = 3
 
@@ -37,7 +36,7 @@ class AgentProcess:
         self.name = name
         self._child = child
         self._services = services
-        self._stderr = b""
+        self._stderr = bytearray()
         self._stderr_ended = anyio.Event()
         self._overflowed = False
 
@@ -89,8 +88,7 @@ class AgentProcess:
         return Transient(message) if code == EX_TEMPFAIL else Repairable(message)
 
     async def keep_stderr(self) -> None:
-        while chunk := await self._child.stderr.read(_KEPT_STDERR):
-            self._stderr = (self._stderr + chunk)[-_KEPT_STDERR:]
+        await self._child.keep_stderr(self._stderr)
         self._stderr_ended.set()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from executor.agents.builtin import Builtin
-from executor.agents.builtin.endpoint import Provider, choose_model
+from executor.agents.endpoint import Provider, choose_model
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import Usage
 from reactor_core.errors import InvalidInput

@@ -6,8 +6,9 @@ from genai_prices import Usage as PricedUsage
 from genai_prices import calc_price
 
 from executor.agents.builtin import Builtin
-from executor.agents.metering import listed_tariff, text_bound
 from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.prices import listed_tariff
+from executor.agents.token_bounds import text_bound
 from executor.spend import Tariff
 from tests.support.host import RecordingHost
 from tests.support.model import call, completion, hang, say

@@ -1,34 +1,27 @@
 """One model request's reservation: settled once, and traced."""
 
 import time
+from collections.abc import Sequence
 
 from executor.agents.base import Task
-from executor.agents.builtin.endpoint import ModelChoice
-from executor.agents.gateway.stream import ReplyStream
-from executor.excerpt import excerpt, one_line
+from executor.excerpt import EVIDENCE, excerpt, one_line
 from executor.spend import Reservation, Usage
 from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind
-
-_TRACED_TEXT = 2000
 
 
 class Meter:
     """Of its three endings, the first that is called counts."""
 
-    def __init__(self, task: Task, model: ModelChoice, reservation: Reservation) -> None:
+    def __init__(self, task: Task, model: str, reservation: Reservation) -> None:
         self._task = task
         self._model = model
         self._reservation = reservation
         self._started = time.time()
         self._settled = False
 
-    def answered(self, reply: ReplyStream) -> None:
-        usage = None
-        if counts := reply.counts:
-            usage = Usage(counts.input_tokens, counts.output_tokens, self._model.exact_cost(counts))
-        result = f"calls {', '.join(reply.tools)}" if reply.tools else "answers"
-        self._settle(usage, result, ok=True, said="".join(reply.text))
+    def answered(self, usage: Usage | None, said: str, tools: Sequence[str]) -> None:
+        self._settle(usage, f"calls {', '.join(tools)}" if tools else "answers", ok=True, said=said)
 
     def refused(self, why: str) -> None:
         """The server did no work."""
@@ -48,7 +41,7 @@ class Meter:
         data: dict[str, Json] = {"elapsed": time.time() - self._started, "tokens": charged.tokens}
         data |= {"input_tokens": charged.input, "output_tokens": charged.output}
         if said:
-            data["output"] = excerpt(said, environment, _TRACED_TEXT)
+            data["output"] = excerpt(said, environment, EVIDENCE)
         note = "" if usage else " (no usage reported, so the reservation is charged)"
-        text = one_line(f"{self._model.name}: {result}", environment) + note
+        text = one_line(f"{self._model}: {result}", environment) + note
         host.step(Step(self._started, StepKind.MODEL, text, ok, data))

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from urllib.parse import urlsplit
 
-from executor.agents.metering import listed_cost, listed_tariff
 from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.prices import listed_cost, listed_tariff
 from executor.spend import Tariff
 from reactor_core.errors import Repairable, did_you_mean
 from reactor_core.services import Services

@@ -1,10 +1,8 @@
-"""Upper bounds of a model request, known before it is sent: its input tokens and their price.
+"""What models cost, from the list that ships in genai-prices and never from the network.
 
-Prices come from the list that ships in genai-prices, never from the network. The first look-up
-imports that list, which takes about 0.1 s: on the event loop, make it in a thread.
+The first look-up imports that list, which is slow: on the event loop, make it in a thread.
 """
 
-import unicodedata
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -13,33 +11,7 @@ from executor.spend import Tariff
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-SERVER_PREAMBLE = 1024
-"""Tokens allowed for what a server adds unseen: its chat template, and its instructions on calling tools."""
-
 _INPUT_RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-
-
-def text_bound(text: str) -> int:
-    """The most tokens that text can become, since every token covers at least one byte."""
-    if text.isascii():
-        return len(text)
-    # Some tokenizers normalise first, which can make one character eighteen.
-    return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKC", text)))
-
-
-def input_bound(body: bytes) -> int:
-    """The most input tokens that a JSON request of text and tools can be billed for."""
-    return text_bound(body.decode(errors="replace")) + SERVER_PREAMBLE
-
-
-def never_sent(failure: BaseException) -> bool:
-    """Whether a failure of the HTTP client came before any connection, so that nothing can be billed."""
-    from aiohttp import ClientConnectorError
-
-    cause: BaseException | None = failure
-    while cause and not isinstance(cause, ClientConnectorError):
-        cause = cause.__cause__ or cause.__context__
-    return cause is not None
 
 
 def listed_tariff(name: str, *, provider: str | None = None, url: str | None = None) -> Tariff | None:

@@ -5,19 +5,19 @@ from contextlib import contextmanager
 
 import anyio
 
-Halt = Callable[[Exception], None]
+Abort = Callable[[Exception], None]
 
 
 @contextmanager
-def halting() -> Iterator[Halt]:
+def abortable() -> Iterator[Abort]:
     """Gives a function that cancels the block, which then raises the first error given."""
     reasons: list[Exception] = []
 
-    def halt(reason: Exception) -> None:
+    def abort(reason: Exception) -> None:
         reasons.append(reason)
         scope.cancel()
 
     with anyio.CancelScope() as scope:
-        yield halt
+        yield abort
     if reasons:
         raise reasons[0]

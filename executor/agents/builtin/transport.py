@@ -4,16 +4,15 @@ import json
 
 import httpx2
 
-from executor.agents.builtin.endpoint import Endpoint
-from executor.agents.metering import never_sent
+from executor.agents.endpoint import Endpoint
 from reactor_core.errors import Failure
-from reactor_core.http import HttpClient
+from reactor_core.http import HttpClient, NeverConnected
 
 _FRAMING = frozenset({"host", "connection", "content-length", "accept-encoding"})
 _NEUTRAL = frozenset({"accept", "content-type", "user-agent"})
 
 
-class Wire(httpx2.AsyncBaseTransport):
+class Transport(httpx2.AsyncBaseTransport):
     def __init__(self, http: HttpClient, endpoint: Endpoint, timeout: float) -> None:
         self._http = http
         self._endpoint = endpoint
@@ -38,7 +37,7 @@ class Wire(httpx2.AsyncBaseTransport):
                 timeout=self._timeout,
             )
         except Failure as failure:
-            self.billable, self.failure = not never_sent(failure), failure
+            self.billable, self.failure = not isinstance(failure, NeverConnected), failure
             raise
         self.billable = reply.ok
         content = _mended(reply.body) if reply.ok else reply.body

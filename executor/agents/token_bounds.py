@@ -1,0 +1,19 @@
+"""Upper bounds of a model request's input tokens, known before it is sent."""
+
+import unicodedata
+
+SERVER_PREAMBLE = 1024
+"""Tokens allowed for what a server adds unseen: its chat template, and its instructions on calling tools."""
+
+
+def text_bound(text: str) -> int:
+    """The most tokens that text can become, since every token covers at least one byte."""
+    if text.isascii():
+        return len(text)
+    # Some tokenizers normalise first, which can make one character eighteen.
+    return max(len(form.encode(errors="replace")) for form in (text, unicodedata.normalize("NFKC", text)))
+
+
+def input_bound(body: bytes) -> int:
+    """The most input tokens that a JSON request of text and tools can be billed for."""
+    return text_bound(body.decode(errors="replace")) + SERVER_PREAMBLE
