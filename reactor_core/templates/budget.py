@@ -18,33 +18,39 @@ class Budget:
         self._steps = _STEPS
         self._characters = _CHARACTERS
         self._deadline = time.thread_time() + _CPU_SECONDS
+        # The wall clock is far cheaper to read, and CPU time cannot run ahead of it.
+        self._earliest_deadline = time.monotonic() + _CPU_SECONDS
 
-    def step(self) -> None:
-        self._steps -= 1
+    def step(self, count: int = 1) -> None:
+        self._steps -= count
         if self._steps < 0:
             raise _past(f"takes more than {_STEPS:,} steps")
         # Steps are few when each compares or searches a huge value.
-        if time.thread_time() > self._deadline:
+        if time.monotonic() > self._earliest_deadline and time.thread_time() > self._deadline:
             raise _past(f"computes for more than {_CPU_SECONDS:g}s")
 
     def expect(self, characters: float) -> None:
         """Refuses a result before it is built."""
         if characters > self._characters:
-            raise _past(f"builds more than {_CHARACTERS >> 20} MB of text")
+            raise _too_much_text()
 
     def spend(self, value: object) -> None:
-        size = size_of(value)
-        self.expect(size)
-        self._characters -= size
+        self._characters -= size_of(value)
+        if self._characters < 0:
+            raise _too_much_text()
 
 
 def size_of(value: object) -> int:
     """The length as text. A list that holds one value many times counts it each time."""
     if isinstance(value, str):
         return len(value)
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, (dict, list, tuple)):
         return len(to_json(value, fallback=lambda _: None))
     return 8
+
+
+def _too_much_text() -> Repairable:
+    return _past(f"builds more than {_CHARACTERS >> 20} MB of text")
 
 
 def _past(limit: str) -> Repairable:

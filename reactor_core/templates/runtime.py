@@ -21,6 +21,8 @@ from reactor_core.templates.values import MISSING, Env, Origin, Piece, Value, me
 
 _LARGEST_NUMBER_BITS = 4096
 _LONGEST_RANGE = 100_000
+_STEPS_OF_A_CALL = 5  # it takes about as long as that many other steps
+_ORIGINS = {origin.value: origin for origin in Origin}
 
 
 @dataclass(slots=True)
@@ -63,10 +65,12 @@ def _defined(value: Any) -> Any:
 
 def _data(value: Any) -> Any:
     """Refuses what has no JSON form, before a Python object's spelling can reach anyone."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     strangers: list[Any] = []
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, (dict, list, tuple)):
         to_json(value, fallback=strangers.append)
-    elif not (value is None or isinstance(value, str | int | float)):
+    else:
         strangers.append(value)
     if strangers:
         _defined(strangers[0])
@@ -128,7 +132,7 @@ def _write(text: str) -> None:
 
 
 def _emit(value: Any, origin: int) -> None:
-    current.get().pieces.append(Value(_built(_data(value)), Origin(origin)))
+    current.get().pieces.append(Value(_built(_data(value)), _ORIGINS[origin]))
 
 
 def _secret(value: Any) -> Any:
@@ -207,7 +211,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not (isinstance(_defined(function), Macro) or function in FUNCTIONS.values()):
             raise UndefinedError("only macros, range(), dict() and namespace() can be called")
-        current.get().budget.step()
+        current.get().budget.step(_STEPS_OF_A_CALL)
         return _built(super().call(context, function, *arguments, **keywords))
 
 

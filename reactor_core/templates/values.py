@@ -83,7 +83,7 @@ def require_variable(name: str) -> None:
 
 def member(owner: Json, key: object) -> Json:
     """A key's or an index's value, or MISSING. Never a Python attribute: `payload.items` is a key."""
-    if isinstance(owner, dict | Mapping):
+    if isinstance(owner, (dict, Mapping)):
         found = owner.get(key, MISSING)
         return owner.get(str(key), MISSING) if found is MISSING and isinstance(key, int) else found
     if isinstance(owner, list | tuple | str):

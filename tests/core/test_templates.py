@@ -263,6 +263,13 @@ for template in json.load(sys.stdin):
     assert subprocess.check_output([sys.executable, "-c", code], input=json.dumps(RUNAWAYS), text=True) == ""
 
 
+def test_few_steps_that_each_take_long_are_refused(monkeypatch):
+    monkeypatch.setattr("reactor_core.templates.budget._CPU_SECONDS", 0.01)
+    template = "{% for n in range(9999) %}{% if 'xy' in payload %}{% endif %}{% endfor %}"
+    with pytest.raises(Repairable, match="computes for more than"):
+        render_text(template, {"payload": "x" * 2_000_000})
+
+
 def test_honest_work_on_a_large_event_is_within_the_budget():
     scope = {"payload": {"text": "x" * 20_000_000, "rows": [{"id": n} for n in range(5000)]}}
     assert json.loads(render_text("{{ payload | tojson }}", scope)) == scope["payload"]

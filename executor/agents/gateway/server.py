@@ -152,8 +152,9 @@ class _Relay:
         return self._response
 
     def _settle(self) -> None:
-        counts = self.stream.counts
-        usage = counts and Usage(counts.input_tokens, counts.output_tokens, self._model.exact_cost(counts))
+        usage = None
+        if counts := self.stream.counts:
+            usage = Usage(counts.input_tokens, counts.output_tokens, self._model.exact_cost(counts))
         self._meter.answered(usage, "".join(self.stream.text), self.stream.tools)
 
     async def _write(self, events: bytes) -> None:
