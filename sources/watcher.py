@@ -243,6 +243,8 @@ def _open(folders: list[str]) -> "RustNotify | None":
     from watchfiles._rust_notify import RustNotify
 
     # `awatch` would build this on the event loop, and not tell when it has begun to watch.
+    # It takes only UTF-8 names; other folders are left to the sweep.
+    folders = [folder for folder in folders if folder.encode(errors="replace").decode() == folder]
     try:
         return RustNotify(folders, False, False, 0, False, True)
     except (OSError, RuntimeError) as error:

@@ -84,6 +84,9 @@ class RuleIndex(Generic[T]):
     def __len__(self) -> int:
         return len(self._filed)
 
+    def __contains__(self, item: object) -> bool:
+        return item in self._filed
+
     def add(self, item: T, matcher: Matcher) -> None:
         self.remove(item)
         order = next(self._orders)

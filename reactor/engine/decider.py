@@ -36,6 +36,9 @@ _CARGO_KEPT = 2 * 1024 * 1024  # Bytes of a rule's waiting events that stay in m
 _CARGO_COUNT = 2000
 _RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
 
+RULES_A_STEP = 500
+
+_Decided = tuple[LiveRule, str, Decision]
 Undo = list[Callable[[], object]]
 
 
@@ -104,16 +107,25 @@ class Decider:
             undo.append(partial(self._writer.put, EVENTS, (number,), None))
         tags = audiences[0].tag if len(audiences) == 1 else " ".join(each.tag for each in audiences)
         size = self._store(event, reading, channel, tags, bool(firing))
-        runs = []
-        for live, entity, decision in decisions:
-            self._remember(live, entity, decision.memory, undo)
-            if _starts_run(live, decision):
-                runs.append(self._match(live, entity, decision, _Arrival(number, event, reading, size), undo))
-        if runs:
-            self._dispatcher.pump(now)
-            for run in runs:
-                self._lighten(run)
-        return Taken(number, event, runs)
+        if not decisions:
+            return Taken(number, event, [])
+        return Taken(number, event, self._act(decisions, _Arrival(number, event, reading, size), now, undo))
+
+    def spread(
+        self, reading: Reading, channel: str, audience: Audience, now: float
+    ) -> list[Callable[[float], None]]:
+        """Like `take`, for so many rules that deciding is cut into steps, to be called in order."""
+        arrival = self._own_event(reading, now, channel, audience.tag)
+        lives = audience.index.candidates(arrival.event)
+
+        def step(lot: Sequence[LiveRule], later: float) -> None:
+            listening = (live for live in lot if live in audience.index)
+            decided = (self._decide(live, arrival.event, reading.baseline, now) for live in listening)
+            self._act(list(filter(None, decided)), arrival, later, None)
+
+        return [
+            partial(step, lives[first : first + RULES_A_STEP]) for first in range(0, len(lives), RULES_A_STEP)
+        ]
 
     def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
         """A run that a person asked for: past the conditions, but through the guards."""
@@ -149,9 +161,19 @@ class Decider:
         while live.timers:
             self._agenda.cancel(live.timers.popitem()[1])
 
-    def _decide(
-        self, live: LiveRule, event: Event, baseline: bool, now: float
-    ) -> tuple[LiveRule, str, Decision] | None:
+    def _act(self, decisions: list[_Decided], arrival: _Arrival, now: float, undo: Undo | None) -> list[Run]:
+        runs = []
+        for live, entity, decision in decisions:
+            self._remember(live, entity, decision.memory, undo)
+            if _starts_run(live, decision):
+                runs.append(self._match(live, entity, decision, arrival, undo))
+        if runs:
+            self._dispatcher.pump(now)
+            for run in runs:
+                self._lighten(run)
+        return runs
+
+    def _decide(self, live: LiveRule, event: Event, baseline: bool, now: float) -> _Decided | None:
         matcher = live.matcher
         try:
             if matcher.stateful:
@@ -175,11 +197,11 @@ class Decider:
         self._writer.put(EVENTS, (self._last_event,), row)
         return len(payload) + len(meta)
 
-    def _own_event(self, reading: Reading, now: float) -> _Arrival:
-        """An event that no source made."""
+    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> _Arrival:
+        """Stores an event before it is judged. One that no source made has no channel."""
         number = self._last_event + 1
         event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
-        return _Arrival(number, event, reading, self._store(event, reading, "", "", matched=True))
+        return _Arrival(number, event, reading, self._store(event, reading, channel, audience, matched=True))
 
     def _remember(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
         if not live.matcher.stateful:

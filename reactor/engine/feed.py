@@ -1,6 +1,8 @@
 """One running source, the rules that listen to it, and its health."""
 
+import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +13,7 @@ import anyio
 import structlog
 
 from executor.stops import CRASHES
-from reactor.engine.decider import Audience, Decider
+from reactor.engine.decider import RULES_A_STEP, Audience, Decider
 from reactor.engine.echoes import echo_depth
 from reactor.engine.live import LiveRule
 from reactor.engine.timekeeper import Timekeeper
@@ -45,7 +47,7 @@ class Mains:
 class RunningFeed:
     __slots__ = (
         *("_mains", "_prepared", "audience", "channel", "error", "failures", "founder", "key", "last_read"),
-        *("due", "members", "paused", "scope"),
+        *("_steps", "due", "members", "paused", "scope"),
     )
 
     def __init__(self, key: str, founder: LiveRule, mains: Mains) -> None:
@@ -63,6 +65,7 @@ class RunningFeed:
         self.error: str | None = None
         self.scope: anyio.CancelScope | None = None
         self._prepared: anyio.Event | None = None
+        self._steps: deque[Callable[[float], None]] | None = None
         self._mains = mains
 
     @property
@@ -112,7 +115,13 @@ class RunningFeed:
             reading = replace(reading, baseline=True)
         elif kind == "file-watch" and (depth := echo_depth(self.founder, reading, now)):
             reading = replace(reading, depth=depth)
-        self._mains.decider.take(reading, self.channel, (self.audience,), now)
+        if len(self.audience.index) <= RULES_A_STEP and not self._steps:
+            self._mains.decider.take(reading, self.channel, (self.audience,), now)
+        elif self._steps:
+            self._steps += self._mains.decider.spread(reading, self.channel, self.audience, now)
+        else:
+            self._steps = deque(self._mains.decider.spread(reading, self.channel, self.audience, now))
+            self._step()
 
     def missed(self, count: int, latest: float) -> None:
         if self.paused:
@@ -127,6 +136,8 @@ class RunningFeed:
             self._prepared.set()
 
     async def stored(self) -> None:
+        while self._steps:
+            await asyncio.sleep(0)
         await self._mains.journal.stored()
 
     async def sleep_until(self, moment: float) -> float:
@@ -134,7 +145,7 @@ class RunningFeed:
         await self._mains.timekeeper.sleep_until(moment)
         self.due = None
         # A full disk counts as downtime: readings must not pile up in memory.
-        if self._mains.journal.problem:
+        if self._mains.journal.problem or self._steps:
             await self.stored()
         return time.time()
 
@@ -178,6 +189,13 @@ class RunningFeed:
                 await anyio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_RESTART_DELAY)
             self.ready()
+
+    def _step(self) -> None:
+        """One step a turn of the event loop, so that a poll with thousands of rules holds up nothing."""
+        if self._steps:
+            self._steps.popleft()(time.time())
+        if self._steps:
+            asyncio.get_running_loop().call_soon(self._step)
 
     def _drawer(self) -> Drawer:
         return self._mains.shelves.drawer(Shelf.SOURCE, self.key, self.founder.source_id)

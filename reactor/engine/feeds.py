@@ -20,6 +20,7 @@ from sources.run import RunFinished
 
 _PASSIVE = ("webhook", "run")
 _PATIENCE = 30.0
+_STARTS_A_TURN = 40
 
 
 class Feeds:
@@ -91,7 +92,7 @@ class Feeds:
                 preparing.append(prepared)
             assert feed.scope is not None
             self._tasks.start_soon(feed.supervise, feed.scope, name="source")
-            if len(self._to_start) % 200 == 0:
+            if len(self._to_start) % _STARTS_A_TURN == 0:
                 await anyio.lowlevel.checkpoint()
         with anyio.move_on_after(_PATIENCE):
             for prepared in preparing:

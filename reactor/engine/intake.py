@@ -16,6 +16,8 @@ from reactor_core.errors import Failure, NotFound, ReactorError, StorageError
 from reactor_core.event import Reading
 from sources.webhook import Delivery, Keys, Webhook, read_delivery
 
+_SLOW_DECISION = 0.002
+
 
 class Unauthorised(ReactorError):
     pass
@@ -39,6 +41,9 @@ class Intake:
             lambda digests: reads.deliveries(digests, time.time() - limits.delivery_id_time)
         )
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
+        self._slow = False
+        """Deciding took long, so deliveries take turns: many at once would hold the event loop."""
+        self._turns = asyncio.Lock()
 
     def listeners(self, path: str) -> list[RunningFeed]:
         if feeds := self._feeds.on_channel.get(f"/{path.strip('/')}"):
@@ -46,6 +51,9 @@ class Intake:
         raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
 
     async def receive(self, path: str, delivery: Delivery) -> Receipt:
+        if self._slow:
+            async with self._turns:
+                await asyncio.sleep(0)
         feeds, now = self.listeners(path), time.time()
         auths = [_webhook(feed).auth for feed in feeds]
         passed = [feed for feed in feeds if self._accepts(feed, delivery, now)]
@@ -82,6 +90,7 @@ class Intake:
             raise StorageError(journal.problem)
         undo: Undo = []
         taken = self._decider.take(reading, feeds[0].channel, [feed.audience for feed in feeds], now, undo)
+        self._slow = time.time() - now > _SLOW_DECISION
         for feed in feeds:
             feed.last_read = now
         for digest in digests:

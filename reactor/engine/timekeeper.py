@@ -10,7 +10,7 @@ from reactor_core.agenda import Agenda
 
 log = structlog.get_logger()
 _LONGEST_NAP = 1.0  # The event loop's clock stands still in suspend, and ignores changes of the time.
-_TIMERS_A_TURN = 100  # Each may wake a task, so more would hold the loop for long.
+_TIMERS_A_TURN = 40  # Each may wake a task, so more would hold the loop for long.
 
 
 class Timekeeper:

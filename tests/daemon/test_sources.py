@@ -1,5 +1,7 @@
 """Each kind of source, through the daemon, to a finished run."""
 
+import pytest
+
 from tests.support.daemon import eventually
 from tests.support.http_server import HttpServer, Response
 
@@ -79,16 +81,18 @@ def test_a_file_change_reaches_a_webhook_also_when_made_during_downtime(daemon):
         assert [request.json for request in chat.requests] == [{"to": 2}, {"to": 3}]
 
 
-def test_equal_polls_share_one_request_and_one_stored_event(daemon):
+@pytest.mark.parametrize("rules", [5, 1200])
+def test_equal_polls_share_one_request_and_one_stored_event(daemon, rules):
     with HttpServer(Response(json={"up": True})) as site:
         source = {"kind": "http-poll", "url": site.url, "every": "1h"}
         daemon.start(
             [
                 {"name": f"r{n}", "source": source, "actions": [{"kind": "log", "text": "up"}]}
-                for n in range(5)
+                for n in range(rules)
             ]
         )
-        runs = daemon.wait_runs(None, 5)
+        runs = daemon.wait_runs(None, rules)
+        assert len({run["rule"] for run in runs}) == len(runs) == rules
         assert len(site.requests) == len({run["event_id"] for run in runs}) == 1
 
 
