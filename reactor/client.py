@@ -1,9 +1,11 @@
 """Calls the daemon of a home. It imports little, so that a command answers quickly."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -26,11 +28,19 @@ class Refused(ReactorError):
 
 
 class Client:
-    def __init__(self, home: Home, kind: TokenKind = TokenKind.OWNER) -> None:
+    def __init__(
+        self,
+        home: Home,
+        kind: TokenKind = TokenKind.OWNER,
+        session: str | None = None,
+        folder: Path | None = None,
+    ) -> None:
         if (url := home.daemon_url()) is None:
             raise DaemonAway(f"no daemon is running on {home.path}; start one with `reactor serve`")
         self.url = url
         self._headers = {"Authorization": f"Bearer {home.token(kind)}"}
+        seat = {"Reactor-Session": session, "Reactor-Folder": folder}
+        self._headers |= {name: quote(os.fsencode(value)) for name, value in seat.items() if value}
 
     def call(
         self, method: str, *path: str, query: Mapping[str, object] | None = None, body: object = None

@@ -71,6 +71,10 @@ class Settings(BaseSettings):
     def models(self) -> ModelDefaults:
         return ModelDefaults(self.model, self.model_url, self.model_key, self.model_price)
 
+    def site(self, local_url: str | None) -> str:
+        """How links to the daemon begin. Empty if it serves no HTTP."""
+        return (self.public_url or local_url or "").rstrip("/")
+
     def zone(self) -> ZoneInfo:
         if self.timezone:
             return ZoneInfo(self.timezone)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from reactor.alerts.counts import RunCounts
-from reactor.alerts.outbox import Outbox
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.streaks import Streaks
 
 if TYPE_CHECKING:
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 def watch_over(runtime: "Runtime") -> RunCounts:
     """Subscribes to the engine, before it starts."""
-    counts, outbox = RunCounts(), Outbox(runtime.shelves, len(runtime.settings.notify))
+    counts, notifier = RunCounts(), Notifier(runtime.shelves, len(runtime.settings.notify))
     runtime.core.recorder.observers.append(counts)
     if runtime.settings.notify:
         from reactor.alerts.lookout import keep_lookout
 
-        keep_lookout(runtime, outbox)
-    Streaks(runtime, outbox)
+        keep_lookout(runtime, notifier)
+    Streaks(runtime, notifier)
     return counts

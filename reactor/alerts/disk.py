@@ -4,8 +4,8 @@ import time
 from typing import TYPE_CHECKING
 
 from reactor.alerts.incidents import Incidents
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic
-from reactor.alerts.outbox import Outbox
 from reactor.store.shelves import Shelf
 
 if TYPE_CHECKING:
@@ -15,9 +15,9 @@ _KEY = "database"
 
 
 class DiskWatch:
-    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
+    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
         self._journal, self._home = runtime.journal, runtime.home
-        self._full = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "disk"), outbox, Topic.DISK)
+        self._full = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "disk"), notifier, Topic.DISK)
         # It runs before each new try too, and so sees a failure that is over between two looks.
         runtime.journal.before_commit.append(self._check)
 

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, dataclass, replace
 
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic
-from reactor.alerts.outbox import Outbox
 from reactor.store.shelves import Drawer
 
 _FLAP_WINDOW = 3600.0
@@ -27,11 +27,11 @@ class Incident:
 class Incidents:
     """Those of one kind, by a key such as the rule's name."""
 
-    def __init__(self, drawer: Drawer, outbox: Outbox, topic: Topic = Topic.INCIDENTS) -> None:
+    def __init__(self, drawer: Drawer, notifier: Notifier, topic: Topic = Topic.INCIDENTS) -> None:
         self.open: dict[str, Incident] = {}
         """Only those that are not well just now."""
         self._calming: dict[str, Incident] = {}
-        self._drawer, self._outbox, self._topic = drawer, outbox, topic
+        self._drawer, self._notifier, self._topic = drawer, notifier, topic
         self._beginnings: dict[str, list[float]] = {}
         for key, stored in drawer.items():
             incident = Incident(**stored | {"recovery": stored["recovery"] and Notice(**stored["recovery"])})
@@ -48,7 +48,7 @@ class Incidents:
             self._beginnings[key] = [*recent, now]
             if flapping := len(recent) + 1 >= _FLAPS:
                 alert = replace(alert, text=f"{alert.text}\n{_FLAPPING}")
-            self._outbox.post(self._topic, alert, now)
+            self._notifier.post(self._topic, alert, now)
         self._keep(self.open, key, Incident(now, about, flapping))
 
     def end(self, key: str, recovery: Notice, now: float) -> None:
@@ -57,7 +57,7 @@ class Incidents:
             self._keep(self._calming, key, replace(incident, well_since=now, recovery=recovery))
         else:
             self._drawer.remove(key)
-            self._outbox.post(self._topic, recovery, now)
+            self._notifier.post(self._topic, recovery, now)
 
     def forget(self, key: str) -> None:
         """Ends it without a word, as when its rule is removed."""
@@ -70,7 +70,7 @@ class Incidents:
         for key, incident in list(self._calming.items()):
             if incident.recovery and incident.well_since is not None and now - incident.well_since >= CALM:
                 self.forget(key)
-                self._outbox.post(self._topic, incident.recovery, now)
+                self._notifier.post(self._topic, incident.recovery, now)
 
     def _keep(self, place: dict[str, Incident], key: str, incident: Incident) -> None:
         place[key] = incident

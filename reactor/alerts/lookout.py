@@ -9,11 +9,11 @@ import structlog
 
 from executor.actions.notify import malformed
 from reactor.alerts.addresses import malformed_among
-from reactor.alerts.courier import Courier
 from reactor.alerts.disk import DiskWatch
-from reactor.alerts.outbox import Outbox
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.rules import RuleWatch
 from reactor.alerts.runs import RunWatch
+from reactor.alerts.sender import Sender
 from reactor.alerts.sources import SourceWatch
 
 if TYPE_CHECKING:
@@ -23,19 +23,19 @@ log = structlog.get_logger()
 _INTERVAL = 0.5
 
 
-def keep_lookout(runtime: "Runtime", outbox: Outbox) -> None:
+def keep_lookout(runtime: "Runtime", notifier: Notifier) -> None:
     watches = (
-        RunWatch(runtime, outbox),
-        SourceWatch(runtime, outbox),
-        RuleWatch(runtime, outbox),
-        DiskWatch(runtime, outbox),
+        RunWatch(runtime, notifier),
+        SourceWatch(runtime, notifier),
+        RuleWatch(runtime, notifier),
+        DiskWatch(runtime, notifier),
     )
 
     async def look_out() -> None:
         # Until its rules and runs are back, a starting engine looks as if every trouble were over.
         while runtime.core.dispatcher.draining:
             await anyio.sleep(_INTERVAL)
-        runtime.tasks.start_soon(_start_couriers, runtime, outbox)
+        runtime.tasks.start_soon(_start_senders, runtime, notifier)
         while True:
             for watch in watches:
                 try:
@@ -47,11 +47,11 @@ def keep_lookout(runtime: "Runtime", outbox: Outbox) -> None:
     runtime.tasks.start_soon(look_out, name="lookout")
 
 
-async def _start_couriers(runtime: "Runtime", outbox: Outbox) -> None:
+async def _start_senders(runtime: "Runtime", notifier: Notifier) -> None:
     urls = runtime.settings.notify
     refused = await malformed_among(urls, runtime.services)
-    for url, mailbox in zip(urls, outbox.mailboxes, strict=True):
+    for url, mailbox in zip(urls, notifier.mailboxes, strict=True):
         if url in refused:
             log.error("notify.invalid", error=f"the notify setting: {malformed(url, mailbox.number)}")
         else:
-            runtime.tasks.start_soon(Courier(runtime, mailbox, url).run, name="notices")
+            runtime.tasks.start_soon(Sender(runtime, mailbox, url).run, name="notices")

@@ -37,7 +37,7 @@ def rule_page(name: str) -> str:
     return f"rules/{quote(name, safe='')}"
 
 
-def compose(topic: Topic, notices: Sequence[Notice], left_out: int, site: str | None) -> Message:
+def compose(topic: Topic, notices: Sequence[Notice], left_out: int, site: str) -> Message:
     """`left_out` counts the notices that a full queue had no room for."""
     if len(notices) == 1 and not left_out:
         return Message(f"Reactor: {notices[0].title}", _body(notices[0], site))
@@ -59,5 +59,5 @@ def _last_of_each(notices: Sequence[Notice]) -> list[Notice]:
     return list(last.values())
 
 
-def _body(notice: Notice, site: str | None) -> str:
+def _body(notice: Notice, site: str) -> str:
     return f"{notice.text}\n{site}/#/{notice.page}" if site and notice.page else notice.text

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from reactor.alerts.incidents import Incidents
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic, rule_page
-from reactor.alerts.outbox import Outbox
 from reactor.rules.definition import Standing
 from reactor.rules.served import Served
 from reactor.store.shelves import Shelf
@@ -20,10 +20,12 @@ _SHOWN_MISTAKES = 3
 
 
 class RuleWatch:
-    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
+    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
         self._roster, shelves = runtime.roster, runtime.shelves
-        self._broken = Incidents(shelves.drawer(Shelf.INCIDENTS, "files"), outbox)
-        self._unconfirmed = Incidents(shelves.drawer(Shelf.INCIDENTS, "unconfirmed"), outbox, Topic.APPROVALS)
+        self._broken = Incidents(shelves.drawer(Shelf.INCIDENTS, "files"), notifier)
+        self._unconfirmed = Incidents(
+            shelves.drawer(Shelf.INCIDENTS, "unconfirmed"), notifier, Topic.APPROVALS
+        )
         self._seen: Served | None = None
         self._unsettled = True
         runtime.roster.observers.append(self._rule_changed)

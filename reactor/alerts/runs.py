@@ -8,8 +8,8 @@ from executor.guards.ledger import DAEMON
 from executor.guards.policy import Reason
 from reactor.alerts.answers import has_answers
 from reactor.alerts.incidents import Incidents
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic, rule_page
-from reactor.alerts.outbox import Outbox
 from reactor.engine.run import Run
 from reactor.store.records import Status
 from reactor.store.shelves import Shelf
@@ -24,10 +24,10 @@ _SHOWN = 1000
 
 
 class RunWatch:
-    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
-        self._roster, self._zone, self._outbox = runtime.roster, runtime.zone, outbox
-        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "rules"), outbox)
-        self._spent = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "budgets"), outbox)
+    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
+        self._roster, self._zone, self._notifier = runtime.roster, runtime.zone, notifier
+        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "rules"), notifier)
+        self._spent = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "budgets"), notifier)
         self._answering: set[str] = set()
         runtime.core.recorder.observers.append(self._run_changed)
         runtime.roster.observers.append(self._rule_changed)
@@ -76,11 +76,11 @@ class RunWatch:
             f"See what would run: reactor trace {run.id}\nAllow it: reactor approve {run.id}"
         )
         notice = Notice(f"{run.rule} waits for approval", text, f"runs/{run.id}", run.number)
-        self._outbox.post(Topic.APPROVALS, notice, time.time())
+        self._notifier.post(Topic.APPROVALS, notice, time.time())
 
     def _answer(self, run: Run) -> None:
         if run.summary and not run.quiet and not run.handed_over:
-            self._outbox.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), time.time())
+            self._notifier.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), time.time())
 
     def _failed(self, run: Run) -> None:
         if run.rule not in self._failing.open:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from executor.excerpt import excerpt
 from reactor.alerts.incidents import Incidents
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, rule_page
-from reactor.alerts.outbox import Outbox
 from reactor.engine.feed import RunningFeed
 from reactor.store.shelves import Shelf
 
@@ -20,9 +20,9 @@ _NAMED = 3
 
 
 class SourceWatch:
-    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
+    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
         self._feeds, self._environment = runtime.feeds, runtime.services.environment
-        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "sources"), outbox)
+        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "sources"), notifier)
         self._first_failures: dict[str, float] = {}
         runtime.feeds.mains.health_observers.append(self._health_changed)
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic, rule_page
-from reactor.alerts.outbox import Outbox
 from reactor.engine.run import Run
 from reactor.store.records import Status
 from reactor.store.shelves import Shelf
@@ -19,8 +19,8 @@ log = structlog.get_logger()
 
 
 class Streaks:
-    def __init__(self, runtime: "Runtime", outbox: Outbox) -> None:
-        self._roster, self._outbox = runtime.roster, outbox
+    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
+        self._roster, self._notifier = runtime.roster, notifier
         self._most = runtime.settings.failures_to_pause
         self._stored = runtime.shelves.drawer(Shelf.INCIDENTS, "streaks")
         self._failures: dict[str, int] = dict(self._stored)
@@ -54,7 +54,7 @@ class Streaks:
         self._roster.set_paused(live, why)
         log.error("rule.paused", rule=name, why=why, hint=f"reactor resume {name}")
         text = f"{why}. The last was {run.id}: {clip(run.message, 500)}\n{advice}"
-        self._outbox.post(Topic.INCIDENTS, Notice(f"{name} is paused", text, rule_page(name)), time.time())
+        self._notifier.post(Topic.INCIDENTS, Notice(f"{name} is paused", text, rule_page(name)), time.time())
 
     def _reset(self, name: str) -> None:
         del self._failures[name]

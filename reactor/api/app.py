@@ -14,8 +14,7 @@ from reactor.api.access import Access
 from reactor.api.bodies import Bodies
 from reactor.api.replies import Receive, Scope, Send, refuse, status_of
 from reactor.engine.runtime import Runtime
-from reactor.operations.definitions import InvalidRules
-from reactor.operations.views import mistake_view
+from reactor.rules.loaded import InvalidRules
 from reactor_core.errors import ReactorError
 from reactor_core.event import Json
 from reactor_core.jsontext import dump
@@ -58,7 +57,7 @@ async def _refusal(request: Request, error: Exception) -> Response:
     status, headers = status_of(error)
     body: dict[str, Json] = {"error": str(error)}
     if isinstance(error, InvalidRules):
-        body["mistakes"] = [mistake_view(mistake) for mistake in error.mistakes]
+        body["mistakes"] = [mistake.as_json() for mistake in error.mistakes]
     return JsonReply(body, status, {name.decode(): value.decode() for name, value in headers})
 
 

@@ -1,10 +1,9 @@
 """What a waiting run would do. None of the work is shortened, since an approval covers all of it."""
 
-from reactor.cli.output import Span, Tone, columns, safe, say, say_lines
+from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines
 from reactor.cli.times import relative
 from reactor.cli.wording import View, as_text, excerpt
 
-_BAR = Span("    │ ", Tone.FAINT)
 _SHORT = 50
 
 
@@ -38,8 +37,10 @@ def _quote(text: str) -> None:
     if room := columns():
         from rich.cells import chop_cells
 
-        lines = [piece for line in lines for piece in chop_cells(line, max(room - len(_BAR.text), 2)) or [""]]
-    say_lines((_BAR, line) for line in lines)
+        lines = [
+            piece for line in lines for piece in chop_cells(line, max(room - len(QUOTE_BAR.text), 2)) or [""]
+        ]
+    say_lines((QUOTE_BAR, line) for line in lines)
 
 
 def _show_details(details: View) -> None:

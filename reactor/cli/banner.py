@@ -7,10 +7,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from reactor.cli.output import Span, Tone, counted, say, show_json
+from reactor.cli.output import Span, Tone, say, show_json
 from reactor.cli.wording import by_state
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
+from reactor.words import counted
 from sources.webhook import Webhook
 
 _MOST_MISTAKES = 5
@@ -41,7 +42,7 @@ def show_banner(runtime: Runtime, as_json: bool) -> None:
 
 
 def _things_to_try(runtime: Runtime) -> list[str]:
-    reactor, rules = _own_command(), runtime.roster.rules
+    reactor, rules = _command_to_type(), runtime.roster.rules
     home = [f"export REACTOR_HOME={shlex.quote(str(runtime.home.path))}"] if os.getenv("REACTOR_HOME") else []
     if not rules:
         return [*home, f"{reactor} define RULE_FILE", f"{reactor} open"]
@@ -65,7 +66,7 @@ def _greeting(runtime: Runtime, reactor: str) -> list[str]:
     return [f"""curl -H {header} -d '{{"name": "Ada"}}' {url}"""]
 
 
-def _own_command() -> str:
+def _command_to_type() -> str:
     """How another terminal in this folder reaches this same program."""
     script = Path(sys.argv[0]).absolute()
     if script.suffix == ".py":

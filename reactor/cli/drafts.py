@@ -7,17 +7,15 @@ import typer
 
 from reactor.cli.inputs import read_input
 from reactor.cli.options import rule_names
-from reactor.cli.output import Span, Tone
 from reactor.home import Home
 from reactor_core.documents import decode
 from reactor_core.errors import NotFound
 
 FileOrRule = Annotated[
     str,
-    typer.Argument(metavar="FILE-or-RULE", help="A rule file, or a live rule.", autocompletion=rule_names),
+    typer.Argument(metavar="FILE_OR_RULE", help="A rule file, or a live rule.", autocompletion=rule_names),
 ]
 OneOfTheFile = Annotated[str | None, typer.Option("--rule", metavar="NAME", help="One of the file's rules.")]
-MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("·", Tone.FAINT)}
 
 
 def rule_file(given: str) -> Path | None:

@@ -1,5 +1,6 @@
 """What commands declare alike: their app, `--json`, and arguments that the shell completes."""
 
+import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -37,6 +38,16 @@ def run_ids(status: str | None = None) -> list[str]:
     return []
 
 
+def declines(question: str, *, ask: bool) -> bool:
+    """Only a person at a terminal is asked."""
+    return ask and sys.stdin.isatty() and sys.stderr.isatty() and not typer.confirm(question, err=True)
+
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Payload = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A file, - for standard input, or JSON. By default the last event's."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Answer in JSON.")]
 RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name.", autocompletion=rule_names)]
 RunId = Annotated[

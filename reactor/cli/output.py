@@ -18,7 +18,6 @@ _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
 class ExitCode(IntEnum):
     OK = 0
     FAILED = 1
-    USAGE = 2
     NO_DAEMON = 3
     BLOCKED = 4
     CANCELLED = 5
@@ -45,6 +44,8 @@ class Span:
 
 
 Part = str | Span
+MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("·", Tone.FAINT)}
+QUOTE_BAR = Span("    │ ", Tone.FAINT)
 
 
 def safe(text: str) -> str:
@@ -98,14 +99,17 @@ def show_json(value: object, *, err: bool = False) -> None:
     _write(_BEYOND_ASCII.sub(_json_safe, text) + "\n", err)
 
 
+def show_answer(answer: object, words: str, as_json: bool) -> None:
+    if as_json:
+        show_json(answer)
+    else:
+        say(words)
+
+
 def columns(err: bool = False) -> int | None:
     """The terminal's width, or None for a pipe or a file."""
     stream = sys.stderr if err else sys.stdout
     return (os.get_terminal_size(stream.fileno()).columns or 80) if stream and stream.isatty() else None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _harmless(character: str) -> bool:

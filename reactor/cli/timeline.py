@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from reactor.cli.approval import show_question
-from reactor.cli.output import Part, Span, Tone, counted, say, say_lines
+from reactor.cli.output import MARKS, Part, Span, Tone, say, say_lines
 from reactor.cli.tables import wrapped
 from reactor.cli.times import local, seconds
 from reactor.cli.wording import View, as_text, dollars, excerpt, took
+from reactor.words import counted
 from reactor_core.clock import format_duration
 
-_MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("●", Tone.ACCENT)}
+_MARKS = MARKS | {None: Span("●", Tone.ACCENT)}
 _OFFSET, _KIND = 8, 11
 _INDENT = _OFFSET + 3 + _KIND
 _RAIL = Span(f"{'':{_OFFSET}} │ {'':{_KIND}}", Tone.FAINT)

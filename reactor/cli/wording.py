@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reactor.cli.output import Span, Tone, counted, warn
+from reactor.cli.output import Span, Tone, warn
 from reactor.cli.times import seconds
+from reactor.words import counted
 from reactor_core.clock import format_duration
 
 View = dict[str, Any]

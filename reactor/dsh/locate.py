@@ -3,7 +3,7 @@
 import sys
 
 from reactor.home import Home
-from reactor.mcp.launch import ensure_daemon
+from reactor.launch import ensure_daemon
 from reactor_core.errors import ReactorError
 
 

@@ -17,7 +17,7 @@ from reactor.engine.live import LiveRule, reachable_workflows
 from reactor.rules.defined import Defined
 from reactor.rules.definition import Definition, Standing, WorkflowDefinition
 from reactor.rules.ground import AgentGround
-from reactor.rules.loader import Mistake
+from reactor.rules.loaded import Mistake
 from reactor.rules.served import Served, read_served
 from reactor.rules.soundness import unkept_promise
 from reactor.store.shelves import Shelf

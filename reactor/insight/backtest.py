@@ -10,11 +10,11 @@ from reactor.insight.event_lines import GivenEvents, Numbered
 from reactor.insight.pacing import Steps
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Firing, Simulation, TypicalRun
-from reactor.insight.words import counted, times
 from reactor.rules.schema import Rule
 from reactor.settings import Settings
 from reactor.store.records import RunRecord
 from reactor.store.replays import Arrival
+from reactor.words import counted, times
 from reactor_core.clock import format_duration, rfc3339
 from reactor_core.event import Json
 from sources.scheduled import Scheduled

@@ -8,12 +8,12 @@ from executor.work import workflow_names
 from reactor.engine.live import LiveRule
 from reactor.insight.offline import Offline
 from reactor.insight.trial import Trial, play
-from reactor.insight.words import counted
 from reactor.rules.cases import Case
 from reactor.rules.definition import Definition
-from reactor.rules.loader import Mistake
+from reactor.rules.loaded import Mistake
 from reactor.rules.served import Served
 from reactor.rules.soundness import unkept_promise
+from reactor.words import counted
 from reactor_core.documents import Place
 from reactor_core.errors import did_you_mean
 from sources.run import RunFinished

@@ -19,10 +19,10 @@ from executor.attempt import Executor
 from reactor.engine.live import LiveRule
 from reactor.home import Home
 from reactor.insight.offline import Offline
-from reactor.insight.words import counted
 from reactor.rules.soundness import unkept_promise
 from reactor.settings import Settings
 from reactor.store.database import format_version
+from reactor.words import counted
 from reactor_core.errors import Failure, InvalidInput, StorageError
 from reactor_core.event import Json
 from reactor_core.services import Services

@@ -7,13 +7,10 @@ from conditions.matcher import Decision, Memory, Signal, Verdict
 from executor.attempt import Executor
 from executor.request import RunRequest
 from reactor.engine.live import LiveRule
+from reactor.insight.event_view import event_view
 from reactor.insight.samples import Sampler
-from reactor.insight.words import sentence
-from reactor_core.clock import rfc3339
+from reactor.words import sentence
 from reactor_core.event import Event, Json, Reading
-from reactor_core.jsontext import clip
-
-_SHOWN_PAYLOAD = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +40,6 @@ class DryRun:
         request = RunRequest(
             "run-0", self.live.plan, event, clearing=clearing, events=(event,), variables=decision.variables
         )
-        payload = clip(event.payload, _SHOWN_PAYLOAD)
         return {
             "rule": self.live.name,
             "matched": decision.matched is True,
@@ -51,7 +47,7 @@ class DryRun:
             "clears": clearing,
             "answer": self._answer(),
             "note": decision.note,
-            "event": {"id": event.id, "time": rfc3339(event.time), "payload": payload, "meta": event.meta},
+            "event": event_view(event),
             "conditions": [verdict.as_json() for verdict in decision.verdicts],
             "work": executor.preview(request) if decision.matched or self.starts_run else [],
             "guards": None,

@@ -3,23 +3,22 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from itertools import takewhile
 
 from conditions.matcher import Decision, Signal
-from executor.guards.policy import Reason, Stage
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
-from reactor.engine.run import Run
 from reactor.engine.runtime import Runtime
+from reactor.insight.answer import Answer, Cause
 from reactor.insight.dry_run import DryRun, why_unmatched
-from reactor.insight.guards import Outcome, Ruling, lifts_at, ruling
+from reactor.insight.fates import RunFates
+from reactor.insight.guards import Outcome, Ruling, ruling
 from reactor.insight.history import LastReading, memory_now
 from reactor.insight.samples import Sampler
-from reactor.insight.words import ago, ahead, counted, sentence, times
 from reactor.store.reads import RunFilter
-from reactor.store.records import OPEN, EventRecord, Flag, RunRecord, Status, run_id
+from reactor.store.records import EventRecord, Flag, RunRecord, Status
 from reactor.store.shelves import Shelf
+from reactor.words import ago, ahead, counted, sentence, times
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
 from sources.webhook import Webhook
@@ -27,28 +26,9 @@ from sources.webhook import Webhook
 _RUNS_SEARCHED = 20
 
 
-class Cause(StrEnum):
-    STATE = "state"
-    MISTAKE = "mistake"
-    SOURCE = "source"
-    NO_EVENT = "no-event"
-    CONDITIONS = "conditions"
-    PATTERN = "pattern"
-    GUARD = "guard"
-    FAILED = "failed"
-    FIRED = "fired"
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    cause: Cause
-    text: str
-    fix: str | None = None
-
-
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    answer: Finding
+    answer: Answer
     evidence: list[tuple[str, str, bool | None]]
     """Each has a topic, its text, and whether it speaks for firing."""
     conditions: list[dict[str, Json]]
@@ -100,7 +80,7 @@ class _Inquiry:
         self._state = runtime.roster.state(live)
         self._feed = runtime.feeds.of_rule.get(live.name)
         self._entity = live.matcher.entity(reading.event) if reading else ""
-        self._lane = self._entity if live.matcher.keyed else ""
+        self._fates = RunFates(runtime, live, self._entity if live.matcher.keyed else "", self._now)
 
     def conclude(self, traced: list[dict[str, Json]] | None, by_timer: RunRecord | None) -> Explanation:
         verdicts = self._judged.decision.verdicts if self._judged else ()
@@ -108,87 +88,87 @@ class _Inquiry:
         guards = self._guards_now()
         answer = self._standing() or self._outcome(by_timer)
         if answer.cause is not Cause.STATE and (mistake := self._mistake()):
-            answer = Finding(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
+            answer = Answer(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         evidence = list(self._evidence(conditions, guards))
         return Explanation(answer, evidence, conditions, self._reading, next(iter(self._runs), None), guards)
 
-    def _standing(self) -> Finding | None:
+    def _standing(self) -> Answer | None:
         name, state = self._live.name, self._state
         if state is RuleState.ACTIVE:
             return None
         if state is RuleState.PAUSED:
             why = self._runtime.roster.pauses[name]
-            return Finding(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
+            return Answer(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
         if state is RuleState.DISABLED:
-            return Finding(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
+            return Answer(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
         text = f"It is {state}: it does nothing until the owner agrees to it."
-        return Finding(Cause.STATE, text, f"the owner runs `reactor confirm {name}`")
+        return Answer(Cause.STATE, text, f"the owner runs `reactor confirm {name}`")
 
-    def _mistake(self) -> Finding | None:
+    def _mistake(self) -> Answer | None:
         """A file that no longer parses names no rule."""
         file = str(self._live.definition.provenance.file)
         for mistake in self._runtime.roster.mistakes:
             if mistake.rule == self._live.name or (mistake.rule is None and mistake.file == file):
-                return Finding(
+                return Answer(
                     Cause.MISTAKE, "An edit is broken, so the last good version runs.", str(mistake)
                 )
         return None
 
-    def _outcome(self, by_timer: RunRecord | None) -> Finding:
+    def _outcome(self, by_timer: RunRecord | None) -> Answer:
         reading, judged, latest = self._reading, self._judged, next(iter(self._runs), None)
         if reading and (run := _run_of(reading, self._runs)):
-            return self._of_run(run)
+            return self._fates.of(run)
         if failing := self._failing():
             return failing
         if by_timer:
-            return self._of_run(by_timer)
+            return self._fates.of(by_timer)
         if self._rule.silence and not reading and (timer := self._timer()):
-            return Finding(Cause.PATTERN, f"It fires on silence, and has had no event yet: {timer}.")
+            return Answer(Cause.PATTERN, f"It fires on silence, and has had no event yet: {timer}.")
         if not (reading and judged):
             return self._never_heard()
         found = self._of_conditions(reading, judged)
         # An older run that is held or went wrong is more likely what the asker misses.
         if latest and latest.status not in (Status.SUCCEEDED, Status.CANCELLED):
-            earlier = self._of_run(latest)
-            return Finding(earlier.cause, f"{earlier.text} {found.text}", earlier.fix or found.fix)
+            earlier = self._fates.of(latest)
+            return Answer(earlier.cause, f"{earlier.text} {found.text}", earlier.fix or found.fix)
         return found
 
-    def _failing(self) -> Finding | None:
+    def _failing(self) -> Answer | None:
         if not (self._feed and self._feed.failures):
             return None
         text = f"Its source is failing ({times(self._feed.failures)} in a row): {self._feed.error}"
-        return Finding(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
+        return Answer(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
 
-    def _never_heard(self) -> Finding:
+    def _never_heard(self) -> Answer:
         source, text = self._rule.source, "Its source has had no event yet."
         if isinstance(source, Webhook):
-            url = f"{self._runtime.settings.public_url or self._runtime.url or ''}/hooks{self._live.channel}"
-            return Finding(Cause.NO_EVENT, "No delivery has been accepted yet.", _how_to_send(source, url))
+            url = f"{self._runtime.settings.site(self._runtime.url)}/hooks{self._live.channel}"
+            return Answer(Cause.NO_EVENT, "No delivery has been accepted yet.", _how_to_send(source, url))
         if due := self._next_due():
-            return Finding(Cause.NO_EVENT, f"{text} The next is due {ahead(due, self._now)}.")
+            return Answer(Cause.NO_EVENT, f"{text} The next is due {ahead(due, self._now)}.")
         if source.kind == "cron":
-            return Finding(Cause.NO_EVENT, f"{text} Its time has passed.", "give it a time that lies ahead")
-        return Finding(Cause.NO_EVENT, sentence(f"{text} It waits until {source.describe()}"))
+            return Answer(Cause.NO_EVENT, f"{text} Its time has passed.", "give it a time that lies ahead")
+        return Answer(Cause.NO_EVENT, sentence(f"{text} It waits until {source.describe()}"))
 
     def _next_due(self) -> float | None:
         return self._feed.due if self._feed and self._state is RuleState.ACTIVE else None
 
-    def _of_conditions(self, reading: EventRecord, judged: DryRun) -> Finding:
+    def _of_conditions(self, reading: EventRecord, judged: DryRun) -> Answer:
         decision, last = judged.decision, f"The last event, {ago(reading.event.time, self._now)},"
         if reading.flags & Flag.BASELINE:
-            return Finding(
+            return Answer(
                 Cause.CONDITIONS, f"{last} was only the baseline: the rule fires on what comes next."
             )
         if judged.starts_run:
             text = f"{last} would match, but the rule was new, edited or paused at that time."
-            return Finding(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
+            return Answer(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
         if self._rule.silence:
-            return Finding(Cause.PATTERN, sentence(f"It fires on silence: {self._timer() or decision.note}"))
+            return Answer(Cause.PATTERN, sentence(f"It fires on silence: {self._timer() or decision.note}"))
         if decision.matched:
-            return Finding(Cause.PATTERN, sentence(f"{last} matched, but {self._timer() or decision.note}"))
+            return Answer(Cause.PATTERN, sentence(f"{last} matched, but {self._timer() or decision.note}"))
         hint = next((verdict.hint for verdict in decision.verdicts if verdict.hint), None)
         why = why_unmatched(decision.verdicts) or decision.note
-        return Finding(Cause.CONDITIONS, sentence(f"{last} did not match: {why}"), hint)
+        return Answer(Cause.CONDITIONS, sentence(f"{last} did not match: {why}"), hint)
 
     def _timer(self) -> str | None:
         """From the state as it is now: a note on the last reading is as old as that reading."""
@@ -197,66 +177,6 @@ class _Inquiry:
             return None
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
         return f"it fires {ahead(due, self._now)} if {unless} until then"
-
-    def _of_run(self, record: RunRecord) -> Finding:
-        name, when = run_id(record.number), ago(record.finished or record.created, self._now)
-        retry = f"`reactor retry {name}`"
-        if record.status in OPEN and (run := self._runtime.core.recorder.open.get(record.number)):
-            return self._of_open_run(run)
-        if record.status is Status.BLOCKED:
-            repeats = f" ({counted(record.count, 'match', 'matches')} in all)" if record.count > 1 else ""
-            text = sentence(
-                f"It matched {when}, but {name} was blocked as {record.reason}{repeats}: {record.message}"
-            )
-            if record.reason in (Reason.COOLDOWN, Reason.BUDGET, Reason.INACTIVE):
-                text += self._lifting(self._lane)
-            return Finding(Cause.GUARD, text, f"once that is out of the way, {retry} runs it with its event")
-        if record.status is Status.FAILED:
-            text = sentence(f"It fired, but {name} failed {when} ({record.failure}): {record.message}")
-            return Finding(
-                Cause.FAILED, text, f"`reactor trace {name}` shows each step; after the fix, {retry}"
-            )
-        if record.status is Status.CANCELLED:
-            return Finding(
-                Cause.FIRED, sentence(f"It fired, but {name} was cancelled {when}: {record.message}")
-            )
-        return Finding(
-            Cause.FIRED, f"It fired: {name} {'is ending' if record.status in OPEN else 'succeeded'} {when}."
-        )
-
-    def _of_open_run(self, run: Run) -> Finding:
-        guards, due = self._live.policy.guards, ahead(run.due, self._now)
-        if run.status is Status.AWAITING_APPROVAL:
-            text = f"It matched, and {run.id} awaits approval, which expires {due}."
-            return Finding(Cause.GUARD, text, f"run `reactor approve {run.id}` or `reactor reject {run.id}`")
-        if run.stage in (Stage.RUNNING, Stage.ASIDE) and run.status is Status.QUEUED:
-            return Finding(Cause.GUARD, sentence(f"It fired, and {run.id} is queued: {run.message}"))
-        if run.stage is Stage.RUNNING:
-            return Finding(Cause.FIRED, f"It fired: {run.id} is {run.status}.")
-        if run.stage is Stage.ASIDE:
-            return Finding(Cause.FIRED, f"It fired, and {run.id} {run.message}.", "open that conversation")
-        if run.stage is Stage.RESTING:
-            return Finding(
-                Cause.FAILED, sentence(f"It fired, and {run.id} is tried again {due}: {run.message}")
-            )
-        gate = self._runtime.core.dispatcher.gates[run.rule]
-        if run.stage is Stage.GATHERING:
-            guard = "batch" if guards.batch else "debounce"
-            why = f"guards.{guard} waits for more events, and lets it go {due}."
-        elif guards.active and guards.active.opens(self._now, self._runtime.zone) > self._now:
-            why = f"this is outside guards.active.{self._lifting(run.lane)}"
-        elif gate.cools_until(run.lane, self._now):
-            why = f"guards.cooldown holds it.{self._lifting(run.lane)}"
-        elif (lane := gate.lanes.get(run.lane)) and lane.holders:
-            holder = next(iter(lane.holders))
-            why = f"it waits for {holder.id} to finish (guards.overlap). {holder.message}".strip()
-        else:
-            why = "it waits for its turn (limits.runs, limits.agents)."
-        return Finding(Cause.GUARD, f"It matched, and {run.id} is queued: {why}")
-
-    def _lifting(self, lane: str) -> str:
-        until = lifts_at(self._runtime.core, self._live, lane, self._now)
-        return f" That lifts {ahead(until, self._now)}." if until else ""
 
     def _guards_now(self) -> Ruling | None:
         if self._state is not RuleState.ACTIVE:
@@ -292,7 +212,7 @@ class _Inquiry:
             lifts = f" (lifts {ahead(guards.lifts_at, self._now)})" if guards.lifts_at else ""
             yield "guards", f"for a match now: {guards.message}{lifts}", guards.outcome is Outcome.START
         if self._runs:
-            found = self._of_run(self._runs[0])
+            found = self._fates.of(self._runs[0])
             yield "last run", found.text, found.cause is Cause.FIRED
         else:
             yield "last run", "none yet", None

@@ -9,13 +9,11 @@ from reactor.engine.live import LiveRule
 from reactor.home import Home
 from reactor.rules.definition import Definition, Provenance, WorkflowDefinition
 from reactor.rules.ground import Closure
-from reactor.rules.loader import Loaded, Mistake
+from reactor.rules.loaded import InvalidRules, Loaded
 from reactor.rules.served import Served, read_served
 from reactor.settings import Settings, load_settings
 from reactor_core.errors import InvalidInput, NotFound, did_you_mean
 from reactor_core.services import Services
-
-_MISTAKES_SHOWN = 20
 
 
 class Offline:
@@ -36,7 +34,8 @@ class Offline:
 
     def rules(self, served: Served, origin: str, name: str | None = None) -> list[LiveRule]:
         """All of them, or the one with that name. Any mistake is an error."""
-        require_sound(served.mistakes)
+        if served.mistakes:
+            raise InvalidRules(served.mistakes)
         return [
             self.prepare(served.rules[each], served.workflows) for each in chosen(served.rules, name, origin)
         ]
@@ -54,11 +53,6 @@ def as_served(loaded: Loaded, provenance: Provenance) -> Served:
         },
         loaded.problems,
     )
-
-
-def require_sound(mistakes: Sequence[Mistake]) -> None:
-    if mistakes:
-        raise InvalidInput("\n".join(map(str, mistakes[:_MISTAKES_SHOWN])))
 
 
 def chosen(rules: Mapping[str, object], name: str | None, origin: str) -> list[str]:

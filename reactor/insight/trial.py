@@ -18,6 +18,7 @@ from reactor.rules.definition import Origin, Provenance
 from reactor.rules.loader import load_data, load_text
 from reactor.settings import Settings
 from reactor.store.replays import Arrival
+from reactor.words import refusal
 from reactor_core.duration import parse_duration
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -89,6 +90,5 @@ def try_rule(
     try:
         story = [*(CaseEvent(payload=each) for each in payloads), *map(CaseEvent.model_validate, events)]
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InvalidInput(f"events: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise InvalidInput(f"events: {refusal(error.errors()[0])}") from None
     return play(offline, the_one(offline.rules(served, origin, name), origin), story, parse_duration(wait))

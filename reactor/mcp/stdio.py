@@ -6,19 +6,19 @@ import anyio
 import anyio.to_thread
 from mcp.server.stdio import stdio_server
 
+from reactor.client import Client
 from reactor.home import Home, TokenKind
-from reactor.mcp.launch import ensure_daemon
+from reactor.launch import ensure_daemon
 from reactor.mcp.server import Context, build_server
-from reactor.seated_client import SeatedClient
 from reactor_core.errors import ReactorError
 from reactor_core.event import Json
 
 
 def serve_stdio(home: Home, session: str | None, folder: Path) -> None:
-    def connect() -> SeatedClient:
+    def connect() -> Client:
         # Anew for each call, since a restarted daemon may have another port.
         ensure_daemon(home)
-        return SeatedClient(home, TokenKind.AGENT, session, folder)
+        return Client(home, TokenKind.AGENT, session, folder)
 
     async def call(_context: Context, name: str, arguments: dict[str, Json]) -> dict[str, Json]:
         try:

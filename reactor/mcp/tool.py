@@ -1,17 +1,17 @@
 """A function as a tool: a plain schema for its arguments, and a lenient reading of what a model sends."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ValidationError
 
+from reactor.operations.arguments import arguments_model
 from reactor.operations.base import Call
 from reactor.operations.views import View
 from reactor.rules.synonyms import meant_by
+from reactor.words import refusal
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 from reactor_core.jsontext import parse
@@ -53,19 +53,12 @@ class Tool:
         try:
             arguments = self._arguments.model_validate(given)
         except ValidationError as error:
-            causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise InvalidInput("; ".join(causes)) from None
+            raise InvalidInput("; ".join(map(refusal, error.errors()))) from None
         return await self.function(call, **dict(arguments))
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
-        hints = get_type_hints(self.function, include_extras=True)
-        fields: dict[str, Any] = {
-            name: (hints[name], ... if each.default is each.empty else each.default)
-            for name, each in inspect.signature(self.function).parameters.items()
-            if each.kind is each.POSITIONAL_OR_KEYWORD
-        }
-        return create_model(self.name, __config__=ConfigDict(extra="allow"), **fields)
+        return arguments_model(self.function, "allow")
 
     @cached_property
     def _schema(self) -> dict[str, Json]:

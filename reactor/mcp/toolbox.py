@@ -6,7 +6,7 @@ from reactor.mcp import cron_tools, rule_tools
 from reactor.mcp.guide import INSTRUCTIONS
 from reactor.mcp.replies import LONGEST_REPLY, as_text
 from reactor.operations.base import Call, Role
-from reactor.operations.definitions import InvalidRules
+from reactor.rules.loaded import InvalidRules
 from reactor_core.errors import NotFound, ReactorError, did_you_mean
 from reactor_core.event import Json
 from reactor_core.jsontext import clip

@@ -11,13 +11,13 @@ from reactor.engine.runtime import Runtime
 from reactor.operations.legacies import Legacies
 from reactor.operations.seats import Seat, not_yours
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.loader import Loaded
+from reactor.rules.loaded import Loaded
 from reactor.rules.review import Neighbours
 from reactor.rules.tasks import is_task_id, one_off_time, require_future
 from reactor_core.errors import Conflict, Forbidden, InvalidInput, TooLarge
 
 if TYPE_CHECKING:
-    from reactor.rules.allowance import Allowance
+    from reactor.rules.allow_list import AllowList
 
 _LONGEST_DEFINITION = 100_000
 _FINISHED_KEPT = 200
@@ -59,12 +59,12 @@ def drafted(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> tuple[l
     }
     if provenance.origin is not Origin.AGENT:
         return rules, workflows
-    allowance = _allowance(runtime, Seat.of(provenance))
+    allow_list = _allow_list(runtime, Seat.of(provenance))
     for name, flow in workflows.items():
-        claim = allowance.of_workflow(flow.workflow, flow.document)
+        claim = allow_list.of_workflow(flow.workflow, flow.document)
         workflows[name] = replace(flow, provenance=replace(provenance, claim=claim))
     for index, each in enumerate(rules):
-        claim = allowance.of_rule(each.rule, each.document, time.time())
+        claim = allow_list.of_rule(each.rule, each.document, time.time())
         # The review keeps a confirmation only if all that it covered is the same.
         before = runtime.roster.defined.rules.get(each.rule.name)
         grant = before.provenance.grant if before else None
@@ -90,7 +90,7 @@ def admit(runtime: Runtime, seat: Seat, rules: list[Definition], workflows: Work
     for definition in rules:
         _require_own_name(runtime, seat, definition)
         require_future(definition.rule, runtime.zone, now)
-        haste = _allowance(runtime, seat).haste(definition.rule, now)
+        haste = _allow_list(runtime, seat).haste(definition.rule, now)
         if haste and neighbours.review(definition).starts_agent:
             raise InvalidInput(f"the schedule would start {haste}; make it less frequent")
     jobs = {live.name for live in _agents_rules(runtime) if not is_finished(runtime, live)}
@@ -136,10 +136,10 @@ def _require_own_name(runtime: Runtime, seat: Seat, definition: Definition) -> N
         raise Forbidden(f'only the owner can lower the risk of "{name}"; keep risk: high')
 
 
-def _allowance(runtime: Runtime, seat: Seat) -> "Allowance":
-    from reactor.rules.allowance import Allowance  # it loads every kind of source
+def _allow_list(runtime: Runtime, seat: Seat) -> "AllowList":
+    from reactor.rules.allow_list import AllowList  # it loads every kind of source
 
     settings, port = runtime.settings, urlsplit(runtime.url or "").port
-    return Allowance(
+    return AllowList(
         seat.folder, runtime.home.path, port, settings.model, settings.min_interval, runtime.zone
     )

@@ -5,7 +5,6 @@ from html import escape
 
 from reactor.api.origins import widget_origins
 from reactor.api.passes import LINK, Passes, widget_key
-from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, Caller, Role, operation
 from reactor.operations.rules import list_rules
 from reactor.operations.runs import find_run, list_runs
@@ -19,16 +18,17 @@ _RUN_KEYS = ("id", "rule", "status", "reason", "failure", "tokens", "created_at"
 @operation("POST", "/api/sign-in-links")
 async def sign_in_link(call: Call) -> View:
     """A link that signs one browser in as the owner. It works once, and for two minutes."""
-    now = time.time()
+    now, site = time.time(), call.runtime.settings.site(call.runtime.url)
     code = Passes(call.runtime, LINK).issue(now)
     # A fragment reaches no server's log and no Referer.
-    return {"url": f"{_address(call.runtime)}/#/sign-in/{code}", "expires_at": moment(now + LINK.lifetime)}
+    return {"url": f"{site}/#/sign-in/{code}", "expires_at": moment(now + LINK.lifetime)}
 
 
 @operation("GET", "/api/widget")
 async def widget_tag(call: Call) -> View:
     """The script tag that shows the widget on the allowed origins, with its read-only key."""
-    source, key = f"{_address(call.runtime)}/widget.js", widget_key(call.runtime)
+    site = call.runtime.settings.site(call.runtime.url)
+    source, key = f"{site}/widget.js", widget_key(call.runtime)
     tag = f'<script src="{escape(source)}" data-key="{key}" async></script>'
     return {"src": source, "key": key, "tag": tag, "origins": widget_origins(call.runtime.settings)}
 
@@ -60,7 +60,3 @@ async def widget_trace(call: Call, id: str) -> list[View]:
 
 def _as_owner(call: Call) -> Call:
     return Call(call.runtime, Caller(Role.OWNER))
-
-
-def _address(runtime: Runtime) -> str:
-    return (runtime.settings.public_url or runtime.url or "").rstrip("/")

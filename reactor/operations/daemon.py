@@ -6,7 +6,7 @@ from collections import Counter
 from executor.guards.ledger import DAEMON
 from reactor import __version__
 from reactor.operations.base import Call, operation
-from reactor.operations.views import View, budget_view, mistake_view, moment
+from reactor.operations.views import View, budget_view, moment
 
 
 @operation("GET", "/api/status")
@@ -32,5 +32,5 @@ async def daemon_status(call: Call) -> View:
             if feed.failures
             for name in feed.members
         ],
-        "mistakes": [mistake_view(mistake) for mistake in roster.mistakes],
+        "mistakes": [mistake.as_json() for mistake in roster.mistakes],
     }

@@ -15,17 +15,12 @@ from reactor.operations.outlook import defined_view
 from reactor.operations.seats import Seat, claim_session, own_rule, seat_of
 from reactor.operations.views import View
 from reactor.rules.definition import Origin, Provenance
-from reactor.rules.loader import Loaded, Mistake, load_data, load_text
+from reactor.rules.loaded import InvalidRules, Loaded, Mistake
+from reactor.rules.loader import load_data, load_text
 from reactor.rules.soundness import unkept_promise
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
 from reactor_core.jsontext import dump
-
-
-class InvalidRules(InvalidInput):
-    def __init__(self, mistakes: list[Mistake]) -> None:
-        super().__init__("\n".join(map(str, mistakes[:20])))
-        self.mistakes = mistakes
 
 
 @operation("POST", "/api/rules", Role.AGENT)

@@ -9,10 +9,11 @@ from pydantic import Field
 
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, operation
-from reactor.operations.definitions import InvalidRules, define_rules, install, load_sound
-from reactor.operations.views import View, mistake_view, rule_view
+from reactor.operations.definitions import define_rules, install, load_sound
+from reactor.operations.views import View, rule_view
+from reactor.rules.dump import dump_document
 from reactor.rules.edits import Edit, as_typed, edited
-from reactor.rules.loader import Loaded, Mistake, dump_document
+from reactor.rules.loaded import InvalidRules, Loaded, Mistake
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, InvalidInput, ReactorError
 from reactor_core.event import Json
@@ -48,7 +49,7 @@ async def check_draft(
         "yaml": text,
         "base": replaces and str(runtime.roster.get(replaces).definition.provenance.base),
         "fields": as_typed(document),
-        "mistakes": [mistake_view(each) for each in mistakes],
+        "mistakes": [each.as_json() for each in mistakes],
         "schedule": _schedule(runtime, document and document.get("source")),
     }
 

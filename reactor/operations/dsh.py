@@ -1,6 +1,5 @@
 """What the DSH plugin asks of the daemon, beside the tools."""
 
-from reactor.cron_words import add_arguments, add_at_arguments
 from reactor.dsh.cron_line import task_arguments
 from reactor.dsh.wording import CRON_USAGE, added_text, tasks_text
 from reactor.engine.outbox import Receipt
@@ -9,6 +8,7 @@ from reactor.operations.definitions import remove_rule
 from reactor.operations.rules import pause_rule, resume_rule
 from reactor.operations.schedules import accept_suggestion, add_task, list_tasks, reject_suggestion
 from reactor.operations.views import View
+from reactor.rules.task_words import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
 
 _PARSERS = {"add": add_arguments, "add-at": add_at_arguments}

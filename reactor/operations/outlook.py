@@ -9,7 +9,7 @@ from reactor.engine.live import LiveRule
 from reactor.engine.runtime import Runtime
 from reactor.operations.views import View, next_times, rule_view
 from reactor.rules.definition import Origin, Standing
-from reactor.rules.loader import dump_document
+from reactor.rules.dump import dump_document
 from reactor.rules.review import Review
 from reactor.rules.tasks import is_task_id
 from reactor_core.clock import rfc3339

@@ -12,7 +12,7 @@ from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, Role, operation
-from reactor.operations.views import View, budget_view, mistake_view, moment
+from reactor.operations.views import View, budget_view, moment
 from reactor.rules.tasks import is_task_id, task_work
 from reactor.store.records import Status
 from reactor_core.jsontext import clip
@@ -61,7 +61,7 @@ async def overview(call: Call) -> View:
     runtime, now, view = call.runtime, time.time(), await attention(call)
     for each in view["failing_sources"]["first"]:
         each["error"] = runtime.feeds.of_rule[each["rule"]].error
-    view["mistakes"]["first"] = [mistake_view(each) for each in runtime.roster.mistakes[:_SHOWN]]
+    view["mistakes"]["first"] = [each.as_json() for each in runtime.roster.mistakes[:_SHOWN]]
     return {
         **view,
         "storage_problem": runtime.journal.problem,

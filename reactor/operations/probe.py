@@ -8,6 +8,7 @@ import anyio
 
 from reactor.engine.live import digest
 from reactor.engine.runtime import Runtime
+from reactor.insight.event_view import SHOWN_PAYLOAD
 from reactor.operations.admission import beside_the_live, drafted
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_document, provenance_of
@@ -21,7 +22,6 @@ from reactor_core.jsontext import clip
 from sources.base import Feed
 
 _PATIENCE = 45
-_SHOWN_PAYLOAD = 50_000
 
 
 class _Glance:
@@ -56,5 +56,5 @@ async def probe_source(call: Call, source: dict[str, Json], base: Path | None = 
     with anyio.move_on_after(_PATIENCE):
         reading = await definition.rule.source.probe(cast(Feed, _Glance(runtime, definition)))
         payload, meta = runtime.services.environment.redact([reading.payload, dict(reading.meta)])
-        return {"meta": meta, "payload": clip(payload, _SHOWN_PAYLOAD)}
+        return {"meta": meta, "payload": clip(payload, SHOWN_PAYLOAD)}
     raise Transient(f"the source gave nothing within {format_duration(_PATIENCE)}")

@@ -12,23 +12,15 @@ from reactor.engine.feeds import feed_key
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
+from reactor.insight.event_view import event_view
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation, stored
 from reactor.operations.outlook import confirmation_view, in_words
 from reactor.operations.runs import find_run
 from reactor.operations.seats import held_by_owner, own_rule, seat_of
 from reactor.operations.sight import Sight
-from reactor.operations.views import (
-    View,
-    budget_view,
-    event_view,
-    mistake_view,
-    moment,
-    next_times,
-    rule_view,
-    run_view,
-)
-from reactor.rules.loader import dump_document
+from reactor.operations.views import View, budget_view, moment, next_times, rule_view, run_view
+from reactor.rules.dump import dump_document
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, Forbidden
 from reactor_core.event import Event, Json, Reading
@@ -76,7 +68,7 @@ async def rule_status(call: Call, name: str) -> View:
         "budget": budget_view(live.policy.budget, runtime.core.ledger.spent(name, now)),
         "cooldown_until": moment(runtime.core.dispatcher.gates[name].cools_until("", now)),
         "last_event": reading and event_view(reading),
-        "mistakes": [mistake_view(each) for each in runtime.roster.mistakes if each.rule == name],
+        "mistakes": [each.as_json() for each in runtime.roster.mistakes if each.rule == name],
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
         "confirmation": confirmation_view(runtime, live),

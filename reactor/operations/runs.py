@@ -7,9 +7,10 @@ from pydantic import Field
 
 from reactor.engine.run import Run
 from reactor.engine.runtime import Runtime
+from reactor.insight.event_view import event_view
 from reactor.operations.base import Call, Role, operation, stored
 from reactor.operations.sight import Sight
-from reactor.operations.views import View, event_view, moment, run_view
+from reactor.operations.views import View, moment, run_view
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
 from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError

@@ -7,15 +7,12 @@ from executor.guards.ledger import Spend
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
 from reactor.engine.runtime import Runtime
-from reactor.rules.loader import Mistake
 from reactor.store.records import RunRecord, event_id, run_id
 from reactor.store.shelves import Shelf
 from reactor_core.clock import rfc3339
-from reactor_core.event import Event, Json
-from reactor_core.jsontext import clip
+from reactor_core.event import Json
 
 View = dict[str, Json]
-_SHOWN_PAYLOAD = 50_000
 
 
 def moment(seconds: float | None) -> str | None:
@@ -40,16 +37,6 @@ def run_view(record: RunRecord) -> View:
         "started_at": moment(record.started),
         "finished_at": moment(record.finished),
     }
-
-
-def event_view(event: Event) -> View:
-    payload = clip(event.payload, _SHOWN_PAYLOAD)
-    return {"id": event.id, "time": moment(event.time), "payload": payload, "meta": event.meta}
-
-
-def mistake_view(mistake: Mistake) -> View:
-    where = {"file": mistake.file, "line": mistake.line, "path": list(mistake.path), "rule": mistake.rule}
-    return {**where, "message": mistake.message, "text": str(mistake)}
 
 
 def budget_view(budget: DailyBudget, spend: Spend) -> View:

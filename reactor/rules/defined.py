@@ -6,7 +6,9 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.loader import Loaded, Mistake, dump_document, load_text
+from reactor.rules.dump import dump_document
+from reactor.rules.loaded import Loaded, Mistake
+from reactor.rules.loader import load_text
 from reactor.rules.review import Neighbours
 from reactor.rules.served import Served
 from reactor.store.shelves import Shelf, Shelves

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.documents import Place
+from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+
+_MISTAKES_TOLD = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +24,16 @@ class Mistake:
             return f"{self.file}:{self.line}: {self.message}"
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
         return ": ".join(filter(None, (self.file, path.removeprefix("."), self.message)))
+
+    def as_json(self) -> dict[str, Json]:
+        where = {"file": self.file, "line": self.line, "path": list(self.path), "rule": self.rule}
+        return {**where, "message": self.message, "text": str(self)}
+
+
+class InvalidRules(InvalidInput):
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        super().__init__("\n".join(map(str, mistakes[:_MISTAKES_TOLD])))
+        self.mistakes = mistakes
 
 
 @dataclass(frozen=True, slots=True)

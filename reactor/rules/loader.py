@@ -11,8 +11,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from reactor.rules.dump import dump_document
-from reactor.rules.files import mentions_rules, resembles_rules, rule_files
+from reactor.rules.files import mentions_rules, resembles_rules
 from reactor.rules.jsonfile import read_json
 from reactor.rules.loaded import Loaded, LoadedRule, LoadedWorkflow, Mistake
 from reactor.rules.names import check_name
@@ -25,18 +24,6 @@ from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.scalars import as_text
 from reactor_core.yamltext import read_yaml
-
-__all__ = [
-    "Loaded",
-    "LoadedRule",
-    "LoadedWorkflow",
-    "Mistake",
-    "dump_document",
-    "load_data",
-    "load_file",
-    "load_text",
-    "rule_files",
-]
 
 T = TypeVar("T")
 _NO_RULES: Mapping[str, LoadedRule] = MappingProxyType({})

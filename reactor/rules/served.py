@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.files import is_candidate
+from reactor.rules.files import is_candidate, rule_files
 from reactor.rules.ground import Closure
-from reactor.rules.loader import LoadedRule, LoadedWorkflow, Mistake, load_file, rule_files
+from reactor.rules.loaded import LoadedRule, LoadedWorkflow, Mistake
+from reactor.rules.loader import load_file
 from reactor_core.limits import Limits
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reactor.alerts.incidents import CALM, Incidents
+from reactor.alerts.mailboxes import MOST_WAITING, Notifier
 from reactor.alerts.notice import Notice, Topic, compose
-from reactor.alerts.outbox import MOST_WAITING, Outbox
 from reactor.alerts.pace import Pace
 from reactor.store.shelves import Shelf, Shelves
 
@@ -24,9 +24,9 @@ class Rows(dict):
 
     def open(self):
         shelves = Shelves(self, [(*key, *values) for key, values in self.items()])
-        outbox = Outbox(shelves, 1)
-        incidents = Incidents(shelves.drawer(Shelf.INCIDENTS, "rules"), outbox)
-        return incidents, outbox.mailboxes[0].queues[Topic.INCIDENTS]
+        notifier = Notifier(shelves, 1)
+        incidents = Incidents(shelves.drawer(Shelf.INCIDENTS, "rules"), notifier)
+        return incidents, notifier.mailboxes[0].queues[Topic.INCIDENTS]
 
 
 def titles(queue):

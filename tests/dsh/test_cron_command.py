@@ -1,7 +1,7 @@
 import pytest
 
-from reactor.cron_words import add_arguments
 from reactor.dsh.cron_line import task_arguments
+from reactor.rules.task_words import add_arguments
 
 
 @pytest.mark.parametrize(

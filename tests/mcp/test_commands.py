@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from reactor.cron_words import add_arguments, add_at_arguments
+from reactor.cli.service_files import launchd_agent, systemd_unit
 from reactor.home import Home
-from reactor.service import launchd_agent, systemd_unit
+from reactor.rules.task_words import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
 
 

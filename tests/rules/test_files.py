@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from reactor.rules.loader import load_file, rule_files
+from reactor.rules.files import rule_files
+from reactor.rules.loader import load_file
 from reactor_core.limits import Limits
 from tests.support.rule_text import RULE
 

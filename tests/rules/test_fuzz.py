@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from reactor.rules.loader import dump_document, load_data
+from reactor.rules.dump import dump_document
+from reactor.rules.loader import load_data
 from reactor_core.yamltext import parse_yaml
 from tests.support.rule_text import load
 

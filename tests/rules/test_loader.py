@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from conditions.matcher import Matcher
-from reactor.rules.loader import dump_document, load_data, load_file
+from reactor.rules.dump import dump_document
+from reactor.rules.loader import load_data, load_file
 from reactor_core.event import Event
 from reactor_core.limits import Limits
 from tests.support.rule_text import RULE, load, names, only_rule, problems, short_rule

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from reactor.rules.loader import load_file, rule_files
+from reactor.rules.files import rule_files
+from reactor.rules.loader import load_file
 from reactor.rules.schema import Rule, rule_json_schema
 from reactor_core.limits import Limits
 from reactor_core.yamltext import read_yaml

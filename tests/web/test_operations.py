@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from reactor.client import Client
 from reactor.home import Home
+from reactor.rules.dump import dump_document
 from reactor.rules.edits import Edit, edited
-from reactor.rules.loader import dump_document
 from reactor_core.yamltext import read_yaml
 from tests.support.daemon import eventually
 

@@ -2,9 +2,9 @@
 
 import inspect
 from functools import cached_property
-from typing import Any, get_args, get_type_hints
+from typing import get_args, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -13,7 +13,9 @@ from reactor import __version__
 from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
 from reactor.engine.runtime import Runtime
+from reactor.operations.arguments import arguments_model
 from reactor.operations.base import RAW_BODY, Call, Operation, all_operations
+from reactor.words import refusal
 from reactor_core.documents import decode
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -32,12 +34,7 @@ class Endpoint:
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
-        _call, *parameters = inspect.signature(self.operation.function).parameters.values()
-        fields: dict[str, Any] = {
-            each.name: (self._hints[each.name], ... if each.default is each.empty else each.default)
-            for each in parameters
-        }
-        return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+        return arguments_model(self.operation.function, "forbid")
 
     async def serve(self, request: Request) -> Response:
         call = Call(self._runtime, self._access.identify(request))
@@ -54,8 +51,7 @@ class Endpoint:
         try:
             arguments = self._arguments.model_validate(given | request.path_params)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise InvalidInput(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            raise InvalidInput(refusal(error.errors()[0])) from None
         return JsonReply(await self.operation.function(call, **dict(arguments)))
 
     def describe(self, components: dict[str, Json]) -> dict[str, Json]:

@@ -1,11 +1,8 @@
-import sys
-from typing import Annotated
-
 import typer
 
 from reactor.cli.approval import show_question
 from reactor.cli.following import Follow, Wait, report
-from reactor.cli.options import AsJson, WaitingRun, connect, new_app
+from reactor.cli.options import AsJson, WaitingRun, Yes, connect, declines, new_app
 from reactor.cli.output import ExitCode, hint
 from reactor.cli.wording import outcome
 from reactor_core.errors import Conflict
@@ -16,7 +13,7 @@ app = new_app()
 @app.command()
 def approve(
     id: WaitingRun,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     wait: Wait = False,
     follow: Follow = False,
     as_json: AsJson = False,
@@ -31,8 +28,7 @@ def approve(
         raise Conflict(f"{run['id']} waits for no approval; it is {outcome(run).text}")
     if not as_json:
         show_question(run)
-    asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json)
-    if asks and not typer.confirm("Approve?", err=True):
+    if declines("Approve?", ask=not (yes or as_json)):
         hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
         raise typer.Exit(ExitCode.FAILED)
     # The time of expiry names the question, so a later one that nobody has seen is not approved.

@@ -4,14 +4,15 @@ from typing import Annotated
 import typer
 
 from reactor.cli.options import AsJson, new_app
-from reactor.cli.output import ExitCode, Span, Tone, counted, say, say_lines, show_json
+from reactor.cli.output import ExitCode, Span, Tone, say, say_lines, show_json
+from reactor.words import counted
 
 app = new_app()
 
 
 @app.command()
 def check(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE-or-FOLDER...", help="Rule files, or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER", help="Rule files, or folders.")],
     as_json: AsJson = False,
 ) -> None:
     """Find the mistakes in rule files, and run their tests. Needs no daemon."""
@@ -20,16 +21,14 @@ def check(
 
     found = checking.check(Offline(), paths)
     if as_json:
-        from reactor.operations.views import mistake_view
-
         show_json(
             {
                 "ok": not found.errors,
                 "rules": found.rules,
                 "workflows": found.workflows,
                 "tests": {"passed": found.passed, "failed": found.failed},
-                "errors": [mistake_view(each) for each in found.errors],
-                "warnings": [mistake_view(each) for each in found.warnings],
+                "errors": [each.as_json() for each in found.errors],
+                "warnings": [each.as_json() for each in found.warnings],
             }
         )
     else:

@@ -1,10 +1,9 @@
-import sys
 from typing import Annotated
 
 import typer
 
-from reactor.cli.options import AnyRule, AsJson, connect, new_app
-from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
+from reactor.cli.options import AnyRule, AsJson, Yes, connect, declines, new_app
+from reactor.cli.output import QUOTE_BAR, ExitCode, Span, Tone, hint, say, say_block, show_answer, show_json
 from reactor.cli.tables import show_facts
 from reactor.cli.wording import View
 from reactor_core.errors import Conflict
@@ -16,7 +15,7 @@ app = new_app()
 def confirm(
     name: AnyRule = None,
     refuse: Annotated[bool, typer.Option("--refuse", help="Remove the rule instead.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     fingerprint: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Confirm only the version that had this one.")
     ] = None,
@@ -38,17 +37,13 @@ def confirm(
             raise Conflict(f'"{name}" is {rule["state"]}, and waits for no confirmation')
         if not as_json:
             _show(asked)
-        asks = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json)
-        if asks and not typer.confirm("Confirm?", err=True):
+        if declines("Confirm?", ask=not (yes or as_json)):
             hint(f"{name} still waits; `reactor confirm {name} --refuse` removes it.")
             raise typer.Exit(ExitCode.FAILED)
         seen = {"fingerprint": fingerprint or asked["fingerprint"]}
         answer = client.call("POST", "rules", name, "confirm", body=seen)
         words = f"Confirmed {name}; it is {answer['state']}."
-    if as_json:
-        show_json(answer)
-    else:
-        say(words)
+    show_answer(answer, words, as_json)
 
 
 def _show_all(waiting: list[View], as_json: bool) -> None:
@@ -65,7 +60,7 @@ def _show(asked: View) -> None:
     say(Span(asked["name"], Tone.STRONG), " was defined by an agent, and asks for:")
     for need in asked["needs"]:
         say(Span("  - ", Tone.WARNING), need)
-    say_block(asked["yaml"], Span("    │ ", Tone.FAINT))
+    say_block(asked["yaml"], QUOTE_BAR)
     sandbox = "on" if asked["sandbox"] else Span("off: its commands can do all that you can", Tone.BAD)
     facts = [(key, asked[key]) for key in ("session", "workspace", "fingerprint")]
     show_facts([*facts, ("sandbox", sandbox)])

@@ -9,7 +9,7 @@ import typer
 from reactor.cli.options import AsJson, new_app
 from reactor.cli.output import hint, say, show_document, show_json
 from reactor.home import Home
-from reactor.mcp.launch import own_command
+from reactor.launch import own_command
 
 app = new_app("Give an agent Reactor's tools.")
 

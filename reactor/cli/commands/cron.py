@@ -4,13 +4,13 @@ from typing import Annotated
 import typer
 
 from reactor.cli.options import AsJson, connect, new_app
-from reactor.cli.output import Span, Tone, hint, say, show_json
+from reactor.cli.output import Span, Tone, hint, say, show_answer, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import in_full, table_time
 from reactor.cli.wording import View, gist, outcome, state, warn_of
-from reactor.cron_words import add_arguments, add_at_arguments, require_unexpanded
-from reactor.home import Home, TokenKind
-from reactor.seated_client import SeatedClient
+from reactor.client import Client
+from reactor.home import Home
+from reactor.rules.task_words import add_arguments, add_at_arguments, require_unexpanded
 
 app = new_app("Scheduled prompts and reminders, and the next times of an expression.")
 
@@ -74,7 +74,7 @@ def list_tasks(
     as_json: AsJson = False,
 ) -> None:
     """List tasks and pending suggestions, by next time."""
-    tasks = SeatedClient(Home.find(), TokenKind.OWNER, session, None).call("GET", "tasks")
+    tasks = Client(Home.find(), session=session).call("GET", "tasks")
     if as_json:
         show_json(tasks)
     elif not tasks:
@@ -102,19 +102,19 @@ def list_tasks(
 @app.command()
 def pause(id: TaskId, as_json: AsJson = False) -> None:
     """Stop a task from firing until it is resumed."""
-    _report(connect().call("POST", "rules", id, "pause"), f"Paused {id}.", as_json)
+    show_answer(connect().call("POST", "rules", id, "pause"), f"Paused {id}.", as_json)
 
 
 @app.command()
 def resume(id: TaskId, as_json: AsJson = False) -> None:
     """End a task's pause."""
-    _report(connect().call("POST", "rules", id, "resume"), f"Resumed {id}.", as_json)
+    show_answer(connect().call("POST", "rules", id, "resume"), f"Resumed {id}.", as_json)
 
 
 @app.command()
 def remove(id: TaskId, as_json: AsJson = False) -> None:
     """Remove a task. Its history stays."""
-    _report(connect().call("DELETE", "rules", id), f"Removed {id}.", as_json)
+    show_answer(connect().call("DELETE", "rules", id), f"Removed {id}.", as_json)
 
 
 @app.command()
@@ -126,7 +126,7 @@ def accept(id: TaskId, as_json: AsJson = False) -> None:
 @app.command()
 def reject(id: TaskId, as_json: AsJson = False) -> None:
     """Drop an agent's suggestion."""
-    _report(connect().call("POST", "suggestions", id, "reject"), f"Rejected {id}.", as_json)
+    show_answer(connect().call("POST", "suggestions", id, "reject"), f"Rejected {id}.", as_json)
 
 
 def _files_here() -> list[str]:
@@ -139,13 +139,13 @@ def _schedule(task: View) -> str:
 
 
 def _create(arguments: dict[str, str], session: str | None, remind: bool, as_json: bool) -> None:
-    client = SeatedClient(Home.find(), TokenKind.OWNER, session, Path.cwd())
+    client = Client(Home.find(), session=session, folder=Path.cwd())
     kind = "reminder" if remind else "prompt"
     _announce(client.call("POST", "tasks", body={**arguments, "kind": kind}), as_json)
 
 
 def _announce(task: View, as_json: bool) -> None:
-    _report(task, f"Added {task['id']}. {task['words']}", as_json)
+    show_answer(task, f"Added {task['id']}. {task['words']}", as_json)
     if as_json:
         return
     if task["needs"]:
@@ -156,10 +156,3 @@ def _announce(task: View, as_json: bool) -> None:
         say(f"Its agent works in {task['workspace']}.")
     say(task["results"])
     warn_of(task["warnings"])
-
-
-def _report(answer: View, words: str, as_json: bool) -> None:
-    if as_json:
-        show_json(answer)
-    else:
-        say(words)

@@ -3,10 +3,11 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import MARKS, daemon_runs
+from reactor.cli.drafts import daemon_runs
 from reactor.cli.options import AsJson, connect, new_app
-from reactor.cli.output import ExitCode, Span, Tone, counted, say, show_json
+from reactor.cli.output import MARKS, ExitCode, Span, Tone, say, show_json
 from reactor.client import DaemonAway
+from reactor.words import counted
 from reactor_core.event import Json
 
 app = new_app()
@@ -17,7 +18,7 @@ _MARKS = {"ok": MARKS[True], "warning": Span("!", Tone.WARNING), "fault": MARKS[
 def doctor(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE-or-FOLDER...]", help="Rules to examine, beside the daemon's."),
+        typer.Argument(metavar="FILE_OR_FOLDER", help="Rules to examine, beside the daemon's."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,6 +1,5 @@
-from reactor.cli.drafts import MARKS
 from reactor.cli.options import AsJson, RuleName, connect, new_app
-from reactor.cli.output import Span, Tone, say, say_lines, show_json
+from reactor.cli.output import MARKS, Span, Tone, say, say_lines, show_json
 from reactor.cli.tables import wrapped
 
 app = new_app()

@@ -9,7 +9,8 @@ import typer
 
 from reactor.cli.inputs import STANDARD, read_input
 from reactor.cli.options import AsJson, new_app
-from reactor.cli.output import counted, hint, say, show_document, show_json, warn
+from reactor.cli.output import hint, say, show_document, show_json, warn
+from reactor.words import counted
 from reactor_core.documents import decode
 from reactor_core.errors import Conflict, InvalidInput
 

@@ -1,5 +1,6 @@
 from reactor.cli.options import AsJson, RuleName, connect, new_app
-from reactor.cli.output import counted, say, show_json
+from reactor.cli.output import say, show_json
+from reactor.words import counted
 
 app = new_app()
 

@@ -1,5 +1,6 @@
 from reactor.cli.options import AsJson, RuleName, connect, new_app
-from reactor.cli.output import counted, say, show_json
+from reactor.cli.output import show_answer
+from reactor.words import counted
 
 app = new_app()
 
@@ -8,8 +9,5 @@ app = new_app()
 def remove(name: RuleName, as_json: AsJson = False) -> None:
     """Remove a defined rule and cancel its unfinished runs."""
     reply = connect().call("DELETE", "rules", name)
-    if as_json:
-        show_json(reply)
-    else:
-        cancelled = f" and cancelled {counted(reply['cancelled'], 'run')}" if reply["cancelled"] else ""
-        say(f"Removed {name}{cancelled}. Its history stays.")
+    cancelled = f" and cancelled {counted(reply['cancelled'], 'run')}" if reply["cancelled"] else ""
+    show_answer(reply, f"Removed {name}{cancelled}. Its history stays.", as_json)

@@ -5,7 +5,8 @@ import typer
 
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.options import AsJson, connect, new_app, rule_names, run_ids
-from reactor.cli.output import counted, hint, say, show_json
+from reactor.cli.output import hint, say, show_json
+from reactor.words import counted
 
 app = new_app()
 

@@ -1,10 +1,6 @@
-from typing import Annotated
-
-import typer
-
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.inputs import read_payload
-from reactor.cli.options import AsJson, RuleName, connect, new_app
+from reactor.cli.options import AsJson, Payload, RuleName, connect, new_app
 from reactor_core.errors import InvalidInput
 
 app = new_app()
@@ -13,12 +9,7 @@ app = new_app()
 @app.command()
 def run(
     rule: RuleName,
-    payload: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="A file, - for standard input, or JSON. By default the last event's."
-        ),
-    ] = None,
+    payload: Payload = None,
     wait: Wait = False,
     follow: Follow = False,
     as_json: AsJson = False,

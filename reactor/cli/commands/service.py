@@ -6,9 +6,9 @@ import typer
 
 from reactor.cli.options import AsJson, new_app
 from reactor.cli.output import Span, Tone, say, show_json, warn
+from reactor.cli.service_files import launchd_agent, systemd_unit
 from reactor.home import Home
-from reactor.mcp.launch import own_command
-from reactor.service import launchd_agent, systemd_unit
+from reactor.launch import own_command
 
 app = new_app()
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import MARKS, FileOrRule, OneOfTheFile, daemon_runs, rule_file, subject
+from reactor.cli.drafts import FileOrRule, OneOfTheFile, daemon_runs, rule_file, subject
 from reactor.cli.inputs import STANDARD, read_payload
-from reactor.cli.options import AsJson, connect, new_app
-from reactor.cli.output import Span, Tone, say, say_block, show_json
+from reactor.cli.options import AsJson, Payload, connect, new_app
+from reactor.cli.output import MARKS, Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -20,12 +20,7 @@ _TOLD_OTHERWISE = ("position", "kind", "text", "error", "written")
 @app.command()
 def test(
     target: FileOrRule,
-    payload: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="A file, - for standard input, or JSON. By default the last event's."
-        ),
-    ] = None,
+    payload: Payload = None,
     previous: Annotated[
         str | None, typer.Option(metavar="FILE", help="The reading before, for `changed` and its like.")
     ] = None,

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from reactor.cli.options import AsJson, new_app
-from reactor.cli.output import say, show_json
+from reactor.cli.output import show_answer
 from reactor.home import Home, TokenKind
 
 app = new_app()
@@ -20,7 +20,4 @@ def token(
         raise typer.BadParameter("give --webhook or --agent, not both")
     kind = TokenKind.WEBHOOK if webhook else TokenKind.AGENT if agent else TokenKind.OWNER
     secret = Home.find().token(kind)
-    if as_json:
-        show_json({"kind": kind, "token": secret})
-    else:
-        say(secret)
+    show_answer({"kind": kind, "token": secret}, secret, as_json)

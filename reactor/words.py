@@ -1,5 +1,8 @@
 """Small pieces of sentences."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from reactor_core.clock import format_duration
 
 
@@ -21,3 +24,8 @@ def ahead(moment: float, now: float) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+
+
+def refusal(detail: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, after the path of the value that caused it."""
+    return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}"

@@ -8,8 +8,8 @@ import anyio
 import structlog
 
 from executor.actions.notify import send
+from reactor.alerts.mailboxes import Mailbox, Waiting
 from reactor.alerts.notice import Topic, compose
-from reactor.alerts.outbox import Mailbox, Waiting
 from reactor.alerts.pace import Pace
 from reactor.store.records import Status
 
@@ -24,7 +24,7 @@ _SENT_SINGLY = 3
 _ANSWERS_A_MESSAGE = 20_000  # Characters.
 
 
-class Courier:
+class Sender:
     def __init__(self, runtime: "Runtime", mailbox: Mailbox, url: str) -> None:
         self._runtime = runtime
         self._mailbox = mailbox
@@ -52,8 +52,7 @@ class Courier:
         left_out = queue.left_out
         if not lot or not (topic is Topic.DISK or await self._is_stored()):
             return
-        site = runtime.settings.public_url or runtime.url
-        message = compose(topic, [each.notice for each in lot], left_out, site and site.rstrip("/"))
+        message = compose(topic, [each.notice for each in lot], left_out, runtime.settings.site(runtime.url))
         redact = runtime.services.environment.redact
         try:
             await send([self._url], redact(message.title), redact(message.text))

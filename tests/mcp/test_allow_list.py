@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from executor.actions.base import Action
-from reactor.rules.allowance import Allowance
+from reactor.rules.allow_list import Allowance
 from reactor.rules.folders import folder_problem
 from reactor.rules.schema import Rule
 

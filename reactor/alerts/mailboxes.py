@@ -67,7 +67,7 @@ class Mailbox:
         self.arrived = asyncio.Event()
 
 
-class Outbox:
+class Notifier:
     def __init__(self, shelves: Shelves, addresses: int) -> None:
         self.mailboxes = [Mailbox(shelves, number) for number in range(1, addresses + 1)]
 

@@ -46,7 +46,7 @@ _TIMES_COMPARED = 150
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class AllowList:
     folder: Path
     """The client's, as a real path."""
     reactor_home: Path
