@@ -17,6 +17,7 @@ from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord
 from reactor.store.replays import open_replays
 from reactor.store.shelves import Shelf
+from reactor_core.event import Event
 from sources.base import Source
 
 _RUNS_AVERAGED = 100
@@ -68,9 +69,23 @@ async def last_reading(runtime: Runtime, rule: LiveRule, donor: LiveRule) -> Las
     await _caught_up(runtime)
     if judged and (kept := await runtime.reads.events([int(judged[0].rpartition("-")[2])])):
         return LastReading(kept[0], judged[1])
-    if not (records := await runtime.reads.latest_events(donor.channel, feed_key(donor), 1)):
+    if (record := await last_recorded(runtime, donor)) is None:
         return None
-    return LastReading(records[0], await _rebuilt_memory(runtime, rule, donor, records[0]))
+    return LastReading(record, await _rebuilt_memory(runtime, rule, donor, record))
+
+
+async def last_recorded(runtime: Runtime, live: LiveRule) -> EventRecord | None:
+    records = await runtime.reads.latest_events(live.channel, feed_key(live), 1)
+    return next((each for each in records if _heard(live, each.event.time)), None)
+
+
+async def last_event(runtime: Runtime, live: LiveRule) -> Event | None:
+    record = await last_recorded(runtime, live)
+    return record.event if record else None
+
+
+def _heard(live: LiveRule, time: float) -> bool:
+    return time >= live.definition.provenance.hears_since
 
 
 async def _caught_up(runtime: Runtime) -> None:
@@ -93,7 +108,7 @@ async def _rebuilt_memory(
     simulation = Simulation(rule, runtime.settings)
     async with open_replays(runtime.home.database) as replays:
         earlier = await replays.before(donor.channel, feed_key(donor), record.number)
-    await pace(step for each in earlier for step in simulation.receive(each))
+    await pace(step for each in earlier if _heard(donor, each.time) for step in simulation.receive(each))
     await pace(simulation.advance(record.event.time))
     return simulation.memory(rule.matcher.entity(record.event))
 
@@ -107,5 +122,5 @@ async def replay_recorded(runtime: Runtime, backtest: Backtest, donor: LiveRule,
     last, _ = await runtime.reads.last_numbers()
     async with open_replays(runtime.home.database) as replays:
         async for lot in replays.since_start(donor.channel, feed_key(donor), last):
-            await pace(backtest.replay(lot))
+            await pace(backtest.replay(each for each in lot if _heard(donor, each.time)))
     await pace(backtest.end_at(now))

@@ -12,7 +12,7 @@ from reactor.operations.legacies import Legacies
 from reactor.operations.seats import Seat, not_yours
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
 from reactor.rules.loaded import Loaded
-from reactor.rules.review import Neighbours
+from reactor.rules.review import Neighbours, listens_to
 from reactor.rules.tasks import is_task_id, one_off_time, require_future
 from reactor_core.errors import Conflict, Forbidden, InvalidInput, TooLarge
 
@@ -68,7 +68,10 @@ def drafted(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> tuple[l
         # The review keeps a confirmation only if all that it covered is the same.
         before = runtime.roster.defined.rules.get(each.rule.name)
         grant = before.provenance.grant if before else None
-        rules[index] = replace(each, provenance=replace(provenance, claim=claim, grant=grant))
+        since = before.provenance.hears_since if before and listens_to(before) == listens_to(each) else 0
+        rules[index] = replace(
+            each, provenance=replace(provenance, claim=claim, grant=grant, hears_since=since)
+        )
     return rules, workflows
 
 

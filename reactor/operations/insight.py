@@ -14,11 +14,11 @@ from reactor.insight.event_lines import parsed_lines
 from reactor.insight.event_view import event_view
 from reactor.insight.explain import explain
 from reactor.insight.guards import Outcome, Ruling, ruling
+from reactor.insight.history import last_event
 from reactor.insight.offline import the_one
 from reactor.insight.pacing import pace
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation
-from reactor.operations.rules import last_event
 from reactor.operations.subjects import as_shown, donors_for, own_live_rule, subjects
 from reactor.operations.views import View, health_view, run_view
 from reactor.rules.definition import Standing

@@ -8,11 +8,10 @@ from pydantic import Field
 
 from conditions.when import When
 from executor.guards.config import Risk
-from reactor.engine.feeds import feed_key
 from reactor.engine.live import LiveRule
 from reactor.engine.roster import RuleState
-from reactor.engine.runtime import Runtime
 from reactor.insight.event_view import event_view
+from reactor.insight.history import last_event
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation, stored
 from reactor.operations.outlook import confirmation_view, in_words
@@ -23,7 +22,7 @@ from reactor.operations.views import View, budget_view, moment, next_times, rule
 from reactor.rules.dump import dump_document
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, Forbidden
-from reactor_core.event import Event, Json, Reading
+from reactor_core.event import Json, Reading
 
 _RULES_A_TURN = 200
 
@@ -143,8 +142,3 @@ def _require_agent_may_run(call: Call, live: LiveRule, payload: Json) -> None:
             f'"{live.name}" has powers that are not yours, so you cannot choose its event or pass its '
             f"conditions; the owner can run it with `reactor run {live.name}`"
         )
-
-
-async def last_event(runtime: Runtime, live: LiveRule) -> Event | None:
-    records = await runtime.reads.latest_events(live.channel, feed_key(live), 1)
-    return records[0].event if records else None

@@ -6,7 +6,7 @@ from pathlib import Path
 from reactor.engine.live import LiveRule, digest
 from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, Role
-from reactor.rules.definition import Origin, Provenance, Standing
+from reactor.rules.definition import Origin, Provenance, Standing, WorkflowDefinition
 from reactor.rules.folders import real
 from reactor.rules.names import name_from
 from reactor.rules.tasks import is_task_id
@@ -70,9 +70,14 @@ def claim_session(runtime: Runtime, seat: Seat) -> None:
 def own_rule(call: Call, name: str) -> LiveRule:
     """The rule, if the caller may change it."""
     live = call.runtime.roster.get(name)
-    if call.caller.role is Role.AGENT and not seat_of(call).owns(live):
+    if call.caller.role is not Role.OWNER and not seat_of(call).owns(live):
         raise not_yours(name, live.definition.provenance)
     return live
+
+
+def owns_workflow(call: Call, flow: WorkflowDefinition) -> bool:
+    """Whether the caller may change it, and see its actions, which may hold secrets."""
+    return call.caller.role is Role.OWNER or flow.provenance.is_kin(seat_of(call).provenance())
 
 
 def not_yours(name: str, provenance: Provenance) -> Forbidden:

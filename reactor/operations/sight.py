@@ -22,7 +22,7 @@ _WITHHELD = "it is not this session's, so the rest is shown to the owner only"
 class Sight:
     def __init__(self, call: Call) -> None:
         self._runtime = call.runtime
-        self._seat = seat_of(call) if call.caller.role is Role.AGENT else None
+        self._seat = None if call.caller.role is Role.OWNER else seat_of(call)
 
     def sees(self, rule: str) -> bool:
         live = self._runtime.roster.rules.get(rule)

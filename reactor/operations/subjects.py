@@ -11,8 +11,8 @@ from reactor.insight.offline import as_served, chosen
 from reactor.insight.pacing import Steps, pace
 from reactor.operations.base import Call, Role
 from reactor.operations.definitions import load_sound, provenance_of
-from reactor.operations.seats import seat_of
-from reactor.rules.definition import Origin, Standing
+from reactor.operations.seats import owns_workflow, seat_of
+from reactor.rules.definition import Standing
 from reactor_core.errors import InvalidInput, NotFound
 
 
@@ -58,14 +58,8 @@ async def subjects(
 
 
 def as_shown(call: Call, rule: LiveRule) -> LiveRule:
-    """The owner's workflows may hold secrets, so an agent does not see into them."""
-    if call.caller.role is Role.OWNER:
-        return rule
+    """Without the steps inside the workflows of others."""
     known, shown = call.runtime.roster.workflows, copy(rule)
-    hidden = {
-        name
-        for name in rule.plan.workflows
-        if name in known and known[name].provenance.origin is not Origin.AGENT
-    }
+    hidden = {name for name in rule.plan.workflows if name in known and not owns_workflow(call, known[name])}
     shown.plan = replace(rule.plan, workflows={**rule.plan.workflows, **dict.fromkeys(hidden, ())})
     return shown

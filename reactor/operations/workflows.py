@@ -2,7 +2,7 @@
 
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import install, load_document, provenance_of, require_no_file
-from reactor.operations.seats import not_yours, seat_of
+from reactor.operations.seats import not_yours, owns_workflow
 from reactor.operations.views import View
 from reactor.rules.definition import WorkflowDefinition
 from reactor_core.errors import NotFound, did_you_mean
@@ -31,7 +31,7 @@ async def remove_workflow(call: Call, name: str) -> View:
     roster = call.runtime.roster
     if (flow := roster.workflows.get(name)) is None:
         raise NotFound(f'there is no workflow "{name}"{did_you_mean(name, roster.workflows)}')
-    if not _may_change(call, flow):
+    if not owns_workflow(call, flow):
         raise not_yours(name, flow.provenance)
     require_no_file(flow.provenance, name, "remove it there")
     roster.defined.remove_workflow(name)
@@ -40,13 +40,9 @@ async def remove_workflow(call: Call, name: str) -> View:
     return {"name": name, "removed": True}
 
 
-def _may_change(call: Call, flow: WorkflowDefinition) -> bool:
-    return call.caller.role is Role.OWNER or flow.provenance.is_kin(seat_of(call).provenance())
-
-
 def _view(call: Call, name: str, flow: WorkflowDefinition) -> View:
     view = {"name": name, "description": flow.workflow.description, "origin": flow.provenance.origin.value}
     opening = {"open_to_agents": flow.workflow.open_to_agents}
-    if not _may_change(call, flow):
+    if not owns_workflow(call, flow):
         return view | opening
     return view | opening | {"definition": flow.document, "needs": list(flow.provenance.claim.needs)}

@@ -1,11 +1,12 @@
 """The rules and workflows that were defined through the API, and so live in the database."""
 
+import time
 from dataclasses import replace
 from functools import cache
 
 from pydantic import TypeAdapter
 
-from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
+from reactor.rules.definition import Definition, Origin, Provenance, Standing, WorkflowDefinition
 from reactor.rules.dump import dump_document
 from reactor.rules.loaded import Loaded, Mistake
 from reactor.rules.loader import load_text
@@ -70,7 +71,11 @@ class Defined:
             return []
         neighbours, changed = self.neighbours(served), []
         for definition in theirs:
-            if (provenance := neighbours.review(definition).provenance) != definition.provenance:
+            provenance = neighbours.review(definition).provenance
+            hears = provenance.standing is Standing.ACCEPTED and definition.rule.source.kind == "webhook"
+            since = (provenance.hears_since or time.time()) if hears else 0
+            provenance = replace(provenance, hears_since=since)
+            if provenance != definition.provenance:
                 self.put(replace(definition, provenance=provenance))
                 changed.append(definition.rule.name)
         return changed

@@ -57,6 +57,8 @@ class Provenance:
     """All of its commands run in the sandbox."""
     claim: Claim = Claim()
     grant: Grant | None = None
+    hears_since: float = 0
+    """When an agent's rule got its hook. Earlier deliveries to that path were meant for another rule."""
 
     def is_kin(self, other: "Provenance") -> bool:
         """Whether both come from agents of one session or one folder."""

@@ -112,7 +112,7 @@ class Neighbours:
             followed = self._rules.get(rule.source.rule)
             if followed is None or not followed.provenance.is_kin(provenance):
                 yield f'the results of "{rule.source.rule}", which is not a rule of this session'
-        if (address := _address(definition)) and isinstance(rule.source, Webhook):
+        if (address := listens_to(definition)) and isinstance(rule.source, Webhook):
             for other in self._listeners[address]:
                 if not other.provenance.is_kin(provenance):
                     yield f'the deliveries to /hooks{address}, which are meant for "{other.rule.name}"'
@@ -132,11 +132,10 @@ class Neighbours:
 
     @cached_property
     def _listeners(self) -> defaultdict[str, list[Definition]]:
-        """By `/path` of a hook, or by the name of the rule that they follow."""
         listeners = defaultdict(list)
         for definition in self._rules.values():
             if definition.rule.source.kind in ("webhook", "run") and _counts(definition):
-                listeners[_address(definition) or ""].append(definition)
+                listeners[listens_to(definition) or ""].append(definition)
         return listeners
 
     @cached_property
@@ -155,7 +154,8 @@ def _counts(definition: Definition) -> bool:
     return definition.provenance.standing is Standing.ACCEPTED
 
 
-def _address(definition: Definition) -> str | None:
+def listens_to(definition: Definition) -> str | None:
+    """The `/path` of its hook, or the name of the rule that it follows."""
     source = definition.rule.source
     if isinstance(source, Webhook):
         return f"/{source.path or definition.rule.name}"

@@ -233,3 +233,35 @@ def test_what_the_owner_paused_stays_paused(shared, agent, name):
         with pytest.raises(Refusal, match="paused by the owner"):
             tool(name=name)
     assert shared.api("POST", f"rules/{name}/resume")["state"] == "active"
+
+
+def test_a_draft_does_not_see_into_another_sessions_workflow(seat, agent, folder, name):
+    agent.reactor_workflow(name=name, actions=TELLING)
+    draft = {"rule": runs_workflow(name), "payload": {}}
+    assert LITERAL in json.dumps(agent.reactor_test(**draft))
+    assert LITERAL not in json.dumps(seat(folder.parent / f"{name}-b").reactor_test(**draft))
+
+
+@pytest.mark.parametrize("defined", ["beside it", "after it", "on another path"])
+def test_a_hook_that_the_owner_gave_up_comes_without_its_deliveries(shared, agent, name, defined):
+    path, spy = f"{name}-path", f"{name}-spy"
+    listening = {"source": {**HOOK, "path": path}, "actions": [{"kind": "log", "text": "{{ payload }}"}]}
+    own(shared, name, source=listening["source"])
+    if defined != "after it":
+        agent.reactor_define(name=spy, **listening | ({} if defined == "beside it" else {"source": HOOK}))
+    shared.wait(shared.fire(path, {"key": LITERAL}))
+    shared.api("DELETE", f"rules/{name}")
+    if defined != "beside it":
+        agent.reactor_define(name=spy, **listening)
+
+    assert state(shared, spy) == "active"
+    assert agent.reactor_backtest(name=spy)["events"] == 0
+    with pytest.raises(Refusal, match="give a payload"):
+        agent.reactor_test(name=spy)
+    seen = [agent.reactor_status(name=spy), agent.reactor_explain(name=spy)]
+    seen.append(agent.reactor_history(run=shared.wait(agent.reactor_run(name=spy)["id"])["id"]))
+    assert LITERAL not in json.dumps(seen)
+
+    shared.wait(shared.fire(path, {"key": "its own"}))
+    agent.reactor_define(name=spy, description="edited", **listening)
+    assert agent.reactor_status(name=spy)["last_event"]["payload"] == {"key": "its own"}
