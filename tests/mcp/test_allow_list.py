@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from executor.actions.base import Action
-from reactor.rules.allow_list import Allowance
+from reactor.rules.allow_list import AllowList
 from reactor.rules.folders import folder_problem
 from reactor.rules.schema import Rule
 
@@ -17,13 +17,13 @@ LOG = [{"kind": "log", "text": "x"}]
 
 
 @pytest.fixture
-def allowance(tmp_path):
-    return Allowance(tmp_path / "project", tmp_path / "reactor", 7878, "openai:usual", 60, ZoneInfo("UTC"))
+def allow_list(tmp_path):
+    return AllowList(tmp_path / "project", tmp_path / "reactor", 7878, "openai:usual", 60, ZoneInfo("UTC"))
 
 
-def needs(allowance, **keys):
+def needs(allow_list, **keys):
     document = {"name": "x", "source": {"kind": "webhook"}, "actions": LOG, **keys}
-    return allowance.of_rule(Rule.model_validate(document), document, time.time()).needs
+    return allow_list.of_rule(Rule.model_validate(document), document, time.time()).needs
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def needs(allowance, **keys):
         "{{ 'https://a.test' }}",
     ],
 )
-def test_a_url_must_be_written_out_and_lead_to_no_credentials(allowance, url):
-    assert needs(allowance, actions=[{"kind": "webhook", "url": url}])
-    assert needs(allowance, verify=[{"kind": "http", "url": url}])
+def test_a_url_must_be_written_out_and_lead_to_no_credentials(allow_list, url):
+    assert needs(allow_list, actions=[{"kind": "webhook", "url": url}])
+    assert needs(allow_list, verify=[{"kind": "http", "url": url}])
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,8 @@ def test_a_url_must_be_written_out_and_lead_to_no_credentials(allowance, url):
         "json://localhost:7878/hooks/deploy",
     ],
 )
-def test_a_message_may_not_reach_local_things(allowance, to):
-    assert needs(allowance, actions=[{"kind": "notify", "to": to, "text": "x"}])
+def test_a_message_may_not_reach_local_things(allow_list, to):
+    assert needs(allow_list, actions=[{"kind": "notify", "to": to, "text": "x"}])
 
 
 @pytest.mark.parametrize(
@@ -92,19 +92,19 @@ def test_a_message_may_not_reach_local_things(allowance, to):
         {"description": "About {{ env.X }}", "verify": [{"kind": "file-exists", "path": "out/a.md"}]},
     ],
 )
-def test_everyday_rules_need_nothing(allowance, keys):
-    assert needs(allowance, **keys) == ()
+def test_everyday_rules_need_nothing(allow_list, keys):
+    assert needs(allow_list, **keys) == ()
 
 
-def test_a_plugins_kind_is_off_the_list(allowance):
+def test_a_plugins_kind_is_off_the_list(allow_list):
     class Reboot(Action):
         kind: Literal["reboot"] = "reboot"
 
-    assert needs(allowance, actions=[Reboot()]) == ("the reboot action, which a plugin adds",)
+    assert needs(allow_list, actions=[Reboot()]) == ("the reboot action, which a plugin adds",)
 
 
-def test_only_a_rule_that_uses_its_folder_is_held_to_it(allowance):
-    at_the_root = replace(allowance, folder=Path("/"))
+def test_only_a_rule_that_uses_its_folder_is_held_to_it(allow_list):
+    at_the_root = replace(allow_list, folder=Path("/"))
     assert needs(at_the_root) == ()
     assert needs(at_the_root, actions=[{"kind": "shell", "run": "true"}])
 

@@ -1,6 +1,7 @@
 """Tasks and suggestions, from tools and from the shell."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -152,6 +153,10 @@ def test_an_intervals_next_time_stands_still(agent, name):
     agent.reactor_define(
         name=name, source={"kind": "cron", "every": "1h"}, actions=[{"kind": "log", "text": "x"}]
     )
-    eventually(
-        lambda: agent.reactor_status(name=name)["next_at"] == agent.reactor_status(name=name)["next_at"]
-    )
+
+    def stands_still():
+        before = agent.reactor_status(name=name)["next_at"]
+        time.sleep(1.1)  # A time that counted from now would move, even if it were rounded to the second.
+        return before and before == agent.reactor_status(name=name)["next_at"]
+
+    eventually(stands_still)

@@ -1,7 +1,7 @@
 // Where the clock and its panel go, as plain functions of the viewport.
 
 export const MARGIN = 16;
-export const SIZES = { least: 40, usual: 60, most: 120 };
+const SIZES = { least: 40, usual: 60, most: 120 };
 const GAP = 12;
 const CORNER_PULL = 64;
 const LEAST_PANEL = { width: 300, height: 320 };
