@@ -117,6 +117,8 @@ class Matcher:
     def _decide(self, event: Event, memory: Memory | None, now: float, baseline: bool) -> Decision:
         known = memory or _BLANK
         judged = Judgement(self.conditions, event.payload, event.meta, known)
+        if judged.matched and not (self.stateful or self.keyed or baseline):
+            return Decision(Signal.FIRE, None, False, judged.verdicts, _BLANK, "", None, True)
         move = self._move(event, known, judged.matched, now, baseline)
         learnt = judged.baselines
         if self._keep_previous:

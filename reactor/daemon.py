@@ -91,7 +91,7 @@ def _tune_process() -> None:
     gc.disable()
     gc.set_threshold(20_000, 10, 10)
     # The store's thread needs the GIL between statements, and by default would wait 5 ms for it.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         most = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)

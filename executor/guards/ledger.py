@@ -12,6 +12,8 @@ from executor.spend import BudgetSpent, Reservation, Tariff, Usage
 
 DAEMON = ""
 """The account of all rules together."""
+DAEMON_BUDGET = "the daemon's budget"
+"""Each refusal by that account begins with these words."""
 _DAYS_KEPT = 14
 _LEAST_OUTPUT = 16  # Some providers refuse a smaller cap.
 
@@ -142,7 +144,7 @@ class Ledger:
         accounts = self._days[day]
         return (
             (policy.budget, accounts[policy.rule], "guards.budget"),
-            (self.daemon_budget, accounts[DAEMON], "the daemon's budget"),
+            (self.daemon_budget, accounts[DAEMON], DAEMON_BUDGET),
         )
 
     def _ceilings(

@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from executor.guards.ledger import DAEMON
+from executor.guards.ledger import DAEMON, DAEMON_BUDGET
 from executor.guards.policy import Reason
 from reactor.alerts.answers import has_answers
 from reactor.alerts.incidents import Incidents
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from reactor.engine.runtime import Runtime
 
 _SUCCEEDED, _ASKING = Status.SUCCEEDED, Status.AWAITING_APPROVAL  # Reading a member of an enum is slow.
-_DAEMON_BUDGET = "the daemon's budget"  # How the ledger begins its refusal.
 _SHOWN = 1000
 
 
@@ -91,7 +90,7 @@ class RunWatch:
             )
 
     def _refused(self, run: Run) -> None:
-        account = DAEMON if run.message.startswith(_DAEMON_BUDGET) else run.rule
+        account = DAEMON if run.message.startswith(DAEMON_BUDGET) else run.rule
         if account not in self._spent.open:
             text = f"{run.id} of {run.rule} was blocked: {clip(run.message, _SHOWN)}"
             notice = Notice(f"{_budget_of(account)} is spent", text, rule_page(run.rule))
@@ -110,4 +109,4 @@ class RunWatch:
 
 
 def _budget_of(account: str) -> str:
-    return _DAEMON_BUDGET if account == DAEMON else f"the budget of {account}"
+    return DAEMON_BUDGET if account == DAEMON else f"the budget of {account}"

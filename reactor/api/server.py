@@ -19,6 +19,7 @@ from reactor_core.jsontext import dump
 
 _LARGEST_HEAD = 128 * 1024
 _BACKLOG = 2048
+_KEEP_ALIVE = 75
 _ACCEPTED = b"HTTP/1.1 202 Accepted\r\ncontent-type: application/json\r\ncontent-length: "
 _LAST_REPLY = b"HTTP/1.1 %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
 
@@ -47,6 +48,7 @@ class _Connection(HttpToolsProtocol):
     """uvicorn itself waits for ever for a request that trickles in, and takes headers of any size."""
 
     receiving_since: float | None = None
+    idle_since: float | None = None
     _head_size: int | None = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -66,12 +68,19 @@ class _Connection(HttpToolsProtocol):
         super().data_received(data)
 
     def on_headers_complete(self) -> None:
-        self._head_size = None
+        self._head_size = self.idle_since = None
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self.receiving_since, self._head_size = None, 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+        else:  # The sweep closes idle connections, which is cheaper than a timer for each request.
+            self.idle_since = time.monotonic()
+            self.flow.resume_reading()
 
     def hang_up(self, status: bytes, why: str) -> None:
         body = dump({"error": why})
@@ -94,7 +103,7 @@ class HttpServer(uvicorn.Server):
             server_header=False,
             date_header=False,
             backlog=_BACKLOG,
-            timeout_keep_alive=75,
+            timeout_keep_alive=_KEEP_ALIVE,
             timeout_graceful_shutdown=2,
         )
         super().__init__(config)
@@ -111,12 +120,17 @@ class HttpServer(uvicorn.Server):
         while not self.stopping.is_set():
             with anyio.move_on_after(min(self._patience / 4, 5)):
                 await self.stopping.wait()
-            late = time.monotonic() - self._patience
             for each in list(self.server_state.connections):
-                if isinstance(each, _Connection) and each.receiving_since and each.receiving_since < late:
-                    each.hang_up(
-                        b"408 Request Timeout", f"a request may take {self._patience:g}s (limits.body_time)"
-                    )
+                if isinstance(each, _Connection):
+                    self._sweep(each, time.monotonic())
+
+    def _sweep(self, connection: _Connection, now: float) -> None:
+        if connection.receiving_since:
+            if now - connection.receiving_since > self._patience:
+                why = f"a request may take {self._patience:g}s (limits.body_time)"
+                connection.hang_up(b"408 Request Timeout", why)
+        elif connection.idle_since and now - connection.idle_since > _KEEP_ALIVE:
+            connection.transport.close()
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -14,32 +14,27 @@ import structlog
 from conditions.index import RuleIndex
 from conditions.matcher import Decision, Memory, Signal
 from executor.guards.dispatcher import Dispatcher
-from executor.guards.policy import Reason, Stage
 from executor.stops import CRASHES
 from reactor.engine.live import LiveRule
+from reactor.engine.matches import Arrival, Matches, Undo
 from reactor.engine.recorder import Recorder
-from reactor.engine.run import Cargo, Run, added_part
-from reactor.rules.definition import Origin
+from reactor.engine.run import Run
 from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
 from reactor.store.shelves import Drawer, Shelf, Shelves
-from reactor.store.tables import EVENTS, RUN_PARTS
+from reactor.store.tables import EVENTS
 from reactor_core.agenda import Agenda
 from reactor_core.errors import Overloaded
 from reactor_core.event import Event, Reading
 from reactor_core.jsontext import dump
 from reactor_core.limits import Limits
-from reactor_core.trace import Step, StepKind
 
 log = structlog.get_logger()
-_CARGO_KEPT = 2 * 1024 * 1024  # Bytes of a rule's waiting events that stay in memory.
-_CARGO_COUNT = 2000
 _RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
 
 RULES_A_STEP = 500
 
 _Decided = tuple[LiveRule, str, Decision]
-Undo = list[Callable[[], object]]
 
 
 @dataclass(slots=True, eq=False)
@@ -54,13 +49,6 @@ class Taken(NamedTuple):
     number: int
     event: Event
     runs: list[Run]
-
-
-class _Arrival(NamedTuple):
-    number: int
-    event: Event
-    reading: Reading
-    size: int
 
 
 class Decider:
@@ -78,6 +66,7 @@ class Decider:
         self._shelves = shelves
         self._recorder = recorder
         self._dispatcher = dispatcher
+        self._matches = Matches(writer, recorder, dispatcher, limits)
         self._agenda = agenda
         self._limits = limits
         self._last_event = last_event
@@ -109,7 +98,7 @@ class Decider:
         size = self._store(event, reading, channel, tags, bool(firing))
         if not decisions:
             return Taken(number, event, [])
-        return Taken(number, event, self._act(decisions, _Arrival(number, event, reading, size), now, undo))
+        return Taken(number, event, self._act(decisions, Arrival(number, event, reading, size), now, undo))
 
     def spread(
         self, reading: Reading, channel: str, audience: Audience, now: float
@@ -134,7 +123,7 @@ class Decider:
         variables = live.matcher.explain(arrival.event, self.memory(live).get(entity), now).variables
         note = "started by hand, so conditions were not asked"
         decision = Decision(Signal.FIRE, one_time=True, variables=variables, note=note)
-        run = self._match(live, entity, decision, arrival, None, manual=True)
+        run = self._matches.add(live, entity, decision, arrival, None, manual=True)
         self._dispatcher.pump(now)
         return run
 
@@ -161,16 +150,16 @@ class Decider:
         while live.timers:
             self._agenda.cancel(live.timers.popitem()[1])
 
-    def _act(self, decisions: list[_Decided], arrival: _Arrival, now: float, undo: Undo | None) -> list[Run]:
+    def _act(self, decisions: list[_Decided], arrival: Arrival, now: float, undo: Undo | None) -> list[Run]:
         runs = []
         for live, entity, decision in decisions:
             self._remember(live, entity, decision.memory, undo)
             if _starts_run(live, decision):
-                runs.append(self._match(live, entity, decision, arrival, undo))
+                runs.append(self._matches.add(live, entity, decision, arrival, undo))
         if runs:
             self._dispatcher.pump(now)
             for run in runs:
-                self._lighten(run)
+                self._matches.lighten(run)
         return runs
 
     def _decide(self, live: LiveRule, event: Event, baseline: bool, now: float) -> _Decided | None:
@@ -197,11 +186,11 @@ class Decider:
         self._writer.put(EVENTS, (self._last_event,), row)
         return len(payload) + len(meta)
 
-    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> _Arrival:
+    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> Arrival:
         """Stores an event before it is judged. One that no source made has no channel."""
         number = self._last_event + 1
         event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
-        return _Arrival(number, event, reading, self._store(event, reading, channel, audience, matched=True))
+        return Arrival(number, event, reading, self._store(event, reading, channel, audience, matched=True))
 
     def _remember(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
         if not live.matcher.stateful:
@@ -233,109 +222,8 @@ class Decider:
             reading = (
                 Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
             )
-            self._match(live, entity, decision, self._own_event(reading, now), None)
+            self._matches.add(live, entity, decision, self._own_event(reading, now), None)
             self._dispatcher.pump(now)
-
-    def _match(
-        self,
-        live: LiveRule,
-        entity: str,
-        decision: Decision,
-        arrival: _Arrival,
-        undo: Undo | None,
-        *,
-        manual: bool = False,
-    ) -> Run:
-        number, event, reading, size = arrival
-        now, clearing = event.time, decision.signal is Signal.CLEAR
-        lane = entity if live.matcher.keyed else ""
-        looping = reading.depth >= self._limits.chain
-        backlog = self._dispatcher.backlog_problem(live.name)
-        if not (clearing or manual or looping) and (
-            run := self._dispatcher.gathering(live.name, lane, entity)
-        ):
-            self._join(live, run, decision, arrival, undo)
-            return run
-        run = Run(live.name, now, lane, entity, size, events=[number], depth=reading.depth)
-        run.recurs, run.clearing, run.manual = reading.recurs and not decision.one_time, clearing, manual
-        run.cargo, run.batched = Cargo([event], decision.variables), live.policy.guards.batch is not None
-        if live.definition.provenance.origin is Origin.AGENT:
-            # Or its event could reach the work of an owner's rule that takes the name.
-            live.fix_work(run, self._writer)
-        run.subject = event.entity
-        self._recorder.add(run)
-        self._trace(live, run, decision, event)
-        if live.policy.guards.debounce or run.batched:
-            self._keep_added(run, number, decision)
-        if undo is not None:
-            undo.append(partial(self._withdraw, run))
-        if looping:
-            message = (
-                f"{reading.depth} runs in a row each caused the next (limits.chain is {self._limits.chain}); "
-                "add a condition that ends the loop"
-            )
-            self._dispatcher.block(run, Reason.LOOP, message, now)
-        elif backlog:
-            self._dispatcher.block(run, Reason.OVERLAP, backlog, now)
-        else:
-            self._dispatcher.submit(run, now)
-        return run
-
-    def _join(
-        self, live: LiveRule, run: Run, decision: Decision, arrival: _Arrival, undo: Undo | None
-    ) -> None:
-        """Under debounce the event replaces the run's; in a batch it is added."""
-        if undo is not None:
-            undo.append(partial(self._part, run, arrival.number, run.events[-1]))
-        run.cargo, run.depth = None, max(run.depth, arrival.reading.depth)
-        self._keep_added(run, arrival.number, decision)
-        if run.batched:
-            self._recorder.add_event(run, arrival.number)
-            self._recorder.changed(run)
-            growth = arrival.size
-        else:
-            self._recorder.set_events(run, [arrival.number])
-            self._trace(live, run, decision, arrival.event)
-            growth = arrival.size - run.size
-        self._dispatcher.extend(run, growth, arrival.event.time)
-
-    def _keep_added(self, run: Run, number: int, decision: Decision) -> None:
-        """An item is new only once, so a gathered run gets those of all its events."""
-        if added := decision.variables.get("added"):
-            self._recorder.keep_part(run, added_part(number), added)
-
-    def _trace(self, live: LiveRule, run: Run, decision: Decision, event: Event) -> None:
-        if not self._recorder.keeps:
-            return
-        now, step = event.time, partial(self._recorder.step, run)
-        about = f" about {run.entity}" if run.entity else ""
-        text = f"{event.id} from {'a person' if run.manual else live.definition.rule.source.kind}{about}"
-        step(Step(now, StepKind.EVENT, text, None, {"event": event.id}))
-        for verdict in decision.verdicts:
-            data = verdict.as_json()
-            step(Step(now, StepKind.CONDITION, data.pop("text"), verdict.result, data))
-        if decision.note:
-            step(Step(now, StepKind.CONDITION, decision.note, True))
-        if decision.variables:
-            self._recorder.keep_part(run, "variables", decision.variables)
-
-    def _lighten(self, run: Run) -> None:
-        gate = self._dispatcher.gates[run.rule]
-        if run.stage is not Stage.RUNNING and (gate.size > _CARGO_KEPT or len(gate.tickets) > _CARGO_COUNT):
-            run.cargo = None
-
-    def _withdraw(self, run: Run) -> None:
-        # It cannot have done anything yet: an attempt waits for the commit that has just failed.
-        if run.stage is Stage.RUNNING:
-            self._dispatcher.refund(run, run.attempt_started)
-        self._dispatcher.drop(run)
-        self._recorder.erase(run)
-
-    def _part(self, run: Run, refused: int, before: int) -> None:
-        self._writer.put(RUN_PARTS, (run.number, added_part(refused)), None)
-        if run.number in self._recorder.open:
-            self._recorder.set_events(run, [each for each in run.events if each != refused] or [before])
-            self._recorder.changed(run)
 
 
 def _starts_run(live: LiveRule, decision: Decision) -> bool:

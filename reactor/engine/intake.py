@@ -5,10 +5,11 @@ import time
 from hashlib import blake2b
 from typing import NamedTuple
 
-from reactor.engine.decider import Taken, Undo
+from reactor.engine.decider import Taken
 from reactor.engine.feed import RunningFeed
 from reactor.engine.feeds import Feeds
 from reactor.engine.lookups import Lookups
+from reactor.engine.matches import Undo
 from reactor.store.reads import Reads
 from reactor.store.records import event_id
 from reactor.store.tables import DELIVERIES

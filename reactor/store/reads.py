@@ -115,11 +115,6 @@ class Reads:
         rows = await self._rows(sql, channel, limit + _SEARCHED_FOR_AUDIENCE, audience, limit)
         return [EventRecord.of(row) for row in rows]
 
-    async def channel_events(self, channel: str, after: int, limit: int) -> list[EventRecord]:
-        """Oldest first."""
-        sql = "SELECT * FROM events WHERE channel = ? AND id > ? ORDER BY id LIMIT ?"
-        return [EventRecord.of(row) for row in await self._rows(sql, channel, after, limit)]
-
     async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, int]:
         """The event that each known delivery became."""
         marks = ", ".join("?" * len(digests))
