@@ -89,7 +89,8 @@ def run_daemon(
 def _tune_process() -> None:
     # What the start makes lives on, so collecting it would only cost time.
     gc.disable()
-    gc.set_threshold(20_000, 10, 10)
+    # Rarer collections than by default, but none of the young that is large enough to hold the loop.
+    gc.set_threshold(10_000, 2, 50)
     # The store's thread needs the GIL between statements, and by default would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
