@@ -9,7 +9,7 @@ import structlog
 from executor.guards.config import DailyBudget
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import Ledger, Spend
-from executor.guards.policy import Reason
+from executor.guards.policy import Reason, Stage
 from reactor.engine.decider import Decider
 from reactor.engine.live import LiveRule
 from reactor.engine.recorder import Recorder
@@ -88,7 +88,7 @@ class Core:
 
     def wait(self, run: Run, why: str, now: float) -> None:
         self.recorder.changed(run)
-        if why and (run.gathered == 1 or not run.timer or not run.timer.callback):
+        if why and (run.gathered == 1 or run.stage is not Stage.GATHERING):
             self.recorder.step(run, Step(now, StepKind.GUARD, why))
 
     def ask(self, run: Run, now: float) -> None:

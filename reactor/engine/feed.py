@@ -161,8 +161,7 @@ class RunningFeed:
             observer(self)
 
     def prepare(self) -> anyio.Event | None:
-        """Stops any earlier run of the source, and gives the event to wait on if the next must get ready."""
-        self.stop()
+        """For a source that is not running: gives the event to wait on if it must get ready."""
         self.scope = anyio.CancelScope()
         self._prepared = anyio.Event() if self.founder.definition.rule.source.prepares else None
         return self._prepared

@@ -5,7 +5,6 @@ import time
 from hashlib import blake2b
 from typing import NamedTuple
 
-from reactor.engine.decider import Taken
 from reactor.engine.feed import RunningFeed
 from reactor.engine.feeds import Feeds
 from reactor.engine.lookups import Lookups
@@ -13,7 +12,7 @@ from reactor.engine.matches import Undo
 from reactor.store.reads import Reads
 from reactor.store.records import event_id
 from reactor.store.tables import DELIVERIES
-from reactor_core.errors import Failure, NotFound, ReactorError, StorageError
+from reactor_core.errors import Failure, NotFound, ReactorError
 from reactor_core.event import Reading
 from sources.webhook import Delivery, Keys, Webhook, read_delivery
 
@@ -72,7 +71,7 @@ class Intake:
     async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
         """None if the rules changed meanwhile, so that the feeds must be looked up again."""
         if reading.delivery_id is None:
-            return _receipt(await self.accept(reading, feeds))
+            return await self._accept(reading, feeds)
         # One at a time for each id, so that the second finds the first on disk.
         claim = (feeds[0].channel, reading.delivery_id)
         while earlier := self._under_way.get(claim):
@@ -83,12 +82,11 @@ class Intake:
         finally:
             self._under_way.pop(claim).set()
 
-    async def accept(
+    async def _accept(
         self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
-    ) -> Taken:
+    ) -> Receipt:
         journal, now = self._journal, time.time()
-        if journal.problem:
-            raise StorageError(journal.problem)
+        journal.require_room()
         undo: Undo = []
         taken = self._decider.take(reading, feeds[0].channel, [feed.audience for feed in feeds], now, undo)
         self._slow = time.time() - now > _SLOW_DECISION
@@ -104,7 +102,7 @@ class Intake:
                 journal.put(DELIVERIES, (digest,), None)
 
         await journal.stored_or_undone(take_back)
-        return taken
+        return Receipt(taken.event.id, [run.id for run in taken.runs])
 
     async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
         """Ids count within one auth, so a stranger cannot use one up."""
@@ -118,7 +116,7 @@ class Intake:
             return Receipt(event_id(first or 0))
         if not all(feed.members for feed in feeds):
             return None
-        return _receipt(await self.accept(reading, list(fresh.values()), tuple(fresh)))
+        return await self._accept(reading, list(fresh.values()), tuple(fresh))
 
     def _accepts(self, feed: RunningFeed, delivery: Delivery, now: float) -> bool:
         try:
@@ -133,7 +131,3 @@ class Intake:
 
 def _webhook(feed: RunningFeed) -> Webhook:
     return feed.founder.definition.rule.source  # type: ignore[return-value]
-
-
-def _receipt(taken: Taken) -> Receipt:
-    return Receipt(taken.event.id, [run.id for run in taken.runs])

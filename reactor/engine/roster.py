@@ -128,7 +128,6 @@ class Roster:
             self._core.decider.restart_waits(live, time.time())
         else:
             self.pauses.put(live.name, why)
-        self._core.decider.disarm(live)
         self._apply(live)
         self._core.dispatcher.pump(time.time())
 
@@ -153,7 +152,6 @@ class Roster:
             self._core.decider.disarm(current)
         if live and current and self.state(current) is not RuleState.ACTIVE:
             self._core.decider.restart_waits(live, time.time())
-            self._core.decider.disarm(live)
         if live:
             self.rules[name] = live
             self._apply(live)
@@ -175,6 +173,7 @@ class Roster:
         return None
 
     def _apply(self, live: LiveRule) -> None:
+        self._core.decider.disarm(live)
         state = self.state(live)
         accepted = live.definition.provenance.standing is Standing.ACCEPTED
         paused = state is not RuleState.ACTIVE

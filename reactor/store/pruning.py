@@ -10,12 +10,11 @@ from functools import partial
 
 from reactor.store.database import Connection
 from reactor.store.records import OPEN
-from reactor.store.tables import TRACE_SHIFT
+from reactor.store.tables import AMONG, TRACE_SHIFT
 from reactor_core.limits import Limits
 
 _LOT = 1000  # Rows in one transaction, so that new events are not held up.
 _FILL = 0.9  # Pruning starts below the cap, since events keep coming while it works.
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _ANY_TIME = float("inf")
 
 
@@ -72,7 +71,7 @@ class Pruner:
                     break
 
     async def forget_revisions(self, needed: set[str]) -> None:
-        sql = f"DELETE FROM revisions WHERE digest NOT {_AMONG}"
+        sql = f"DELETE FROM revisions WHERE digest NOT {AMONG}"
         with suppress(sqlite3.Error):  # A full disk must not prevent the start.
             await self._connection.call(lambda db: db.execute(sql, (json.dumps(list(needed)),)).rowcount)
 
@@ -93,7 +92,7 @@ class Pruner:
 
     def _delete_events(self, db: sqlite3.Connection, rows: list[sqlite3.Row], *, matched: bool) -> None:
         numbers = [row[0] for row in rows if (matched or not row[2]) and row[0] not in self._pinned]
-        db.execute(f"DELETE FROM events WHERE id {_AMONG}", (json.dumps(numbers),))
+        db.execute(f"DELETE FROM events WHERE id {AMONG}", (json.dumps(numbers),))
 
     def _delete_runs(self, db: sqlite3.Connection, rows: list[sqlite3.Row]) -> None:
         oldest_kept = "SELECT id FROM runs WHERE rule = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
@@ -102,8 +101,8 @@ class Pruner:
             for rule in {row[2] for row in rows}
         }
         numbers = json.dumps([row[0] for row in rows if row[0] < floors[row[2]] and row[3] not in OPEN])
-        db.execute(f"DELETE FROM runs WHERE id {_AMONG}", (numbers,))
-        db.execute(f"DELETE FROM run_parts WHERE run {_AMONG}", (numbers,))
+        db.execute(f"DELETE FROM runs WHERE id {AMONG}", (numbers,))
+        db.execute(f"DELETE FROM run_parts WHERE run {AMONG}", (numbers,))
         db.execute(
             "DELETE FROM traces WHERE id IN (SELECT traces.id FROM json_each(?) JOIN traces "
             f"ON traces.id >= value << {TRACE_SHIFT} AND traces.id < (value + 1) << {TRACE_SHIFT})",

@@ -8,14 +8,13 @@ from typing import Any
 
 from reactor.store.database import Connection
 from reactor.store.records import OPEN, EventRecord, RunRecord, Status
-from reactor.store.tables import TRACE_SHIFT
+from reactor.store.tables import AMONG, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
 from reactor_core.jsontext import undump
 from reactor_core.trace import Step
 
 _NEWEST = 1 << 62
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use the partial index.
 _SEARCHED_FOR_AUDIENCE = 5000
 
@@ -53,7 +52,7 @@ class Reads:
         return await self._rows("SELECT * FROM tallies WHERE hour >= ?", since_hour)
 
     async def open_runs(self) -> list[RunRecord]:
-        sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {_AMONG}"
+        sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {AMONG}"
         rows = await self._rows(sql, json.dumps(OPEN))
         return sorted(map(RunRecord.of, rows), key=lambda record: record.number)
 
@@ -70,7 +69,7 @@ class Reads:
             if len(wanted.rules) == 1:
                 tests["rule = ?"] = next(iter(wanted.rules))
             else:
-                tests[f"rule {_AMONG}"] = json.dumps(list(wanted.rules))
+                tests[f"rule {AMONG}"] = json.dumps(list(wanted.rules))
         if wanted.status is Status.SUCCEEDED:
             tests["status = ?"] = wanted.status.value
         elif wanted.status:
@@ -105,7 +104,7 @@ class Reads:
 
     async def events(self, numbers: Sequence[int]) -> list[EventRecord]:
         """Oldest first, without those that were pruned."""
-        rows = await self._rows(f"SELECT * FROM events WHERE id {_AMONG} ORDER BY id", json.dumps(numbers))
+        rows = await self._rows(f"SELECT * FROM events WHERE id {AMONG} ORDER BY id", json.dumps(numbers))
         return [EventRecord.of(row) for row in rows]
 
     async def latest_events(self, channel: str, audience: str, limit: int) -> list[EventRecord]:

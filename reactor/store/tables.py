@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 Row: TypeAlias = tuple[Any, ...]
 
 TRACE_SHIFT = 20
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Tests a column against a JSON list, however long, in one parameter."""
 _ROWS_PER_STATEMENT = 48
 _LARGEST = 1 << 62
 
