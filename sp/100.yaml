@@ -1,4 +1,0 @@
-name: r100
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-conditions: [{field: a, op: regex, value: x}]

@@ -1,4 +1,0 @@
-name: r102
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-conditions: [{field: a, op: startswith, value: x}]

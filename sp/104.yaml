@@ -1,4 +1,0 @@
-name: r104
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-conditions: [{path: a, op: eq, value: 1}]

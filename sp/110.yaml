@@ -1,4 +1,0 @@
-name: r110
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-conditions: [{field: a, op: in, value: x}]

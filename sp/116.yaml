@@ -1,4 +1,0 @@
-name: r116
-source: {kind: cron, schedule: "* * * * *"}
-actions: [{kind: log, text: hi}]
-

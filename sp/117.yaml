@@ -1,4 +1,0 @@
-name: r117
-source: {kind: cron, expression: "* * * * *"}
-actions: [{kind: log, text: hi}]
-

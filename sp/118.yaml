@@ -1,4 +1,0 @@
-name: r118
-source: {kind: cron, cron: "@daily", tz: UTC}
-actions: [{kind: log, text: hi}]
-

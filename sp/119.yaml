@@ -1,4 +1,0 @@
-name: r119
-source: {kind: cron, cron: "@every 5m"}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r129
-source: {kind: rss, url: "http://a/"}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r131
-source: {kind: command, command: x}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r132
-source: {kind: command, run: x, cwd: /tmp}
-actions: [{kind: log, text: hi}]
-

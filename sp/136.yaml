@@ -1,4 +1,0 @@
-name: r136
-source: {kind: file-watch, path: x, changes: [added]}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r138
-source: {kind: file-watch, path: x, recursive: true}
-actions: [{kind: log, text: hi}]
-

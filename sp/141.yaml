@@ -1,4 +1,0 @@
-name: r141
-source: {kind: webhook, path: /a/b}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r145
-source: {kind: webhook, auth: {kind: token, token: x}}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r146
-source: {kind: webhook, auth: github}
-actions: [{kind: log, text: hi}]
-

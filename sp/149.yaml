@@ -1,4 +1,0 @@
-name: r149
-source: {kind: manual}
-actions: [{kind: log, text: hi}]
-

@@ -1,4 +1,0 @@
-name: r150
-source: webhook
-actions: [{kind: log, text: hi}]
-

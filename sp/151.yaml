@@ -1,3 +1,0 @@
-name: r151
-source: {kind: webhook}
-actions: [{kind: shell, command: x}]

@@ -1,3 +1,0 @@
-name: r152
-source: {kind: webhook}
-actions: [{kind: command, run: x}]

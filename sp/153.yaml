@@ -1,3 +1,0 @@
-name: r153
-source: {kind: webhook}
-actions: [{kind: shell, run: x, cwd: a}]

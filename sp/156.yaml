@@ -1,3 +1,0 @@
-name: r156
-source: {kind: webhook}
-actions: [{kind: http, url: "http://a/"}]

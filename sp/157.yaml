@@ -1,3 +1,0 @@
-name: r157
-source: {kind: webhook}
-actions: [{kind: log, message: x}]

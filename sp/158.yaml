@@ -1,3 +1,0 @@
-name: r158
-source: {kind: webhook}
-actions: [{kind: log}]

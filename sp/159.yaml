@@ -1,3 +1,0 @@
-name: r159
-source: {kind: webhook}
-actions: [{kind: prompt, prompt: x}]

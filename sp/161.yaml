@@ -1,3 +1,0 @@
-name: r161
-source: {kind: webhook}
-actions: [{kind: notify, text: x}]

@@ -1,3 +1,0 @@
-name: r162
-source: {kind: webhook}
-actions: [{shell: echo}]

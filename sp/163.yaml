@@ -1,3 +1,0 @@
-name: r163
-source: {kind: webhook}
-actions: [{kind: log, text: "{{ version }}"}]

@@ -1,3 +1,0 @@
-name: r164
-source: {kind: webhook}
-actions: [{kind: log, text: "{{ now() }}"}]

@@ -1,3 +1,0 @@
-name: r167
-source: {kind: webhook}
-actions: [echo hi]

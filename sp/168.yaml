@@ -1,4 +1,0 @@
-name: r168
-source: {kind: webhook}
-goal: do it
-agent: {sandbox: off}

@@ -1,4 +1,0 @@
-name: r169
-source: {kind: webhook}
-goal: do it
-agent: {sandbox: false}

@@ -1,4 +1,0 @@
-name: r170
-source: {kind: webhook}
-goal: do it
-agent: {env: [GH_TOKEN]}

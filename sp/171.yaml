@@ -1,4 +1,0 @@
-name: r171
-source: {kind: webhook}
-goal: do it
-agent: {tools: [read_file, bash]}

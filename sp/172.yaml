@@ -1,4 +1,0 @@
-name: r172
-source: {kind: webhook}
-goal: do it
-agent: {tools: []}

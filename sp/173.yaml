@@ -1,4 +1,0 @@
-name: r173
-source: {kind: webhook}
-goal: do it
-agent: {read: ~/x}

@@ -1,4 +1,0 @@
-name: r175
-source: {kind: webhook}
-goal: do it
-agent: {max_tokens: 3}

@@ -1,4 +1,0 @@
-name: r176
-source: {kind: webhook}
-goal: do it
-agent: {approve: true}

@@ -1,4 +1,0 @@
-name: r177
-source: {kind: webhook}
-goal: do it
-agent: {repair: true}

@@ -1,4 +1,0 @@
-name: r178
-source: {kind: webhook}
-goal: do it
-agent: {instructions: x}

@@ -1,4 +1,0 @@
-name: r179
-source: {kind: webhook}
-goal: do it
-agent: {workspace: .}

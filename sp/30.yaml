@@ -1,4 +1,0 @@
-name: r30
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {budget: {tokens_per_day: 200k}}

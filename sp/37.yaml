@@ -1,4 +1,0 @@
-name: r37
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {cooldown: 10 minutes}

@@ -1,4 +1,0 @@
-name: r39
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {cooldown: 0}

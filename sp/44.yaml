@@ -1,4 +1,0 @@
-name: r44
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {approval: true}

@@ -1,4 +1,0 @@
-name: r46
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {risk: high}

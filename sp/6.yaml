@@ -1,4 +1,0 @@
-name: r6
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-guards: {batch: 10}

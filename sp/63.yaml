@@ -1,4 +1,0 @@
-name: r63
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-verify: [{run: x}]

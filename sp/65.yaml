@@ -1,4 +1,0 @@
-name: r65
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-requires: git

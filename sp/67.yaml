@@ -1,4 +1,0 @@
-name: r67
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-requires: {commands: [git]}

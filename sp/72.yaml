@@ -1,4 +1,0 @@
-name: r72
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-risk: low

@@ -1,4 +1,0 @@
-name: r73
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-retry: 2

@@ -1,4 +1,0 @@
-name: r75
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-when: [{field: a, op: exists}]

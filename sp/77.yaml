@@ -1,4 +1,0 @@
-name: r77
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-timeout: 5m

@@ -1,4 +1,0 @@
-name: r78
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-env: {A: b}

@@ -1,4 +1,0 @@
-name: r81
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-trigger: level

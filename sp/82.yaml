@@ -1,4 +1,0 @@
-name: r82
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-count: 3

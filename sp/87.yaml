@@ -1,4 +1,0 @@
-name: r87
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-cwd: .

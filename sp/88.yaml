@@ -1,4 +1,0 @@
-name: r88
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-tags: [a]

@@ -1,4 +1,0 @@
-name: r89
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-on_error: []

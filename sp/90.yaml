@@ -1,4 +1,0 @@
-name: r90
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-require_approval: true

@@ -1,4 +1,0 @@
-name: r92
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-tests: [{payload: {a: 1}, expect: true}]

@@ -1,4 +1,0 @@
-name: r99
-source: {kind: webhook}
-actions: [{kind: log, text: hi}]
-conditions: [{field: a, op: "==", value: 1}]
