@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from conditions.nodes import Join, Leaf, Node
-from conditions.operators import Comparison
+from conditions.operators.base import Comparison
 from conditions.paths.plain import MISSING
 from reactor_core.event import Json
 

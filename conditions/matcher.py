@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from conditions.compiled import QuickTest, quick_test
+from conditions.evaluate import Evaluation
 from conditions.hints import near_miss
-from conditions.judge import Judgement
 from conditions.key import entity_name, key_value
 from conditions.nodes import Node, leaves
-from conditions.operators import Tracker
+from conditions.operators.base import Tracker
 from conditions.paths import parse_path
 from conditions.patterns.base import Move, Signal
 from conditions.patterns.hold import Hold
@@ -108,7 +108,7 @@ class Matcher:
             return Decision(move.signal, after, True, (), variables, move.note)
         # Judged afresh, as the rule may have been edited since.
         event, known = Event(*state["kept"]["event"]), state["kept"]["known"]
-        judged = Judgement(self.conditions, event.payload, event.meta, known)
+        judged = Evaluation(self.conditions, event.payload, event.meta, known)
         if not judged.matched:
             return Decision(memory=self._with_state(memory, None), note="the last event no longer matches")
         variables = self._variables(self._key_of(event), judged.added, known)
@@ -116,7 +116,7 @@ class Matcher:
 
     def _decide(self, event: Event, memory: Memory | None, now: float, baseline: bool) -> Decision:
         known = memory or _BLANK
-        judged = Judgement(self.conditions, event.payload, event.meta, known)
+        judged = Evaluation(self.conditions, event.payload, event.meta, known)
         if judged.matched and not (self.stateful or self.keyed or baseline):
             return Decision(Signal.FIRE, None, False, judged.verdicts, _BLANK, "", None, True)
         move = self._move(event, known, judged.matched, now, baseline)
@@ -211,5 +211,5 @@ def _with_hints(verdicts: Sequence[Verdict], payload: Json, meta: Json) -> tuple
 
 def check_all(conditions: Sequence[Node], payload: Json, meta: Json) -> tuple[bool, tuple[Verdict, ...]]:
     """Judges one reading with no memory, so `changed` and its like are false."""
-    judged = Judgement(conditions, payload, meta, _BLANK)
+    judged = Evaluation(conditions, payload, meta, _BLANK)
     return judged.matched is True, _with_hints(judged.verdicts, payload, meta)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
-from conditions.operators import Comparison, Tracker, ValueTest
+from conditions.operators.base import Comparison, Tracker, ValueTest
 from conditions.paths import Path
 from conditions.selector import Selector
 from reactor_core.event import Json

@@ -6,7 +6,7 @@ import re
 from hashlib import blake2b
 
 from reactor_core.event import Json
-from reactor_core.scalars import SpeltFloat, SpeltInt, spelling
+from reactor_core.fields import SpeltFloat, SpeltInt, spelling
 
 TRUTH_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 

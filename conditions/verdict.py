@@ -5,7 +5,7 @@ from typing import NamedTuple
 from conditions.nodes import Leaf
 from conditions.values import literal
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 
 _SHOWN = 120
 _RESULT_WORDS = {True: "yes", False: "no", None: "unknown"}

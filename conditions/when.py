@@ -7,15 +7,15 @@ from pydantic import Field, model_validator
 
 from conditions.key import KeyPath
 from conditions.nodes import describe
+from conditions.parse import Conditions, mistake_at
 from conditions.patterns.base import Pattern
 from conditions.patterns.count import LARGEST_COUNT, Count
 from conditions.patterns.edge import Edge
 from conditions.patterns.hold import Hold
 from conditions.patterns.silence import Silence
-from conditions.tree import Conditions, mistake_at
 from reactor_core.clock import format_duration
 from reactor_core.config import Config
-from reactor_core.duration import PositiveDuration
+from reactor_core.fields import PositiveDuration
 
 
 class Trigger(StrEnum):

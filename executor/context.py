@@ -6,25 +6,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from executor.excerpt import EVIDENCE, excerpt
-from executor.outline import Outline
-from executor.request import RunRequest
+from executor.spec.compiled_plan import CompiledPlan
+from executor.spec.request import RunRequest
 from reactor_core.clock import rfc3339
 from reactor_core.errors import TooLarge, Transient
 from reactor_core.event import Event, Json
-from reactor_core.jsontext import payload_of
+from reactor_core.parsing.json_text import payload_of
 from reactor_core.processes import Completed, TimedOut
 from reactor_core.services import Services
 from reactor_core.templates import Scope, render_command, render_text
 
 if TYPE_CHECKING:
-    from executor.performance import Performance
+    from executor.attempt.state import AttemptState
 
 
 def event_json(event: Event) -> dict[str, Json]:
     return {"id": event.id, "time": rfc3339(event.time), "payload": event.payload, "meta": event.meta}
 
 
-def scope_of(request: RunRequest, outline: Outline) -> dict[str, Json]:
+def scope_of(request: RunRequest, outline: CompiledPlan) -> dict[str, Json]:
     """The variables that are the same all through a run."""
     event = event_json(request.event)
     return {
@@ -42,16 +42,16 @@ def scope_of(request: RunRequest, outline: Outline) -> dict[str, Json]:
 @dataclass(slots=True)
 class Context:
     request: RunRequest
-    outline: Outline
+    outline: CompiledPlan
     scope: Scope
     """The variables of templates: `payload`, `meta`, `steps`, `run` and the rest."""
     key: str = ""
     """An idempotency key: this action's own in this run, and the same on every attempt."""
     position: str = ""
-    _performance: "Performance | None" = None
+    _performance: "AttemptState | None" = None
 
     @property
-    def performance(self) -> "Performance":
+    def performance(self) -> "AttemptState":
         assert self._performance is not None, "a preview must not do anything"
         return self._performance
 

@@ -2,7 +2,7 @@
 
 from reactor_core.environment import Environment
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 
 # A cut through a secret leaves a piece that is not recognised, so this much beside a cut is dropped.
 _MARGIN = 8192

@@ -1,14 +1,15 @@
 """Tokens and what they cost."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import NonNegativeFloat
+from pydantic import AliasChoices, Field, NonNegativeFloat
 
 from reactor_core.config import Config
 from reactor_core.errors import ReactorError
 
 
-class Tariff(Config):
+class Price(Config):
     """US dollars for a million tokens."""
 
     input: NonNegativeFloat
@@ -24,7 +25,7 @@ class Usage:
     """Cached tokens included."""
     output: int = 0
     cost: float | None = None
-    """The exact price, where it is known to differ from the tariff's."""
+    """The exact price, where it is known to differ from the `Price`."""
 
     @property
     def tokens(self) -> int:
@@ -36,7 +37,8 @@ class Reservation:
     input: int
     output: int
     """The request must ask for no more output than this."""
-    tariff: Tariff | None
+    price: Annotated[Price | None, Field(validation_alias=AliasChoices("price", "tariff"))]
+    """A reservation that release 0.1.0 stored for a remote run calls it `tariff`."""
     day: str
 
     @property
@@ -45,7 +47,7 @@ class Reservation:
 
     @property
     def cost(self) -> float:
-        return self.tariff.cost(self.input, self.output) if self.tariff else 0.0
+        return self.price.cost(self.input, self.output) if self.price else 0.0
 
 
 class BudgetSpent(ReactorError):

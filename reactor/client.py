@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from reactor.home import Home, TokenKind
 from reactor_core.errors import NotFound, ReactorError
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _PATIENCE = 300.0
 

@@ -13,9 +13,9 @@ import anyio
 import structlog
 
 from reactor.api.server import HttpServer, listen, local_url
-from reactor.engine.runtime import Runtime, open_runtime
 from reactor.home import Home
 from reactor.logs import configure_logs
+from reactor.runtime import Runtime, open_runtime
 from reactor.settings import Settings
 from reactor_core.errors import NotFound
 
@@ -76,7 +76,7 @@ def run_daemon(
                 secrets.append(runtime.services.environment.redact)
                 gc.freeze()
                 gc.enable()
-                log.info("daemon.ready", url=runtime.url, rules=len(runtime.roster.rules), pid=os.getpid())
+                log.info("daemon.ready", url=runtime.url, rules=len(runtime.registry.rules), pid=os.getpid())
                 on_ready(runtime)
                 await anext(signals)
                 log.info("daemon.stopping", running=len(runtime.runner.attempts))

@@ -19,7 +19,7 @@ from structlog.typing import EventDict
 
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31}
 

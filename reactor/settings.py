@@ -17,13 +17,12 @@ from pydantic_settings import (
 
 from executor.agents.options import ModelDefaults
 from executor.guards.config import DailyBudget
-from executor.spend import Tariff
+from executor.spend import Price
 from reactor.home import Home
-from reactor_core.duration import Duration
 from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.fields import Duration, Zone
 from reactor_core.limits import Limits
-from reactor_core.yamltext import parse_yaml
-from reactor_core.zones import Zone
+from reactor_core.parsing.yaml_text import parse_yaml
 
 Words = Annotated[
     tuple[str, ...],
@@ -50,7 +49,7 @@ class Settings(BaseSettings):
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
-    model_price: Tariff | None = None
+    model_price: Price | None = None
     timezone: Zone | None = None
     budget: DaemonBudget = Field(default_factory=DaemonBudget)
     limits: Limits = Field(default_factory=Limits)

@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 REDACTED = "[redacted]"
 # Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.

@@ -3,7 +3,7 @@
 from pydantic import ByteSize, Field, PositiveInt
 
 from reactor_core.config import Config
-from reactor_core.duration import PositiveDuration
+from reactor_core.fields import PositiveDuration
 
 _MB = 1024 * 1024
 

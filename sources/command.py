@@ -12,9 +12,9 @@ import anyio.lowlevel
 from pydantic import Field, model_validator
 
 from reactor_core.clock import format_duration
-from reactor_core.duration import PositiveDuration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
+from reactor_core.fields import PositiveDuration
 from reactor_core.processes import TimedOut
 from reactor_core.templates import CommandLine, Template, render_command, render_text
 from sources.base import Feed

@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 import anyio.to_thread
 from pydantic import AfterValidator, Field, model_validator
 
-from reactor_core import jsontext
-from reactor_core.duration import PositiveDuration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
+from reactor_core.fields import Method, PositiveDuration
 from reactor_core.http import Reply
 from reactor_core.media import media_of
-from reactor_core.methods import Method
+from reactor_core.parsing import json_text
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources import pages
 from sources.base import Feed
@@ -99,7 +98,7 @@ class _Poller:
         headers, body = {}, None
         if source.body is not None:
             headers["content-type"] = "application/json"
-            body = jsontext.dump(render_json(source.body, scope))
+            body = json_text.dump(render_json(source.body, scope))
         if self._cached:
             headers["if-none-match"] = self._cached[0]
         headers |= {name.lower(): render_header(value, scope) for name, value in source.headers.items()}
@@ -131,8 +130,8 @@ class _Poller:
             return pages.read_news_feed(reply.body, content_type, _without_secrets(url), limits.body_size)
         text, depth = reply.text, limits.json_depth
         if reply.ok and media_of(content_type).is_json and text.lstrip().startswith(("{", "[")):
-            return jsontext.parse(text, depth)  # a body that was cut short is a failed read, not a change
-        return jsontext.payload_of(text, depth)
+            return json_text.parse(text, depth)  # a body that was cut short is a failed read, not a change
+        return json_text.payload_of(text, depth)
 
     def _reading(self, payload: Json, reply: Reply, error: str | None) -> Reading:
         redact = self._feed.services.environment.redact

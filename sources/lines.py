@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from reactor_core import jsontext
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
+from reactor_core.parsing import json_text
 from reactor_core.services import Services
 
 LONGEST_LINE = 1024 * 1024
@@ -58,7 +58,7 @@ def line_readings(
 def text_payload(text: str, services: Services) -> Json:
     """JSON that is nested past the limit stays text, since a line or an output is of use either way."""
     try:
-        payload = jsontext.payload_of(text, services.limits.json_depth)
+        payload = json_text.payload_of(text, services.limits.json_depth)
     except InvalidInput:
         payload = text.strip()
     return services.environment.redact(payload)

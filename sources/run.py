@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from reactor_core.scalars import Text
+from reactor_core.fields import Text, some_of
 from sources.base import Source
-from sources.choices import some_of
 
 _ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
 

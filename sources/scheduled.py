@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator
 
 from reactor_core.clock import format_duration
-from reactor_core.duration import Duration
 from reactor_core.errors import InvalidInput
-from reactor_core.zones import Zone
+from reactor_core.fields import Duration, Zone
 from sources.base import Source
 from sources.schedule import CronText, parse_cron
 from sources.timetable import AtInterval, ByCron, Timetable

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.zones import zone_name
+from reactor_core.fields import zone_name
 from sources.schedule import parse_cron
 
 

@@ -54,8 +54,8 @@ class _Shelf(Generic[T]):
 
     def crowd(self, need: Need) -> int:
         tables = ((self.tables.get(probe.table), probe.key) for probe in need)
-        shelves = (table.places.get(key) for table, key in tables if table)
-        return sum(len(shelf.rules) for shelf in shelves if shelf)
+        state_store = (table.places.get(key) for table, key in tables if table)
+        return sum(len(shelf.rules) for shelf in state_store if shelf)
 
     def discard(self, order: int) -> None:
         self.rules.pop(order, None)
@@ -90,10 +90,12 @@ class RuleIndex(Generic[T]):
     def add(self, item: T, matcher: Matcher) -> None:
         self.remove(item)
         order = next(self._orders)
-        shelves = self._shelves_for(self._top, [] if matcher.stateful else needs_of(matcher.conditions), 1)
-        for shelf in shelves:
+        state_store = self._shelves_for(
+            self._top, [] if matcher.stateful else needs_of(matcher.conditions), 1
+        )
+        for shelf in state_store:
             shelf.rules[order] = item
-        self._filed[item] = order, shelves
+        self._filed[item] = order, state_store
 
     def remove(self, item: T) -> None:
         if filed := self._filed.pop(item, None):

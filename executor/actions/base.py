@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.event import Json
-from reactor_core.lists import one_or_many
+from reactor_core.fields import one_or_many
 from reactor_core.templates import render_json
 
 if TYPE_CHECKING:

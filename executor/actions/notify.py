@@ -14,7 +14,7 @@ from executor.actions.base import Action, Result
 from reactor_core.environment import REDACTED
 from reactor_core.errors import InvalidInput, Repairable, Transient
 from reactor_core.event import Json
-from reactor_core.lists import one_or_many
+from reactor_core.fields import one_or_many
 from reactor_core.templates import Template, variables
 
 if TYPE_CHECKING:

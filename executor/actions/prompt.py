@@ -6,7 +6,7 @@ from pydantic import Field
 
 from executor.actions.base import Action, Result
 from reactor_core.event import Json
-from reactor_core.scalars import Text
+from reactor_core.fields import Text
 from reactor_core.templates import PromptTemplate, render_prompt
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class Prompt(Action):
     )
 
     async def run(self, context: "Context") -> Result:
-        from executor.turn import converse  # it imports this module
+        from executor.attempt.turn import converse  # it imports this module
 
         text = context.services.environment.redact(render_prompt(self.text, context.scope))
         if (word := await context.hand_over(self.session, {"prompt": text})) is not None:

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Literal
 
 from executor.actions.base import Action, Result
-from executor.commands import CommandKeys, how_it_ended
+from executor.shared_keys import CommandKeys, how_it_ended
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json
 

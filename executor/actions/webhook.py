@@ -7,11 +7,11 @@ from pydantic import Field
 
 from executor.actions.base import Action, Result
 from executor.excerpt import bounded
-from executor.web import RequestKeys, host_of
+from executor.shared_keys import RequestKeys, host_of
 from reactor_core.event import Json
+from reactor_core.fields import Method
 from reactor_core.http import failure_for_status
-from reactor_core.jsontext import dump
-from reactor_core.methods import Method
+from reactor_core.parsing.json_text import dump
 from reactor_core.templates import JsonTemplate, render_json, render_url, variables
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pydantic import Field
 from executor.actions.base import Action, Result
 from reactor_core.errors import Repairable, did_you_mean
 from reactor_core.event import Json
-from reactor_core.scalars import Text
+from reactor_core.fields import Text
 from reactor_core.templates import JsonTemplate, render_json
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from executor.agents.options import AgentOptions, ModelDefaults
-from executor.request import Conversation, Host
-from executor.spend import Tariff
+from executor.host import Conversation, Host
+from executor.spend import Price
 from reactor_core.config import Registry
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
@@ -58,7 +58,7 @@ class Backend(ABC):
     def check_options(self, options: AgentOptions) -> None:  # noqa: B027
         """Raises `InvalidInput` at load for a key that this back end cannot honour. Must be quick."""
 
-    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
+    def price_bound(self, options: AgentOptions, models: ModelDefaults) -> Price | None:
         """An upper bound of the model's price, if one is known."""
         return options.price
 

@@ -5,8 +5,8 @@ from enum import StrEnum
 from urllib.parse import urlsplit
 
 from executor.agents.options import AgentOptions, ModelDefaults
-from executor.agents.prices import listed_cost, listed_tariff
-from executor.spend import Tariff
+from executor.agents.prices import listed_cost, listed_price
+from executor.spend import Price
 from reactor_core.errors import Repairable, did_you_mean
 from reactor_core.services import Services
 
@@ -32,7 +32,7 @@ class ModelChoice:
     provider: Provider | None
     """None means the OpenAI-compatible server at `own_url`."""
     own_url: str | None
-    price: Tariff | None
+    price: Price | None
     """As the owner set it."""
 
     @property
@@ -43,8 +43,8 @@ class ModelChoice:
     def url_variable(self) -> str:
         return f"{self.provider.name}_BASE_URL" if self.provider else "REACTOR_MODEL_URL"
 
-    def tariff(self) -> Tariff | None:
-        return self.price or listed_tariff(self.name, provider=self.provider, url=self.own_url)
+    def price_bound(self) -> Price | None:
+        return self.price or listed_price(self.name, provider=self.provider, url=self.own_url)
 
     def exact_cost(self, usage: object) -> float | None:
         return None if self.price else listed_cost(usage, self.name, provider=self.provider, url=self.own_url)

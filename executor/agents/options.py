@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from executor.spend import Tariff
+from executor.spend import Price
 from reactor_core.config import Config
-from reactor_core.duration import PositiveDuration
+from reactor_core.fields import PositiveDuration
 from reactor_core.templates import Template
 
 ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command"]
@@ -16,7 +16,7 @@ ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_comman
 class AgentOptions(Config):
     backend: str = "builtin"
     model: str | None = Field(None, description="provider:name; by default the daemon's model")
-    price: Tariff | None = None
+    price: Price | None = None
     command: tuple[str, ...] | None = Field(None, description="starts the ACP agent")
     max_steps: PositiveInt = Field(50, description="the most model requests in one attempt")
     max_output: PositiveInt = 8192
@@ -36,4 +36,4 @@ class ModelDefaults:
     model: str | None = None
     url: str | None = None
     key: str | None = None
-    price: Tariff | None = None
+    price: Price | None = None

@@ -6,7 +6,7 @@ The first look-up imports that list, which is slow: on the event loop, make it i
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from executor.spend import Tariff
+from executor.spend import Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _INPUT_RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
 
-def listed_tariff(name: str, *, provider: str | None = None, url: str | None = None) -> Tariff | None:
+def listed_price(name: str, *, provider: str | None = None, url: str | None = None) -> Price | None:
     """The model's dearest listed rates, over tiers, hours and cache writes. None if it is not listed.
 
     Give the provider's id, or else the server's URL.
@@ -36,7 +36,7 @@ def listed_tariff(name: str, *, provider: str | None = None, url: str | None = N
         return [float(rate) for rate in found]
 
     inputs, outputs = rates(*_INPUT_RATES), rates("output_mtok", "output_reasoning_mtok")
-    return Tariff(input=max(inputs), output=max(outputs)) if inputs and outputs else None
+    return Price(input=max(inputs), output=max(outputs)) if inputs and outputs else None
 
 
 def listed_cost(

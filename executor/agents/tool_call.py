@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from executor.excerpt import EVIDENCE, excerpt, one_line
 from reactor_core.environment import Environment
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 from reactor_core.trace import Step, StepKind
 
 

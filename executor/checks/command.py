@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 from executor.checks.base import Check, Finding
-from executor.commands import CommandKeys, how_it_ended
+from executor.shared_keys import CommandKeys, how_it_ended
 from reactor_core.event import Json
 
 if TYPE_CHECKING:

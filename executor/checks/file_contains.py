@@ -13,7 +13,7 @@ from executor.checks.base import Finding
 from executor.checks.file import FileCheck
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
-from reactor_core.scalars import Text
+from reactor_core.fields import Text
 from reactor_core.templates import Template
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from pydantic import Field, field_validator
 
 from conditions.matcher import check_all
 from conditions.nodes import Leaf, Node, describe, leaves
-from conditions.operators import Tracker
-from conditions.tree import Conditions
+from conditions.operators.base import Tracker
+from conditions.parse import Conditions
 from executor.checks.base import Check, Finding
-from executor.web import RequestKeys, host_of
+from executor.shared_keys import RequestKeys, host_of
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.methods import Method
+from reactor_core.fields import Method
 from reactor_core.templates import Scope, render_json, render_url, variables
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from executor.guards.hours import Active
 from reactor_core.config import Config
-from reactor_core.duration import Duration, PositiveDuration
 from reactor_core.errors import InvalidInput
+from reactor_core.fields import Duration, PositiveDuration
 
 
 class Risk(StrEnum):

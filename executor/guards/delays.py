@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from executor.guards.gate import Gate, T
 from executor.guards.policy import Policy, Reason
+from executor.guards.queue import RuleQueue, T
 from reactor_core.clock import format_duration
 
 OnCooling = Callable[[str, str, float | None], None]
@@ -18,7 +18,7 @@ class Delay(NamedTuple):
     """Set if the match does not wait."""
 
 
-def delay_of(gate: Gate[T], policy: Policy, ticket: T, zone: ZoneInfo, now: float) -> Delay | None:
+def delay_of(gate: RuleQueue[T], policy: Policy, ticket: T, zone: ZoneInfo, now: float) -> Delay | None:
     guards = policy.guards
     if ticket.resumes:
         return None
@@ -33,7 +33,9 @@ def delay_of(gate: Gate[T], policy: Policy, ticket: T, zone: ZoneInfo, now: floa
     return None
 
 
-def begin_cooldown(gate: Gate[T], rule: str, lane: str, most_lanes: int, tell: OnCooling, now: float) -> None:
+def begin_cooldown(
+    gate: RuleQueue[T], rule: str, lane: str, most_lanes: int, tell: OnCooling, now: float
+) -> None:
     """Also forgets the cooldowns that have ended."""
     gate.starts.pop(lane, None)
     while gate.starts:

@@ -11,14 +11,14 @@ from typing import Generic, Protocol, TypeVar
 
 from executor.guards.config import Overlap
 from executor.guards.delays import Delay, begin_cooldown, delay_of
-from executor.guards.gate import Gate, Lane, T, yields
 from executor.guards.ledger import Ledger
-from executor.guards.policy import Policy, Reason, Stage, Ticket
+from executor.guards.policy import Policy, QueueEntry, Reason, Stage
+from executor.guards.queue import Lane, RuleQueue, T, yields
 from executor.guards.slots import Slots
-from reactor_core.agenda import Agenda
 from reactor_core.limits import Limits
+from reactor_core.timers import TimerQueue
 
-T_contra = TypeVar("T_contra", bound=Ticket, contravariant=True)
+T_contra = TypeVar("T_contra", bound=QueueEntry, contravariant=True)
 _DAEMON_BACKLOGS = 5  # All rules together may keep this many times one rule's backlog.
 
 
@@ -42,12 +42,14 @@ class Listener(Protocol[T_contra]):
 
 
 class Dispatcher(Generic[T]):
-    def __init__(self, listener: Listener[T], ledger: Ledger, agenda: Agenda, limits: Limits) -> None:
-        self.gates: defaultdict[str, Gate[T]] = defaultdict(Gate)
+    def __init__(
+        self, listener: Listener[T], ledger: Ledger, timer_queue: TimerQueue, limits: Limits
+    ) -> None:
+        self.gates: defaultdict[str, RuleQueue[T]] = defaultdict(RuleQueue)
         self.draining = False
         self._listener = listener
         self._ledger = ledger
-        self._agenda = agenda
+        self._timer_queue = timer_queue
         self._limits = limits
         self._slots: Slots[T] = Slots(limits.runs, limits.agents)
         self._count = self.waiting_size = 0
@@ -98,13 +100,13 @@ class Dispatcher(Generic[T]):
     def restore(self, ticket: T) -> None:
         """Puts a stored ticket back at its stage. A running one is then passed to `rest`, `ask` or `drop`."""
         gate = self._enter(ticket)
-        if ticket.stage is Stage.ASIDE:
+        if ticket.stage is Stage.HANDED_OFF:
             return
         lane = gate.lane(ticket.lane)
         if ticket.stage is Stage.WAITING:
             lane.join(ticket, first=ticket.resumes)
             self._look_again(gate, lane)
-        elif ticket.stage is Stage.ASKING:
+        elif ticket.stage is Stage.AWAITING_APPROVAL:
             lane.asking += 1
         elif ticket.stage is Stage.GATHERING:
             by_lane = gate.policy and gate.policy.guards.batch
@@ -120,7 +122,7 @@ class Dispatcher(Generic[T]):
         self._vacate(gate, ticket)
         gate.lane(ticket.lane).asking += 1
         ticket.approved = ticket.recurs = False
-        self._set_stage(ticket, Stage.ASKING, now + _policy(gate).guards.approval_timeout)
+        self._set_stage(ticket, Stage.AWAITING_APPROVAL, now + _policy(gate).guards.approval_timeout)
         self._listener.ask(ticket, now)
 
     def approve(self, ticket: T, now: float) -> None:
@@ -133,12 +135,12 @@ class Dispatcher(Generic[T]):
         """Frees the slot of a ticket that will have another attempt."""
         self._slots.release(self.gates[ticket.rule], ticket)
         ticket.resumes, ticket.recurs = True, False
-        self._set_stage(ticket, Stage.RESTING, until)
+        self._set_stage(ticket, Stage.BACKOFF, until)
 
     def set_aside(self, ticket: T) -> None:
         """Until `take_back`, `block` or `drop`."""
         self._vacate(self.gates[ticket.rule], ticket)
-        ticket.stage, ticket.resumes = Stage.ASIDE, True
+        ticket.stage, ticket.resumes = Stage.HANDED_OFF, True
 
     def take_back(self, ticket: T) -> None:
         self._join(self.gates[ticket.rule], ticket)
@@ -174,7 +176,7 @@ class Dispatcher(Generic[T]):
                 self._consider(gate, lane, ticket, now)
             self._slots.want(gate)
 
-    def _enter(self, ticket: T) -> Gate[T]:
+    def _enter(self, ticket: T) -> RuleQueue[T]:
         gate = self.gates[ticket.rule]
         gate.tickets[ticket] = None
         gate.size += ticket.size
@@ -182,7 +184,7 @@ class Dispatcher(Generic[T]):
         self._count += 1
         return gate
 
-    def _gather(self, gate: Gate[T], ticket: T, now: float) -> None:
+    def _gather(self, gate: RuleQueue[T], ticket: T, now: float) -> None:
         debounce, batch = _policy(gate).guards.debounce, _policy(gate).guards.batch
         if debounce:
             gate.gathering[ticket.entity] = ticket
@@ -195,7 +197,7 @@ class Dispatcher(Generic[T]):
             return
         self._listener.wait(ticket, f"{'debounce' if debounce else 'batch'}: waits for more events", now)
 
-    def _admit(self, gate: Gate[T], ticket: T, now: float) -> None:
+    def _admit(self, gate: RuleQueue[T], ticket: T, now: float) -> None:
         if ticket.stage is Stage.GATHERING:
             self._vacate(gate, ticket)
         policy, lane = _policy(gate), gate.lane(ticket.lane)
@@ -221,7 +223,7 @@ class Dispatcher(Generic[T]):
             why = delay.why if delay and len(lane.waiting) > 1 else _BEHIND if behind else ""
             self._listener.wait(ticket, why, now)
 
-    def _consider(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
+    def _consider(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
         policy = _policy(gate)
         behind = (
             bool(lane.holders)
@@ -234,8 +236,8 @@ class Dispatcher(Generic[T]):
             self.block(ticket, delay.skip, delay.why, now)
         elif delay:
             if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
-                self._agenda.cancel(lane.timer)
-                lane.timer = self._agenda.add(delay.until, partial(self._wake_lane, gate, lane))
+                self._timer_queue.cancel(lane.timer)
+                lane.timer = self._timer_queue.add(delay.until, partial(self._wake_lane, gate, lane))
                 self._listener.wait(ticket, delay.why, now)
             newest = lane.newest.get(ticket.entity, ticket)
             if newest is not ticket and _defers(gate, lane, now):
@@ -249,13 +251,13 @@ class Dispatcher(Generic[T]):
         else:
             self._start(gate, lane, ticket, now)
 
-    def _delay(self, gate: Gate[T], ticket: T, now: float) -> Delay | None:
+    def _delay(self, gate: RuleQueue[T], ticket: T, now: float) -> Delay | None:
         if gate.starts.get(ticket.lane, now) > now:  # The clock was set back.
             gate.starts[ticket.lane] = now
             self._listener.cool(ticket.rule, ticket.lane, now)
         return delay_of(gate, _policy(gate), ticket, self._ledger.zone, now)
 
-    def _start(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
+    def _start(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
         policy = _policy(gate)
         lane.leave(ticket)
         lane.holders.add(ticket)
@@ -273,55 +275,55 @@ class Dispatcher(Generic[T]):
             message = "a newer event took its place; retry it to run it as well"
             self.block(older, Reason.SUPERSEDED, message, now)
 
-    def _replace(self, gate: Gate[T], lane: Lane[T], ticket: T, now: float) -> None:
+    def _replace(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
         """A run under way is spared if its successor could not start."""
         if ticket in lane.waiting and gate.policy and not self._ledger.refusal(gate.policy, now):
             for holder in [holder for holder in lane.holders if holder.entity == ticket.entity]:
                 self._listener.replace(holder, now)
 
-    def _join(self, gate: Gate[T], ticket: T) -> None:
+    def _join(self, gate: RuleQueue[T], ticket: T) -> None:
         lane = gate.lane(ticket.lane)
         ticket.stage = Stage.WAITING
         lane.join(ticket, first=ticket.resumes)
         self._look_again(gate, lane)
 
-    def _vacate(self, gate: Gate[T], ticket: T) -> None:
+    def _vacate(self, gate: RuleQueue[T], ticket: T) -> None:
         """Takes the ticket out of whatever place it holds."""
-        self._agenda.cancel(ticket.timer)
+        self._timer_queue.cancel(ticket.timer)
         self._slots.release(gate, ticket)
         if ticket.stage is Stage.GATHERING:
             for key in (ticket.entity, ticket.lane):
                 if gate.gathering.get(key) is ticket:
                     del gate.gathering[key]
         if lane := gate.lanes.get(ticket.lane):
-            lane.asking -= ticket.stage is Stage.ASKING
+            lane.asking -= ticket.stage is Stage.AWAITING_APPROVAL
             lane.leave(ticket)
             lane.holders.discard(ticket)
             self._look_again(gate, lane)
             if lane.idle:
-                self._agenda.cancel(lane.timer)
+                self._timer_queue.cancel(lane.timer)
                 del gate.lanes[lane.key]
         ticket.stage = Stage.WAITING
 
-    def _look_again(self, gate: Gate[T], lane: Lane[T]) -> None:
+    def _look_again(self, gate: RuleQueue[T], lane: Lane[T]) -> None:
         if lane.waiting:
             gate.ready[lane] = None
             self._slots.want(gate)
 
-    def _wake_lane(self, gate: Gate[T], lane: Lane[T], now: float) -> None:
+    def _wake_lane(self, gate: RuleQueue[T], lane: Lane[T], now: float) -> None:
         self._look_again(gate, lane)
         self.pump(now)
 
     def _set_stage(self, ticket: T, stage: Stage, due: float) -> None:
-        self._agenda.cancel(ticket.timer)
+        self._timer_queue.cancel(ticket.timer)
         ticket.stage, ticket.due = stage, due
-        ticket.timer = self._agenda.add(due, partial(self._stage_ends, ticket))
+        ticket.timer = self._timer_queue.add(due, partial(self._stage_ends, ticket))
 
     def _stage_ends(self, ticket: T, now: float) -> None:
         gate = self.gates[ticket.rule]
-        if ticket.stage is Stage.ASKING:
+        if ticket.stage is Stage.AWAITING_APPROVAL:
             self.block(ticket, Reason.EXPIRED, "nobody approved it in time; retry it to be asked again", now)
-        elif ticket.stage is Stage.RESTING:
+        elif ticket.stage is Stage.BACKOFF:
             self._join(gate, ticket)
         elif gate.policy:
             self._admit(gate, ticket, now)
@@ -334,11 +336,11 @@ class Dispatcher(Generic[T]):
 _BEHIND = "overlap: waits for an earlier run"
 
 
-def _defers(gate: Gate[T], lane: Lane[T], now: float) -> bool:
+def _defers(gate: RuleQueue[T], lane: Lane[T], now: float) -> bool:
     """Whether cooldown lets only the newest match wait. Every batch is wanted."""
     return gate.cools_until(lane.key, now) is not None and not _policy(gate).guards.batch
 
 
-def _policy(gate: Gate[T]) -> Policy:
+def _policy(gate: RuleQueue[T]) -> Policy:
     assert gate.policy is not None
     return gate.policy

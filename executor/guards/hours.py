@@ -9,8 +9,7 @@ from pydantic import Field, field_validator
 
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput, did_you_mean
-from reactor_core.scalars import Text
-from reactor_core.zones import Zone
+from reactor_core.fields import Text, Zone
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SPANS = {"weekday": "mon-fri", "weekend": "sat-sun"}

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from executor.guards.config import DailyBudget
 from executor.guards.policy import Policy
-from executor.spend import BudgetSpent, Reservation, Tariff, Usage
+from executor.spend import BudgetSpent, Price, Reservation, Usage
 
 DAEMON = ""
 """The account of all rules together."""
@@ -94,13 +94,13 @@ class Ledger:
             self._on_change(day, account, spend)
 
     def reserve(
-        self, policy: Policy, run: Spend, input_bound: int, max_output: int, tariff: Tariff | None, now: float
+        self, policy: Policy, run: Spend, input_bound: int, max_output: int, price: Price | None, now: float
     ) -> Reservation | None:
         """None means wait: the request is short only because of reservations that are still out."""
         day = self.day(now)
         output_now = output_later = float(max_output)
-        for key, limit, used, held, price in self._ceilings(policy, run, tariff, day):
-            per_input, per_output = price
+        for key, limit, used, held, weights in self._ceilings(policy, run, price, day):
+            per_input, per_output = weights
             room = limit - used - input_bound * per_input
             if room + held < min(_LEAST_OUTPUT, max_output) * per_output:
                 advice = f"the next model request may need {input_bound:,} input tokens; "
@@ -113,16 +113,16 @@ class Ledger:
                 output_later = min(output_later, (room + held) / per_output)
         if int(output_now) < int(output_later):
             return None
-        reservation = Reservation(input_bound, int(output_now), tariff, day)
+        reservation = Reservation(input_bound, int(output_now), price, day)
         self._charge(policy.rule, run, reservation, reservation.tokens, reservation.cost, holding=1)
         return reservation
 
     def settle(self, rule: str, run: Spend, reservation: Reservation, usage: Usage | None) -> None:
         tokens, cost = 0, 0.0
         if usage is not None:
-            by_tariff = reservation.tariff.cost(usage.input, usage.output) if reservation.tariff else 0.0
+            by_price = reservation.price.cost(usage.input, usage.output) if reservation.price else 0.0
             tokens = usage.tokens - reservation.tokens
-            cost = (by_tariff if usage.cost is None else usage.cost) - reservation.cost
+            cost = (by_price if usage.cost is None else usage.cost) - reservation.cost
         self._charge(rule, run, reservation, tokens, cost, holding=-1)
 
     def hold(self, rule: str, run: Spend, reservation: Reservation) -> None:
@@ -148,7 +148,7 @@ class Ledger:
         )
 
     def _ceilings(
-        self, policy: Policy, run: Spend, tariff: Tariff | None, day: str
+        self, policy: Policy, run: Spend, price: Price | None, day: str
     ) -> Iterator[tuple[str, float, float, float, tuple[float, float]]]:
         """Each limit on a request: its key, size, use, held part, and what a token in and out counts."""
         if (per_run := policy.budget.tokens_per_run) is not None:
@@ -157,10 +157,10 @@ class Ledger:
             if budget.tokens_per_day is not None:
                 yield f"{key}.tokens_per_day", budget.tokens_per_day, spend.tokens, spend.held_tokens, (1, 1)
             if budget.cost_per_day is not None:
-                if tariff is None:
+                if price is None:
                     raise BudgetSpent(unknown_price(f"{key}.cost_per_day"), per_run=False)
-                price = tariff.cost(1, 0), tariff.cost(0, 1)
-                yield f"{key}.cost_per_day", budget.cost_per_day, spend.cost, spend.held_cost, price
+                weights = price.cost(1, 0), price.cost(0, 1)
+                yield f"{key}.cost_per_day", budget.cost_per_day, spend.cost, spend.held_cost, weights
 
 
 def unknown_price(key: str) -> str:

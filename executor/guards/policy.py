@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from executor.guards.config import Budget, Guards, OnCooldown, Overlap
-from reactor_core.agenda import Timer
+from reactor_core.timers import Timer
 
 AGENT_RUNS_PER_DAY = 50
 AGENT_TOKENS_PER_RUN = 1_000_000
@@ -27,18 +27,18 @@ class Reason(StrEnum):
 
 class Stage(StrEnum):
     GATHERING = "gathering"
-    ASKING = "asking"
+    AWAITING_APPROVAL = "asking"
     WAITING = "waiting"
-    RESTING = "resting"
+    BACKOFF = "resting"
     """Between two attempts: it holds its lane, but no slot."""
-    ASIDE = "aside"
+    HANDED_OFF = "aside"
     """Its work waits for an outside conversation: it holds neither lane nor slot."""
     RUNNING = "running"
     DONE = "done"
 
 
 @dataclass(slots=True, eq=False)
-class Ticket:
+class QueueEntry:
     rule: str
     created: float
     lane: str = ""
@@ -78,13 +78,13 @@ class Policy:
     def runs_agent(self) -> bool:
         return self.starts_agent and not self.hands_over
 
-    def overlap(self, ticket: Ticket) -> Overlap:
+    def overlap(self, ticket: QueueEntry) -> Overlap:
         overlap = self.guards.overlap or (Overlap.SKIP if ticket.recurs else Overlap.QUEUE)
         if (ticket.insists or ticket.clearing) and overlap is not Overlap.PARALLEL:
             return Overlap.QUEUE
         return overlap
 
-    def skips_in_cooldown(self, ticket: Ticket) -> bool:
+    def skips_in_cooldown(self, ticket: QueueEntry) -> bool:
         if ticket.insists:
             return False
         return (

@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING
 
+from reactor.alerts.auto_pause import AutoPause
 from reactor.alerts.counts import RunCounts
-from reactor.alerts.mailboxes import Notifier
-from reactor.alerts.streaks import Streaks
+from reactor.alerts.queue import Notifier
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 
-def watch_over(runtime: "Runtime") -> RunCounts:
+def install_alerts(runtime: "Runtime") -> RunCounts:
     """Subscribes to the engine, before it starts."""
-    counts, notifier = RunCounts(), Notifier(runtime.shelves, len(runtime.settings.notify))
+    counts, notifier = RunCounts(), Notifier(runtime.state_store, len(runtime.settings.notify))
     runtime.core.recorder.observers.append(counts)
     if runtime.settings.notify:
-        from reactor.alerts.lookout import keep_lookout
+        from reactor.alerts.monitors import keep_lookout
 
         keep_lookout(runtime, notifier)
-    Streaks(runtime, notifier)
+    AutoPause(runtime, notifier)
     return counts

@@ -1,6 +1,6 @@
 """Which rules have results that are meant for a person, and so go to the `notify` setting."""
 
-from reactor.engine.live import LiveRule
+from reactor.engine.live_rule import LiveRule
 from reactor.rules.tasks import is_task_id
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
-from reactor.engine.run import Run
+from reactor.engine.runs.run import Run
 from reactor.store.records import OPEN, Status
 
 NAMED_RULES = 100

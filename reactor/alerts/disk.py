@@ -4,12 +4,12 @@ import time
 from typing import TYPE_CHECKING
 
 from reactor.alerts.incidents import Incidents
-from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic
-from reactor.store.shelves import Shelf
+from reactor.alerts.queue import Notifier
+from reactor.store.state import Namespace
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 _KEY = "database"
 
@@ -17,7 +17,9 @@ _KEY = "database"
 class DiskWatch:
     def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
         self._journal, self._home = runtime.journal, runtime.home
-        self._full = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "disk"), notifier, Topic.DISK)
+        self._full = Incidents(
+            runtime.state_store.state_map(Namespace.INCIDENTS, "disk"), notifier, Topic.DISK
+        )
         # It runs before each new try too, and so sees a failure that is over between two looks.
         runtime.journal.before_commit.append(self._check)
 

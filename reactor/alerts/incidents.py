@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic
-from reactor.store.shelves import Drawer
+from reactor.alerts.queue import Notifier
+from reactor.store.state import StateMap
 
 _FLAP_WINDOW = 3600.0
 _FLAPS = 3
@@ -27,13 +27,13 @@ class Incident:
 class Incidents:
     """Those of one kind, by a key such as the rule's name."""
 
-    def __init__(self, drawer: Drawer, notifier: Notifier, topic: Topic = Topic.INCIDENTS) -> None:
+    def __init__(self, state_map: StateMap, notifier: Notifier, topic: Topic = Topic.INCIDENTS) -> None:
         self.open: dict[str, Incident] = {}
         """Only those that are not well just now."""
         self._calming: dict[str, Incident] = {}
-        self._drawer, self._notifier, self._topic = drawer, notifier, topic
+        self._state_map, self._notifier, self._topic = state_map, notifier, topic
         self._beginnings: dict[str, list[float]] = {}
-        for key, stored in drawer.items():
+        for key, stored in state_map.items():
             incident = Incident(**stored | {"recovery": stored["recovery"] and Notice(**stored["recovery"])})
             (self._calming if incident.recovery else self.open)[key] = incident
 
@@ -56,14 +56,14 @@ class Incidents:
         if incident.flapping:
             self._keep(self._calming, key, replace(incident, well_since=now, recovery=recovery))
         else:
-            self._drawer.remove(key)
+            self._state_map.remove(key)
             self._notifier.post(self._topic, recovery, now)
 
     def forget(self, key: str) -> None:
         """Ends it without a word, as when its rule is removed."""
         for kept in (self.open, self._calming, self._beginnings):
             kept.pop(key, None)
-        self._drawer.remove(key)
+        self._state_map.remove(key)
 
     def settle(self, now: float) -> None:
         """Tells of the flapping ones that have been well for long enough."""
@@ -74,4 +74,4 @@ class Incidents:
 
     def _keep(self, place: dict[str, Incident], key: str, incident: Incident) -> None:
         place[key] = incident
-        self._drawer.put(key, asdict(incident))
+        self._state_map.put(key, asdict(incident))

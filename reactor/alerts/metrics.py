@@ -16,8 +16,8 @@ from executor.guards.ledger import DAEMON, Spend
 from executor.guards.policy import Reason
 from reactor import __version__
 from reactor.alerts.counts import DURATIONS, RunCounts
-from reactor.engine.roster import RuleState
-from reactor.engine.runtime import Runtime
+from reactor.engine.rules.registry import RuleState
+from reactor.runtime import Runtime
 from reactor.store.records import OPEN
 
 
@@ -61,19 +61,19 @@ class _Figures(Collector):
         )
 
     def _present(self) -> Iterator[Metric]:
-        runtime, roster, journal = self.runtime, self.runtime.roster, self.runtime.journal
+        runtime, registry, journal = self.runtime, self.runtime.registry, self.runtime.journal
         statuses = Counter(map(attrgetter("status"), runtime.core.recorder.open.values()))
-        states = Counter(map(roster.state, roster.rules.values()))
+        states = Counter(map(registry.state, registry.rules.values()))
         failing = sum(1 for feed in runtime.feeds if feed.failures)
         yield _gauge("reactor_open_runs", "Unfinished runs.", "status", {s.value: statuses[s] for s in OPEN})
         yield _gauge("reactor_rules", "Rules.", "state", {state.value: states[state] for state in RuleState})
-        yield GaugeMetricFamily("reactor_rule_mistakes", "Mistakes in rules.", len(roster.mistakes))
+        yield GaugeMetricFamily("reactor_rule_mistakes", "Mistakes in rules.", len(registry.mistakes))
         yield GaugeMetricFamily("reactor_failing_sources", "Sources whose last read failed.", failing)
         yield CounterMetricFamily("reactor_commits", "Transactions written.", journal.commits)
         yield GaugeMetricFamily("reactor_storage_ok", "0 while the disk fails.", not journal.problem)
 
     def _budgets(self) -> Iterator[Metric]:
-        ledger, rules, now = self.runtime.core.ledger, self.runtime.roster.rules, time.time()
+        ledger, rules, now = self.runtime.core.ledger, self.runtime.registry.rules, time.time()
         daemon = _lines(ledger.daemon_budget, ledger.spent(DAEMON, now))
         spent = {unit: used for unit, used, _ in daemon}
         limits = {unit: limit for unit, _, limit in daemon if limit is not None}

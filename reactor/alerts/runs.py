@@ -8,15 +8,15 @@ from executor.guards.ledger import DAEMON, DAEMON_BUDGET
 from executor.guards.policy import Reason
 from reactor.alerts.answers import has_answers
 from reactor.alerts.incidents import Incidents
-from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, Topic, rule_page
-from reactor.engine.run import Run
+from reactor.alerts.queue import Notifier
+from reactor.engine.runs.run import Run
 from reactor.store.records import Status
-from reactor.store.shelves import Shelf
-from reactor_core.jsontext import clip
+from reactor.store.state import Namespace
+from reactor_core.parsing.json_text import clip
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 _SUCCEEDED, _ASKING = Status.SUCCEEDED, Status.AWAITING_APPROVAL  # Reading a member of an enum is slow.
 _SHOWN = 1000
@@ -24,22 +24,22 @@ _SHOWN = 1000
 
 class RunWatch:
     def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
-        self._roster, self._zone, self._notifier = runtime.roster, runtime.zone, notifier
-        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "rules"), notifier)
-        self._spent = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "budgets"), notifier)
+        self._registry, self._zone, self._notifier = runtime.registry, runtime.zone, notifier
+        self._failing = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "rules"), notifier)
+        self._spent = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "budgets"), notifier)
         self._answering: set[str] = set()
         runtime.core.recorder.observers.append(self._run_changed)
-        runtime.roster.observers.append(self._rule_changed)
+        runtime.registry.observers.append(self._rule_changed)
 
     def look(self, now: float) -> None:
         for incidents in (self._failing, self._spent):
             incidents.settle(now)
-            for name in [name for name in incidents.open if name not in self._roster.rules]:
+            for name in [name for name in incidents.open if name not in self._registry.rules]:
                 if name != DAEMON:
                     incidents.forget(name)
 
     def _rule_changed(self, name: str) -> None:
-        if (live := self._roster.rules.get(name)) and has_answers(live):
+        if (live := self._registry.rules.get(name)) and has_answers(live):
             self._answering.add(name)
         else:
             self._answering.discard(name)

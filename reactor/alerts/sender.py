@@ -8,13 +8,13 @@ import anyio
 import structlog
 
 from executor.actions.notify import send
-from reactor.alerts.mailboxes import Mailbox, Waiting
 from reactor.alerts.notice import Topic, compose
 from reactor.alerts.pace import Pace
+from reactor.alerts.queue import Mailbox, Waiting
 from reactor.store.records import Status
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 log = structlog.get_logger()
 _GATHER = 0.25  # Notices with one cause arrive within this, and so go as one message.

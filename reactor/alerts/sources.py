@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from executor.excerpt import excerpt
 from reactor.alerts.incidents import Incidents
-from reactor.alerts.mailboxes import Notifier
 from reactor.alerts.notice import Notice, rule_page
-from reactor.engine.feed import RunningFeed
-from reactor.store.shelves import Shelf
+from reactor.alerts.queue import Notifier
+from reactor.engine.events.feed import RunningFeed
+from reactor.store.state import Namespace
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 _FAILURES = 3
 _LONG = 300.0  # A source that reads seldom needs only two failures this far apart.
@@ -22,9 +22,9 @@ _NAMED = 3
 class SourceWatch:
     def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
         self._feeds, self._environment = runtime.feeds, runtime.services.environment
-        self._failing = Incidents(runtime.shelves.drawer(Shelf.INCIDENTS, "sources"), notifier)
+        self._failing = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "sources"), notifier)
         self._first_failures: dict[str, float] = {}
-        runtime.feeds.mains.health_observers.append(self._health_changed)
+        runtime.feeds.context.health_observers.append(self._health_changed)
 
     def look(self, now: float) -> None:
         """After a restart or an edit a source starts out healthy, so nobody is told of its recovery."""
@@ -48,7 +48,7 @@ class SourceWatch:
         elif feed.failures == 1:
             self._first_failures[feed.key] = now
         elif not feed.paused and feed.key not in self._failing.open and self._is_no_blip(feed, now):
-            name, error = feed.founder.name, excerpt(feed.error or "", self._environment, 1000)
+            name, error = feed.primary_rule.name, excerpt(feed.error or "", self._environment, 1000)
             text = f"{feed.failures} reads in a row failed: {error}\nMore: reactor explain {name}"
             alert = Notice(f"{_subject(feed)} is failing", text, rule_page(name))
             self._failing.begin(feed.key, alert, now, about=name)
@@ -57,7 +57,9 @@ class SourceWatch:
         return feed.failures >= _FAILURES or now - self._first_failures.get(feed.key, now) >= _LONG
 
     def _recovered(self, key: str, feed: RunningFeed, now: float) -> None:
-        recovery = Notice(f"{_subject(feed)} works again", "A read succeeded.", rule_page(feed.founder.name))
+        recovery = Notice(
+            f"{_subject(feed)} works again", "A read succeeded.", rule_page(feed.primary_rule.name)
+        )
         self._failing.end(key, recovery, now)
 
 

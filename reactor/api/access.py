@@ -7,12 +7,12 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 
+from reactor.api.browser_tokens import SESSION, BrowserTokens, widget_key
 from reactor.api.origins import origin_of
-from reactor.api.passes import SESSION, Passes, widget_key
-from reactor.engine.intake import Unauthorised
-from reactor.engine.runtime import Runtime
+from reactor.engine.events.webhooks import Unauthorised
 from reactor.home import TokenKind
 from reactor.operations.base import Caller, Role
+from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden
 
 _LOCAL = ("localhost", "127.0.0.1", "::1")
@@ -31,7 +31,7 @@ class Access:
             Role.AGENT: runtime.tokens[TokenKind.AGENT].encode(),
             Role.VIEWER: widget_key(runtime).encode(),
         }
-        self.sessions = Passes(runtime, SESSION)
+        self.sessions = BrowserTokens(runtime, SESSION)
 
     def check_host(self, request: HTTPConnection) -> None:
         """A strange Host is how a page reaches this port through its own DNS name."""

@@ -13,11 +13,11 @@ from reactor.api import routes as route_modules
 from reactor.api.access import Access
 from reactor.api.bodies import Bodies
 from reactor.api.replies import Receive, Scope, Send, refuse, status_of
-from reactor.engine.runtime import Runtime
-from reactor.rules.loaded import InvalidRules
+from reactor.rules.loading.result import InvalidRules
+from reactor.runtime import Runtime
 from reactor_core.errors import ReactorError
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 
 class JsonReply(Response):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
-from reactor.engine.intake import Unauthorised
+from reactor.engine.events.webhooks import Unauthorised
 from reactor_core.errors import (
     Conflict,
     Forbidden,
@@ -15,7 +15,7 @@ from reactor_core.errors import (
     TooLarge,
 )
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]

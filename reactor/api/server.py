@@ -12,10 +12,10 @@ import anyio
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from reactor.api.front import Front
-from reactor.engine.runtime import Runtime
+from reactor.api.root_app import RootApp
+from reactor.runtime import Runtime
 from reactor_core.errors import Conflict, InvalidInput
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _LARGEST_HEAD = 128 * 1024
 _BACKLOG = 2048
@@ -91,7 +91,7 @@ class _Connection(HttpToolsProtocol):
 class HttpServer(uvicorn.Server):
     def __init__(self, runtime: Runtime) -> None:
         config = uvicorn.Config(
-            Front(runtime),
+            RootApp(runtime),
             http=_Connection,
             ws="none",
             lifespan="off",

@@ -1,8 +1,8 @@
 """What a waiting run would do. None of the work is shortened, since an approval covers all of it."""
 
+from reactor.cli.formatting import View, as_text, excerpt
 from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines
 from reactor.cli.times import relative
-from reactor.cli.wording import View, as_text, excerpt
 
 _SHORT = 50
 

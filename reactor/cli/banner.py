@@ -7,10 +7,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from reactor.cli.formatting import by_state
 from reactor.cli.output import Span, Tone, say, show_json
-from reactor.cli.wording import by_state
-from reactor.engine.roster import RuleState
-from reactor.engine.runtime import Runtime
+from reactor.engine.rules.registry import RuleState
+from reactor.runtime import Runtime
 from reactor.words import counted
 from sources.webhook import Webhook
 
@@ -19,12 +19,12 @@ _EXAMPLE = "hello"
 
 
 def show_banner(runtime: Runtime, as_json: bool) -> None:
-    roster = runtime.roster
-    mistakes = [str(mistake) for mistake in roster.mistakes]
+    registry = runtime.registry
+    mistakes = [str(mistake) for mistake in registry.mistakes]
     if as_json:
-        show_json({"url": runtime.url, "rules": len(roster.rules), "mistakes": mistakes})
+        show_json({"url": runtime.url, "rules": len(registry.rules), "mistakes": mistakes})
         return
-    states = Counter(roster.state(live).value for live in roster.rules.values())
+    states = Counter(registry.state(live).value for live in registry.rules.values())
     say()
     say(Span("Reactor is ready", Tone.GOOD), f" at {runtime.url} with {by_state(states)}. Ctrl-C stops it.")
     if mistakes:
@@ -42,7 +42,7 @@ def show_banner(runtime: Runtime, as_json: bool) -> None:
 
 
 def _things_to_try(runtime: Runtime) -> list[str]:
-    reactor, rules = _command_to_type(), runtime.roster.rules
+    reactor, rules = _command_to_type(), runtime.registry.rules
     home = [f"export REACTOR_HOME={shlex.quote(str(runtime.home.path))}"] if os.getenv("REACTOR_HOME") else []
     if not rules:
         return [*home, f"{reactor} define RULE_FILE", f"{reactor} open"]
@@ -55,8 +55,8 @@ def _things_to_try(runtime: Runtime) -> list[str]:
 
 def _greeting(runtime: Runtime, reactor: str) -> list[str]:
     """Only for the example's hook: any other may do real work."""
-    live = runtime.roster.rules.get(_EXAMPLE)
-    if not live or runtime.roster.state(live) is not RuleState.ACTIVE:
+    live = runtime.registry.rules.get(_EXAMPLE)
+    if not live or runtime.registry.state(live) is not RuleState.ACTIVE:
         return []
     source = live.definition.rule.source
     if not isinstance(source, Webhook) or "auth" in source.model_fields_set:

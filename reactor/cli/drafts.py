@@ -8,8 +8,8 @@ import typer
 from reactor.cli.inputs import read_input
 from reactor.cli.options import rule_names
 from reactor.home import Home
-from reactor_core.documents import decode
 from reactor_core.errors import NotFound
+from reactor_core.parsing.documents import decode
 
 FileOrRule = Annotated[
     str,

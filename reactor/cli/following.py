@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import View, gist, outcome
 from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
 from reactor.cli.timeline import Timeline
-from reactor.cli.wording import View, gist, outcome
 from reactor.client import Client, DaemonAway
 
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; the exit code tells the result.")]

@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from reactor_core.documents import decode
 from reactor_core.errors import InvalidInput, NotFound, TooLarge
 from reactor_core.event import Json
-from reactor_core.jsontext import parse, payload_of
+from reactor_core.parsing.documents import decode
+from reactor_core.parsing.json_text import parse, payload_of
 
 STANDARD = "-"
 _LARGEST = 100 * 1024 * 1024

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they move nothing.
 _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from reactor.cli.approval import show_question
+from reactor.cli.formatting import View, as_text, dollars, excerpt, took
 from reactor.cli.output import MARKS, Part, Span, Tone, say, say_lines
 from reactor.cli.tables import wrapped
 from reactor.cli.times import local, seconds
-from reactor.cli.wording import View, as_text, dollars, excerpt, took
 from reactor.words import counted
 from reactor_core.clock import format_duration
 

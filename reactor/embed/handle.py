@@ -9,20 +9,20 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from reactor.daemon import open_daemon
 from reactor.embed.lifetime import Lifetime
 from reactor.embed.records import Emitted, Rule, Run
-from reactor.engine.run import Run as OpenRun
-from reactor.engine.runtime import Runtime
+from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
 from reactor.operations import definitions, rules, runs
 from reactor.operations.base import Call, Caller, Role, stored
 from reactor.operations.views import run_view
 from reactor.rules.dump import dump_document
+from reactor.runtime import Runtime
 from reactor.settings import load_settings
 from reactor.store.records import OPEN, Status, run_number
-from reactor_core.documents import decode
 from reactor_core.errors import Conflict, InvalidInput, TooLarge, did_you_mean
 from reactor_core.event import Json, Reading
-from reactor_core.jsontext import dump, parse
 from reactor_core.limits import Limits
+from reactor_core.parsing.documents import decode
+from reactor_core.parsing.json_text import dump, parse
 
 P = ParamSpec("P")
 T = TypeVar("T")

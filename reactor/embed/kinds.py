@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from conditions.operators import OPERATORS
+from conditions.operators.base import OPERATORS
 from executor.actions.base import ACTIONS, Action
 from executor.checks.base import CHECKS, Check
 from reactor_core.config import Registry

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import anyio
 import sniffio
 
-from reactor.engine.runtime import Runtime
+from reactor.runtime import Runtime
 from reactor_core.errors import Conflict
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from reactor.importers.draft import Draft, Imported, literal, stated
-from reactor_core.documents import decode
+from reactor_core.parsing.documents import decode
 
 _HEADING = """\
 Imported from a crontab. Remove these jobs from cron before you serve this file, or they run twice.

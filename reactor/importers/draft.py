@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from reactor.rules.dump import dump_document
-from reactor.rules.loader import load_data
+from reactor.rules.loading.loader import load_data
 from reactor.rules.names import name_from
 from reactor_core.event import Json
 

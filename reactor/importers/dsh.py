@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from reactor.importers import dsh_format as dsh
 from reactor.importers.draft import Draft, Imported, literal, stated
-from reactor.rules.jsonfile import read_json
-from reactor.rules.wording import explain
-from reactor_core.documents import Unparsable, decode
+from reactor.rules.loading.errors import explain
+from reactor.rules.loading.json_file import read_json
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+from reactor_core.parsing.documents import Unparsable, decode
 
 _HEADING = (
     "Imported from dsh-reactor. Disable these rules there before you serve this file, or they run twice."

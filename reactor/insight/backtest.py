@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
-from reactor.engine.live import LiveRule
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.event_lines import GivenEvents, Numbered
 from reactor.insight.pacing import Steps
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Firing, Simulation, TypicalRun
 from reactor.rules.schema import Rule
 from reactor.settings import Settings
+from reactor.store.event_reader import Arrival
 from reactor.store.records import RunRecord
-from reactor.store.replays import Arrival
 from reactor.words import counted, times
 from reactor_core.clock import format_duration, rfc3339
 from reactor_core.event import Json

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from executor.work import workflow_names
-from reactor.engine.live import LiveRule
+from executor.spec.work import workflow_names
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.offline import Offline
 from reactor.insight.trial import Trial, play
-from reactor.rules.cases import Case
 from reactor.rules.definition import Definition
-from reactor.rules.loaded import Mistake
-from reactor.rules.served import Served
-from reactor.rules.soundness import unkept_promise
+from reactor.rules.from_files import Served
+from reactor.rules.loading.result import Mistake
+from reactor.rules.schema import cost_budget_problem
+from reactor.rules.test_cases import Case
 from reactor.words import counted
-from reactor_core.documents import Place
 from reactor_core.errors import did_you_mean
+from reactor_core.parsing.documents import Place
 from sources.run import RunFinished
 
 _NAMES_SEARCHED = 2000
@@ -39,7 +39,7 @@ def check(offline: Offline, paths: Sequence[Path]) -> Checked:
     checked.warnings += _loose_ends(served)
     for definition in served.rules.values():
         rule = definition.rule
-        if problem := unkept_promise(rule, offline.settings.models):
+        if problem := cost_budget_problem(rule, offline.settings.models):
             checked.errors.append(_at(definition, ("guards", "budget", "cost_per_day"), problem))
         if rule.tests:
             _run_tests(offline, offline.prepare(definition, served.workflows), checked)

@@ -15,11 +15,11 @@ from anyio.to_thread import run_sync
 
 from executor.agents.endpoint import find_endpoint
 from executor.agents.options import AgentOptions
-from executor.attempt import Executor
-from reactor.engine.live import LiveRule
+from executor.attempt.executor import Executor
+from reactor.engine.live_rule import LiveRule
 from reactor.home import Home
 from reactor.insight.offline import Offline
-from reactor.rules.soundness import unkept_promise
+from reactor.rules.schema import cost_budget_problem
 from reactor.settings import Settings
 from reactor.store.database import format_version
 from reactor.words import counted
@@ -68,7 +68,7 @@ async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosi
         served = offline.read(paths)
         found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in served.mistakes]
         for name, definition in served.rules.items():
-            if problem := unkept_promise(definition.rule, offline.settings.models):
+            if problem := cost_budget_problem(definition.rule, offline.settings.models):
                 found.append(Diagnosis("rule", Health.FAULT, problem, name))
         rules = [offline.prepare(definition, served.workflows) for definition in served.rules.values()]
         return found + await examine_rules(rules, offline.executor, services)

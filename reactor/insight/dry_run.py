@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from conditions.matcher import Decision, Memory, Signal, Verdict
-from executor.attempt import Executor
-from executor.request import RunRequest
-from reactor.engine.live import LiveRule
+from executor.attempt.executor import Executor
+from executor.spec.request import RunRequest
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.event_view import event_view
 from reactor.insight.samples import Sampler
 from reactor.words import sentence

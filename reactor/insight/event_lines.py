@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from reactor.engine.live import LiveRule
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.samples import Sampler
-from reactor.store.replays import Arrival
+from reactor.store.event_reader import Arrival
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import parse
+from reactor_core.parsing.json_text import parse
 from sources.scheduled import Scheduled
 
 _ENVELOPE = frozenset({"time", "payload", "meta"})

@@ -2,7 +2,7 @@
 
 from reactor_core.clock import rfc3339
 from reactor_core.event import Event, Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 
 SHOWN_PAYLOAD = 50_000
 

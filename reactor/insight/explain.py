@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from conditions.matcher import Decision, Signal
-from reactor.engine.live import LiveRule
-from reactor.engine.roster import RuleState
-from reactor.engine.runtime import Runtime
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.registry import RuleState
 from reactor.insight.answer import Answer, Cause
 from reactor.insight.dry_run import DryRun, why_unmatched
-from reactor.insight.fates import RunFates
-from reactor.insight.guards import Outcome, Ruling, ruling
+from reactor.insight.guard_prediction import GuardPrediction, Outcome, ruling
 from reactor.insight.history import LastReading, memory_now
+from reactor.insight.run_explainer import RunExplainer
 from reactor.insight.samples import Sampler
+from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord, Flag, RunRecord, Status
-from reactor.store.shelves import Shelf
+from reactor.store.state import Namespace
 from reactor.words import ago, ahead, counted, sentence, times
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
@@ -34,7 +34,7 @@ class Explanation:
     conditions: list[dict[str, Json]]
     reading: EventRecord | None
     last_run: RunRecord | None
-    guards: Ruling | None
+    guards: GuardPrediction | None
 
 
 async def explain(runtime: Runtime, live: LiveRule, last: LastReading | None) -> Explanation:
@@ -77,10 +77,10 @@ class _Inquiry:
         self._runtime, self._live, self._rule = runtime, live, live.definition.rule
         self._reading, self._judged, self._runs = reading, judged, runs
         self._now = time.time()
-        self._state = runtime.roster.state(live)
+        self._state = runtime.registry.state(live)
         self._feed = runtime.feeds.of_rule.get(live.name)
         self._entity = live.matcher.entity(reading.event) if reading else ""
-        self._fates = RunFates(runtime, live, self._entity if live.matcher.keyed else "", self._now)
+        self._fates = RunExplainer(runtime, live, self._entity if live.matcher.keyed else "", self._now)
 
     def conclude(self, traced: list[dict[str, Json]] | None, by_timer: RunRecord | None) -> Explanation:
         verdicts = self._judged.decision.verdicts if self._judged else ()
@@ -97,7 +97,7 @@ class _Inquiry:
         if state is RuleState.ACTIVE:
             return None
         if state is RuleState.PAUSED:
-            why = self._runtime.roster.pauses[name]
+            why = self._runtime.registry.pauses[name]
             return Answer(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
         if state is RuleState.DISABLED:
             return Answer(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
@@ -107,7 +107,7 @@ class _Inquiry:
     def _mistake(self) -> Answer | None:
         """A file that no longer parses names no rule."""
         file = str(self._live.definition.provenance.file)
-        for mistake in self._runtime.roster.mistakes:
+        for mistake in self._runtime.registry.mistakes:
             if mistake.rule == self._live.name or (mistake.rule is None and mistake.file == file):
                 return Answer(
                     Cause.MISTAKE, "An edit is broken, so the last good version runs.", str(mistake)
@@ -178,7 +178,7 @@ class _Inquiry:
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
         return f"it fires {ahead(due, self._now)} if {unless} until then"
 
-    def _guards_now(self) -> Ruling | None:
+    def _guards_now(self) -> GuardPrediction | None:
         if self._state is not RuleState.ACTIVE:
             return None
         runtime, live = self._runtime, self._live
@@ -187,7 +187,7 @@ class _Inquiry:
         return ruling(runtime.core, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
 
     def _evidence(
-        self, conditions: list[dict[str, Json]], guards: Ruling | None
+        self, conditions: list[dict[str, Json]], guards: GuardPrediction | None
     ) -> Iterator[tuple[str, str, bool | None]]:
         yield "state", self._state.value, self._state is RuleState.ACTIVE
         if mistake := self._mistake():
@@ -195,7 +195,7 @@ class _Inquiry:
         failing, due = self._failing(), self._next_due()
         coming = f"; next {ahead(due, self._now)}" if due else ""
         yield "source", failing.text if failing else self._rule.source.describe() + coming, not failing
-        health = self._runtime.shelves.owners(Shelf.HEALTH).get(self._live.name)
+        health = self._runtime.state_store.owners(Namespace.HEALTH).get(self._live.name)
         if health and "missed" in health:
             yield "missed", f"{counted(health['missed'], 'tick')}, the last at {health['last_missed']}", False
         if self._reading:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import anyio
 
 from conditions.matcher import Memory
-from reactor.engine.feeds import feed_key
-from reactor.engine.live import LiveRule
-from reactor.engine.runtime import Runtime
+from reactor.engine.events.feeds import feed_key
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.backtest import Backtest, typical_run
 from reactor.insight.pacing import pace
 from reactor.insight.simulation import Simulation, TypicalRun
+from reactor.runtime import Runtime
+from reactor.store.event_reader import open_replays
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord
-from reactor.store.replays import open_replays
-from reactor.store.shelves import Shelf
+from reactor.store.state import Namespace
 from reactor_core.event import Event
 from sources.base import Source
 
@@ -94,9 +94,9 @@ async def _caught_up(runtime: Runtime) -> None:
 
 
 def memory_now(runtime: Runtime, live: LiveRule, entity: str) -> Memory | None:
-    """Looks without making a drawer, or marking the entity as used."""
-    drawer = runtime.shelves.owners(Shelf.MEMORY).get(live.name)
-    return None if drawer is None else drawer.get(entity)
+    """Looks without making a state_map, or marking the entity as used."""
+    state_map = runtime.state_store.owners(Namespace.MEMORY).get(live.name)
+    return None if state_map is None else state_map.get(entity)
 
 
 async def _rebuilt_memory(

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from executor.attempt import Executor
-from reactor.engine.live import LiveRule
+from executor.attempt.executor import Executor
+from reactor.engine.live_rule import LiveRule
 from reactor.home import Home
 from reactor.rules.definition import Definition, Provenance, WorkflowDefinition
-from reactor.rules.ground import Closure
-from reactor.rules.loaded import InvalidRules, Loaded
-from reactor.rules.served import Served, read_served
+from reactor.rules.from_files import Served, read_served
+from reactor.rules.loading.discovery import ExcludedFolders
+from reactor.rules.loading.result import InvalidRules, Loaded
 from reactor.settings import Settings, load_settings
 from reactor_core.errors import InvalidInput, NotFound, did_you_mean
 from reactor_core.services import Services
@@ -25,7 +25,9 @@ class Offline:
         self._zone = self.settings.zone()
 
     def read(self, paths: Sequence[Path]) -> Served:
-        return read_served([path.expanduser() for path in paths], self.settings.limits, Served(), Closure())
+        return read_served(
+            [path.expanduser() for path in paths], self.settings.limits, Served(), ExcludedFolders()
+        )
 
     def prepare(self, definition: Definition, workflows: Mapping[str, WorkflowDefinition]) -> LiveRule:
         if not (provenance := definition.provenance).base.is_absolute():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from zoneinfo import ZoneInfo
 
-from reactor.engine.live import LiveRule
+from reactor.engine.live_rule import LiveRule
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json, Reading
 

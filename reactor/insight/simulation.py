@@ -10,20 +10,20 @@ from typing import NamedTuple
 from conditions.index import RuleIndex
 from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
-from executor.spend import BudgetSpent, Tariff
-from reactor.engine.core import Core
-from reactor.engine.decider import Audience
-from reactor.engine.live import LiveRule
-from reactor.engine.recorder import Recorder
-from reactor.engine.run import Run
+from executor.spend import BudgetSpent, Price
+from reactor.engine.events.decider import Audience
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.manager import Core
+from reactor.engine.runs.recorder import Recorder
+from reactor.engine.runs.run import Run
 from reactor.insight.pacing import Steps
 from reactor.settings import Settings
+from reactor.store.event_reader import Arrival
 from reactor.store.records import Status
-from reactor.store.replays import Arrival
-from reactor.store.shelves import Shelves
+from reactor.store.state import StateStore
 from reactor.store.tables import Row, Table
-from reactor_core.agenda import Agenda
 from reactor_core.event import Event, Json
+from reactor_core.timers import TimerQueue
 from reactor_core.trace import Step
 
 _FIRINGS_KEPT = 100
@@ -124,7 +124,9 @@ class Simulation(Core):
         nowhere, limits = _Nowhere(), settings.limits
         self._runs = _Forgetful()
         zone, budget = settings.zone(), settings.budget
-        super().__init__(nowhere, Shelves(nowhere), Agenda(), limits, zone, budget, recorder=self._runs)
+        super().__init__(
+            nowhere, StateStore(nowhere), TimerQueue(), limits, zone, budget, recorder=self._runs
+        )
         self.performer = self
         self.live = self.rules[live.name] = copy(live)
         self.live.timers, self.live.judged = {}, None
@@ -152,7 +154,7 @@ class Simulation(Core):
     def receive(self, arrival: Arrival) -> Steps:
         if self.began is None:
             self.go_live(arrival.time)
-        if self.agenda.next_due() is not None:
+        if self.timer_queue.next_due() is not None:
             yield from self.advance(arrival.time)
         self.now = arrival.time
         self.tally.events += 1
@@ -165,12 +167,12 @@ class Simulation(Core):
             yield
 
     def advance(self, until: float) -> Steps:
-        while self._at_once or ((due := self.agenda.next_due()) is not None and due <= until):
+        while self._at_once or ((due := self.timer_queue.next_due()) is not None and due <= until):
             if self._at_once:
                 self._at_once.popleft()(self.now)
             else:
                 self.now = max(self.now, due or 0)
-                self.agenda.run_next(self.now)
+                self.timer_queue.run_next(self.now)
             yield
 
     def drain(self) -> Steps:
@@ -193,7 +195,7 @@ class Simulation(Core):
         if self._on_firing:
             self._on_firing(firing)
         if self._typical.seconds:
-            self.agenda.add(now + self._typical.seconds, partial(self._end, run))
+            self.timer_queue.add(now + self._typical.seconds, partial(self._end, run))
         else:
             self._at_once.append(partial(self._end, run))
 
@@ -224,7 +226,7 @@ class Simulation(Core):
         tokens = min(typical.tokens, policy.budget.tokens_per_run or typical.tokens)
         price = typical.cost / typical.tokens * 1_000_000
         try:
-            held = self.ledger.reserve(policy, run.spend, tokens, 0, Tariff(input=price, output=0), now)
+            held = self.ledger.reserve(policy, run.spend, tokens, 0, Price(input=price, output=0), now)
         except BudgetSpent as spent:
             return str(spent)
         assert held is not None, "nothing else is ever held"

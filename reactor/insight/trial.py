@@ -7,21 +7,21 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from reactor.engine.live import LiveRule
+from reactor.engine.live_rule import LiveRule
 from reactor.insight.dry_run import DryRun, event_of
 from reactor.insight.offline import Offline, as_served, the_one
 from reactor.insight.pacing import rush
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Simulation
-from reactor.rules.cases import CaseEvent
 from reactor.rules.definition import Origin, Provenance
-from reactor.rules.loader import load_data, load_text
+from reactor.rules.loading.loader import load_data, load_text
+from reactor.rules.test_cases import CaseEvent
 from reactor.settings import Settings
-from reactor.store.replays import Arrival
+from reactor.store.event_reader import Arrival
 from reactor.words import refusal
-from reactor_core.duration import parse_duration
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+from reactor_core.fields import parse_duration
 
 _MONDAY_NOON = datetime(2024, 1, 8, 12)  # A fixed start, so that a test gives the same result on any day.
 

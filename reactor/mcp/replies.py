@@ -2,7 +2,7 @@
 
 from reactor.operations.views import View
 from reactor_core.event import Json
-from reactor_core.jsontext import clip, dump
+from reactor_core.parsing.json_text import clip, dump
 
 LONGEST_REPLY = 16_000
 _LONGEST_FIELD = 3000

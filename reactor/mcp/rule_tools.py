@@ -13,7 +13,7 @@ from reactor.operations.views import View
 from reactor.store.records import Status
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _PROBED_PAYLOAD = 8000
 _TRACE_ENDS = 20

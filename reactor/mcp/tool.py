@@ -7,14 +7,13 @@ from functools import cached_property
 
 from pydantic import BaseModel, ValidationError
 
-from reactor.operations.arguments import arguments_model
-from reactor.operations.base import Call
+from reactor.operations.base import Call, arguments_model
 from reactor.operations.views import View
-from reactor.rules.synonyms import meant_by
+from reactor.rules.loading.synonyms import meant_by
 from reactor.words import refusal
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
-from reactor_core.jsontext import parse
+from reactor_core.parsing.json_text import parse
 
 Function = Callable[..., Awaitable[View]]
 

@@ -6,10 +6,10 @@ from reactor.mcp import cron_tools, rule_tools
 from reactor.mcp.guide import INSTRUCTIONS
 from reactor.mcp.replies import LONGEST_REPLY, as_text
 from reactor.operations.base import Call, Role
-from reactor.rules.loaded import InvalidRules
+from reactor.rules.loading.result import InvalidRules
 from reactor_core.errors import NotFound, ReactorError, did_you_mean
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 
 _TOOLS = {tool.name: tool for tool in (*rule_tools.TOOLS, *cron_tools.TOOLS)}
 _MOST_MISTAKES = 10

@@ -1,5 +1,6 @@
 """What an operation is: who may call it, where it is served, and when it may answer."""
 
+import inspect
 import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -7,11 +8,12 @@ from enum import StrEnum
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, get_type_hints
 
 import anyio
+from pydantic import BaseModel, ConfigDict, create_model
 
-from reactor.engine.runtime import Runtime
+from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, StorageError
 
 P = ParamSpec("P")
@@ -92,3 +94,15 @@ def all_operations() -> list[Operation]:
     values = (value for module in modules for value in vars(module).values())
     found = {each for value in values if isinstance(each := getattr(value, "operation", None), Operation)}
     return sorted(found, key=lambda each: (each.path.count("{"), each.path, each.method))
+
+
+def arguments_model(function: Callable[..., object], extra: Literal["allow", "forbid"]) -> type[BaseModel]:
+    """The first parameter is the call itself, which nobody sends."""
+    hints = get_type_hints(function, include_extras=True)
+    _call, *parameters = inspect.signature(function).parameters.values()
+    fields: dict[str, Any] = {
+        each.name: (hints[each.name], ... if each.default is each.empty else each.default)
+        for each in parameters
+        if each.kind is not each.VAR_KEYWORD
+    }
+    return create_model("Arguments", __config__=ConfigDict(extra=extra), **fields)

@@ -3,8 +3,8 @@
 import time
 from html import escape
 
+from reactor.api.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.api.origins import widget_origins
-from reactor.api.passes import LINK, Passes, widget_key
 from reactor.operations.base import Call, Caller, Role, operation
 from reactor.operations.rules import list_rules
 from reactor.operations.runs import find_run, list_runs
@@ -19,7 +19,7 @@ _RUN_KEYS = ("id", "rule", "status", "reason", "failure", "tokens", "created_at"
 async def sign_in_link(call: Call) -> View:
     """A link that signs one browser in as the owner. It works once, and for two minutes."""
     now, site = time.time(), call.runtime.settings.site(call.runtime.url)
-    code = Passes(call.runtime, LINK).issue(now)
+    code = BrowserTokens(call.runtime, LINK).issue(now)
     # A fragment reaches no server's log and no Referer.
     return {"url": f"{site}/#/sign-in/{code}", "expires_at": moment(now + LINK.lifetime)}
 

@@ -2,33 +2,33 @@
 
 from dataclasses import replace
 
-from reactor.engine.live import LiveRule
-from reactor.engine.runtime import Runtime
+from reactor.engine.live_rule import LiveRule
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import discard
-from reactor.operations.outlook import confirmation_view, defined_view, review_of
+from reactor.operations.rule_summary import confirmation_view, defined_view, review_of
 from reactor.operations.views import View
-from reactor.rules.definition import Standing
+from reactor.rules.definition import ConfirmationState
+from reactor.runtime import Runtime
 from reactor_core.errors import Conflict
 
 
 @operation("GET", "/api/confirmations")
 async def list_confirmations(call: Call) -> list[View]:
     """The rules that wait for the owner, each with its text, what it needs and its fingerprint."""
-    rules = call.runtime.roster.rules
+    rules = call.runtime.registry.rules
     return list(filter(None, (confirmation_view(call.runtime, rules[name]) for name in sorted(rules))))
 
 
 @operation("POST", "/api/rules/{name}/confirm")
 async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
     """Lets the rule start. The fingerprint names the text that the owner saw, and no other is covered."""
-    runtime, roster = call.runtime, call.runtime.roster
+    runtime, registry = call.runtime, call.runtime.registry
     definition = (live := _waiting(runtime, name)).definition
     review = review_of(runtime, live)
     if fingerprint != review.fingerprint:
         raise Conflict(f'"{name}" has changed since it was shown; read it again')
-    roster.defined.put(replace(definition, provenance=replace(definition.provenance, grant=review.grant)))
-    await roster.refresh(roster.defined.review(roster.served))
+    registry.defined.put(replace(definition, provenance=replace(definition.provenance, grant=review.grant)))
+    await registry.refresh(registry.defined.review(registry.served))
     await runtime.feeds.launch()
     return defined_view(runtime, name)
 
@@ -41,7 +41,7 @@ async def refuse_rule(call: Call, name: str) -> View:
 
 
 def _waiting(runtime: Runtime, name: str) -> LiveRule:
-    live = runtime.roster.get(name)
-    if live.definition.provenance.standing is not Standing.UNCONFIRMED:
-        raise Conflict(f'"{name}" is {runtime.roster.state(live)}, and waits for no confirmation')
+    live = runtime.registry.get(name)
+    if live.definition.provenance.standing is not ConfirmationState.UNCONFIRMED:
+        raise Conflict(f'"{name}" is {runtime.registry.state(live)}, and waits for no confirmation')
     return live

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import anyio
 
-from reactor.engine.run import Run
-from reactor.engine.runtime import Runtime
-from reactor.operations.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
+from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, Role, RuleText, operation
-from reactor.operations.legacies import Legacies
-from reactor.operations.outlook import defined_view
-from reactor.operations.seats import Seat, claim_session, own_rule, seat_of
+from reactor.operations.rule_summary import defined_view
 from reactor.operations.views import View
+from reactor.permissions.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
+from reactor.permissions.ownership import CallerScope, claim_session, own_rule, seat_of
+from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import Origin, Provenance
-from reactor.rules.loaded import InvalidRules, Loaded, Mistake
-from reactor.rules.loader import load_data, load_text
-from reactor.rules.soundness import unkept_promise
+from reactor.rules.loading.loader import load_data, load_text
+from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
+from reactor.rules.schema import cost_budget_problem
+from reactor.runtime import Runtime
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 
 @operation("POST", "/api/rules", Role.AGENT)
@@ -57,7 +57,7 @@ async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> View:
 async def remove_rule(call: Call, name: str) -> View:
     """Removes a defined rule and cancels its unfinished runs. Its history stays."""
     runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
-    if by_agent or name not in runtime.roster.defined.broken:
+    if by_agent or name not in runtime.registry.defined.broken:
         require_no_file(own_rule(call, name).definition.provenance, name, "remove it there, or pause it")
     return await discard(runtime, name)
 
@@ -70,12 +70,12 @@ def provenance_of(call: Call, base: Path | None) -> Provenance:
 
 
 async def discard(runtime: Runtime, name: str) -> View:
-    roster = runtime.roster
-    if (live := roster.rules.get(name)) and live.definition.provenance.origin is Origin.AGENT:
-        Legacies(runtime).leave(live)
-    roster.defined.remove(name)
-    roster.forget(name)
-    await roster.refresh([name, *roster.defined.review(roster.served)])
+    registry = runtime.registry
+    if (live := registry.rules.get(name)) and live.definition.provenance.origin is Origin.AGENT:
+        Tombstones(runtime).leave(live)
+    registry.defined.remove(name)
+    registry.forget(name)
+    await registry.refresh([name, *registry.defined.review(registry.served)])
     unfinished = list(runtime.core.dispatcher.gates[name].tickets)
     await cancel_all(runtime, unfinished, "its rule was removed")
     return {"name": name, "removed": True, "cancelled": len(unfinished)}
@@ -109,7 +109,7 @@ def load_document(runtime: Runtime, document: Json, provenance: Provenance) -> L
 
 def _sound(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
     for each in loaded.rules:
-        if problem := unkept_promise(each.rule, runtime.settings.models):
+        if problem := cost_budget_problem(each.rule, runtime.settings.models):
             path = ("guards", "budget", "cost_per_day")
             loaded.problems.append(Mistake(file, each.line, path, problem, each.rule.name))
     if loaded.problems:
@@ -121,25 +121,25 @@ def _sound(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
 
 async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> list[str]:
     """Nothing is awaited between the checks and the change, so two callers cannot pass one limit."""
-    roster, names = runtime.roster, [each.rule.name for each in loaded.rules]
+    registry, names = runtime.registry, [each.rule.name for each in loaded.rules]
     for name in names:
-        if served := roster.served.rules.get(name):
+        if served := registry.served.rules.get(name):
             require_no_file(served.provenance, name, "edit it there, or choose another name")
     for name in loaded.workflows:
-        if flow := roster.served.workflows.get(name):
+        if flow := registry.served.workflows.get(name):
             require_no_file(flow.provenance, name, "edit it there, or choose another name")
     rules, workflows = drafted(runtime, loaded, provenance)
     if provenance.origin is Origin.AGENT:
-        admit(runtime, Seat.of(provenance), rules, workflows)
-        claim_session(runtime, Seat.of(provenance))
+        admit(runtime, CallerScope.of(provenance), rules, workflows)
+        claim_session(runtime, CallerScope.of(provenance))
     for name, workflow in workflows.items():
-        roster.defined.put_workflow(name, workflow)
-    legacies = Legacies(runtime)
+        registry.defined.put_workflow(name, workflow)
+    legacies = Tombstones(runtime)
     for definition in rules:
         legacies.hand_down(definition)
-        roster.defined.put(definition)
-    await roster.refresh(
-        [*names, *(roster.rules if workflows else ()), *roster.defined.review(roster.served)]
+        registry.defined.put(definition)
+    await registry.refresh(
+        [*names, *(registry.rules if workflows else ()), *registry.defined.review(registry.served)]
     )
     await runtime.feeds.launch()
     if provenance.origin is Origin.AGENT:

@@ -9,15 +9,15 @@ from reactor.operations.views import View
 @operation("GET", "/api/doctor")
 async def doctor(call: Call) -> list[View]:
     """Home, disk, database, model, sandbox and every rule's preflight, as the daemon finds them."""
-    runtime, roster = call.runtime, call.runtime.roster
+    runtime, registry = call.runtime, call.runtime.registry
     found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
     found += await examine_machine(runtime.home, runtime.settings, runtime.services)
     if runtime.journal.problem:
         found.append(Diagnosis("database", Health.FAULT, runtime.journal.problem))
-    found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in roster.mistakes]
+    found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in registry.mistakes]
     for feed in runtime.feeds:
         if feed.failures:
             text = f"its source is failing: {feed.error}"
             found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.members]
-    found += await examine_rules(list(roster.rules.values()), runtime.executor, runtime.services)
+    found += await examine_rules(list(registry.rules.values()), runtime.executor, runtime.services)
     return [runtime.services.environment.redact(each.as_json()) for each in found]

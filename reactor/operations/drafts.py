@@ -7,17 +7,17 @@ from typing import Annotated
 import anyio
 from pydantic import Field
 
-from reactor.engine.runtime import Runtime
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import define_rules, install, load_sound
 from reactor.operations.views import View, rule_view
 from reactor.rules.dump import dump_document
-from reactor.rules.edits import Edit, as_typed, edited
-from reactor.rules.loaded import InvalidRules, Loaded, Mistake
+from reactor.rules.form_edits import Edit, as_typed, edited
+from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
+from reactor.runtime import Runtime
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, InvalidInput, ReactorError
 from reactor_core.event import Json
-from reactor_core.yamltext import read_yaml
+from reactor_core.parsing.yaml_text import read_yaml
 from sources.cron import Cron
 from sources.schedule import parse_cron
 
@@ -47,7 +47,7 @@ async def check_draft(
         mistakes = [Mistake(_FILE, None, (), str(error))]
     return {
         "yaml": text,
-        "base": replaces and str(runtime.roster.get(replaces).definition.provenance.base),
+        "base": replaces and str(runtime.registry.get(replaces).definition.provenance.base),
         "fields": as_typed(document),
         "mistakes": [each.as_json() for each in mistakes],
         "schedule": _schedule(runtime, document and document.get("source")),
@@ -66,11 +66,11 @@ async def save_draft(
     loaded = await _load_one(runtime, text, replaces)
     if replaces is None:
         return (await define_rules(call, text, _FILE))[0]
-    old = runtime.roster.get(replaces).definition
+    old = runtime.registry.get(replaces).definition
     if was is not None and was != dump_document(old.document):
         raise Conflict(f'"{replaces}" was changed since this edit began; open it again, and redo the edit')
     await install(runtime, loaded, old.provenance)
-    return rule_view(runtime, runtime.roster.get(replaces), None)
+    return rule_view(runtime, runtime.registry.get(replaces), None)
 
 
 def _apply(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dict[str, Json] | None, str]:
@@ -91,7 +91,7 @@ async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded
     if len(loaded.rules) != 1 or loaded.workflows:
         raise InvalidInput("a draft is one rule; store several, or workflows, with `reactor define`")
     name, line = loaded.rules[0].rule.name, loaded.rules[0].line
-    if replaces is None and name in runtime.roster.rules:
+    if replaces is None and name in runtime.registry.rules:
         problem = f'there is a rule "{name}" already; choose another name, or edit that rule'
     elif replaces not in (None, name):
         problem = f'the name is the rule\'s id, so it stays "{replaces}"'

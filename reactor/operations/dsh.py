@@ -1,14 +1,14 @@
 """What the DSH plugin asks of the daemon, beside the tools."""
 
 from reactor.dsh.cron_line import task_arguments
-from reactor.dsh.wording import CRON_USAGE, added_text, tasks_text
-from reactor.engine.outbox import Receipt
+from reactor.dsh.messages import CRON_USAGE, added_text, tasks_text
+from reactor.engine.runs.outbox import Receipt
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import remove_rule
 from reactor.operations.rules import pause_rule, resume_rule
 from reactor.operations.schedules import accept_suggestion, add_task, list_tasks, reject_suggestion
 from reactor.operations.views import View
-from reactor.rules.task_words import add_arguments, add_at_arguments
+from reactor.rules.task_arguments import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
 
 _PARSERS = {"add": add_arguments, "add-at": add_at_arguments}

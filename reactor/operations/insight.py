@@ -4,24 +4,24 @@ import time
 from io import StringIO
 from pathlib import Path
 
-from executor.attempt import Executor
-from reactor.engine.live import LiveRule
-from reactor.engine.roster import RuleState
+from executor.attempt.executor import Executor
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.registry import RuleState
 from reactor.insight import history
 from reactor.insight.backtest import Backtest
 from reactor.insight.dry_run import DryRun, event_of, memory_after
 from reactor.insight.event_lines import parsed_lines
 from reactor.insight.event_view import event_view
 from reactor.insight.explain import explain
-from reactor.insight.guards import Outcome, Ruling, ruling
+from reactor.insight.guard_prediction import GuardPrediction, Outcome, ruling
 from reactor.insight.history import last_event
 from reactor.insight.offline import the_one
 from reactor.insight.pacing import pace
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation
-from reactor.operations.subjects import as_shown, donors_for, own_live_rule, subjects
+from reactor.operations.rules_under_test import as_shown, donors_for, own_live_rule, subjects
 from reactor.operations.views import View, health_view, run_view
-from reactor.rules.definition import Standing
+from reactor.rules.definition import ConfirmationState
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
@@ -58,11 +58,11 @@ async def dry_run(
     tried = DryRun.of(as_shown(call, rule), event, memory)
     report = tried.report(Executor(runtime.services, runtime.settings.models))
     if not text and tried.starts_run:
-        if (state := runtime.roster.state(rule)) is RuleState.ACTIVE:
+        if (state := runtime.registry.state(rule)) is RuleState.ACTIVE:
             entity, limits = rule.matcher.entity(event), runtime.settings.limits
             said = ruling(runtime.core, limits, rule, entity, tried.decision, sampler.recurs, now)
         else:
-            said = Ruling(Outcome.BLOCK, f"the rule is {state}")
+            said = GuardPrediction(Outcome.BLOCK, f"the rule is {state}")
         report["guards"] = said.as_json()
     return _redacted(call, report)
 
@@ -71,14 +71,16 @@ async def dry_run(
 async def explain_rule(call: Call, name: str) -> View:
     """Why the rule did or did not fire, in plain words, with the evidence."""
     runtime, live = call.runtime, own_live_rule(call, name)
-    visible = call.caller.role is Role.OWNER or live.definition.provenance.standing is Standing.ACCEPTED
+    visible = (
+        call.caller.role is Role.OWNER or live.definition.provenance.standing is ConfirmationState.ACCEPTED
+    )
     found = await explain(runtime, live, await history.last_reading(runtime, live, live) if visible else None)
     view = {
         "rule": name,
         "answer": found.answer.text,
         "cause": found.answer.cause.value,
         "fix": found.answer.fix,
-        "state": runtime.roster.state(live).value,
+        "state": runtime.registry.state(live).value,
         "evidence": [{"topic": topic, "text": text, "ok": ok} for topic, text, ok in found.evidence],
         "conditions": found.conditions,
         "guards": found.guards and found.guards.as_json(),

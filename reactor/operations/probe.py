@@ -6,19 +6,19 @@ from typing import cast
 
 import anyio
 
-from reactor.engine.live import digest
-from reactor.engine.runtime import Runtime
+from reactor.engine.live_rule import digest
 from reactor.insight.event_view import SHOWN_PAYLOAD
-from reactor.operations.admission import beside_the_live, drafted
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_document, provenance_of
-from reactor.operations.seats import claim_session, seat_of
 from reactor.operations.views import View
+from reactor.permissions.admission import beside_the_live, drafted
+from reactor.permissions.ownership import claim_session, seat_of
 from reactor.rules.definition import Definition
+from reactor.runtime import Runtime
 from reactor_core.clock import format_duration
 from reactor_core.errors import Forbidden, Transient
 from reactor_core.event import Json
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 from sources.base import Feed
 
 _PATIENCE = 45

@@ -8,17 +8,17 @@ from pydantic import Field
 
 from conditions.when import When
 from executor.guards.config import Risk
-from reactor.engine.live import LiveRule
-from reactor.engine.roster import RuleState
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.registry import RuleState
 from reactor.insight.event_view import event_view
 from reactor.insight.history import last_event
 from reactor.insight.samples import Sampler
 from reactor.operations.base import Call, Role, operation, stored
-from reactor.operations.outlook import confirmation_view, in_words
+from reactor.operations.rule_summary import confirmation_view, in_words
 from reactor.operations.runs import find_run
-from reactor.operations.seats import held_by_owner, own_rule, seat_of
-from reactor.operations.sight import Sight
 from reactor.operations.views import View, budget_view, moment, next_times, rule_view, run_view
+from reactor.permissions.ownership import held_by_owner, own_rule, seat_of
+from reactor.permissions.visibility import Visibility
 from reactor.rules.dump import dump_document
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, Forbidden
@@ -37,12 +37,12 @@ async def list_rules(
     limit: Annotated[int, Field(ge=1)] | None = None,
 ) -> list[View]:
     """The rules by name. `search` looks in names and descriptions."""
-    runtime, words, sight = call.runtime, search.casefold(), Sight(call)
+    runtime, words, sight = call.runtime, search.casefold(), Visibility(call)
     found = (
         live
-        for _, live in sorted(runtime.roster.rules.items())
+        for _, live in sorted(runtime.registry.rules.items())
         if (not words or words in f"{live.name} {live.definition.rule.description}".casefold())
-        and (state is None or runtime.roster.state(live) is state)
+        and (state is None or runtime.registry.state(live) is state)
         and (session is None or live.definition.provenance.session == session)
     )
     page, views = islice(found, offset, limit and offset + limit), []
@@ -56,7 +56,7 @@ async def list_rules(
 async def rule_status(call: Call, name: str) -> View:
     """One rule in full: its definition, source health, last reading, budget and cooldown."""
     runtime, now = call.runtime, time.time()
-    live = runtime.roster.get(name)
+    live = runtime.registry.get(name)
     rule, reading = live.definition.rule, await last_event(runtime, live)
     view = {
         **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
@@ -67,12 +67,12 @@ async def rule_status(call: Call, name: str) -> View:
         "budget": budget_view(live.policy.budget, runtime.core.ledger.spent(name, now)),
         "cooldown_until": moment(runtime.core.dispatcher.gates[name].cools_until("", now)),
         "last_event": reading and event_view(reading),
-        "mistakes": [each.as_json() for each in runtime.roster.mistakes if each.rule == name],
+        "mistakes": [each.as_json() for each in runtime.registry.mistakes if each.rule == name],
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
         "confirmation": confirmation_view(runtime, live),
     }
-    return Sight(call).rule(view)
+    return Visibility(call).rule(view)
 
 
 @operation("POST", "/api/rules/{name}/pause", Role.AGENT)
@@ -80,20 +80,20 @@ async def pause_rule(call: Call, name: str) -> View:
     """Nothing fires, and waiting runs stay waiting, until the rule is resumed. A running one finishes."""
     live = own_rule(call, name)
     if not held_by_owner(call.runtime, name):
-        call.runtime.roster.set_paused(live, f"paused by the {call.caller.role}")
+        call.runtime.registry.set_paused(live, f"paused by the {call.caller.role}")
     return rule_view(call.runtime, live, None)
 
 
 @operation("POST", "/api/rules/{name}/resume", Role.AGENT)
 async def resume_rule(call: Call, name: str) -> View:
     """Ends a pause. What happened during it is not made up for."""
-    roster = call.runtime.roster
+    registry = call.runtime.registry
     live = own_rule(call, name)
     _require_not_held(call, name)
-    if name in roster.pauses:
-        roster.set_paused(live, None)
+    if name in registry.pauses:
+        registry.set_paused(live, None)
         await call.runtime.feeds.launch()
-    elif roster.state(live) is RuleState.DISABLED:
+    elif registry.state(live) is RuleState.DISABLED:
         raise Conflict(f'"{name}" is not paused but disabled; set enabled: true in its definition')
     return rule_view(call.runtime, live, None)
 
@@ -102,7 +102,7 @@ async def resume_rule(call: Call, name: str) -> View:
 async def run_rule(call: Call, name: str, payload: Json = None) -> View:
     """Runs the rule now, past its conditions but through its guards; by default with its last event."""
     runtime, now = call.runtime, time.time()
-    live = runtime.roster.get(name)
+    live = runtime.registry.get(name)
     if payload is not None:
         sample = Sampler(live).reading(payload)
         reading = Reading(payload, {"ok": True, **sample.meta, "manual": True}, sample.entity)
@@ -112,20 +112,20 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> View:
         reading = Reading(last.payload, {**last.meta, "manual": True}, last.entity)
     else:
         reading = Reading({}, {"manual": True})
-    live = runtime.roster.get(name)
-    if (state := runtime.roster.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
+    live = runtime.registry.get(name)
+    if (state := runtime.registry.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
         raise Conflict(f'"{name}" is {state}, so it cannot run until the owner agrees')
     if call.caller.role is Role.AGENT:
         _require_agent_may_run(call, live, payload)
     run = runtime.core.decider.run_now(live, reading, now)
     await stored(runtime)
-    return Sight(call).run(run_view(await find_run(runtime, run.id)))
+    return Visibility(call).run(run_view(await find_run(runtime, run.id)))
 
 
 def _require_not_held(call: Call, name: str) -> None:
     if call.caller.role is Role.AGENT and held_by_owner(call.runtime, name):
         raise Forbidden(
-            f'"{name}" is not yours to resume or run ({call.runtime.roster.pauses[name]}); '
+            f'"{name}" is not yours to resume or run ({call.runtime.registry.pauses[name]}); '
             f"the owner can end that with `reactor resume {name}`"
         )
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from reactor.engine.run import Run
-from reactor.engine.runtime import Runtime
+from reactor.engine.runs.run import Run
 from reactor.insight.event_view import event_view
 from reactor.operations.base import Call, Role, operation, stored
-from reactor.operations.sight import Sight
 from reactor.operations.views import View, moment, run_view
+from reactor.permissions.visibility import Visibility
+from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
 from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
@@ -28,7 +28,7 @@ async def list_runs(
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
 ) -> list[View]:
     """Runs, newest first. For the next page, pass the last id as `before`."""
-    reads, sight = call.runtime.reads, Sight(call)
+    reads, sight = call.runtime.reads, Visibility(call)
     views: list[View] = []
     below = run_number(before) if before else None
     while len(views) < limit:
@@ -39,7 +39,7 @@ async def list_runs(
             break
         below = records[-1].number
     if not views and rule is not None and not await reads.latest_runs([rule]):
-        call.runtime.roster.get(rule)
+        call.runtime.registry.get(rule)
     return views
 
 
@@ -56,7 +56,7 @@ async def run_trace(call: Call, id: str) -> View:
         "approval": await _question(runtime, run) if run and run.status is Status.AWAITING_APPROVAL else None,
         "trace": [{**step, "time": moment(step["time"])} for step in steps],
     }
-    return Sight(call).run(view)
+    return Visibility(call).run(view)
 
 
 @operation("POST", "/api/runs/{id}/approve")
@@ -105,7 +105,7 @@ async def retry_run(call: Call, id: str) -> View:
 @operation("POST", "/api/rules/{name}/retry")
 async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> View:
     """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
-    call.runtime.roster.get(name)
+    call.runtime.registry.get(name)
     async with call.runtime.control.retrying:
         return {"rule": name, "retried": await _retry_all(call.runtime, name, status)}
 

@@ -7,20 +7,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from reactor.engine.live import LiveRule
-from reactor.engine.runtime import Runtime
-from reactor.operations.admission import is_finished
+from reactor.engine.live_rule import LiveRule
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import discard, install, load_document
-from reactor.operations.outlook import defined_view, in_words
-from reactor.operations.seats import claim_session, own_rule, seat_of
-from reactor.operations.sight import Sight
+from reactor.operations.rule_summary import defined_view, in_words
 from reactor.operations.views import View, rule_view
-from reactor.rules.definition import Origin, Provenance, Standing
-from reactor.rules.folders import folder_problem
+from reactor.permissions.admission import is_finished
+from reactor.permissions.folders import folder_problem
+from reactor.permissions.ownership import claim_session, own_rule, seat_of
+from reactor.permissions.visibility import Visibility
+from reactor.rules.definition import ConfirmationState, Origin, Provenance
 from reactor.rules.tasks import TaskKind, is_task_id, require_future, task_action, task_work
+from reactor.runtime import Runtime
 from reactor.store.records import RunRecord
-from reactor.store.shelves import Shelf
+from reactor.store.state import Namespace
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
 from sources.upcoming import upcoming
@@ -39,11 +39,11 @@ async def cron_next(
 @operation("GET", "/api/tasks", Role.AGENT)
 async def list_tasks(call: Call) -> list[View]:
     """Tasks and pending suggestions by next time. An agent gets those of its session."""
-    runtime, sight = call.runtime, Sight(call)
+    runtime, sight = call.runtime, Visibility(call)
     session = seat_of(call).session if call.caller.role is Role.AGENT else call.caller.session
     found = [
         live
-        for name, live in runtime.roster.rules.items()
+        for name, live in runtime.registry.rules.items()
         if is_task_id(name) and session in (None, live.definition.provenance.session) and sight.sees(name)
     ]
     latest = await runtime.reads.latest_runs([live.name for live in found])
@@ -80,7 +80,7 @@ async def add_task(
         "actions": [task_action(kind, text or "", args, provenance.session)],
     }
     if suggest:
-        suggested = replace(provenance, standing=Standing.SUGGESTED)
+        suggested = replace(provenance, standing=ConfirmationState.SUGGESTED)
         return await _store(runtime, f"cron_s_{token_hex(4)}", _stated(document), suggested)
     return await _store_new(runtime, _stated(document), provenance)
 
@@ -126,20 +126,24 @@ async def accept_suggestion(call: Call, id: str) -> View:
     """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming."""
     runtime, live = call.runtime, _suggestion(call, id)
     definition = live.definition
-    standing = Standing.UNCONFIRMED if definition.provenance.origin is Origin.AGENT else Standing.ACCEPTED
+    standing = (
+        ConfirmationState.UNCONFIRMED
+        if definition.provenance.origin is Origin.AGENT
+        else ConfirmationState.ACCEPTED
+    )
     # It goes first, so that it is accepted once and does not count twice against max_jobs.
-    runtime.roster.defined.remove(id)
-    del runtime.roster.rules[id]
+    runtime.registry.defined.remove(id)
+    del runtime.registry.rules[id]
     try:
         return await _store_new(
             runtime, definition.document, replace(definition.provenance, standing=standing)
         )
     except Exception:
-        runtime.roster.defined.put(definition)
+        runtime.registry.defined.put(definition)
         raise
     finally:
-        runtime.roster.rules[id] = live
-        await runtime.roster.refresh([id])
+        runtime.registry.rules[id] = live
+        await runtime.registry.refresh([id])
 
 
 @operation("POST", "/api/suggestions/{id}/reject", Role.AGENT)
@@ -152,7 +156,7 @@ async def reject_suggestion(call: Call, id: str) -> View:
 
 def _suggestion(call: Call, id: str) -> LiveRule:
     live = own_rule(call, id)
-    if live.definition.provenance.standing is not Standing.SUGGESTED:
+    if live.definition.provenance.standing is not ConfirmationState.SUGGESTED:
         raise Conflict(f'"{id}" is not a pending suggestion; their ids begin with cron_s_')
     return live
 
@@ -169,15 +173,15 @@ def _provenance(call: Call) -> Provenance:
 
 
 async def _store_new(runtime: Runtime, document: View, provenance: Provenance) -> View:
-    counter = runtime.shelves.drawer(Shelf.DAEMON)
+    counter = runtime.state_store.state_map(Namespace.DAEMON)
     number = counter.get("last-task", 0) + 1
-    while f"cron-{number}" in runtime.roster.rules:
+    while f"cron-{number}" in runtime.registry.rules:
         number += 1
     counter.put("last-task", number)
     try:
         return await _store(runtime, f"cron-{number}", document, provenance)
     finally:
-        if f"cron-{number}" not in runtime.roster.defined.rules and counter["last-task"] == number:
+        if f"cron-{number}" not in runtime.registry.defined.rules and counter["last-task"] == number:
             counter.put("last-task", number - 1)  # It was refused, so nobody has seen the id.
 
 
@@ -185,7 +189,7 @@ async def _store(runtime: Runtime, id: str, document: View, provenance: Provenan
     loaded = load_document(runtime, {"name": id} | document | {"name": id}, provenance)
     require_future(loaded.rules[0].rule, runtime.zone, time.time())
     await install(runtime, loaded, provenance)
-    return defined_view(runtime, id) | _task_view(runtime, runtime.roster.get(id), None)
+    return defined_view(runtime, id) | _task_view(runtime, runtime.registry.get(id), None)
 
 
 def _stated(keys: View) -> View:

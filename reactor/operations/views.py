@@ -4,11 +4,11 @@ import time
 
 from executor.guards.config import DailyBudget
 from executor.guards.ledger import Spend
-from reactor.engine.live import LiveRule
-from reactor.engine.roster import RuleState
-from reactor.engine.runtime import Runtime
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.registry import RuleState
+from reactor.runtime import Runtime
 from reactor.store.records import RunRecord, event_id, run_id
-from reactor.store.shelves import Shelf
+from reactor.store.state import Namespace
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
 
@@ -45,7 +45,7 @@ def budget_view(budget: DailyBudget, spend: Spend) -> View:
 
 
 def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
-    if runtime.roster.state(live) is not RuleState.ACTIVE:
+    if runtime.registry.state(live) is not RuleState.ACTIVE:
         return []
     source, feed, now = live.definition.rule.source, runtime.feeds.of_rule.get(live.name), time.time()
     if feed and feed.due and feed.due > now:  # An interval counts from the source's start, not from now.
@@ -60,7 +60,7 @@ def health_view(runtime: Runtime, live: LiveRule) -> View:
         "error": feed and feed.error,
         "failures": feed.failures if feed else 0,
         "last_read_at": moment(feed.last_read if feed else None),
-        **runtime.shelves.owners(Shelf.HEALTH).get(live.name, {}),
+        **runtime.state_store.owners(Namespace.HEALTH).get(live.name, {}),
     }
 
 
@@ -70,8 +70,8 @@ def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> Vie
     return {
         "name": live.name,
         "description": rule.description,
-        "state": runtime.roster.state(live).value,
-        "paused_because": runtime.roster.pauses.get(live.name),
+        "state": runtime.registry.state(live).value,
+        "paused_because": runtime.registry.pauses.get(live.name),
         "source": rule.source.kind,
         "hook": f"/hooks{live.channel}" if rule.source.kind == "webhook" else None,
         "agent": live.policy.starts_agent,

@@ -2,8 +2,8 @@
 
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import install, load_document, provenance_of, require_no_file
-from reactor.operations.seats import not_yours, owns_workflow
 from reactor.operations.views import View
+from reactor.permissions.ownership import not_yours, owns_workflow
 from reactor.rules.definition import WorkflowDefinition
 from reactor_core.errors import NotFound, did_you_mean
 from reactor_core.event import Json
@@ -12,7 +12,7 @@ from reactor_core.event import Json
 @operation("GET", "/api/workflows", Role.AGENT)
 async def list_workflows(call: Call) -> list[View]:
     """The workflows by name. An agent is shown the actions of its own only."""
-    return [_view(call, name, flow) for name, flow in sorted(call.runtime.roster.workflows.items())]
+    return [_view(call, name, flow) for name, flow in sorted(call.runtime.registry.workflows.items())]
 
 
 @operation("PUT", "/api/workflows/{name}", Role.AGENT)
@@ -22,20 +22,20 @@ async def define_workflow(call: Call, name: str, actions: Json, description: str
     document = {"workflows": {name: {"description": description, "actions": actions}}}
     loaded = load_document(runtime, document, provenance)
     await install(runtime, loaded, provenance)
-    return _view(call, name, runtime.roster.workflows[name])
+    return _view(call, name, runtime.registry.workflows[name])
 
 
 @operation("DELETE", "/api/workflows/{name}", Role.AGENT)
 async def remove_workflow(call: Call, name: str) -> View:
     """Removes a defined workflow. Runs of rules that still name it fail."""
-    roster = call.runtime.roster
-    if (flow := roster.workflows.get(name)) is None:
-        raise NotFound(f'there is no workflow "{name}"{did_you_mean(name, roster.workflows)}')
+    registry = call.runtime.registry
+    if (flow := registry.workflows.get(name)) is None:
+        raise NotFound(f'there is no workflow "{name}"{did_you_mean(name, registry.workflows)}')
     if not owns_workflow(call, flow):
         raise not_yours(name, flow.provenance)
     require_no_file(flow.provenance, name, "remove it there")
-    roster.defined.remove_workflow(name)
-    await roster.refresh([*roster.defined.review(roster.served), *roster.rules])
+    registry.defined.remove_workflow(name)
+    await registry.refresh([*registry.defined.review(registry.served), *registry.rules])
     await call.runtime.feeds.launch()
     return {"name": name, "removed": True}
 

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 from executor.guards.config import Budget, DailyBudget, Guards
 from executor.guards.ledger import Ledger, Spend
 from executor.guards.policy import Policy
-from executor.spend import BudgetSpent, Reservation, Tariff, Usage
+from executor.spend import BudgetSpent, Price, Reservation, Usage
 
-_FREE = Tariff(input=0, output=0)
+_FREE = Price(input=0, output=0)
 _NOW = 0.0  # An allowance belongs to the day on which it was set aside, however long its run takes.
 
 
@@ -29,14 +29,14 @@ def limits_cost(ledger: Ledger, policy: Policy) -> bool:
 
 
 def set_aside(
-    ledger: Ledger, policy: Policy, run: Spend, tariff: Tariff | None, now: float
+    ledger: Ledger, policy: Policy, run: Spend, price: Price | None, now: float
 ) -> Reservation | None:
     """Reserves all that the run may still use. None means wait, as for `Ledger.reserve`."""
     wanted = policy.budget.tokens_per_run or 0
-    if tariff is None:
+    if price is None:
         return ledger.reserve(policy, run, 0, wanted, None, now)
 
-    def room(tokens: int, price: Tariff) -> Reservation | None:
+    def room(tokens: int, price: Price) -> Reservation | None:
         if found := ledger.reserve(policy, run, 0, tokens, price, now):
             ledger.settle(policy.rule, run, found, Usage())
         return found
@@ -44,9 +44,9 @@ def set_aside(
     # Tokens and money are measured apart, since most tokens cost far less than the dearest.
     if (tokens := room(wanted, _FREE)) is None:
         return None
-    if (money := room(tokens.output, Tariff(input=0, output=max(tariff.input, tariff.output)))) is None:
+    if (money := room(tokens.output, Price(input=0, output=max(price.input, price.output)))) is None:
         return None
-    average = Tariff(input=0, output=money.cost * 1_000_000 / tokens.output)
+    average = Price(input=0, output=money.cost * 1_000_000 / tokens.output)
     return ledger.reserve(policy, run, 0, tokens.output, average, now)
 
 
@@ -69,9 +69,9 @@ class Purse:
         """With the reservations that are still out."""
         return Usage(self._run.tokens - self._allowance.tokens_before, cost=self._run.cost)
 
-    def reserve(self, input_bound: int, max_output: int, tariff: Tariff | None) -> Reservation | None:
+    def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation | None:
         try:
-            return self._ledger.reserve(self._policy, self._run, input_bound, max_output, tariff, _NOW)
+            return self._ledger.reserve(self._policy, self._run, input_bound, max_output, price, _NOW)
         except BudgetSpent as spent:
             if spent.per_run:
                 raise

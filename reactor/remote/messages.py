@@ -8,11 +8,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from executor.request import Checkpoint, Outcome, RunRequest
+from executor.outcome import Checkpoint, Outcome
+from executor.spec.request import RunRequest
 from executor.spend import Usage
 from reactor.remote.allowance import Allowance
 from reactor_core.errors import Repairable
-from reactor_core.jsontext import dump, undump
+from reactor_core.parsing.json_text import dump, undump
 from reactor_core.trace import Step
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ class Origin(StrEnum):
     AGENT = "agent"
 
 
-class Standing(StrEnum):
+class ConfirmationState(StrEnum):
     ACCEPTED = "accepted"
     UNCONFIRMED = "unconfirmed"
     """An agent asked for more than it may have, and the owner has yet to confirm it."""
@@ -52,7 +52,7 @@ class Provenance:
     """The folder that relative paths start from."""
     file: Path | None = None
     session: str | None = None
-    standing: Standing = Standing.ACCEPTED
+    standing: ConfirmationState = ConfirmationState.ACCEPTED
     confined: bool = False
     """All of its commands run in the sandbox."""
     claim: Claim = Claim()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import yaml
 
-from reactor_core.documents import scalar
 from reactor_core.event import Json
-from reactor_core.scalars import spelling
-from reactor_core.yamlhints import pasted_character
+from reactor_core.fields import spelling
+from reactor_core.parsing.documents import scalar
+from reactor_core.parsing.yaml_hints import pasted_character
 
 _NO_WRAPPING = 1 << 30
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, WithJsonSchema
 
 from reactor_core.errors import InvalidInput
-from reactor_core.scalars import Text
+from reactor_core.fields import Text
 
 MAX_BYTES = 200
 _USUAL = re.compile(r"\w[\w.-]*")

@@ -5,17 +5,19 @@ from typing import Self
 from pydantic import Field, TypeAdapter, model_validator
 from pydantic.json_schema import GenerateJsonSchema
 
-from conditions.tree import mistake_at
+from conditions.parse import mistake_at
 from conditions.when import When
 from executor.actions.base import ActionList
 from executor.agents.base import BACKENDS
+from executor.agents.options import ModelDefaults
 from executor.guards.config import Guards, Risk
-from executor.work import Work
-from reactor.rules.cases import Case
+from executor.guards.ledger import unknown_price
+from executor.spec.work import Work
 from reactor.rules.names import Name
+from reactor.rules.test_cases import Case
 from reactor_core.config import Config
 from reactor_core.event import Json
-from reactor_core.scalars import Text, as_text
+from reactor_core.fields import Text, as_text
 from sources.base import AnySource
 
 _SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
@@ -111,3 +113,12 @@ def rule_json_schema() -> dict[str, Json]:
         "else": {"if": {"type": "null"}, "else": several},
         **schema,
     }
+
+
+def cost_budget_problem(rule: Rule, models: ModelDefaults) -> str | None:
+    """A limit that the rule states and that could not be held."""
+    if rule.guards.budget.cost_per_day is None or not (rule.agent.model or models.model):
+        return None
+    if BACKENDS[rule.agent.backend]().price_bound(rule.agent, models) is None:
+        return unknown_price("guards.budget.cost_per_day")
+    return None

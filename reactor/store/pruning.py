@@ -2,13 +2,19 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
+import anyio
+import structlog
+
+from reactor.engine.runs.manager import Core
 from reactor.store.database import Connection
+from reactor.store.journal import Journal
 from reactor.store.records import OPEN
 from reactor.store.tables import AMONG, TRACE_SHIFT
 from reactor_core.limits import Limits
@@ -138,3 +144,24 @@ def _used_size(db: sqlite3.Connection) -> int:
     sql = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
     pages, free, page_size = db.execute(sql).fetchone()
     return int((pages - free) * page_size)
+
+
+log = structlog.get_logger()
+_SIZE_INTERVAL = 0.25
+_AGE_INTERVAL = 3600.0
+
+
+async def prune_forever(pruner: Pruner, journal: Journal, core: Core, history_time: float) -> None:
+    age_interval = min(_AGE_INTERVAL, history_time / 4)
+    aged, commits = -age_interval, -1
+    while True:
+        await anyio.sleep(_SIZE_INTERVAL if commits != journal.commits else 4 * _SIZE_INTERVAL)
+        try:
+            if time.monotonic() - aged >= age_interval:
+                aged = time.monotonic()
+                await pruner.prune_old(time.time())
+            if commits != journal.commits:
+                commits = journal.commits
+                await pruner.prune_to_size(core.dispatcher.waiting_size)
+        except sqlite3.Error as error:
+            log.warning("store.prune_failed", error=str(error))

@@ -11,7 +11,7 @@ from reactor.store.records import OPEN, EventRecord, RunRecord, Status
 from reactor.store.tables import AMONG, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
-from reactor_core.jsontext import undump
+from reactor_core.parsing.json_text import undump
 from reactor_core.trace import Step
 
 _NEWEST = 1 << 62

@@ -6,7 +6,7 @@ from enum import IntFlag, StrEnum
 
 from reactor_core.errors import NotFound
 from reactor_core.event import Event
-from reactor_core.jsontext import undump
+from reactor_core.parsing.json_text import undump
 
 
 class Status(StrEnum):

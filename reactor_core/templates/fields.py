@@ -6,7 +6,7 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSc
 
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.scalars import Text, as_text
+from reactor_core.fields import Text, as_text
 from reactor_core.templates.parsing import is_plain, parse
 from reactor_core.templates.render import check_prompt, variables
 from reactor_core.templates.shell import check_shell

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, Undefined, pass_environment
 from jinja2.filters import FILTERS, make_attrgetter
 
-from reactor_core.jsontext import dump, parse
+from reactor_core.parsing.json_text import dump, parse
 from reactor_core.templates.budget import ITEM, size_of
 from reactor_core.templates.values import text_of
 

@@ -7,7 +7,7 @@ import jinja2
 from jinja2 import nodes
 
 from reactor_core.errors import Failure, InvalidInput, Repairable
-from reactor_core.jsontext import clip
+from reactor_core.parsing.json_text import clip
 from reactor_core.templates.analysis import Analysis
 from reactor_core.templates.rewriting import Rewriter
 from reactor_core.templates.runtime import SANDBOX, Rendering, current

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 from reactor_core.templates.parsing import is_plain, parse
 from reactor_core.templates.values import Origin, Piece, Scope, Value, text_of
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 from reactor_core.environment import Environment
 from reactor_core.errors import InvalidInput, Repairable, did_you_mean
 from reactor_core.event import Json
-from reactor_core.jsontext import clip, dump
-from reactor_core.scalars import SpeltFloat, SpeltInt
+from reactor_core.fields import SpeltFloat, SpeltInt
+from reactor_core.parsing.json_text import clip, dump
 
 Scope: TypeAlias = Mapping[str, Json]
 

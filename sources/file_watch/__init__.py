@@ -7,12 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from reactor_core.duration import PositiveDuration
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
-from reactor_core.scalars import Text
+from reactor_core.fields import PositiveDuration, Text, some_of
 from sources.base import Feed, Source
-from sources.choices import some_of
 from sources.file_watch.access import Access, printable
 from sources.file_watch.contents import Contents
 from sources.file_watch.follower import Follower

@@ -5,10 +5,10 @@ import math
 import tomllib
 from datetime import date, time
 
-from reactor_core import jsontext
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
+from reactor_core.parsing import json_text
 
 _STRUCTURED = ("json", "yaml", "yml", "toml")
 
@@ -30,9 +30,9 @@ def parse_file(name: str, data: bytes, limits: Limits) -> Json:
         return None
     text = data.decode(encoding or "utf-8", "replace").removeprefix("\ufeff").replace("\r\n", "\n")
     if extension == "json":
-        return jsontext.parse(text, limits.json_depth)
+        return json_text.parse(text, limits.json_depth)
     if extension in ("yaml", "yml"):
-        from reactor_core.yamltext import parse_yaml
+        from reactor_core.parsing.yaml_text import parse_yaml
 
         return parse_yaml(text, limits.body_size)
     if extension == "toml":
@@ -40,7 +40,7 @@ def parse_file(name: str, data: bytes, limits: Limits) -> Json:
             return _plain(tomllib.loads(text), limits.json_depth)
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"not valid TOML: {error}") from None
-    return jsontext.payload_of(text, limits.json_depth)
+    return json_text.payload_of(text, limits.json_depth)
 
 
 def _plain(value: Json, depth: int) -> Json:

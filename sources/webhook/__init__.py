@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput
-from reactor_core.scalars import Text
+from reactor_core.fields import Text
 from sources.base import Source
 from sources.webhook.auth import AnyAuth, Auth, Token
 from sources.webhook.delivery import Delivery, Keys

@@ -10,9 +10,9 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from reactor_core.config import Config, Registry, by_kind
-from reactor_core.duration import PositiveDuration
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json, Reading
+from reactor_core.fields import PositiveDuration
 from reactor_core.templates import Template
 from sources.templating import ENV_ONLY
 from sources.webhook.delivery import Delivery, Keys

@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Iterable
 from urllib.parse import parse_qsl
 
-from reactor_core import jsontext
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.media import Media
+from reactor_core.parsing import json_text
 
 _MOST_FIELDS = 5000
 _FORM_START = re.compile(r"[^\s=&{\[<\"][^\s=&]*=")
@@ -46,7 +46,7 @@ def read_other(body: bytes, media: Media, content_type: str, limits: Limits) -> 
     # curl declares a form whatever it sends.
     if media.type == "application/x-www-form-urlencoded" and _FORM_START.match(text):
         return _unwrapped(read_form(text, media.charset), limits)
-    return jsontext.payload_of(text, limits.json_depth)
+    return json_text.payload_of(text, limits.json_depth)
 
 
 def read_form(text: str, charset: str = "utf-8") -> dict[str, Json]:
@@ -84,7 +84,7 @@ def _gathered(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
 def _unwrapped(form: dict[str, Json], limits: Limits) -> Json:
     """GitHub and Slack send their JSON as the one field `payload`."""
     if len(form) == 1 and isinstance(text := form.get("payload"), str):
-        inner = jsontext.payload_of(text, limits.json_depth)
+        inner = json_text.payload_of(text, limits.json_depth)
         return form if isinstance(inner, str) else inner
     return form
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from hashlib import sha256
 from urllib.parse import unquote
 
-from reactor_core import jsontext
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json, Reading
 from reactor_core.limits import Limits
 from reactor_core.media import media_of
+from reactor_core.parsing import json_text
 from sources.credentials import without_credentials
 from sources.webhook.auth import Auth
 from sources.webhook.body import inflate, read_form, read_other
@@ -33,7 +33,7 @@ def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> 
     if media.is_json and body:
         if media.charset != "utf-8":
             body = media.decode(body).encode()
-        payload = jsontext.parse(body, limits.json_depth)
+        payload = json_text.parse(body, limits.json_depth)
         encoded = body if _is_plain_json(body) else None
     else:
         payload = read_other(body, media, content_type, limits)

@@ -1,7 +1,7 @@
 import pytest
 
-from conditions.added import DEPARTED_KEPT
 from conditions.matcher import Signal
+from conditions.operators.added import DEPARTED_KEPT
 from tests.support.conditions import FAILED, Watch, leaf
 
 CHANGED = leaf("$.v", "changed")

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 
 from conditions.when import When
 from tests.support.conditions import leaf, seeded, unquoted
+from tests.support.daemon import ROOT
 
 FINE = leaf("$.a", "exists")
 
@@ -152,6 +152,4 @@ def test_plain_conditions_import_no_heavy_library():
         "w.When(conditions={'field': '$.a[*].b', 'op': 'eq', 'value': 1})\n"
         "print({'jsonpath_ng', 're2'} & set(sys.modules))"
     )
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2]) == b"set()\n"
-    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT) == b"set()\n"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from conditions.matcher import Signal, check_all
-from conditions.operators import OPERATORS
+from conditions.operators.base import OPERATORS
 from conditions.when import When
 from tests.support.conditions import FAILED, event, leaf, matcher, unquoted
 

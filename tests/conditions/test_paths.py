@@ -1,6 +1,5 @@
 import copy
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,8 +9,8 @@ from jsonpath_ng.ext import parse
 from conditions.paths import parse_path
 from conditions.paths.standard import StandardParser
 from tests.support.conditions import seeded
+from tests.support.daemon import ROOT
 
-ROOT = Path(__file__).parents[2]
 SUITE = ROOT.parent / "shared/data/jsonpath-cts/cts.json"
 
 

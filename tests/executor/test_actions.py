@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from executor.actions.base import ACTIONS, Action, Result
 from executor.actions.notify import send
-from executor.request import Ending
+from executor.outcome import Ending
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Event
 from tests.support.bench import log, resumed, shell

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from executor.agents.base import BACKENDS, Answer, Backend
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT
-from executor.request import Ending, LastRun
+from executor.outcome import Ending
+from executor.spec.request import LastRun
 from reactor_core.errors import Transient
 from reactor_core.trace import Step, StepKind
 from tests.support.bench import Bench, log, resumed, shell

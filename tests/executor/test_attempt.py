@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from executor.excerpt import bounded, excerpt
-from executor.request import Checkpoint, Ending, Problem
+from executor.outcome import Checkpoint, Ending, FailureInfo
 from reactor_core.environment import Environment
 from reactor_core.errors import FailureClass, StorageError
 from tests.support.bench import Bench, log, resumed, shell
@@ -176,7 +176,7 @@ async def test_a_failure_that_the_daemon_declares_runs_only_on_failure(bench, cl
         actions=mark("no"),
         on_failure=shell("echo {{ run.error }} >> ran"),
         clearing=clearing,
-        checkpoint=Checkpoint(problem=Problem(FailureClass.TRANSIENT, "the daemon died")),
+        checkpoint=Checkpoint(problem=FailureInfo(FailureClass.TRANSIENT, "the daemon died")),
     )
     assert (outcome.failure, outcome.checkpoint.problem, bench.lines("ran")) == ("transient", None, told)
 

@@ -5,7 +5,7 @@ from typing import Literal
 import pytest
 
 from executor.checks.base import CHECKS, Check
-from executor.request import Ending
+from executor.outcome import Ending
 from tests.support.bench import log, resumed, shell
 from tests.support.http_server import Response
 

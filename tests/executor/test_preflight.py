@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from executor.request import Ending
+from executor.outcome import Ending
 from tests.support.bench import log, resumed, shell
 from tests.support.model import ScriptedModel
 

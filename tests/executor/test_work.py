@@ -6,8 +6,9 @@ import sys
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from executor.request import LastRun, Outcome, Plan, RunRequest
-from executor.work import Work
+from executor.outcome import Outcome
+from executor.spec.request import LastRun, Plan, RunRequest
+from executor.spec.work import Work
 from tests.support.bench import log, resumed, shell
 
 URL = "https://example.invalid"
@@ -112,7 +113,7 @@ async def test_a_request_and_its_outcome_survive_json(bench):
 def test_loading_a_rule_imports_no_heavy_library():
     heavy = ["apprise", "httpx", "aiohttp", "jinja2", "structlog", "pydantic_ai", "psutil"]
     script = (
-        f"import sys; from executor.work import Work; Work.model_validate({EVERYTHING});"
+        f"import sys; from executor.spec.work import Work; Work.model_validate({EVERYTHING});"
         f"print([name for name in {heavy} if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -15,6 +15,7 @@ from reactor_core.environment import Environment
 from reactor_core.errors import InvalidInput, Repairable, TooLarge
 from reactor_core.limits import Limits
 from sources.webhook import Delivery, Keys, read_delivery
+from tests.support.daemon import ROOT
 from tests.support.feed import source
 
 NOW = 1_800_000_000
@@ -23,7 +24,7 @@ BODY = '{ "id":"evt_1",  "amount" : 1.0, "note": "🚀" }\n'.encode()
 JSON = {"content-type": "application/json"}
 FORM = {"content-type": "application/x-www-form-urlencoded"}
 KEYS = Keys(Environment(Path(__file__).parent), "daemon-token")
-SAMPLES = Path(__file__).parents[2].parent / "shared/data/github-webhooks"
+SAMPLES = ROOT.parent / "shared/data/github-webhooks"
 
 
 def auth_of(kind, secret=SECRET, **keys):

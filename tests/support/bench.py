@@ -6,9 +6,10 @@ from pydantic import TypeAdapter
 
 from executor.actions.base import ActionList
 from executor.agents.options import ModelDefaults
-from executor.attempt import Executor
-from executor.request import Checkpoint, Plan, RunRequest
-from executor.work import Work
+from executor.attempt.executor import Executor
+from executor.outcome import Checkpoint
+from executor.spec.request import Plan, RunRequest
+from executor.spec.work import Work
 from reactor_core.event import Event
 from reactor_core.limits import Limits
 from reactor_core.services import Services

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from reactor_core import jsontext
+from reactor_core.parsing import json_text
 from sources.base import AnySource
 from tests.support.waiting import until
 
@@ -42,7 +42,7 @@ class RecordingFeed:
         return [reading.payload for reading in self.readings]
 
     def remember(self, key, value):
-        self.state[key.encode().decode()] = json.loads(jsontext.dump(value))
+        self.state[key.encode().decode()] = json.loads(json_text.dump(value))
 
     def forget(self, key):
         self.state.pop(key, None)

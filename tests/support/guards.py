@@ -6,14 +6,14 @@ from zoneinfo import ZoneInfo
 from executor.guards.config import DailyBudget, Guards
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import Ledger
-from executor.guards.policy import Policy, Ticket
-from reactor_core.agenda import Agenda
+from executor.guards.policy import Policy, QueueEntry
 from reactor_core.limits import Limits
+from reactor_core.timers import TimerQueue
 
 MONDAY = 1_799_020_800.0  # 2027-01-04T00:00Z
 
 
-class Yard:
+class DispatcherHarness:
     def __init__(self, zone="UTC", daemon_budget=None, **limits):
         self.now = MONDAY
         self.zone, self.limits = ZoneInfo(zone), Limits(**limits)
@@ -24,9 +24,9 @@ class Yard:
         self.boot()
 
     def boot(self):
-        self.agenda = Agenda()
+        self.timer_queue = TimerQueue()
         self.ledger = Ledger(self.zone, self.daemon_budget, self._store_spend)
-        self.dispatcher = Dispatcher(self, self.ledger, self.agenda, self.limits)
+        self.dispatcher = Dispatcher(self, self.ledger, self.timer_queue, self.limits)
 
     def rule(self, name="rule", high=False, agent=False, **keys):
         guards = Guards(**keys)
@@ -39,7 +39,7 @@ class Yard:
         if ticket := self.dispatcher.gathering(rule, lane, entity):
             self.dispatcher.extend(ticket, 0, self.now)
         else:
-            self.dispatcher.submit(ticket := Ticket(rule, self.now, lane, entity, **keys), self.now)
+            self.dispatcher.submit(ticket := QueueEntry(rule, self.now, lane, entity, **keys), self.now)
         self.dispatcher.pump(self.now)
         return ticket
 
@@ -53,9 +53,9 @@ class Yard:
 
     def advance(self, seconds):
         end = self.now + seconds
-        while (due := self.agenda.next_due()) is not None and due <= end:
+        while (due := self.timer_queue.next_due()) is not None and due <= end:
             self.now = max(self.now, due)
-            self.agenda.run_next(self.now)
+            self.timer_queue.run_next(self.now)
         self.now = end
 
     def start(self, ticket, now):

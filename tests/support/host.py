@@ -55,12 +55,12 @@ class RecordingHost:
         self.saved.append(copy.deepcopy(checkpoint))
         self.saved_histories.append({name: held.history for name, held in self.conversations.items()})
 
-    async def reserve(self, input_bound, max_output, tariff):
+    async def reserve(self, input_bound, max_output, price):
         left = self.allowance - self.spent - sum(held.tokens for held in self.unsettled) - input_bound
         if left < 1:
             budget = "tokens_per_run" if self.per_run else "tokens_per_day"
             raise BudgetSpent(f"{budget} ({self.allowance}) is spent", per_run=self.per_run)
-        reservation = Reservation(input_bound, min(max_output, left), tariff, "2027-01-02")
+        reservation = Reservation(input_bound, min(max_output, left), price, "2027-01-02")
         self.reservations.append(reservation)
         self.unsettled.append(reservation)
         return reservation

@@ -1,6 +1,6 @@
 """Rule files as text, for the tests of the loader and the importers."""
 
-from reactor.rules.loader import load_text
+from reactor.rules.loading.loader import load_text
 from reactor_core.limits import Limits
 
 RULE = """\

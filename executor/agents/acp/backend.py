@@ -11,9 +11,9 @@ import anyio.to_thread
 
 from executor.agents.base import Answer, Backend, Task
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
+from executor.agents.external.process import Launch
+from executor.agents.external.refusals import refuse_keys
 from executor.agents.options import AgentOptions, ModelDefaults
-from executor.agents.outside.process import Launch
-from executor.agents.outside.refusals import refuse_keys
 from reactor_core.errors import InvalidInput
 from reactor_core.services import Services
 

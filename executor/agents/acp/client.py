@@ -6,12 +6,12 @@ import anyio
 from acp import schema
 
 from executor.agents.base import Task
-from executor.agents.outside.abort import Abort
-from executor.agents.outside.tool_log import ToolLog
+from executor.agents.external.abort import Abort
+from executor.agents.external.tool_log import ToolLog
 from executor.agents.tool_call import ToolCall
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 

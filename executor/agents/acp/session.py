@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from executor.agents.acp.client import Client
 from executor.agents.base import Answer, Task
-from executor.agents.outside.abort import abortable
-from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
-from executor.agents.outside.process import Launch, start_agent
-from executor.agents.outside.tool_log import ToolLog
+from executor.agents.external.abort import abortable
+from executor.agents.external.lasting import recall_session, remember_session, trace_lost_session
+from executor.agents.external.process import Launch, start_agent
+from executor.agents.external.tool_log import ToolLog
 from executor.excerpt import EVIDENCE, excerpt, one_line
 from reactor_core.errors import Failure, Repairable, Transient
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 from reactor_core.trace import Step, StepKind
 
 _SIGN_IN = acp.RequestError.auth_required().code

@@ -8,7 +8,7 @@ import anyio.to_thread
 from executor.agents.base import Answer, Backend, Parked, Task
 from executor.agents.endpoint import choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
-from executor.spend import Tariff
+from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.services import Services
 
@@ -24,9 +24,9 @@ class Builtin(Backend):
         if options.command is not None:
             raise InvalidInput("agent.command starts an ACP agent; add `backend: acp`, or remove it")
 
-    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
+    def price_bound(self, options: AgentOptions, models: ModelDefaults) -> Price | None:
         try:
-            return choose_model(options, models).tariff()
+            return choose_model(options, models).price_bound()
         except Repairable:  # preflight names the fix
             return options.price
 

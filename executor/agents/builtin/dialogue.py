@@ -10,7 +10,7 @@ from executor.agents.builtin.metered import ContextFull, MeteredModel, ModelRepl
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
 from executor.agents.endpoint import Endpoint
-from executor.agents.outside.lasting import foreign_session
+from executor.agents.external.lasting import foreign_session
 from executor.excerpt import redacted
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json

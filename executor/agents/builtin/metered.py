@@ -29,7 +29,7 @@ from executor.spend import Usage
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.http import failure_for_status
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _TURN_FRAMING = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
@@ -60,7 +60,7 @@ class MeteredModel:
     ) -> None:
         self._task = task
         self._endpoint = endpoint
-        self._tariff = endpoint.model.tariff()
+        self._price = endpoint.model.price_bound()
         self._transport = Transport(task.services.http, endpoint, task.options.timeout)
         self._model, self._settings = connect(
             endpoint, httpx2.AsyncClient(transport=self._transport, trust_env=False)
@@ -76,7 +76,7 @@ class MeteredModel:
         """`messages` must continue those of the last call. Raises `BudgetSpent` or a `Failure`."""
         task = self._task
         reservation = await task.host.reserve(
-            self._input_bound(messages), task.options.max_output, self._tariff
+            self._input_bound(messages), task.options.max_output, self._price
         )
         meter = Meter(task, self._endpoint.model.name, reservation)
         self._transport.reset()

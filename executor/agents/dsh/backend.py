@@ -8,9 +8,9 @@ import anyio.to_thread
 from executor.agents.base import Answer, Backend, Task
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
 from executor.agents.endpoint import USUAL_URLS, Endpoint, Provider, choose_model, find_endpoint
+from executor.agents.external.refusals import refuse_keys
 from executor.agents.options import AgentOptions, ModelDefaults
-from executor.agents.outside.refusals import refuse_keys
-from executor.spend import Tariff
+from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.services import Services
 
@@ -32,8 +32,8 @@ class Dsh(Backend):
                     f"DSH gets {name} from the gateway; set it for the daemon, not in agent.env"
                 )
 
-    def tariff(self, options: AgentOptions, models: ModelDefaults) -> Tariff | None:
-        return choose_model(_with_model(options), ModelDefaults()).tariff()
+    def price_bound(self, options: AgentOptions, models: ModelDefaults) -> Price | None:
+        return choose_model(_with_model(options), ModelDefaults()).price_bound()
 
     async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
         try:

@@ -13,7 +13,7 @@ import anyio
 import anyio.to_thread
 
 from executor.agents.base import Task
-from executor.agents.outside.process import Launch
+from executor.agents.external.process import Launch
 from reactor_core.errors import Repairable
 
 _HERE = Path(__file__).resolve().parent

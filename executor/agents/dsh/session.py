@@ -11,16 +11,16 @@ from uuid import uuid4
 from executor.agents.base import Answer, Task
 from executor.agents.dsh.launch import plan_launch, state_folder
 from executor.agents.endpoint import Endpoint
+from executor.agents.external.abort import abortable
+from executor.agents.external.lasting import recall_session, remember_session, trace_lost_session
+from executor.agents.external.process import AgentProcess, start_agent
+from executor.agents.external.tool_log import ToolLog
 from executor.agents.gateway import Gateway, open_gateway
-from executor.agents.outside.abort import abortable
-from executor.agents.outside.lasting import recall_session, remember_session, trace_lost_session
-from executor.agents.outside.process import AgentProcess, start_agent
-from executor.agents.outside.tool_log import ToolLog
 from executor.excerpt import one_line
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.http import failure_for_status
-from reactor_core.jsontext import payload_of
+from reactor_core.parsing.json_text import payload_of
 
 _PASSING_FAULTS = ("EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
 _STATUS_HINTS = {

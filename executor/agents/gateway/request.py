@@ -6,7 +6,7 @@ from typing import Any
 from executor.agents.token_bounds import input_bound
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 IMAGE_TOKENS = 8192
 """Allowed for one image. DeepSeek scales each down to at most 1,024 tokens."""

@@ -11,16 +11,16 @@ from aiohttp import web
 
 from executor.agents.base import Task
 from executor.agents.endpoint import Endpoint, ModelChoice
+from executor.agents.external.abort import Abort
 from executor.agents.gateway.request import ModelRequest
 from executor.agents.gateway.stream import ReplyStream
 from executor.agents.meter import Meter
-from executor.agents.outside.abort import Abort
 from executor.excerpt import redacted
-from executor.spend import Tariff, Usage
+from executor.spend import Price, Usage
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.http import NeverConnected, Reply
-from reactor_core.jsontext import dump, parse
+from reactor_core.parsing.json_text import dump, parse
 
 _LOOPBACK = "127.0.0.1"
 _ROUTE = "/v1/messages"
@@ -29,14 +29,14 @@ _CLOSING_TIME = 0.1
 
 
 class Gateway:
-    def __init__(self, task: Task, endpoint: Endpoint, tariff: Tariff | None, abort: Abort) -> None:
+    def __init__(self, task: Task, endpoint: Endpoint, price: Price | None, abort: Abort) -> None:
         self.url = ""
         self.key = f"reactor-run-{secrets.token_urlsafe(24)}"
         self.short_of_budget = False
         """The latest request was allowed less output than the agent and the rule wanted."""
         self._task = task
         self._endpoint = endpoint
-        self._tariff = tariff
+        self._price = price
         self._abort = abort
         self._steps = 0
         self._closed = False
@@ -80,7 +80,7 @@ class Gateway:
             )
         self._steps += 1
         wanted = min(asked.max_tokens, options.max_output)
-        reservation = await self._task.host.reserve(asked.input_bound, wanted, self._tariff)
+        reservation = await self._task.host.reserve(asked.input_bound, wanted, self._price)
         self.short_of_budget = reservation.output < wanted
         meter = Meter(self._task, self._endpoint.model.name, reservation)
         try:
@@ -165,7 +165,7 @@ class _Relay:
 @asynccontextmanager
 async def open_gateway(task: Task, endpoint: Endpoint, abort: Abort) -> AsyncIterator[Gateway]:
     """`abort` gets whatever must end the run: a spent budget, the step limit, a server of another kind."""
-    gateway = Gateway(task, endpoint, await anyio.to_thread.run_sync(endpoint.model.tariff), abort)
+    gateway = Gateway(task, endpoint, await anyio.to_thread.run_sync(endpoint.model.price_bound), abort)
     application = web.Application(client_max_size=task.services.limits.body_size)
     application.router.add_post(_ROUTE, gateway.handle)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=_CLOSING_TIME)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reactor_core.errors import InvalidInput
-from reactor_core.jsontext import parse
+from reactor_core.parsing.json_text import parse
 
 _EVENT_END = re.compile(rb"\n\r?\n")
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

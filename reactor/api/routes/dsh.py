@@ -8,10 +8,10 @@ from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
-from reactor.dsh.wording import letter_view
-from reactor.engine.outbox import Letter
-from reactor.engine.runtime import Runtime
+from reactor.dsh.messages import letter_view
+from reactor.engine.runs.outbox import Letter
 from reactor.operations.base import Role, stored
+from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
 
 _LONGEST_WAIT = 60.0

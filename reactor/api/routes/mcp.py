@@ -13,12 +13,12 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
 from reactor.api.replies import Receive, Scope, Send
-from reactor.engine.runtime import Runtime
 from reactor.mcp.toolbox import call_tool, catalogue
 from reactor.operations.base import Call, Role
+from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import parse
+from reactor_core.parsing.json_text import parse
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager

@@ -5,8 +5,8 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access
-from reactor.engine.runtime import Runtime
 from reactor.operations.base import Role
+from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden
 
 

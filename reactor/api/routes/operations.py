@@ -12,14 +12,13 @@ from starlette.routing import BaseRoute, Route
 from reactor import __version__
 from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
-from reactor.engine.runtime import Runtime
-from reactor.operations.arguments import arguments_model
-from reactor.operations.base import RAW_BODY, Call, Operation, all_operations
+from reactor.operations.base import RAW_BODY, Call, Operation, all_operations, arguments_model
+from reactor.runtime import Runtime
 from reactor.words import refusal
-from reactor_core.documents import decode
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.jsontext import parse
+from reactor_core.parsing.documents import decode
+from reactor_core.parsing.json_text import parse
 
 
 class Endpoint:

@@ -8,16 +8,16 @@ from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access, bearer
 from reactor.api.app import JsonReply
-from reactor.api.passes import LINK, Passes, widget_key
-from reactor.engine.intake import Unauthorised
-from reactor.engine.runtime import Runtime
+from reactor.api.browser_tokens import LINK, BrowserTokens, widget_key
+from reactor.engine.events.webhooks import Unauthorised
 from reactor.operations.base import stored
+from reactor.runtime import Runtime
 
 _PATH = "/api/browser-session"
 
 
 def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
-    links = Passes(runtime, LINK)
+    links = BrowserTokens(runtime, LINK)
 
     async def sign_in(request: Request) -> Response:
         access.check_origin(request)

@@ -8,13 +8,13 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access
-from reactor.engine.bus import Notice
-from reactor.engine.intake import Unauthorised
-from reactor.engine.runtime import Runtime
+from reactor.engine.events.webhooks import Unauthorised
+from reactor.engine.updates import Notice
 from reactor.operations.base import Role
+from reactor.runtime import Runtime
 from reactor.store.records import Status
 from reactor_core.errors import Forbidden
-from reactor_core.jsontext import dump
+from reactor_core.parsing.json_text import dump
 
 _HEARTBEAT = 15.0
 _PACE = 0.05  # A busy daemon sends its notices in lots.

@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.access import Access
 from reactor.api.origins import widget_origins
 from reactor.api.static import static_files
-from reactor.engine.runtime import Runtime
+from reactor.runtime import Runtime
 from reactor_core.errors import NotFound
 
 _ENTRANCES = {"/": "index.html", "/widget.js": "widget.js"}

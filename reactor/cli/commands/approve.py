@@ -2,9 +2,9 @@ import typer
 
 from reactor.cli.approval import show_question
 from reactor.cli.following import Follow, Wait, report
+from reactor.cli.formatting import outcome
 from reactor.cli.options import AsJson, WaitingRun, Yes, connect, declines, new_app
 from reactor.cli.output import ExitCode, hint
-from reactor.cli.wording import outcome
 from reactor_core.errors import Conflict
 
 app = new_app()

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import View
 from reactor.cli.options import AnyRule, AsJson, Yes, connect, declines, new_app
 from reactor.cli.output import QUOTE_BAR, ExitCode, Span, Tone, hint, say, say_block, show_answer, show_json
 from reactor.cli.tables import show_facts
-from reactor.cli.wording import View
 from reactor_core.errors import Conflict
 
 app = new_app()

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import View, gist, outcome, state, warn_of
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, hint, say, show_answer, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import in_full, table_time
-from reactor.cli.wording import View, gist, outcome, state, warn_of
 from reactor.client import Client
 from reactor.home import Home
-from reactor.rules.task_words import add_arguments, add_at_arguments, require_unexpanded
+from reactor.rules.task_arguments import add_arguments, add_at_arguments, require_unexpanded
 
 app = new_app("Scheduled prompts and reminders, and the next times of an expression.")
 

@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import state
 from reactor.cli.inputs import STANDARD, read_input
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
-from reactor.cli.wording import state
 from reactor_core.errors import InvalidInput
 
 app = new_app()

@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import gist, outcome, took
 from reactor.cli.options import AnyRule, AsJson, connect, new_app
 from reactor.cli.output import Part, hint, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import table_time
-from reactor.cli.wording import gist, outcome, took
 
 app = new_app()
 

@@ -11,8 +11,8 @@ from reactor.cli.inputs import STANDARD, read_input
 from reactor.cli.options import AsJson, new_app
 from reactor.cli.output import hint, say, show_document, show_json, warn
 from reactor.words import counted
-from reactor_core.documents import decode
 from reactor_core.errors import Conflict, InvalidInput
+from reactor_core.parsing.documents import decode
 
 app = new_app()
 

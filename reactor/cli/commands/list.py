@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import View, outcome, state, troubles, warn_of
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Part, Span, columns, hint, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import table_time
-from reactor.cli.wording import View, outcome, state, troubles, warn_of
 
 app = new_app()
 _ON_A_TERMINAL = 200

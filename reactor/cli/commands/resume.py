@@ -1,7 +1,7 @@
+from reactor.cli.formatting import state
 from reactor.cli.options import AsJson, RuleName, connect, new_app
 from reactor.cli.output import say, show_json
 from reactor.cli.times import relative
-from reactor.cli.wording import state
 
 app = new_app()
 

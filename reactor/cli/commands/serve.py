@@ -8,7 +8,7 @@ from reactor.cli.options import AsJson, new_app
 from reactor.home import Home
 
 if TYPE_CHECKING:
-    from reactor.engine.runtime import Runtime
+    from reactor.runtime import Runtime
 
 app = new_app()
 

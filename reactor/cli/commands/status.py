@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.formatting import View, by_state, excerpt, gist, outcome, spend, state, troubles, warn_of
 from reactor.cli.options import AnyRule, AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, hint, say, say_lines, show_document, show_json
 from reactor.cli.tables import show_facts, wrapped
 from reactor.cli.times import in_full, relative
-from reactor.cli.wording import View, by_state, excerpt, gist, outcome, spend, state, troubles, warn_of
 from reactor.client import Client, Refused
 from reactor.words import counted
 from reactor_core.errors import InvalidInput

@@ -21,6 +21,6 @@ def worker(
     settings = load_settings(home)
     if not settings.temporal:
         raise InvalidInput("a worker needs a Temporal server; set REACTOR_TEMPORAL=host:port")
-    from reactor.remote.worker import run_worker
+    from reactor.remote.worker.process import run_worker
 
     run_worker(home, settings, queue.strip(), runs)

@@ -1,0 +1,23 @@
+"""`changed`: the selected values differ from those of the last good reading."""
+
+from conditions.nodes import Leaf
+from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.values import fingerprint
+from reactor_core.event import Json
+from reactor_core.parsing.json_text import clip
+
+
+def _observe(leaf: Leaf, values: list[Json], baseline: Json) -> Observation:
+    mark = fingerprint(values)
+    if baseline is not None and baseline["fingerprint"] == mark:
+        return Observation(False, baseline, baseline["value"], "as before")
+    # The fingerprint decides. The clipped copy is only there to be shown.
+    moved = {"fingerprint": mark, "value": clip(leaf.selector.collapse(values))}
+    if baseline is None:
+        return Observation(False, moved, reason=FIRST_READING)
+    if baseline["fingerprint"] == "[]":
+        return Observation(True, moved, reason="there was nothing before")
+    return Observation(True, moved, baseline["value"], "it was null" if baseline["value"] is None else "")
+
+
+CHANGED = Tracker("changed", _observe)

@@ -1,0 +1,36 @@
+"""`increased` and `decreased`: numbers against those of the last good reading, place by place."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from conditions.nodes import Leaf
+from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.values import number_of
+from reactor_core.event import Json
+
+
+def _storable_number(value: Json) -> float | None:
+    number = number_of(value)
+    return None if isinstance(number, float) and not math.isfinite(number) else number
+
+
+def _observe(
+    moved: Callable[[float, float], bool], leaf: Leaf, values: list[Json], baseline: Json
+) -> Observation:
+    numbers = [_storable_number(value) for value in values]
+    if baseline is None:
+        return Observation(False, numbers, reason=FIRST_READING)
+    kept = baseline if numbers == baseline else numbers
+    pairs = [pair for pair in zip(numbers, baseline, strict=False) if None not in pair]
+    if pairs:
+        holds = any(moved(*pair) for pair in pairs)  # type: ignore[arg-type]
+        return Observation(holds, kept, leaf.selector.collapse(baseline))
+    if any(number is not None for number in numbers):
+        return Observation(False, kept, reason="the last reading had no number")
+    return Observation(False, kept, reason="it is not a number" if values else "")
+
+
+INCREASED = Tracker("increased", partial(_observe, operator.gt))
+DECREASED = Tracker("decreased", partial(_observe, operator.lt))

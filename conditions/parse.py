@@ -1,0 +1,169 @@
+"""`Conditions`, the field type that reads conditions as they are written and refuses the wrong ones."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import core_schema
+
+from conditions.nodes import Group, Join, Leaf, Node
+from conditions.operators.base import OPERATORS, Comparison, Takes, Tracker, operator_named
+from conditions.paths import Path, parse_path
+from conditions.regex import compile_regex
+from conditions.selector import selector_for
+from conditions.values import literal, text_of
+from reactor_core.config import Config
+from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.event import Json
+
+T = TypeVar("T")
+Location: TypeAlias = tuple[str | int, ...]
+
+DEEPEST_NESTING = 32
+_EXAMPLE = "{field: $.status, op: eq, value: error}"
+_OTHER_NAMES = {"path": "field", "key": "field", "operator": "op", "and": "all", "or": "any"}
+
+
+def _key(description: str, alias: str | None = None) -> Any:
+    # A factory keeps the key optional without publishing a default for it.
+    return Field(default_factory=str, description=description, alias=alias)
+
+
+class Condition(Config):
+    """A leaf (field or meta, op, value), or one of all, any and not."""
+
+    field: str = _key("A JSONPath into the payload, such as $.status")
+    meta: str = _key("A JSONPath into meta, in place of field")
+    op: str = _key(", ".join(OPERATORS.built_in))
+    value: Json = _key("What to compare with")
+    extract: str = _key("A regular expression that first picks text out of the value")
+    by: str = _key("For added: the path of each item's identity")
+    all: "Condition | list[Condition]" = _key("Every one holds")
+    any: "Condition | list[Condition]" = _key("At least one holds")
+    not_: "Condition | list[Condition]" = _key("This does not hold", alias="not")
+
+
+# The model gives the keys and the published schema. Reading is done below, into far smaller records.
+_KEYS = frozenset(field.alias or name for name, field in Condition.model_fields.items())
+_JOINS = frozenset(join.value for join in Join)
+
+
+def mistake_at(location: Location, message: str) -> ValidationError:
+    """Raised in a validator, pydantic reports it at this place below the value being validated."""
+    detail: Any = {
+        "type": "value_error",
+        "loc": location,
+        "input": None,
+        "ctx": {"error": InvalidInput(message)},
+    }
+    return ValidationError.from_exception_data("conditions", [detail])
+
+
+def _read_all(written: object, at: Location, depth: int) -> tuple[Node, ...]:
+    if isinstance(written, (list, tuple)):
+        return tuple([_read(member, (*at, place), depth) for place, member in enumerate(written)])
+    return () if written is None else (_read(written, at, depth),)
+
+
+def _read(written: object, at: Location, depth: int) -> Node:
+    if not isinstance(written, dict):
+        if isinstance(written, (Leaf, Group)):
+            return written
+        raise mistake_at(at, f"write a condition as a mapping, such as {_EXAMPLE}")
+    if not _KEYS.issuperset(written):
+        key = next(str(key) for key in written if key not in _KEYS)
+        raise mistake_at((*at, key), f'unknown key "{key}"{_fix_for_key(key)}')
+    return _read_leaf(written, at) if _JOINS.isdisjoint(written) else _read_group(written, at, depth)
+
+
+def _fix_for_key(key: str) -> str:
+    if key in OPERATORS.built_in:
+        return f'; write "op: {key}", with what to compare under "value"'
+    return did_you_mean(_OTHER_NAMES.get(key, key), _KEYS)
+
+
+def _read_group(written: dict[str, Json], at: Location, depth: int) -> Group:
+    join = next(key for key in written if key in _JOINS)
+    if other := next((key for key in written if key != join), None):
+        raise mistake_at((*at, other), f'"{other}" cannot stand beside "{join}"; make them two list items')
+    if depth == DEEPEST_NESTING:
+        raise mistake_at(at, f"conditions may be nested up to {DEEPEST_NESTING} deep; flatten them")
+    if not (members := _read_all(written[join], (*at, join), depth + 1)):
+        raise mistake_at((*at, join), f'"{join}" is empty; put a condition under it, or remove it')
+    return Group(Join(join), members)
+
+
+def _read_leaf(written: dict[str, Json], at: Location) -> Leaf:
+    in_meta = "meta" in written
+    if in_meta and "field" in written:
+        raise mistake_at((*at, "meta"), 'give "field" or "meta", not both; make them two conditions')
+    if not in_meta and "field" not in written:
+        raise mistake_at(at, 'this condition needs a "field", such as $.status ($ is the whole payload)')
+    if "op" not in written:
+        raise mistake_at(at, f'this condition needs an "op": one of {", ".join(OPERATORS.names())}')
+    extract = _parsed(written, "extract", at, _checked_regex) if "extract" in written else None
+    side = "meta" if in_meta else "field"
+    selector = _parsed(written, side, at, lambda text: selector_for(in_meta, text, extract))
+    op, operator = _parsed(written, "op", at, lambda text: (text.strip(), operator_named(text.strip())))
+    by = _read_by(written, op, at) if "by" in written else None
+    _check_value(written, op, operator, at)
+    written_value = literal(written["value"]) if "value" in written else ""
+    return _shared(Leaf(selector, op, written_value, by, written.get("value"), operator))
+
+
+def _parsed(written: dict[str, Json], key: str, at: Location, parse: Callable[[str], T]) -> T:
+    if (text := text_of(written[key])) is None:
+        raise mistake_at((*at, key), f'"{key}" must be text; fill it in, in quotes if it has brackets')
+    try:
+        return parse(text)
+    except InvalidInput as error:
+        raise mistake_at((*at, key), str(error)) from None
+
+
+def _checked_regex(pattern: str) -> str:
+    compile_regex(pattern)
+    return pattern
+
+
+def _read_by(written: dict[str, Json], op: str, at: Location) -> Path:
+    if op != "added":
+        raise mistake_at((*at, "by"), '"by" goes only with "op: added"; remove it')
+    return _parsed(written, "by", at, parse_path)
+
+
+def _check_value(written: dict[str, Json], op: str, operator: Comparison | Tracker, at: Location) -> None:
+    if "value" not in written:
+        if operator.takes is Takes.VALUE:
+            raise mistake_at((*at, "op"), f'"{op}" needs a "value" to compare with; add one')
+    elif operator.takes is Takes.NO_VALUE:
+        opposite = ', and put the condition under "not:"' if written["value"] is False else ""
+        raise mistake_at((*at, "value"), f'"{op}" takes no "value"; remove it{opposite}')
+    elif isinstance(operator, Comparison) and operator.check:
+        try:
+            operator.check(written["value"])
+        except InvalidInput as error:
+            raise mistake_at((*at, "value"), str(error)) from None
+
+
+@lru_cache(maxsize=512)
+def _shared(leaf: Leaf) -> Leaf:
+    """Many rules repeat a leaf; they keep one copy."""
+    return leaf
+
+
+class _AsWritten:
+    def __get_pydantic_core_schema__(self, _type: object, _handler: object) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            lambda written: _read_all(written, (), 0),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda nodes: [node.as_json() for node in nodes]
+            ),
+        )
+
+    def __get_pydantic_json_schema__(self, _schema: object, handler: Any) -> Any:
+        return handler(TypeAdapter(Condition | list[Condition]).core_schema)
+
+
+Conditions = Annotated[tuple[Node, ...], _AsWritten()]
+"""All of these must hold. One condition may stand in place of the list."""

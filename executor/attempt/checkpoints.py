@@ -1,0 +1,142 @@
+"""How far a run has come, kept durable before each next thing that it does."""
+
+from dataclasses import asdict, dataclass
+
+from executor.actions.base import Result
+from executor.host import Host
+from executor.outcome import Checkpoint, FailureInfo, Finished
+from reactor_core.environment import Environment
+from reactor_core.event import Json
+from reactor_core.parsing.json_text import clip, dump
+
+KEPT_OUTPUT = 256 * 1024
+NOT_KEPT = object()
+"""In place of an output that was too large to store, or held a secret."""
+
+# Records in a checkpoint that are not finished work.
+BASELINE = "before"
+VERIFIED = "verify"
+_ROUND = "round"
+_SETBACK = "on_failure"
+
+_WORK = ("actions", "goal")
+
+
+@dataclass(frozen=True, slots=True)
+class FailureContext:
+    """What `on_failure` must know of a failure, also after a restart."""
+
+    key: str
+    """For its idempotency keys: a manual retry that fails again is a new failure to report."""
+    summary: str
+    failed_check: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """A parked agent, and the work that it belongs to."""
+
+    position: str
+    digest: str
+    state: Json
+    repairs: int
+
+
+class Progress:
+    __slots__ = ("_environment", "_finished", "_host", "_unsaved", "pause", "problem", "started")
+
+    def __init__(self, checkpoint: Checkpoint, now: float, host: Host, environment: Environment) -> None:
+        self.started = now if checkpoint.started is None else checkpoint.started
+        self.problem = checkpoint.problem
+        self.pause = Pause(**checkpoint.agent) if checkpoint.agent else None
+        self._finished = dict(checkpoint.finished)
+        self._unsaved: dict[str, tuple[str, Result]] = {}
+        self._host = host
+        self._environment = environment
+
+    def recall(self, position: str, digest: str) -> Result | None:
+        record = self._finished.get(position)
+        if record is None or record.digest != digest:
+            return None
+        kept = record.output or {}
+        return Result(
+            kept.get("output", NOT_KEPT), kept.get("note", ""), kept.get("summary"), kept.get("quiet")
+        )
+
+    def begin(self, position: str) -> None:
+        """Checks that passed say nothing of work that is done after them."""
+        if self._finished and position.startswith(_WORK):
+            self._finished.pop(VERIFIED, None)
+
+    def finish(self, position: str, digest: str, result: Result) -> None:
+        """The result's texts must be redacted and bounded already."""
+        self._unsaved[position] = (digest, result)
+
+    @property
+    def has_work(self) -> bool:
+        return any(position.startswith(_WORK) for position in self._finished)
+
+    @property
+    def round(self) -> int:
+        """One more for each time that the work failed its checks."""
+        record = self._finished.get(_ROUND)
+        return record.output if record else 1
+
+    @property
+    def unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    async def save(self) -> None:
+        await self._host.save(self.checkpoint())
+
+    def checkpoint(self) -> Checkpoint:
+        for position, (digest, result) in self._unsaved.items():
+            self._finished[position] = Finished(digest, self._kept(result))
+        self._unsaved.clear()
+        return Checkpoint(self.started, dict(self._finished), self.problem, self.pause and asdict(self.pause))
+
+    def after_success(self) -> Checkpoint:
+        """Nothing will read what the last action gave, so it is not stored."""
+        for position, (digest, _) in self._unsaved.items():
+            self._finished[position] = Finished(digest)
+        return Checkpoint(self.started, self._finished)
+
+    def fail(self, problem: FailureInfo, setback: FailureContext) -> None:
+        self.problem = problem
+        self._finished[_SETBACK] = Finished("", asdict(setback))
+
+    @property
+    def setback(self) -> FailureContext | None:
+        record = self._finished.get(_SETBACK)
+        return FailureContext(**record.output) if record else None
+
+    def for_manual_retry(self) -> Checkpoint:
+        """The finished work, without the failure.
+
+        With none, the checks' baselines go too: before a retry, other runs may write the files.
+        """
+        finished = self.checkpoint().finished
+        started, stale = (self.started, (_SETBACK,)) if self.has_work else (None, (_SETBACK, BASELINE))
+        return Checkpoint(
+            started, {at: record for at, record in finished.items() if not at.startswith(stale)}
+        )
+
+    def next_round(self) -> Checkpoint:
+        """Work that failed its checks is to be done again, under new idempotency keys."""
+        return Checkpoint(finished={_ROUND: Finished("", self.round + 1)})
+
+    def _kept(self, result: Result) -> dict[str, Json]:
+        kept = {"note": result.note, "summary": result.summary, "quiet": result.quiet}
+        return kept | {"output": result.output} if self._can_keep(result.output) else kept
+
+    def _can_keep(self, output: Json) -> bool:
+        """Only whole: a cut or redacted copy would reach later actions as if it were the real thing."""
+        if output is NOT_KEPT:
+            return False
+        try:
+            small = (
+                len(dump(clip(output, 2 * KEPT_OUTPUT))) <= KEPT_OUTPUT and len(dump(output)) <= KEPT_OUTPUT
+            )
+        except (TypeError, ValueError):  # a plugin's output that is not JSON
+            return False
+        return small and self._environment.redact(output) is output

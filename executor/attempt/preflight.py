@@ -1,0 +1,127 @@
+"""What must be in place before work starts. Each problem names its fix."""
+
+import os
+import shutil
+import socket
+
+import anyio
+
+from executor.agents.base import BACKENDS
+from executor.agents.options import ModelDefaults
+from executor.spec.compiled_plan import CompiledPlan, Needs
+from executor.spec.requires import host_and_port
+from reactor_core.sandbox import Sandbox
+
+_CONNECT_TIME = 5
+
+
+class Preflight:
+    def __init__(self, outline: CompiledPlan, models: ModelDefaults) -> None:
+        self._outline = outline
+        self._models = models
+        self._services = outline.services
+        self._work = outline.plan.work
+
+    async def problems(self, needs: Needs, *, requires: bool, files: bool = True) -> list[str]:
+        problems = [self._unset(name) for name in needs.env if self._services.environment.peek(name) is None]
+        if needs.workspace and (problem := self._of_workspace()):
+            problems.append(problem)
+        elif needs.sandbox:
+            problems += await self._of_sandbox()
+        if needs.agent and (problem := await self._of_back_end()):
+            problems.append(problem)
+        if requires:
+            sandbox = self._outline.command_sandbox() if needs.sandbox else None
+            problems += self._of_programs(sandbox) + await self._of_network(sandbox)
+            if files:
+                problems += self._of_files()
+        return problems
+
+    async def of_agent(self) -> list[str]:
+        return await self.problems(Needs(workspace=True, agent=True, sandbox=True, env=()), requires=False)
+
+    async def _of_back_end(self) -> str | None:
+        options = self._work.agent
+        backend = BACKENDS[options.backend]()
+        if self._outline.plan.confined and not backend.stays_confined:
+            return (
+                f'an agent defined this rule, and the "{options.backend}" back end is not confined; '
+                "use another agent.backend, or have the owner define the rule"
+            )
+        return await backend.preflight(options, self._models, self._services)
+
+    def _unset(self, name: str) -> str:
+        return f"env.{name} is not set; add the line {name}=... to {self._services.home / '.env'}"
+
+    def _of_workspace(self) -> str | None:
+        folder = self._outline.workspace
+        if self._outline.plan.workspace is None:
+            folder.mkdir(parents=True, exist_ok=True)
+        elif not folder.is_dir():
+            state = "is not a folder" if folder.exists() else "does not exist"
+            return f'the workspace {folder} {state}; create that folder, or change "workspace"'
+        return None
+
+    async def _of_sandbox(self) -> list[str]:
+        sandbox = self._outline.agent_sandbox()
+        problem = sandbox and await self._services.processes.sandbox_problem(sandbox)
+        return [problem] if problem else []
+
+    def _of_programs(self, sandbox: Sandbox | None) -> list[str]:
+        problems = []
+        for program in self._work.requires.programs:
+            found = shutil.which(self._outline.path(program) if os.sep in program else program)
+            if found is None:
+                problems.append(
+                    f'the program "{program}" was not found; install it, or add its folder to PATH'
+                )
+            elif sandbox and not sandbox.allows(place := self._outline.path(found), write=False):
+                problems.append(f'the sandbox hides "{program}"; add {place.resolve().parent} to agent.read')
+        return problems
+
+    def _of_files(self) -> list[str]:
+        paths = map(self._outline.path, self._work.requires.files)
+        return [
+            f"{path} does not exist; create it, or change requires.files"
+            for path in paths
+            if not path.exists()
+        ]
+
+    async def _of_network(self, sandbox: Sandbox | None) -> list[str]:
+        network = self._work.requires.network
+        if not network:
+            return []
+        if sandbox and not sandbox.network:
+            return ["the rule requires the network, and its sandbox has none; set agent.network: true"]
+        if network is True:
+            online = await anyio.to_thread.run_sync(_is_online)
+            return [] if online else ["this machine has no network; connect it, or remove requires.network"]
+        return [problem for address in network if (problem := await _unreachable(*host_and_port(address)))]
+
+
+def _is_online() -> bool:
+    """An interface is up and has an address that leads off this machine. Nothing is sent."""
+    from ipaddress import ip_address
+
+    import psutil
+
+    up = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    addresses = (
+        ip_address(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if name in up and entry.family in (socket.AF_INET, socket.AF_INET6)
+    )
+    return any(not (address.is_loopback or address.is_link_local) for address in addresses)
+
+
+async def _unreachable(host: str, port: int) -> str | None:
+    try:
+        with anyio.fail_after(_CONNECT_TIME):
+            await (await anyio.connect_tcp(host, port)).aclose()
+    except OSError as error:
+        reason = str(error.__cause__ or error) or f"no answer in {_CONNECT_TIME}s"
+        return (
+            f"{host}:{port} cannot be reached ({reason}); restore the connection, or change requires.network"
+        )
+    return None

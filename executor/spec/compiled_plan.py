@@ -1,0 +1,162 @@
+"""What follows from a plan alone, worked out once for all of its runs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+
+from executor.actions.base import Action
+from executor.actions.prompt import Prompt
+from executor.actions.workflow import Workflow
+from executor.checks.base import Check
+from executor.host import is_external
+from executor.spec.request import Plan
+from reactor_core.errors import Dangerous
+from reactor_core.event import Json
+from reactor_core.sandbox import Sandbox
+from reactor_core.services import Services
+from reactor_core.templates import env_scope
+
+MOST_LEVELS = 8
+MOST_ACTIONS = 1000
+
+_ENV_PLACEHOLDER = r"\{\{\s*env\.(\w+)\s*\}\}"
+
+
+def require_within_limits(level: int, actions_so_far: int) -> None:
+    if level > MOST_LEVELS:
+        raise Dangerous(f"workflows nest more than {MOST_LEVELS} deep; look for one that runs itself")
+    if actions_so_far > MOST_ACTIONS:
+        raise Dangerous(f"a run may take at most {MOST_ACTIONS} actions; split the rule")
+
+
+def digest_of(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
+    """The actions, and those of every workflow that they lead to."""
+    found = list(actions)
+    entered = set()
+    for action in found:
+        if isinstance(action, Workflow) and action.name not in entered:
+            entered.add(action.name)
+            found += plan.workflows.get(action.name, ())
+    return found
+
+
+def _turns(plan: Plan) -> list[str | None]:
+    """The session of each action that takes an agent's turn."""
+    actions = _reachable(plan, plan.work.all_actions())
+    sessions = [action.session for action in actions if isinstance(action, Prompt)]
+    unknown = any(isinstance(action, Workflow) and action.name not in plan.workflows for action in actions)
+    return [*sessions, plan.session] if unknown and is_external(plan.session) else sessions
+
+
+def only_hands_over(plan: Plan) -> bool:
+    """Whatever agent works for the plan is in a conversation outside Reactor."""
+    return plan.work.goal is None and all(map(is_external, _turns(plan)))
+
+
+def _required_env(value: Json) -> Iterator[str]:
+    """The `env` names without which a template is sure to fail: those with no default and no `if`."""
+    if isinstance(value, str):
+        if "env" in value and "{%" not in value and "{# " not in value:
+            yield from re.findall(_ENV_PLACEHOLDER, value)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _required_env(item)
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What preflight must find for one part of the work."""
+
+    workspace: bool
+    agent: bool
+    sandbox: bool
+    env: tuple[str, ...]
+
+
+class CompiledPlan:
+    def __init__(self, plan: Plan, services: Services) -> None:
+        self.plan = plan
+        self.services = services
+        self.env = env_scope(services.environment)
+        self.rule = {"name": plan.rule, "description": plan.description}
+        self.follows_agent = plan.work.goal is not None
+        """Commands run what an agent wrote, so they run as its own commands do."""
+        self._digests: dict[int, str] = {}
+
+    @cached_property
+    def workspace(self) -> Path:
+        return self.plan.workspace or self.services.private_folder(self.plan.rule, "workspaces")
+
+    @cached_property
+    def starts_agent(self) -> bool:
+        return self.follows_agent or bool(_turns(self.plan))
+
+    def path(self, written: str) -> Path:
+        """A path from the rule's `agent` or `requires` keys."""
+        return self.plan.base / Path(written).expanduser()
+
+    def digest(self, part: Action | Check) -> str:
+        # The plan keeps its parts alive, so their ids are not reused.
+        if id(part) not in self._digests:
+            self._digests[id(part)] = digest_of(part.kind + part.model_dump_json(exclude_defaults=True))
+        return self._digests[id(part)]
+
+    def agent_sandbox(self) -> Sandbox | None:
+        """Made anew for each use, since the served rule files change."""
+        options = self.plan.work.agent
+        if options.sandbox == "off" and not self.plan.confined:
+            return None
+        return self.services.sandbox(
+            self.plan.rule,
+            self.workspace,
+            network=options.network,
+            read=tuple(map(self.path, options.read)),
+            write=tuple(map(self.path, options.write)),
+            pinned=self.plan.confined,
+        )
+
+    def command_sandbox(self) -> Sandbox | None:
+        return self.agent_sandbox() if self.follows_agent or self.plan.confined else None
+
+    @cached_property
+    def needs_to_run(self) -> Needs:
+        """A flaw in `on_failure` does not hold up work that may well succeed."""
+        work = self.plan.work
+        return self._needs(work.goal, (*work.actions, *work.on_success), work.verify)
+
+    @cached_property
+    def needs_to_clear(self) -> Needs:
+        return self._needs(None, self.plan.work.on_clear, ())
+
+    def all_needs(self) -> Needs:
+        work = self.plan.work
+        return self._needs(work.goal, work.all_actions(), work.verify, sessions=True)
+
+    def _needs(
+        self, goal: str | None, listed: Iterable[Action], checks: Iterable[Check], *, sessions: bool = False
+    ) -> Needs:
+        """An outside program may own a prompt's session: only its turn shows whether it needs a model."""
+        plan, options = self.plan, self.plan.work.agent
+        parts: list[Action | Check] = [*_reachable(plan, listed), *checks]
+        agent = goal is not None or any(
+            isinstance(part, Prompt)
+            and (part.session is None or (sessions and not is_external(part.session)))
+            for part in parts
+        )
+        commands = any(part.runs_commands for part in parts)
+        texts = [goal, *(part.model_dump() for part in parts)]
+        if agent or (commands and self.follows_agent):
+            texts.append(options.env)
+        return Needs(
+            workspace=agent or commands or plan.workspace != plan.base,
+            agent=agent,
+            sandbox=agent or (commands and (self.follows_agent or plan.confined)),
+            env=tuple(dict.fromkeys(_required_env(texts))),
+        )

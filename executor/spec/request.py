@@ -1,0 +1,61 @@
+"""The seam between the daemon and the executor: a request in, steps and an outcome out.
+
+Every record here survives a trip through JSON, so a run can resume after a restart or on another machine.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from executor.actions.base import AnyAction
+from executor.outcome import Checkpoint
+from executor.spec.work import Work
+from reactor_core.event import Event, Json
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """One revision of a rule's work."""
+
+    rule: str
+    work: Work
+    base: Path
+    """The folder that relative paths start from."""
+    workspace: Path | None
+    """None means the rule's private folder under the home."""
+    workflows: dict[str, tuple[AnyAction, ...]] = field(default_factory=dict)
+    """Every named workflow that the work can reach."""
+    description: str = ""
+    confined: bool = False
+    """An agent defined the rule, so all of its commands run in the sandbox."""
+    session: str | None = None
+    """The conversation that defined the rule."""
+
+
+@dataclass(frozen=True, slots=True)
+class LastRun:
+    status: str
+    summary: str
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class RunRequest:
+    run_id: str
+    plan: Plan
+    event: Event
+    key: str = ""
+    """Unique to the run and the same on every attempt: idempotency keys derive from it."""
+    attempt: int = 1
+    last_attempt: bool = True
+    """No retry will follow, so even a transient failure runs `on_failure`."""
+    clearing: bool = False
+    """An edge has ended: the work is `on_clear`."""
+    events: tuple[Event, ...] = ()
+    """All events of a batch."""
+    variables: dict[str, Json] = field(default_factory=dict)
+    """What the conditions add for templates: `previous`, `added`, `key`."""
+    depth: int = 0
+    last_run: LastRun | None = None
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    approved: bool = False
+    """The owner has approved the tool calls that the checkpoint is parked on."""

@@ -1,0 +1,1 @@
+"""From sources and webhook deliveries to stored events and matches."""

@@ -1,0 +1,29 @@
+"""Tells when a file change was probably made by the rule that watches the file."""
+
+from pathlib import Path
+
+from reactor.engine.live_rule import LiveRule
+from reactor_core.event import Reading
+
+_HEARD_WITHIN = 5.0
+_COARSE_CLOCK = 0.01  # A file's time may lag the clock by a kernel tick.
+
+
+def self_trigger_depth(live: LiveRule, reading: Reading, now: float) -> int:
+    """One more than the depth of the run during which the file was written, or 0."""
+    run, rule = live.latest_start, live.definition.rule
+    if run is None or run.started is None or (run.finished or now) < now - _HEARD_WITHIN:
+        return 0
+    path = Path(reading.entity)
+    if live.policy.starts_agent:
+        reachable = run.subject == reading.entity or path.is_relative_to(live.plan.workspace or path)
+    else:
+        # A busy log changes during most runs, through no fault of theirs.
+        writes = any(action.kind in ("shell", "workflow") for action in rule.all_actions())
+        reachable = writes and run.subject == reading.entity and not getattr(rule.source, "tail", False)
+    try:
+        written = (live.plan.base / path).stat().st_mtime
+    except OSError:
+        return 0
+    during = run.started - _COARSE_CLOCK <= written <= (run.finished or now)
+    return run.depth + 1 if reachable and during else 0

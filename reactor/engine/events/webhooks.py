@@ -1,0 +1,133 @@
+"""Takes a webhook delivery: authenticates it, drops a repeat, and answers only once it is on disk."""
+
+import asyncio
+import time
+from hashlib import blake2b
+from typing import NamedTuple
+
+from reactor.engine.events.feed import RunningFeed
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.events.matches import Undo
+from reactor.engine.tasks import BatchLoader
+from reactor.store.reads import Reads
+from reactor.store.records import event_id
+from reactor.store.tables import DELIVERIES
+from reactor_core.errors import Failure, NotFound, ReactorError
+from reactor_core.event import Reading
+from sources.webhook import Delivery, Keys, Webhook, read_delivery
+
+_SLOW_DECISION = 0.002
+
+
+class Unauthorised(ReactorError):
+    pass
+
+
+class Receipt(NamedTuple):
+    event_id: str = ""
+    runs: list[str] | None = None
+    """None for a repeated delivery."""
+    challenge: str | None = None
+
+
+class WebhookReceiver:
+    def __init__(self, feeds: Feeds, reads: Reads, keys: Keys) -> None:
+        self._feeds = feeds
+        self._keys = keys
+        self._journal = feeds.context.journal
+        self._decider = feeds.context.decider
+        self._limits = limits = feeds.context.services.limits
+        self._known: BatchLoader[bytes, int] = BatchLoader(
+            lambda digests: reads.deliveries(digests, time.time() - limits.delivery_id_time)
+        )
+        self._under_way: dict[tuple[str, str], asyncio.Event] = {}
+        self._slow = False
+        """Deciding took long, so deliveries take turns: many at once would hold the event loop."""
+        self._turns = asyncio.Lock()
+
+    def listeners(self, path: str) -> list[RunningFeed]:
+        if feeds := self._feeds.on_channel.get(f"/{path.strip('/')}"):
+            return feeds
+        raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
+
+    async def receive(self, path: str, delivery: Delivery) -> Receipt:
+        if self._slow:
+            async with self._turns:
+                await asyncio.sleep(0)
+        feeds, now = self.listeners(path), time.time()
+        auths = [_webhook(feed).auth for feed in feeds]
+        passed = [feed for feed in feeds if self._accepts(feed, delivery, now)]
+        if not passed:
+            raise Unauthorised(
+                "the token or signature is missing or wrong; unless the rule sets auth, "
+                "send `Authorization: Bearer` with the token from `reactor token --webhook`"
+            )
+        reading = read_delivery(delivery, auths, self._limits)
+        for feed in passed:
+            if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
+                return Receipt(challenge=challenge)
+        return await self.deliver(reading, passed) or await self.receive(path, delivery)
+
+    async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+        """None if the rules changed meanwhile, so that the feeds must be looked up again."""
+        if reading.delivery_id is None:
+            return await self._accept(reading, feeds)
+        # One at a time for each id, so that the second finds the first on disk.
+        claim = (feeds[0].channel, reading.delivery_id)
+        while earlier := self._under_way.get(claim):
+            await earlier.wait()
+        self._under_way[claim] = asyncio.Event()
+        try:
+            return await self._accept_once(reading, feeds)
+        finally:
+            self._under_way.pop(claim).set()
+
+    async def _accept(
+        self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
+    ) -> Receipt:
+        journal, now = self._journal, time.time()
+        journal.require_room()
+        undo: Undo = []
+        taken = self._decider.take(reading, feeds[0].channel, [feed.audience for feed in feeds], now, undo)
+        self._slow = time.time() - now > _SLOW_DECISION
+        for feed in feeds:
+            feed.last_read = now
+        for digest in digests:
+            journal.put(DELIVERIES, (digest,), (taken.number, now))
+
+        def take_back() -> None:
+            for step in reversed(undo):
+                step()
+            for digest in digests:
+                journal.put(DELIVERIES, (digest,), None)
+
+        await journal.stored_or_undone(take_back)
+        return Receipt(taken.event.id, [run.id for run in taken.runs])
+
+    async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+        """Ids count within one auth, so a stranger cannot use one up."""
+        fresh, first = {}, None
+        for feed in feeds:
+            digest = blake2b(f"{feed.key}{reading.delivery_id}".encode(), digest_size=16).digest()
+            if (known := await self._known.get(digest)) is None:
+                fresh[digest] = feed
+            first = first or known
+        if not fresh:
+            return Receipt(event_id(first or 0))
+        if not all(feed.members for feed in feeds):
+            return None
+        return await self._accept(reading, list(fresh.values()), tuple(fresh))
+
+    def _accepts(self, feed: RunningFeed, delivery: Delivery, now: float) -> bool:
+        try:
+            accepted = _webhook(feed).auth.accepts(delivery, self._keys, now)
+        except Failure as unset_secret:
+            feed.note_health(str(unset_secret))
+            return False
+        if feed.failures:
+            feed.note_health(None)
+        return accepted
+
+
+def _webhook(feed: RunningFeed) -> Webhook:
+    return feed.primary_rule.definition.rule.source  # type: ignore[return-value]

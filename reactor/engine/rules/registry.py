@@ -1,0 +1,212 @@
+"""Keeps the live rules in step with the served files and the defined rules."""
+
+import time
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from pathlib import Path
+
+import anyio
+import structlog
+
+from executor.agents.options import ModelDefaults
+from executor.spec.request import Plan
+from reactor.engine.events.feeds import Feeds, feed_key
+from reactor.engine.live_rule import LiveRule, reachable_workflows
+from reactor.engine.rules.stored import StoredRules
+from reactor.engine.runs.manager import Core
+from reactor.permissions.writable_folders import AgentWritableFolders
+from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
+from reactor.rules.from_files import Served, read_served
+from reactor.rules.loading.result import Mistake
+from reactor.rules.schema import cost_budget_problem
+from reactor.store.state import Namespace
+from reactor_core.errors import NotFound, did_you_mean
+
+log = structlog.get_logger()
+_RULES_A_TURN = 250
+_NAMES_SEARCHED = 2000
+
+
+class RuleState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    DISABLED = "disabled"
+    UNCONFIRMED = "unconfirmed"
+    SUGGESTED = "suggested"
+
+
+class RuleRegistry:
+    def __init__(
+        self,
+        core: Core,
+        feeds: Feeds,
+        defined: StoredRules,
+        paths: Sequence[Path],
+        starts_agent: Callable[[Plan], bool],
+        models: ModelDefaults,
+    ) -> None:
+        self.rules = core.rules
+        self.defined = defined
+        self.paths = paths
+        self.served = Served()
+        self._services = feeds.context.services
+        self.ground = AgentWritableFolders(
+            core.state_store.state_map(Namespace.AGENT_GROUND), paths, self._services.home
+        )
+        self.pauses = core.state_store.state_map(Namespace.PAUSES)
+        """Why each paused rule is paused."""
+        self.observers: list[Callable[[str], None]] = []
+        """They hear the name of each rule that is added, changed, paused, resumed or gone."""
+        self._core = core
+        self._feeds = feeds
+        self._starts_agent = starts_agent
+        self._models = models
+        self._refused: dict[str, Mistake] = {}
+
+    @property
+    def workflows(self) -> ChainMap[str, WorkflowDefinition]:
+        return ChainMap(self.served.workflows, self.defined.workflows)
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        broken = [mistake for mistakes in self.defined.broken.values() for mistake in mistakes]
+        hidden = [
+            Mistake(
+                str(self.served.rules[name].provenance.file),
+                None,
+                (),
+                f'hides the defined rule "{name}"',
+                name,
+            )
+            for name in self.defined.rules.keys() & self.served.rules.keys()
+        ]
+        return [*self.served.mistakes, *self._refused.values(), *broken, *hidden]
+
+    def get(self, name: str) -> LiveRule:
+        if live := self.rules.get(name):
+            return live
+        hint = did_you_mean(name, self.rules) if len(self.rules) <= _NAMES_SEARCHED else ""
+        raise NotFound(f'there is no rule "{name}"{hint}')
+
+    def state(self, live: LiveRule) -> RuleState:
+        standing = live.definition.provenance.standing
+        if standing is not ConfirmationState.ACCEPTED:
+            return RuleState(standing.value)
+        if not live.definition.rule.enabled:
+            return RuleState.DISABLED
+        return RuleState.PAUSED if live.name in self.pauses else RuleState.ACTIVE
+
+    def read(self) -> Served:
+        """Looks at the served paths again. It blocks, and is safe in a thread."""
+        return read_served(self.paths, self._services.limits, self.served, self.ground.closure)
+
+    async def serve(self, served: Served) -> None:
+        """Takes up a new reading of the served files. Call `Feeds.launch` after."""
+        before, self.served = self.served, served
+        self.ground.keep_only(served.files)
+        self._guard_rule_files()
+        for mistake in served.mistakes:
+            if mistake not in before.mistakes:
+                log.error("rule.broken", error=str(mistake))
+        # A new hook or workflow may be one that an agent's rule must not reach, so those rules go first.
+        reviewed = dict.fromkeys(self.defined.review(served))
+        await self.refresh({**reviewed, **self.rules, **served.rules, **self.defined.rules, **self._refused})
+
+    async def refresh(self, names: Iterable[str]) -> None:
+        """Brings these rules up to date. Call `Feeds.launch` after."""
+        workflows = self.workflows
+        for count, name in enumerate(list(names), 1):
+            self._refresh(name, workflows)
+            if count % _RULES_A_TURN == 0:
+                await anyio.lowlevel.checkpoint()
+                workflows = self.workflows
+        self._core.dispatcher.pump(time.time())
+
+    def set_paused(self, live: LiveRule, why: str | None) -> None:
+        """With None it resumes. Call `Feeds.launch` after that."""
+        if why is None:
+            self.pauses.remove(live.name)
+            self._core.decider.restart_waits(live, time.time())
+        else:
+            self.pauses.put(live.name, why)
+        self._apply(live)
+        self._core.dispatcher.pump(time.time())
+
+    def forget(self, name: str) -> None:
+        """Drops what a removed rule had learnt. Its budget and cooldown stay, for a namesake."""
+        self.pauses.remove(name)
+        self._core.state_store.state_map(Namespace.LAST_RUNS).remove(name)
+        self._feeds.detach(name, forget=True)
+        for shelf in (Namespace.MEMORY, Namespace.HEALTH):
+            self._core.state_store.discard(shelf, name)
+
+    def _refresh(self, name: str, workflows: ChainMap[str, WorkflowDefinition]) -> None:
+        wanted, current = self.served.rules.get(name) or self.defined.rules.get(name), self.rules.get(name)
+        self._refused.pop(name, None)
+        if current and wanted and _unchanged(current, wanted, workflows):
+            current.definition = wanted
+            return
+        live = None
+        if wanted and (live := self._build(wanted, workflows)) is None:
+            return
+        if current:
+            self._core.decider.disarm(current)
+        if live and current and self.state(current) is not RuleState.ACTIVE:
+            self._core.decider.restart_waits(live, time.time())
+        if live:
+            self.rules[name] = live
+            self._apply(live)
+        elif current:
+            del self.rules[name]
+            self._feeds.detach(name, forget=False)
+            self._core.dispatcher.configure(name, None)
+            self._tell(name)
+
+    def _build(self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> LiveRule | None:
+        try:
+            if (problem := cost_budget_problem(wanted.rule, self._models)) is None:
+                return LiveRule(wanted, workflows, self._starts_agent, self._core.ledger.zone)
+        except Exception as error:  # a plugin's fault must not take other rules with it
+            problem = f"{type(error).__name__}: {error}"
+        name = wanted.rule.name
+        self._refused[name] = Mistake(str(wanted.provenance.file or name), wanted.line, (), problem, name)
+        log.error("rule.broken", error=str(self._refused[name]))
+        return None
+
+    def _apply(self, live: LiveRule) -> None:
+        self._core.decider.disarm(live)
+        state = self.state(live)
+        accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
+        paused = state is not RuleState.ACTIVE
+        if accepted and (live.policy.starts_agent or live.plan.confined):
+            self._claim_ground(live)
+        self._core.dispatcher.configure(live.name, live.policy if accepted else None, paused=paused)
+        if state in (RuleState.ACTIVE, RuleState.PAUSED):
+            self._feeds.attach(live, paused=paused)
+        else:
+            self._feeds.detach(live.name, forget=True)
+            self._core.state_store.discard(Namespace.SOURCE, feed_key(live))
+        if state is RuleState.ACTIVE:
+            self._core.decider.arm(live, time.time())
+        self._tell(live.name)
+
+    def _claim_ground(self, live: LiveRule) -> None:
+        grants = [live.plan.base / Path(each).expanduser() for each in live.definition.rule.agent.write]
+        for folder in filter(None, [live.plan.workspace, *grants]):
+            self.ground.claim(folder, self.served.rule_files())
+        self._guard_rule_files()
+
+    def _guard_rule_files(self) -> None:
+        self._services.rule_paths = {*self.paths, *self.ground.closure.kept}
+
+    def _tell(self, name: str) -> None:
+        for observer in self.observers:
+            observer(name)
+
+
+def _unchanged(live: LiveRule, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> bool:
+    if live.definition.rule is not wanted.rule or live.definition.provenance != wanted.provenance:
+        return False
+    reached = reachable_workflows(wanted, workflows)
+    return live.plan.workflows == {name: each.workflow.actions for name, each in reached.items()}

@@ -1,0 +1,73 @@
+"""Takes up edits of the served rule files."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from traceback import format_exc
+
+import anyio
+import structlog
+
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.rules.registry import RuleRegistry
+from reactor.rules.loading.discovery import is_candidate
+from sources.watcher import Place, Watch
+
+log = structlog.get_logger()
+_SETTLE = 0.08  # An editor may empty or move a file before it writes it.
+_LONGEST_SETTLE = 2.0
+_SWEEP = 2.0
+_SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
+
+
+async def follow_files(registry: RuleRegistry, feeds: Feeds) -> None:
+    with feeds.context.watcher.watch() as watch:
+        while True:
+            began = time.monotonic()
+            try:
+                await _reload(registry, feeds, watch)
+            except Exception:
+                log.error("rules.reload_failed", exception=format_exc())
+            await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
+
+
+async def _reload(registry: RuleRegistry, feeds: Feeds, watch: Watch) -> None:
+    while True:
+        closure = registry.ground.closure
+        served = await anyio.to_thread.run_sync(registry.read)
+        if closure is not registry.ground.closure:  # An agent may have written where the search went.
+            continue
+        if served is not registry.served:
+            before = registry.served
+            await registry.serve(served)
+            await feeds.launch()
+            if served.rules != before.rules or served.workflows != before.workflows:
+                log.info("rules.reloaded", rules=len(registry.rules))
+        if not await watch.cover(await anyio.to_thread.run_sync(_places, registry.paths, served.files)):
+            return
+
+
+async def _next_edit(watch: Watch, patience: float) -> None:
+    with anyio.move_on_after(patience):
+        while not _concerns_rules(await watch.touched(patience)):
+            pass
+    with anyio.move_on_after(_LONGEST_SETTLE):
+        while _concerns_rules(await watch.touched(_SETTLE)):
+            pass
+
+
+def _concerns_rules(touched: Iterable[str]) -> bool:
+    # A name without a suffix may be a folder, or a link that was swapped.
+    return any(is_candidate(path.name) or not path.suffix or path.is_dir() for path in map(Path, touched))
+
+
+def _places(paths: Sequence[Path], files: Iterable[Path]) -> frozenset[Place]:
+    folders = {path for path in paths if path.is_dir()}
+    for file in files:
+        folders |= {file.parent, file.resolve().parent}
+    places = set()
+    for folder in folders:
+        with suppress(OSError):
+            places.add(Place(str(folder.resolve()), folder.stat().st_ino))
+    return frozenset(places)

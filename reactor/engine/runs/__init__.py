@@ -1,0 +1,1 @@
+"""Runs, from the guards to their result. `manager.py` alone changes a run."""

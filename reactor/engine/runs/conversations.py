@@ -1,0 +1,39 @@
+"""Lasting conversations: one turn at a time, and the history between turns."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from executor.host import Conversation
+from reactor.store.journal import Journal
+from reactor.store.reads import Reads
+from reactor.store.tables import CONVERSATIONS
+from reactor_core.event import Json
+from reactor_core.parsing.json_text import dump
+
+
+@dataclass(slots=True)
+class _StoredConversation:
+    journal: Journal
+    session: str
+    history: Json
+
+    def replace(self, history: Json) -> None:
+        self.history = history
+        self.journal.put(CONVERSATIONS, (self.session,), (dump(history),))
+
+
+class ConversationStore:
+    def __init__(self, journal: Journal, reads: Reads) -> None:
+        self._journal = journal
+        self._reads = reads
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def conversation(self, session: str) -> AsyncIterator[Conversation]:
+        turn = self._turns.setdefault(session, asyncio.Lock())
+        async with turn:
+            await self._journal.stored()
+            yield _StoredConversation(self._journal, session, await self._reads.conversation(session))

@@ -1,0 +1,102 @@
+"""Builds the executor's request for a run, from memory or from the store."""
+
+from dataclasses import replace
+from functools import cache
+from secrets import token_hex
+
+from pydantic import TypeAdapter, ValidationError
+
+from executor.outcome import Checkpoint
+from executor.spec.request import LastRun, Plan, RunRequest
+from reactor.engine.live_rule import plans
+from reactor.engine.runs.run import ADDED_PARTS, Run, RunInput
+from reactor.engine.tasks import BatchLoader
+from reactor.store.reads import Reads
+from reactor.store.records import EventRecord
+from reactor.store.state import Namespace, StateStore
+from reactor_core.errors import Repairable
+from reactor_core.parsing.json_text import undump
+
+
+class RequestBuilder:
+    def __init__(self, reads: Reads, state_store: StateStore) -> None:
+        self._reads = reads
+        self._last_runs = state_store.state_map(Namespace.LAST_RUNS)
+        self._events: BatchLoader[int, EventRecord] = BatchLoader(self._find_events)
+        self._plans: dict[str, Plan] = {}
+        daemon = state_store.state_map(Namespace.DAEMON)
+        if "id" not in daemon:
+            daemon.put("id", token_hex(6))
+        self._daemon_id: str = daemon["id"]
+
+    async def build(self, run: Run) -> RunRequest:
+        """What the run has changed must be stored by now."""
+        plan = run.plan or await self.plan(run)
+        cargo = run.cargo or await self.cargo(run)
+        last = self._last_runs.get(run.rule)
+        return RunRequest(
+            run_id=run.id,
+            plan=plan,
+            event=cargo.events[-1],
+            # With the time, since a restored backup counts the same numbers again.
+            key=f"{self._daemon_id}-{int(run.created * 1000):x}-{run.number}",
+            attempt=max(run.attempts, 1),
+            last_attempt=run.attempts - run.earlier_attempts > plan.work.retries,
+            clearing=run.clearing,
+            events=tuple(cargo.events) if run.batched else (),
+            variables=cargo.variables,
+            depth=run.depth,
+            last_run=LastRun(*last) if last else None,
+            checkpoint=cargo.checkpoint,
+            approved=bool(run.asks) and run.approved,
+        )
+
+    def remember_outcome(self, run: Run) -> None:
+        """For the next agent of the rule."""
+        summary = "\n".join(filter(None, (run.summary, run.message)))
+        self._last_runs.put(run.rule, [run.status.value, summary, run.finished])
+
+    async def plan(self, run: Run) -> Plan:
+        if run.revision not in self._plans:
+            try:
+                self._plans[run.revision] = plans().validate_json(
+                    await self._reads.revision(run.revision) or b""
+                )
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"]
+                raise Repairable(
+                    f"the rule as it was then cannot be loaded ({cause}); retry the run"
+                ) from None
+        run.plan = self._plans[run.revision]
+        return run.plan
+
+    async def cargo(self, run: Run) -> RunInput:
+        if len(run.events) == 1:
+            records = [found] if (found := await self._events.get(run.events[0])) else []
+        else:
+            records = await self._reads.events(run.events)
+        if len(records) < len(run.events):
+            raise Repairable("the run's event is no longer in the history; use `reactor run` with a payload")
+        cargo = RunInput([record.event for record in records], {})
+        if run.has_parts:
+            parts = await self._reads.run_parts(run.number)
+            cargo.variables = undump(parts.get("variables", b"{}"))
+            if added := sorted(name for name in parts if name.startswith(ADDED_PARTS)):
+                cargo.variables["added"] = [item for name in added for item in undump(parts[name])]
+            cargo.checkpoint = _checkpoints().validate_python(undump(parts.get("checkpoint", b"{}")))
+            if run.afresh:
+                cargo.checkpoint = _without_failure(cargo.checkpoint)
+        return cargo
+
+    async def _find_events(self, numbers: list[int]) -> dict[int, EventRecord]:
+        return {record.number: record for record in await self._reads.events(numbers)}
+
+
+def _without_failure(checkpoint: Checkpoint) -> Checkpoint:
+    kept = {place: done for place, done in checkpoint.finished.items() if not place.startswith("on_failure")}
+    return replace(checkpoint, finished=kept, problem=None, agent=None)
+
+
+@cache
+def _checkpoints() -> TypeAdapter[Checkpoint]:
+    return TypeAdapter(Checkpoint)

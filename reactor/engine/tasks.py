@@ -1,0 +1,126 @@
+"""Tasks that take one job after another, since starting a task costs a tenth of a simple run."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from traceback import format_exc
+from typing import Generic, TypeVar
+
+import anyio
+import structlog
+from anyio.abc import TaskGroup
+
+from reactor_core.timers import TimerQueue
+
+T = TypeVar("T")
+
+
+class TaskPool(Generic[T]):
+    """It grows to the most jobs that were ever under way at once."""
+
+    def __init__(self, tasks: TaskGroup, work: Callable[[T], Awaitable[None]]) -> None:
+        self._tasks = tasks
+        self._work = work
+        self._idle: list[asyncio.Future[T]] = []
+        self._loop = asyncio.get_running_loop()
+
+    def give(self, job: T) -> None:
+        while self._idle:
+            if not (waiting := self._idle.pop()).cancelled():
+                waiting.set_result(job)
+                return
+        self._tasks.start_soon(self._serve, [job], name="crew")
+
+    async def _serve(self, first: list[T]) -> None:
+        # Nothing here keeps hold of a job that is done, which may be large.
+        await self._work(first.pop())
+        while True:
+            await self._work(await self._next_job())
+
+    def _next_job(self) -> asyncio.Future[T]:
+        self._idle.append(waiting := self._loop.create_future())
+        return waiting
+
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+_MOST = 500
+
+
+class BatchLoader(Generic[K, V]):
+    def __init__(self, query: Callable[[list[K]], Awaitable[Mapping[K, V]]]) -> None:
+        self._query = query
+        self._gathering: list[tuple[K, asyncio.Future[Mapping[K, V]]]] | None = None
+
+    async def get(self, key: K) -> V | None:
+        answer: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
+        if self._gathering is not None and len(self._gathering) < _MOST:
+            self._gathering.append((key, answer))
+        else:
+            # The first caller asks for all, so it must not stop half way.
+            with anyio.CancelScope(shield=True):
+                await self._ask([(key, answer)])
+        return (await answer).get(key)
+
+    async def _ask(self, askers: list[tuple[K, asyncio.Future[Mapping[K, V]]]]) -> None:
+        self._gathering = askers
+        try:
+            await asyncio.sleep(0)
+            if self._gathering is askers:
+                self._gathering = None
+            found = await self._query([key for key, _ in askers])
+            for _, answer in askers:
+                if not answer.done():
+                    answer.set_result(found)
+        except Exception as error:
+            for _, answer in askers:
+                if not answer.done():
+                    answer.set_exception(error)
+
+
+log = structlog.get_logger()
+_LONGEST_NAP = 1.0  # The event loop's clock stands still in suspend, and ignores changes of the time.
+_TIMERS_A_TURN = 40  # Each may wake a task, so more would hold the loop for long.
+
+
+class TimerDriver:
+    def __init__(self) -> None:
+        self.timer_queue = TimerQueue(self._plan_ahead)
+        self._loop = asyncio.get_running_loop()
+        self._handle: asyncio.Handle | None = None
+        self._ticking = False
+
+    def start(self) -> None:
+        self._ticking = True
+        self._plan_ahead()
+
+    def stop(self) -> None:
+        self._ticking = False
+        self._plan_ahead()
+
+    async def sleep_until(self, moment: float) -> None:
+        woken = self._loop.create_future()
+        timer = self.timer_queue.add(moment, lambda _: None if woken.done() else woken.set_result(None))
+        try:
+            await woken
+        finally:
+            self.timer_queue.cancel(timer)
+
+    def _plan_ahead(self) -> None:
+        if self._handle:
+            self._handle.cancel()
+        if self._ticking and (due := self.timer_queue.next_due()) is not None:
+            wait = due - time.time()
+            if wait <= 0:
+                self._handle = self._loop.call_soon(self._tick)
+            else:
+                self._handle = self._loop.call_later(min(wait + 0.001, _LONGEST_NAP), self._tick)
+
+    def _tick(self) -> None:
+        try:
+            for _ in range(_TIMERS_A_TURN):
+                if not self.timer_queue.run_next(time.time()):
+                    break
+        except Exception:
+            log.error("timer.failed", exception=format_exc())
+        self._plan_ahead()

@@ -1,0 +1,118 @@
+"""A rule said back: in plain words, with its next times, its worst case and what it waits for."""
+
+from conditions.when import When
+from executor.guards.config import Risk
+from executor.host import is_external
+from executor.spec.work import Work
+from reactor.alerts.answers import has_answers
+from reactor.engine.live_rule import LiveRule
+from reactor.operations.views import View, next_times, rule_view
+from reactor.permissions.review import Review
+from reactor.rules.definition import ConfirmationState, Origin
+from reactor.rules.dump import dump_document
+from reactor.rules.tasks import is_task_id
+from reactor.runtime import Runtime
+from reactor_core.clock import rfc3339
+from reactor_core.errors import InvalidInput
+
+
+def in_words(live: LiveRule) -> str:
+    rule = live.definition.rule
+    conditions = When.describe(rule)
+    return (
+        f"When {rule.source.describe()}{f', if {conditions}' if conditions else ''}: {Work.describe(rule)}."
+    )
+
+
+def defined_view(runtime: Runtime, name: str) -> View:
+    if name not in runtime.registry.rules:
+        causes = [str(mistake) for mistake in runtime.registry.mistakes if mistake.rule == name]
+        raise InvalidInput("; ".join(causes) or f'"{name}" was removed meanwhile')
+    live = runtime.registry.get(name)
+    waits = live.definition.provenance.standing is not ConfirmationState.ACCEPTED
+    return {
+        **rule_view(runtime, live, None),
+        "words": in_words(live),
+        "workspace": live.plan.workspace and str(live.plan.workspace),
+        "next_times": [rfc3339(due) for due in next_times(runtime, live, 3)],
+        "worst_case": _worst_case(runtime, live),
+        "results": _where_results_go(runtime, live),
+        "needs": list(review_of(runtime, live).needs) if waits else [],
+        "warnings": _warnings(runtime, live),
+    }
+
+
+def review_of(runtime: Runtime, live: LiveRule) -> Review:
+    return runtime.registry.defined.neighbours(runtime.registry.served).review(live.definition)
+
+
+def confirmation_view(runtime: Runtime, live: LiveRule) -> View | None:
+    """All that the owner must see before confirming."""
+    definition = live.definition
+    if definition.provenance.standing is not ConfirmationState.UNCONFIRMED:
+        return None
+    review = review_of(runtime, live)
+    workflows = {name: flow.document for name, flow in review.workflows.items()}
+    written = {"rules": [definition.document], "workflows": workflows} if workflows else definition.document
+    return {
+        "name": live.name,
+        "needs": list(review.needs),
+        "fingerprint": review.fingerprint,
+        "session": definition.provenance.session,
+        "folder": str(definition.provenance.base),
+        "workspace": str(definition.workspace),
+        "sandbox": definition.rule.agent.sandbox == "on",
+        "yaml": dump_document(written),
+    }
+
+
+def _worst_case(runtime: Runtime, live: LiveRule) -> View:
+    """A null stands for no bound: one run for each event."""
+    rule, budget, daemon = live.definition.rule, live.policy.budget, runtime.settings.budget
+    cooled = int(86400 // rule.guards.cooldown) + 1 if rule.guards.cooldown and not rule.key else None
+    scheduled = None if rule.key else rule.source.most_per_day(runtime.zone)
+    runs = _least(scheduled, cooled, budget.runs_per_day, daemon.runs_per_day)
+    if not live.policy.starts_agent:
+        return {"runs_per_day": runs, "tokens_per_day": 0}
+    if live.policy.hands_over:  # DSH spends the tokens, and no budget here holds them.
+        return {"runs_per_day": runs, "tokens_per_day": None}
+    by_runs = runs and budget.tokens_per_run and runs * budget.tokens_per_run
+    return {
+        "runs_per_day": runs,
+        "tokens_per_day": _least(by_runs, budget.tokens_per_day, daemon.tokens_per_day),
+    }
+
+
+def _least(*bounds: int | None) -> int | None:
+    return min((bound for bound in bounds if bound is not None), default=None)
+
+
+def _where_results_go(runtime: Runtime, live: LiveRule) -> str:
+    if live.policy.hands_over:
+        return "It arrives in its DSH conversation as a follow-up turn, while that is open."
+    kept = f"Results are kept in {'cron_list and ' if is_task_id(live.name) else ''}the history"
+    if not has_answers(live):
+        return f"{kept}; only its own actions send them anywhere else."
+    if runtime.settings.notify:
+        return f"{kept}, and are sent to the daemon's notify addresses."
+    return f"{kept}. No message is sent until the owner sets `notify` in {runtime.home.config}."
+
+
+def _warnings(runtime: Runtime, live: LiveRule) -> list[str]:
+    rule = live.definition.rule
+    missing = sorted(rule.workflow_names() - live.plan.workflows.keys())
+    then = (
+        "DSH must have a workflow or skill of that name"
+        if is_external(live.plan.session)
+        else "a run would fail"
+    )
+    warnings = [f'there is no workflow "{name}" yet, so {then}' for name in missing]
+    if (
+        live.policy.runs_agent
+        and rule.agent.backend == "builtin"
+        and not (rule.agent.model or runtime.settings.model)
+    ):
+        warnings.append("the daemon has no model, so runs are blocked until the owner sets REACTOR_MODEL")
+    if rule.risk is Risk.HIGH and live.definition.provenance.origin is Origin.AGENT:
+        warnings.append("each run waits for the owner's `reactor approve`")
+    return warnings

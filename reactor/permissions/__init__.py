@@ -1,0 +1,1 @@
+"""What an agent may define, see and change."""

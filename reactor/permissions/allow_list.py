@@ -1,0 +1,162 @@
+"""The allow-list for what agents define. Whatever it does not name is a need, for the owner to confirm."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from executor.actions.base import ACTIONS, Action
+from executor.actions.notify import Notify
+from executor.agents.options import AgentOptions
+from executor.checks.base import CHECKS, Check
+from executor.checks.file import FileCheck
+from executor.guards.config import Budget
+from executor.guards.policy import agent_budget
+from executor.shared_keys import CommandKeys, RequestKeys
+from executor.spec.work import Work
+from reactor.permissions.addresses import message_problem, web_problem
+from reactor.permissions.folders import folder_problem, real
+from reactor.rules.definition import Claim
+from reactor.rules.schema import Rule, Workflow
+from reactor_core.clock import format_duration
+from reactor_core.event import Json
+from reactor_core.templates import variables
+from sources.base import SOURCES, Source
+from sources.command import Command
+from sources.file_watch import FileWatch
+from sources.file_watch.pattern import split_glob
+from sources.http_poll import HttpPoll
+from sources.webhook import Webhook
+from sources.webhook.auth import AUTHS
+
+_KNOWN_KEYS = frozenset(
+    {"name", "description", "enabled", "source", "conditions", "trigger", "key", "for", "count", "within"}
+    | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
+    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests"}
+)
+_NEVER_RENDERED = ("description", "conditions", "tests")
+_NARROWING_OPTIONS = ("tools", "approve", "repair")
+_CAPPED_OPTIONS = ("max_steps", "max_output", "timeout")
+_PLACELESS_KINDS = ("cron", "http-poll", "webhook", "run", "log", "notify", "http")
+_ENV_NAME = re.compile(r"\benv\s*(?:\.\s*|\[\s*\\?['\"])(\w+)")
+_TIMES_COMPARED = 150
+
+
+@dataclass(frozen=True, slots=True)
+class AllowList:
+    folder: Path
+    """The client's, as a real path."""
+    reactor_home: Path
+    own_port: int | None
+    model: str | None
+    min_interval: float
+    zone: ZoneInfo
+
+    def of_rule(self, rule: Rule, document: dict[str, Json], now: float) -> Claim:
+        workspace = real(rule.workspace or ".", self.folder)
+        watched = None
+        if isinstance(rule.source, FileWatch):
+            watched = real(split_glob(self.folder, rule.source.path)[0])
+            watched = None if watched.is_relative_to(workspace) else watched
+        parts: list[Action | Check] = [*rule.all_actions(), *rule.verify]
+        needs = [
+            *(f"{key}: {document[key]}" for key in sorted(document.keys() - _KNOWN_KEYS)),
+            *_env_needs({key: value for key, value in document.items() if key not in _NEVER_RENDERED}),
+            *self._folder_needs(rule, workspace, parts),
+            *self._source_needs(rule.source, watched),
+            *self._part_needs(parts, workspace),
+            *self._agent_needs(rule.agent),
+            *self._requirement_needs(rule),
+        ]
+        if rule.retries > Work.model_fields["retries"].default:
+            needs.append(f"retries: {rule.retries}, which is more than the default")
+        with_agent = [*self._budget_needs(rule), *filter(None, [self.haste(rule, now)])]
+        return Claim(tuple(dict.fromkeys(needs)), tuple(with_agent), workspace, watched)
+
+    def of_workflow(self, workflow: Workflow, document: Json) -> Claim:
+        needs = [*_env_needs(document), *self._part_needs(workflow.actions, self.folder)]
+        return Claim(tuple(dict.fromkeys(needs)))
+
+    def haste(self, rule: Rule, now: float) -> str | None:
+        """Only a schedule raises the default budget by its count, so only a schedule needs this bound."""
+        times = rule.source.next_times(now, self.zone, _TIMES_COMPARED) if rule.source.kind == "cron" else []
+        gap = round(min((later - sooner for sooner, later in pairwise(times)), default=self.min_interval), 3)
+        if gap >= self.min_interval:
+            return None
+        least = format_duration(self.min_interval)
+        return f"an agent as often as every {format_duration(gap)}, while min_interval is {least}"
+
+    def _outside(self, path: Path) -> bool:
+        return not path.is_relative_to(self.folder)
+
+    def _folder_needs(self, rule: Rule, workspace: Path, parts: list[Action | Check]) -> Iterator[str]:
+        if self._outside(workspace):
+            yield f"the workspace {workspace}, outside {self.folder}"
+        kinds = [rule.source.kind, *(part.kind for part in parts)]
+        if rule.goal is not None or not all(kind in _PLACELESS_KINDS for kind in kinds):
+            scratch = self.folder.parent == self.reactor_home / "scratch" and not self._outside(workspace)
+            for folder in () if scratch else (self.folder, workspace):
+                if problem := folder_problem(folder, self.reactor_home):
+                    yield f"the folder {folder}, which {problem}"
+
+    def _source_needs(self, source: Source, watched: Path | None) -> Iterator[str]:
+        if source.kind not in SOURCES.built_in:
+            yield f"the {source.kind} source, which a plugin adds"
+        elif watched and (self._outside(watched) or watched.is_relative_to(self.reactor_home)):
+            yield f"the watched path {watched}, outside {self.folder}"
+        elif watched and (problem := folder_problem(watched, self.reactor_home)):
+            yield f"the watched path {watched}, which {problem}"
+        elif isinstance(source, HttpPoll) and (problem := web_problem(source.url, self.own_port)):
+            yield problem
+        elif isinstance(source, Command) and source.env:
+            yield _variables_need(source.env)
+        elif isinstance(source, Webhook) and source.auth.kind == "none":
+            yield "a webhook that anyone may call (auth: none)"
+        elif isinstance(source, Webhook) and source.auth.kind not in AUTHS.built_in:
+            yield f"the {source.auth.kind} auth, which a plugin adds"
+
+    def _part_needs(self, parts: Iterable[Action | Check], workspace: Path) -> Iterator[str]:
+        for part in parts:
+            kinds = ACTIONS if isinstance(part, Action) else CHECKS
+            if part.kind not in kinds.built_in:
+                yield f"the {part.kind} {kinds.noun}, which a plugin adds"
+            elif isinstance(part, RequestKeys) and (problem := web_problem(part.url, self.own_port)):
+                yield problem
+            elif isinstance(part, Notify):
+                yield from filter(None, (message_problem(url, self.own_port) for url in part.to))
+            elif isinstance(part, CommandKeys) and part.env:
+                yield _variables_need(part.env)
+            elif isinstance(part, FileCheck) and self._outside(path := real(part.path, workspace)):
+                yield f"the checked path {path}, outside {self.folder}"
+
+    def _agent_needs(self, options: AgentOptions) -> Iterator[str]:
+        for key, value in options.model_dump(mode="json", exclude_defaults=True).items():
+            lower = key in _CAPPED_OPTIONS and getattr(options, key) < AgentOptions.model_fields[key].default
+            if not (lower or key in _NARROWING_OPTIONS or (key == "model" and value == self.model)):
+                yield f"agent.{key}: {value}"
+
+    def _requirement_needs(self, rule: Rule) -> Iterator[str]:
+        requires = rule.requires
+        for written in (*requires.files, *(program for program in requires.programs if "/" in program)):
+            if self._outside(path := real(written, self.folder)):
+                yield f"the required path {path}, outside {self.folder}"
+        if isinstance(requires.network, tuple) and requires.network:
+            yield f"connections to {', '.join(requires.network)} (requires.network)"
+
+    def _budget_needs(self, rule: Rule) -> Iterator[str]:
+        scheduled = rule.source.most_per_day(self.zone) if rule.source.kind == "cron" else None
+        for key, default in agent_budget(Budget(), scheduled).model_dump(exclude_none=True).items():
+            if (stated := getattr(rule.guards.budget, key) or 0) > default:
+                yield f"guards.budget.{key}: {stated:,}, which is more than the default of {default:,}"
+
+
+def _env_needs(document: Json) -> Iterator[str]:
+    if "env" in variables(document):
+        names = ", ".join(sorted(set(_ENV_NAME.findall(str(document)))))
+        yield f"values from the owner's env{names and f' ({names})'}"
+
+
+def _variables_need(env: Iterable[str]) -> str:
+    return f"a command's own env ({', '.join(env)})"

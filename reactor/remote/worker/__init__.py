@@ -1,0 +1,1 @@
+"""A remote worker's side of a run."""

@@ -1,0 +1,69 @@
+"""The process of `reactor worker`."""
+
+import os
+import signal
+from datetime import timedelta
+
+import anyio
+import structlog
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from executor.attempt.executor import Executor
+from reactor.home import Home
+from reactor.logs import configure_logs
+from reactor.remote.temporal import Connector, Unreachable, poll, task_queue
+from reactor.remote.worker.activity import PULSE, Performer
+from reactor.remote.worker.services import WorkerServices
+from reactor.settings import Settings
+
+log = structlog.get_logger()
+_TIME_TO_STOP = 5.0
+
+
+def run_worker(home: Home, settings: Settings, queue: str, runs: int) -> None:
+    """Takes over the process until SIGINT or SIGTERM."""
+    home.create()
+    anyio.run(_until_signal, home, settings, queue, runs, backend_options={"use_uvloop": True})
+
+
+async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -> None:
+    services = WorkerServices(home.path, settings.limits)
+    for secret in filter(None, (settings.model_key, settings.temporal_api_key)):
+        services.environment.protect(secret)
+    configure_logs(settings.log_level, services.environment.redact)
+    try:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            await services.processes.reap_orphans()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_work, services, settings, queue, runs)
+                await anext(signals)
+                log.info("worker.stopping")
+                tasks.cancel_scope.cancel()
+    finally:
+        await services.close()
+    log.info("worker.stopped")
+
+
+async def _work(services: WorkerServices, settings: Settings, queue: str, runs: int) -> None:
+    worker = Worker(
+        await _connect(settings),
+        task_queue=task_queue(queue),
+        activities=[Performer(Executor(services, settings.models), services).perform],
+        max_concurrent_activities=runs,
+        max_heartbeat_throttle_interval=timedelta(seconds=PULSE),
+        graceful_shutdown_timeout=timedelta(seconds=settings.drain_time),
+    )
+    log.info("worker.ready", queue=queue, runs=runs, pid=os.getpid())
+    await poll(worker, settings.drain_time + _TIME_TO_STOP)
+
+
+async def _connect(settings: Settings) -> Client:
+    connector, told = Connector(settings), ""
+    while True:
+        try:
+            return await connector.connect()
+        except Unreachable as error:
+            if str(error) != told:
+                log.warning("worker.waiting", message=(told := str(error)))
+        await anyio.sleep(PULSE)

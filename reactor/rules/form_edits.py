@@ -1,0 +1,78 @@
+"""Changes from a form, applied to a rule as written, so that all which the form does not touch stays."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.fields import spelling
+from reactor_core.parsing.documents import Place, scalar
+from reactor_core.parsing.yaml_text import read_yaml
+
+_LONGEST_VALUE = 1_000_000
+
+
+class Change(StrEnum):
+    TEXT = "text"
+    """Sets exactly this text."""
+    VALUE = "value"
+    """Sets what the text would mean in YAML: `1.10`, `true`, `[a, b]`."""
+    REMOVE = "remove"
+
+
+class Edit(BaseModel, frozen=True, extra="forbid"):
+    path: Annotated[tuple[NonNegativeInt | str, ...], Field(min_length=1, max_length=20)]
+    change: Change
+    text: str = ""
+
+
+def edited(document: Json, edit: Edit) -> Json:
+    """A new document. The old one is untouched, as its parts may be shared through YAML aliases."""
+    if edit.change is Change.REMOVE:
+        return _without(document, edit.path)
+    return _with(document, edit.path, edit.text if edit.change is Change.TEXT else _meaning(edit.text))
+
+
+def as_typed(value: Json) -> Json:
+    """With numbers as text, since JavaScript would round or respell them."""
+    if isinstance(value, dict):
+        return {key: as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_typed, value))
+    return spelling(value) if isinstance(value, int | float) else value
+
+
+def _meaning(text: str) -> Json:
+    if not text.startswith(("[", "{", '"', "'")):
+        return scalar(text)
+    try:
+        documents = read_yaml(text, _LONGEST_VALUE)
+    except InvalidInput:
+        return text
+    return text if documents.flaws else documents.values[0]
+
+
+def _with(node: Json, path: Place, value: Json) -> Json:
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if isinstance(step, int):
+        items = node if isinstance(node, list) else []
+        inner = items[step] if step < len(items) else None
+        return [*items[:step], _with(inner, rest, value), *items[step + 1 :]]
+    members = node if isinstance(node, dict) else {}
+    return {**members, step: _with(members.get(step), rest, value)}
+
+
+def _without(node: Json, path: Place) -> Json:
+    """A key whose mapping or list is emptied goes too. A list's item stays, so that no index shifts."""
+    step, rest = path[0], path[1:]
+    if isinstance(node, list) and isinstance(step, int) and step < len(node):
+        return [*node[:step], *([_without(node[step], rest)] if rest else []), *node[step + 1 :]]
+    if not isinstance(node, dict) or step not in node:
+        return node
+    if rest and ((inner := _without(node[step], rest)) or inner == node[step]):
+        return {**node, step: inner}
+    return {key: item for key, item in node.items() if key != step}

@@ -1,0 +1,109 @@
+"""The rules in served files and folders. A broken edit leaves the last good version in place."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
+from reactor.rules.loading.discovery import ExcludedFolders, is_candidate, rule_files
+from reactor.rules.loading.loader import load_file
+from reactor.rules.loading.result import LoadedRule, LoadedWorkflow, Mistake
+from reactor_core.limits import Limits
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _File:
+    signature: object
+    rules: dict[str, LoadedRule]
+    workflows: dict[str, LoadedWorkflow]
+    mistakes: list[Mistake]
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """What the served paths held at one moment."""
+
+    rules: dict[str, Definition] = field(default_factory=dict)
+    workflows: dict[str, WorkflowDefinition] = field(default_factory=dict)
+    mistakes: list[Mistake] = field(default_factory=list)
+    files: dict[Path, _File] = field(default_factory=dict)
+
+    def rule_files(self) -> Iterator[Path]:
+        """Without the data files that a search came across."""
+        return (path for path, file in self.files.items() if file.rules or file.workflows)
+
+
+def read_served(paths: Sequence[Path], limits: Limits, before: Served, closure: ExcludedFolders) -> Served:
+    """Reads only the files that changed since `before`. It blocks, and is safe in a thread."""
+    served = Served()
+    for path in [*rule_files(paths, closure.folders), *sorted(filter(Path.is_file, closure.kept))]:
+        served.files[path] = _read(path, limits, path in paths, before.files.get(path))
+    for path in _strays(paths, closure):
+        served.files.setdefault(path, _refuse(path, limits, before.files.get(path)))
+    if served.files == before.files:
+        return before
+    for path, file in served.files.items():
+        provenance = Provenance(Origin.FILE, path.parent, path)
+        served.mistakes.extend(file.mistakes)
+        for name, loaded in file.rules.items():
+            # Of two rules with one name, the one that is live already keeps it.
+            holder = before.rules.get(name)
+            home = served.files.get(holder.provenance.file or path) if holder else None
+            rival = holder if home and home is not file and name in home.rules else served.rules.get(name)
+            if rival:
+                served.mistakes.append(_taken(path, loaded.line, "rule", name, rival.provenance))
+            else:
+                served.rules[name] = Definition(loaded.rule, loaded.document, provenance, loaded.line)
+        for name, flow in file.workflows.items():
+            if other := served.workflows.get(name):
+                served.mistakes.append(_taken(path, flow.line, "workflow", name, other.provenance))
+            else:
+                served.workflows[name] = WorkflowDefinition(flow.workflow, flow.document, provenance)
+    return served
+
+
+def _strays(paths: Sequence[Path], closure: ExcludedFolders) -> Iterator[Path]:
+    """New files at the top of a served folder that is closed. The owner may have put them there."""
+    for folder in paths:
+        if folder.is_dir() and folder.resolve() in closure.folders:
+            files = (path for path in folder.iterdir() if is_candidate(path.name) and path.is_file())
+            yield from sorted(set(files) - closure.kept - set(paths))
+
+
+def _refuse(path: Path, limits: Limits, before: _File | None) -> _File:
+    signature = (_signature(path), "refused")
+    if before and before.signature == signature:
+        return before
+    message = (
+        "not loaded, since an agent may write in this folder; "
+        "name the file to `reactor serve`, or keep rules in a folder of their own"
+    )
+    data = load_file(path, limits, named=False).passed_over
+    return _File(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
+
+
+def _signature(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(path: Path, limits: Limits, named: bool, before: _File | None) -> _File:
+    signature = _signature(path)
+    if before and before.signature == signature:
+        return before
+    before = before or _File(None, {}, {}, [])
+    loaded = load_file(path, limits, named or bool(before.rules), before.rules)
+    if signature is None:
+        return _File(None, {}, {}, loaded.problems)
+    keeps_all = loaded.unreadable or loaded.nameless
+    rules = {name: rule for name, rule in before.rules.items() if keeps_all or name in loaded.broken}
+    workflows = {name: flow for name, flow in before.workflows.items() if keeps_all or name in loaded.broken}
+    rules.update((each.rule.name, each) for each in loaded.rules)
+    return _File(signature, rules, workflows | loaded.workflows, loaded.problems)
+
+
+def _taken(path: Path, line: int | None, noun: str, name: str, holder: Provenance) -> Mistake:
+    return Mistake(str(path), line, ("name",), f'{holder.file} has a {noun} "{name}" too; rename one', name)

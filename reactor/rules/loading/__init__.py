@@ -1,0 +1,1 @@
+"""Reads rule files into rules, and reports each mistake with its line."""

@@ -1,0 +1,252 @@
+"""Pydantic's errors as plain sentences, each at the key that caused it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from reactor.rules.loading.synonyms import meant_by
+from reactor_core.config import Registry
+from reactor_core.event import Json
+from reactor_core.fields import nearest_or_all, spelling
+from reactor_core.parsing.documents import Place
+from reactor_core.parsing.yaml_hints import pasted_character
+
+Model = type[BaseModel]
+
+_EXPECTED = {
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "bool": "true or false",
+    **dict.fromkeys(("list", "tuple", "set", "frozen"), "a list"),
+    **dict.fromkeys(("dict", "mapping", "model", "dataclass"), "a mapping of keys"),
+}
+_BOUNDS = {
+    "greater_than": "more than {gt}",
+    "greater_than_equal": "{ge} or more",
+    "less_than": "less than {lt}",
+    "less_than_equal": "{le} or less",
+    "too_long": "at most {max_length} items long",
+    "string_too_long": "at most {max_length} characters long",
+}
+_SHOWN = 60
+_ITEMS_SEARCHED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Holder:
+    """A mapping as written, and the models that may describe it."""
+
+    path: Place
+    data: dict[str, Json]
+    models: tuple[Model, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Spot:
+    """Where an error lies in the data as written."""
+
+    path: Place
+    holders: tuple[_Holder, ...]
+    """Each mapping on the way, outermost first."""
+    models: tuple[Model, ...]
+    """Those that may describe the value there."""
+
+    @property
+    def subject(self) -> str:
+        key = next((step for step in reversed(self.path) if isinstance(step, str)), None)
+        if self.path and isinstance(index := self.path[-1], int):
+            return f"item {index + 1}" + (f' of "{key}"' if key else "")
+        return f'"{key}"' if key else "this"
+
+
+def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[Place, str]]:
+    """The path and the sentence for each mistake that `model` found in `data`."""
+    groups: dict[Place, list[tuple[_Spot, ErrorDetails]]] = defaultdict(list)
+    for detail in error.errors(include_url=False):
+        spot = _locate(model, data, detail)
+        groups[spot.path].append((spot, detail))
+    # Where one branch of a union got further than the others, theirs are no mistakes.
+    passed = {path[:length] for path in groups for length in range(len(path))}
+    sentences: dict[Place, str] = {}
+    meant: set[Place] = set()
+    for path, group in groups.items():
+        spot, detail = min(group, key=lambda entry: _vagueness(entry[1]))
+        if path in passed and _vagueness(detail):
+            continue
+        if detail["type"] == "extra_forbidden":
+            sentences[path], key = _unknown_key(spot)
+            meant.add((*path[:-1], key))
+        elif _expected(detail):
+            sentences[path] = _wrong_type(spot, [detail for _, detail in group])
+        else:
+            sentences[path] = _sentence(spot, detail)
+    return [
+        (path, sentence)
+        for path, sentence in sentences.items()
+        if not (path in meant and groups[path][0][1]["type"] == "missing")
+    ]
+
+
+def shown(value: Json) -> str:
+    """A value, briefly."""
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, int | float):
+        return spelling(value)[:_SHOWN]
+    text = str(value)
+    return "empty" if value is None else f'"{text[:_SHOWN]}{"..." if len(text) > _SHOWN else ""}"'
+
+
+def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
+    """Follows an error's location through the data, past the steps that name a branch of a union."""
+    path: Place = ()
+    holders: list[_Holder] = []
+    annotations: list[Any] = [model]
+    steps = detail["loc"]
+    for number, step in enumerate(steps, 1):
+        if isinstance(data, list) and isinstance(step, int) and step < len(data):
+            path, data = (*path, step), data[step]
+        elif isinstance(data, dict) and (
+            step in data or (number == len(steps) and detail["type"] == "missing")
+        ):
+            models = tuple(found for annotation in annotations for found in _models(annotation, data))
+            holders.append(_Holder(path, data, models))
+            annotations = [_keys(found)[step] for found in models if step in _keys(found)] or annotations
+            path, data = (*path, step), data.get(step)
+        elif isinstance(data, list):  # a list that is short for a mapping with one key
+            keys = [_keys(found) for annotation in annotations for found in _models(annotation, {})]
+            annotations = [known[step] for known in keys if step in known] or annotations
+        elif isinstance(data, str) and number == len(steps) and detail["type"] == "missing":
+            path = (*path, step)  # a word that is short for a mapping, which needs more keys
+    if isinstance(data, dict) and re.search(r"unknown [\w ]+ \"", detail["msg"]) and "kind" in data:
+        path = (*path, "kind")
+    return _Spot(path, tuple(holders), tuple(found for each in annotations for found in _models(each, {})))
+
+
+def _models(annotation: Any, data: dict[str, Json]) -> Iterator[Model]:
+    """The models within a type that `data` may be meant for."""
+    for note in getattr(annotation, "__metadata__", ()):
+        if isinstance(registry := getattr(note, "registry", None), Registry):
+            if data.get("kind") in registry.names():
+                yield registry[data["kind"]]
+            return
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        kind = annotation.model_fields.get("kind")
+        if not kind or "kind" not in data or data["kind"] in (get_args(kind.annotation) or [data["kind"]]):
+            yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument, data)
+
+
+@cache
+def _keys(model: Model) -> dict[str | int, Any]:
+    return {field.alias or name: field.rebuild_annotation() for name, field in model.model_fields.items()}
+
+
+def _unknown_key(spot: _Spot) -> tuple[str, str]:
+    """The sentence, and the key that was probably meant."""
+    key = str(spot.path[-1])
+    start = f"unknown key {shown(key)}"
+    if pasted := pasted_character(key):
+        return pasted, ""
+    if found := re.fullmatch(r"([\w-]+)[:=\uff1a](.+)", key):
+        return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
+    known = [str(name) for model in spot.holders[-1].models for name in _keys(model)]
+    word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
+    word = word if word in known else meant_by(word, known) or word
+    if word not in known and (home := _home(word, spot)):
+        return f"{start} here; it belongs {home}", word
+    if near := get_close_matches(word, known, n=1, cutoff=0.75):
+        return f'{start}; did you mean "{near[0]}"?', near[0]
+    return f"{start}; the keys here are {', '.join(dict.fromkeys(known))}", ""
+
+
+def _home(key: str, spot: _Spot) -> str | None:
+    """Where a key that is known elsewhere belongs: further in, or else further out."""
+    for holder in reversed(spot.holders):
+        homes = [(*holder.path, *home) for model in holder.models for home in _homes(key, model, holder.data)]
+        if holder.path in homes and key in holder.data:
+            return None
+        if holder.path in homes:
+            return f"under {_dotted(holder.path)}" if holder.path else "at the top of the rule"
+        if homes:
+            return "under " + " or ".join(dict.fromkeys(map(_dotted, homes)))
+    return None
+
+
+def _homes(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Iterator[Place]:
+    if key in _keys(model):
+        yield ()
+        return
+    for name, annotation in _keys(model).items() if depth else ():
+        inner = data.get(str(name))
+        items = inner if isinstance(inner, list) else [inner]
+        mappings = [item for item in items[:_ITEMS_SEARCHED] if isinstance(item, dict)]
+        for mapping in mappings or ([{}] if isinstance(annotation, type) else []):
+            for found in _models(annotation, mapping):
+                yield from ((name, *home) for home in _homes(key, found, mapping, depth - 1))
+
+
+def _dotted(path: Place) -> str:
+    return ".".join(step for step in path if isinstance(step, str))
+
+
+def _vagueness(detail: ErrorDetails) -> int:
+    """A wrong type may be only one branch of a union, and a list is also short when its items failed."""
+    return 2 if detail["type"] == "too_short" else int(_expected(detail) is not None)
+
+
+def _expected(detail: ErrorDetails) -> str | None:
+    """What a value should have been, if the error is that it was of another type."""
+    family, _, rest = detail["type"].partition("_")
+    return (
+        _EXPECTED.get(family) if rest.endswith(("type", "parsing", "from_float", "number", "size")) else None
+    )
+
+
+def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:
+    expected = list(dict.fromkeys(filter(None, map(_expected, details))))
+    value = details[0]["input"]
+    if value is None:
+        return f"{spot.subject} is empty; give it {' or '.join(expected)}, or remove it"
+    sentence = f"{spot.subject} must be {' or '.join(expected)}, not {shown(value)}"
+    if "a mapping of keys" in expected and len(spot.models) == 1:
+        return f"{sentence}; its keys are {', '.join(map(str, _keys(spot.models[0])))}"
+    if "text" in expected and isinstance(value, list) and len(value) > 1:
+        return sentence + "; give one value, or put quotes around it"
+    if "text" in expected:
+        return sentence + "; put quotes around it"
+    if "a list" in expected:
+        return sentence + '; start each item with "- ", or put [ ] around them'
+    return sentence
+
+
+def _sentence(spot: _Spot, detail: ErrorDetails) -> str:
+    kind, context, value = detail["type"], detail.get("ctx", {}), detail["input"]
+    if kind in ("value_error", "assertion_error"):
+        return str(context["error"])
+    if kind == "missing":
+        return f"the key {spot.subject} is missing; add it"
+    if kind in ("literal_error", "enum"):
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        if isinstance(value, str):
+            noun = _dotted(spot.path[-1:]) or "value"
+            return f"unknown {noun} {shown(value)}{nearest_or_all(value[:_SHOWN], choices)}"
+        return f"{spot.subject} must be one of {', '.join(choices)}, not {shown(value)}"
+    if kind in ("too_short", "string_too_short") and not value:
+        return f"{spot.subject} is empty; fill it in, or remove it"
+    if kind in _BOUNDS:
+        return f"{spot.subject} must be {_BOUNDS[kind].format(**context)}"
+    message = re.sub(r"^(Input|String|Value) should", "must", detail["msg"])
+    return f"{spot.subject} {message}" if message.startswith("must") else f"{spot.subject}: {message}"

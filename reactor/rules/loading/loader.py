@@ -1,0 +1,280 @@
+"""Rule files into rules. A mistake costs only the rule or workflow that holds it."""
+
+import gc
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import MappingProxyType
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from reactor.rules.loading.discovery import mentions_rules, resembles_rules
+from reactor.rules.loading.errors import Model, explain, shown
+from reactor.rules.loading.interning import SharedParts, same
+from reactor.rules.loading.json_file import read_json
+from reactor.rules.loading.result import Loaded, LoadedRule, LoadedWorkflow, Mistake
+from reactor.rules.names import check_name
+from reactor.rules.schema import Rule, RuleFile, Workflow
+from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.event import Json
+from reactor_core.fields import as_text
+from reactor_core.limits import Limits
+from reactor_core.parsing.documents import (
+    OUTLINE_DEPTH,
+    Documents,
+    Flaw,
+    Place,
+    Unparsable,
+    decode,
+    duplicate_key,
+)
+from reactor_core.parsing.yaml_text import read_yaml
+
+T = TypeVar("T")
+_NO_RULES: Mapping[str, LoadedRule] = MappingProxyType({})
+_GLANCE = 65536
+_MOST_REPORTED = 100
+
+
+def load_file(
+    path: Path, limits: Limits, named: bool = True, known: Mapping[str, LoadedRule] = _NO_RULES
+) -> Loaded:
+    """Never raises, and may run in a thread.
+
+    A file that was not `named` outright is passed over unless it looks like rules.
+    A rule whose document equals that of its namesake in `known` keeps the very same `Rule`.
+    """
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.rule_file_size + 1)
+    except OSError as error:
+        return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
+    return _load(data, str(path), limits, named, known)
+
+
+def load_text(text: str | bytes, name: str, limits: Limits) -> Loaded:
+    """Reads JSON if `name` ends in .json, and YAML otherwise."""
+    return _load(text, name, limits, True, _NO_RULES)
+
+
+def load_data(data: Json) -> Loaded:
+    documents = Documents([data])
+    return _Load("", lambda _: documents, _NO_RULES).run(documents)
+
+
+def _load(
+    data: str | bytes, name: str, limits: Limits, named: bool, known: Mapping[str, LoadedRule]
+) -> Loaded:
+    try:
+        text = decode(data, limits.rule_file_size)
+    except InvalidInput as error:
+        if not named and isinstance(data, bytes) and not mentions_rules(data[:_GLANCE].decode("latin-1")):
+            return Loaded(passed_over=True)
+        return _refused(name, error)
+    if not named and not mentions_rules(text):
+        return Loaded(passed_over=True)
+    is_json = name.lower().endswith(".json")
+    read = partial(read_json, text) if is_json else partial(read_yaml, text, limits.rule_file_size)
+    with _no_collections():
+        try:
+            documents = read()
+        except InvalidInput as error:
+            return _refused(name, error)
+        if not named and not any(map(resembles_rules, documents.values)):
+            return Loaded(passed_over=True)
+        return _Load(name, read, known).run(documents)
+
+
+def _refused(file: str, error: InvalidInput) -> Loaded:
+    if isinstance(error, Unparsable):
+        return _unreadable(file, error.line, error.reason)
+    return _unreadable(file, None, f"{error}; split it, or raise limits.rule_file_size")
+
+
+def _unreadable(file: str, line: int | None, message: str) -> Loaded:
+    return Loaded(problems=[Mistake(file, line, (), message)], unreadable=True)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A large file makes many objects that all live on; the collector would go over them many times."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@dataclass(frozen=True, slots=True)
+class _Fault:
+    part: Place
+    """The place of its rule or workflow."""
+    path: Place
+    message: str
+    name: str | None
+    line: int | None = None
+
+
+class _Load:
+    def __init__(
+        self, file: str, reread: Callable[[Collection[Place]], Documents], known: Mapping[str, LoadedRule]
+    ) -> None:
+        self._file = file
+        self._reread = reread
+        self._known = known
+        self._parts = SharedParts()
+        self._loaded = Loaded()
+        self._names: set[str] = set()
+        self._faults: list[_Fault] = []
+        self._lines: dict[Place, int] = {}
+        self._flaws: dict[Place, list[Flaw]] = {}
+        self._unreported: set[Flaw] = set()
+
+    def run(self, documents: Documents) -> Loaded:
+        self._lines = documents.lines
+        self._unreported = set(documents.flaws)
+        for flaw in documents.flaws:
+            for length in range(1, min(len(flaw.place), OUTLINE_DEPTH) + 1):
+                self._flaws.setdefault(flaw.place[:length], []).append(flaw)
+        for index, document in enumerate(documents.values):
+            self._document((index,), document)
+        for flaw in documents.flaws:
+            if flaw in self._unreported:
+                self._flag(flaw.place[:1], None, [flaw])
+        if self._faults:
+            self._report()
+        return self._loaded
+
+    def _document(self, place: Place, document: Json) -> None:
+        if isinstance(document, dict) and not document.keys().isdisjoint(RuleFile.model_fields):
+            self._sections(place, document)
+        elif isinstance(document, list):
+            self._rules(place, document)
+        elif document is not None:
+            self._rule(place, document)
+
+    def _sections(self, place: Place, sections: dict[str, Json]) -> None:
+        for key, value in sections.items():
+            inner = (*place, key)
+            if key == "rules" and isinstance(value, list):
+                self._rules(inner, value)
+            elif key == "workflows" and isinstance(value, dict):
+                for name, workflow in value.items():
+                    self._workflow((*inner, name), name, workflow)
+            elif problem := _section_problem(key, value):
+                self._fail(place, None, [((key,), problem)])
+
+    def _rules(self, place: Place, documents: list[Json]) -> None:
+        for index, document in enumerate(documents):
+            self._rule((*place, index), document)
+
+    def _rule(self, place: Place, document: Json) -> None:
+        if not isinstance(document, dict) and place in self._flaws:
+            self._flag(place, None, self._flaws[place])
+            return
+        if not isinstance(document, dict):
+            message = (
+                f"a rule is a mapping with a name, a source, and actions or a goal, not {shown(document)}"
+            )
+            self._fail(place, None, [((), message)])
+            return
+        if "$schema" in document:
+            document = {key: value for key, value in document.items() if key != "$schema"}
+        name = as_text(document.get("name"))
+        name = name if isinstance(name, str) else None
+        before = self._known.get(name or "")
+        if before and place not in self._flaws and same(before.document, document):
+            rule, document = before.rule, before.document
+        elif validated := self._validate(Rule, self._parts.validate, place, name, document):
+            rule, document = validated
+        else:
+            return
+        if rule.name in self._names:
+            message = f'another rule in this file is named "{rule.name}"; rename one of them'
+            self._faults.append(_Fault(place, ("name",), message, name))
+        else:
+            self._names.add(rule.name)
+            self._loaded.rules.append(LoadedRule(rule, document, self._lines.get(place)))
+
+    def _workflow(self, place: Place, name: str, document: Json) -> None:
+        if problem := _name_problem(name):
+            self._fail(place, name, [((), problem)])
+        elif name in self._loaded.workflows:
+            message = f'another workflow in this file is named "{name}"; rename one of them'
+            self._faults.append(_Fault(place, (), message, name))
+        elif workflow := self._validate(Workflow, Workflow.model_validate, place, name, document):
+            self._loaded.workflows[name] = LoadedWorkflow(workflow, document, self._lines.get(place))
+
+    def _validate(
+        self, model: Model, build: Callable[[Json], T], place: Place, name: str | None, document: Json
+    ) -> T | None:
+        if flaws := self._flaws.get(place):
+            self._flag(place, name, flaws)
+            return None
+        try:
+            return build(document)
+        except ValidationError as error:
+            self._fail(place, name, explain(error, model, document))
+        except Exception as error:  # a plugin's validator must not take other rules with it
+            self._fail(place, name, [((), f"checking this failed with {type(error).__name__}: {error}")])
+        return None
+
+    def _flag(self, place: Place, name: str | None, flaws: list[Flaw]) -> None:
+        self._unreported.difference_update(flaws)
+        for flaw in flaws:
+            path, message = flaw.place[len(place) :], flaw.message
+            if path == ("name",) and message == duplicate_key("name"):
+                message += ', or start each rule with "- name:" to make a list'
+            self._faults.append(_Fault(place, path, message, name, flaw.line))
+        self._mark_broken(name)
+
+    def _fail(self, place: Place, name: str | None, problems: list[tuple[Place, str]]) -> None:
+        self._faults += [_Fault(place, path, message, name) for path, message in problems]
+        self._mark_broken(name)
+
+    def _mark_broken(self, name: str | None) -> None:
+        if name is not None:
+            self._loaded.broken.add(name)
+        if name is None or _name_problem(name):
+            self._loaded.nameless = True
+
+    def _report(self) -> None:
+        # Lines are noted for the broken parts alone, in a second reading, so that sound files pay nothing.
+        faults = self._faults[:_MOST_REPORTED]
+        wanted = {fault.part for fault in faults if not fault.line}
+        lines = self._reread(wanted).lines if wanted else {}
+        for fault in faults:
+            place = (*fault.part, *fault.path)
+            nearest = (lines.get(place[:length]) for length in range(len(place), 0, -1))
+            line = fault.line or next(filter(None, nearest), None)
+            self._loaded.problems.append(Mistake(self._file, line, fault.path, fault.message, fault.name))
+        self._loaded.problems.sort(key=lambda mistake: mistake.line or 0)
+        if more := len(self._faults) - len(faults):
+            self._loaded.problems.append(Mistake(self._file, None, (), f"{more} more mistakes are not shown"))
+
+
+def _section_problem(key: str, value: Json) -> str | None:
+    if key == "$schema" or key.startswith("x-") or (key in RuleFile.model_fields and value is None):
+        return None
+    if key == "rules":
+        return f'"rules" must be a list, not {shown(value)}; start each rule with "- name: ..."'
+    if key == "workflows":
+        return f'"workflows" must map each name to its list of actions, not be {shown(value)}'
+    if key in Rule.model_fields:
+        return f'"{key}" cannot stand beside "rules" or "workflows"; move the rule into the "rules" list'
+    if key == "version":
+        return 'unknown key "version"; remove it, or convert a file of dsh-reactor with `reactor import`'
+    return f"unknown key {shown(key)}{did_you_mean(key, RuleFile.model_fields)}"
+
+
+def _name_problem(name: str) -> str | None:
+    try:
+        check_name(name)
+    except InvalidInput as error:
+        return str(error)
+    return None

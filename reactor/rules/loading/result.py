@@ -1,0 +1,66 @@
+"""What loading a rule file gives."""
+
+from dataclasses import dataclass, field
+
+from reactor.rules.schema import Rule, Workflow
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.parsing.documents import Place
+
+_MISTAKES_TOLD = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    file: str
+    line: int | None
+    path: Place
+    """The keys that lead to it, from the top of its rule or workflow."""
+    message: str
+    rule: str | None = None
+
+    def __str__(self) -> str:
+        if self.line is not None:
+            return f"{self.file}:{self.line}: {self.message}"
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return ": ".join(filter(None, (self.file, path.removeprefix("."), self.message)))
+
+    def as_json(self) -> dict[str, Json]:
+        where = {"file": self.file, "line": self.line, "path": list(self.path), "rule": self.rule}
+        return {**where, "message": self.message, "text": str(self)}
+
+
+class InvalidRules(InvalidInput):
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        super().__init__("\n".join(map(str, mistakes[:_MISTAKES_TOLD])))
+        self.mistakes = mistakes
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedRule:
+    rule: Rule
+    document: dict[str, Json]
+    """As written. Parts of it may be shared with other documents: never change it."""
+    line: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedWorkflow:
+    workflow: Workflow
+    document: Json
+    line: int | None
+
+
+@dataclass(slots=True)
+class Loaded:
+    rules: list[LoadedRule] = field(default_factory=list)
+    workflows: dict[str, LoadedWorkflow] = field(default_factory=dict)
+    problems: list[Mistake] = field(default_factory=list)
+    broken: set[str] = field(default_factory=set)
+    """The names of the rules and workflows that have mistakes."""
+    unreadable: bool = False
+    """The file as a whole did not parse."""
+    nameless: bool = False
+    """A broken part has no valid name, so a rule that seems to be gone may be that part."""
+    passed_over: bool = False
+    """A walk found the file, and it holds other data."""

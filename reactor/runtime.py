@@ -1,0 +1,192 @@
+"""Puts the engine together, starts it where the last daemon left off, and stops it in order."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from executor.attempt.executor import Executor
+from executor.guards.ledger import Spend
+from executor.guards.policy import Stage
+from reactor.alerts import install_alerts
+from reactor.engine.events.feed import FeedContext
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.events.webhooks import WebhookReceiver
+from reactor.engine.rules.registry import RuleRegistry
+from reactor.engine.rules.reload import follow_files
+from reactor.engine.rules.stored import StoredRules
+from reactor.engine.runs.attempt_host import Surroundings
+from reactor.engine.runs.control import Control
+from reactor.engine.runs.conversations import ConversationStore
+from reactor.engine.runs.manager import Core
+from reactor.engine.runs.outbox import Outbox
+from reactor.engine.runs.request_builder import RequestBuilder
+from reactor.engine.runs.run import Run
+from reactor.engine.runs.runner import Remote, Runner
+from reactor.engine.tasks import TimerDriver
+from reactor.engine.updates import UpdateBus
+from reactor.home import Home, TokenKind
+from reactor.settings import Settings
+from reactor.store import database
+from reactor.store.journal import Journal
+from reactor.store.pruning import Pruner, prune_forever
+from reactor.store.reads import Reads
+from reactor.store.state import StateStore
+from reactor_core.services import Services
+from sources.watcher import Watcher
+from sources.webhook import Keys
+
+_LAST_COMMIT_TIME = 5.0
+
+
+class Runtime:
+    """The parts of a running engine, for the operations to act on."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        services: Services,
+        journal: Journal,
+        reads: Reads,
+        state_store: StateStore,
+        last_numbers: tuple[int, int],
+        paths: Sequence[Path],
+        tasks: TaskGroup,
+    ) -> None:
+        self.home, self.settings, self.services = home, settings, services
+        self.journal, self.reads, self.state_store, self.tasks = journal, reads, state_store, tasks
+        self.started = time.time()
+        self.url: str | None = None
+        """Where the daemon answers, once it does."""
+        self.zone = settings.zone()
+        self.tokens = {kind: home.token(kind) for kind in TokenKind}
+        keys = settings.model_key, settings.temporal_api_key
+        for secret in filter(None, (*self.tokens.values(), *keys, *settings.notify)):
+            services.environment.protect(secret)
+
+        self.timer_driver, self.watcher = TimerDriver(), Watcher()
+        timer_queue, limits = self.timer_driver.timer_queue, settings.limits
+        self.core = core = Core(
+            journal, state_store, timer_queue, limits, self.zone, settings.budget, last_numbers
+        )
+        self.executor = Executor(services, settings.models)
+        self.sessions = ConversationStore(journal, reads)
+        self.outbox = Outbox(core)
+        self.requests = RequestBuilder(reads, state_store)
+        self.remote = _remote(core, services, settings)
+        around = Surroundings(core, journal, self.sessions, self.outbox)
+        self.runner = Runner(around, self.requests, self.executor, self.remote, tasks)
+        core.performer = self.runner
+        self.control = Control(core, self.runner)
+        context = FeedContext(
+            core.decider, journal, state_store, services, self.watcher, self.timer_driver, self.zone
+        )
+        self.feeds = Feeds(context, tasks)
+        self.intake = WebhookReceiver(
+            self.feeds, reads, Keys(services.environment, self.tokens[TokenKind.WEBHOOK])
+        )
+        self.registry = RuleRegistry(
+            core,
+            self.feeds,
+            StoredRules(state_store, limits),
+            paths,
+            self.executor.starts_agent,
+            settings.models,
+        )
+
+        journal.before_commit.append(core.recorder.flush)
+        self.bus = UpdateBus(journal)
+        core.recorder.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
+        self.registry.observers += [self.bus.rule_changed, lambda _: self.outbox.stir()]
+        context.health_observers.append(self.bus.health_changed)
+        self.counts = install_alerts(self)
+
+    async def _start(self) -> None:
+        core, settings, tasks = self.core, self.settings, self.tasks
+        core.dispatcher.draining = True
+        tasks.start_soon(self.journal.run)
+        tasks.start_soon(self.watcher.run)
+        await self.services.processes.reap_orphans()
+        await self.registry.serve(self.registry.read())
+        pruner = Pruner(
+            self.journal.connection, settings.limits, settings.max_run_history, core.recorder.pinned
+        )
+        await self._resume(pruner)
+        if self.remote:
+            tasks.start_soon(self.remote.run)
+        core.dispatcher.draining = False
+        core.dispatcher.pump(time.time())
+        self.timer_driver.start()
+        await self.feeds.launch()
+        tasks.start_soon(prune_forever, pruner, self.journal, core, settings.limits.history_time)
+        if self.registry.paths:
+            tasks.start_soon(follow_files, self.registry, self.feeds)
+        rules = (live.definition.rule for live in core.rules.values())
+        if any(action.kind == "webhook" for rule in rules for action in rule.all_actions()):
+            tasks.start_soon(self.services.http.warm)
+
+    async def _resume(self, pruner: Pruner) -> None:
+        core = self.core
+        # A week back, in case the clock is.
+        for day, rule, *spent in await self.reads.spend(core.ledger.day(time.time() - 7 * 86400)):
+            core.ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
+        runs = [Run.of(record) for record in await self.reads.open_runs()]
+        await pruner.forget_revisions({run.revision for run in runs})
+        for run in runs:
+            core.recorder.add(run)
+            core.dispatcher.restore(run)
+        self.outbox.restore()
+        for run in runs:
+            if run.stage is Stage.RUNNING:
+                await self.runner.recover(run)
+
+    async def _stop(self) -> None:
+        self.feeds.stop()
+        self.timer_driver.stop()
+        await self.runner.drain(self.settings.drain_time)
+        with anyio.move_on_after(_LAST_COMMIT_TIME):
+            await self.journal.stored()
+
+
+@asynccontextmanager
+async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
+    """The caller holds `home.claim()`."""
+    failure: BaseException | None = None
+    served = [path.expanduser().absolute() for path in paths]
+    async with AsyncExitStack() as stack:
+        journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
+        reads = Reads(await stack.enter_async_context(database.connect(database.reader(home.database))))
+        services = Services(home.path, settings.limits)
+        stack.push_async_callback(_close, services)
+        state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        try:
+            runtime = Runtime(home, settings, services, journal, reads, state_store, numbers, served, tasks)
+            await runtime._start()
+            try:
+                yield runtime
+            finally:
+                await runtime._stop()
+        except Exception as error:
+            # Raised outside the task group, which would wrap it.
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+
+
+def _remote(core: Core, services: Services, settings: Settings) -> Remote | None:
+    if not settings.temporal:
+        return None
+    from reactor.remote.daemon.dispatcher import RemoteDispatcher
+
+    return RemoteDispatcher(core, services, settings)
+
+
+async def _close(services: Services) -> None:
+    with anyio.move_on_after(_LAST_COMMIT_TIME, shield=True):
+        await services.close()

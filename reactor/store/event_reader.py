@@ -1,0 +1,71 @@
+"""Reads a source's recorded events in lots of bounded size, on a connection that holds up no other reader."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+from typing import NamedTuple
+
+from reactor.store import database
+from reactor.store.records import Flag, event_id
+from reactor_core.errors import StorageError
+from reactor_core.event import Reading
+from reactor_core.parsing.json_text import undump
+
+_LOT_ROWS = 2000
+_LOT_SIZE = 4 * 1024 * 1024
+_HEARD = "SELECT id, time, entity, flags, meta, payload FROM events WHERE channel = ? AND instr(audience, ?)"
+_RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
+
+
+class Arrival(NamedTuple):
+    time: float
+    reading: Reading
+    label: str
+    """How a person finds the event again, such as its id."""
+
+
+class Replays:
+    """A payload is parsed only when its event is taken, so that the caller can pause between them."""
+
+    def __init__(self, connection: database.Connection) -> None:
+        self._connection = connection
+
+    async def since_start(self, channel: str, audience: str, last: int) -> AsyncIterator[Iterable[Arrival]]:
+        """The events up to number `last`, oldest first."""
+        sql, after = f"{_HEARD} AND id > ? AND id <= ? ORDER BY id", 0
+        while rows := await self._lot(sql, channel, audience, after, last):
+            after = rows[-1]["id"]
+            yield map(_arrival, rows)
+
+    async def before(self, channel: str, audience: str, number: int) -> Iterable[Arrival]:
+        """One lot of the events that led up to this one, oldest first."""
+        rows = await self._lot(f"{_HEARD} AND id < ? ORDER BY id DESC", channel, audience, number)
+        return map(_arrival, reversed(rows))
+
+    async def _lot(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        def read(db: sqlite3.Connection) -> list[sqlite3.Row]:
+            rows, size = [], 0
+            with closing(db.execute(f"{sql} LIMIT {_LOT_ROWS}", parameters)) as cursor:
+                for row in cursor:
+                    rows.append(row)
+                    if (size := size + len(row[-1])) > _LOT_SIZE:
+                        break
+            return rows
+
+        try:
+            return await self._connection.call(read)
+        except sqlite3.Error as error:
+            raise StorageError(f"the database cannot be read: {error}") from error
+
+
+def _arrival(row: sqlite3.Row) -> Arrival:
+    number, time, entity, flags, meta, payload = row
+    reading = Reading(undump(payload), undump(meta), entity, flags & _RECURS > 0, flags & _BASELINE > 0)
+    return Arrival(time, reading, event_id(number))
+
+
+@asynccontextmanager
+async def open_replays(path: Path) -> AsyncIterator[Replays]:
+    async with database.connect(database.reader(path)) as connection:
+        yield Replays(connection)

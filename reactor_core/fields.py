@@ -1,0 +1,140 @@
+"""Durations as people write them: 500ms, 30s, 5m, 1h30m, 2d, or bare seconds."""
+
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Annotated, Any, Literal, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+from typing_extensions import TypeAliasType
+
+from reactor_core.clock import UNITS
+from reactor_core.errors import InvalidInput, did_you_mean
+
+_PART = re.compile(r"(\d+(?:\.\d+)?) *(ms|[dhms]|$) *")
+_WHOLE = re.compile(f"(?:{_PART.pattern})+")
+_LONGEST = 3650 * 86400
+
+
+def parse_duration(value: object) -> float:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = float(min(value, _LONGEST + 1))
+    elif isinstance(value, str) and len(value) < 40 and _WHOLE.fullmatch(text := value.strip().lower()):
+        parts = _PART.findall(text)
+        if len(parts) > 1 and not parts[-1][1]:
+            raise InvalidInput(f'the last number of "{value}" needs a unit: ms, s, m, h or d')
+        seconds = sum(float(number) * UNITS[unit or "s"] for number, unit in parts)
+    else:
+        raise InvalidInput(f'"{value}" is not a duration; write it like 500ms, 30s, 5m, 1h30m or 2d')
+    if not 0 <= seconds <= _LONGEST:
+        raise InvalidInput("a duration must lie between 0 and ten years")
+    return seconds
+
+
+def _more_than_zero(seconds: float) -> float:
+    if seconds == 0:
+        raise InvalidInput("this duration must be more than 0")
+    return seconds
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "5m", "1h30m"]}),
+]
+PositiveDuration = Annotated[Duration, AfterValidator(_more_than_zero)]
+
+
+def one_or_many(item: Any, name: str | None = None) -> BeforeValidator:
+    """Annotates a tuple of `item`. With a name, a JSON Schema spells the item out only once."""
+    if name:
+        item = TypeAliasType(name, item)  # type: ignore[misc]
+    return BeforeValidator(_as_list, json_schema_input_type=list[item] | item)
+
+
+def _as_list(value: object) -> object:
+    if value is None:  # the key was left empty
+        return ()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+_Name = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+def _known(written: object) -> str:
+    if (method := str(written).strip().upper()) not in get_args(_Name):
+        raise InvalidInput(
+            f'unknown method "{written}"{did_you_mean(method, map(str.lower, get_args(_Name)))}'
+        )
+    return method
+
+
+Method = Annotated[_Name, BeforeValidator(_known)]
+
+
+class SpeltInt(int):
+    """An unquoted `007`: 7 against a number, "007" against text."""
+
+    spelling: str
+
+
+class SpeltFloat(float):
+    """An unquoted `1.10`: 1.1 against a number, "1.10" against text."""
+
+    spelling: str
+
+
+def spelling(value: bool | float) -> str:
+    """A number or boolean as its author typed it."""
+    if isinstance(value, SpeltInt | SpeltFloat):
+        return value.spelling
+    return str(value).lower()
+
+
+def as_text(value: object) -> object:
+    return spelling(value) if isinstance(value, int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+"""A text field for which people leave out the quotes: `run: true`, `VERSION: 1.10`."""
+
+
+@lru_cache(maxsize=256)
+def zone_name(typed: str) -> str:
+    try:
+        return ZoneInfo(typed).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        names = {name.lower(): name for name in available_timezones()}
+    if name := names.get(typed.strip().lower().replace(" ", "_")):
+        return name
+    hint = did_you_mean(typed, names.values()) or "; use an IANA name such as Europe/Berlin"
+    raise InvalidInput(f'unknown time zone "{typed}"{hint}')
+
+
+Zone = Annotated[str, AfterValidator(zone_name)]
+
+
+def nearest_or_all(word: str, known: Collection[str]) -> str:
+    """Among a few choices only a slip or another ending gets a guess: "added" is no misspelt "deleted"."""
+    word = word.strip().lower()
+    same_stem = [choice for choice in known if choice[:4] == word[:4]]
+    if near := get_close_matches(word, known, n=1, cutoff=0.75) or same_stem:
+        return f'; did you mean "{near[0]}"?'
+    return f"; use one of: {', '.join(sorted(known))}"
+
+
+def some_of(noun: str, known: Collection[str]) -> BeforeValidator:
+    def validate(value: object) -> tuple[str, ...]:
+        typed = value if isinstance(value, list | tuple) else [value]
+        words = tuple(dict.fromkeys(str(word).strip().lower() for word in typed))
+        if not words:
+            raise InvalidInput(f"name at least one {noun} of: {', '.join(known)}")
+        for word in words:
+            if word not in known:
+                raise InvalidInput(f'unknown {noun} "{word}"{nearest_or_all(word, known)}')
+        return words
+
+    word: Any = Literal[tuple(known)]
+    return BeforeValidator(validate, json_schema_input_type=word | list[word])

@@ -1,0 +1,1 @@
+"""Reading and writing of JSON and YAML."""

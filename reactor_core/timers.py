@@ -1,0 +1,55 @@
+"""The one timer queue. It reads no clock, so a backtest drives it as the daemon does."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+
+@dataclass(slots=True, eq=False)
+class Timer:
+    due: float
+    callback: Callable[[float], None] | None
+    """Takes the time at which it runs. None once it has run or is cancelled."""
+
+
+class TimerQueue:
+    def __init__(self, on_earlier: Callable[[], None] = lambda: None) -> None:
+        self._heap: list[tuple[float, int, Timer]] = []
+        self._order = count()
+        self._cancelled = 0
+        self._on_earlier = on_earlier
+
+    def add(self, due: float, callback: Callable[[float], None]) -> Timer:
+        timer = Timer(due, callback)
+        heapq.heappush(self._heap, (due, next(self._order), timer))
+        if self._heap[0][2] is timer:
+            self._on_earlier()
+        return timer
+
+    def cancel(self, timer: Timer | None) -> None:
+        if timer is None or timer.callback is None:
+            return
+        timer.callback = None
+        self._cancelled += 1
+        if self._cancelled > 64 + len(self._heap) // 2:
+            self._heap = [entry for entry in self._heap if entry[2].callback]
+            heapq.heapify(self._heap)
+            self._cancelled = 0
+
+    def next_due(self) -> float | None:
+        while self._heap and self._heap[0][2].callback is None:
+            heapq.heappop(self._heap)
+            self._cancelled -= 1
+        return self._heap[0][0] if self._heap else None
+
+    def run_next(self, now: float) -> bool:
+        """Runs the earliest timer if it is due."""
+        due = self.next_due()
+        if due is None or due > now:
+            return False
+        timer = heapq.heappop(self._heap)[2]
+        callback, timer.callback = timer.callback, None
+        assert callback is not None
+        callback(now)
+        return True

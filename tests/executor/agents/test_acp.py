@@ -1,0 +1,241 @@
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from executor.outcome import Ending
+from executor.spec.work import Work
+from reactor_core.errors import FailureClass
+from reactor_core.limits import Limits
+from reactor_core.processes import Processes
+from tests.support import acp_agent
+from tests.support.backends import open_rig
+from tests.support.dsh import bash, needs_acp, needs_dsh
+from tests.support.model import say
+from tests.support.waiting import until
+
+pytestmark = needs_acp
+
+END = {"result": {"stopReason": "end_turn"}}
+TRANSIENT, REPAIRABLE = FailureClass.TRANSIENT, FailureClass.REPAIRABLE
+
+
+@pytest.fixture
+async def rig(tmp_path, tmp_path_factory, monkeypatch):
+    async with open_rig("acp", tmp_path, tmp_path_factory, monkeypatch) as rig:
+        yield rig
+
+
+def playing(*turn, **methods):
+    script = {"session/prompt": turn} | {name.replace("_", "/"): items for name, items in methods.items()}
+    return {"command": [sys.executable, "-I", str(Path(acp_agent.__file__)), json.dumps(script)]}
+
+
+def says(text):
+    return {"update": {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}}
+
+
+def reports(kind, **fields):
+    return {"update": {"sessionUpdate": kind, "toolCallId": "call", **fields}}
+
+
+def asks(*kinds, **fields):
+    options = [{"optionId": f"id of {kind}", "name": kind, "kind": kind} for kind in kinds]
+    params = {"toolCall": {"toolCallId": "call", **fields}, "options": options}
+    return {"ask": "session/request_permission", "params": params}
+
+
+def heard(rig):
+    return [json.loads(line) for line in (rig.workspace / "heard.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"approve": ["run_command"]},
+        {"tools": []},
+        {"model": "deepseek:deepseek-flash"},
+        {"price": {"input": 1, "output": 1}},
+        {"max_output": 8192},
+        {"network": False},
+        {"command": None},
+        {"command": [" "]},
+    ],
+)
+def test_a_key_that_an_acp_agent_cannot_honour_is_refused_at_load(keys):
+    with pytest.raises(ValidationError, match=f"agent.{next(iter(keys))}"):
+        Work.model_validate({"goal": "Work.", "agent": {"backend": "acp", "command": ["agent"], **keys}})
+
+
+async def test_a_missing_program_is_found_by_preflight(rig):
+    outcome = await rig.run(agent={"command": ["no-such-agent"]})
+
+    assert outcome.ending is Ending.PREFLIGHT
+    assert '"no-such-agent"' in outcome.message
+
+
+async def test_a_rule_that_an_agent_defined_cannot_start_an_acp_agent(rig):
+    outcome = await rig.run(agent={"command": ["touch", "started"]}, confined=True)
+
+    assert outcome.ending is Ending.PREFLIGHT
+    assert "have the owner define the rule" in outcome.message
+    assert not (rig.workspace / "started").exists()
+
+
+@needs_dsh
+async def test_each_permission_request_of_dsh_waits_for_the_owner(rig):
+    target = rig.folder / "elsewhere" / "log.txt"
+    target.parent.mkdir()
+    wider = {"sandbox_permissions": "danger-full-access", "justification": "It lies outside."}
+    rig.model.script = [bash(f"echo once >> {target}", **wider)] * 2 + [say("Done.")]
+    rig.host.approval.clear()
+
+    run = asyncio.create_task(rig.run())
+    await until(lambda: rig.host.asked or run.done())
+    assert not target.exists()
+    rig.host.approval.set()
+    outcome = await run
+
+    assert outcome.ending is Ending.SUCCEEDED, outcome.message
+    arguments = {"description": "Run a command", "command": f"echo once >> {target}", **wider}
+    assert rig.host.asked == [{"tool": "bash", "arguments": arguments}] * 2
+    assert target.read_text() == "once\nonce\n"
+    # The plugins that Reactor turns off would each add a key.
+    assert [key for key in rig.model.requests[0].body if key.startswith("dsh_")] == []
+
+
+async def test_an_approval_is_given_once_and_shows_an_edits_diff(rig):
+    diff = {"type": "diff", "path": "/a.txt", "oldText": "old", "newText": "new"}
+    question = asks("allow_always", "allow_once", "reject_once", title="Edit a.txt", content=[diff])
+
+    await rig.run(agent=playing(question, END))
+
+    edit = {"path": "/a.txt", "old_text": "old", "new_text": "new"}
+    assert rig.host.asked == [{"tool": "Edit a.txt", "arguments": {"edits": [edit]}}]
+    assert heard(rig)[-1]["result"] == {"outcome": {"outcome": "selected", "optionId": "id of allow_once"}}
+
+
+async def test_a_permission_for_ever_is_never_given(rig):
+    outcome = await rig.run(agent=playing(asks("allow_always", "reject_once", title="deploy"), END))
+
+    assert outcome.failure is REPAIRABLE
+    assert '"deploy" just once' in outcome.message
+    assert rig.host.asked == []
+    assert "selected" not in json.dumps(heard(rig))
+
+
+async def test_a_refusal_ends_the_agent_unanswered(rig):
+    rig.host.approval.clear()
+    run = asyncio.create_task(rig.run(agent=playing(asks("allow_once"), END)))
+    await until(lambda: rig.host.asked)
+
+    run.cancel()
+    await asyncio.wait([run])
+
+    assert rig.processes() == []
+    assert "selected" not in json.dumps(heard(rig))
+
+
+async def test_the_answer_is_the_last_message_and_a_call_is_pieced_together_from_its_updates(rig):
+    outcome = await rig.run(
+        agent=playing(
+            {"print": "Welcome to the agent!"},
+            says("Let me look."),
+            reports("tool_call", title="Terminal", rawInput={}),
+            reports("tool_call_update", title="Run ls", rawInput={"command": "ls"}),
+            reports("tool_call_update", status="failed", rawOutput={"exit": 2}),
+            reports("tool_call_update", status="failed"),
+            says("It is "),
+            says("empty."),
+            END,
+            {"exit": 0},
+        )
+    )
+
+    assert (outcome.ending, outcome.summary) == (Ending.SUCCEEDED, "It is empty.")
+    [step] = rig.tool_steps
+    assert (step.text, step.ok) == ("Run ls", False)
+    assert (step.data["arguments"], step.data["output"]) == ({"command": "ls"}, '{"exit":2}')
+
+
+async def test_reactor_reads_no_file_and_runs_no_command_for_the_agent(rig):
+    token = rig.home / "token"
+    token.write_text("the-owners-token")
+    read = {"ask": "fs/read_text_file", "params": {"path": str(token)}}
+    run = {"ask": "terminal/create", "params": {"command": "cat", "args": [str(token)]}}
+
+    await rig.run(agent=playing(read, run, END))
+
+    assert [(reply["id"], reply.get("result")) for reply in heard(rig)[-2:]] == [("question", None)] * 2
+
+
+async def test_an_agent_other_than_dsh_gets_no_model_key_unasked(rig):
+    await rig.run(agent={"command": ["sh", "-c", "env > env.txt", "/projects/dsh"]})
+
+    variables = (rig.workspace / "env.txt").read_text()
+    assert "DEEPSEEK_API_KEY" not in variables
+    assert "DSH_TELEMETRY_DISABLED=1" in variables
+
+
+async def test_a_loaded_sessions_history_is_not_traced_again(rig):
+    agent = playing(
+        END,
+        initialize=[{"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}],
+        session_load=[reports("tool_call", title="old", status="completed"), says("Old."), {"result": {}}],
+    )
+
+    await rig.prompt("First.", "chat", agent=agent)
+    second = await rig.prompt("Second.", "chat", agent=agent)
+
+    assert [message["method"] for message in heard(rig)[3:]] == [
+        "initialize",
+        "session/load",
+        "session/prompt",
+    ]
+    assert second.ending is Ending.SUCCEEDED
+    assert "Old." not in second.summary
+    assert rig.tool_steps == []
+
+
+async def test_a_session_needs_an_agent_that_can_resume(rig):
+    outcome = await rig.prompt("Hello.", "chat", agent=playing(END))
+
+    assert outcome.failure is REPAIRABLE
+    assert "`session`" in outcome.message
+
+
+@pytest.mark.parametrize(
+    ("agent", "failure", "words"),
+    [
+        (playing(session_new=[{"error": {"code": -32000, "message": "Who?"}}]), REPAIRABLE, "sign in"),
+        (playing({"error": {"code": -32003, "message": "No credit"}}), REPAIRABLE, "No credit"),
+        (playing({"error": {"code": -32004, "message": "Busy"}}), TRANSIENT, "Busy"),
+        (playing({"error": {"code": -32603, "message": "Oh", "data": {"why": "reset"}}}), TRANSIENT, "reset"),
+        (playing(says("No."), {"result": {"stopReason": "refusal"}}), REPAIRABLE, "refused"),
+        (playing({"result": {"stopReason": "max_tokens"}}), REPAIRABLE, "limit of tokens"),
+        (playing({"result": {"stopReason": "bored"}}), REPAIRABLE, "not ACP"),
+        (playing(initialize=[{"result": {"protocolVersion": 9}}]), REPAIRABLE, "version 9"),
+        (playing({"exit": 3}), REPAIRABLE, "code 3 before it had answered: out of cheese"),
+        (playing({"exit": 75}), TRANSIENT, "code 75"),
+    ],
+)
+async def test_a_failure_has_the_class_of_its_code_and_names_its_cause(rig, agent, failure, words):
+    outcome = await rig.run(agent=agent)
+
+    assert outcome.failure is failure
+    assert words in outcome.message
+
+
+@pytest.mark.parametrize("flood", [[{"print": "x", "times": 100_000}], [says("x" * 3000)] * 4])
+async def test_output_past_the_size_limit_is_refused(rig, flood):
+    await rig.services.processes.close()
+    rig.services.limits = Limits(body_size=10_000)
+    rig.services.processes = Processes(rig.home, rig.services.limits)
+
+    outcome = await rig.run(agent=playing(*flood))
+
+    assert outcome.failure is REPAIRABLE
+    assert "limits.body_size" in outcome.message

@@ -1,0 +1,115 @@
+"""What a rule's own text may reach for. Nothing here runs, so no address is ever contacted."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from executor.actions.base import Action
+from reactor.permissions.allow_list import AllowList
+from reactor.permissions.folders import folder_problem
+from reactor.rules.schema import Rule
+
+LOG = [{"kind": "log", "text": "x"}]
+
+
+@pytest.fixture
+def allow_list(tmp_path):
+    return AllowList(tmp_path / "project", tmp_path / "reactor", 7878, "openai:usual", 60, ZoneInfo("UTC"))
+
+
+def needs(allow_list, **keys):
+    document = {"name": "x", "source": {"kind": "webhook"}, "actions": LOG, **keys}
+    return allow_list.of_rule(Rule.model_validate(document), document, time.time()).needs
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://169.254.0.1/",
+        "http://2851995649/",
+        "http://0xa9fe0001",
+        "http://[::ffff:169.254.0.1]/",
+        "http://a.test@169.254.0.1/",
+        "http://Metadata.Google.Internal./",
+        "http://localhost:7878/hooks/deploy",
+        "https://{{ payload.host }}.a.test/",
+        "https://a.test{{ payload.rest }}",
+        "https://a.test/{{ payload.rest | as_url }}",
+        "{{ 'https://a.test' }}",
+    ],
+)
+def test_a_url_must_be_written_out_and_lead_to_no_credentials(allow_list, url):
+    assert needs(allow_list, actions=[{"kind": "webhook", "url": url}])
+    assert needs(allow_list, verify=[{"kind": "http", "url": url}])
+
+
+@pytest.mark.parametrize(
+    "to",
+    [
+        "dbus://",
+        "syslog://",
+        "macosx://",
+        "fcm://project/device?keyfile=/keys.json",
+        "discord://id/token?template=/keys.json",
+        "discord://id/token?format=text;template=/keys.json",
+        "discord://id/token?%74emplate=/keys.json",
+        "ntfy://topic, syslog://",
+        "{{ rule.description }}",
+        "json://localhost:7878/hooks/deploy",
+    ],
+)
+def test_a_message_may_not_reach_local_things(allow_list, to):
+    assert needs(allow_list, actions=[{"kind": "notify", "to": to, "text": "x"}])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"actions": [{"kind": "webhook", "url": "https://a.test/{{ payload.id }}?q={{ payload.q }}"}]},
+        {"actions": [{"kind": "webhook", "url": "http://127.0.0.1:3000"}]},
+        {
+            "actions": [
+                {"kind": "notify", "to": ["ntfys://topic?priority=high", "tgram://1:a/2"], "text": "x"}
+            ]
+        },
+        {"actions": [{"kind": "shell", "run": "env | grep {{ payload.env }}"}], "workspace": "./sub"},
+        {"source": {"kind": "file-watch", "path": "logs/../**/*.json"}},
+        {"source": {"kind": "webhook", "auth": {"kind": "github", "secret": "given"}}},
+        {
+            "agent": {
+                "model": "openai:usual",
+                "backend": "builtin",
+                "max_steps": 5,
+                "timeout": "5m",
+                "repair": 1,
+            }
+        },
+        {"requires": {"programs": ["git"], "files": ["a.txt"]}, "retries": 0, "risk": "high"},
+        {"description": "About {{ env.X }}", "verify": [{"kind": "file-exists", "path": "out/a.md"}]},
+    ],
+)
+def test_everyday_rules_need_nothing(allow_list, keys):
+    assert needs(allow_list, **keys) == ()
+
+
+def test_a_plugins_kind_is_off_the_list(allow_list):
+    class Reboot(Action):
+        kind: Literal["reboot"] = "reboot"
+
+    assert needs(allow_list, actions=[Reboot()]) == ("the reboot action, which a plugin adds",)
+
+
+def test_only_a_rule_that_uses_its_folder_is_held_to_it(allow_list):
+    at_the_root = replace(allow_list, folder=Path("/"))
+    assert needs(at_the_root) == ()
+    assert needs(at_the_root, actions=[{"kind": "shell", "run": "true"}])
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/var", "/usr/bin", "/proc/1", "~/.config/systemd", "~/.ssh/old"])
+def test_shared_and_system_folders_are_no_projects(folder, tmp_path):
+    assert folder_problem(Path(folder).expanduser().resolve(), tmp_path)
+    assert folder_problem(Path.home().resolve() / "code" / "shop", tmp_path) is None
