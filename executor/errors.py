@@ -16,6 +16,11 @@ class Halt(ReactorError):
         self.ending = ending
         self.asks = asks
 
+    @property
+    def continues(self) -> bool:
+        """Whether the same attempt will go on later."""
+        return self.ending in (Ending.AWAITING_APPROVAL, Ending.HANDED_OFF)
+
 
 class ChecksFailed(Repairable):
     pass

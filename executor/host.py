@@ -52,5 +52,5 @@ class Host(Protocol):
         """Gives a prompt or workflow to the outside program that owns `session`, once for each key.
 
         Returns what became of it, or None if the session is Reactor's own.
-        Until the work has arrived, it parks the run with no `asks`.
+        Until the work has arrived, it halts the attempt as `Ending.HANDED_OFF`.
         """

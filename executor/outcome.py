@@ -38,7 +38,10 @@ class Checkpoint:
 class Ending(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    PARKED = "parked"
+    AWAITING_APPROVAL = "parked"
+    """The attempt goes on when the owner has approved its `asks`."""
+    HANDED_OFF = "handed-off"
+    """The attempt goes on when an external conversation has taken its work."""
     PREFLIGHT = "preflight"
     BUDGET = "budget"
 

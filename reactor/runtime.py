@@ -12,20 +12,20 @@ from executor.attempt.executor import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
 from reactor.alerts import install_alerts
+from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.webhooks import WebhookReceiver
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.rules.reload import follow_files
 from reactor.engine.rules.stored import StoredRules
-from reactor.engine.runs.attempt_host import Surroundings
-from reactor.engine.runs.control import Control
+from reactor.engine.runs.attempt_host import HostServices
 from reactor.engine.runs.conversations import ConversationStore
-from reactor.engine.runs.manager import Core
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.outbox import Outbox
+from reactor.engine.runs.recorder import Recorder
 from reactor.engine.runs.request_builder import RequestBuilder
-from reactor.engine.runs.run import Run
-from reactor.engine.runs.runner import Remote, Runner
+from reactor.engine.runs.runner import RemoteExecutor, Runner
 from reactor.engine.tasks import TimerDriver
 from reactor.engine.updates import UpdateBus
 from reactor.home import Home, TokenKind
@@ -70,77 +70,96 @@ class Runtime:
 
         self.timer_driver, self.watcher = TimerDriver(), Watcher()
         timer_queue, limits = self.timer_driver.timer_queue, settings.limits
-        self.core = core = Core(
-            journal, state_store, timer_queue, limits, self.zone, settings.budget, last_numbers
+        last_event, last_run = last_numbers
+        recorder = Recorder(journal, last_run)
+        self.runs = runs = RunManager(
+            writer=journal,
+            recorder=recorder,
+            state_store=state_store,
+            timer_queue=timer_queue,
+            limits=limits,
+            zone=self.zone,
+            budget=settings.budget,
         )
+        self.retry_lock = anyio.Lock()
+        """Held from reading a run's record to retrying it, or a second retry could repeat a success."""
+        self.decider = Decider(journal, state_store, runs, timer_queue, limits, last_event)
         self.executor = Executor(services, settings.models)
-        self.sessions = ConversationStore(journal, reads)
-        self.outbox = Outbox(core)
+        self.outbox = Outbox(runs, state_store, timer_queue)
         self.requests = RequestBuilder(reads, state_store)
-        self.remote = _remote(core, services, settings)
-        around = Surroundings(core, journal, self.sessions, self.outbox)
-        self.runner = Runner(around, self.requests, self.executor, self.remote, tasks)
-        core.performer = self.runner
-        self.control = Control(core, self.runner)
+        self.remote = _remote(runs, state_store, services, settings)
+        host_services = HostServices(
+            runs=runs,
+            journal=journal,
+            timer_queue=timer_queue,
+            conversations=ConversationStore(journal, reads),
+            outbox=self.outbox,
+        )
+        self.runner = Runner(host_services, self.requests, self.executor, self.remote, tasks)
         context = FeedContext(
-            core.decider, journal, state_store, services, self.watcher, self.timer_driver, self.zone
+            decider=self.decider,
+            journal=journal,
+            state_store=state_store,
+            services=services,
+            watcher=self.watcher,
+            timer_driver=self.timer_driver,
+            zone=self.zone,
+            latest_start=runs.latest_start,
         )
         self.feeds = Feeds(context, tasks)
         self.intake = WebhookReceiver(
             self.feeds, reads, Keys(services.environment, self.tokens[TokenKind.WEBHOOK])
         )
         self.registry = RuleRegistry(
-            core,
+            runs,
             self.feeds,
             StoredRules(state_store, limits),
             paths,
             self.executor.starts_agent,
             settings.models,
         )
-
-        journal.before_commit.append(core.recorder.flush)
+        journal.before_commit.append(recorder.flush)
         self.bus = UpdateBus(journal)
-        core.recorder.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
-        self.registry.observers += [self.bus.rule_changed, lambda _: self.outbox.stir()]
+        runs.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
+        self.registry.observers += [self.bus.rule_changed, lambda _: self.outbox.wake()]
         context.health_observers.append(self.bus.health_changed)
         self.counts = install_alerts(self)
 
     async def _start(self) -> None:
-        core, settings, tasks = self.core, self.settings, self.tasks
-        core.dispatcher.draining = True
+        runs, settings, tasks = self.runs, self.settings, self.tasks
+        runs.suspend()
         tasks.start_soon(self.journal.run)
         tasks.start_soon(self.watcher.run)
         await self.services.processes.reap_orphans()
         await self.registry.serve(self.registry.read())
         pruner = Pruner(
-            self.journal.connection, settings.limits, settings.max_run_history, core.recorder.pinned
+            self.journal.connection, settings.limits, settings.max_run_history, runs.pinned_events
         )
-        await self._resume(pruner)
+        await self._restore(pruner)
         if self.remote:
             tasks.start_soon(self.remote.run)
-        core.dispatcher.draining = False
-        core.dispatcher.pump(time.time())
+        runs.resume(time.time())
         self.timer_driver.start()
-        await self.feeds.launch()
-        tasks.start_soon(prune_forever, pruner, self.journal, core, settings.limits.history_time)
+        await self.feeds.start()
+        tasks.start_soon(
+            prune_forever, pruner, self.journal, lambda: runs.waiting_size, settings.limits.history_time
+        )
         if self.registry.paths:
-            tasks.start_soon(follow_files, self.registry, self.feeds)
-        rules = (live.definition.rule for live in core.rules.values())
+            tasks.start_soon(follow_files, self.registry, self.watcher)
+        rules = (live.definition.rule for live in runs.rules.values())
         if any(action.kind == "webhook" for rule in rules for action in rule.all_actions()):
             tasks.start_soon(self.services.http.warm)
 
-    async def _resume(self, pruner: Pruner) -> None:
-        core = self.core
-        # A week back, in case the clock is.
-        for day, rule, *spent in await self.reads.spend(core.ledger.day(time.time() - 7 * 86400)):
-            core.ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
-        runs = [Run.of(record) for record in await self.reads.open_runs()]
-        await pruner.forget_revisions({run.revision for run in runs})
-        for run in runs:
-            core.recorder.add(run)
-            core.dispatcher.restore(run)
+    async def _restore(self, pruner: Pruner) -> None:
+        """Takes back the spend and the unfinished runs of the last daemon."""
+        ledger = self.runs.ledger
+        # A week of days, in case the clock has been set back.
+        for day, rule, *spent in await self.reads.spend(ledger.day(time.time() - 7 * 86400)):
+            ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
+        restored = self.runs.restore(await self.reads.open_runs())
+        await pruner.forget_revisions({run.revision for run in restored})
         self.outbox.restore()
-        for run in runs:
+        for run in restored:
             if run.stage is Stage.RUNNING:
                 await self.runner.recover(run)
 
@@ -179,12 +198,14 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         raise failure
 
 
-def _remote(core: Core, services: Services, settings: Settings) -> Remote | None:
+def _remote(
+    runs: RunManager, state_store: StateStore, services: Services, settings: Settings
+) -> RemoteExecutor | None:
     if not settings.temporal:
         return None
     from reactor.remote.daemon.dispatcher import RemoteDispatcher
 
-    return RemoteDispatcher(core, services, settings)
+    return RemoteDispatcher(runs, state_store, services, settings)
 
 
 async def _close(services: Services) -> None:

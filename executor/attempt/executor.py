@@ -36,9 +36,7 @@ class Executor:
         except Halt as halt:
             message = performance.tracer.message(str(halt))
             progress = performance.progress
-            checkpoint = (
-                progress.checkpoint() if halt.ending is Ending.PARKED else progress.for_manual_retry()
-            )
+            checkpoint = progress.checkpoint() if halt.continues else progress.for_manual_retry()
             return Outcome(halt.ending, checkpoint, performance.run["summary"], message, asks=halt.asks)
 
     async def preflight(self, plan: Plan) -> list[str]:
@@ -164,7 +162,7 @@ class _Attempt:
             with suppress(ActionFailed):
                 await performance.perform(self._work.on_failure, "on_failure", performance.scope)
         except CRASHES as error:
-            if isinstance(error, Halt) and error.ending is Ending.PARKED:
+            if isinstance(error, Halt) and error.continues:
                 raise
             performance.tracer.step(StepKind.ACTION, f"on_failure: {failure_of(error).message}", False, {})
 

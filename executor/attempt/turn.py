@@ -118,7 +118,7 @@ class _Turn:
             performance.progress.pause = Pause(
                 self.context.position, self.digest, redact(answer.state), self.repairs
             )
-            raise Halt(Ending.PARKED, asks=tuple(map(redact, answer.asks)))
+            raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
         summary = answer.text or ("Nothing to report." if answer.quiet else "")
         result = performance.fit_to_keep(Result(answer.text, summary, summary, answer.quiet))
         performance.progress.finish(self.context.position, self.digest, result)

@@ -1,7 +1,7 @@
 """The one path through the guards: gathering, approval, active hours, cooldown, overlap, budget, slot.
 
-It reads no clock and does no I/O. Whoever drives it passes `now`, calls `pump` after a change,
-and hears every decision through a `Listener`.
+The dispatcher reads no clock and does no I/O. Each method that may let a match start takes the time,
+and starts all that can start before it returns. A `Listener` is told of every decision.
 """
 
 from collections import defaultdict
@@ -12,335 +12,393 @@ from typing import Generic, Protocol, TypeVar
 from executor.guards.config import Overlap
 from executor.guards.delays import Delay, begin_cooldown, delay_of
 from executor.guards.ledger import Ledger
-from executor.guards.policy import Policy, QueueEntry, Reason, Stage
-from executor.guards.queue import Lane, RuleQueue, T, yields
+from executor.guards.policy import Policy, QueueEntry, Reason, Stage, StartKind
+from executor.guards.queue import Lane, RuleQueue, T
 from executor.guards.slots import Slots
 from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
 T_contra = TypeVar("T_contra", bound=QueueEntry, contravariant=True)
+
+WAITS_FOR_EARLIER_RUN = "overlap: waits for an earlier run"
 _DAEMON_BACKLOGS = 5  # All rules together may keep this many times one rule's backlog.
 
 
 class Listener(Protocol[T_contra]):
-    def start(self, ticket: T_contra, now: float) -> None: ...
+    """What the dispatcher tells of its decisions."""
 
-    def block(self, ticket: T_contra, reason: Reason, message: str, now: float) -> None: ...
+    def on_start(self, entry: T_contra, now: float) -> None: ...
 
-    def wait(self, ticket: T_contra, why: str, now: float) -> None: ...
+    def on_block(self, entry: T_contra, reason: Reason, message: str, now: float) -> None: ...
 
-    def ask(self, ticket: T_contra, now: float) -> None: ...
+    def on_wait(self, entry: T_contra, why: str, now: float) -> None: ...
 
-    def replace(self, ticket: T_contra, now: float) -> None:
-        """The ticket has started, and must be cancelled for a newer one."""
+    def on_ask(self, entry: T_contra, now: float) -> None: ...
 
-    def once_stored(self, step: Callable[[float], None]) -> None:
-        """For what cannot be undone: a delivery that the disk refuses must displace nothing."""
+    def on_replace(self, entry: T_contra, now: float) -> None:
+        """The entry has started, and must be cancelled for a newer one."""
 
-    def cool(self, rule: str, lane: str, started: float | None) -> None:
-        """A lane's cooldown began, or with None no longer matters."""
+    def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
+        """A lane's cooldown began. With None, it is over."""
+
+    def when_stored(self, callback: Callable[[float], None]) -> None:
+        """Defers what cannot be undone: a delivery that the disk refuses must displace no other run."""
 
 
 class Dispatcher(Generic[T]):
+    """Decides for each match whether it starts, waits, needs approval or is blocked."""
+
     def __init__(
         self, listener: Listener[T], ledger: Ledger, timer_queue: TimerQueue, limits: Limits
     ) -> None:
-        self.gates: defaultdict[str, RuleQueue[T]] = defaultdict(RuleQueue)
-        self.draining = False
+        self.queues: defaultdict[str, RuleQueue[T]] = defaultdict(RuleQueue)
+        self.suspended = False
+        self.waiting_size = 0
         self._listener = listener
         self._ledger = ledger
         self._timer_queue = timer_queue
         self._limits = limits
         self._slots: Slots[T] = Slots(limits.runs, limits.agents)
-        self._count = self.waiting_size = 0
+        self._count = 0
+        self._dispatching = False
 
-    def configure(self, rule: str, policy: Policy | None, *, paused: bool = False) -> None:
-        gate = self.gates[rule]
-        gate.policy, gate.paused = policy, paused
-        for lane in gate.lanes.values():
-            self._look_again(gate, lane)
+    def suspend(self) -> None:
+        """Starts nothing until `resume`."""
+        self.suspended = True
+
+    def resume(self, now: float) -> None:
+        self.suspended = False
+        self._dispatch(now)
+
+    def configure(self, rule: str, policy: Policy | None, now: float, *, paused: bool = False) -> None:
+        """Sets a rule's guards. With None the rule is not served, and its entries keep their places."""
+        queue = self.queues[rule]
+        queue.policy, queue.paused = policy, paused
+        if queue.lanes:
+            for lane in queue.lanes.values():
+                self._mark_ready(queue, lane)
+            self._dispatch(now)
 
     def backlog_problem(self, rule: str) -> str | None:
-        gate, runs, size = self.gates[rule], self._limits.waiting_runs, self._limits.waiting_size
-        if len(gate.tickets) >= runs or self._count >= _DAEMON_BACKLOGS * runs:
+        """Why the rule can take no more matches, if too many wait."""
+        queue, runs, size = self.queues[rule], self._limits.waiting_runs, self._limits.waiting_size
+        if len(queue.entries) >= runs or self._count >= _DAEMON_BACKLOGS * runs:
             return f"too many runs wait (limits.waiting_runs is {runs:,} a rule, five times that in all)"
-        if gate.size >= size or self.waiting_size >= _DAEMON_BACKLOGS * size:
+        if queue.size >= size or self.waiting_size >= _DAEMON_BACKLOGS * size:
             return f"the waiting events are too large (limits.waiting_size is {size:,} bytes a rule)"
         return None
 
-    def submit(self, ticket: T, now: float) -> None:
+    def submit(self, entry: T, now: float) -> None:
         """Takes a new match of a configured rule."""
-        gate = self._enter(ticket)
-        guards = _policy(gate).guards
-        if (guards.debounce or guards.batch) and yields(ticket) and not ticket.manual:
-            ticket.recurs = False
-            self._gather(gate, ticket, now)
-            return
-        if ticket.clearing and (begun := self.gathering(ticket.rule, ticket.lane, ticket.entity)):
-            self._admit(gate, begun, now)  # The end of an edge must not pass its start.
-        self._admit(gate, ticket, now)
+        queue = self._add(entry)
+        guards = _policy(queue).guards
+        if (guards.debounce or guards.batch) and entry.can_be_superseded and not entry.manual:
+            entry.recurs = False
+            self._gather(queue, entry, now)
+        else:
+            if entry.clearing and (begun := self.gathering(entry.rule, entry.lane, entry.entity)):
+                self._admit(queue, begun, now)  # The end of an edge must not run before its start.
+            self._admit(queue, entry, now)
+        self._dispatch(now)
 
     def gathering(self, rule: str, lane: str, entity: str) -> T | None:
-        """The ticket that a new match should join, under debounce or batch."""
-        gate = self.gates[rule]
-        guards = _policy(gate).guards
+        """The entry that a new match should join, under debounce or batch."""
+        queue = self.queues[rule]
+        guards = _policy(queue).guards
         if not (guards.debounce or guards.batch):
             return None
-        return gate.gathering.get(entity if guards.debounce else lane)
+        return queue.gathering.get(entity if guards.debounce else lane)
 
-    def extend(self, ticket: T, growth: int, now: float) -> None:
-        """Another match has joined a gathering ticket."""
-        gate = self.gates[ticket.rule]
-        ticket.gathered += 1
-        ticket.size += growth
-        gate.size += growth
+    def extend(self, entry: T, growth: int, now: float) -> None:
+        """Counts another match, of `growth` more bytes, in a gathering entry."""
+        queue = self.queues[entry.rule]
+        entry.gathered += 1
+        entry.size += growth
+        queue.size += growth
         self.waiting_size += growth
-        self._gather(gate, ticket, now)
+        self._gather(queue, entry, now)
+        self._dispatch(now)
 
-    def restore(self, ticket: T) -> None:
-        """Puts a stored ticket back at its stage. A running one is then passed to `rest`, `ask` or `drop`."""
-        gate = self._enter(ticket)
-        if ticket.stage is Stage.HANDED_OFF:
+    def restore(self, entry: T) -> None:
+        """Puts a stored entry back at its stage, while the dispatcher is suspended."""
+        assert self.suspended
+        queue = self._add(entry)
+        if entry.stage is Stage.HANDED_OFF:
             return
-        lane = gate.lane(ticket.lane)
-        if ticket.stage is Stage.WAITING:
-            lane.join(ticket, first=ticket.resumes)
-            self._look_again(gate, lane)
-        elif ticket.stage is Stage.AWAITING_APPROVAL:
-            lane.asking += 1
-        elif ticket.stage is Stage.GATHERING:
-            by_lane = gate.policy and gate.policy.guards.batch
-            gate.gathering[ticket.lane if by_lane else ticket.entity] = ticket
+        lane = queue.lane(entry.lane)
+        if entry.stage is Stage.WAITING:
+            self._enqueue(queue, entry)
+        elif entry.stage is Stage.AWAITING_APPROVAL:
+            lane.awaiting_approval += 1
+        elif entry.stage is Stage.GATHERING:
+            by_lane = queue.policy and queue.policy.guards.batch
+            queue.gathering[entry.lane if by_lane else entry.entity] = entry
         else:
-            lane.holders.add(ticket)
-        if ticket.stage not in (Stage.WAITING, Stage.RUNNING):
-            self._set_stage(ticket, ticket.stage, ticket.due)
+            lane.active.add(entry)
+        if entry.stage not in (Stage.WAITING, Stage.RUNNING):
+            self._set_timed_stage(entry, entry.stage, entry.due)
 
-    def ask(self, ticket: T, now: float) -> None:
-        """Sets the ticket aside until `approve`, `block` or its time-out."""
-        gate = self.gates[ticket.rule]
-        self._vacate(gate, ticket)
-        gate.lane(ticket.lane).asking += 1
-        ticket.approved = ticket.recurs = False
-        self._set_stage(ticket, Stage.AWAITING_APPROVAL, now + _policy(gate).guards.approval_timeout)
-        self._listener.ask(ticket, now)
+    def ask_to_continue(self, entry: T, now: float) -> None:
+        """Has a running entry wait for an approval, after which the same attempt goes on."""
+        entry.next_start = StartKind.CONTINUE
+        self._ask(self.queues[entry.rule], entry, now)
+        self._dispatch(now)
 
-    def approve(self, ticket: T, now: float) -> None:
-        gate = self.gates[ticket.rule]
-        self._vacate(gate, ticket)
-        ticket.approved = ticket.insists = True
-        self._join(gate, ticket)
+    def approve(self, entry: T, now: float) -> None:
+        queue = self.queues[entry.rule]
+        self._release(queue, entry)
+        entry.approved = entry.never_skip = True
+        self._enqueue(queue, entry)
+        self._dispatch(now)
 
-    def rest(self, ticket: T, until: float) -> None:
-        """Frees the slot of a ticket that will have another attempt."""
-        self._slots.release(self.gates[ticket.rule], ticket)
-        ticket.resumes, ticket.recurs = True, False
-        self._set_stage(ticket, Stage.BACKOFF, until)
+    def retry_later(self, entry: T, until: float, now: float, *, ask_again: bool = False) -> None:
+        """Frees the slot of an entry that will have another attempt."""
+        entry.approved = entry.approved and not ask_again
+        self._delay_start(entry, Stage.BACKOFF, StartKind.RETRY, until, now)
 
-    def set_aside(self, ticket: T) -> None:
-        """Until `take_back`, `block` or `drop`."""
-        self._vacate(self.gates[ticket.rule], ticket)
-        ticket.stage, ticket.resumes = Stage.HANDED_OFF, True
+    def postpone(self, entry: T, until: float, now: float, *, despite_pause: bool = False) -> None:
+        """Frees the slot of an entry whose attempt will go on later."""
+        entry.manual = entry.manual or despite_pause
+        self._delay_start(entry, Stage.POSTPONED, StartKind.CONTINUE, until, now)
 
-    def take_back(self, ticket: T) -> None:
-        self._join(self.gates[ticket.rule], ticket)
+    def hand_off(self, entry: T, now: float) -> None:
+        """Frees the lane and the slot of a running entry, until `take_back`."""
+        self._release(self.queues[entry.rule], entry)
+        entry.stage, entry.next_start = Stage.HANDED_OFF, StartKind.CONTINUE
+        self._dispatch(now)
 
-    def block(self, ticket: T, reason: Reason, message: str, now: float) -> None:
-        self.drop(ticket)
-        self._listener.block(ticket, reason, message, now)
+    def take_back(self, entry: T, now: float) -> None:
+        self._enqueue(self.queues[entry.rule], entry)
+        self._dispatch(now)
 
-    def drop(self, ticket: T) -> None:
-        """Forgets a ticket at any stage."""
-        gate = self.gates[ticket.rule]
-        if ticket in gate.tickets:
-            del gate.tickets[ticket]
-            gate.size -= ticket.size
-            self.waiting_size -= ticket.size
-            self._count -= 1
-            self._vacate(gate, ticket)
-        ticket.stage = Stage.DONE
+    def block(self, entry: T, reason: Reason, message: str, now: float) -> None:
+        self._block(entry, reason, message, now)
+        self._dispatch(now)
 
-    def refund(self, ticket: T, started: float) -> None:
-        """Takes back what a start cost, for an attempt that never came to any work."""
-        self._ledger.count_run(ticket.rule, started, -1)
-        gate = self.gates[ticket.rule]
-        if gate.starts.get(ticket.lane) == started:
-            del gate.starts[ticket.lane]
-            self._listener.cool(ticket.rule, ticket.lane, None)
+    def finish(self, entry: T, now: float) -> None:
+        """Forgets an entry at any stage."""
+        self._remove(entry)
+        self._dispatch(now)
 
-    def pump(self, now: float) -> None:
-        """Starts all that may start."""
-        while not self.draining and (gate := self._slots.next_gate()):
-            lane = gate.ready.popitem(last=False)[0]
-            if ticket := lane.first(paused=gate.paused):
-                self._consider(gate, lane, ticket, now)
-            self._slots.want(gate)
+    def refund(self, entry: T, started: float) -> None:
+        """Takes back the budget and cooldown of a start that did no work. The entry still has to end."""
+        self._ledger.count_run(entry.rule, started, -1)
+        queue = self.queues[entry.rule]
+        if queue.cooldowns.get(entry.lane) == started:
+            del queue.cooldowns[entry.lane]
+            self._listener.on_cooldown(entry.rule, entry.lane, None)
 
-    def _enter(self, ticket: T) -> RuleQueue[T]:
-        gate = self.gates[ticket.rule]
-        gate.tickets[ticket] = None
-        gate.size += ticket.size
-        self.waiting_size += ticket.size
-        self._count += 1
-        return gate
+    def _dispatch(self, now: float) -> None:
+        """Starts all that may start. A call from within a listener leaves that to the outer one."""
+        if self._dispatching:
+            return
+        self._dispatching = True
+        try:
+            while not self.suspended and (queue := self._slots.next_queue()):
+                lane = queue.ready.popitem(last=False)[0]
+                if entry := lane.first(paused=queue.paused):
+                    self._try_start(queue, lane, entry, now)
+                self._slots.request(queue)
+        finally:
+            self._dispatching = False
 
-    def _gather(self, gate: RuleQueue[T], ticket: T, now: float) -> None:
-        debounce, batch = _policy(gate).guards.debounce, _policy(gate).guards.batch
+    def _gather(self, queue: RuleQueue[T], entry: T, now: float) -> None:
+        debounce, batch = _policy(queue).guards.debounce, _policy(queue).guards.batch
         if debounce:
-            gate.gathering[ticket.entity] = ticket
-            self._set_stage(ticket, Stage.GATHERING, debounce.due(ticket.created, now))
-        elif batch and ticket.gathered < batch.size and ticket.size < self._limits.body_size:
-            gate.gathering[ticket.lane] = ticket
-            self._set_stage(ticket, Stage.GATHERING, ticket.created + batch.wait)
+            queue.gathering[entry.entity] = entry
+            self._set_timed_stage(entry, Stage.GATHERING, debounce.due(entry.created, now))
+        elif batch and entry.gathered < batch.size and entry.size < self._limits.body_size:
+            queue.gathering[entry.lane] = entry
+            self._set_timed_stage(entry, Stage.GATHERING, entry.created + batch.wait)
         else:
-            self._admit(gate, ticket, now)
+            self._admit(queue, entry, now)
             return
-        self._listener.wait(ticket, f"{'debounce' if debounce else 'batch'}: waits for more events", now)
+        self._listener.on_wait(entry, f"{'debounce' if debounce else 'batch'}: waits for more events", now)
 
-    def _admit(self, gate: RuleQueue[T], ticket: T, now: float) -> None:
-        if ticket.stage is Stage.GATHERING:
-            self._vacate(gate, ticket)
-        policy, lane = _policy(gate), gate.lane(ticket.lane)
-        overlap = policy.overlap(ticket)
-        delay = self._delay(gate, ticket, now)
-        busy = lane.holders or lane.waiting or (ticket.recurs and lane.asking)
+    def _admit(self, queue: RuleQueue[T], entry: T, now: float) -> None:
+        """The guards that judge a match when it arrives. It is skipped, asked about, or queued."""
+        if entry.stage is Stage.GATHERING:
+            self._release(queue, entry)
+        policy, lane = _policy(queue), queue.lane(entry.lane)
+        overlap = policy.overlap(entry)
+        delay = self._delay(queue, entry, now)
+        busy = lane.active or lane.waiting or (entry.recurs and lane.awaiting_approval)
         if delay and delay.skip:
-            self.block(ticket, delay.skip, delay.why, now)
+            self._block(entry, delay.skip, delay.why, now)
         elif busy and overlap is Overlap.SKIP:
             message = "an earlier run has not finished; set guards.overlap: queue to wait for it"
-            self.block(ticket, Reason.OVERLAP, message, now)
-        elif policy.needs_approval and not ticket.approved:
-            self.ask(ticket, now)
+            self._block(entry, Reason.OVERLAP, message, now)
+        elif policy.needs_approval and not entry.approved:
+            self._ask(queue, entry, now)
         else:
-            older = lane.newest.get(ticket.entity) if yields(ticket) else None
-            self._join(gate, ticket)
-            if older and (overlap in (Overlap.LATEST, Overlap.REPLACE) or _defers(gate, lane, now)):
-                self._listener.once_stored(partial(self._supersede, older, ticket))
+            older = lane.newest.get(entry.entity) if entry.can_be_superseded else None
+            self._enqueue(queue, entry)
+            if delay and len(lane.waiting) > 1:  # The first in the queue is told in `_try_start`.
+                why = delay.why
+            else:
+                why = WAITS_FOR_EARLIER_RUN if lane.active and overlap is not Overlap.PARALLEL else ""
+            self._listener.on_wait(entry, why, now)
+            if older and (overlap in (Overlap.LATEST, Overlap.REPLACE) or _keeps_newest(queue, lane, now)):
+                self._when_stored(partial(self._supersede, older, entry))
             if overlap is Overlap.REPLACE and not delay:
-                self._listener.once_stored(partial(self._replace, gate, lane, ticket))
-            behind = lane.holders and overlap is not Overlap.PARALLEL
-            # The first in line hears of its delay when it is considered.
-            why = delay.why if delay and len(lane.waiting) > 1 else _BEHIND if behind else ""
-            self._listener.wait(ticket, why, now)
+                self._when_stored(partial(self._replace, queue, lane, entry))
 
-    def _consider(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
-        policy = _policy(gate)
+    def _try_start(self, queue: RuleQueue[T], lane: Lane[T], entry: T, now: float) -> None:
+        """The guards that judge the first entry of a lane when a slot is free."""
+        policy = _policy(queue)
         behind = (
-            bool(lane.holders)
-            and ticket not in lane.holders
-            and policy.overlap(ticket) is not Overlap.PARALLEL
+            bool(lane.active) and entry not in lane.active and policy.overlap(entry) is not Overlap.PARALLEL
         )
-        if behind and policy.overlap(ticket) is not Overlap.REPLACE:
+        if behind and policy.overlap(entry) is not Overlap.REPLACE:
             return
-        if (delay := self._delay(gate, ticket, now)) and delay.skip:
-            self.block(ticket, delay.skip, delay.why, now)
+        if (delay := self._delay(queue, entry, now)) and delay.skip:
+            self._block(entry, delay.skip, delay.why, now)
         elif delay:
             if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
                 self._timer_queue.cancel(lane.timer)
-                lane.timer = self._timer_queue.add(delay.until, partial(self._wake_lane, gate, lane))
-                self._listener.wait(ticket, delay.why, now)
-            newest = lane.newest.get(ticket.entity, ticket)
-            if newest is not ticket and _defers(gate, lane, now):
-                self._listener.once_stored(partial(self._supersede, ticket, newest))
+                lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
+                self._listener.on_wait(entry, delay.why, now)
+            newest = lane.newest.get(entry.entity, entry)
+            if newest is not entry and _keeps_newest(queue, lane, now):
+                self._when_stored(partial(self._supersede, entry, newest))
         elif behind:
-            self._listener.once_stored(partial(self._replace, gate, lane, ticket))
-        elif policy.needs_approval and not ticket.approved:
-            self.ask(ticket, now)
-        elif not ticket.parked and (refusal := self._ledger.refusal(policy, now)):
-            self.block(ticket, Reason.BUDGET, refusal, now)
+            self._when_stored(partial(self._replace, queue, lane, entry))
+        elif policy.needs_approval and not entry.approved:
+            self._ask(queue, entry, now)
+        elif not entry.continues_attempt and (refusal := self._ledger.refusal(policy, now)):
+            self._block(entry, Reason.BUDGET, refusal, now)
         else:
-            self._start(gate, lane, ticket, now)
+            self._start(queue, lane, entry, now)
 
-    def _delay(self, gate: RuleQueue[T], ticket: T, now: float) -> Delay | None:
-        if gate.starts.get(ticket.lane, now) > now:  # The clock was set back.
-            gate.starts[ticket.lane] = now
-            self._listener.cool(ticket.rule, ticket.lane, now)
-        return delay_of(gate, _policy(gate), ticket, self._ledger.zone, now)
+    def _delay(self, queue: RuleQueue[T], entry: T, now: float) -> Delay | None:
+        if queue.cooldowns.get(entry.lane, now) > now:  # The clock was set back.
+            queue.cooldowns[entry.lane] = now
+            self._listener.on_cooldown(entry.rule, entry.lane, now)
+        return delay_of(queue, _policy(queue), entry, self._ledger.zone, now)
 
-    def _start(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
-        policy = _policy(gate)
-        lane.leave(ticket)
-        lane.holders.add(ticket)
-        ticket.stage = Stage.RUNNING
-        self._slots.take(gate, ticket, agent=policy.runs_agent)
-        if not ticket.parked:
-            self._ledger.count_run(ticket.rule, now)
-        if policy.guards.cooldown and not (ticket.resumes or ticket.clearing):
-            begin_cooldown(gate, ticket.rule, lane.key, self._limits.keys, self._listener.cool, now)
-        self._look_again(gate, lane)
-        self._listener.start(ticket, now)
+    def _start(self, queue: RuleQueue[T], lane: Lane[T], entry: T, now: float) -> None:
+        policy = _policy(queue)
+        lane.leave(entry)
+        lane.active.add(entry)
+        entry.stage = Stage.RUNNING
+        self._slots.take(queue, entry, agent=policy.runs_agent)
+        if not entry.continues_attempt:
+            self._ledger.count_run(entry.rule, now)
+        if policy.guards.cooldown and not (entry.has_started or entry.clearing):
+            begin_cooldown(queue, entry.rule, lane.key, self._limits.keys, self._listener.on_cooldown, now)
+        self._mark_ready(queue, lane)
+        self._listener.on_start(entry, now)
+
+    def _ask(self, queue: RuleQueue[T], entry: T, now: float) -> None:
+        self._release(queue, entry)
+        queue.lane(entry.lane).awaiting_approval += 1
+        entry.approved = entry.recurs = False
+        self._set_timed_stage(entry, Stage.AWAITING_APPROVAL, now + _policy(queue).guards.approval_timeout)
+        self._listener.on_ask(entry, now)
+
+    def _block(self, entry: T, reason: Reason, message: str, now: float) -> None:
+        self._remove(entry)
+        self._listener.on_block(entry, reason, message, now)
+
+    def _delay_start(self, entry: T, stage: Stage, kind: StartKind, until: float, now: float) -> None:
+        self._slots.release(self.queues[entry.rule], entry)
+        entry.next_start, entry.recurs = kind, False
+        self._set_timed_stage(entry, stage, until)
+        self._dispatch(now)
+
+    def _when_stored(self, change: Callable[[float], None]) -> None:
+        def apply(now: float) -> None:
+            change(now)
+            self._dispatch(now)
+
+        self._listener.when_stored(apply)
 
     def _supersede(self, older: T, newer: T, now: float) -> None:
-        if older.stage is Stage.WAITING and yields(older) and newer.stage is not Stage.DONE:
+        if older.stage is Stage.WAITING and older.can_be_superseded and newer.stage is not Stage.DONE:
             message = "a newer event took its place; retry it to run it as well"
-            self.block(older, Reason.SUPERSEDED, message, now)
+            self._block(older, Reason.SUPERSEDED, message, now)
 
-    def _replace(self, gate: RuleQueue[T], lane: Lane[T], ticket: T, now: float) -> None:
-        """A run under way is spared if its successor could not start."""
-        if ticket in lane.waiting and gate.policy and not self._ledger.refusal(gate.policy, now):
-            for holder in [holder for holder in lane.holders if holder.entity == ticket.entity]:
-                self._listener.replace(holder, now)
+    def _replace(self, queue: RuleQueue[T], lane: Lane[T], entry: T, now: float) -> None:
+        """Cancels the run under way, unless its successor could not start."""
+        if entry in lane.waiting and queue.policy and not self._ledger.refusal(queue.policy, now):
+            for replaced in [each for each in lane.active if each.entity == entry.entity]:
+                self._listener.on_replace(replaced, now)
 
-    def _join(self, gate: RuleQueue[T], ticket: T) -> None:
-        lane = gate.lane(ticket.lane)
-        ticket.stage = Stage.WAITING
-        lane.join(ticket, first=ticket.resumes)
-        self._look_again(gate, lane)
+    def _add(self, entry: T) -> RuleQueue[T]:
+        queue = self.queues[entry.rule]
+        queue.entries[entry] = None
+        queue.size += entry.size
+        self.waiting_size += entry.size
+        self._count += 1
+        return queue
 
-    def _vacate(self, gate: RuleQueue[T], ticket: T) -> None:
-        """Takes the ticket out of whatever place it holds."""
-        self._timer_queue.cancel(ticket.timer)
-        self._slots.release(gate, ticket)
-        if ticket.stage is Stage.GATHERING:
-            for key in (ticket.entity, ticket.lane):
-                if gate.gathering.get(key) is ticket:
-                    del gate.gathering[key]
-        if lane := gate.lanes.get(ticket.lane):
-            lane.asking -= ticket.stage is Stage.AWAITING_APPROVAL
-            lane.leave(ticket)
-            lane.holders.discard(ticket)
-            self._look_again(gate, lane)
+    def _remove(self, entry: T) -> None:
+        queue = self.queues[entry.rule]
+        if entry in queue.entries:
+            del queue.entries[entry]
+            queue.size -= entry.size
+            self.waiting_size -= entry.size
+            self._count -= 1
+            self._release(queue, entry)
+        entry.stage = Stage.DONE
+
+    def _enqueue(self, queue: RuleQueue[T], entry: T) -> None:
+        lane = queue.lane(entry.lane)
+        entry.stage = Stage.WAITING
+        lane.join(entry, first=entry.has_started)
+        self._mark_ready(queue, lane)
+
+    def _release(self, queue: RuleQueue[T], entry: T) -> None:
+        """Frees the timer, the slot and the place in a lane that the entry holds."""
+        self._timer_queue.cancel(entry.timer)
+        self._slots.release(queue, entry)
+        if entry.stage is Stage.GATHERING:
+            for key in (entry.entity, entry.lane):
+                if queue.gathering.get(key) is entry:
+                    del queue.gathering[key]
+        if lane := queue.lanes.get(entry.lane):
+            lane.awaiting_approval -= entry.stage is Stage.AWAITING_APPROVAL
+            lane.leave(entry)
+            lane.active.discard(entry)
+            self._mark_ready(queue, lane)
             if lane.idle:
                 self._timer_queue.cancel(lane.timer)
-                del gate.lanes[lane.key]
-        ticket.stage = Stage.WAITING
+                del queue.lanes[lane.key]
+        entry.stage = Stage.WAITING
 
-    def _look_again(self, gate: RuleQueue[T], lane: Lane[T]) -> None:
+    def _mark_ready(self, queue: RuleQueue[T], lane: Lane[T]) -> None:
         if lane.waiting:
-            gate.ready[lane] = None
-            self._slots.want(gate)
+            queue.ready[lane] = None
+            self._slots.request(queue)
 
-    def _wake_lane(self, gate: RuleQueue[T], lane: Lane[T], now: float) -> None:
-        self._look_again(gate, lane)
-        self.pump(now)
+    def _delay_ends(self, queue: RuleQueue[T], lane: Lane[T], now: float) -> None:
+        self._mark_ready(queue, lane)
+        self._dispatch(now)
 
-    def _set_stage(self, ticket: T, stage: Stage, due: float) -> None:
-        self._timer_queue.cancel(ticket.timer)
-        ticket.stage, ticket.due = stage, due
-        ticket.timer = self._timer_queue.add(due, partial(self._stage_ends, ticket))
+    def _set_timed_stage(self, entry: T, stage: Stage, due: float) -> None:
+        self._timer_queue.cancel(entry.timer)
+        entry.stage, entry.due = stage, due
+        entry.timer = self._timer_queue.add(due, partial(self._stage_ends, entry))
 
-    def _stage_ends(self, ticket: T, now: float) -> None:
-        gate = self.gates[ticket.rule]
-        if ticket.stage is Stage.AWAITING_APPROVAL:
-            self.block(ticket, Reason.EXPIRED, "nobody approved it in time; retry it to be asked again", now)
-        elif ticket.stage is Stage.BACKOFF:
-            self._join(gate, ticket)
-        elif gate.policy:
-            self._admit(gate, ticket, now)
+    def _stage_ends(self, entry: T, now: float) -> None:
+        queue = self.queues[entry.rule]
+        if entry.stage is Stage.AWAITING_APPROVAL:
+            self._block(entry, Reason.EXPIRED, "nobody approved it in time; retry it to be asked again", now)
+        elif entry.stage is not Stage.GATHERING:
+            self._enqueue(queue, entry)
+        elif queue.policy:
+            self._admit(queue, entry, now)
         else:
-            self._vacate(gate, ticket)
-            self._join(gate, ticket)
-        self.pump(now)
+            self._release(queue, entry)
+            self._enqueue(queue, entry)
+        self._dispatch(now)
 
 
-_BEHIND = "overlap: waits for an earlier run"
+def _keeps_newest(queue: RuleQueue[T], lane: Lane[T], now: float) -> bool:
+    """Whether a cooldown lets only the newest match wait. Every batch is wanted."""
+    return queue.cooldown_ends(lane.key, now) is not None and not _policy(queue).guards.batch
 
 
-def _defers(gate: RuleQueue[T], lane: Lane[T], now: float) -> bool:
-    """Whether cooldown lets only the newest match wait. Every batch is wanted."""
-    return gate.cools_until(lane.key, now) is not None and not _policy(gate).guards.batch
-
-
-def _policy(gate: RuleQueue[T]) -> Policy:
-    assert gate.policy is not None
-    return gate.policy
+def _policy(queue: RuleQueue[T]) -> Policy:
+    assert queue.policy is not None
+    return queue.policy

@@ -15,12 +15,12 @@ DAEMON = ""
 DAEMON_BUDGET = "the daemon's budget"
 """Each refusal by that account begins with these words."""
 _DAYS_KEPT = 14
-_LEAST_OUTPUT = 16  # Some providers refuse a smaller cap.
+_MIN_OUTPUT = 16  # Some providers refuse a smaller cap.
 
 
 @dataclass(slots=True)
 class Spend:
-    """Reservations count as spent, so a crash costs them. `held` is the part that may yet come back."""
+    """An account. Reservations count as spent, so a crash costs them. `held_*` is not yet settled."""
 
     runs: int = 0
     tokens: int = 0
@@ -30,6 +30,8 @@ class Spend:
 
 
 class Ledger:
+    """The daily accounts of runs, tokens and cost, and the budgets that limit them."""
+
     def __init__(
         self,
         zone: ZoneInfo,
@@ -99,10 +101,10 @@ class Ledger:
         """None means wait: the request is short only because of reservations that are still out."""
         day = self.day(now)
         output_now = output_later = float(max_output)
-        for key, limit, used, held, weights in self._ceilings(policy, run, price, day):
+        for key, limit, used, held, weights in self._request_limits(policy, run, price, day):
             per_input, per_output = weights
             room = limit - used - input_bound * per_input
-            if room + held < min(_LEAST_OUTPUT, max_output) * per_output:
+            if room + held < min(_MIN_OUTPUT, max_output) * per_output:
                 advice = f"the next model request may need {input_bound:,} input tokens; "
                 per_run = key.endswith("per_run")
                 raise BudgetSpent(_used_up(key, limit, used - held, advice), per_run=per_run)
@@ -147,7 +149,7 @@ class Ledger:
             (self.daemon_budget, accounts[DAEMON], DAEMON_BUDGET),
         )
 
-    def _ceilings(
+    def _request_limits(
         self, policy: Policy, run: Spend, price: Price | None, day: str
     ) -> Iterator[tuple[str, float, float, float, tuple[float, float]]]:
         """Each limit on a request: its key, size, use, held part, and what a token in and out counts."""
@@ -171,5 +173,5 @@ def unknown_price(key: str) -> str:
 
 
 def _used_up(key: str, limit: float, used: float, advice: str = "") -> str:
-    cure = "raise it" if key.endswith("per_run") else "raise it, or retry tomorrow"
-    return f"{key} is {limit:,.10g} and {round(used, 4):,.10g} is used; {advice}{cure}"
+    fix = "raise it" if key.endswith("per_run") else "raise it, or retry tomorrow"
+    return f"{key} is {limit:,.10g} and {round(used, 4):,.10g} is used; {advice}{fix}"

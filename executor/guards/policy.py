@@ -1,7 +1,7 @@
-"""A rule's guards with their defaults filled in, and the place that a match holds in line."""
+"""A rule's guards with their defaults filled in, and a match as the guards see it."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from executor.guards.config import Budget, Guards, OnCooldown, Overlap
 from reactor_core.timers import Timer
@@ -25,71 +25,104 @@ class Reason(StrEnum):
     CLOSED = "closed"
 
 
-class Stage(StrEnum):
-    GATHERING = "gathering"
-    AWAITING_APPROVAL = "asking"
-    WAITING = "waiting"
-    BACKOFF = "resting"
-    """Between two attempts: it holds its lane, but no slot."""
-    HANDED_OFF = "aside"
-    """Its work waits for an outside conversation: it holds neither lane nor slot."""
-    RUNNING = "running"
-    DONE = "done"
+class Stage(Enum):
+    """Where an entry is on its way through the guards."""
+
+    GATHERING = auto()
+    """Debounce or batch waits for more events."""
+    AWAITING_APPROVAL = auto()
+    """It waits for the owner, and holds neither its lane nor a slot."""
+    WAITING = auto()
+    """It is in its lane's queue."""
+    RUNNING = auto()
+    BACKOFF = auto()
+    """It waits for its next attempt. It holds its lane, but no slot."""
+    POSTPONED = auto()
+    """Its attempt cannot go on yet, as when no worker is free. It holds its lane, but no slot."""
+    HANDED_OFF = auto()
+    """Its work waits for an external conversation. It holds neither its lane nor a slot."""
+    DONE = auto()
+
+
+class StartKind(Enum):
+    """What the next start of an entry is."""
+
+    FIRST = auto()
+    """Its first attempt, to which all guards apply."""
+    RETRY = auto()
+    """A further attempt. It counts against the budget, but cooldown and active hours do not apply."""
+    CONTINUE = auto()
+    """The rest of an attempt that had to wait. It does not count again."""
 
 
 @dataclass(slots=True, eq=False)
 class QueueEntry:
+    """A match as the guards see it. Only the `Dispatcher` changes one."""
+
     rule: str
     created: float
     lane: str = ""
-    """The rule's `key` for this match: cooldown and overlap hold within a lane."""
+    """The rule's `key` for this match. Cooldown and overlap apply within a lane."""
     entity: str = ""
-    """The file or key: a newer match supersedes only one of the same entity."""
+    """The file or key. A newer match supersedes only one of the same entity."""
     size: int = 0
+    """The bytes of its events."""
     gathered: int = 1
+    """How many matches debounce or batch has put into it."""
     recurs: bool = False
+    """Its source will report the same thing again, so the guards may skip it."""
     clearing: bool = False
+    """Its work is `on_clear`."""
     manual: bool = False
     """A person asked for it, so it starts even while the rule is paused."""
-    insists: bool = False
+    never_skip: bool = False
     """A person approved or retried it, so it waits where another would be skipped or superseded."""
     approved: bool = False
-    resumes: bool = False
-    """It has started before, so cooldown and active hours are behind it."""
-    parked: bool = False
-    """It stopped for an approval, so going on is not another run."""
     stage: Stage = Stage.WAITING
+    next_start: StartKind = StartKind.FIRST
     due: float = 0
-    """When gathering, asking or resting ends."""
+    """When its stage ends, if that stage has a time limit."""
     timer: Timer | None = None
+
+    @property
+    def has_started(self) -> bool:
+        return self.next_start is not StartKind.FIRST
+
+    @property
+    def continues_attempt(self) -> bool:
+        return self.next_start is StartKind.CONTINUE
+
+    @property
+    def can_be_superseded(self) -> bool:
+        return not (self.never_skip or self.clearing) and self.next_start is StartKind.FIRST
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """A rule's guards, with what follows from its work and its risk."""
+
     rule: str
     guards: Guards
     budget: Budget
     needs_approval: bool = False
     starts_agent: bool = False
     hands_over: bool = False
-    """Its agent is an outside conversation, which takes none of the daemon's agent slots or tokens."""
+    """Its agent is an external conversation, which takes none of the daemon's agent slots or tokens."""
 
     @property
     def runs_agent(self) -> bool:
         return self.starts_agent and not self.hands_over
 
-    def overlap(self, ticket: QueueEntry) -> Overlap:
-        overlap = self.guards.overlap or (Overlap.SKIP if ticket.recurs else Overlap.QUEUE)
-        if (ticket.insists or ticket.clearing) and overlap is not Overlap.PARALLEL:
+    def overlap(self, entry: QueueEntry) -> Overlap:
+        overlap = self.guards.overlap or (Overlap.SKIP if entry.recurs else Overlap.QUEUE)
+        if (entry.never_skip or entry.clearing) and overlap is not Overlap.PARALLEL:
             return Overlap.QUEUE
         return overlap
 
-    def skips_in_cooldown(self, ticket: QueueEntry) -> bool:
-        if ticket.insists:
+    def skips_in_cooldown(self, entry: QueueEntry) -> bool:
+        if entry.never_skip:
             return False
-        return (
-            ticket.recurs if self.guards.on_cooldown is None else self.guards.on_cooldown is OnCooldown.SKIP
-        )
+        return entry.recurs if self.guards.on_cooldown is None else self.guards.on_cooldown is OnCooldown.SKIP
 
 
 def agent_budget(stated: Budget, scheduled_per_day: int | None) -> Budget:

@@ -1,4 +1,4 @@
-"""One rule's line of matches: who holds each lane, who waits, and when cooldown ends."""
+"""One rule's unfinished matches: which are active in each lane, which wait, and when cooldown ends."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -12,65 +12,65 @@ T = TypeVar("T", bound=QueueEntry)
 
 @dataclass(slots=True, eq=False)
 class Lane(Generic[T]):
+    """The matches of one rule that have the same `key`."""
+
     key: str
     waiting: OrderedDict[T, None] = field(default_factory=OrderedDict)
-    by_hand: OrderedDict[T, None] | None = None
-    """Those of the waiting that a person asked for."""
-    holders: set[T] = field(default_factory=set)
-    asking: int = 0
+    manual: OrderedDict[T, None] | None = None
+    """The waiting entries that a person asked for."""
+    active: set[T] = field(default_factory=set)
+    """The entries that have started and not ended. Overlap is judged against them."""
+    awaiting_approval: int = 0
     newest: dict[str, T] = field(default_factory=dict)
-    """For each entity, the waiting ticket that a newer one would supersede."""
+    """For each entity, the waiting entry that a newer one would supersede."""
     timer: Timer | None = None
 
-    def join(self, ticket: T, *, first: bool) -> None:
-        self.waiting[ticket] = None
+    def join(self, entry: T, *, first: bool) -> None:
+        self.waiting[entry] = None
         if first:
-            # A holder that waits for its next attempt stays in front, since nothing can pass it.
-            for ahead in (ticket, *(holder for holder in self.holders if holder in self.waiting)):
+            # An active entry that waits for its next attempt stays in front, since nothing can pass it.
+            for ahead in (entry, *(each for each in self.active if each in self.waiting)):
                 self.waiting.move_to_end(ahead, last=False)
-        if ticket.manual:
-            self.by_hand = self.by_hand or OrderedDict()
-            self.by_hand[ticket] = None
-            self.by_hand.move_to_end(ticket, last=not first)
-        if yields(ticket):
-            self.newest[ticket.entity] = ticket
+        if entry.manual:
+            self.manual = self.manual or OrderedDict()
+            self.manual[entry] = None
+            self.manual.move_to_end(entry, last=not first)
+        if entry.can_be_superseded:
+            self.newest[entry.entity] = entry
 
     def first(self, *, paused: bool) -> T | None:
-        """In a pause only a person's run may start, and a retry that stands in its way."""
-        ticket = next(iter(self.waiting), None)
-        if not paused or (self.by_hand and ticket in self.holders):
-            return ticket
-        return next(iter(self.by_hand or ()), None)
+        """The next entry to start. In a pause that is a person's run, or a retry that is ahead of one."""
+        entry = next(iter(self.waiting), None)
+        if not paused or (self.manual and entry in self.active):
+            return entry
+        return next(iter(self.manual or ()), None)
 
-    def leave(self, ticket: T) -> None:
-        self.waiting.pop(ticket, None)
-        if self.by_hand:
-            self.by_hand.pop(ticket, None)
-        if self.newest.get(ticket.entity) is ticket:
-            del self.newest[ticket.entity]
+    def leave(self, entry: T) -> None:
+        self.waiting.pop(entry, None)
+        if self.manual:
+            self.manual.pop(entry, None)
+        if self.newest.get(entry.entity) is entry:
+            del self.newest[entry.entity]
 
     @property
     def idle(self) -> bool:
-        return not (self.waiting or self.holders or self.asking)
-
-
-def yields(ticket: QueueEntry) -> bool:
-    """Whether the ticket takes part in superseding."""
-    return not (ticket.insists or ticket.clearing or ticket.resumes)
+        return not (self.waiting or self.active or self.awaiting_approval)
 
 
 @dataclass(slots=True, eq=False)
 class RuleQueue(Generic[T]):
+    """All that the dispatcher knows of one rule."""
+
     policy: Policy | None = None
-    """None while the rule is not served: its tickets keep their places."""
+    """None while the rule is not served: its entries keep their places."""
     paused: bool = False
     lanes: dict[str, Lane[T]] = field(default_factory=dict)
     ready: OrderedDict[Lane[T], None] = field(default_factory=OrderedDict)
-    """Lanes whose first ticket is worth another look."""
+    """The lanes whose first entry may be able to start."""
     gathering: dict[str, T] = field(default_factory=dict)
-    starts: OrderedDict[str, float] = field(default_factory=OrderedDict)
+    cooldowns: OrderedDict[str, float] = field(default_factory=OrderedDict)
     """Each lane's last start, oldest first, while its cooldown lasts."""
-    tickets: dict[T, None] = field(default_factory=dict)
+    entries: dict[T, None] = field(default_factory=dict)
     size: int = 0
     running: int = 0
 
@@ -79,8 +79,8 @@ class RuleQueue(Generic[T]):
             self.lanes[key] = Lane(key)
         return self.lanes[key]
 
-    def cools_until(self, lane: str, now: float) -> float | None:
-        started = self.starts.get(lane)
+    def cooldown_ends(self, lane: str, now: float) -> float | None:
+        started = self.cooldowns.get(lane)
         if started is None or self.policy is None or not self.policy.guards.cooldown:
             return None
         until = started + self.policy.guards.cooldown

@@ -19,32 +19,36 @@ class Slots(Generic[T]):
             (busy, agent): OrderedDict() for busy in (False, True) for agent in (True, False)
         }
 
-    def want(self, gate: RuleQueue[T]) -> None:
-        if gate.ready and gate.policy:
-            self._turns[gate.running > 0, gate.policy.runs_agent][gate] = None
+    def request(self, queue: RuleQueue[T]) -> None:
+        if queue.ready and queue.policy:
+            self._turns[queue.running > 0, queue.policy.runs_agent][queue] = None
 
-    def next_gate(self) -> RuleQueue[T] | None:
+    def next_queue(self) -> RuleQueue[T] | None:
         for (busy, agent), turns in self._turns.items():
             if not turns or self._runs - len(self._taken) <= (self._runs // _KEPT_FREE if busy else 0):
                 continue
             if agent and len(self._taken_by_agents) >= self._agents:
                 continue
             while turns:
-                gate = turns.popitem(last=False)[0]
-                # A gate whose state has changed since also stands in the turn that fits it now.
-                if gate.ready and gate.policy and (gate.running > 0, gate.policy.runs_agent) == (busy, agent):
-                    return gate
+                queue = turns.popitem(last=False)[0]
+                # A queue whose state has changed since also stands in the turn that fits it now.
+                if (
+                    queue.ready
+                    and queue.policy
+                    and (queue.running > 0, queue.policy.runs_agent) == (busy, agent)
+                ):
+                    return queue
         return None
 
-    def take(self, gate: RuleQueue[T], ticket: T, *, agent: bool) -> None:
-        gate.running += 1
-        self._taken.add(ticket)
+    def take(self, queue: RuleQueue[T], entry: T, *, agent: bool) -> None:
+        queue.running += 1
+        self._taken.add(entry)
         if agent:
-            self._taken_by_agents.add(ticket)
+            self._taken_by_agents.add(entry)
 
-    def release(self, gate: RuleQueue[T], ticket: T) -> None:
-        if ticket in self._taken:
-            gate.running -= 1
-            self._taken.remove(ticket)
-            self._taken_by_agents.discard(ticket)
-            self.want(gate)
+    def release(self, queue: RuleQueue[T], entry: T) -> None:
+        if entry in self._taken:
+            queue.running -= 1
+            self._taken.remove(entry)
+            self._taken_by_agents.discard(entry)
+            self.request(queue)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def install_alerts(runtime: "Runtime") -> RunCounts:
     """Subscribes to the engine, before it starts."""
     counts, notifier = RunCounts(), Notifier(runtime.state_store, len(runtime.settings.notify))
-    runtime.core.recorder.observers.append(counts)
+    runtime.runs.observers.append(counts)
     if runtime.settings.notify:
         from reactor.alerts.monitors import keep_lookout
 

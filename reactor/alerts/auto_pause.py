@@ -26,7 +26,7 @@ class AutoPause:
         self._failures: dict[str, int] = dict(self._stored)
         """A plain copy, which is quicker to ask for every run."""
         if self._most:
-            runtime.core.recorder.observers.append(self._run_changed)
+            runtime.runs.observers.append(self._run_changed)
             runtime.registry.observers.append(self._rule_changed)
 
     def _run_changed(self, run: Run, is_new: bool) -> None:
@@ -51,7 +51,7 @@ class AutoPause:
             return
         why = f"{count} runs in a row failed (failures_to_pause)"
         advice = f"Fix the cause, then: reactor resume {name}"
-        self._registry.set_paused(live, why)
+        self._registry.pause(live, why)
         log.error("rule.paused", rule=name, why=why, hint=f"reactor resume {name}")
         text = f"{why}. The last was {run.id}: {clip(run.message, 500)}\n{advice}"
         self._notifier.post(Topic.INCIDENTS, Notice(f"{name} is paused", text, rule_page(name)), time.time())

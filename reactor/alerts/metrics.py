@@ -62,7 +62,7 @@ class _Figures(Collector):
 
     def _present(self) -> Iterator[Metric]:
         runtime, registry, journal = self.runtime, self.runtime.registry, self.runtime.journal
-        statuses = Counter(map(attrgetter("status"), runtime.core.recorder.open.values()))
+        statuses = Counter(map(attrgetter("status"), runtime.runs.open.values()))
         states = Counter(map(registry.state, registry.rules.values()))
         failing = sum(1 for feed in runtime.feeds if feed.failures)
         yield _gauge("reactor_open_runs", "Unfinished runs.", "status", {s.value: statuses[s] for s in OPEN})
@@ -73,7 +73,7 @@ class _Figures(Collector):
         yield GaugeMetricFamily("reactor_storage_ok", "0 while the disk fails.", not journal.problem)
 
     def _budgets(self) -> Iterator[Metric]:
-        ledger, rules, now = self.runtime.core.ledger, self.runtime.registry.rules, time.time()
+        ledger, rules, now = self.runtime.runs.ledger, self.runtime.registry.rules, time.time()
         daemon = _lines(ledger.daemon_budget, ledger.spent(DAEMON, now))
         spent = {unit: used for unit, used, _ in daemon}
         limits = {unit: limit for unit, _, limit in daemon if limit is not None}

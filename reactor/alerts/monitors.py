@@ -33,7 +33,7 @@ def keep_lookout(runtime: "Runtime", notifier: Notifier) -> None:
 
     async def look_out() -> None:
         # Until its rules and runs are back, a starting engine looks as if every trouble were over.
-        while runtime.core.dispatcher.draining:
+        while runtime.runs.suspended:
             await anyio.sleep(_INTERVAL)
         runtime.tasks.start_soon(_start_senders, runtime, notifier)
         while True:

@@ -28,7 +28,7 @@ class RunWatch:
         self._failing = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "rules"), notifier)
         self._spent = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "budgets"), notifier)
         self._answering: set[str] = set()
-        runtime.core.recorder.observers.append(self._run_changed)
+        runtime.runs.observers.append(self._run_changed)
         runtime.registry.observers.append(self._rule_changed)
 
     def look(self, now: float) -> None:

@@ -66,7 +66,7 @@ class Sender:
 
     def _current(self, topic: Topic) -> list[Waiting]:
         """Drops what is too old, and questions that have been answered."""
-        queue, runs = self._mailbox.queues[topic], self._runtime.core.recorder.open
+        queue, runs = self._mailbox.queues[topic], self._runtime.runs.open
         for each in queue.waiting():
             if time.time() - each.posted > _GIVE_UP:
                 log.error("notice.dropped", address=self._mailbox.number, title=each.notice.title)

@@ -2,7 +2,7 @@
 
 import json
 
-from reactor.engine.runs.outbox import Letter
+from reactor.engine.runs.outbox import OutboxMessage
 from reactor_core.event import Json
 
 CRON_USAGE = """Use one of:
@@ -13,7 +13,7 @@ CRON_USAGE = """Use one of:
 _LONGEST_WORK = 120
 
 
-def letter_view(letter: Letter) -> dict[str, Json]:
+def letter_view(letter: OutboxMessage) -> dict[str, Json]:
     """Without `text`, the plugin only says whether the letter arrived before it was withdrawn."""
     view: dict[str, Json] = {"id": letter.id, "session": letter.session}
     if letter.withdrawn:

@@ -51,7 +51,7 @@ class Reactor:
         daemon = open_daemon(self._home, self._settings, self._paths, http=self._http)
         self._lifetime = lifetime = Lifetime(self._home.path, daemon)
         await lifetime.started()
-        lifetime.runtime.core.recorder.observers.append(self._run_changed)
+        lifetime.runtime.runs.observers.append(self._run_changed)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -103,7 +103,7 @@ class Reactor:
             return Run.model_validate(run_view(await runs.find_run(runtime, run)))
 
         while True:
-            live = self._life.runtime.core.recorder.open.get(number)
+            live = self._life.runtime.runs.open.get(number)
             if live and live.status not in wanted:
                 await self._next_change(number)
             elif (found := await self._life.perform(read)).status in wanted or found.status not in OPEN:

@@ -14,7 +14,6 @@ from executor.guards.policy import Policy, agent_budget
 from executor.spec.compiled_plan import only_hands_over
 from executor.spec.request import Plan
 from executor.spec.work import workflow_names
-from reactor.engine.runs.run import Run
 from reactor.rules.definition import Definition, Origin, WorkflowDefinition
 from reactor.store.journal import Writer
 from reactor.store.tables import REVISIONS
@@ -26,7 +25,7 @@ _PLACELESS = frozenset({"cron", "http-poll", "webhook", "run"})
 
 class LiveRule:
     __slots__ = (
-        *("_revision", "channel", "definition", "latest_start", "matcher", "name", "plan", "policy"),
+        *("_revision", "channel", "definition", "matcher", "name", "plan", "policy"),
         *("judged", "source_id", "timers"),
     )
 
@@ -62,15 +61,12 @@ class LiveRule:
         self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent, hands_over)
         self.channel, self.source_id = _identify_source(definition)
         self.timers: dict[str, Timer] = {}
-        self.latest_start: Run | None = None
         self.judged: tuple[str, Memory | None] | None = None
         """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
 
-    def fix_work(self, run: Run, writer: Writer) -> None:
-        """From here on, neither an edit nor a restart changes what the run does."""
-        if run.revision:
-            return
+    def revision(self, writer: Writer) -> str:
+        """The id of the rule's plan in the store. The first call stores it."""
         if not self._revision:
             try:
                 encoded = plans().dump_json(self.plan)
@@ -79,7 +75,7 @@ class LiveRule:
                 encoded = b""
             self._revision = digest(encoded)
             writer.put(REVISIONS, (self._revision,), (encoded,))
-        run.plan, run.revision = self.plan, self._revision
+        return self._revision
 
 
 def reachable_workflows(

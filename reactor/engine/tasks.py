@@ -24,12 +24,12 @@ class TaskPool(Generic[T]):
         self._idle: list[asyncio.Future[T]] = []
         self._loop = asyncio.get_running_loop()
 
-    def give(self, job: T) -> None:
+    def submit(self, job: T) -> None:
         while self._idle:
             if not (waiting := self._idle.pop()).cancelled():
                 waiting.set_result(job)
                 return
-        self._tasks.start_soon(self._serve, [job], name="crew")
+        self._tasks.start_soon(self._serve, [job], name="pool")
 
     async def _serve(self, first: list[T]) -> None:
         # Nothing here keeps hold of a job that is done, which may be large.

@@ -184,7 +184,7 @@ class _Inquiry:
         runtime, live = self._runtime, self._live
         decision = Decision(Signal.FIRE, one_time=live.matcher.stateful)
         recurs = Sampler(self._live).recurs
-        return ruling(runtime.core, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
+        return ruling(runtime.runs, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
 
     def _evidence(
         self, conditions: list[dict[str, Json]], guards: GuardPrediction | None

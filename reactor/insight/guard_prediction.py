@@ -7,11 +7,11 @@ from enum import StrEnum
 from itertools import islice
 
 from conditions.matcher import Decision, Signal
-from executor.guards.dispatcher import Dispatcher
+from executor.guards.dispatcher import WAITS_FOR_EARLIER_RUN, Dispatcher
 from executor.guards.ledger import DAEMON, Ledger
 from executor.guards.policy import QueueEntry, Reason, Stage
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.runs.manager import Core
+from reactor.engine.runs.manager import RunManager
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
 from reactor_core.limits import Limits
@@ -42,75 +42,82 @@ class GuardPrediction:
 
 
 class _Hearing:
-    """Listens for the last word on one ticket."""
+    """Listens for the last word on one entry."""
 
-    def __init__(self, ticket: QueueEntry) -> None:
-        self._ticket = ticket
-        self.outcome, self.message = Outcome.WAIT, "overlap: waits for an earlier run"
+    def __init__(self, entry: QueueEntry) -> None:
+        self._entry = entry
+        self.outcome, self.message = Outcome.WAIT, WAITS_FOR_EARLIER_RUN
         self.reason: Reason | None = None
 
-    def start(self, ticket: QueueEntry, now: float) -> None:
-        self._hear(ticket, Outcome.START, "it would start at once")
+    def on_start(self, entry: QueueEntry, now: float) -> None:
+        self._hear(entry, Outcome.START, "it would start at once")
 
-    def block(self, ticket: QueueEntry, reason: Reason, message: str, now: float) -> None:
-        self._hear(ticket, Outcome.BLOCK, message, reason)
+    def on_block(self, entry: QueueEntry, reason: Reason, message: str, now: float) -> None:
+        self._hear(entry, Outcome.BLOCK, message, reason)
 
-    def wait(self, ticket: QueueEntry, why: str, now: float) -> None:
-        self._hear(ticket, Outcome.WAIT, why or self.message)
+    def on_wait(self, entry: QueueEntry, why: str, now: float) -> None:
+        self._hear(entry, Outcome.WAIT, why or self.message)
 
-    def ask(self, ticket: QueueEntry, now: float) -> None:
-        self._hear(ticket, Outcome.ASK, "risk: high waits for the owner's approval")
+    def on_ask(self, entry: QueueEntry, now: float) -> None:
+        self._hear(entry, Outcome.ASK, "risk: high waits for the owner's approval")
 
-    def replace(self, ticket: QueueEntry, now: float) -> None:
+    def on_replace(self, entry: QueueEntry, now: float) -> None:
         pass
 
-    def once_stored(self, step: Callable[[float], None]) -> None:
+    def when_stored(self, callback: Callable[[float], None]) -> None:
         pass
 
-    def cool(self, rule: str, lane: str, started: float | None) -> None:
+    def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
         pass
 
-    def _hear(self, ticket: QueueEntry, outcome: Outcome, message: str, reason: Reason | None = None) -> None:
-        if ticket is self._ticket:
+    def _hear(self, entry: QueueEntry, outcome: Outcome, message: str, reason: Reason | None = None) -> None:
+        if entry is self._entry:
             self.outcome, self.message, self.reason = outcome, message, reason
 
 
 def ruling(
-    core: Core, limits: Limits, live: LiveRule, entity: str, decision: Decision, recurs: bool, now: float
+    runs: RunManager,
+    limits: Limits,
+    live: LiveRule,
+    entity: str,
+    decision: Decision,
+    recurs: bool,
+    now: float,
 ) -> GuardPrediction:
-    if problem := core.dispatcher.backlog_problem(live.name):
+    if problem := runs.backlog_problem(live.name):
         return GuardPrediction(Outcome.BLOCK, problem, Reason.OVERLAP)
-    key, gate = entity if live.matcher.keyed else "", core.dispatcher.gates[live.name]
-    ticket = QueueEntry(live.name, now, key, entity)
-    ticket.recurs, ticket.clearing = recurs and not decision.one_time, decision.signal is Signal.CLEAR
-    ledger, hearing = Ledger(core.ledger.zone, core.ledger.daemon_budget), _Hearing(ticket)
+    key, queue = entity if live.matcher.keyed else "", runs.queues[live.name]
+    entry = QueueEntry(live.name, now, key, entity)
+    entry.recurs, entry.clearing = recurs and not decision.one_time, decision.signal is Signal.CLEAR
+    ledger, hearing = Ledger(runs.ledger.zone, runs.ledger.daemon_budget), _Hearing(entry)
     for account in (live.name, DAEMON):
-        ledger.restore(ledger.day(now), account, copy(core.ledger.spent(account, now)))
+        ledger.restore(ledger.day(now), account, copy(runs.ledger.spent(account, now)))
     dispatcher = Dispatcher(hearing, ledger, TimerQueue(), limits)
-    dispatcher.configure(live.name, live.policy)
-    if key in gate.starts:
-        dispatcher.gates[live.name].starts[key] = gate.starts[key]
-    if lane := gate.lanes.get(key):
-        dispatcher.gates[live.name].lane(key).asking = lane.asking
-        for stage, ahead in ((Stage.RUNNING, lane.holders), (Stage.WAITING, lane.waiting)):
+    dispatcher.suspend()
+    dispatcher.configure(live.name, live.policy, now)
+    if key in queue.cooldowns:
+        dispatcher.queues[live.name].cooldowns[key] = queue.cooldowns[key]
+    if lane := queue.lanes.get(key):
+        dispatcher.queues[live.name].lane(key).awaiting_approval = lane.awaiting_approval
+        for stage, ahead in ((Stage.RUNNING, lane.active), (Stage.WAITING, lane.waiting)):
             for other in islice(ahead, 1):
                 stand_in = QueueEntry(live.name, other.created, key, other.entity, stage=stage)
-                stand_in.approved, stand_in.insists = other.approved, other.insists
+                stand_in.approved, stand_in.never_skip = other.approved, other.never_skip
                 dispatcher.restore(stand_in)
-    dispatcher.submit(ticket, now)
-    dispatcher.pump(now)
+    dispatcher.submit(entry, now)
+    dispatcher.resume(now)
     held = hearing.outcome in (Outcome.WAIT, Outcome.BLOCK)
-    until = ticket.due if ticket.stage is Stage.GATHERING else lifts_at(core, live, key, now)
+    until = entry.due if entry.stage is Stage.GATHERING else lifts_at(runs, live, key, now)
     return GuardPrediction(hearing.outcome, hearing.message, hearing.reason, until if held else None)
 
 
-def lifts_at(core: Core, live: LiveRule, lane: str, now: float) -> float | None:
+def lifts_at(runs: RunManager, live: LiveRule, lane: str, now: float) -> float | None:
     """When cooldown, active hours and budget are all out of the way. None if now, or never."""
-    moment = core.dispatcher.gates[live.name].cools_until(lane, now) or now
-    if core.ledger.refusal(live.policy, now):
-        if Ledger(core.ledger.zone, core.ledger.daemon_budget).refusal(live.policy, now):
+    moment = runs.queues[live.name].cooldown_ends(lane, now) or now
+    if runs.ledger.refusal(live.policy, now):
+        if Ledger(runs.ledger.zone, runs.ledger.daemon_budget).refusal(live.policy, now):
             return None  # A budget of 0 is no larger tomorrow.
-        moment = max(moment, core.ledger.day_ends(now))
+        moment = max(moment, runs.ledger.day_ends(now))
     if active := live.policy.guards.active:
-        moment = active.opens(moment, core.ledger.zone)
+        moment = active.opens(moment, runs.ledger.zone)
     return moment if moment > now else None

@@ -17,7 +17,7 @@ class RunExplainer:
     def of(self, record: RunRecord) -> Answer:
         name, when = run_id(record.number), ago(record.finished or record.created, self._now)
         retry = f"`reactor retry {name}`"
-        if record.status in OPEN and (run := self._runtime.core.recorder.open.get(record.number)):
+        if record.status in OPEN and (run := self._runtime.runs.open.get(record.number)):
             return self._of_open_run(run)
         if record.status is Status.BLOCKED:
             repeats = f" ({counted(record.count, 'match', 'matches')} in all)" if record.count > 1 else ""
@@ -51,25 +51,25 @@ class RunExplainer:
             return Answer(Cause.FIRED, f"It fired: {run.id} is {run.status}.")
         if run.stage is Stage.HANDED_OFF:
             return Answer(Cause.FIRED, f"It fired, and {run.id} {run.message}.", "open that conversation")
-        if run.stage is Stage.BACKOFF:
+        if run.stage in (Stage.BACKOFF, Stage.POSTPONED):
             return Answer(
                 Cause.FAILED, sentence(f"It fired, and {run.id} is tried again {due}: {run.message}")
             )
-        gate = self._runtime.core.dispatcher.gates[run.rule]
+        queue = self._runtime.runs.queues[run.rule]
         if run.stage is Stage.GATHERING:
             guard = "batch" if guards.batch else "debounce"
             why = f"guards.{guard} waits for more events, and lets it go {due}."
         elif guards.active and guards.active.opens(self._now, self._runtime.zone) > self._now:
             why = f"this is outside guards.active.{self._lifting(run.lane)}"
-        elif gate.cools_until(run.lane, self._now):
+        elif queue.cooldown_ends(run.lane, self._now):
             why = f"guards.cooldown holds it.{self._lifting(run.lane)}"
-        elif (lane := gate.lanes.get(run.lane)) and lane.holders:
-            holder = next(iter(lane.holders))
+        elif (lane := queue.lanes.get(run.lane)) and lane.active:
+            holder = next(iter(lane.active))
             why = f"it waits for {holder.id} to finish (guards.overlap). {holder.message}".strip()
         else:
             why = "it waits for its turn (limits.runs, limits.agents)."
         return Answer(Cause.GUARD, f"It matched, and {run.id} is queued: {why}")
 
     def _lifting(self, lane: str) -> str:
-        until = lifts_at(self._runtime.core, self._live, lane, self._now)
+        until = lifts_at(self._runtime.runs, self._live, lane, self._now)
         return f" That lifts {ahead(until, self._now)}." if until else ""

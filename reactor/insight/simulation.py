@@ -1,7 +1,7 @@
 """One rule in the engine's own core, on a virtual clock. Nothing is stored, logged or done."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,15 +11,14 @@ from conditions.index import RuleIndex
 from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
 from executor.spend import BudgetSpent, Price
-from reactor.engine.events.decider import Audience
+from reactor.engine.events.decider import Audience, Decider
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.runs.manager import Core
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.run import Run
+from reactor.engine.runs.run import Run, RunInput
 from reactor.insight.pacing import Steps
 from reactor.settings import Settings
 from reactor.store.event_reader import Arrival
-from reactor.store.records import Status
 from reactor.store.state import StateStore
 from reactor.store.tables import Row, Table
 from reactor_core.event import Event, Json
@@ -82,7 +81,7 @@ class _Alone(RuleIndex[LiveRule]):
 class _Forgetful(Recorder):
     """Keeps only which event each unfinished run carries."""
 
-    keeps = False
+    keeps_history = False
 
     def __init__(self) -> None:
         super().__init__(_Nowhere())
@@ -98,20 +97,20 @@ class _Forgetful(Recorder):
     def add_event(self, run: Run, event: int) -> None:
         self.add(run)
 
-    def finish(self, run: Run, status: Status, now: float) -> None:
+    def record_end(self, run: Run, last_input: RunInput | None, now: float) -> None:
         del self.carried[run]
 
     def changed(self, run: Run) -> None:
         pass
 
-    def step(self, run: Run, step: Step) -> None:
+    def add_step(self, run: Run, step: Step) -> None:
         pass
 
-    def keep_part(self, run: Run, name: str, value: Json) -> None:
+    def put_parts(self, run: Run, parts: Mapping[str, Json]) -> None:
         pass
 
 
-class Simulation(Core):
+class Simulation(RunManager):
     """Every run succeeds, and every approval is given at once."""
 
     def __init__(
@@ -123,11 +122,17 @@ class Simulation(Core):
     ) -> None:
         nowhere, limits = _Nowhere(), settings.limits
         self._runs = _Forgetful()
-        zone, budget = settings.zone(), settings.budget
+        state_store, self.timer_queue = StateStore(nowhere), TimerQueue()
         super().__init__(
-            nowhere, StateStore(nowhere), TimerQueue(), limits, zone, budget, recorder=self._runs
+            writer=nowhere,
+            recorder=self._runs,
+            state_store=state_store,
+            timer_queue=self.timer_queue,
+            limits=limits,
+            zone=settings.zone(),
+            budget=settings.budget,
         )
-        self.performer = self
+        self.decider = Decider(nowhere, state_store, self, self.timer_queue, limits)
         self.live = self.rules[live.name] = copy(live)
         self.live.timers, self.live.judged = {}, None
         self.tally = Tally()
@@ -137,12 +142,12 @@ class Simulation(Core):
         self._on_firing = on_firing
         self._audiences = (Audience("", _Alone(self.live)),)
         self._at_once: deque[Callable[[float], None]] = deque()
-        self.dispatcher.configure(live.name, live.policy)
+        self.configure(live.name, live.policy, self.now)
 
     @property
     def waiting(self) -> int:
-        gate = self.dispatcher.gates[self.live.name]
-        return len(gate.tickets) - gate.running
+        queue = self.queues[self.live.name]
+        return len(queue.entries) - queue.running
 
     def memory(self, entity: str) -> Memory | None:
         return self.decider.memory(self.live).get(entity)
@@ -180,10 +185,7 @@ class Simulation(Core):
         self.decider.disarm(self.live)
         return self.advance(float("inf"))
 
-    def start(self, run: Run, now: float) -> None:
-        self.begin(run, now)
-
-    def begin(self, run: Run, now: float) -> None:
+    def on_start(self, run: Run, now: float) -> None:
         if self._typical.tokens and not run.clearing and (refusal := self._charge(run, now)):
             self._at_once.append(partial(self._refuse, run, refusal))
             return
@@ -199,26 +201,22 @@ class Simulation(Core):
         else:
             self._at_once.append(partial(self._end, run))
 
-    def once_stored(self, step: Callable[[float], None]) -> None:
-        step(self.now)
+    def when_stored(self, callback: Callable[[float], None]) -> None:
+        callback(self.now)
 
-    def cancel(self, run: Run, why: str, now: float) -> None:
+    def on_replace(self, run: Run, now: float) -> None:
         self._at_once.append(partial(self._end, run))
 
-    def block(self, run: Run, reason: Reason, message: str, now: float) -> None:
+    def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         self.tally.blocked[reason.value] += 1
-        self._runs.finish(run, Status.BLOCKED, now)
+        self._runs.record_end(run, None, now)
 
-    def ask(self, run: Run, now: float) -> None:
+    def on_ask(self, run: Run, now: float) -> None:
         self.tally.approvals += 1
-        self._at_once.append(partial(self._approve, run))
+        self._at_once.append(partial(self._dispatcher.approve, run))
 
-    def wait(self, run: Run, why: str, now: float) -> None:
+    def on_wait(self, run: Run, why: str, now: float) -> None:
         pass
-
-    def _approve(self, run: Run, now: float) -> None:
-        self.dispatcher.approve(run, now)
-        self.dispatcher.pump(now)
 
     def _charge(self, run: Run, now: float) -> str | None:
         """Spends a typical run's tokens as one request, or says which budget is short."""
@@ -235,10 +233,10 @@ class Simulation(Core):
         return None
 
     def _refuse(self, run: Run, message: str, now: float) -> None:
-        self.dispatcher.refund(run, now)
-        self.dispatcher.block(run, Reason.BUDGET, message, now)
-        self.dispatcher.pump(now)
+        self._dispatcher.refund(run, now)
+        self.block(run, Reason.BUDGET, message, now)
 
     def _end(self, run: Run, now: float) -> None:
         if run.stage is Stage.RUNNING:
-            self.conclude(run, Status.SUCCEEDED, now)
+            self._runs.record_end(run, None, now)
+            self._dispatcher.finish(run, now)

@@ -29,7 +29,6 @@ async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
         raise Conflict(f'"{name}" has changed since it was shown; read it again')
     registry.defined.put(replace(definition, provenance=replace(definition.provenance, grant=review.grant)))
     await registry.refresh(registry.defined.review(registry.served))
-    await runtime.feeds.launch()
     return defined_view(runtime, name)
 
 

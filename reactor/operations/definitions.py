@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio
 
+from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, Role, RuleText, operation
 from reactor.operations.rule_summary import defined_view
@@ -75,16 +76,16 @@ async def discard(runtime: Runtime, name: str) -> View:
         Tombstones(runtime).leave(live)
     registry.defined.remove(name)
     registry.forget(name)
+    unfinished = list(runtime.runs.queues[name].entries)
     await registry.refresh([name, *registry.defined.review(registry.served)])
-    unfinished = list(runtime.core.dispatcher.gates[name].tickets)
     await cancel_all(runtime, unfinished, "its rule was removed")
     return {"name": name, "removed": True, "cancelled": len(unfinished)}
 
 
 async def cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
     for count, run in enumerate(runs, 1):
-        if run.number in runtime.core.recorder.open:
-            runtime.runner.cancel(run, why, time.time())
+        if run.number in runtime.runs.open:
+            runtime.runs.stop(run, Stop(why), time.time())
         if count % 500 == 0:
             await runtime.journal.stored()
 
@@ -141,7 +142,6 @@ async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> l
     await registry.refresh(
         [*names, *(registry.rules if workflows else ()), *registry.defined.review(registry.served)]
     )
-    await runtime.feeds.launch()
     if provenance.origin is Origin.AGENT:
         for live in surplus_one_offs(runtime):
             await discard(runtime, live.name)

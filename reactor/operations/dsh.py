@@ -2,7 +2,7 @@
 
 from reactor.dsh.cron_line import task_arguments
 from reactor.dsh.messages import CRON_USAGE, added_text, tasks_text
-from reactor.engine.runs.outbox import Receipt
+from reactor.engine.runs.outbox import DeliveryResult
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import remove_rule
 from reactor.operations.rules import pause_rule, resume_rule
@@ -21,7 +21,7 @@ _CHANGES = {
 
 
 @operation("POST", "/api/dsh/receipts", Role.AGENT)
-async def settle_letter(call: Call, session: str, id: str, receipt: Receipt) -> View:
+async def settle_letter(call: Call, session: str, id: str, receipt: DeliveryResult) -> View:
     """Records whether a prompt from `/api/dsh/letters` arrived in its conversation."""
     call.runtime.outbox.settle(session, id, receipt)
     return {}

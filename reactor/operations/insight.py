@@ -60,7 +60,7 @@ async def dry_run(
     if not text and tried.starts_run:
         if (state := runtime.registry.state(rule)) is RuleState.ACTIVE:
             entity, limits = rule.matcher.entity(event), runtime.settings.limits
-            said = ruling(runtime.core, limits, rule, entity, tried.decision, sampler.recurs, now)
+            said = ruling(runtime.runs, limits, rule, entity, tried.decision, sampler.recurs, now)
         else:
             said = GuardPrediction(Outcome.BLOCK, f"the rule is {state}")
         report["guards"] = said.as_json()

@@ -64,8 +64,8 @@ async def rule_status(call: Call, name: str) -> View:
         "words": in_words(live),
         "workspace": str(live.plan.workspace or runtime.services.private_folder(name, "workspaces")),
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 5)],
-        "budget": budget_view(live.policy.budget, runtime.core.ledger.spent(name, now)),
-        "cooldown_until": moment(runtime.core.dispatcher.gates[name].cools_until("", now)),
+        "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
+        "cooldown_until": moment(runtime.runs.queues[name].cooldown_ends("", now)),
         "last_event": reading and event_view(reading),
         "mistakes": [each.as_json() for each in runtime.registry.mistakes if each.rule == name],
         "definition": live.definition.document,
@@ -80,7 +80,7 @@ async def pause_rule(call: Call, name: str) -> View:
     """Nothing fires, and waiting runs stay waiting, until the rule is resumed. A running one finishes."""
     live = own_rule(call, name)
     if not held_by_owner(call.runtime, name):
-        call.runtime.registry.set_paused(live, f"paused by the {call.caller.role}")
+        call.runtime.registry.pause(live, f"paused by the {call.caller.role}")
     return rule_view(call.runtime, live, None)
 
 
@@ -91,8 +91,7 @@ async def resume_rule(call: Call, name: str) -> View:
     live = own_rule(call, name)
     _require_not_held(call, name)
     if name in registry.pauses:
-        registry.set_paused(live, None)
-        await call.runtime.feeds.launch()
+        await registry.resume(live)
     elif registry.state(live) is RuleState.DISABLED:
         raise Conflict(f'"{name}" is not paused but disabled; set enabled: true in its definition')
     return rule_view(call.runtime, live, None)
@@ -117,7 +116,7 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> View:
         raise Conflict(f'"{name}" is {state}, so it cannot run until the owner agrees')
     if call.caller.role is Role.AGENT:
         _require_agent_may_run(call, live, payload)
-    run = runtime.core.decider.run_now(live, reading, now)
+    run = runtime.decider.run_now(live, reading, now)
     await stored(runtime)
     return Visibility(call).run(run_view(await find_run(runtime, run.id)))
 

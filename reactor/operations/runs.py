@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.insight.event_view import event_view
 from reactor.operations.base import Call, Role, operation, stored
@@ -49,7 +50,7 @@ async def run_trace(call: Call, id: str) -> View:
     runtime = call.runtime
     record = await find_run(runtime, id)
     steps, events = await runtime.reads.trace(record.number), await runtime.reads.events([record.event])
-    run = runtime.core.recorder.open.get(record.number)
+    run = runtime.runs.open.get(record.number)
     view = {
         **run_view(record),
         "event": event_view(events[0].event) if events else None,
@@ -68,7 +69,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Vie
     run = await _unfinished(call.runtime, id)
     if expires_at not in (None, moment(run.due)):
         raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
-    call.runtime.control.approve(run)
+    call.runtime.runs.approve(run, time.time())
     return await _fresh_view(call.runtime, id)
 
 
@@ -76,8 +77,8 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Vie
 async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> View:
     """Blocks a run that awaits approval."""
     run = await _unfinished(call.runtime, id)
-    call.runtime.control.reject(run, why)
-    await call.runtime.runner.settled(run)
+    call.runtime.runs.reject(run, why, time.time())
+    await call.runtime.runner.wait_until_stopped(run)
     return await _fresh_view(call.runtime, id)
 
 
@@ -85,20 +86,20 @@ async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=5
 async def cancel_run(call: Call, id: str) -> View:
     """Ends an unfinished run, and answers when its processes are gone."""
     run = await _unfinished(call.runtime, id)
-    call.runtime.runner.cancel(run, f"cancelled by the {call.caller.role}", time.time())
-    await call.runtime.runner.settled(run)
+    call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), time.time())
+    await call.runtime.runner.wait_until_stopped(run)
     return await _fresh_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/retry")
 async def retry_run(call: Call, id: str) -> View:
     """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
-    async with call.runtime.control.retrying:
+    async with call.runtime.retry_lock:
         await stored(call.runtime)
         record = await find_run(call.runtime, id)
         if not await call.runtime.reads.events([record.event]):
             raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
-        call.runtime.control.retry(record)
+        call.runtime.runs.retry(record, time.time())
     return await _fresh_view(call.runtime, id)
 
 
@@ -106,7 +107,7 @@ async def retry_run(call: Call, id: str) -> View:
 async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> View:
     """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
     call.runtime.registry.get(name)
-    async with call.runtime.control.retrying:
+    async with call.runtime.retry_lock:
         return {"rule": name, "retried": await _retry_all(call.runtime, name, status)}
 
 
@@ -119,11 +120,8 @@ async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
         records += lot
     retried = []
     for record in reversed(records):
-        if (
-            record.reason not in ("rejected", "superseded")
-            and record.number not in runtime.core.recorder.open
-        ):
-            retried.append(runtime.control.retry(record).id)
+        if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
+            retried.append(runtime.runs.retry(record, time.time()).id)
             if len(retried) % _RETRIED_A_TURN == 0:
                 await stored(runtime)
     return retried
@@ -136,7 +134,7 @@ async def find_run(runtime: Runtime, id: str) -> RunRecord:
 
 
 async def _unfinished(runtime: Runtime, id: str) -> Run:
-    if run := runtime.core.recorder.open.get(run_number(id)):
+    if run := runtime.runs.open.get(run_number(id)):
         return run
     await stored(runtime)
     record = await find_run(runtime, id)

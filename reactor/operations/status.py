@@ -32,7 +32,7 @@ async def attention(call: Call) -> View:
     for name, live in runtime.registry.rules.items():
         by_state[runtime.registry.state(live)].append(name)
     active = set(by_state[RuleState.ACTIVE])
-    unfinished = runtime.core.recorder.open.values()
+    unfinished = runtime.runs.open.values()
     asking = [run for run in unfinished if run.status is Status.AWAITING_APPROVAL]
     failing = [name for feed in runtime.feeds if feed.failures for name in feed.members if name in active]
 
@@ -66,7 +66,7 @@ async def overview(call: Call) -> View:
     return {
         **view,
         "storage_problem": runtime.journal.problem,
-        "budget": budget_view(runtime.settings.budget, runtime.core.ledger.spent(DAEMON, now)),
+        "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, now)),
         "budgets": _most_used_budgets(runtime, now),
     }
 
@@ -101,7 +101,7 @@ def _named(runtime: Runtime, name: str) -> View:
 
 
 def _most_used_budgets(runtime: Runtime, now: float) -> list[View]:
-    ledger = runtime.core.ledger
+    ledger = runtime.runs.ledger
 
     def share(live: LiveRule) -> float:
         budget = live.policy.budget
@@ -133,8 +133,8 @@ async def daemon_status(call: Call) -> View:
         "storage_problem": runtime.journal.problem,
         "rules": Counter(registry.state(live).value for live in registry.rules.values()),
         "running": running,
-        "waiting": len(runtime.core.recorder.open) - running,
-        "budget": budget_view(runtime.settings.budget, runtime.core.ledger.spent(DAEMON, time.time())),
+        "waiting": len(runtime.runs.open) - running,
+        "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, time.time())),
         "failing_sources": [
             {"rule": name, "error": feed.error}
             for feed in runtime.feeds

@@ -66,7 +66,7 @@ def health_view(runtime: Runtime, live: LiveRule) -> View:
 
 def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> View:
     rule, provenance = live.definition.rule, live.definition.provenance
-    gate = runtime.core.dispatcher.gates[live.name]
+    queue = runtime.runs.queues[live.name]
     return {
         "name": live.name,
         "description": rule.description,
@@ -82,7 +82,7 @@ def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> Vie
         "session": provenance.session,
         "next_at": next(map(rfc3339, next_times(runtime, live, 1)), None),
         "health": health_view(runtime, live),
-        "running": gate.running,
-        "waiting": len(gate.tickets) - gate.running,
+        "running": queue.running,
+        "waiting": len(queue.entries) - queue.running,
         "last_run": latest and run_view(latest),
     }

@@ -36,7 +36,6 @@ async def remove_workflow(call: Call, name: str) -> View:
     require_no_file(flow.provenance, name, "remove it there")
     registry.defined.remove_workflow(name)
     await registry.refresh([*registry.defined.review(registry.served), *registry.rules])
-    await call.runtime.feeds.launch()
     return {"name": name, "removed": True}
 
 

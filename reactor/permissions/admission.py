@@ -109,7 +109,7 @@ def admit(runtime: Runtime, seat: CallerScope, rules: list[Definition], workflow
 def is_finished(runtime: Runtime, live: LiveRule) -> bool:
     """Whether it is a one-off whose time and run are over."""
     due = one_off_time(live.definition.rule, runtime.zone)
-    return due is not None and due < time.time() - 1 and not runtime.core.dispatcher.gates[live.name].tickets
+    return due is not None and due < time.time() - 1 and not runtime.runs.queues[live.name].entries
 
 
 def surplus_one_offs(runtime: Runtime) -> list[LiveRule]:

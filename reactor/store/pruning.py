@@ -12,7 +12,6 @@ from functools import partial
 import anyio
 import structlog
 
-from reactor.engine.runs.manager import Core
 from reactor.store.database import Connection
 from reactor.store.journal import Journal
 from reactor.store.records import OPEN
@@ -151,7 +150,9 @@ _SIZE_INTERVAL = 0.25
 _AGE_INTERVAL = 3600.0
 
 
-async def prune_forever(pruner: Pruner, journal: Journal, core: Core, history_time: float) -> None:
+async def prune_forever(
+    pruner: Pruner, journal: Journal, waiting_size: Callable[[], int], history_time: float
+) -> None:
     age_interval = min(_AGE_INTERVAL, history_time / 4)
     aged, commits = -age_interval, -1
     while True:
@@ -162,6 +163,6 @@ async def prune_forever(pruner: Pruner, journal: Journal, core: Core, history_ti
                 await pruner.prune_old(time.time())
             if commits != journal.commits:
                 commits = journal.commits
-                await pruner.prune_to_size(core.dispatcher.waiting_size)
+                await pruner.prune_to_size(waiting_size())
         except sqlite3.Error as error:
             log.warning("store.prune_failed", error=str(error))

@@ -113,10 +113,10 @@ def test_a_gathered_run_gets_every_added_item(daemon, guards):
 
 
 def test_a_cooldown_drops_no_batch():
-    yard = DispatcherHarness().rule(batch={"size": 2}, cooldown=60)
+    harness = DispatcherHarness().rule(batch={"size": 2}, cooldown=60)
     for _ in range(6):
-        yard.match()
-    assert yard.blocked == {}
+        harness.match()
+    assert harness.blocked == {}
 
 
 def test_an_edit_to_debounce_drops_no_event_of_an_open_batch(daemon):
@@ -131,10 +131,10 @@ def test_an_edit_to_debounce_drops_no_event_of_an_open_batch(daemon):
     "guards", [{"budget": {"runs_per_day": 1}}, {"cooldown": 3600}], ids=["budget", "cooldown"]
 )
 def test_replace_spares_the_run_under_way_if_the_new_one_cannot_start(guards):
-    yard = DispatcherHarness().rule(overlap="replace", **guards)
-    yard.match()
-    yard.match()
-    assert yard.replaced == []
+    harness = DispatcherHarness().rule(overlap="replace", **guards)
+    harness.match()
+    harness.match()
+    assert harness.replaced == []
 
 
 def test_on_failure_runs_when_the_budget_leaves_no_second_attempt(daemon):
@@ -156,13 +156,13 @@ def test_a_paused_rule_s_runs_are_retried_oldest_first(daemon):
 
 
 def test_a_manual_run_of_a_paused_rule_is_not_held_by_a_waiting_retry():
-    yard = DispatcherHarness().rule()
-    yard.dispatcher.rest(yard.match(), yard.now + 2)
-    yard.dispatcher.configure("rule", yard.policies["rule"], paused=True)
-    yard.advance(60)
-    by_hand = yard.match(manual=True)
-    yard.finish(yard.started[-1])
-    assert yard.started[-1] is by_hand
+    harness = DispatcherHarness().rule()
+    harness.dispatcher.retry_later(harness.match(), harness.now + 2, harness.now)
+    harness.dispatcher.configure("rule", harness.policies["rule"], harness.now, paused=True)
+    harness.advance(60)
+    manual = harness.match(manual=True)
+    harness.finish(harness.started[-1])
+    assert harness.started[-1] is manual
 
 
 def test_a_manual_run_knows_its_key(daemon):
@@ -177,22 +177,22 @@ def test_a_rule_that_watches_the_home_does_not_unlock_it(daemon):
 
 
 def test_a_cooldown_that_began_under_a_wrong_clock_lasts_no_longer_than_it_should():
-    yard = DispatcherHarness().rule(cooldown=60)
-    yard.now += 365 * 86400
-    yard.finish(yard.match())
-    yard.now -= 365 * 86400
-    later = yard.match()
-    yard.advance(120)
-    assert later in yard.started
+    harness = DispatcherHarness().rule(cooldown=60)
+    harness.now += 365 * 86400
+    harness.finish(harness.match())
+    harness.now -= 365 * 86400
+    later = harness.match()
+    harness.advance(120)
+    assert later in harness.started
 
 
 def test_the_ledger_forgets_days_long_past():
-    yard = DispatcherHarness().rule()
-    first_day = yard.now
+    harness = DispatcherHarness().rule()
+    first_day = harness.now
     for _ in range(60):
-        yard.finish(yard.match())
-        yard.advance(86400)
-    assert yard.ledger.spent("rule", first_day).runs == 0
+        harness.finish(harness.match())
+        harness.advance(86400)
+    assert harness.ledger.spent("rule", first_day).runs == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

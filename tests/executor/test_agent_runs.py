@@ -211,7 +211,7 @@ async def parked(bench, model):
         goal="Go.", agent=PLAIN | {"approve": ["run_command"]}, on_failure=shell("touch no")
     )
     outcome = await bench.execute(request)
-    assert outcome.ending is Ending.PARKED
+    assert outcome.ending is Ending.AWAITING_APPROVAL
     assert outcome.asks == ({"tool": "run_command", "arguments": {"command": "echo x >> ran"}},)
     assert list(bench.workspace.iterdir()) == []
     return resumed(request, outcome.checkpoint)
@@ -221,17 +221,20 @@ async def test_an_approval_resumes_the_same_conversation_once(bench, model, park
     outcome = await bench.execute(resumed(parked, parked.checkpoint, approved=True))
     assert (outcome.ending, bench.lines("ran"), len(model.requests)) == (Ending.SUCCEEDED, ["x"], 2)
     after_a_crash = resumed(parked, bench.host.saved[0], approved=True)
-    assert ((await bench.execute(after_a_crash)).ending, bench.lines("ran")) == (Ending.PARKED, ["x"])
+    assert ((await bench.execute(after_a_crash)).ending, bench.lines("ran")) == (
+        Ending.AWAITING_APPROVAL,
+        ["x"],
+    )
 
 
 async def test_without_an_approval_the_call_is_not_made(bench, parked):
-    assert ((await bench.execute(parked)).ending, bench.lines("ran")) == (Ending.PARKED, [])
+    assert ((await bench.execute(parked)).ending, bench.lines("ran")) == (Ending.AWAITING_APPROVAL, [])
 
 
 async def test_an_approval_does_not_carry_over_to_an_edited_goal(bench, parked):
     edited = bench.request(goal="Another.", agent=PLAIN | {"approve": ["run_command"]})
     outcome = await bench.execute(resumed(edited, parked.checkpoint, approved=True))
-    assert (outcome.ending, bench.lines("ran")) == (Ending.PARKED, [])
+    assert (outcome.ending, bench.lines("ran")) == (Ending.AWAITING_APPROVAL, [])
 
 
 async def test_parking_does_not_give_back_the_repairs_that_were_used(bench, model):

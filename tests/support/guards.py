@@ -31,25 +31,22 @@ class DispatcherHarness:
     def rule(self, name="rule", high=False, agent=False, **keys):
         guards = Guards(**keys)
         self.policies[name] = Policy(name, guards, guards.budget, high, agent)
-        self.dispatcher.configure(name, self.policies[name])
+        self.dispatcher.configure(name, self.policies[name], self.now)
         return self
 
     def match(self, rule="rule", lane="", entity=None, **keys):
         entity = lane if entity is None else entity
-        if ticket := self.dispatcher.gathering(rule, lane, entity):
-            self.dispatcher.extend(ticket, 0, self.now)
+        if entry := self.dispatcher.gathering(rule, lane, entity):
+            self.dispatcher.extend(entry, 0, self.now)
         else:
-            self.dispatcher.submit(ticket := QueueEntry(rule, self.now, lane, entity, **keys), self.now)
-        self.dispatcher.pump(self.now)
-        return ticket
+            self.dispatcher.submit(entry := QueueEntry(rule, self.now, lane, entity, **keys), self.now)
+        return entry
 
-    def finish(self, ticket):
-        self.dispatcher.drop(ticket)
-        self.dispatcher.pump(self.now)
+    def finish(self, entry):
+        self.dispatcher.finish(entry, self.now)
 
-    def approve(self, ticket):
-        self.dispatcher.approve(ticket, self.now)
-        self.dispatcher.pump(self.now)
+    def approve(self, entry):
+        self.dispatcher.approve(entry, self.now)
 
     def advance(self, seconds):
         end = self.now + seconds
@@ -58,25 +55,25 @@ class DispatcherHarness:
             self.timer_queue.run_next(self.now)
         self.now = end
 
-    def start(self, ticket, now):
-        self.started.append(ticket)
+    def on_start(self, entry, now):
+        self.started.append(entry)
 
-    def block(self, ticket, reason, message, now):
-        self.blocked[ticket] = reason
+    def on_block(self, entry, reason, message, now):
+        self.blocked[entry] = reason
 
-    def wait(self, ticket, why, now):
+    def on_wait(self, entry, why, now):
         pass
 
-    def ask(self, ticket, now):
-        self.asked.append(ticket)
+    def on_ask(self, entry, now):
+        self.asked.append(entry)
 
-    def replace(self, ticket, now):
-        self.replaced.append(ticket)
+    def on_replace(self, entry, now):
+        self.replaced.append(entry)
 
-    def once_stored(self, step):
+    def when_stored(self, step):
         step(self.now)
 
-    def cool(self, rule, lane, started):
+    def on_cooldown(self, rule, lane, started):
         if started is None:
             del self.stored_starts[rule][lane]
         else:

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.access import Access
 from reactor.api.app import JsonReply, read_body
 from reactor.dsh.messages import letter_view
-from reactor.engine.runs.outbox import Letter
+from reactor.engine.runs.outbox import OutboxMessage
 from reactor.operations.base import Role, stored
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
@@ -22,13 +22,13 @@ def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
         if access.identify(request).role is Role.VIEWER:
             raise Forbidden("a read-only key does not collect prompts")
         idle = _conversations(await read_body(request))
-        letters: list[Letter] = []
+        letters: list[OutboxMessage] = []
 
         async def notice_hang_up(waiting: anyio.CancelScope) -> None:
             await request.receive()
             waiting.cancel()
 
-        with runtime.outbox.attend(list(idle)), anyio.move_on_after(_LONGEST_WAIT):
+        with runtime.outbox.mark_open(list(idle)), anyio.move_on_after(_LONGEST_WAIT):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(notice_hang_up, tasks.cancel_scope)
                 letters = await runtime.outbox.offer([session for session in idle if idle[session]])

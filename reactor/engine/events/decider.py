@@ -14,10 +14,9 @@ import structlog
 from conditions.index import RuleIndex
 from conditions.matcher import Decision, Memory, Signal
 from executor.errors import CRASHES
-from executor.guards.dispatcher import Dispatcher
-from reactor.engine.events.matches import Arrival, Matches, Undo
+from reactor.engine.events.matches import Matches, StoredEvent, Undo
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.runs.recorder import Recorder
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
@@ -56,17 +55,15 @@ class Decider:
         self,
         writer: Writer,
         state_store: StateStore,
-        recorder: Recorder,
-        dispatcher: Dispatcher[Run],
+        runs: RunManager,
         timer_queue: TimerQueue,
         limits: Limits,
         last_event: int = 0,
     ) -> None:
         self._writer = writer
         self._state_store = state_store
-        self._recorder = recorder
-        self._dispatcher = dispatcher
-        self._matches = Matches(writer, recorder, dispatcher, limits)
+        self._runs = runs
+        self._matches = Matches(runs, limits)
         self._timer_queue = timer_queue
         self._limits = limits
         self._last_event = last_event
@@ -91,26 +88,26 @@ class Decider:
         firing = [live for live, _, decision in decisions if _starts_run(live, decision)] if decisions else ()
         if undo is not None:
             for live in firing:
-                if problem := self._dispatcher.backlog_problem(live.name):
+                if problem := self._runs.backlog_problem(live.name):
                     raise Overloaded(f"{live.name}: {problem}")
             undo.append(partial(self._writer.put, EVENTS, (number,), None))
         tags = audiences[0].tag if len(audiences) == 1 else " ".join(each.tag for each in audiences)
         size = self._store(event, reading, channel, tags, bool(firing))
         if not decisions:
             return Taken(number, event, [])
-        return Taken(number, event, self._act(decisions, Arrival(number, event, reading, size), now, undo))
+        return Taken(number, event, self._act(decisions, StoredEvent(number, event, reading, size), undo))
 
     def spread(
         self, reading: Reading, channel: str, audience: Audience, now: float
     ) -> list[Callable[[float], None]]:
         """Like `take`, for so many rules that deciding is cut into steps, to be called in order."""
-        arrival = self._own_event(reading, now, channel, audience.tag)
-        lives = audience.index.candidates(arrival.event)
+        stored = self._own_event(reading, now, channel, audience.tag)
+        lives = audience.index.candidates(stored.event)
 
-        def step(lot: Sequence[LiveRule], later: float) -> None:
+        def step(lot: Sequence[LiveRule], _now: float) -> None:
             listening = (live for live in lot if live in audience.index)
-            decided = (self._decide(live, arrival.event, reading.baseline, now) for live in listening)
-            self._act(list(filter(None, decided)), arrival, later, None)
+            decided = (self._decide(live, stored.event, reading.baseline, now) for live in listening)
+            self._act(list(filter(None, decided)), stored, None)
 
         return [
             partial(step, lives[first : first + RULES_A_STEP]) for first in range(0, len(lives), RULES_A_STEP)
@@ -118,14 +115,12 @@ class Decider:
 
     def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
         """A run that a person asked for: past the conditions, but through the guards."""
-        arrival = self._own_event(reading, now)
-        entity = live.matcher.entity(arrival.event)
-        variables = live.matcher.explain(arrival.event, self.memory(live).get(entity), now).variables
+        stored = self._own_event(reading, now)
+        entity = live.matcher.entity(stored.event)
+        variables = live.matcher.explain(stored.event, self.memory(live).get(entity), now).variables
         note = "started by hand, so conditions were not asked"
         decision = Decision(Signal.FIRE, one_time=True, variables=variables, note=note)
-        run = self._matches.add(live, entity, decision, arrival, None, manual=True)
-        self._dispatcher.pump(now)
-        return run
+        return self._matches.add(live, entity, decision, stored, None, manual=True)
 
     def memory(self, live: LiveRule) -> StateMap:
         return self._state_store.state_map(Namespace.MEMORY, live.name, live.source_id)
@@ -150,16 +145,12 @@ class Decider:
         while live.timers:
             self._timer_queue.cancel(live.timers.popitem()[1])
 
-    def _act(self, decisions: list[_Decided], arrival: Arrival, now: float, undo: Undo | None) -> list[Run]:
+    def _act(self, decisions: list[_Decided], stored: StoredEvent, undo: Undo | None) -> list[Run]:
         runs = []
         for live, entity, decision in decisions:
             self._remember(live, entity, decision.memory, undo)
             if _starts_run(live, decision):
-                runs.append(self._matches.add(live, entity, decision, arrival, undo))
-        if runs:
-            self._dispatcher.pump(now)
-            for run in runs:
-                self._matches.lighten(run)
+                runs.append(self._matches.add(live, entity, decision, stored, undo))
         return runs
 
     def _decide(self, live: LiveRule, event: Event, baseline: bool, now: float) -> _Decided | None:
@@ -178,7 +169,7 @@ class Decider:
 
     def _store(self, event: Event, reading: Reading, channel: str, audience: str, matched: bool) -> int:
         self._last_event += 1
-        if not self._recorder.keeps:
+        if not self._runs.keeps_history:
             return len(reading.encoded or b"")
         payload, meta = reading.encoded or dump(event.payload), dump(event.meta)
         flags = reading.recurs * _RECURS + reading.baseline * _BASELINE
@@ -186,11 +177,13 @@ class Decider:
         self._writer.put(EVENTS, (self._last_event,), row)
         return len(payload) + len(meta)
 
-    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> Arrival:
+    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> StoredEvent:
         """Stores an event before it is judged. One that no source made has no channel."""
         number = self._last_event + 1
         event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
-        return Arrival(number, event, reading, self._store(event, reading, channel, audience, matched=True))
+        return StoredEvent(
+            number, event, reading, self._store(event, reading, channel, audience, matched=True)
+        )
 
     def _remember(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
         if not live.matcher.stateful:
@@ -223,7 +216,6 @@ class Decider:
                 Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
             )
             self._matches.add(live, entity, decision, self._own_event(reading, now), None)
-            self._dispatcher.pump(now)
 
 
 def _starts_run(live: LiveRule, decision: Decision) -> bool:

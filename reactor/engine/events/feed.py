@@ -16,6 +16,7 @@ from executor.errors import CRASHES
 from reactor.engine.events.decider import RULES_A_STEP, Audience, Decider
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.run import Run
 from reactor.engine.tasks import TimerDriver
 from reactor.store.journal import Journal
 from reactor.store.state import Namespace, StateMap, StateStore
@@ -40,6 +41,7 @@ class FeedContext:
     watcher: Watcher
     timer_driver: TimerDriver
     zone: ZoneInfo
+    latest_start: Mapping[str, Run]
     health_observers: list[Callable[["RunningFeed"], None]] = field(default_factory=list)
     """They hear of each failed read, and of the first good one after."""
 
@@ -123,7 +125,11 @@ class RunningFeed:
             return
         if self.paused and kind != "cron":  # A one-off waits for the resume.
             reading = replace(reading, baseline=True)
-        elif kind == "file-watch" and (depth := self_trigger_depth(self.primary_rule, reading, now)):
+        elif kind == "file-watch" and (
+            depth := self_trigger_depth(
+                self.primary_rule, self._context.latest_start.get(self.primary_rule.name), reading, now
+            )
+        ):
             reading = replace(reading, depth=depth)
         if len(self.audience.index) <= RULES_A_STEP and not self._steps:
             self._context.decider.take(reading, self.channel, (self.audience,), now)

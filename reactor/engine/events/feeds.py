@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -34,12 +34,14 @@ class Feeds:
         self._to_start: dict[RunningFeed, None] = {}
         self._newcomers: defaultdict[RunningFeed, list[LiveRule]] = defaultdict(list)
         self._listening: set[LiveRule] = set()
+        self._started = False
+        self._batches = 0
 
     def __iter__(self) -> Iterator[RunningFeed]:
         return iter(self._feeds.values())
 
     def attach(self, live: LiveRule, *, paused: bool) -> None:
-        """Takes a new rule, a new version of one, or a change of its pause. Call `launch` after."""
+        """Takes a new rule, a new version of one, or a change of its pause, and starts its source."""
         key, feed = feed_key(live), self.of_rule.get(live.name)
         if feed and (feed.key != key or feed.primary_rule.source_id != live.source_id):
             self.detach(live.name, forget=True)
@@ -63,6 +65,8 @@ class Feeds:
             self._to_start[feed] = None
         else:
             self._newcomers[feed].append(live)
+        if self._started and not self._batches:
+            self._tasks.start_soon(self._start_pending)
 
     def detach(self, name: str, *, forget: bool) -> None:
         if (feed := self.of_rule.pop(name, None)) is None:
@@ -81,8 +85,27 @@ class Feeds:
         if forget or feed.primary_rule.definition.rule.source.shared:
             self.context.state_store.discard(Namespace.SOURCE, feed.key)
 
-    async def launch(self) -> None:
-        """Starts the sources that need it, and returns when no change can slip past them."""
+    async def start(self) -> None:
+        """Starts the sources of the rules that were attached so far."""
+        self._started = True
+        await self._start_pending()
+
+    @asynccontextmanager
+    async def batch(self) -> AsyncIterator[None]:
+        """The sources that are attached in the block start together. It ends when they are watching."""
+        self._batches += 1
+        try:
+            yield
+        except BaseException:
+            if self._started:
+                self._tasks.start_soon(self._start_pending)
+            raise
+        finally:
+            self._batches -= 1
+        if self._started:
+            await self._start_pending()
+
+    async def _start_pending(self) -> None:
         preparing = []
         while self._newcomers:
             self._tasks.start_soon(self._greet, *self._newcomers.popitem())

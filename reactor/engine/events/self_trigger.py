@@ -3,15 +3,16 @@
 from pathlib import Path
 
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.run import Run
 from reactor_core.event import Reading
 
 _HEARD_WITHIN = 5.0
 _COARSE_CLOCK = 0.01  # A file's time may lag the clock by a kernel tick.
 
 
-def self_trigger_depth(live: LiveRule, reading: Reading, now: float) -> int:
-    """One more than the depth of the run during which the file was written, or 0."""
-    run, rule = live.latest_start, live.definition.rule
+def self_trigger_depth(live: LiveRule, run: Run | None, reading: Reading, now: float) -> int:
+    """One more than the depth of the rule's latest run, if the file was written during it. Otherwise 0."""
+    rule = live.definition.rule
     if run is None or run.started is None or (run.finished or now) < now - _HEARD_WITHIN:
         return 0
     path = Path(reading.entity)

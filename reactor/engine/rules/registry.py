@@ -14,7 +14,7 @@ from executor.spec.request import Plan
 from reactor.engine.events.feeds import Feeds, feed_key
 from reactor.engine.live_rule import LiveRule, reachable_workflows
 from reactor.engine.rules.stored import StoredRules
-from reactor.engine.runs.manager import Core
+from reactor.engine.runs.manager import RunManager
 from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
 from reactor.rules.from_files import Served, read_served
@@ -39,26 +39,28 @@ class RuleState(StrEnum):
 class RuleRegistry:
     def __init__(
         self,
-        core: Core,
+        runs: RunManager,
         feeds: Feeds,
         defined: StoredRules,
         paths: Sequence[Path],
         starts_agent: Callable[[Plan], bool],
         models: ModelDefaults,
     ) -> None:
-        self.rules = core.rules
+        self.rules = runs.rules
         self.defined = defined
         self.paths = paths
         self.served = Served()
+        self._state_store = feeds.context.state_store
         self._services = feeds.context.services
         self.ground = AgentWritableFolders(
-            core.state_store.state_map(Namespace.AGENT_GROUND), paths, self._services.home
+            self._state_store.state_map(Namespace.AGENT_GROUND), paths, self._services.home
         )
-        self.pauses = core.state_store.state_map(Namespace.PAUSES)
+        self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
         self.observers: list[Callable[[str], None]] = []
         """They hear the name of each rule that is added, changed, paused, resumed or gone."""
-        self._core = core
+        self._runs = runs
+        self._decider = feeds.context.decider
         self._feeds = feeds
         self._starts_agent = starts_agent
         self._models = models
@@ -102,7 +104,7 @@ class RuleRegistry:
         return read_served(self.paths, self._services.limits, self.served, self.ground.closure)
 
     async def serve(self, served: Served) -> None:
-        """Takes up a new reading of the served files. Call `Feeds.launch` after."""
+        """Takes up a new reading of the served files."""
         before, self.served = self.served, served
         self.ground.keep_only(served.files)
         self._guard_rule_files()
@@ -114,32 +116,33 @@ class RuleRegistry:
         await self.refresh({**reviewed, **self.rules, **served.rules, **self.defined.rules, **self._refused})
 
     async def refresh(self, names: Iterable[str]) -> None:
-        """Brings these rules up to date. Call `Feeds.launch` after."""
+        """Brings these rules up to date. It returns when their sources are watching."""
         workflows = self.workflows
-        for count, name in enumerate(list(names), 1):
-            self._refresh(name, workflows)
-            if count % _RULES_A_TURN == 0:
-                await anyio.lowlevel.checkpoint()
-                workflows = self.workflows
-        self._core.dispatcher.pump(time.time())
+        async with self._feeds.batch():
+            for count, name in enumerate(list(names), 1):
+                self._refresh(name, workflows)
+                if count % _RULES_A_TURN == 0:
+                    await anyio.lowlevel.checkpoint()
+                    workflows = self.workflows
 
-    def set_paused(self, live: LiveRule, why: str | None) -> None:
-        """With None it resumes. Call `Feeds.launch` after that."""
-        if why is None:
-            self.pauses.remove(live.name)
-            self._core.decider.restart_waits(live, time.time())
-        else:
-            self.pauses.put(live.name, why)
+    def pause(self, live: LiveRule, why: str) -> None:
+        self.pauses.put(live.name, why)
         self._apply(live)
-        self._core.dispatcher.pump(time.time())
+
+    async def resume(self, live: LiveRule) -> None:
+        """Ends a pause. It returns when the rule's source is watching."""
+        async with self._feeds.batch():
+            self.pauses.remove(live.name)
+            self._decider.restart_waits(live, time.time())
+            self._apply(live)
 
     def forget(self, name: str) -> None:
         """Drops what a removed rule had learnt. Its budget and cooldown stay, for a namesake."""
         self.pauses.remove(name)
-        self._core.state_store.state_map(Namespace.LAST_RUNS).remove(name)
+        self._state_store.state_map(Namespace.LAST_RUNS).remove(name)
         self._feeds.detach(name, forget=True)
         for shelf in (Namespace.MEMORY, Namespace.HEALTH):
-            self._core.state_store.discard(shelf, name)
+            self._state_store.discard(shelf, name)
 
     def _refresh(self, name: str, workflows: ChainMap[str, WorkflowDefinition]) -> None:
         wanted, current = self.served.rules.get(name) or self.defined.rules.get(name), self.rules.get(name)
@@ -151,22 +154,22 @@ class RuleRegistry:
         if wanted and (live := self._build(wanted, workflows)) is None:
             return
         if current:
-            self._core.decider.disarm(current)
+            self._decider.disarm(current)
         if live and current and self.state(current) is not RuleState.ACTIVE:
-            self._core.decider.restart_waits(live, time.time())
+            self._decider.restart_waits(live, time.time())
         if live:
             self.rules[name] = live
             self._apply(live)
         elif current:
             del self.rules[name]
             self._feeds.detach(name, forget=False)
-            self._core.dispatcher.configure(name, None)
+            self._runs.configure(name, None, time.time())
             self._tell(name)
 
     def _build(self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> LiveRule | None:
         try:
             if (problem := cost_budget_problem(wanted.rule, self._models)) is None:
-                return LiveRule(wanted, workflows, self._starts_agent, self._core.ledger.zone)
+                return LiveRule(wanted, workflows, self._starts_agent, self._runs.ledger.zone)
         except Exception as error:  # a plugin's fault must not take other rules with it
             problem = f"{type(error).__name__}: {error}"
         name = wanted.rule.name
@@ -175,20 +178,20 @@ class RuleRegistry:
         return None
 
     def _apply(self, live: LiveRule) -> None:
-        self._core.decider.disarm(live)
+        self._decider.disarm(live)
         state = self.state(live)
         accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
         paused = state is not RuleState.ACTIVE
         if accepted and (live.policy.starts_agent or live.plan.confined):
             self._claim_ground(live)
-        self._core.dispatcher.configure(live.name, live.policy if accepted else None, paused=paused)
+        self._runs.configure(live.name, live.policy if accepted else None, time.time(), paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
         else:
             self._feeds.detach(live.name, forget=True)
-            self._core.state_store.discard(Namespace.SOURCE, feed_key(live))
+            self._state_store.discard(Namespace.SOURCE, feed_key(live))
         if state is RuleState.ACTIVE:
-            self._core.decider.arm(live, time.time())
+            self._decider.arm(live, time.time())
         self._tell(live.name)
 
     def _claim_ground(self, live: LiveRule) -> None:

@@ -9,10 +9,9 @@ from traceback import format_exc
 import anyio
 import structlog
 
-from reactor.engine.events.feeds import Feeds
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.rules.loading.discovery import is_candidate
-from sources.watcher import Place, Watch
+from sources.watcher import Place, Watch, Watcher
 
 log = structlog.get_logger()
 _SETTLE = 0.08  # An editor may empty or move a file before it writes it.
@@ -21,18 +20,18 @@ _SWEEP = 2.0
 _SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
 
 
-async def follow_files(registry: RuleRegistry, feeds: Feeds) -> None:
-    with feeds.context.watcher.watch() as watch:
+async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
+    with watcher.watch() as watch:
         while True:
             began = time.monotonic()
             try:
-                await _reload(registry, feeds, watch)
+                await _reload(registry, watch)
             except Exception:
                 log.error("rules.reload_failed", exception=format_exc())
             await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
 
 
-async def _reload(registry: RuleRegistry, feeds: Feeds, watch: Watch) -> None:
+async def _reload(registry: RuleRegistry, watch: Watch) -> None:
     while True:
         closure = registry.ground.closure
         served = await anyio.to_thread.run_sync(registry.read)
@@ -41,7 +40,6 @@ async def _reload(registry: RuleRegistry, feeds: Feeds, watch: Watch) -> None:
         if served is not registry.served:
             before = registry.served
             await registry.serve(served)
-            await feeds.launch()
             if served.rules != before.rules or served.workflows != before.workflows:
                 log.info("rules.reloaded", rules=len(registry.rules))
         if not await watch.cover(await anyio.to_thread.run_sync(_places, registry.paths, served.files)):

@@ -26,14 +26,17 @@ class _StoredConversation:
 
 
 class ConversationStore:
+    """The stored history of each session, with a lock so that it takes one turn at a time."""
+
     def __init__(self, journal: Journal, reads: Reads) -> None:
         self._journal = journal
         self._reads = reads
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def conversation(self, session: str) -> AsyncIterator[Conversation]:
-        turn = self._turns.setdefault(session, asyncio.Lock())
-        async with turn:
+    async def open(self, session: str) -> AsyncIterator[Conversation]:
+        """Waits for the session's lock, and holds it while the block runs."""
+        lock = self._locks.setdefault(session, asyncio.Lock())
+        async with lock:
             await self._journal.stored()
             yield _StoredConversation(self._journal, session, await self._reads.conversation(session))

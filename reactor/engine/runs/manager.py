@@ -1,6 +1,10 @@
-"""The deciding half of the engine, put together: conditions, guards and the record of what they said."""
+"""The one owner of runs. Each method makes one whole change: state, trace, store and guards.
 
-from collections.abc import Callable
+It reads no clock and waits for nothing, so a backtest drives the same code on a virtual clock.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
@@ -9,109 +13,389 @@ import structlog
 from executor.guards.config import DailyBudget
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import Ledger, Spend
-from executor.guards.policy import Reason, Stage
-from reactor.engine.events.decider import Decider
+from executor.guards.policy import Policy, Reason, Stage
+from executor.guards.queue import RuleQueue
+from executor.outcome import Checkpoint, Outcome
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.run import Run
+from reactor.engine.runs.run import NO_PROGRESS, TRANSITIONS, Run, added_part
+from reactor.rules.definition import Origin
 from reactor.store.journal import Writer
-from reactor.store.records import Status
+from reactor.store.records import RunRecord, Status
 from reactor.store.state import Namespace, StateStore
 from reactor.store.tables import SPEND
+from reactor_core.errors import Conflict, FailureClass, Overloaded
+from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 from reactor_core.trace import Step, StepKind
 
 log = structlog.get_logger()
 
+# Past these, the input of a rule's waiting runs is kept on disk only.
+_MAX_INPUT_BYTES = 2 * 1024 * 1024
+_MAX_INPUTS = 2000
 
-class Performer(Protocol):
-    """Whoever does the work of a run that the guards let through."""
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a run is ended early. With a `reason` it ends as blocked, and without one as cancelled."""
+
+    message: str
+    reason: Reason | None = None
+
+
+class AttemptRunner(Protocol):
+    """Does the work of the runs that the guards let through."""
 
     def begin(self, run: Run, now: float) -> None: ...
 
-    def cancel(self, run: Run, why: str, now: float) -> None: ...
+    def interrupt(self, run: Run, stop: Stop) -> bool:
+        """Whether the run has an attempt under way. If so, the runner stops the run when that has ended."""
 
-    def once_stored(self, step: Callable[[float], None]) -> None: ...
+    def release(self, run: Run) -> None:
+        """Lets an attempt go on that waits for the approval of a tool call."""
+
+    def when_stored(self, callback: Callable[[float], None]) -> None: ...
 
 
-class Core:
-    """It is the dispatcher's listener."""
-
-    performer: Performer
+class RunManager:
+    """Creates, starts and ends runs. Nothing else changes a run or calls the dispatcher."""
 
     def __init__(
         self,
+        *,
         writer: Writer,
+        recorder: Recorder,
         state_store: StateStore,
         timer_queue: TimerQueue,
         limits: Limits,
         zone: ZoneInfo,
         budget: DailyBudget,
-        last_numbers: tuple[int, int] = (0, 0),
-        recorder: Recorder | None = None,
     ) -> None:
-        self.rules: dict[str, LiveRule] = {}
-        self.state_store = state_store
-        self.timer_queue = timer_queue
         self._writer = writer
+        self._recorder = recorder
+        self._state_store = state_store
+        self._limits = limits
+        self._runner: AttemptRunner
         self.ledger = Ledger(zone, budget, self._store_spend)
-        self.recorder = recorder or Recorder(writer, last_numbers[1])
-        self.dispatcher: Dispatcher[Run] = Dispatcher(self, self.ledger, timer_queue, limits)
-        self.decider = Decider(
-            writer, state_store, self.recorder, self.dispatcher, timer_queue, limits, last_numbers[0]
-        )
+        self._dispatcher: Dispatcher[Run] = Dispatcher(self, self.ledger, timer_queue, limits)
+        self.rules: dict[str, LiveRule] = {}
+        self.queues: Mapping[str, RuleQueue[Run]] = self._dispatcher.queues
+        """Each rule's unfinished runs. Any name has a queue."""
+        self.open: Mapping[int, Run] = recorder.open
+        """The unfinished runs, by number."""
+        self.pinned_events = recorder.pinned
+        """The events that unfinished runs need, which must not be pruned."""
+        self.latest_start: dict[str, Run] = {}
+        """For each rule, the run that started last."""
+        self.observers = recorder.observers
+        self.keeps_history = recorder.keeps_history
+        self.backlog_problem = self._dispatcher.backlog_problem
+        self.gathering = self._dispatcher.gathering
+        self.add_step = recorder.add_step
         for rule, starts in state_store.owners(Namespace.COOLDOWNS).items():
-            self.dispatcher.gates[rule].starts.update(sorted(starts.items(), key=lambda start: start[1]))
+            self.queues[rule].cooldowns.update(sorted(starts.items(), key=lambda start: start[1]))
 
-    def conclude(self, run: Run, status: Status, now: float) -> None:
-        """Ends a run, and lets the next one have its place."""
-        self.dispatcher.drop(run)
-        self.recorder.finish(run, status, now)
-        self.dispatcher.pump(now)
+    def set_runner(self, runner: AttemptRunner) -> None:
+        self._runner = runner
 
-    def start(self, run: Run, now: float) -> None:
+    # The daemon and its rules
+
+    @property
+    def waiting_size(self) -> int:
+        """The bytes of all unfinished runs' events."""
+        return self._dispatcher.waiting_size
+
+    @property
+    def suspended(self) -> bool:
+        return self._dispatcher.suspended
+
+    def suspend(self) -> None:
+        """Starts no run until `resume`."""
+        self._dispatcher.suspend()
+
+    def resume(self, now: float) -> None:
+        self._dispatcher.resume(now)
+
+    def restore(self, records: Iterable[RunRecord]) -> list[Run]:
+        """Takes back the unfinished runs of the last daemon, while suspended."""
+        runs = [Run.from_record(record) for record in records]
+        for run in runs:
+            self._recorder.add(run)
+            self._dispatcher.restore(run)
+        return runs
+
+    def configure(self, rule: str, policy: Policy | None, now: float, *, paused: bool = False) -> None:
+        """Sets a rule's guards. With None the rule is not served, and its runs wait."""
+        if policy is None:
+            self.latest_start.pop(rule, None)
+        self._dispatcher.configure(rule, policy, now, paused=paused)
+
+    # Matches
+
+    def submit(self, run: Run, parts: Mapping[str, Json], now: float) -> None:
+        """Takes the run of a new match, and the large values to store with it."""
         live = self.rules[run.rule]
-        live.fix_work(run, self._writer)
-        live.latest_start = run
-        run.attempts += not run.parked
+        if live.definition.provenance.origin is Origin.AGENT:
+            # Or its event could reach the work of an owner's rule that takes the name.
+            self._pin_revision(run, live)
+        self._recorder.add(run)
+        self._recorder.changed(run)
+        if parts:
+            self._recorder.put_parts(run, parts)
+        if run.depth >= self._limits.chain:
+            message = (
+                f"{run.depth} runs in a row each caused the next (limits.chain is {self._limits.chain}); "
+                "add a condition that ends the loop"
+            )
+            self._dispatcher.block(run, Reason.LOOP, message, now)
+        elif backlog := self.backlog_problem(run.rule):
+            self._dispatcher.block(run, Reason.OVERLAP, backlog, now)
+        else:
+            self._dispatcher.submit(run, now)
+            queue = self.queues[run.rule]
+            if run.stage is not Stage.RUNNING and (
+                queue.size > _MAX_INPUT_BYTES or len(queue.entries) > _MAX_INPUTS
+            ):
+                run.input = None
+
+    def add_event(
+        self, run: Run, event: int, parts: Mapping[str, Json], now: float, *, size: int, depth: int
+    ) -> None:
+        """Adds an event to a gathering batch. Under debounce, it replaces the run's event."""
+        run.input, run.depth = None, max(run.depth, depth)
+        self._recorder.put_parts(run, parts)
+        if run.batched:
+            self._recorder.add_event(run, event)
+        else:
+            self._recorder.set_events(run, [event])
+        self._recorder.changed(run)
+        self._dispatcher.extend(run, size if run.batched else size - run.size, now)
+
+    def undo_submit(self, run: Run, now: float) -> None:
+        """For a delivery that could not be stored. An attempt waits for that commit, so it did nothing."""
+        if run.stage is Stage.RUNNING:
+            self._dispatcher.refund(run, run.attempt_started)
+        self._recorder.erase(run)
+        self._dispatcher.finish(run, now)
+
+    def undo_add_event(self, run: Run, refused: int, previous: int) -> None:
+        self._recorder.remove_part(run, added_part(refused))
+        if run.number in self.open:
+            self._recorder.set_events(run, [each for each in run.events if each != refused] or [previous])
+            self._recorder.changed(run)
+
+    # What a person asks for
+
+    def approve(self, run: Run, now: float) -> None:
+        _require_open_question(run, now)
+        self.add_step(run, Step(now, StepKind.APPROVAL, "approved by the owner", True))
+        if run.stage is Stage.RUNNING:
+            self._set_status(run, Status.RUNNING)
+            self._runner.release(run)
+        else:
+            self._set_status(run, Status.QUEUED)
+            self._dispatcher.approve(run, now)
+
+    def reject(self, run: Run, why: str, now: float) -> None:
+        _require_open_question(run, now)
+        message = f"rejected by the owner: {why}" if why else "rejected by the owner"
+        self.add_step(run, Step(now, StepKind.APPROVAL, message, False))
+        self.stop(run, Stop(message, Reason.REJECTED), now)
+
+    def stop(self, run: Run, stop: Stop, now: float) -> None:
+        """Ends an unfinished run. One that is at work ends once its processes have."""
+        if self._runner.interrupt(run, stop):
+            return
+        if stop.reason:
+            self.block(run, stop.reason, stop.message, now)
+        else:
+            run.message = stop.message
+            self._finish(run, Status.CANCELLED, now)
+
+    def retry(self, record: RunRecord, now: float) -> Run:
+        """Sends an ended run through the guards again, with its event and the rule as it is now."""
+        if record.number in self.open or record.status is Status.SUCCEEDED:
+            raise Conflict("only a failed, blocked or cancelled run can be retried")
+        if self.queues[record.rule].policy is None:
+            raise Conflict(f'its rule "{record.rule}" is not being served')
+        if problem := self.backlog_problem(record.rule):
+            raise Overloaded(problem)
+        run = Run.for_manual_retry(record)
+        self._recorder.add(run)
+        self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
+        self._dispatcher.submit(run, now)
+        return run
+
+    # What an attempt reports while it runs
+
+    def set_message(self, run: Run, message: str) -> None:
+        run.message = message
+        self._recorder.changed(run)
+
+    def set_verifying(self, run: Run) -> None:
+        self._set_status(run, Status.VERIFYING)
+
+    def save_checkpoint(self, run: Run, checkpoint: Checkpoint) -> None:
+        if run.input:
+            run.input.checkpoint = checkpoint
+        run.manual_retry = False
+        self._recorder.put_parts(run, {"checkpoint": checkpoint})
+        self._recorder.changed(run)
+
+    def save_spend(self, run: Run) -> None:
+        """Stores the run's account, which the ledger has changed."""
+        self._recorder.changed(run)
+
+    def mark_handed_over(self, run: Run) -> None:
+        run.handed_over = True
+
+    def ask_while_running(self, run: Run, call: dict[str, Json], expires: float, now: float) -> None:
+        """Asks the owner about a tool call, while the attempt waits and keeps its slot."""
+        run.asks, run.due = [call], expires
+        self.on_ask(run, now)
+
+    def close_question(self, run: Run) -> None:
+        """Forgets the tool calls that were asked about, so that an approval is good only once."""
+        run.asks = None
+        if run.status is Status.AWAITING_APPROVAL:
+            self._set_status(run, Status.RUNNING)
+
+    # How an attempt ends
+
+    def save_outcome(self, run: Run, outcome: Outcome, *, resumable: bool) -> None:
+        """Keeps the summary of an attempt, and its checkpoint if the run may go on from there."""
+        run.summary, run.quiet = outcome.summary, outcome.quiet
+        if resumable and outcome.checkpoint is not NO_PROGRESS:
+            self.save_checkpoint(run, outcome.checkpoint)
+
+    def succeed(self, run: Run, now: float) -> None:
+        run.message = ""
+        self._finish(run, Status.SUCCEEDED, now)
+
+    def fail(self, run: Run, failure: FailureClass, message: str, now: float) -> None:
+        run.failure, run.message = failure.value, message
+        self._finish(run, Status.FAILED, now)
+
+    def block(self, run: Run, reason: Reason, message: str, now: float, *, refund: bool = False) -> None:
+        """With `refund`, the start does not count against the budget or the cooldown."""
+        if refund:
+            self._dispatcher.refund(run, run.attempt_started)
+        self._dispatcher.block(run, reason, message, now)
+
+    def retry_later(
+        self, run: Run, message: str, until: float, now: float, *, ask_again: bool = False
+    ) -> None:
+        """Gives the run another attempt after a transient failure."""
+        self._requeue(run, message, Step(now, StepKind.RETRY, f"transient, so it is tried again: {message}"))
+        log.warning("run.retrying", rule=run.rule, run=run.id, message=message)
+        self._dispatcher.retry_later(run, until, now, ask_again=ask_again)
+
+    def postpone(self, run: Run, why: str, until: float, now: float, *, despite_pause: bool = False) -> None:
+        """Frees the run's slot. When it goes on, that is the same attempt."""
+        self._requeue(run, why, Step(now, StepKind.GUARD, why) if why else None)
+        self._dispatcher.postpone(run, until, now, despite_pause=despite_pause)
+
+    def end_postponement(self, run: Run, now: float) -> None:
+        if run.stage is Stage.POSTPONED:
+            self._dispatcher.postpone(run, now, now)
+
+    def ask_to_continue(self, run: Run, calls: Iterable[dict[str, Json]], now: float) -> None:
+        """Asks the owner about the calls at which an attempt has stopped. It holds nothing meanwhile."""
+        if self.queues[run.rule].policy:
+            run.asks = list(calls)
+            self._dispatcher.ask_to_continue(run, now)
+        else:
+            self.block(run, Reason.PREFLIGHT, "its rule is no longer served", now)
+
+    def hand_off(self, run: Run, why: str, now: float) -> None:
+        """Has the run wait for an external conversation, until `take_back`."""
+        self._requeue(run, why, Step(now, StepKind.ACTION, why))
+        self._dispatcher.hand_off(run, now)
+
+    def take_back(self, run: Run, now: float) -> None:
+        self.set_message(run, "")
+        self._dispatcher.take_back(run, now)
+
+    # The dispatcher's `Listener`
+
+    def on_start(self, run: Run, now: float) -> None:
+        self._pin_revision(run, self.rules[run.rule])
+        self.latest_start[run.rule] = run
+        if run.continues_attempt:
+            text = "allowed: goes on"
+        else:
+            run.attempts += 1
+            text = f"allowed: attempt {run.attempts} starts"
         run.attempt_started = now
         run.started = run.started or now
-        self.recorder.move(run, Status.RUNNING)
-        text = "goes on" if run.parked else f"attempt {run.attempts} starts"
-        self.recorder.step(run, Step(now, StepKind.GUARD, f"allowed: {text}", True))
-        self.performer.begin(run, now)
+        self._set_status(run, Status.RUNNING)
+        self.add_step(run, Step(now, StepKind.GUARD, text, True))
+        self._runner.begin(run, now)
 
-    def block(self, run: Run, reason: Reason, message: str, now: float) -> None:
+    def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         run.reason, run.message = reason.value, message
-        self.recorder.finish(run, Status.BLOCKED, now)
+        self._record_end(run, Status.BLOCKED, now)
 
-    def wait(self, run: Run, why: str, now: float) -> None:
-        self.recorder.changed(run)
+    def on_wait(self, run: Run, why: str, now: float) -> None:
+        self._recorder.changed(run)
         if why and (run.gathered == 1 or run.stage is not Stage.GATHERING):
-            self.recorder.step(run, Step(now, StepKind.GUARD, why))
+            self.add_step(run, Step(now, StepKind.GUARD, why))
 
-    def ask(self, run: Run, now: float) -> None:
+    def on_ask(self, run: Run, now: float) -> None:
         if live := self.rules.get(run.rule):
-            live.fix_work(run, self._writer)
-        self.recorder.move(run, Status.AWAITING_APPROVAL)
+            self._pin_revision(run, live)
+        self._set_status(run, Status.AWAITING_APPROVAL)
         subject = ", ".join(call["tool"] for call in run.asks) if run.asks else "risk: high"
         data = {"calls": run.asks} if run.asks else {}
-        self.recorder.step(run, Step(now, StepKind.APPROVAL, f"{subject} waits for the owner", None, data))
+        self.add_step(run, Step(now, StepKind.APPROVAL, f"{subject} waits for the owner", None, data))
         log.warning("run.awaiting_approval", rule=run.rule, run=run.id, hint=f"reactor approve {run.id}")
 
-    def replace(self, run: Run, now: float) -> None:
-        self.performer.cancel(run, "a newer event replaced it (guards.overlap: replace)", now)
+    def on_replace(self, run: Run, now: float) -> None:
+        self.stop(run, Stop("a newer event replaced it (guards.overlap: replace)"), now)
 
-    def once_stored(self, step: Callable[[float], None]) -> None:
-        self.performer.once_stored(step)
-
-    def cool(self, rule: str, lane: str, started: float | None) -> None:
-        state_map = self.state_store.state_map(Namespace.COOLDOWNS, rule)
+    def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
+        cooldowns = self._state_store.state_map(Namespace.COOLDOWNS, rule)
         if started is None:
-            state_map.remove(lane)
+            cooldowns.remove(lane)
         else:
-            state_map.put(lane, started)
+            cooldowns.put(lane, started)
+
+    def when_stored(self, callback: Callable[[float], None]) -> None:
+        self._runner.when_stored(callback)
+
+    def _set_status(self, run: Run, status: Status) -> None:
+        assert status is run.status or status in TRANSITIONS[run.status], f"{run.status} -> {status}"
+        run.status = status
+        self._recorder.changed(run)
+
+    def _requeue(self, run: Run, message: str, step: Step | None) -> None:
+        run.message = message
+        self._set_status(run, Status.QUEUED)
+        if step:
+            self.add_step(run, step)
+
+    def _finish(self, run: Run, status: Status, now: float) -> None:
+        self._record_end(run, status, now)
+        self._dispatcher.finish(run, now)
+
+    def _record_end(self, run: Run, status: Status, now: float) -> None:
+        self._set_status(run, status)
+        last_input, run.finished, run.input, run.asks = run.input, now, None, None
+        self._recorder.record_end(run, last_input, now)
+
+    def _pin_revision(self, run: Run, live: LiveRule) -> None:
+        """From here on, neither an edit nor a restart changes what the run does."""
+        if not run.revision:
+            run.plan, run.revision = live.plan, live.revision(self._writer)
 
     def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
         self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))
+
+
+def _require_open_question(run: Run, now: float) -> None:
+    if run.status is not Status.AWAITING_APPROVAL:
+        raise Conflict(f"{run.id} is {run.status}, and waits for no approval")
+    if now >= run.due:
+        raise Conflict(f"the approval of {run.id} has expired; retry the run to be asked again")

@@ -1,13 +1,13 @@
-"""Keeps the record of runs: their status, trace and stored rows."""
+"""Writes runs and their traces to the store. It is a private part of the `RunManager`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from traceback import format_exc
 from typing import ClassVar
 
 import structlog
 
-from reactor.engine.runs.run import TRANSITIONS, Run, RunInput
+from reactor.engine.runs.run import Run, RunInput
 from reactor.store.journal import Writer
 from reactor.store.records import Status
 from reactor.store.tables import RUN_PARTS, RUNS, TALLIES, TRACE_SHIFT, TRACES
@@ -16,40 +16,41 @@ from reactor_core.parsing.json_text import dump
 from reactor_core.trace import Step, StepKind
 
 log = structlog.get_logger()
+
 _PARTS = ("variables", "checkpoint")
 _LAST_TRACE_ROW = (1 << TRACE_SHIFT) - 1
 
 Observer = Callable[[Run, bool], None]
-"""Hears of each changed run, and whether its status is new, within the transaction that stores it."""
+"""Is called with each changed run, and whether its status is new, in the transaction that stores it."""
 
 
 class Recorder:
-    keeps: ClassVar[bool] = True
+    """The unfinished runs, and their changes that the next commit must store."""
+
+    keeps_history: ClassVar[bool] = True
     """False in a backtest, where nobody will read events or traces."""
 
     def __init__(self, writer: Writer, last_number: int = 0) -> None:
         self.open: dict[int, Run] = {}
         self.pinned: Counter[int] = Counter()
-        """The events that unfinished runs need."""
         self.observers: list[Observer] = []
         self._writer = writer
         self._last_number = last_number
         self._changed: dict[Run, None] = {}
-        self._folds: dict[str, dict[str | None, Run]] = {}
+        self._first_blocked: dict[str, dict[str | None, Run]] = {}
+        """For each rule and reason, the run whose row counts the repeats of that block."""
 
     def add(self, run: Run) -> None:
         """Takes a new run, or a stored one that is unfinished or retried."""
         if not run.number:
             run.number = self._last_number = self._last_number + 1
+        elif blocked := self._first_blocked.get(run.rule):
+            self._first_blocked[run.rule] = {
+                reason: first for reason, first in blocked.items() if first.number != run.number
+            }
         self.open[run.number] = run
         for event in run.events:
             self.pinned[event] += 1
-        if (
-            run.reason
-            and (fold := self._folds.get(run.rule, {}).get(run.reason))
-            and fold.number == run.number
-        ):
-            del self._folds[run.rule][run.reason]
 
     def set_events(self, run: Run, events: list[int]) -> None:
         self._unpin(run)
@@ -64,49 +65,51 @@ class Recorder:
         self._changed[run] = None
         self._writer.touch()
 
-    def step(self, run: Run, step: Step) -> None:
+    def add_step(self, run: Run, step: Step) -> None:
         if run.steps is None:
             run.steps = [step]
             self.changed(run)
         else:
             run.steps.append(step)
 
-    def move(self, run: Run, status: Status) -> None:
-        assert status is run.status or status in TRANSITIONS[run.status], f"{run.status} -> {status}"
-        run.status = status
-        self.changed(run)
+    def put_parts(self, run: Run, parts: Mapping[str, Json]) -> None:
+        """Stores the large values of a run in rows of their own."""
+        for name, value in parts.items():
+            run.has_parts = True
+            self._writer.put(RUN_PARTS, (run.number, name), (dump(value),))
 
-    def keep_part(self, run: Run, name: str, value: Json) -> None:
-        run.has_parts = True
-        self._writer.put(RUN_PARTS, (run.number, name), (dump(value),))
+    def remove_part(self, run: Run, name: str) -> None:
+        self._writer.put(RUN_PARTS, (run.number, name), None)
 
-    def finish(self, run: Run, status: Status, now: float) -> None:
-        """The run's reason, failure, message and summary are set by then."""
-        self.move(run, status)
-        cargo, run.finished, run.cargo, run.asks = run.cargo, now, None, None
+    def record_end(self, run: Run, last_input: RunInput | None, now: float) -> None:
+        """Counts, traces and logs a run that has its last status."""
+        status = run.status
         self._writer.put(TALLIES, (int(now // 3600), str(status)), (1, run.spend.tokens))
-        if status is Status.BLOCKED and run.recurs and not run.tokens and self._fold(run, cargo, now):
+        repeats = status is Status.BLOCKED and run.recurs and not run.tokens
+        if repeats and self._merge_into_first(run, last_input):
             return
         self._close(run)
         succeeded = status is Status.SUCCEEDED
         cause = run.reason or run.failure
         text = f"{status} ({cause})" if cause else str(status)
         detail = run.summary if succeeded else run.message
-        self.step(run, Step(now, StepKind.RESULT, f"{text}: {detail}" if detail else text, succeeded))
+        self.add_step(run, Step(now, StepKind.RESULT, f"{text}: {detail}" if detail else text, succeeded))
         if succeeded:
-            self._drop_parts(run)
+            self._remove_parts(run)
             log.info("run.succeeded", rule=run.rule, run=run.id)
         else:
             details = {"reason": run.reason, "failure": run.failure, "message": run.message}
             log.warning(f"run.{status}", rule=run.rule, run=run.id, **{k: v for k, v in details.items() if v})
-        if status is not Status.BLOCKED and (folds := self._folds.get(run.rule)):
-            self._folds[run.rule] = {why: fold for why, fold in folds.items() if fold.number > run.number}
+        if status is not Status.BLOCKED and (blocked := self._first_blocked.get(run.rule)):
+            self._first_blocked[run.rule] = {
+                reason: first for reason, first in blocked.items() if first.number > run.number
+            }
 
     def erase(self, run: Run) -> None:
-        """As if the run had never been."""
+        """Removes all that was stored of the run."""
         self._close(run)
         self._changed.pop(run, None)
-        self._drop_parts(run)
+        self._remove_parts(run)
         if run.trace_rows:
             self._writer.put(RUNS, (run.number,), None)
         for row in range(run.trace_rows):
@@ -125,23 +128,23 @@ class Recorder:
                     run.steps = None
                     run.trace_rows += 1
                 self._writer.put(RUNS, (run.number,), run.row())
-                is_new, run.announced = run.status is not run.announced, run.status
+                is_new, run.stored_status = run.status is not run.stored_status, run.status
                 for observer in self.observers:
                     try:
                         observer(run, is_new)
                     except Exception:
                         log.error("observer.failed", run=run.id, exception=format_exc())
 
-    def _fold(self, run: Run, cargo: RunInput | None, now: float) -> bool:
+    def _merge_into_first(self, run: Run, last_input: RunInput | None) -> bool:
         """Counts a repeated block on the row of the first, which then stands for the latest."""
-        first = self._folds.setdefault(run.rule, {}).setdefault(run.reason, run)
+        first = self._first_blocked.setdefault(run.rule, {}).setdefault(run.reason, run)
         if first is run:
             return False
         first.count += 1
-        first.finished, first.message, first.events = now, run.message, run.events
+        first.finished, first.message, first.events = run.finished, run.message, run.events
         first.lane, first.entity = run.lane, run.entity
-        if cargo and cargo.variables:
-            self.keep_part(first, "variables", cargo.variables)
+        if last_input and last_input.variables:
+            self.put_parts(first, {"variables": last_input.variables})
         self.changed(first)
         self.erase(run)
         return True
@@ -152,10 +155,10 @@ class Recorder:
 
     def _unpin(self, run: Run) -> None:
         for event in run.events:
-            if (holders := self.pinned.pop(event)) > 1:
-                self.pinned[event] = holders - 1
+            if (users := self.pinned.pop(event)) > 1:
+                self.pinned[event] = users - 1
 
-    def _drop_parts(self, run: Run) -> None:
+    def _remove_parts(self, run: Run) -> None:
         if run.has_parts:
             for name in _PARTS:
-                self._writer.put(RUN_PARTS, (run.number, name), None)
+                self.remove_part(run, name)

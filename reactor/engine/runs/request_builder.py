@@ -19,6 +19,8 @@ from reactor_core.parsing.json_text import undump
 
 
 class RequestBuilder:
+    """Turns a run into the request for its next attempt."""
+
     def __init__(self, reads: Reads, state_store: StateStore) -> None:
         self._reads = reads
         self._last_runs = state_store.state_map(Namespace.LAST_RUNS)
@@ -31,62 +33,61 @@ class RequestBuilder:
 
     async def build(self, run: Run) -> RunRequest:
         """What the run has changed must be stored by now."""
-        plan = run.plan or await self.plan(run)
-        cargo = run.cargo or await self.cargo(run)
+        plan = run.plan or await self._load_plan(run.revision)
+        run_input = run.input or await self._load_input(run)
         last = self._last_runs.get(run.rule)
         return RunRequest(
             run_id=run.id,
             plan=plan,
-            event=cargo.events[-1],
+            event=run_input.events[-1],
             # With the time, since a restored backup counts the same numbers again.
             key=f"{self._daemon_id}-{int(run.created * 1000):x}-{run.number}",
             attempt=max(run.attempts, 1),
             last_attempt=run.attempts - run.earlier_attempts > plan.work.retries,
             clearing=run.clearing,
-            events=tuple(cargo.events) if run.batched else (),
-            variables=cargo.variables,
+            events=tuple(run_input.events) if run.batched else (),
+            variables=run_input.variables,
             depth=run.depth,
             last_run=LastRun(*last) if last else None,
-            checkpoint=cargo.checkpoint,
+            checkpoint=run_input.checkpoint,
             approved=bool(run.asks) and run.approved,
         )
 
-    def remember_outcome(self, run: Run) -> None:
-        """For the next agent of the rule."""
-        summary = "\n".join(filter(None, (run.summary, run.message)))
-        self._last_runs.put(run.rule, [run.status.value, summary, run.finished])
+    def remember_result(self, run: Run) -> None:
+        """Keeps how a goal ended, which the rule's next agent is told."""
+        plan = run.plan or self._plans.get(run.revision)
+        if plan and plan.work.goal is not None and not run.clearing:
+            summary = "\n".join(filter(None, (run.summary, run.message)))
+            self._last_runs.put(run.rule, [run.status.value, summary, run.finished])
 
-    async def plan(self, run: Run) -> Plan:
-        if run.revision not in self._plans:
+    async def _load_plan(self, revision: str) -> Plan:
+        if revision not in self._plans:
             try:
-                self._plans[run.revision] = plans().validate_json(
-                    await self._reads.revision(run.revision) or b""
-                )
+                self._plans[revision] = plans().validate_json(await self._reads.revision(revision) or b"")
             except ValidationError as error:
                 cause = error.errors()[0]["msg"]
                 raise Repairable(
                     f"the rule as it was then cannot be loaded ({cause}); retry the run"
                 ) from None
-        run.plan = self._plans[run.revision]
-        return run.plan
+        return self._plans[revision]
 
-    async def cargo(self, run: Run) -> RunInput:
+    async def _load_input(self, run: Run) -> RunInput:
         if len(run.events) == 1:
             records = [found] if (found := await self._events.get(run.events[0])) else []
         else:
             records = await self._reads.events(run.events)
         if len(records) < len(run.events):
             raise Repairable("the run's event is no longer in the history; use `reactor run` with a payload")
-        cargo = RunInput([record.event for record in records], {})
+        run_input = RunInput([record.event for record in records], {})
         if run.has_parts:
             parts = await self._reads.run_parts(run.number)
-            cargo.variables = undump(parts.get("variables", b"{}"))
+            run_input.variables = undump(parts.get("variables", b"{}"))
             if added := sorted(name for name in parts if name.startswith(ADDED_PARTS)):
-                cargo.variables["added"] = [item for name in added for item in undump(parts[name])]
-            cargo.checkpoint = _checkpoints().validate_python(undump(parts.get("checkpoint", b"{}")))
-            if run.afresh:
-                cargo.checkpoint = _without_failure(cargo.checkpoint)
-        return cargo
+                run_input.variables["added"] = [item for name in added for item in undump(parts[name])]
+            run_input.checkpoint = _checkpoints().validate_python(undump(parts.get("checkpoint", b"{}")))
+            if run.manual_retry:
+                run_input.checkpoint = _without_failure(run_input.checkpoint)
+        return run_input
 
     async def _find_events(self, numbers: list[int]) -> dict[int, EventRecord]:
         return {record.number: record for record in await self._reads.events(numbers)}

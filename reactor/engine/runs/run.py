@@ -1,9 +1,9 @@
-"""A run while it is unfinished, its allowed changes of status, and its stored form."""
+"""An unfinished run, the changes of status that it may make, and its stored form."""
 
 from dataclasses import dataclass, field, fields
 
 from executor.guards.ledger import Spend
-from executor.guards.policy import QueueEntry, Stage
+from executor.guards.policy import QueueEntry, Stage, StartKind
 from executor.outcome import Checkpoint
 from executor.spec.request import Plan
 from reactor.store.records import RunRecord, Status, run_id
@@ -20,17 +20,19 @@ TRANSITIONS: dict[Status, set[Status]] = {
     Status.RUNNING: _UNDER_WAY | _STOPS,
     Status.VERIFYING: _UNDER_WAY | _STOPS,
     Status.SUCCEEDED: set(),
-    Status.FAILED: {Status.QUEUED},
-    Status.BLOCKED: {Status.QUEUED},
-    Status.CANCELLED: {Status.QUEUED},
+    Status.FAILED: set(),
+    Status.BLOCKED: set(),
+    Status.CANCELLED: set(),
 }
+"""A manual retry is no transition: it makes a new `Run` under the same number."""
+
 NO_PROGRESS = Checkpoint()
 ADDED_PARTS = "added "
 
 
 @dataclass(slots=True)
 class RunInput:
-    """The bulky part of a run. In a long queue it stays on disk until the run starts."""
+    """The large part of a run. In a long queue it stays on disk until the run starts."""
 
     events: list[Event]
     variables: dict[str, Json]
@@ -39,44 +41,52 @@ class RunInput:
 
 @dataclass(slots=True, eq=False)
 class Run(QueueEntry):
+    """A match and what has become of it. Anyone may read one, and only the `RunManager` changes it."""
+
     number: int = 0
     events: list[int] = field(default_factory=list)
     batched: bool = False
     depth: int = 0
+    """How many runs in a row led to its event."""
+    subject: str = ""
+    """The file that its event is about."""
+    input: RunInput | None = None
+    plan: Plan | None = None
+    revision: str = ""
+    """The stored plan that it is pinned to, from its first approval request or start."""
+
     status: Status = Status.QUEUED
+    started: float | None = None
+    finished: float | None = None
+    attempts: int = 0
+    attempt_started: float = 0
+    asks: list[dict[str, Json]] | None = None
+    """The tool calls that wait for approval."""
+
     reason: str | None = None
     failure: str | None = None
     summary: str = ""
     message: str = ""
+    quiet: bool = False
+    """The agent had nothing to report."""
+    handed_over: bool = False
+    """An external conversation took the work, so the summary is not an answer."""
     count: int = 1
-    started: float | None = None
-    finished: float | None = None
-    attempts: int = 0
+    """How many blocked matches it stands for."""
+
     spend: Spend = field(default_factory=Spend)
-    """Since the last manual retry, which gets the limits of a run afresh."""
+    """Since the last manual retry, which gets the limits of a new run."""
     earlier_attempts: int = 0
     earlier_tokens: int = 0
     earlier_cost: float = 0
-    revision: str = ""
-    """Set once the work is fixed: when an approval is asked, or the run first starts."""
-    asks: list[dict[str, Json]] | None = None
-    """The tool calls that wait for approval."""
-    afresh: bool = False
-    """Retried by hand: the failure in its checkpoint no longer stands."""
-    has_parts: bool = False
-    trace_rows: int = 0
+    manual_retry: bool = False
+    """The failure in its stored checkpoint no longer applies."""
 
-    subject: str = ""
-    """The file that its event is about."""
-    plan: Plan | None = None
-    cargo: RunInput | None = None
     steps: list[Step] | None = None
-    """Not yet stored."""
-    announced: Status | None = None
-    attempt_started: float = 0
-    quiet: bool = False
-    handed_over: bool = False
-    """An outside conversation took the work, so the summary is no answer."""
+    """The part of its trace that is not yet stored."""
+    trace_rows: int = 0
+    has_parts: bool = False
+    stored_status: Status | None = None
 
     @property
     def id(self) -> str:
@@ -87,9 +97,7 @@ class Run(QueueEntry):
         return self.earlier_tokens + self.spend.tokens
 
     def row(self) -> Row:
-        state = None
-        if self.status is not Status.SUCCEEDED:
-            state = dump({name: v for name, default in _STATE if (v := getattr(self, name)) != default})
+        """The run as a row of the `runs` table."""
         return (
             self.rule,
             self.created,
@@ -105,29 +113,105 @@ class Run(QueueEntry):
             self.events[-1],
             self.summary,
             self.message,
-            state,
+            None if self.status is Status.SUCCEEDED else _encode_state(self),
         )
 
     @classmethod
-    def of(cls, record: RunRecord) -> "Run":
-        run = cls(record.rule, record.created, number=record.number, **undump(record.state or b"{}"))
-        run.stage = Stage(run.stage)
-        run.status = run.announced = record.status
-        run.reason, run.failure, run.count = record.reason, record.failure, record.count
-        run.summary, run.message, run.attempts = record.summary, record.message, record.attempts
-        run.started, run.finished = record.started, record.finished
-        run.spend = Spend(tokens=record.tokens - run.earlier_tokens, cost=record.cost - run.earlier_cost)
-        return run
+    def from_record(cls, record: RunRecord) -> "Run":
+        """A stored run, as it was."""
+        state = _decode_state(record.state)
+        return cls(
+            record.rule,
+            record.created,
+            number=record.number,
+            status=record.status,
+            stored_status=record.status,
+            reason=record.reason,
+            failure=record.failure,
+            count=record.count,
+            summary=record.summary,
+            message=record.message,
+            attempts=record.attempts,
+            started=record.started,
+            finished=record.finished,
+            spend=Spend(
+                tokens=record.tokens - state.get("earlier_tokens", 0),
+                cost=record.cost - state.get("earlier_cost", 0),
+            ),
+            **state,
+        )
+
+    @classmethod
+    def for_manual_retry(cls, record: RunRecord) -> "Run":
+        """A queued run that keeps the number, events, trace and totals of one that has ended."""
+        state = _decode_state(record.state)
+        return cls(
+            record.rule,
+            record.created,
+            number=record.number,
+            stored_status=record.status,
+            count=record.count,
+            started=record.started,
+            attempts=record.attempts,
+            earlier_attempts=record.attempts,
+            earlier_tokens=record.tokens,
+            earlier_cost=record.cost,
+            manual=True,
+            never_skip=True,
+            manual_retry=True,
+            **{name: state[name] for name in _KEPT_BY_RETRY if name in state},
+        )
 
 
 def added_part(event: int) -> str:
+    """The name of the stored part that holds the items which `added` found in an event."""
     return f"{ADDED_PARTS}{event:015}"
 
 
-# These names are part of the stored format.
-_STORED = {
-    *("lane", "entity", "size", "gathered", "recurs", "clearing", "manual", "insists", "approved", "resumes"),
-    *("parked", "stage", "due", "events", "batched", "depth", "earlier_attempts", "earlier_tokens"),
-    *("earlier_cost", "revision", "asks", "afresh", "has_parts", "trace_rows"),
+_KEPT_BY_RETRY = (
+    *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
+)
+
+# The keys and values of the `state` column are part of the database format.
+_STORED_KEYS = {
+    **{name: name for name in _KEPT_BY_RETRY},
+    **{name: name for name in ("recurs", "manual", "approved", "due", "depth", "revision", "asks")},
+    **{name: name for name in ("earlier_attempts", "earlier_tokens", "earlier_cost")},
+    "never_skip": "insists",
+    "manual_retry": "afresh",
 }
-_STATE = tuple((each.name, each.default) for each in fields(Run) if each.name in _STORED)
+_STORED_FIELDS = tuple(
+    (each.name, _STORED_KEYS[each.name], each.default) for each in fields(Run) if each.name in _STORED_KEYS
+)
+_STAGES = {
+    "gathering": Stage.GATHERING,
+    "asking": Stage.AWAITING_APPROVAL,
+    "waiting": Stage.WAITING,
+    "running": Stage.RUNNING,
+    "resting": Stage.BACKOFF,
+    "aside": Stage.HANDED_OFF,
+    "done": Stage.DONE,
+}
+_STORED_STAGES = {stage: stored for stored, stage in _STAGES.items()} | {Stage.POSTPONED: "resting"}
+
+
+def _encode_state(run: Run) -> bytes:
+    state = {key: value for name, key, default in _STORED_FIELDS if (value := getattr(run, name)) != default}
+    state["stage"] = _STORED_STAGES[run.stage]
+    if run.has_started:
+        state.update(resumes=True, parked=run.continues_attempt)
+    return dump(state)
+
+
+def _decode_state(encoded: bytes | None) -> dict[str, Json]:
+    """Keyword arguments for `Run`."""
+    stored = undump(encoded or b"{}")
+    state = {name: stored[key] for name, key in _STORED_KEYS.items() if key in stored}
+    stage = _STAGES[stored.get("stage", "waiting")]
+    if stored.get("parked"):
+        stage = Stage.POSTPONED if stage is Stage.BACKOFF else stage
+        return state | {"stage": stage, "next_start": StartKind.CONTINUE}
+    return state | {
+        "stage": stage,
+        "next_start": StartKind.RETRY if stored.get("resumes") else StartKind.FIRST,
+    }

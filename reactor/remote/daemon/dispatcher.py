@@ -12,7 +12,7 @@ from executor.guards.policy import Stage
 from executor.outcome import Outcome
 from executor.spec.request import RunRequest
 from reactor.engine.runs.attempt_host import AttemptHost, Postponed
-from reactor.engine.runs.manager import Core
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.remote.daemon.assignments import Assignment, Assignments, Phase
 from reactor.remote.daemon.connection import ANY_QUEUE, Link
@@ -20,7 +20,7 @@ from reactor.remote.daemon.workflow_call import WorkflowCall
 from reactor.remote.temporal import CALL_TIME
 from reactor.settings import Settings
 from reactor.store.records import OPEN
-from reactor.store.state import Namespace
+from reactor.store.state import Namespace, StateStore
 from reactor_core.services import Services
 
 _LOOK_EVERY = 1.0
@@ -28,15 +28,17 @@ _WOKEN_AT_ONCE = 32
 
 
 class RemoteDispatcher:
-    def __init__(self, core: Core, services: Services, settings: Settings) -> None:
-        self._core = core
+    def __init__(
+        self, runs: RunManager, state_store: StateStore, services: Services, settings: Settings
+    ) -> None:
+        self._runs = runs
         self._services = services
         self._models = settings.models
-        self._link = Link(settings, core.state_store.state_map(Namespace.DAEMON)["id"])
-        self._errands = Assignments(core.state_store)
+        self._link = Link(settings, state_store.state_map(Namespace.DAEMON)["id"])
+        self._errands = Assignments(state_store)
         self._lines: defaultdict[str, set[Run]] = defaultdict(set)
         self._obstacles: dict[str, str] = {}
-        core.recorder.observers.append(self._forget_if_ended)
+        runs.observers.append(self._forget_if_ended)
 
     def accept(self, run: Run, queue: str | None) -> bool:
         self._leave_line(run)
@@ -63,7 +65,7 @@ class RemoteDispatcher:
                 raise Postponed(obstacle)
             trip = WorkflowCall(request, host, errand, self._errands, self._link)
             if not errand.out:
-                await trip.prepare(self._core.ledger, self._models)
+                await trip.prepare(self._runs.ledger, self._models)
             elif errand.reservation:
                 host.hold(errand.reservation)
             try:
@@ -79,9 +81,9 @@ class RemoteDispatcher:
 
     async def run(self) -> None:
         """Call it once the stored runs are restored."""
-        for run in self._core.recorder.open.values():
+        for run in self._runs.open.values():
             if (
-                run.stage is Stage.BACKOFF
+                run.stage is Stage.POSTPONED
                 and (errand := self._errands.of(run))
                 and errand.leg is not Phase.BACK
             ):
@@ -107,11 +109,9 @@ class RemoteDispatcher:
         for run in heapq.nsmallest(_WOKEN_AT_ONCE, waiting, key=attrgetter("number")):
             if obstacle is None:
                 waiting.remove(run)
-                if run.stage is Stage.BACKOFF:
-                    self._core.dispatcher.rest(run, time.time())
+                self._runs.end_postponement(run, time.time())
             elif run.message != obstacle:
-                run.message = obstacle
-                self._core.recorder.changed(run)
+                self._runs.set_message(run, obstacle)
         if not waiting:
             del self._lines[line]
             self._obstacles.pop(line, None)

@@ -21,7 +21,8 @@ from executor.guards.ledger import Ledger
 from executor.outcome import Outcome
 from executor.spec.request import RunRequest
 from executor.spend import BudgetSpent, Reservation, Usage
-from reactor.engine.runs.attempt_host import AttemptHost, Interrupted, Postponed, Stop
+from reactor.engine.runs.attempt_host import AttemptHost, Interrupted, Postponed
+from reactor.engine.runs.manager import Stop
 from reactor.remote.allowance import Allowance, limits_cost, set_aside
 from reactor.remote.daemon.assignments import Assignment, Assignments, Phase
 from reactor.remote.daemon.connection import Link, no_worker
@@ -65,7 +66,7 @@ class WorkflowCall:
             if errand.leg is Phase.LEAVING:
                 await self._leave(services)
             if not errand.reports:
-                self._host.say(no_worker(errand.queue))
+                self._host.set_message(no_worker(errand.queue))
             await self._follow()
         except anyio.get_cancelled_exc_class():
             if self._host.stop:
@@ -89,7 +90,7 @@ class WorkflowCall:
         price = await run_sync(backend.price_bound, options, models) if priced else None
         spend, per_run = host.run.spend, host.policy.budget.tokens_per_run
         before = spend.tokens
-        host.say("waits for other runs to give back the budget that they hold")
+        host.set_message("waits for other runs to give back the budget that they hold")
         try:
             held = await host.acquire(lambda: set_aside(ledger, host.policy, spend, price, time.time()))
         except BudgetSpent as spent:
@@ -179,15 +180,15 @@ class WorkflowCall:
         self._untaken = False
         errand.reports, errand.spent = report.number, report.spent
         self._keep()
-        host.run.asks = None
-        host.say("")
+        host.close_question()
+        host.set_message("")
         for step in report.steps:
             host.step(step)
         if report.verifying:
             host.verifying()
         if report.advance:
             self._checkpoint = report.advance.after(self._checkpoint)
-            host.keep(self._checkpoint)
+            host.save_soon(self._checkpoint)
 
     def _come_back(self, spent: Usage | None) -> None:
         if self._errand.reservation:

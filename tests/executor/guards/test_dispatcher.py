@@ -22,121 +22,120 @@ from tests.support.guards import DispatcherHarness
     ],
 )
 def test_overlap_decides_what_follows_a_run_under_way(overlap, recurs, started, blocked):
-    yard = DispatcherHarness().rule(overlap=overlap)
-    tickets = [yard.match(recurs=recurs) for _ in range(3)]
-    assert yard.started == tickets[:1]
-    for ticket in yard.started:
-        yard.finish(ticket)
-    assert yard.started == [tickets[index] for index in started]
-    assert yard.blocked == {tickets[index]: reason for index, reason in blocked.items()}
-    assert set(yard.replaced) == ({tickets[0]} if overlap == "replace" else set())
+    harness = DispatcherHarness().rule(overlap=overlap)
+    entries = [harness.match(recurs=recurs) for _ in range(3)]
+    assert harness.started == entries[:1]
+    for entry in harness.started:
+        harness.finish(entry)
+    assert harness.started == [entries[index] for index in started]
+    assert harness.blocked == {entries[index]: reason for index, reason in blocked.items()}
+    assert set(harness.replaced) == ({entries[0]} if overlap == "replace" else set())
 
 
 def test_keys_have_their_own_overlap_and_cooldown():
-    yard = DispatcherHarness().rule(cooldown="10m")
-    first, other, again = yard.match(lane="a"), yard.match(lane="b"), yard.match(lane="a")
-    yard.finish(first)
-    assert yard.started == [first, other]
-    yard.advance(600)
-    assert yard.started == [first, other, again]
+    harness = DispatcherHarness().rule(cooldown="10m")
+    first, other, again = harness.match(lane="a"), harness.match(lane="b"), harness.match(lane="a")
+    harness.finish(first)
+    assert harness.started == [first, other]
+    harness.advance(600)
+    assert harness.started == [first, other, again]
 
 
 def test_cooldown_skips_a_recurring_match_and_defers_the_newest_of_each_file():
-    yard = DispatcherHarness().rule(cooldown="10m")
-    yard.finish(yard.match())
-    tick = yard.match(recurs=True)
-    old, other, new = yard.match(entity="a"), yard.match(entity="b"), yard.match(entity="a")
-    yard.advance(599)
-    assert yard.blocked == {tick: "cooldown", old: "superseded"}
-    assert len(yard.started) == 1
-    yard.advance(1)
-    yard.finish(other)
-    yard.advance(600)
-    assert yard.started[1:] == [other, new]
+    harness = DispatcherHarness().rule(cooldown="10m")
+    harness.finish(harness.match())
+    tick = harness.match(recurs=True)
+    old, other, new = harness.match(entity="a"), harness.match(entity="b"), harness.match(entity="a")
+    harness.advance(599)
+    assert harness.blocked == {tick: "cooldown", old: "superseded"}
+    assert len(harness.started) == 1
+    harness.advance(1)
+    harness.finish(other)
+    harness.advance(600)
+    assert harness.started[1:] == [other, new]
 
 
 def test_the_end_of_an_edge_is_not_held_up_by_cooldown():
-    yard = DispatcherHarness().rule(cooldown="10m", on_cooldown="skip")
-    yard.finish(yard.match())
-    assert yard.match(clearing=True).stage is Stage.RUNNING
+    harness = DispatcherHarness().rule(cooldown="10m", on_cooldown="skip")
+    harness.finish(harness.match())
+    assert harness.match(clearing=True).stage is Stage.RUNNING
 
 
 def test_the_run_budget_renews_at_midnight_in_the_configured_zone():
-    yard = DispatcherHarness("Asia/Shanghai").rule(overlap="parallel", budget={"runs_per_day": 1})
-    yard.match()
-    yard.advance(16 * 3600 - 1)
-    assert yard.blocked[yard.match()] == "budget"
-    yard.advance(1)
-    assert yard.match().stage is Stage.RUNNING
+    harness = DispatcherHarness("Asia/Shanghai").rule(overlap="parallel", budget={"runs_per_day": 1})
+    harness.match()
+    harness.advance(16 * 3600 - 1)
+    assert harness.blocked[harness.match()] == "budget"
+    harness.advance(1)
+    assert harness.match().stage is Stage.RUNNING
 
 
 def test_a_waiting_approval_holds_no_slot_and_expires():
-    yard = DispatcherHarness(runs=1).rule(high=True, approval_timeout="1h")
-    ignored, wanted = yard.match(), yard.match()
-    yard.approve(wanted)
-    yard.advance(3600)
-    assert (yard.started, yard.blocked) == ([wanted], {ignored: "expired"})
+    harness = DispatcherHarness(runs=1).rule(high=True, approval_timeout="1h")
+    ignored, wanted = harness.match(), harness.match()
+    harness.approve(wanted)
+    harness.advance(3600)
+    assert (harness.started, harness.blocked) == ([wanted], {ignored: "expired"})
 
 
 def test_a_recurring_match_asks_once_at_a_time():
-    yard = DispatcherHarness().rule(high=True)
-    first, second = yard.match(recurs=True), yard.match(recurs=True)
-    assert (yard.asked, yard.blocked) == ([first], {second: "overlap"})
+    harness = DispatcherHarness().rule(high=True)
+    first, second = harness.match(recurs=True), harness.match(recurs=True)
+    assert (harness.asked, harness.blocked) == ([first], {second: "overlap"})
 
 
 def test_a_retry_keeps_its_place_but_frees_its_slot():
-    yard = DispatcherHarness(runs=1).rule().rule("other")
-    first, second, other = yard.match(), yard.match(), yard.match("other")
-    yard.dispatcher.rest(first, yard.now + 2)
-    yard.dispatcher.pump(yard.now)
-    yard.finish(other)
-    yard.advance(2)
-    yard.finish(first)
-    assert yard.started == [first, other, first, second]
+    harness = DispatcherHarness(runs=1).rule().rule("other")
+    first, second, other = harness.match(), harness.match(), harness.match("other")
+    harness.dispatcher.retry_later(first, harness.now + 2, harness.now)
+    harness.finish(other)
+    harness.advance(2)
+    harness.finish(first)
+    assert harness.started == [first, other, first, second]
 
 
 def test_one_busy_rule_leaves_slots_for_the_others():
-    yard = DispatcherHarness().rule(overlap="parallel").rule("other")
+    harness = DispatcherHarness().rule(overlap="parallel").rule("other")
     for _ in range(500):
-        yard.match()
-    assert yard.match("other").stage is Stage.RUNNING
-    assert len(yard.started) <= 64
+        harness.match()
+    assert harness.match("other").stage is Stage.RUNNING
+    assert len(harness.started) <= 64
 
 
 def test_agents_take_turns_in_their_own_few_slots():
-    yard = DispatcherHarness().rule(overlap="parallel", agent=True).rule("late", agent=True).rule("plain")
-    eager = [yard.match() for _ in range(10)]
-    late, plain = yard.match("late"), yard.match("plain")
-    yard.finish(eager[0])
-    assert yard.started == [*eager[:3], plain, late]
+    harness = DispatcherHarness().rule(overlap="parallel", agent=True).rule("late", agent=True).rule("plain")
+    eager = [harness.match() for _ in range(10)]
+    late, plain = harness.match("late"), harness.match("plain")
+    harness.finish(eager[0])
+    assert harness.started == [*eager[:3], plain, late]
 
 
 def test_debounce_waits_for_quiet_but_no_longer_than_its_maximum():
-    yard = DispatcherHarness().rule(debounce={"wait": "10s", "max_wait": "25s"})
-    ticket = yard.match()
+    harness = DispatcherHarness().rule(debounce={"wait": "10s", "max_wait": "25s"})
+    entry = harness.match()
     for _ in range(3):
-        yard.advance(8)
-        assert yard.match() is ticket
-    assert not yard.started
-    yard.advance(1)
-    assert yard.started == [ticket]
+        harness.advance(8)
+        assert harness.match() is entry
+    assert not harness.started
+    harness.advance(1)
+    assert harness.started == [entry]
 
 
 def test_a_batch_closes_by_size_or_by_time():
-    yard = DispatcherHarness().rule(batch={"size": 3, "wait": "1m"}, overlap="parallel")
-    full, *_, rest = [yard.match(entity=str(n)) for n in range(4)]
-    assert (yard.started, full.gathered) == ([full], 3)
-    yard.advance(60)
-    assert yard.started == [full, rest]
+    harness = DispatcherHarness().rule(batch={"size": 3, "wait": "1m"}, overlap="parallel")
+    full, *_, rest = [harness.match(entity=str(n)) for n in range(4)]
+    assert (harness.started, full.gathered) == ([full], 3)
+    harness.advance(60)
+    assert harness.started == [full, rest]
 
 
 def test_outside_active_hours_a_tick_is_skipped_and_a_one_time_match_waits():
-    yard = DispatcherHarness().rule(active={"hours": "9-17"})
-    tick, event = yard.match(recurs=True), yard.match()
-    yard.advance(9 * 3600 - 1)
-    assert (yard.started, yard.blocked) == ([], {tick: "inactive"})
-    yard.advance(1)
-    assert yard.started == [event]
+    harness = DispatcherHarness().rule(active={"hours": "9-17"})
+    tick, event = harness.match(recurs=True), harness.match()
+    harness.advance(9 * 3600 - 1)
+    assert (harness.started, harness.blocked) == ([], {tick: "inactive"})
+    harness.advance(1)
+    assert harness.started == [event]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ class Model(DispatcherHarness):
     def __init__(self, chance):
         super().__init__("America/New_York", {"tokens_per_day": DAEMON_TOKENS}, runs=4, agents=2)
         self.chance = chance
-        self.tickets, self.done, self.approved = [], set(), set()
+        self.entries, self.done, self.approved = [], set(), set()
         self.last_start, self.runs, self.tokens, self.cost = {}, Counter(), Counter(), Counter()
         self.spends, self.requests, self.run_tokens = {}, [], Counter()
         for name in "abc":
@@ -43,26 +43,26 @@ class Model(DispatcherHarness):
         return guards | pick([{}, {}, {"debounce": 5}, {"batch": {"size": 3}}, {"active": {"hours": "6-22"}}])
 
     def at(self, stage):
-        return [ticket for ticket in self.tickets if ticket.stage is stage]
+        return [entry for entry in self.entries if entry.stage is stage]
 
     def day(self):
         return datetime.fromtimestamp(self.now, self.zone).date()
 
-    def start(self, ticket, now):
-        policy, lane = self.policies[ticket.rule], (ticket.rule, ticket.lane)
-        assert ticket not in self.done and ticket not in self.blocked
-        assert ticket in self.approved or not policy.needs_approval
-        if not ticket.resumes:
+    def on_start(self, entry, now):
+        policy, lane = self.policies[entry.rule], (entry.rule, entry.lane)
+        assert entry not in self.done and entry not in self.blocked
+        assert entry in self.approved or not policy.needs_approval
+        if not entry.has_started:
             if policy.guards.cooldown and lane in self.last_start:
                 assert now - self.last_start[lane] >= policy.guards.cooldown
             if policy.guards.active:
                 assert 6 <= datetime.fromtimestamp(now, self.zone).hour < 22
             self.last_start[lane] = now
-        self.runs[ticket.rule, self.day()] += 1
-        assert self.runs[ticket.rule, self.day()] <= (policy.budget.runs_per_day or 10**9)
+        self.runs[entry.rule, self.day()] += 1
+        assert self.runs[entry.rule, self.day()] <= (policy.budget.runs_per_day or 10**9)
 
-    def cool(self, rule, lane, started):
-        super().cool(rule, lane, started)
+    def on_cooldown(self, rule, lane, started):
+        super().on_cooldown(rule, lane, started)
         if started is not None and self.last_start.get((rule, lane), started) > started:
             self.last_start[rule, lane] = started
         if started is None:  # It had ended, and a clock that is set back does not bring it back.
@@ -71,8 +71,8 @@ class Model(DispatcherHarness):
     def check(self):
         running = self.at(Stage.RUNNING)
         assert len(running) <= 4
-        assert sum(self.policies[ticket.rule].starts_agent for ticket in running) <= 2
-        for (rule, _), count in Counter((ticket.rule, ticket.lane) for ticket in running).items():
+        assert sum(self.policies[entry.rule].starts_agent for entry in running) <= 2
+        for (rule, _), count in Counter((entry.rule, entry.lane) for entry in running).items():
             assert count == 1 or self.policies[rule].guards.overlap == "parallel"
         for (rule, _), tokens in self.tokens.items():
             assert tokens <= (
@@ -80,56 +80,55 @@ class Model(DispatcherHarness):
             )
         for (rule, _), cost in self.cost.items():
             assert cost <= (self.policies[rule].budget.cost_per_day or 10**9) + 1e-9
-        for ticket, tokens in self.run_tokens.items():
-            assert tokens <= (self.policies[ticket.rule].budget.tokens_per_run or 10**9)
+        for entry, tokens in self.run_tokens.items():
+            assert tokens <= (self.policies[entry.rule].budget.tokens_per_run or 10**9)
 
     def event(self):
         pick = self.chance.choice
         lane = pick(["", "", "x"])
-        ticket = self.match(pick("abc"), lane, lane or pick("12"), recurs=self.chance.random() < 0.3)
-        if ticket not in self.tickets:
-            self.tickets.append(ticket)
+        entry = self.match(pick("abc"), lane, lane or pick("12"), recurs=self.chance.random() < 0.3)
+        if entry not in self.entries:
+            self.entries.append(entry)
 
     def answer(self):
         if asking := self.at(Stage.AWAITING_APPROVAL):
-            self.approved.add(ticket := self.chance.choice(asking))
-            self.approve(ticket)
+            self.approved.add(entry := self.chance.choice(asking))
+            self.approve(entry)
 
     def end(self):
         if running := self.at(Stage.RUNNING):
-            ticket = self.chance.choice(running)
+            entry = self.chance.choice(running)
             if self.chance.random() < 0.2:
-                self.dispatcher.rest(ticket, self.now + 2)
-                self.dispatcher.pump(self.now)
+                self.dispatcher.retry_later(entry, self.now + 2, self.now)
             else:
-                self.done.add(ticket)
-                self.finish(ticket)
+                self.done.add(entry)
+                self.finish(entry)
 
     def request(self):
-        if agents := [ticket for ticket in self.at(Stage.RUNNING) if self.policies[ticket.rule].starts_agent]:
-            ticket = self.chance.choice(agents)
-            spend = self.spends.setdefault(ticket, Spend())
+        if agents := [entry for entry in self.at(Stage.RUNNING) if self.policies[entry.rule].starts_agent]:
+            entry = self.chance.choice(agents)
+            spend = self.spends.setdefault(entry, Spend())
             size = self.chance.randint(50, 600)
             try:
-                held = self.ledger.reserve(self.policies[ticket.rule], spend, size, 500, PRICE, self.now)
+                held = self.ledger.reserve(self.policies[entry.rule], spend, size, 500, PRICE, self.now)
             except BudgetSpent:
                 return
             assert held or self.requests, "it waits although nobody holds a reservation"
             if held:
-                self.requests.append((ticket, held, self.day()))
+                self.requests.append((entry, held, self.day()))
 
     def reply(self, *, lost=False):
         if not self.requests:
             return
-        ticket, held, day = self.requests.pop(self.chance.randrange(len(self.requests)))
+        entry, held, day = self.requests.pop(self.chance.randrange(len(self.requests)))
         most = self.chance.random() < 0.5
         used = Usage(*(size if most else self.chance.randint(0, size) for size in (held.input, held.output)))
-        self.tokens.update({(ticket.rule, day): used.tokens, (None, day): used.tokens})
-        self.cost[ticket.rule, day] += PRICE.cost(used.input, used.output)
-        self.run_tokens[ticket] += used.tokens
+        self.tokens.update({(entry.rule, day): used.tokens, (None, day): used.tokens})
+        self.cost[entry.rule, day] += PRICE.cost(used.input, used.output)
+        self.run_tokens[entry] += used.tokens
         if not lost:
             reported = used if self.chance.random() < 0.8 else None
-            self.ledger.settle(ticket.rule, self.spends[ticket], held, reported)
+            self.ledger.settle(entry.rule, self.spends[entry], held, reported)
 
     def pass_time(self):
         self.advance(self.chance.choice([1, 3, 10, 25, 25, 4000, 30000]))
@@ -142,23 +141,24 @@ class Model(DispatcherHarness):
         while self.requests:
             self.reply(lost=True)
         self.spends = {
-            ticket: Spend(tokens=each.tokens, cost=each.cost) for ticket, each in self.spends.items()
+            entry: Spend(tokens=each.tokens, cost=each.cost) for entry, each in self.spends.items()
         }
         self.boot()
+        self.dispatcher.suspend()
         for (day, rule), spent in self.stored_spend.items():
             self.ledger.restore(day, rule, Spend(*spent))
         for name, policy in self.policies.items():
-            self.dispatcher.configure(name, policy)
-            self.dispatcher.gates[name].starts.update(
+            self.dispatcher.configure(name, policy, self.now)
+            self.dispatcher.queues[name].cooldowns.update(
                 sorted(self.stored_starts[name].items(), key=lambda s: s[1])
             )
-        for ticket in self.tickets:
-            if ticket.stage is not Stage.DONE:
-                ticket.timer = None
-                self.dispatcher.restore(ticket)
-        for ticket in self.at(Stage.RUNNING):
-            self.dispatcher.rest(ticket, self.now)
-        self.dispatcher.pump(self.now)
+        for entry in self.entries:
+            if entry.stage is not Stage.DONE:
+                entry.timer = None
+                self.dispatcher.restore(entry)
+        for entry in self.at(Stage.RUNNING):
+            self.dispatcher.retry_later(entry, self.now, self.now)
+        self.dispatcher.resume(self.now)
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 200, 50)])
@@ -172,13 +172,13 @@ def test_the_guards_hold_and_every_match_ends(seeds):
             move()
             model.check()
         for _ in range(400):
-            if len(model.at(Stage.DONE)) == len(model.tickets):
+            if len(model.at(Stage.DONE)) == len(model.entries):
                 break
             model.end()
             model.advance(7200)
-        assert set(model.tickets) == model.done | set(model.blocked), f"seed {seed}"
+        assert set(model.entries) == model.done | set(model.blocked), f"seed {seed}"
         assert not any(
-            gate.tickets or gate.lanes or gate.gathering for gate in model.dispatcher.gates.values()
+            queue.entries or queue.lanes or queue.gathering for queue in model.dispatcher.queues.values()
         )
         started, spent = started + len(model.done), spent + sum(model.run_tokens.values())
     assert started > 500 and spent > 100_000
