@@ -64,6 +64,7 @@ class Runtime:
         """Where the daemon answers, once it does."""
         self.zone = settings.zone()
         self.tokens = {kind: home.token(kind) for kind in TokenKind}
+        self.owner_token = self.tokens[TokenKind.OWNER]
         keys = settings.model_key, settings.temporal_api_key
         for secret in filter(None, (*self.tokens.values(), *keys, *settings.notify)):
             services.environment.protect(secret)

@@ -7,11 +7,11 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 
-from reactor.api.browser_tokens import SESSION, BrowserTokens, widget_key
-from reactor.api.origins import origin_of
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.home import TokenKind
 from reactor.operations.base import Caller, Role
+from reactor.permissions.browser_tokens import SESSION, BrowserTokens, widget_key
+from reactor.permissions.origins import origin_of
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden
 
@@ -29,9 +29,9 @@ class Access:
         self._tokens = {
             Role.OWNER: runtime.tokens[TokenKind.OWNER].encode(),
             Role.AGENT: runtime.tokens[TokenKind.AGENT].encode(),
-            Role.VIEWER: widget_key(runtime).encode(),
+            Role.VIEWER: widget_key(runtime.owner_token).encode(),
         }
-        self.sessions = BrowserTokens(runtime, SESSION)
+        self.sessions = BrowserTokens(runtime.state_store, runtime.owner_token, SESSION)
 
     def check_host(self, request: HTTPConnection) -> None:
         """A strange Host is how a page reaches this port through its own DNS name."""
@@ -52,7 +52,7 @@ class Access:
             if compare_digest(token.encode(), expected):
                 session, folder = headers.get("reactor-session"), headers.get("reactor-folder")
                 return Caller(role, session and unquote(session), Path(unquote(folder)) if folder else None)
-        if self.sessions.holds(token, time.time()):
+        if self.sessions.is_valid(token, time.time()):
             return Caller(Role.OWNER)
         raise Unauthorised("send `Authorization: Bearer` with the token from `reactor token`")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from reactor.api.origins import origin_of
 from reactor.dsh.patch_file import has_patches, with_entry, without_entry
 from reactor.home import Home, TokenKind
+from reactor.permissions.origins import origin_of
 from reactor_core.errors import InvalidInput, StorageError
 
 PLUGIN = Path(__file__).resolve().parent / "plugin" / "index.mjs"

@@ -3,12 +3,12 @@
 import time
 from html import escape
 
-from reactor.api.browser_tokens import LINK, BrowserTokens, widget_key
-from reactor.api.origins import widget_origins
 from reactor.operations.base import Call, Caller, Role, operation
 from reactor.operations.rules import list_rules
 from reactor.operations.runs import find_run, list_runs
 from reactor.operations.views import View, moment
+from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
+from reactor.permissions.origins import widget_origins
 
 _GLANCED = 30
 _RULE_KEYS = ("name", "description", "state", "source", "next_at")
@@ -19,7 +19,7 @@ _RUN_KEYS = ("id", "rule", "status", "reason", "failure", "tokens", "created_at"
 async def sign_in_link(call: Call) -> View:
     """A link that signs one browser in as the owner. It works once, and for two minutes."""
     now, site = time.time(), call.runtime.settings.site(call.runtime.url)
-    code = BrowserTokens(call.runtime, LINK).issue(now)
+    code = BrowserTokens(call.runtime.state_store, call.runtime.owner_token, LINK).issue(now)
     # A fragment reaches no server's log and no Referer.
     return {"url": f"{site}/#/sign-in/{code}", "expires_at": moment(now + LINK.lifetime)}
 
@@ -28,7 +28,7 @@ async def sign_in_link(call: Call) -> View:
 async def widget_tag(call: Call) -> View:
     """The script tag that shows the widget on the allowed origins, with its read-only key."""
     site = call.runtime.settings.site(call.runtime.url)
-    source, key = f"{site}/widget.js", widget_key(call.runtime)
+    source, key = f"{site}/widget.js", widget_key(call.runtime.owner_token)
     tag = f'<script src="{escape(source)}" data-key="{key}" async></script>'
     return {"src": source, "key": key, "tag": tag, "origins": widget_origins(call.runtime.settings)}
 

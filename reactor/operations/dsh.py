@@ -1,7 +1,8 @@
 """What the DSH plugin asks of the daemon, beside the tools."""
 
-from reactor.dsh.cron_line import task_arguments
-from reactor.dsh.messages import CRON_USAGE, added_text, tasks_text
+import re
+from collections.abc import Callable, Sequence
+
 from reactor.engine.runs.outbox import DeliveryResult
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import remove_rule
@@ -10,7 +11,15 @@ from reactor.operations.schedules import accept_suggestion, add_task, list_tasks
 from reactor.operations.views import View
 from reactor.rules.task_arguments import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
 
+_CRON_USAGE = """Use one of:
+/cron add [tz=ZONE] 0 9 * * 1-5 Summarize the project status
+/cron add-at [tz=ZONE] 2030-06-01T09:00:00+02:00 Run the checklist
+/cron list
+/cron pause|resume|remove|accept|reject ID"""
+_MAX_WORK_LENGTH = 120
+_WORD = re.compile(r"""(?:"([^"]*)"|'([^']*)'|“([^”]*)”)(?=\s|$)|(\S+)""")
 _PARSERS = {"add": add_arguments, "add-at": add_at_arguments}
 _CHANGES = {
     "pause": (pause_rule, "Paused"),
@@ -37,13 +46,54 @@ async def cron_command(call: Call, line: str) -> View:
         task = await add_task(
             call, given["prompt"], given.get("cron"), given.get("at"), given.get("time_zone")
         )
-        return {"text": added_text(task)}
+        return {"text": _added_text(task)}
     if verb == "list" and not tail:
-        return {"text": tasks_text(await list_tasks(call))}
+        return {"text": _tasks_text(await list_tasks(call))}
     if verb == "accept" and len(tail.split()) == 1:
-        return {"text": added_text(await accept_suggestion(call, tail))}
+        return {"text": _added_text(await accept_suggestion(call, tail))}
     if verb in _CHANGES and len(tail.split()) == 1:
         change, done = _CHANGES[verb]
         await change(call, tail)
         return {"text": f"{done} {tail}."}
-    raise InvalidInput(CRON_USAGE)
+    raise InvalidInput(_CRON_USAGE)
+
+
+def task_arguments(line: str, parse: Callable[[Sequence[str]], dict[str, str]]) -> dict[str, str]:
+    """Splits what follows `/cron` into the words that a shell would give to `reactor cron`, and parses them.
+
+    Unlike in a shell, a prompt keeps its quotes, apostrophes and line breaks.
+    """
+    found = list(_WORD.finditer(line))
+    words = [each[each.lastindex or 0] for each in found]
+    arguments = parse(words)
+    size = -1
+    for first in reversed(range(len(words))):
+        size += len(words[first]) + 1
+        if size >= len(arguments["prompt"]):
+            break
+    if first < len(words) - 1:
+        arguments["prompt"] = line[found[first].start() :].strip()
+    return arguments
+
+
+def _added_text(task: dict[str, Json]) -> str:
+    lines = [f"Added {task['id']}. {task['words']}"]
+    if task["needs"]:
+        lines.append(f"It waits until you run `reactor confirm {task['id']}` in a terminal.")
+    elif task["next_at"]:
+        lines.append(f"First at {task['next_at']}.")
+    return "\n".join([*lines, task["results"], *task["warnings"]])
+
+
+def _tasks_text(tasks: list[dict[str, Json]]) -> str:
+    return "\n".join(map(_task_line, tasks)) or f"This conversation has no tasks.\n{_CRON_USAGE}"
+
+
+def _task_line(task: dict[str, Json]) -> str:
+    facts = [task["id"], "finished" if task["finished"] else task["state"], task["cron"] or task["at"]]
+    if task["next_at"]:
+        facts.append(f"next {task['next_at']}")
+    if task["last_run"]:
+        facts.append(f"last run {task['last_run']['status']}")
+    work = task["prompt"] or (f"workflow {task['workflow']}" if task["workflow"] else task["words"])
+    return " · ".join(filter(None, [*facts, " ".join(work.split())[:_MAX_WORK_LENGTH]]))

@@ -8,26 +8,26 @@ from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access, bearer
 from reactor.api.app import JsonReply
-from reactor.api.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.operations.base import stored
+from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.runtime import Runtime
 
 _PATH = "/api/browser-session"
 
 
 def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
-    links = BrowserTokens(runtime, LINK)
+    links = BrowserTokens(runtime.state_store, runtime.owner_token, LINK)
 
     async def sign_in(request: Request) -> Response:
         access.check_origin(request)
         code, now = bearer(request), time.time()
-        if not links.holds(code, now):
+        if not links.is_valid(code, now):
             raise Unauthorised("this link is used or has expired; `reactor open` gives a new one")
         links.revoke(code)
         key = access.sessions.issue(now)
         await stored(runtime)
-        return JsonReply({"key": key, "widget_key": widget_key(runtime)})
+        return JsonReply({"key": key, "widget_key": widget_key(runtime.owner_token)})
 
     async def sign_out(request: Request) -> Response:
         access.identify(request)

@@ -8,8 +8,8 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from reactor.api.access import Access
-from reactor.api.origins import widget_origins
 from reactor.api.static import static_files
+from reactor.permissions.origins import widget_origins
 from reactor.runtime import Runtime
 from reactor_core.errors import NotFound
 

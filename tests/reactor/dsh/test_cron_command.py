@@ -1,6 +1,6 @@
 import pytest
 
-from reactor.dsh.cron_line import task_arguments
+from reactor.operations.dsh import task_arguments
 from reactor.rules.task_arguments import add_arguments
 
 

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import reactor
-from reactor.api.browser_tokens import LINK, BrowserTokens
-from reactor.api.origins import origin_of
-from reactor.home import TokenKind
+from reactor.permissions.browser_tokens import LINK, BrowserTokens
+from reactor.permissions.origins import origin_of
 from reactor.store.state import StateStore
 from tests.support.daemon import Daemon
 
@@ -49,15 +48,13 @@ def test_a_link_works_once_and_opens_nothing_by_itself(shared):
 
 def test_a_link_expires_and_only_the_newest_are_kept():
     writer = SimpleNamespace(put=lambda *_: None)
-    links = BrowserTokens(
-        SimpleNamespace(state_store=StateStore(writer), tokens={TokenKind.OWNER: "token"}), LINK
-    )
+    links = BrowserTokens(StateStore(writer), "token", LINK)
     first = links.issue(1000)
-    assert links.holds(first, 1119)
-    assert not links.holds(first, 1120)
+    assert links.is_valid(first, 1119)
+    assert not links.is_valid(first, 1120)
     later = [links.issue(1001) for _ in range(100)]
-    assert not links.holds(first, 1001)
-    assert all(links.holds(each, 1001) for each in later)
+    assert not links.is_valid(first, 1001)
+    assert all(links.is_valid(each, 1001) for each in later)
 
 
 def test_a_session_is_stored_as_a_digest_and_ends_with_sign_out_or_a_new_token(daemon):
