@@ -1,19 +1,22 @@
 """What a source is, and what the daemon gives it to work with."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, ClassVar, Protocol
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Protocol
 
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 
 if TYPE_CHECKING:
-    from pathlib import Path
     from zoneinfo import ZoneInfo
 
     from reactor_core.sandbox import Sandbox
     from reactor_core.services import Services
     from sources.watcher import Watcher
+
+_PACE_KEYS = frozenset({"every", "cron", "timezone", "timeout"})
 
 
 class Feed(Protocol):
@@ -30,11 +33,11 @@ class Feed(Protocol):
         """The daemon's one file watcher."""
 
     @property
-    def base(self) -> "Path":
+    def base(self) -> Path:
         """The folder that relative paths start from."""
 
     @property
-    def workspace(self) -> "Path":
+    def workspace(self) -> Path:
         """Where commands run."""
 
     @property
@@ -62,14 +65,39 @@ class Feed(Protocol):
         """Says that changes from now on will be seen. Needed only with `prepares`."""
 
     async def stored(self) -> None:
-        """Waits until all that was emitted is on disk. A source with much to say calls this between lots."""
+        """Waits until all that was emitted is on disk. A busy source calls this between batches."""
 
     async def sleep_until(self, moment: float) -> float:
         """Waits on the wall clock, through suspend and clock changes, and returns the time then."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SourceAccess:
+    """What a source uses. The allow-list judges it when an agent defines a rule with that source."""
+
+    urls: tuple[str, ...] = ()
+    """The web addresses that it requests, as written in the rule."""
+    path: Path | None = None
+    """The file or folder that it reads."""
+    command_env: tuple[str, ...] = ()
+    """The names of the variables that it sets for a command."""
+    needs: tuple[str, ...] = ()
+    """Things that the owner must always confirm, each in words that follow "The rule needs ..."."""
+
+
+class SilenceReason(NamedTuple):
+    """Why a source has had no event yet, and what a person can do about it."""
+
+    text: str
+    fix: str | None = None
+
+
 class Source(Config):
-    """A kind of source: its keys as fields, and its work in `run`."""
+    """A kind of source: its keys as fields, and its work in `run`.
+
+    The other members describe the source, so that the daemon never asks for its kind. Each has a default
+    that is safe for a source which only defines `run`.
+    """
 
     kind: str
 
@@ -77,6 +105,20 @@ class Source(Config):
     """Rules with equal keys share one running source. One that joins later gets a `probe`."""
     prepares: ClassVar[bool] = False
     """The rule counts as live only once `run` has called `feed.ready()`."""
+    is_passive: ClassVar[bool] = False
+    """It has no `run`. The daemon brings it the events that arrive at its `listen_address`."""
+    is_schedule: ClassVar[bool] = False
+    """It reads nothing and only tells the time, so `tick` can make up its events. A poll is no schedule."""
+    uses_folder: ClassVar[bool] = True
+    """What it reads may depend on the rule's folder, so equal keys in two folders are two sources."""
+    entity_is_file: ClassVar[bool] = False
+    """Each reading is about one file. Its `entity` is `meta["path"]`, and `meta["name"]` is the last part."""
+    fires_after_pause: ClassVar[bool] = False
+    """A reading that will not recur waits for a paused rule to resume. Otherwise it is only a baseline."""
+    usual_meta: ClassVar[Mapping[str, Json]] = {}
+    """The `meta` of a good read. It fills in what a made-up reading leaves out."""
+
+    # Reading
 
     async def run(self, feed: Feed) -> None:
         """Emits readings until cancelled. After an exception it is started again, with a growing delay."""
@@ -85,20 +127,107 @@ class Source(Config):
         """Reads once, with no effect on saved state."""
         raise InvalidInput(f"a {self.kind} source cannot be read on demand; wait for its first event")
 
+    # Words for people
+
     def describe(self) -> str:
         """The source in plain words, to follow "When ..."."""
         return f"the {self.kind} source has an event"
 
-    def sole_entity(self, base: "Path") -> str:
-        """The `entity` of all its readings, if they have but one: a made-up reading then gets it too."""
-        return ""
+    def why_silent(self, rule: str, site: str) -> SilenceReason:
+        """For a rule that has had no event and has no read due. `site` is the daemon's URL.
+
+        The text may lack its full stop.
+        """
+        return SilenceReason(f"Its source has had no event yet. It waits until {self.describe()}")
+
+    # Identity and address
+
+    def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
+        """Equal for two rules that have the same source. A `workspace` of None is the rule's private folder.
+
+        Its digest is stored with events and state, so a source that changes its answer loses both.
+        """
+        text = self.kind + self.model_dump_json(exclude_defaults=True)
+        if self.uses_folder:
+            text += f"{base}\0{workspace or rule}"
+        return text.encode()
+
+    def reads_same_as(self, other: "Source") -> bool:
+        """Whether the recorded events of `other` can stand in for its own, though the pace may differ.
+
+        It compares keys alone. If `uses_folder` is set, the caller also compares the folders.
+        """
+        keys = type(self).model_fields.keys() - _PACE_KEYS
+        return other.kind == self.kind and all(getattr(other, key) == getattr(self, key) for key in keys)
+
+    def hook_path(self, rule: str) -> str | None:
+        """For a webhook, its URL's path after `/hooks`, with the slash in front: `/github/push`."""
+        return None
+
+    def followed_rule(self) -> str | None:
+        """The name of the rule whose finished runs are its events."""
+        return None
+
+    def listen_address(self, rule: str) -> str | None:
+        """Where a passive source listens. No rule's name begins with a slash, so the two sorts never meet."""
+        return self.hook_path(rule) or self.followed_rule()
+
+    # Time
+
+    def next_time(self, after: float, zone: "ZoneInfo", *, anchor: float) -> float | None:
+        """When a schedule or a poll is next due, or None if never. An interval counts from `anchor`."""
+        return None
 
     def next_times(self, after: float, zone: "ZoneInfo", count: int) -> list[float]:
-        """The coming times of a scheduled source."""
-        return []
+        """Up to `count` coming times. An interval counts from `after`."""
+        times: list[float] = []
+        while len(times) < count:
+            if (slot := self.next_time(times[-1] if times else after, zone, anchor=after)) is None:
+                break
+            times.append(slot)
+        return times
+
+    def one_off_time(self, zone: "ZoneInfo") -> float | None:
+        """The time of a schedule that is due only once, also if that time has passed."""
+        return None
 
     def most_per_day(self, zone: "ZoneInfo") -> int | None:
         """The most readings that a day can bring, where a schedule bounds them."""
+        return None
+
+    # Made-up readings, for tests, dry runs and runs by hand
+
+    def sole_entity(self, base: Path) -> str:
+        """The `entity` of all its readings, if they have but one: a made-up reading then gets it too."""
+        return ""
+
+    def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
+        """Whether it would have set `ok` to false for this reading. `meta` has all keys of `usual_meta`."""
+        return "ok" in self.usual_meta and bool(meta.get("error"))
+
+    def tick(self, slot: float) -> Reading:
+        """The reading that a schedule gives when it is due at `slot`. Call it only if `is_schedule`."""
+        raise InvalidInput(f"a {self.kind} source is not a schedule; give a payload")
+
+    # Runs and permissions
+
+    def drops_if_conversation_closed(self) -> bool:
+        """Whether a run's message to a closed conversation is dropped. Otherwise it waits there."""
+        return False
+
+    def can_self_trigger(self, *, with_agent: bool) -> bool:
+        """Whether a reading counts towards a loop when the rule's own run may have written its file.
+
+        `with_agent` says that the rule starts an agent. The file is the reading's `entity`.
+        """
+        return False
+
+    def required_access(self, base: Path) -> SourceAccess | None:
+        """What it uses, with relative paths starting from `base`. None means that it does not say.
+
+        An agent's rule whose source does not say needs the owner's confirmation. Each class must answer
+        for itself: an inherited answer counts as None.
+        """
         return None
 
 

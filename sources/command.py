@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from textwrap import shorten
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 import anyio
@@ -17,7 +18,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.fields import PositiveDuration
 from reactor_core.processes import TimedOut
 from reactor_core.templates import CommandLine, Template, render_command, render_text
-from sources.base import Feed
+from sources.base import Feed, SourceAccess
 from sources.lines import cut_lines, line_readings, text_payload
 from sources.poll import Poll, off_loop_if_large
 from sources.templating import ENV_ONLY, source_scope
@@ -37,6 +38,8 @@ class Command(Poll):
     env: Annotated[dict[str, Template], ENV_ONLY] = Field(default_factory=dict)
     timeout: PositiveDuration = _TIMEOUT
     stream: bool = False
+
+    usual_meta: ClassVar = {"ok": True, "exit_code": 0, "stderr": "", "error": None}
 
     @model_validator(mode="after")
     def _stream_has_no_schedule(self) -> Self:
@@ -77,11 +80,17 @@ class Command(Poll):
         shown = f"`{shorten(text, 80, placeholder='…')}`"
         return f"{shown} prints a line" if self.stream else f"{shown} is run, {self._schedule_words()}"
 
-    def next_times(self, after: float, zone: ZoneInfo, count: int) -> list[float]:
-        return [] if self.stream else super().next_times(after, zone, count)
+    def next_time(self, after: float, zone: ZoneInfo, *, anchor: float) -> float | None:
+        return None if self.stream else super().next_time(after, zone, anchor=anchor)
 
     def most_per_day(self, zone: ZoneInfo) -> int | None:
         return None if self.stream else super().most_per_day(zone)
+
+    def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
+        return (meta["exit_code"] != 0 and payload in (None, "")) or super().is_failed_read(payload, meta)
+
+    def required_access(self, base: Path) -> SourceAccess:
+        return SourceAccess(command_env=tuple(self.env))
 
     def _render(self, feed: Feed) -> tuple[Sequence[str], dict[str, str]]:
         scope = source_scope(feed.services.environment)

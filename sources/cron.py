@@ -3,7 +3,8 @@
 import time
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, model_validator
@@ -11,7 +12,7 @@ from pydantic import AfterValidator, model_validator
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
-from sources.base import Feed
+from sources.base import Feed, SilenceReason, Source, SourceAccess
 from sources.scheduled import Scheduled
 from sources.timetable import Once, Timetable
 
@@ -43,6 +44,11 @@ class Cron(Scheduled):
     kind: Literal["cron"] = "cron"
     at: Annotated[str, AfterValidator(_checked_time)] | None = None
     catch_up: CatchUp = CatchUp.LATEST
+
+    is_schedule = True
+    uses_folder = False
+    fires_after_pause = True
+    usual_meta: ClassVar = {"missed": 0}
 
     @model_validator(mode="after")
     def _has_one_schedule(self) -> Self:
@@ -102,3 +108,23 @@ class Cron(Scheduled):
         if self.at is not None:
             return f"the time is {self.at}{self._zone_words()}"
         return f"the schedule comes due, {self._schedule_words()}"
+
+    def why_silent(self, rule: str, site: str) -> SilenceReason:
+        return SilenceReason(
+            "Its source has had no event yet. Its time has passed.", "give it a time that lies ahead"
+        )
+
+    def reads_same_as(self, other: Source) -> bool:
+        return False  # Its pace is all that a schedule has.
+
+    def one_off_time(self, zone: ZoneInfo) -> float | None:
+        return None if self.at is None else self.next_time(0, zone, anchor=0)
+
+    def tick(self, slot: float) -> Reading:
+        return self._reading(slot)
+
+    def drops_if_conversation_closed(self) -> bool:
+        return self.catch_up is CatchUp.NONE
+
+    def required_access(self, base: Path) -> SourceAccess:
+        return SourceAccess()

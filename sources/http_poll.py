@@ -1,8 +1,10 @@
 """The `http-poll` source."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 import anyio.to_thread
@@ -16,7 +18,7 @@ from reactor_core.media import media_of
 from reactor_core.parsing import json_text
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources import pages
-from sources.base import Feed
+from sources.base import Feed, SourceAccess
 from sources.credentials import without_credentials
 from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule import DAY
@@ -35,6 +37,9 @@ class HttpPoll(Poll):
     select: Annotated[str, AfterValidator(pages.checked_selector)] | None = None
     each: bool = False
 
+    uses_folder = False
+    usual_meta: ClassVar = {"ok": True, "status": 200, "headers": {}, "elapsed": 0, "error": None}
+
     @model_validator(mode="after")
     def _each_has_select(self) -> Self:
         if self.each and self.select is None:
@@ -52,6 +57,12 @@ class HttpPoll(Poll):
         scheme, mark, rest = self.url.partition("://")
         host, slash, path = rest.partition("/")
         return f"{scheme}{mark}{host.rpartition('@')[2]}{slash}{path} is read, {self._schedule_words()}"
+
+    def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
+        return meta["status"] not in range(200, 300) or super().is_failed_read(payload, meta)
+
+    def required_access(self, base: Path) -> SourceAccess:
+        return SourceAccess(urls=(self.url,))
 
 
 class _Poller:

@@ -1,11 +1,12 @@
 """The `run` source: another rule's run has ended. The daemon emits for it."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from reactor_core.fields import Text, some_of
-from sources.base import Source
+from sources.base import Source, SourceAccess
 
 _ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
 
@@ -17,5 +18,14 @@ class RunFinished(Source):
     rule: Annotated[Text, Field(min_length=1)]
     status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)
 
+    is_passive = True
+    uses_folder = False
+
     def describe(self) -> str:
         return f'a run of "{self.rule}" ends as {" or ".join(self.status)}'
+
+    def followed_rule(self) -> str:
+        return self.rule
+
+    def required_access(self, base: Path) -> SourceAccess:
+        return SourceAccess()

@@ -30,12 +30,8 @@ class Scheduled(Source):
             return ByCron(parse_cron(self.cron), self._zone(zone))
         return AtInterval(anchor, self._interval())
 
-    def next_times(self, after: float, zone: ZoneInfo, count: int) -> list[float]:
-        timetable = self.timetable(after, zone)
-        times: list[float] = []
-        while len(times) < count and (slot := timetable.after(times[-1] if times else after)) is not None:
-            times.append(slot)
-        return times
+    def next_time(self, after: float, zone: ZoneInfo, *, anchor: float) -> float | None:
+        return self.timetable(anchor, zone).after(after)
 
     def most_per_day(self, zone: ZoneInfo) -> int | None:
         return self.timetable(0, zone).most_per_day()

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.fields import PositiveDuration, Text, some_of
-from sources.base import Feed, Source
+from sources.base import Feed, Source, SourceAccess
 from sources.file_watch.access import Access, printable
 from sources.file_watch.contents import Contents
 from sources.file_watch.follower import Follower
@@ -34,6 +34,8 @@ class FileWatch(Source):
     settle: PositiveDuration = _SETTLE
 
     prepares = True
+    entity_is_file = True
+    usual_meta: ClassVar = {"ok": True, "size": 0, "change": "modified", "error": None}
 
     @model_validator(mode="after")
     def _tail_stands_alone(self) -> Self:
@@ -69,6 +71,13 @@ class FileWatch(Source):
     def sole_entity(self, base: Path) -> str:
         root, _ = split_glob(base, self.path)
         return "" if is_glob(self.path) or os.path.isdir(root) else printable(str(root))  # noqa: PTH112
+
+    def can_self_trigger(self, *, with_agent: bool) -> bool:
+        # A busy log changes during most runs, through no fault of their commands.
+        return with_agent or not self.tail
+
+    def required_access(self, base: Path) -> SourceAccess:
+        return SourceAccess(path=split_glob(base, self.path)[0])
 
     def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[Tree, Tracker]:
         root, pattern = split_glob(feed.base, self.path)

@@ -1,13 +1,14 @@
 """The `webhook` source. The daemon's server takes each request through `auth.accepts` and `read_delivery`."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput
 from reactor_core.fields import Text
-from sources.base import Source
-from sources.webhook.auth import AnyAuth, Auth, Token
+from sources.base import SilenceReason, Source, SourceAccess
+from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
 from sources.webhook.delivery import Delivery, Keys
 from sources.webhook.reading import read_delivery
 
@@ -30,6 +31,39 @@ class Webhook(Source):
     path: Annotated[Text, AfterValidator(_normalised)] | None = None
     auth: AnyAuth = Token.model_construct()
 
+    is_passive = True
+    uses_folder = False
+    usual_meta: ClassVar = {"headers": {}, "query": {}}
+
     def describe(self) -> str:
         place = f"/hooks/{self.path}" if self.path else "the rule's hook"
         return f"a request {self.auth.describe()} arrives at {place}"
+
+    def why_silent(self, rule: str, site: str) -> SilenceReason:
+        url = f"{site}/hooks{self.hook_path(rule)}"
+        return SilenceReason("No delivery has been accepted yet.", self._how_to_send(url))
+
+    def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
+        return (self.hook_path(rule)[1:] + self.model_dump_json(exclude={"path"})).encode()
+
+    def reads_same_as(self, other: Source) -> bool:
+        return False  # Equal keys may be two hooks, since the default path is the rule's name.
+
+    def hook_path(self, rule: str) -> str:
+        return f"/{self.path or rule}"
+
+    def required_access(self, base: Path) -> SourceAccess:
+        if self.auth.kind == "none":
+            return SourceAccess(needs=("a webhook that anyone may call (auth: none)",))
+        if self.auth.kind not in AUTHS.built_in:
+            return SourceAccess(needs=(f"the {self.auth.kind} auth, which a plugin adds",))
+        return SourceAccess()
+
+    def _how_to_send(self, url: str) -> str:
+        if self.auth.kind == "none":
+            return f"send one: curl {url} --json '{{}}'"
+        if self.auth.model_dump(exclude_none=True) == {"kind": "token"}:
+            header = '"Authorization: Bearer $(reactor token --webhook)"'
+            return f"send one: curl {url} -H {header} --json '{{}}'"
+        sender = self.auth.describe()
+        return f"POST to {url} {sender}; a sender with a wrong secret gets 401, and leaves no event"

@@ -14,7 +14,7 @@ import structlog
 from conditions.index import RuleIndex
 from conditions.matcher import Decision, Memory, Signal
 from executor.errors import CRASHES
-from reactor.engine.events.matches import Matches, StoredEvent, Undo
+from reactor.engine.events.matches import Matches, StoredEvent, Undo, starts_run
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
@@ -85,7 +85,7 @@ class Decider:
             for live in audience.index.candidates(event)
             if (decided := self._decide(live, event, reading.baseline, now))
         ]
-        firing = [live for live, _, decision in decisions if _starts_run(live, decision)] if decisions else ()
+        firing = [live for live, _, decision in decisions if starts_run(live, decision)] if decisions else ()
         if undo is not None:
             for live in firing:
                 if problem := self._runs.backlog_problem(live.name):
@@ -149,7 +149,7 @@ class Decider:
         runs = []
         for live, entity, decision in decisions:
             self._remember(live, entity, decision.memory, undo)
-            if _starts_run(live, decision):
+            if starts_run(live, decision):
                 runs.append(self._matches.add(live, entity, decision, stored, undo))
         return runs
 
@@ -210,14 +210,9 @@ class Decider:
     def _wake(self, live: LiveRule, entity: str, now: float) -> None:
         decision = live.matcher.wake(self.memory(live).get(entity), now)
         self._remember(live, entity, decision.memory, None)
-        if _starts_run(live, decision):
+        if starts_run(live, decision):
             held = decision.event
             reading = (
                 Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
             )
             self._matches.add(live, entity, decision, self._own_event(reading, now), None)
-
-
-def _starts_run(live: LiveRule, decision: Decision) -> bool:
-    signal = decision.signal
-    return signal is Signal.FIRE or (signal is Signal.CLEAR and bool(live.definition.rule.on_clear))

@@ -25,6 +25,29 @@ class StoredEvent(NamedTuple):
     size: int
 
 
+class MatchTraits(NamedTuple):
+    """What the guards need to know of a match."""
+
+    lane: str
+    """Runs in one lane wait for each other. A rule with a `key` has a lane for each entity."""
+    recurs: bool
+    """The match will come again by itself, so its run may be skipped."""
+    clearing: bool
+    """The match has ended, so its run does the `on_clear` actions."""
+
+
+def starts_run(live: LiveRule, decision: Decision) -> bool:
+    """Whether the decision goes on to the guards: the rule fires, or it clears and has `on_clear`."""
+    signal = decision.signal
+    return signal is Signal.FIRE or (signal is Signal.CLEAR and bool(live.definition.rule.on_clear))
+
+
+def match_traits(live: LiveRule, entity: str, decision: Decision, *, recurs: bool) -> MatchTraits:
+    """`recurs` is that of the reading."""
+    lane = entity if live.matcher.keyed else ""
+    return MatchTraits(lane, recurs and not decision.one_time, decision.signal is Signal.CLEAR)
+
+
 class Matches:
     """Hands matches to the `RunManager`, with the first steps of their traces."""
 
@@ -43,8 +66,8 @@ class Matches:
         manual: bool = False,
     ) -> Run:
         number, event, reading, size = stored
-        now, clearing = event.time, decision.signal is Signal.CLEAR
-        lane, guards = entity if live.matcher.keyed else "", live.policy.guards
+        now, guards = event.time, live.policy.guards
+        lane, recurs, clearing = match_traits(live, entity, decision, recurs=reading.recurs)
         parts: dict[str, Json] = {}
         if guards.debounce or guards.batch:
             # An item is new only once, so a gathered run gets those of all its events.
@@ -60,7 +83,7 @@ class Matches:
             lane=lane,
             entity=entity,
             size=size,
-            recurs=reading.recurs and not decision.one_time,
+            recurs=recurs,
             clearing=clearing,
             manual=manual,
             events=[number],
