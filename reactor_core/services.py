@@ -11,6 +11,8 @@ from reactor_core.sandbox import Sandbox
 
 
 class Services:
+    """The shared HTTP client, process runner, environment variables and limits of one Reactor home."""
+
     def __init__(self, home: Path, limits: Limits) -> None:
         self.home = home
         self.limits = limits
@@ -34,6 +36,7 @@ class Services:
         write: Iterable[Path] = (),
         pinned: bool = False,
     ) -> Sandbox:
+        """The sandbox of a rule's commands. It hides Reactor's home and makes rule files read-only."""
         return Sandbox(
             workspace=workspace,
             home=self.private_folder(rule, "homes"),

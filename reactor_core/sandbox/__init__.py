@@ -1,4 +1,4 @@
-"""What a confined command may touch, and the system facilities that hold it to that."""
+"""What a sandboxed command may access, and the operating system features that enforce it."""
 
 from reactor_core.sandbox.policy import Sandbox
 

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reactor_core.errors import Repairable
-from reactor_core.sandbox.backend import Backend
-from reactor_core.sandbox.layout import Access, Layout
-from reactor_core.sandbox.policy import Sandbox
+from reactor_core.sandbox.layout import Layout, PathAccess
+from reactor_core.sandbox.policy import Sandbox, SandboxBackend
 
 _TMP = Path("/tmp")
-_OWN_SYSTEM = ("--dev", "/dev", "--proc", "/proc")
+_PRIVATE_DEV_AND_PROC = ("--dev", "/dev", "--proc", "/proc")
 # As process 1, a shell reaps orphans, and its exit is reported only when all others are dead.
 _INIT = ("--as-pid-1", "--", "/bin/sh", "-c", '(exec "$@"); exit', "sandbox")
 
 
-class Bubblewrap(Backend):
+class Bubblewrap(SandboxBackend):
+    """Runs a command through the `bwrap` program. It is the first choice on Linux."""
+
     name = "bubblewrap"
 
     def __init__(self) -> None:
@@ -30,7 +31,7 @@ class Bubblewrap(Backend):
         if not sandbox.loose:
             network = ["--share-net"] if sandbox.network else []
             isolate = ["--unshare-all", *network, "--cap-drop", "ALL", "--tmpfs", str(_TMP)]
-            return [*start, *isolate, *mounts, *_OWN_SYSTEM, "--remount-ro", "/", *_INIT]
+            return [*start, *isolate, *mounts, *_PRIVATE_DEV_AND_PROC, "--remount-ro", "/", *_INIT]
         if os.geteuid() != 0:
             return [*start, "--unshare-user", *mounts, "--"]
         # Root's own bwrap needs capabilities. In a further user namespace they cannot undo the mounts.
@@ -41,26 +42,26 @@ class Bubblewrap(Backend):
 
 
 def _mounts(layout: Layout) -> Iterator[str]:
-    # A mount cannot be renamed, so each pinned folder becomes one.
-    wanted = dict.fromkeys(layout.pinned(), Access.WRITE) | dict(layout.changes())
+    # A mount cannot be renamed, so each folder that must not move becomes one.
+    wanted = dict.fromkeys(layout.unmovable_folders(), PathAccess.WRITE) | dict(layout.boundaries())
     mounts = {path: access for path, access in wanted.items() if os.access(path, os.F_OK)}
     for path in list(mounts):
-        if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is Access.NONE:
-            mounts[top] = Access.NONE  # or a write beside the workspace would seem to succeed
-    sealed = []
+        if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is PathAccess.NONE:
+            mounts[top] = PathAccess.NONE  # or a write beside the workspace would seem to succeed
+    hidden_folders = []
     for path in sorted(mounts, key=lambda path: path.parts):
         name = str(path)
-        if mounts[path] is Access.WRITE:
+        if mounts[path] is PathAccess.WRITE:
             yield from ("--dev-bind" if name == "/" else "--bind", name, name)
-        elif mounts[path] is Access.READ:
+        elif mounts[path] is PathAccess.READ:
             yield from ("--ro-bind", name, name)
         elif path.is_dir():
             yield from ("--tmpfs", name)
-            sealed.append(name)
+            hidden_folders.append(name)
         else:
             yield from ("--ro-bind", os.devnull, name)
     for link, target in layout.links.items():
-        if layout.access(link) is Access.NONE:
+        if layout.access(link) is PathAccess.NONE:
             yield from ("--symlink", str(target), str(link))
-    for name in sealed:
+    for name in hidden_folders:
         yield from ("--remount-ro", name)

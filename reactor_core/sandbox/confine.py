@@ -17,7 +17,7 @@ _CANNOT_RUN = 126
 _Options = list[tuple[str, str]]
 
 
-class _Filter(ctypes.Structure):
+class _SockFprog(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("steps", ctypes.c_char_p))
 
 
@@ -47,10 +47,10 @@ def _restrict(options: _Options) -> None:
         _libc("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         _libc("capset", (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())
         if steps := bytes.fromhex(dict(options).get("seccomp", "")):
-            _libc("prctl", _SECCOMP, _SECCOMP_FILTER, ctypes.byref(_Filter(len(steps) // 8, steps)), 0, 0)
+            _libc("prctl", _SECCOMP, _SECCOMP_FILTER, ctypes.byref(_SockFprog(len(steps) // 8, steps)), 0, 0)
 
 
-def _become(command: list[str], options: _Options) -> None:
+def _exec_confined(command: list[str], options: _Options) -> None:
     try:
         _restrict(options)
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM):
@@ -68,7 +68,7 @@ def _supervise(command: list[str], options: _Options) -> int:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     child = os.fork()
     if child == 0:
-        _become(command, options)
+        _exec_confined(command, options)
     signal.signal(signal.SIGHUP, lambda *_: os.kill(child, signal.SIGKILL))
     ended, status = os.wait()
     while ended != child:
@@ -80,7 +80,7 @@ def _supervise(command: list[str], options: _Options) -> int:
 
 
 def _end_leftovers() -> None:
-    """Each death hands its children over, until there are none."""
+    """Kills our children until none is left. The children of a killed process become ours."""
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -108,7 +108,7 @@ def _main(words: list[str]) -> None:
     options = [word.partition("=")[::2] for word in words[:split]]
     if sys.platform == "linux":
         os._exit(_supervise(words[split + 1 :], options))
-    _become(words[split + 1 :], options)
+    _exec_confined(words[split + 1 :], options)
 
 
 if __name__ == "__main__":

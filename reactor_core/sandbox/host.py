@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from reactor_core.children.inherited import CERTIFICATES
+from reactor_core.child_variables import CERTIFICATES
 
 _SYSTEM = (
     "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /snap /nix/store /gnu/store /home/linuxbrew/.linuxbrew"
@@ -13,14 +13,14 @@ _SYSTEM = (
 )
 _PACKAGES = ("reactor", "reactor_core", "sources", "conditions", "executor")
 _MACOS = "/System /Library /Applications /private/var/db/timezone /private/var/select"
-# Under the user's home. Everything else there stays out of sight.
+# Under the user's home. Everything else there stays hidden.
 _TOOLCHAINS = (
     ".local/bin .local/lib .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/pipx"
     " .local/share/pnpm .local/share/fnm .cargo/bin .bun/bin .deno/bin .sdkman/candidates .npm-global"
     " .nix-profile go/bin miniconda3 miniforge3 anaconda3"
 )
 # Version managers look for their installs under HOME, which a sandbox moves.
-_MANAGERS = {
+_VERSION_MANAGERS = {
     "PYENV_ROOT": ".pyenv",
     "RBENV_ROOT": ".rbenv",
     "RUSTUP_HOME": ".rustup",
@@ -45,7 +45,9 @@ _SYSTEM_CREDENTIALS = (
 
 
 def manager_variables() -> dict[str, str]:
-    roots = {name: os.environ.get(name) or str(Path.home() / usual) for name, usual in _MANAGERS.items()}
+    roots = {
+        name: os.environ.get(name) or str(Path.home() / usual) for name, usual in _VERSION_MANAGERS.items()
+    }
     return {name: root for name, root in roots.items() if os.access(root, os.X_OK)}
 
 

@@ -12,25 +12,26 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from reactor_core.children.inherited import basic_variables, login_variables
+from reactor_core.child_variables import basic_variables, login_variables
 from reactor_core.errors import Repairable, did_you_mean
-from reactor_core.sandbox.backend import Backend
 from reactor_core.sandbox.bubblewrap import Bubblewrap
 from reactor_core.sandbox.host import manager_variables
 from reactor_core.sandbox.nono import Landlock, Seatbelt
-from reactor_core.sandbox.policy import Sandbox
+from reactor_core.sandbox.policy import Sandbox, SandboxBackend
 
-_TRIAL_TIME = 30
-_TEMPORARY_LIFE = 86400
+_PROBE_TIMEOUT = 30
+_MAX_TEMPORARY_FILE_AGE = 86400
 _GIT_IDENTITY = "[user]\n\tname = Reactor\n\temail = reactor@localhost\n"
 # The loader obeys these before the sandbox is up, and they may point into the workspace.
 _LOADER_VARIABLES = ("LD_", "DYLD_", "GCONV_PATH")
 
 
 class Launcher:
+    """Wraps commands in the first sandbox backend that works on this machine."""
+
     def __init__(self) -> None:
-        self._found: Backend | None = None
-        self._choosing = threading.Lock()
+        self._chosen: SandboxBackend | None = None
+        self._lock = threading.Lock()
 
     def kind(self) -> str | None:
         try:
@@ -46,29 +47,29 @@ class Launcher:
         return None
 
     def ends_leftovers(self, sandbox: Sandbox) -> bool:
-        return self._found is not None and self._found.ends_leftovers(sandbox)
+        return self._chosen is not None and self._chosen.ends_leftovers(sandbox)
 
     def wrap(
         self, sandbox: Sandbox, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """The command line and the whole environment to start."""
         backend = self._backend()
-        _furnish(sandbox)
+        _prepare_folders(sandbox)
         variables = {**_variables(sandbox), **env}
         _require_program(argv[0], cwd, variables["PATH"])
         late = [f"{name}={variables.pop(name)}" for name in env if name.startswith(_LOADER_VARIABLES)]
         prefix = backend.prefix(sandbox, sandbox.layout(), cwd)
         return [*prefix, *(["/usr/bin/env", *late] if late else []), *argv], variables
 
-    def _backend(self) -> Backend:
+    def _backend(self) -> SandboxBackend:
         """Only success is remembered, so that installing bubblewrap needs no restart."""
-        with self._choosing:
-            if self._found is None:
-                self._found = _choose()
-            return self._found
+        with self._lock:
+            if self._chosen is None:
+                self._chosen = _choose()
+            return self._chosen
 
 
-def _choose() -> Backend:
+def _choose() -> SandboxBackend:
     candidates = [Seatbelt()] if sys.platform == "darwin" else [Bubblewrap(), Landlock()]
     backends = {backend.name: backend for backend in candidates}
     if forced := os.environ.get("REACTOR_SANDBOX", "").strip().lower():
@@ -78,7 +79,7 @@ def _choose() -> Backend:
     reasons = []
     for backend in backends.values():
         try:
-            _try_out(backend)
+            _probe(backend)
         except (Repairable, OSError, subprocess.TimeoutExpired) as error:
             reasons.append(f"{backend.name}: {error}")
         else:
@@ -89,21 +90,24 @@ def _choose() -> Backend:
     )
 
 
-def _try_out(backend: Backend) -> None:
-    """Being installed proves little: containers and AppArmor often forbid what a sandbox needs."""
+def _probe(backend: SandboxBackend) -> None:
+    """Runs a command to see that the backend works.
+
+    Being installed is not enough: containers and AppArmor often forbid what a sandbox needs.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         sandbox = Sandbox(workspace=folder, home=folder / "home")
         command = [*backend.prefix(sandbox, sandbox.layout(), folder), "/bin/sh", "-c", ":"]
-        trial = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, cwd=folder, env={}, timeout=_TRIAL_TIME
+        probe = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, cwd=folder, env={}, timeout=_PROBE_TIMEOUT
         )
-    if trial.returncode:
-        complaint = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Repairable(complaint or f"exit code {trial.returncode}")
+    if probe.returncode:
+        last_line = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Repairable(last_line or f"exit code {probe.returncode}")
 
 
-def _furnish(sandbox: Sandbox) -> None:
+def _prepare_folders(sandbox: Sandbox) -> None:
     for folder in (sandbox.home, sandbox.temporary):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Git refuses to commit without a name. "x" follows no symlink that a command left here.
@@ -111,7 +115,7 @@ def _furnish(sandbox: Sandbox) -> None:
         file.write(_GIT_IDENTITY)
     for path in sandbox.temporary.iterdir():
         with suppress(OSError):
-            if path.lstat().st_mtime < time.time() - _TEMPORARY_LIFE:
+            if path.lstat().st_mtime < time.time() - _MAX_TEMPORARY_FILE_AGE:
                 shutil.rmtree(path, ignore_errors=True)
                 path.unlink(missing_ok=True)
 

@@ -1,11 +1,13 @@
-"""Access to the whole file system, as a table of real paths in which the nearest entry decides."""
+"""Which parts of the file system a sandboxed command may read or write."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
 
-class Access(IntEnum):
+class PathAccess(IntEnum):
+    """What a command may do with a path. Each level includes those below it."""
+
     NONE = 0
     READ = 1
     WRITE = 2
@@ -13,16 +15,18 @@ class Access(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    entries: dict[Path, Access] = field(default_factory=dict)
+    """A table of real paths and their access. Any other path has the access of its nearest listed parent."""
+
+    entries: dict[Path, PathAccess] = field(default_factory=dict)
     links: dict[Path, Path] = field(default_factory=dict)  # symlinks on the way to entries, and their text
 
-    def access(self, path: Path) -> Access:
+    def access(self, path: Path) -> PathAccess:
         access = self.entries.get(path)
-        return self.around(path) if access is None else access
+        return self.inherited_access(path) if access is None else access
 
-    def around(self, path: Path) -> Access:
+    def inherited_access(self, path: Path) -> PathAccess:
         """What the path would have without an entry of its own."""
-        return next((self.entries[p] for p in path.parents if p in self.entries), Access.NONE)
+        return next((self.entries[p] for p in path.parents if p in self.entries), PathAccess.NONE)
 
     def inside(self, folder: Path) -> list[Path]:
         """The entries at or below the folder."""
@@ -32,38 +36,43 @@ class Layout:
     def hide(self, folder: Path, keep: set[Path]) -> None:
         for path in set(self.inside(folder)) - keep:
             del self.entries[path]
-        self.entries[folder] = Access.NONE
+        self.entries[folder] = PathAccess.NONE
 
-    def changes(self) -> list[tuple[Path, Access]]:
-        """The entries that differ from what is around them, outer ones first."""
-        found = [(path, access) for path, access in self.entries.items() if access != self.around(path)]
+    def boundaries(self) -> list[tuple[Path, PathAccess]]:
+        """The entries that differ from their parent folder, outer ones first."""
+        found = [
+            (path, access) for path, access in self.entries.items() if access != self.inherited_access(path)
+        ]
         return sorted(found, key=lambda entry: entry[0].parts)
 
-    def pinned(self) -> set[Path]:
-        """The writable folders above guarded paths. Renaming one would let a command put its own there."""
-        guarded = [path for path, access in self.changes() if access is not Access.WRITE]
-        return {above for path in guarded for above in path.parents if self.access(above) is Access.WRITE}
+    def unmovable_folders(self) -> set[Path]:
+        """The writable folders above protected paths. By renaming one, a command could replace the path."""
+        protected = [path for path, access in self.boundaries() if access is not PathAccess.WRITE]
+        return {
+            above for path in protected for above in path.parents if self.access(above) is PathAccess.WRITE
+        }
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class ResolvedPath:
     """Where a path leads, and by which symlinks."""
 
     real: Path
     links: tuple[Path, ...]
 
 
-_MOST_LINKS = 40  # the kernel's own limit
+_MAX_LINKS = 40  # the kernel's own limit
 
 
-def follow(path: Path) -> Route:
+def follow(path: Path) -> ResolvedPath:
+    """Resolves a path as the kernel does, and records each symlink on the way."""
     real, links = Path("/"), list[Path]()
     ahead = list(reversed(path.absolute().parts))
     while ahead:
         name = ahead.pop()
         step = real.parent if name == ".." else real / name
         try:
-            target = step.readlink() if len(links) < _MOST_LINKS else None
+            target = step.readlink() if len(links) < _MAX_LINKS else None
         except OSError:  # no symlink
             target = None
         if target is None:
@@ -71,4 +80,4 @@ def follow(path: Path) -> Route:
         else:
             links.append(step)
             ahead += reversed(target.parts)
-    return Route(real, tuple(links))
+    return ResolvedPath(real, tuple(links))

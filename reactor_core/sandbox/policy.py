@@ -1,5 +1,6 @@
-"""What a sandbox allows, whichever facility enforces it."""
+"""What a sandbox allows, and the interface of the backends that enforce it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,15 @@ from pathlib import Path
 
 from reactor_core.errors import Repairable
 from reactor_core.sandbox import host
-from reactor_core.sandbox.layout import Access, Layout, Route, follow
+from reactor_core.sandbox.layout import Layout, PathAccess, ResolvedPath, follow
 
 
 @dataclass(frozen=True)
 class Sandbox:
+    """What a sandboxed command may access. The system's programs and libraries are always readable."""
+
     workspace: Path
-    home: Path  # the private, lasting HOME
+    home: Path  # the private HOME, which is kept between runs
     network: bool = False
     read: Collection[Path] = ()
     write: Collection[Path] = ()
@@ -36,82 +39,102 @@ class Sandbox:
         A running command can change where a path leads: open the resolved path, following no symlink.
         """
         try:
-            access = self._first_layout.access(follow(self.workspace / path).real)
+            access = self._cached_layout.access(follow(self.workspace / path).real)
         except (Repairable, ValueError):
             return False
-        return access >= (Access.WRITE if write else Access.READ)
+        return access >= (PathAccess.WRITE if write else PathAccess.READ)
 
     @cached_property
-    def _first_layout(self) -> Layout:
+    def _cached_layout(self) -> Layout:
         return self.layout()
 
     def layout(self) -> Layout:
-        """The policy against the file system as it is now. Raises Repairable if it cannot hold."""
+        """Applies the policy to the file system as it is now. Raises Repairable if that is not safe."""
         own = [follow(path) for path in (self.workspace, self.home, self.temporary)]
         if self.pinned and own[0].links:
             raise Repairable(f"{own[0].links[0]} has become a symlink; restore it, or define the rule again")
         write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
         rules = [*map(follow, self.read_only)]
-        reach = Layout({route.real: Access.WRITE for route in own + write})
+        writable = Layout({resolved.real: PathAccess.WRITE for resolved in own + write})
         _refuse_grants_in(hidden, [own[0], *write, *read])
         # A served folder that is itself granted takes no new rule files; those that it has are listed too.
-        rules = [route for route in rules if not (route.real in reach.entries and route.real.is_dir())]
+        rules = [
+            resolved
+            for resolved in rules
+            if not (resolved.real in writable.entries and resolved.real.is_dir())
+        ]
         if self.loose:
-            layout = Layout({Path("/"): Access.WRITE} | reach.entries)
+            layout = Layout({Path("/"): PathAccess.WRITE} | writable.entries)
         else:
-            _refuse_movable_links(own + write + read + hidden + rules, reach)
-            _refuse_missing(write, rules, reach)
-            layout = _allow_list(own + write, read, reach)
-        for route in hidden:
-            layout.hide(route.real, keep={grant.real for grant in own + write + read})
-        for route in rules if self.loose else [*rules, *map(follow, host.own_code())]:
-            if layout.access(route.real) is Access.WRITE:
-                layout.entries[route.real] = Access.READ
+            _refuse_movable_links(own + write + read + hidden + rules, writable)
+            _refuse_missing(write, rules, writable)
+            layout = _allow_list(own + write, read, writable)
+        for resolved in hidden:
+            layout.hide(resolved.real, keep={grant.real for grant in own + write + read})
+        for resolved in rules if self.loose else [*rules, *map(follow, host.own_code())]:
+            if layout.access(resolved.real) is PathAccess.WRITE:
+                layout.entries[resolved.real] = PathAccess.READ
         return layout
 
 
-def _allow_list(write: list[Route], read: list[Route], reach: Layout) -> Layout:
-    tools = [route for route in map(follow, host.toolchains()) if not _movable_link(route, reach)]
+def _allow_list(write: list[ResolvedPath], read: list[ResolvedPath], writable: Layout) -> Layout:
+    tools = [resolved for resolved in map(follow, host.toolchains()) if not _movable_link(resolved, writable)]
     granted = tools + read + write
     layout = Layout(
-        entries={route.real: max(Access.READ, reach.access(route.real)) for route in granted},
-        links={link: link.readlink() for route in granted for link in route.links},
+        entries={resolved.real: max(PathAccess.READ, writable.access(resolved.real)) for resolved in granted},
+        links={link: link.readlink() for resolved in granted for link in resolved.links},
     )
-    named = {route.real for route in read + write}
+    named = {resolved.real for resolved in read + write}
     credentials = {follow(path).real for path in host.credentials()}
-    layout.entries.update(dict.fromkeys(credentials - named, Access.NONE))
+    layout.entries.update(dict.fromkeys(credentials - named, PathAccess.NONE))
     return layout
 
 
-def _refuse_grants_in(hidden: list[Route], grants: list[Route]) -> None:
+def _refuse_grants_in(hidden: list[ResolvedPath], grants: list[ResolvedPath]) -> None:
     """Of Reactor's home, only the folders of single rules and sessions (purpose/name) may be opened."""
-    for home, path in product((route.real for route in hidden), (route.real for route in grants)):
+    for home, path in product((resolved.real for resolved in hidden), (resolved.real for resolved in grants)):
         if path.is_relative_to(home) and (home not in path.parent.parents or path.is_file()):
             raise Repairable(
                 f"{path} is part of Reactor's home; keep the agent's workspace and grants out of it"
             )
 
 
-def _movable_link(route: Route, reach: Layout) -> Path | None:
-    return next((link for link in route.links if reach.around(link) is Access.WRITE), None)
+def _movable_link(resolved: ResolvedPath, writable: Layout) -> Path | None:
+    return next(
+        (link for link in resolved.links if writable.inherited_access(link) is PathAccess.WRITE), None
+    )
 
 
-def _refuse_movable_links(routes: list[Route], reach: Layout) -> None:
+def _refuse_movable_links(paths: list[ResolvedPath], writable: Layout) -> None:
     """One command could point such a link elsewhere, and the next be given what it points at."""
-    for route in routes:
-        if link := _movable_link(route, reach):
+    for resolved in paths:
+        if link := _movable_link(resolved, writable):
             raise Repairable(
                 f"{link} is a symlink that the agent could point elsewhere; "
-                f"check where it leads, and name that path ({route.real}) instead"
+                f"check where it leads, and name that path ({resolved.real}) instead"
             )
 
 
-def _refuse_missing(write: list[Route], rules: list[Route], reach: Layout) -> None:
-    for path in (route.real for route in write):
-        if reach.around(path) is not Access.WRITE and not path.exists():
+def _refuse_missing(write: list[ResolvedPath], rules: list[ResolvedPath], writable: Layout) -> None:
+    for path in (resolved.real for resolved in write):
+        if writable.inherited_access(path) is not PathAccess.WRITE and not path.exists():
             raise Repairable(f"{path} does not exist; create it, or take it out of `agent.write`")
-    for path in (route.real for route in rules):
-        if reach.around(path) is Access.WRITE and not path.exists():
+    for path in (resolved.real for resolved in rules):
+        if writable.inherited_access(path) is PathAccess.WRITE and not path.exists():
             raise Repairable(
                 f"{path} is served but missing, so the agent could create it; restore it, or stop serving it"
             )
+
+
+class SandboxBackend(ABC):
+    """An operating system feature that can limit a command to a layout."""
+
+    name: str
+
+    @abstractmethod
+    def prefix(self, sandbox: Sandbox, layout: Layout, cwd: Path) -> list[str]:
+        """The arguments to put before a command. Raises Repairable for a layout that it cannot enforce."""
+
+    @abstractmethod
+    def ends_leftovers(self, sandbox: Sandbox) -> bool:
+        """Whether nothing that a command started is left when it exits."""

@@ -12,13 +12,13 @@ from reactor_core.errors import Repairable
 
 
 @dataclass(frozen=True, slots=True)
-class _Machine:
+class _Architecture:
     audit_id: int
     socket: int
     socketpair: int
 
 
-_MACHINES = {"x86_64": _Machine(0xC000003E, 41, 53), "aarch64": _Machine(0xC00000B7, 198, 199)}
+_ARCHITECTURES = {"x86_64": _Architecture(0xC000003E, 41, 53), "aarch64": _Architecture(0xC00000B7, 198, 199)}
 _IO_URING_SETUP = 425  # a ring opens sockets without the socket call
 _X32_CALLS = 0x40000000
 _SOCKET_TYPE = 0xF  # the other bits are flags
@@ -30,7 +30,7 @@ _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 
 @cache
 def socket_filter(network: bool) -> bytes:
-    machine = _MACHINES.get(platform.machine())
+    machine = _ARCHITECTURES.get(platform.machine())
     if machine is None:
         raise Repairable(f"sockets cannot be filtered on {platform.machine()}")
     families = [socket.AF_NETLINK, *([socket.AF_INET, socket.AF_INET6] if network else [])]

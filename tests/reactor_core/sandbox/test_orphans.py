@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from reactor_core.children.ledger import Entry
-from reactor_core.children.trees import end_orphans
+from reactor_core.processes.pid_file import PidEntry
+from reactor_core.processes.trees import end_orphans
 from tests.support.children import sleepers_in, working_in
 from tests.support.daemon import ROOT
 from tests.support.waiting import until
@@ -33,7 +33,7 @@ async def main(home, workspace, confined, *scripts):
 
 asyncio.run(main(*sys.argv[1:]))
 """
-SCATTER = "(setsid sleep 600 &); (env -i sleep 600 &); env -i setsid sleep 600 & sleep 600"
+DETACHED_SLEEPS = "(setsid sleep 600 &); (env -i sleep 600 &); env -i setsid sleep 600 & sleep 600"
 
 
 @pytest.fixture
@@ -52,35 +52,35 @@ def start(home, workspace):
         daemon.wait()
 
 
-def kill_with_its_guard(daemon):
-    (guard,) = (
+def kill_with_its_watchdog(daemon):
+    (watchdog,) = (
         child for child in psutil.Process(daemon.pid).children() if "reactor-guard" in child.cmdline()
     )
-    guard.kill()
+    watchdog.kill()
     daemon.kill()
     daemon.wait()
 
 
 async def test_children_die_with_the_daemon(start, workspace, home):
-    daemon = start(SCATTER)
+    daemon = start(DETACHED_SLEEPS)
     await until(lambda: len(sleepers_in(workspace)) == 4)
     daemon.kill()
     await until(lambda: not working_in(workspace) and not list((home / "children").iterdir()))
 
 
-async def test_sandboxed_children_die_with_the_daemon_even_without_its_guard(jail, start, workspace):
-    daemon = start(f"(env -i setsid sleep 600 &); {SCATTER}", confined="yes")
+async def test_sandboxed_children_die_with_the_daemon_even_without_its_watchdog(jail, start, workspace):
+    daemon = start(f"(env -i setsid sleep 600 &); {DETACHED_SLEEPS}", confined="yes")
     await until(lambda: len(sleepers_in(workspace)) == 5)
-    kill_with_its_guard(daemon)
+    kill_with_its_watchdog(daemon)
     await until(lambda: not working_in(workspace))
 
 
 async def test_the_next_daemon_ends_unfinished_commands_only(start, workspace, processes):
-    daemon = start("sleep 601 &", SCATTER)
+    daemon = start("sleep 601 &", DETACHED_SLEEPS)
     await until(lambda: len(sleepers_in(workspace)) == 5)
     await processes.reap_orphans()
     assert len(sleepers_in(workspace)) == 5, "a living daemon keeps its children"
-    kill_with_its_guard(daemon)
+    kill_with_its_watchdog(daemon)
     await processes.reap_orphans()
     assert [process.cmdline() for process in working_in(workspace)] == [["sleep", "601"]]
 
@@ -89,7 +89,7 @@ async def test_a_reactor_started_by_a_command_is_spared(start, workspace, proces
     (workspace / "reactor").write_text("sleep 601 & wait\n")
     daemon = start("setsid sh ./reactor serve & sleep 600")
     await until(lambda: len(sleepers_in(workspace)) == 2)
-    kill_with_its_guard(daemon)
+    kill_with_its_watchdog(daemon)
     await processes.reap_orphans()
     left = sorted(process.cmdline() for process in working_in(workspace))
     assert left == [["sh", "./reactor", "serve"], ["sleep", "601"]]
@@ -100,20 +100,20 @@ async def test_a_daemon_started_by_its_predecessor_does_not_reap_itself(start, w
     successor = f"PYTHONPATH='{ROOT}' '{sys.executable}' daemon.py '{home}' . '' ': > survived'"
     daemon = start(f": > waiting; until [ -e go ]; do sleep 0.05; done; {successor}")
     await until((workspace / "waiting").exists)
-    kill_with_its_guard(daemon)
+    kill_with_its_watchdog(daemon)
     (workspace / "go").touch()
     await until((workspace / "survived").exists)
 
 
 async def test_a_stranger_that_got_a_dead_childs_id_is_spared(workspace):
     with subprocess.Popen(["sleep", "600"], cwd=workspace, start_new_session=True) as stranger:
-        await asyncio.to_thread(end_orphans, [Entry("gone.1", 0, stranger.pid, time.time() - 3600)])
+        await asyncio.to_thread(end_orphans, [PidEntry("gone.1", 0, stranger.pid, time.time() - 3600)])
         alive = stranger.poll() is None
         stranger.kill()
     assert alive
 
 
-async def test_a_damaged_ledger_does_not_stop_the_start(processes, home):
+async def test_a_damaged_pid_file_does_not_stop_the_start(processes, home):
     (home / "children").mkdir()
     (home / "children" / "torn").write_bytes(bytes(30))
     await processes.reap_orphans()

@@ -2,7 +2,9 @@ import asyncio
 import errno
 import os
 import shutil
+import stat
 import sys
+from contextlib import suppress
 
 import anyio
 import psutil
@@ -180,6 +182,13 @@ async def test_commands_run_where_the_kernel_has_no_pidfd(sh, monkeypatch):
 def test_many_commands_keep_their_own_output_and_leak_nothing(run, home, workspace):
     me = psutil.Process()
 
+    def pipes():
+        count = 0
+        for name in os.listdir("/dev/fd"):  # noqa: PTH208
+            with suppress(OSError):  # the listing's own descriptor
+                count += stat.S_ISFIFO(os.fstat(int(name)).st_mode)
+        return count
+
     async def work():
         processes = Processes(home, Limits())
         inputs = [str(number).encode() for number in range(140)]
@@ -196,8 +205,9 @@ def test_many_commands_keep_their_own_output_and_leak_nothing(run, home, workspa
         await processes.close()
 
     async def main():
+        earlier_children, earlier_pipes = set(me.children()), pipes()
         await work()  # libuv keeps a spare descriptor from its first stream on
-        await asyncio.sleep(0.1)
+        await until(lambda: set(me.children()) <= earlier_children and pipes() <= earlier_pipes)
         before = me.num_fds(), set(me.children())
         await work()
         await until(lambda: me.num_fds() <= before[0] and set(me.children()) <= before[1])

@@ -1,4 +1,4 @@
-"""The few variables that a child takes from the daemon. All others, keys among them, stay behind."""
+"""The few environment variables that a child inherits. It gets no others, so it gets no API keys."""
 
 import os
 
@@ -12,7 +12,7 @@ CERTIFICATES = (
     "NODE_EXTRA_CA_CERTS",
 )
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-# What `git push`, `systemctl --user`, `notify-send` and `reactor` need to find their other end.
+# What `git push`, `systemctl --user`, `notify-send` and `reactor` need to find the service that they talk to.
 _LOGIN = (
     "HOME",
     "TMPDIR",
@@ -25,7 +25,7 @@ _LOGIN = (
 
 
 def basic_variables() -> dict[str, str]:
-    """What even a sandboxed command may know."""
+    """The variables that every command gets, even in a sandbox."""
     return {"PATH": os.defpath} | {
         name: value
         for name, value in os.environ.items()
@@ -37,7 +37,7 @@ def basic_variables() -> dict[str, str]:
 
 
 def login_variables() -> dict[str, str]:
-    """The basic ones, and those that lead to the user's own files and services."""
+    """The basic variables, and those that lead to the user's own files and services."""
     return basic_variables() | {
         name: value for name, value in os.environ.items() if name in _LOGIN or name.startswith("XDG_")
     }

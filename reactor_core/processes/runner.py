@@ -1,7 +1,8 @@
-"""Every program that Reactor starts goes through here, and none outlives its time or its daemon."""
+"""Runs programs, in a sandbox if asked, and ends them at their time-out or when the daemon stops."""
 
 import asyncio
 import errno
+import subprocess
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -12,22 +13,21 @@ from types import MappingProxyType
 import anyio
 from anyio.to_thread import run_sync
 
-from reactor_core.children.exchange import Ending, Exchange
-from reactor_core.children.inherited import login_variables
-from reactor_core.children.ledger import Ledger, clear_if_abandoned
-from reactor_core.children.reaper import Reaper
-from reactor_core.children.running import Running
-from reactor_core.children.streams import Child, connect
+from reactor_core.child_variables import login_variables
 from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.limits import Limits
+from reactor_core.processes.child import ChildProcess
+from reactor_core.processes.exchange import EndReason, PipeExchange
+from reactor_core.processes.pid_file import PidFile
+from reactor_core.processes.reaper import Reaper
+from reactor_core.processes.streams import Child, connect
+from reactor_core.processes.watchdog import clear_if_abandoned, start_watchdog
 from reactor_core.sandbox import Sandbox
 from reactor_core.sandbox.launcher import Launcher
 
-__all__ = ["Child", "Completed", "Processes", "TimedOut"]
-
 _NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
-_SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ETXTBSY)
+_RESOURCE_ERRORS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ETXTBSY)
 _START_HINTS: Mapping[int | None, str] = {
     errno.ENOENT: "install it, or give its full path; for a script, check its #! line (also for CRLF)",
     errno.EACCES: "make it executable with chmod +x",
@@ -38,6 +38,8 @@ _START_HINTS: Mapping[int | None, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Completed:
+    """The result of a command that ran to its end. `elapsed` is in seconds."""
+
     exit_code: int
     stdout: bytes
     stderr: bytes
@@ -45,6 +47,8 @@ class Completed:
 
 
 class TimedOut(Transient):
+    """A command was ended at its time-out. The error holds what it had printed."""
+
     def __init__(self, timeout: float, stdout: bytes, stderr: bytes) -> None:
         super().__init__(f"the command timed out after {format_duration(timeout)}; raise its `timeout`")
         self.stdout = stdout
@@ -52,14 +56,17 @@ class TimedOut(Transient):
 
 
 class Processes:
+    """Starts the child processes of one daemon, and makes sure that they end with it."""
+
     def __init__(self, home: Path, limits: Limits) -> None:
-        self._ledgers = home / "children"
+        self._pid_folder = home / "children"
         self._limits = limits
         self._variables = login_variables()
         self._launcher = Launcher()
         self._reaper = Reaper()
-        self._ledger: Ledger | None = None
-        self._running: set[Running] = set()
+        self._pid_file: PidFile | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._running: set[ChildProcess] = set()
 
     async def run(
         self,
@@ -72,26 +79,30 @@ class Processes:
         sandbox: Sandbox | None = None,
         end_leftovers: bool = False,
     ) -> Completed:
-        """What a command left in the background lives on, as under cron, unless sandboxed or told to end."""
+        """Runs a command until it exits.
+
+        What it left in the background keeps running, as under cron, unless it has a `sandbox` or
+        `end_leftovers` is set.
+        """
         started = time.monotonic()
         child = await self._start(argv, cwd, env, sandbox)
-        exchange = Exchange(child, stdin, self._limits.body_size)
-        ending = None
+        exchange = PipeExchange(child, stdin=stdin, limit=self._limits.body_size)
+        reason = None
         try:
-            ending = await exchange.finish(timeout)
+            reason = await exchange.finish(timeout)
         finally:
             nothing_to_end = self._launcher.ends_leftovers(sandbox) if sandbox else not end_leftovers
-            if ending is Ending.EXITED and nothing_to_end:
+            if reason is EndReason.EXITED and nothing_to_end:
                 self._release(child)
             else:
                 await self._end(child)
-        if ending is Ending.OVERFLOWED:
+        if reason is EndReason.OVERFLOWED:
             raise Repairable(
                 f"the command printed more than {self._limits.body_size.human_readable()}; "
                 "send its output to a file, or raise limits.body_size"
             )
         stdout, stderr = bytes(exchange.stdout), bytes(exchange.stderr)
-        if ending is Ending.TIMED_OUT:
+        if reason is EndReason.TIMED_OUT:
             raise TimedOut(timeout, stdout, stderr)
         return Completed(child.exit_code(), stdout, stderr, time.monotonic() - started)
 
@@ -104,7 +115,7 @@ class Processes:
         env: Mapping[str, str] = _NO_VARIABLES,
         sandbox: Sandbox | None = None,
     ) -> AsyncIterator[Child]:
-        """A child to talk to. It and all that it started end with the block."""
+        """Starts a child to talk to. It and all that it started are ended when the block ends."""
         child = await self._start(argv, cwd, env, sandbox)
         with ExitStack() as transports:
             try:
@@ -116,24 +127,28 @@ class Processes:
         return await run_sync(self._launcher.kind)
 
     async def sandbox_problem(self, sandbox: Sandbox) -> str | None:
-        """Why there is no sandbox to be had, or why this one cannot hold, with what to change."""
+        """Why this sandbox cannot be enforced here, and what to change. None if it can."""
         return await run_sync(self._launcher.problem, sandbox)
 
     async def reap_orphans(self) -> None:
         """Ends the commands that were running when an earlier daemon of this home died."""
-        for ledger in self._ledgers.glob("*"):
-            await run_sync(clear_if_abandoned, ledger)
+        for pid_file in self._pid_folder.glob("*"):
+            await run_sync(clear_if_abandoned, pid_file)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*(self._reaper.end(child.entry) for child in self._running))
-        if self._ledger is not None:
-            self._ledger.close()
-            self._ledger = None
+        if self._watchdog is not None:
+            with self._watchdog:
+                self._watchdog.kill()
+            self._watchdog = None
+        if self._pid_file is not None:
+            self._pid_file.close()
+            self._pid_file = None
 
     async def _start(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], sandbox: Sandbox | None
-    ) -> Running:
+    ) -> ChildProcess:
         if not argv:
             raise Repairable("the command is empty; name a program to run")
         try:
@@ -141,22 +156,28 @@ class Processes:
                 command, variables = argv, {**self._variables, **env}
             else:
                 command, variables = await run_sync(self._launcher.wrap, sandbox, argv, cwd, env)
-            if self._ledger is None:
-                self._ledger = Ledger(self._ledgers)
-            child = Running(command, cwd, variables, self._ledger)
+            child = ChildProcess(command, cwd=cwd, env=variables, pid_file=self._watched_pid_file())
         except (OSError, ValueError) as error:
             raise _cannot_start(argv[0], cwd, error) from error
         self._running.add(child)
         return child
 
-    async def _end(self, child: Running) -> None:
-        """Goes through to the end, however often and by whichever means the caller is cancelled."""
+    def _watched_pid_file(self) -> PidFile:
+        """The file and its watchdog are made for the first child, so an idle daemon has neither."""
+        if self._pid_file is None:
+            self._pid_file = PidFile(self._pid_folder)
+        if self._watchdog is None:
+            self._watchdog = start_watchdog(self._pid_file.path)
+        return self._pid_file
+
+    async def _end(self, child: ChildProcess) -> None:
+        """Ends the child's tree. That is completed even if the caller is cancelled, in any way."""
         ended = self._reaper.end(child.entry)
         ended.add_done_callback(lambda _: self._release(child))
         with anyio.CancelScope(shield=True):
             await asyncio.shield(ended)
 
-    def _release(self, child: Running) -> None:
+    def _release(self, child: ChildProcess) -> None:
         self._running.remove(child)
         child.release()
 
@@ -165,7 +186,7 @@ def _cannot_start(program: str, cwd: Path, error: OSError | ValueError) -> Failu
     if not isinstance(error, OSError):
         return Repairable(f'cannot start "{program}": {error}; pass such a value on stdin')
     reason = f'cannot start "{program}": {error.strerror}'
-    if error.errno in _SHORTAGES:
+    if error.errno in _RESOURCE_ERRORS:
         return Transient(reason)
     if not cwd.is_dir():
         return Repairable(f"the folder {cwd} does not exist; create it, or change `workspace`")

@@ -1,4 +1,4 @@
-"""One started child.
+"""Starts one child process and notices when it exits.
 
 The event loops' own subprocess support is not used: it costs more for each child, and it reaps a
 child at once, after which its id is no longer safe to signal.
@@ -12,23 +12,23 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from reactor_core.children.ledger import MARKER, Ledger
+from reactor_core.processes.pid_file import MARKER, PidFile
 
 _SYS_PIDFD_OPEN = 434
 
 
-class Running:
-    """Owns the daemon's ends of the child's pipes, until `release`."""
+class ChildProcess:
+    """A started child. It owns the daemon's ends of the child's pipes until `release` is called."""
 
-    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], ledger: Ledger) -> None:
+    def __init__(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pid_file: PidFile) -> None:
         self._loop = asyncio.get_running_loop()
-        self._ledger = ledger
-        self.entry = ledger.add()
-        ends: list[int] = []
+        self._pid_file = pid_file
+        self.entry = pid_file.add()
+        fds: list[int] = []
         try:
             for _ in range(3):
-                ends += os.pipe()
-            child_in, self.stdin, self.stdout, child_out, self.stderr, child_err = ends
+                fds += os.pipe()
+            child_in, self.stdin, self.stdout, child_out, self.stderr, child_err = fds
             self._process = subprocess.Popen(
                 argv,
                 stdin=child_in,
@@ -39,13 +39,13 @@ class Running:
                 start_new_session=True,
             )
         except BaseException:
-            ledger.remove(self.entry)
-            for end in ends:
-                os.close(end)
+            pid_file.remove(self.entry)
+            for fd in fds:
+                os.close(fd)
             raise
-        ledger.set_pid(self.entry, self._process.pid)
-        for end in (child_in, child_out, child_err):
-            os.close(end)
+        pid_file.set_pid(self.entry, self._process.pid)
+        for fd in (child_in, child_out, child_err):
+            os.close(fd)
         self._open = {self.stdin, self.stdout, self.stderr}
         self.exited: asyncio.Future[None] = self._loop.create_future()
         self._released = False
@@ -53,15 +53,15 @@ class Running:
 
     def _watch(self) -> None:
         try:
-            self._notice = _exit_notice(self._process.pid)
+            self._exit_fd = _open_exit_fd(self._process.pid)
         except OSError:  # old kernels, gVisor and strict containers have no pidfd; macOS: already gone
             self._poll(0.001)
         else:
-            self._loop.add_reader(self._notice, self._on_exit)
+            self._loop.add_reader(self._exit_fd, self._on_exit)
 
     def _on_exit(self) -> None:
-        self._loop.remove_reader(self._notice)
-        os.close(self._notice)
+        self._loop.remove_reader(self._exit_fd)
+        os.close(self._exit_fd)
         if self._released:
             self._process.poll()
         self.exited.set_result(None)
@@ -73,34 +73,34 @@ class Running:
             self.exited.set_result(None)
 
     def exit_code(self) -> int:
-        """Once `exited` is done. As in a shell, a signal's number is added to 128."""
+        """Call this once `exited` is done. As in a shell, a signal's number is added to 128."""
         code = self._process.wait()
         return code if code >= 0 else 128 - code
 
-    def close(self, end: int) -> None:
-        if end in self._open:
-            self._open.remove(end)
-            if end == self.stdin:
-                self._loop.remove_writer(end)
+    def close(self, fd: int) -> None:
+        if fd in self._open:
+            self._open.remove(fd)
+            if fd == self.stdin:
+                self._loop.remove_writer(fd)
             else:
-                self._loop.remove_reader(end)
-            os.close(end)
+                self._loop.remove_reader(fd)
+            os.close(fd)
 
-    def hand_over(self, end: int) -> int:
-        """The caller will close this end."""
-        self._open.remove(end)
-        return end
+    def detach(self, fd: int) -> int:
+        """Gives up a pipe, which the caller must then close."""
+        self._open.remove(fd)
+        return fd
 
     def release(self) -> None:
-        for end in tuple(self._open):
-            self.close(end)
+        for fd in tuple(self._open):
+            self.close(fd)
         self._released = True
         self._process.poll()
-        self._ledger.remove(self.entry)
+        self._pid_file.remove(self.entry)
 
 
-def _exit_notice(pid: int) -> int:
-    """A descriptor that turns readable when the process ends."""
+def _open_exit_fd(pid: int) -> int:
+    """Opens a descriptor that becomes readable when the process fds."""
     if sys.platform == "linux":
         if not hasattr(os, "pidfd_open"):  # portable builds of Python leave it out
             return _pidfd_open(pid)
