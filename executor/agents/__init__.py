@@ -1,1 +1,1 @@
-"""Agent back ends."""
+"""The agent back ends: the built-in agent, DeepSeek Harness, and any agent that speaks ACP."""

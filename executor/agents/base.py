@@ -1,4 +1,4 @@
-"""The one interface behind which every agent stands."""
+"""The interface that every agent back end implements, and the registry of back ends."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -17,27 +17,31 @@ from reactor_core.services import Services
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """Everything that a back end needs to work on one goal or prompt."""
+
     prompt: str
-    """Complete: the goal, the event as quoted data, the previous run's summary."""
+    """The whole prompt: the goal, the event as quoted data, and the previous run's summary."""
     options: AgentOptions
     workspace: Path
     sandbox: Sandbox | None
     env: dict[str, str]
-    """`agent.env`, resolved."""
+    """`agent.env`, with its templates rendered."""
     services: Services
     models: ModelDefaults
     host: Host
     review: Callable[["Answer"], Awaitable[str | None]]
-    """Called with each final answer. Text means that a check failed: send it as the next turn."""
+    """Call it with each final answer. If a check failed, it returns the text to send to the agent next."""
     session: str | None = None
     conversation: Conversation | None = None
-    """Set with `session`."""
+    """The stored history of `session`. It is set whenever `session` is."""
     resume: Json = None
     """The `state` of the `Parked` whose calls the owner has now approved."""
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """The agent's final reply."""
+
     text: str
     quiet: bool = False
     """The agent said that it has nothing to report."""
@@ -45,11 +49,17 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Parked:
+    """The agent has stopped, because some of its tool calls need the approval of the owner."""
+
     asks: tuple[dict[str, Json], ...]
+    """The calls to approve."""
     state: Json
+    """What the back end needs to go on. It comes back as `Task.resume`."""
 
 
 class Backend(ABC):
+    """One way to run an agent. A rule chooses it with `agent.backend`."""
+
     meters_spend: ClassVar[bool] = True
     """Every model request goes through `host.reserve`, so token and cost budgets hold."""
     stays_confined: ClassVar[bool] = True
@@ -68,15 +78,15 @@ class Backend(ABC):
 
     @abstractmethod
     async def run(self, task: Task) -> Answer | Parked:
-        """Raises a `Failure` or `BudgetSpent`. However it ends, none of its processes is left."""
+        """Raises a `Failure` or `BudgetSpent`. No process of the agent outlives the call."""
 
 
 BACKENDS: Registry[type[Backend]] = Registry(
     "agent back end",
     "reactor.backends",
     {
-        "builtin": "executor.agents.builtin:Builtin",
-        "dsh": "executor.agents.dsh:Dsh",
-        "acp": "executor.agents.acp:Acp",
+        "builtin": "executor.agents.builtin:BuiltinBackend",
+        "dsh": "executor.agents.dsh:DshBackend",
+        "acp": "executor.agents.acp:AcpBackend",
     },
 )

@@ -1,4 +1,4 @@
-"""Which server, model and key a rule's agent uses."""
+"""Finds the server, model and API key that a rule's agent uses."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,13 +12,15 @@ from reactor_core.services import Services
 
 
 class Provider(StrEnum):
+    """A model provider that Reactor knows by name."""
+
     ANTHROPIC = "anthropic"
     DEEPSEEK = "deepseek"
     OLLAMA = "ollama"
     OPENAI = "openai"
 
 
-USUAL_URLS = {
+DEFAULT_URLS = {
     Provider.ANTHROPIC: "https://api.anthropic.com",
     Provider.DEEPSEEK: "https://api.deepseek.com",
     Provider.OLLAMA: "http://localhost:11434/v1",
@@ -28,12 +30,14 @@ USUAL_URLS = {
 
 @dataclass(frozen=True, slots=True)
 class ModelChoice:
+    """The model that a rule and the daemon's settings select, without its API key."""
+
     name: str
     provider: Provider | None
-    """None means the OpenAI-compatible server at `own_url`."""
-    own_url: str | None
+    """None means the OpenAI-compatible server at `custom_url`."""
+    custom_url: str | None
     price: Price | None
-    """As the owner set it."""
+    """The price that the owner set, if any. It overrides the listed price."""
 
     @property
     def key_variable(self) -> str:
@@ -44,14 +48,18 @@ class ModelChoice:
         return f"{self.provider.name}_BASE_URL" if self.provider else "REACTOR_MODEL_URL"
 
     def price_bound(self) -> Price | None:
-        return self.price or listed_price(self.name, provider=self.provider, url=self.own_url)
+        return self.price or listed_price(self.name, provider=self.provider, url=self.custom_url)
 
     def exact_cost(self, usage: object) -> float | None:
-        return None if self.price else listed_cost(usage, self.name, provider=self.provider, url=self.own_url)
+        return (
+            None if self.price else listed_cost(usage, self.name, provider=self.provider, url=self.custom_url)
+        )
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class ModelEndpoint:
+    """A model, with the URL and API key that requests to it need."""
+
     model: ModelChoice
     url: str
     key: str | None = field(repr=False)
@@ -86,15 +94,15 @@ def choose_model(options: AgentOptions, models: ModelDefaults) -> ModelChoice:
     return ModelChoice(name, provider, None, price)
 
 
-def find_endpoint(options: AgentOptions, models: ModelDefaults, services: Services) -> Endpoint:
-    """Raises `Repairable` with the line to set."""
+def find_endpoint(options: AgentOptions, models: ModelDefaults, services: Services) -> ModelEndpoint:
+    """Raises `Repairable` if a setting is missing or wrong. The message says what to set."""
     model = choose_model(options, models)
     environment = services.environment
     if model.provider:
-        url = environment.peek(model.url_variable) or USUAL_URLS[model.provider]
+        url = environment.peek(model.url_variable) or DEFAULT_URLS[model.provider]
         key = environment.get(model.key_variable)
     else:
-        url, key = model.own_url or "", models.key
+        url, key = model.custom_url or "", models.key
     url, key = url.strip(), (key or "").strip()
     if key:
         environment.protect(key)
@@ -110,7 +118,7 @@ def find_endpoint(options: AgentOptions, models: ModelDefaults, services: Servic
             f"{model.url_variable} is not a web address; write it like http://localhost:11434/v1"
         )
     # Documentation often shows the whole route, which the client adds itself.
-    return Endpoint(model, url.rstrip("/").removesuffix("/chat/completions"), key or None)
+    return ModelEndpoint(model, url.rstrip("/").removesuffix("/chat/completions"), key or None)
 
 
 def _is_web_address(url: str) -> bool:

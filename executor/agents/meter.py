@@ -1,4 +1,4 @@
-"""One model request's reservation: settled once, and traced."""
+"""Settles the token reservation of one model request, and adds the request to the trace."""
 
 import time
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind
 
 
-class Meter:
-    """Of its three endings, the first that is called counts."""
+class RequestMeter:
+    """Records how one model request ended. Only the first call of a `record_` method has an effect."""
 
     def __init__(self, task: Task, model: str, reservation: Reservation) -> None:
         self._task = task
@@ -20,18 +20,18 @@ class Meter:
         self._started = time.time()
         self._settled = False
 
-    def answered(self, usage: Usage | None, said: str, tools: Sequence[str]) -> None:
-        self._settle(usage, f"calls {', '.join(tools)}" if tools else "answers", ok=True, said=said)
+    def record_reply(self, usage: Usage | None, output: str, tools: Sequence[str]) -> None:
+        self._settle(usage, f"calls {', '.join(tools)}" if tools else "answers", ok=True, output=output)
 
-    def refused(self, why: str) -> None:
-        """The server did no work."""
-        self._settle(Usage(), why, ok=False)
+    def record_rejected(self, reason: str) -> None:
+        """The server did no work, so nothing is charged."""
+        self._settle(Usage(), reason, ok=False)
 
-    def lost(self, why: str) -> None:
-        """The server may have done any amount of the work."""
-        self._settle(None, why, ok=False)
+    def record_lost(self, reason: str) -> None:
+        """The server may have done any part of the work, so the whole reservation is charged."""
+        self._settle(None, reason, ok=False)
 
-    def _settle(self, usage: Usage | None, result: str, *, ok: bool, said: str = "") -> None:
+    def _settle(self, usage: Usage | None, result: str, *, ok: bool, output: str = "") -> None:
         if self._settled:
             return
         self._settled = True
@@ -40,8 +40,8 @@ class Meter:
         charged = usage or self._reservation
         data: dict[str, Json] = {"elapsed": time.time() - self._started, "tokens": charged.tokens}
         data |= {"input_tokens": charged.input, "output_tokens": charged.output}
-        if said:
-            data["output"] = excerpt(said, environment, EVIDENCE)
+        if output:
+            data["output"] = excerpt(output, environment, EVIDENCE)
         note = "" if usage else " (no usage reported, so the reservation is charged)"
         text = one_line(f"{self._model}: {result}", environment) + note
         host.step(Step(self._started, StepKind.MODEL, text, ok, data))

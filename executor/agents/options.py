@@ -1,5 +1,6 @@
 """The `agent` keys of a rule, and the daemon's model settings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from executor.spend import Price
 from reactor_core.config import Config
+from reactor_core.errors import InvalidInput
 from reactor_core.fields import PositiveDuration
 from reactor_core.templates import Template
 
@@ -14,6 +16,8 @@ ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_comman
 
 
 class AgentOptions(Config):
+    """Which agent does the work, with which model, tools and limits."""
+
     backend: str = "builtin"
     model: str | None = Field(None, description="provider:name; by default the daemon's model")
     price: Price | None = None
@@ -33,7 +37,24 @@ class AgentOptions(Config):
 
 @dataclass(frozen=True, slots=True)
 class ModelDefaults:
+    """The daemon's model settings, which apply where a rule sets none."""
+
     model: str | None = None
     url: str | None = None
     key: str | None = None
     price: Price | None = None
+
+
+def reject_unsupported_keys(options: AgentOptions, reasons: Mapping[str, str]) -> None:
+    """Raises `InvalidInput` if the rule sets a key that an external agent would ignore.
+
+    `reasons` adds the keys of one back end. Each value says why, and what to do instead.
+    """
+    refused = {"tools": "it brings its own tools; remove the key, or use the built-in agent", **reasons}
+    if not options.network:
+        refused["network"] = (
+            "it needs the network to reach its model; remove the key, or use the built-in agent"
+        )
+    for key, reason in refused.items():
+        if key in options.model_fields_set:
+            raise InvalidInput(f'the "{options.backend}" back end cannot honour agent.{key}: {reason}')

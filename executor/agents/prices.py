@@ -15,7 +15,7 @@ _INPUT_RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_writ
 
 
 def listed_price(name: str, *, provider: str | None = None, url: str | None = None) -> Price | None:
-    """The model's dearest listed rates, over tiers, hours and cache writes. None if it is not listed.
+    """The model's highest listed rates, over tiers, hours and cache writes. None if it is not listed.
 
     Give the provider's id, or else the server's URL.
     """
@@ -49,9 +49,9 @@ def listed_cost(
     """
     if not (listing := _listing(name, provider, url)):
         return None
-    seller, model = listing
+    listed_provider, model = listing
     try:
-        return float(model.calc_price(usage, seller).total_price)
+        return float(model.calc_price(usage, listed_provider).total_price)
     except ValueError:  # the server's counts contradict each other
         return None
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-SERVER_PREAMBLE = 1024
+SERVER_OVERHEAD_TOKENS = 1024
 """Tokens allowed for what a server adds unseen: its chat template, and its instructions on calling tools."""
 
 
@@ -16,4 +16,4 @@ def text_bound(text: str) -> int:
 
 def input_bound(body: bytes) -> int:
     """The most input tokens that a JSON request of text and tools can be billed for."""
-    return text_bound(body.decode(errors="replace")) + SERVER_PREAMBLE
+    return text_bound(body.decode(errors="replace")) + SERVER_OVERHEAD_TOKENS

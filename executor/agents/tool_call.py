@@ -12,6 +12,8 @@ from reactor_core.trace import Step, StepKind
 
 @dataclass(slots=True)
 class ToolCall:
+    """One call that an agent made to a tool, with its output."""
+
     started: float
     tool: str = "tool"
     arguments: Json = None

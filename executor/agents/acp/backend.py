@@ -11,15 +11,14 @@ import anyio.to_thread
 
 from executor.agents.base import Answer, Backend, Task
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
-from executor.agents.external.process import Launch
-from executor.agents.external.refusals import refuse_keys
-from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.external.process import LaunchPlan
+from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from reactor_core.errors import InvalidInput
 from reactor_core.services import Services
 
 _LAUNCHERS = ("bunx", "env", "npx", "pipx", "pnpm", "uv", "uvx")
 _UNMETERED = "Reactor does not see its model requests; remove the key, or use the built-in agent or `dsh`"
-_REFUSED = {
+_UNSUPPORTED_KEYS = {
     "approve": "the agent decides what to ask, and every request of its becomes an approval; remove the key",
     "model": "choose the model in the agent's own settings, or in agent.command",
     "price": _UNMETERED,
@@ -27,12 +26,14 @@ _REFUSED = {
 }
 
 
-class Acp(Backend):
+class AcpBackend(Backend):
+    """The `acp` back end. Reactor cannot meter this agent, and sandboxes it only loosely."""
+
     meters_spend = False
     stays_confined = False
 
     def check_options(self, options: AgentOptions) -> None:
-        refuse_keys(options, _REFUSED)
+        reject_unsupported_keys(options, _UNSUPPORTED_KEYS)
         if not options.command or not options.command[0].strip():
             raise InvalidInput("`backend: acp` needs agent.command, such as [dsh, --profile, acp]")
 
@@ -47,22 +48,22 @@ class Acp(Backend):
 
     async def run(self, task: Task) -> Answer:
         await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
-        from executor.agents.acp.session import converse
+        from executor.agents.acp.session import run_session
 
-        return await converse(task, _plan_launch(task))
+        return await run_session(task, _plan_launch(task))
 
 
-def _plan_launch(task: Task) -> Launch:
+def _plan_launch(task: Task) -> LaunchPlan:
     argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
     if _starts_dsh(argv):
         argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env
     # The agent needs its own login and settings, which a tight sandbox would hide.
     sandbox = task.sandbox and replace(task.sandbox, loose=True, network=True)
-    return Launch(PurePath(argv[0]).name, argv, task.workspace, env, sandbox)
+    return LaunchPlan(name=PurePath(argv[0]).name, argv=argv, cwd=task.workspace, env=env, sandbox=sandbox)
 
 
 def _starts_dsh(argv: Sequence[str]) -> bool:
-    """Also through a launcher, as in `npx @deepseek-ai/dsh@latest`."""
+    """Whether the command starts DSH, directly or through a launcher, as in `npx @deepseek-ai/dsh@latest`."""
     first, *rest = (PurePath(word).name.partition("@")[0] for word in argv)
     return first == "dsh" or (first in _LAUNCHERS and "dsh" in rest)
 

@@ -1,4 +1,4 @@
-"""Reactor's side of the protocol: it hears what the agent does, and passes its questions to the owner."""
+"""Reactor's side of the Agent Client Protocol."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import anyio
 from acp import schema
 
 from executor.agents.base import Task
-from executor.agents.external.abort import Abort
-from executor.agents.external.tool_log import ToolLog
+from executor.agents.external.process import Abort
+from executor.agents.external.session import ToolLog
 from executor.agents.tool_call import ToolCall
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
@@ -16,8 +16,11 @@ from reactor_core.parsing.json_text import dump
 _CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 
-class Client:
-    """Offers no files and no terminal, which would run outside the agent's sandbox."""
+class AcpClient:
+    """Receives the agent's updates, and passes its permission requests to the owner.
+
+    It offers the agent no files and no terminal, because those would run outside the agent's sandbox.
+    """
 
     def __init__(self, task: Task, tools: ToolLog, abort: Abort) -> None:
         self._task = task
@@ -27,11 +30,11 @@ class Client:
         self._steps = 0
         self._message = bytearray()
         self._message_id: str | None = None
-        self._message_over = False
-        self._asking = anyio.Lock()
+        self._message_ended = False
+        self._approval_lock = anyio.Lock()
 
     def begin_turn(self) -> None:
-        """What comes before the first turn is a loaded session's history, told again."""
+        """Updates before the first turn are ignored, since they only replay a loaded session's history."""
         self._in_turn = True
         self._message.clear()
 
@@ -43,11 +46,11 @@ class Client:
         if not self._in_turn:
             return
         if isinstance(update, schema.AgentMessageChunk):
-            self._hear(update)
+            self._append_text(update)
         elif isinstance(update, schema.ToolCallStart) or (
             isinstance(update, schema.ToolCallProgress) and update.tool_call_id in self._tools
         ):
-            self._note(update)
+            self._record_call(update)
             if update.status in ("completed", "failed"):
                 self._tools.finish(update.tool_call_id, ok=update.status == "completed")
 
@@ -58,7 +61,7 @@ class Client:
         options: list[schema.PermissionOption],
         **_: Any,
     ) -> schema.RequestPermissionResponse:
-        call = self._note(tool_call)
+        call = self._record_call(tool_call)
         once = next((option for option in options if option.kind == "allow_once"), None)
         if once is None:
             advice = "allow or forbid that tool in its own settings"
@@ -72,30 +75,30 @@ class Client:
         redact = self._task.services.environment.redact
         question = {"tool": redact(call.tool), "arguments": redact(call.arguments or {})}
         try:
-            async with self._asking:
+            async with self._approval_lock:
                 await self._task.host.ask(question)
         except Exception as error:  # the library would only log it, and let the agent go on
             self._abort(error)
             return False
         return True
 
-    def _hear(self, chunk: schema.AgentMessageChunk) -> None:
+    def _append_text(self, chunk: schema.AgentMessageChunk) -> None:
         if not isinstance(chunk.content, schema.TextContentBlock):
             return
-        if self._message_over or chunk.message_id != self._message_id:
+        if self._message_ended or chunk.message_id != self._message_id:
             self._message.clear()
-        self._message_over, self._message_id = False, chunk.message_id
+        self._message_ended, self._message_id = False, chunk.message_id
         self._message += chunk.content.text.encode(errors="replace")
         if len(self._message) > self._task.services.limits.body_size:
             self._abort(
                 Repairable("the agent's answer is longer than limits.body_size; ask for a shorter one")
             )
 
-    def _note(self, report: _CallReport) -> ToolCall:
+    def _record_call(self, report: _CallReport) -> ToolCall:
         """Each report of a call has only the fields that changed."""
         if report.tool_call_id not in self._tools:
             self._steps += 1
-            self._message_over = True
+            self._message_ended = True
             if self._steps > (limit := self._task.options.max_steps):
                 message = f"the agent was stopped after agent.max_steps ({limit}) tool calls"
                 self._abort(Repairable(f"{message}; raise it, or narrow the goal"))

@@ -1,5 +1,5 @@
 """Reactor's own agent. Importing this is quick: pydantic-ai and a provider's SDK load on first use."""
 
-from executor.agents.builtin.backend import Builtin
+from executor.agents.builtin.backend import BuiltinBackend
 
-__all__ = ["Builtin"]
+__all__ = ["BuiltinBackend"]

@@ -13,13 +13,15 @@ from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.services import Services
 
 if TYPE_CHECKING:
-    from executor.agents.builtin.dialogue import Dialogue
+    from executor.agents.builtin.agent_loop import AgentLoop
 
 # Two threads that enter a package's import cycle at different points see half-made modules.
-_IMPORTING = threading.Lock()
+_IMPORT_LOCK = threading.Lock()
 
 
-class Builtin(Backend):
+class BuiltinBackend(Backend):
+    """The `builtin` back end. It runs the agent loop in Reactor's own process."""
+
     def check_options(self, options: AgentOptions) -> None:
         if options.command is not None:
             raise InvalidInput("agent.command starts an ACP agent; add `backend: acp`, or remove it")
@@ -40,11 +42,11 @@ class Builtin(Backend):
     async def run(self, task: Task) -> Answer | Parked:
         endpoint = find_endpoint(task.options, task.models, task.services)
 
-        def prepare() -> "Dialogue":
-            with _IMPORTING:
-                from executor.agents.builtin.dialogue import Dialogue
+        def prepare() -> "AgentLoop":
+            with _IMPORT_LOCK:
+                from executor.agents.builtin.agent_loop import AgentLoop
 
-                return Dialogue(task, endpoint)
+                return AgentLoop(task, endpoint)
 
-        dialogue = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
-        return await dialogue.run()
+        loop = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+        return await loop.run()

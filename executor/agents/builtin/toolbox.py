@@ -1,4 +1,4 @@
-"""The tools that one rule's agent may use, and the way from a model's call to a traced result."""
+"""Offers tools to the model, and runs the model's tool calls."""
 
 import time
 from functools import cache
@@ -8,8 +8,8 @@ from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import Task
-from executor.agents.builtin.tools import TOOLS, Tool, ToolResult
-from executor.agents.builtin.workbench import Workbench
+from executor.agents.builtin.sandboxed_files import SandboxedFiles
+from executor.agents.builtin.tools import TOOLS, AgentTool, ToolResult
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import excerpt
 from reactor_core.errors import Failure, Repairable, did_you_mean
@@ -24,18 +24,20 @@ NOTHING_TO_REPORT = ToolDefinition(
 
 
 class Toolbox:
+    """The tools that one rule's agent may use. It validates, runs and traces each call."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._bench = Workbench(task)
+        self._files = SandboxedFiles(task)
         allowed = task.options.tools
-        self._tools: dict[str, type[Tool]] = {
+        self._tools: dict[str, type[AgentTool]] = {
             name: tool for name, tool in TOOLS.items() if allowed is None or name in allowed
         }
 
     def definitions(self) -> list[ToolDefinition]:
         return [*(_definition(name, tool) for name, tool in self._tools.items()), NOTHING_TO_REPORT]
 
-    def ask_for(self, call: ToolCallPart) -> dict[str, Json] | None:
+    def approval_request(self, call: ToolCallPart) -> dict[str, Json] | None:
         """What the owner must approve before the call runs. A call that cannot run needs no approval."""
         if call.tool_name not in self._task.options.approve:
             return None
@@ -48,14 +50,14 @@ class Toolbox:
         started, tool, result = time.time(), None, ToolResult("interrupted", ok=False)
         try:
             tool = self._parse(call)
-            result = await tool.run(self._bench)
+            result = await tool.run(self._files)
         except Failure as failure:
-            result = ToolResult(excerpt(f"error: {failure}", self._bench.environment), ok=False)
+            result = ToolResult(excerpt(f"error: {failure}", self._files.environment), ok=False)
         finally:
             self._task.host.step(self._step(started, call, tool, result))
         return ToolReturnPart(call.tool_name, result.text, call.tool_call_id)
 
-    def _parse(self, call: ToolCallPart) -> Tool:
+    def _parse(self, call: ToolCallPart) -> AgentTool:
         name = call.tool_name
         if name == NOTHING_TO_REPORT.name:
             raise Repairable(f"call {name} alone, once you have seen the results of your other calls")
@@ -67,20 +69,22 @@ class Toolbox:
                 return tool.model_validate_json(call.args)
             return tool.model_validate(call.args or {})
         except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
-                for fault in error.errors()
+            problems = (
+                f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"
+                for problem in error.errors()
             )
-            raise Repairable(f"{'; '.join(faults)} ({name} takes {', '.join(tool.model_fields)})") from error
+            raise Repairable(
+                f"{'; '.join(problems)} ({name} takes {', '.join(tool.model_fields)})"
+            ) from error
 
-    def _step(self, started: float, call: ToolCallPart, tool: Tool | None, result: ToolResult) -> Step:
+    def _step(self, started: float, call: ToolCallPart, tool: AgentTool | None, result: ToolResult) -> Step:
         arguments = tool.model_dump(exclude_unset=True) if tool else call.args
-        made = ToolCall(started, call.tool_name, arguments, result.text)
-        return made.step(tool.subject if tool else "", self._bench.environment, ok=result.ok)
+        record = ToolCall(started, call.tool_name, arguments, result.text)
+        return record.step(tool.subject if tool else "", self._files.environment, ok=result.ok)
 
 
 @cache
-def _definition(name: str, tool: type[Tool]) -> ToolDefinition:
+def _definition(name: str, tool: type[AgentTool]) -> ToolDefinition:
     return ToolDefinition(
         name=name, description=tool.__doc__, parameters_json_schema=tool.parameters(), strict=False
     )

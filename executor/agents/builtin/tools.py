@@ -1,4 +1,7 @@
-"""The agent's tools. Each is a model of its arguments, which is also what the language model is shown."""
+"""The tools of the built-in agent.
+
+The language model is shown each tool's docstring and fields, so they are part of the prompt.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,22 +9,26 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from executor.agents.builtin.workbench import Workbench
+from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.options import ToolName
 from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
 from reactor_core.errors import Repairable
 from reactor_core.processes import TimedOut
 
-_MATCH_WIDTH = 300
+_MAX_MATCH_LENGTH = 300
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """The text that a tool call returns to the model, and whether the call succeeded."""
+
     text: str
     ok: bool = True
 
 
-class Tool(BaseModel):
+class AgentTool(BaseModel):
+    """The base class of tools. An instance is one call, and its fields are the arguments."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @classmethod
@@ -39,11 +46,13 @@ class Tool(BaseModel):
         """What the trace shows beside the tool's name."""
 
     @abstractmethod
-    async def run(self, bench: Workbench) -> ToolResult:
+    async def run(self, files: SandboxedFiles) -> ToolResult:
         """A `Failure` goes back to the model as text."""
 
 
-class FileTool(Tool):
+class FileTool(AgentTool):
+    """The base class of tools that work on one path."""
+
     path: str
 
     @property
@@ -56,11 +65,11 @@ class ReadFile(FileTool):
 
     first_line: int = Field(1, ge=1)
 
-    async def run(self, bench: Workbench) -> ToolResult:
-        data = await bench.read(self.path, first_line=self.first_line, size=8 * TOOL_OUTPUT)
+    async def run(self, files: SandboxedFiles) -> ToolResult:
+        data = await files.read(self.path, first_line=self.first_line, size=8 * TOOL_OUTPUT)
         if b"\0" in data:
             raise Repairable(f"{self.path} is binary, or is text in another encoding than UTF-8")
-        text = redacted(data.decode("utf-8-sig", errors="replace"), bench.environment)
+        text = redacted(data.decode("utf-8-sig", errors="replace"), files.environment)
         if len(text) <= TOOL_OUTPUT:
             return ToolResult(text or ("[empty]" if self.first_line == 1 else "[past the last line]"))
         shown, whole_lines, _ = text[:TOOL_OUTPUT].rpartition("\n")
@@ -75,9 +84,9 @@ class WriteFile(FileTool):
 
     content: str
 
-    async def run(self, bench: Workbench) -> ToolResult:
+    async def run(self, files: SandboxedFiles) -> ToolResult:
         data = self.content.encode()
-        await bench.write(self.path, data)
+        await files.write(self.path, data)
         return ToolResult(f"wrote {len(data):,} bytes to {self.path}")
 
 
@@ -88,8 +97,8 @@ class EditFile(FileTool):
     new_text: str
     replace_all: bool = False
 
-    async def run(self, bench: Workbench) -> ToolResult:
-        data = await bench.read_whole(self.path)
+    async def run(self, files: SandboxedFiles) -> ToolResult:
+        data = await files.read_whole(self.path)
         old, new = self.old_text.encode(), self.new_text.encode()
         # Models write \n whatever the file has.
         if data.count(b"\r\n") == data.count(b"\n") > 0:
@@ -99,12 +108,12 @@ class EditFile(FileTool):
             raise Repairable(f"old_text is not in {self.path}; read the file and copy the text exactly")
         if places > 1 and not self.replace_all:
             raise Repairable(f"old_text occurs {places} times; include more of its lines, or set replace_all")
-        bench.check_size(self.path, len(data) + places * (len(new) - len(old)))
-        await bench.write(self.path, data.replace(old, new))
+        files.check_size(self.path, len(data) + places * (len(new) - len(old)))
+        await files.write(self.path, data.replace(old, new))
         return ToolResult(f"replaced {places} in {self.path}")
 
 
-class Search(Tool):
+class Search(AgentTool):
     """Find lines that match a POSIX extended regex, in files whose name matches glob."""
 
     pattern: str
@@ -115,17 +124,17 @@ class Search(Tool):
     def subject(self) -> str:
         return self.pattern
 
-    async def run(self, bench: Workbench) -> ToolResult:
-        found = await bench.search(self.pattern, self.path, self.glob, size=16 * TOOL_OUTPUT)
-        lines = redacted(found.decode(errors="replace"), bench.environment).split("\n")
+    async def run(self, files: SandboxedFiles) -> ToolResult:
+        found = await files.search(self.pattern, self.path, self.glob, size=16 * TOOL_OUTPUT)
+        lines = redacted(found.decode(errors="replace"), files.environment).split("\n")
         # The last piece is empty, or a line that was cut before it could be redacted.
-        text = "\n".join(line.removeprefix("./")[:_MATCH_WIDTH] for line in lines[:-1])
+        text = "\n".join(line.removeprefix("./")[:_MAX_MATCH_LENGTH] for line in lines[:-1])
         if len(text) > TOOL_OUTPUT or lines[-1]:
             text = f"{text[:TOOL_OUTPUT]}\n[more matches are left out; narrow the search]"
         return ToolResult(text or "[no match]")
 
 
-class RunCommand(Tool):
+class RunCommand(AgentTool):
     """Run a POSIX sh command in the workspace. Background processes end with it. timeout is in seconds."""
 
     command: str
@@ -135,18 +144,18 @@ class RunCommand(Tool):
     def subject(self) -> str:
         return self.command
 
-    async def run(self, bench: Workbench) -> ToolResult:
+    async def run(self, files: SandboxedFiles) -> ToolResult:
         try:
-            done = await bench.command(self.command, self.timeout)
+            done = await files.run_command(self.command, self.timeout)
             output, ending, ok = done.stdout + done.stderr, f"exit code {done.exit_code}", done.exit_code == 0
-        except TimedOut as late:
-            output, ok = late.stdout, False
+        except TimedOut as timed_out:
+            output, ok = timed_out.stdout, False
             ending = f"stopped after {self.timeout} s; raise timeout if it needs more"
-        text = excerpt(output.decode(errors="replace"), bench.environment).rstrip()
+        text = excerpt(output.decode(errors="replace"), files.environment).rstrip()
         return ToolResult(f"{text}\n[{ending}]".lstrip("\n"), ok)
 
 
-TOOLS: dict[ToolName, type[Tool]] = {
+TOOLS: dict[ToolName, type[AgentTool]] = {
     "read_file": ReadFile,
     "write_file": WriteFile,
     "edit_file": EditFile,

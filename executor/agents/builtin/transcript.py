@@ -20,16 +20,16 @@ from executor.excerpt import excerpt
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 
-SESSION_HISTORY = 60_000
+MAX_HISTORY_BYTES = 60_000
 """The most bytes of earlier turns that a session carries into the next."""
 
-_CONDENSED_TEXT = 2000
-_PART_FRAMING = 64
-_FORGOTTEN = "[removed to make room; call the tool again if you need it]"
+_MAX_CONDENSED_LENGTH = 2000
+_PART_OVERHEAD_TOKENS = 64
+_DROPPED_RESULT = "[removed to make room; call the tool again if you need it]"
 
 
 class Transcript:
-    """A session's earlier turns, then the current one. A turn is all that one run said and heard."""
+    """A session's earlier turns, then the current one. A turn is all the messages of one run."""
 
     def __init__(self, environment: Environment, history: Json, parked_turn: Json) -> None:
         self._environment = environment
@@ -47,33 +47,36 @@ class Transcript:
         return _dump(self.turn)
 
     def dump_history(self) -> Json:
-        """Whole turns, so that every call keeps its result. To fit, the oldest are condensed, then go."""
+        """The history to store. It has only whole turns, so that every tool call keeps its result.
+
+        If it is too large, the oldest turns are condensed. If that is not enough, they are dropped.
+        """
         turns = [*self._earlier, self.turn]
         size = sum(map(size_bound, turns))
         for index, turn in enumerate(turns):
-            if size > SESSION_HISTORY:
+            if size > MAX_HISTORY_BYTES:
                 turns[index] = self._condensed(turn)
                 size -= size_bound(turn) - size_bound(turns[index])
-        while size > SESSION_HISTORY:
+        while size > MAX_HISTORY_BYTES:
             size -= size_bound(turns.pop(0))
         return [_dump(turn) for turn in turns]
 
-    def forget_old_results(self) -> bool:
+    def drop_old_results(self) -> bool:
         """Empties the older half of the tool results. False if there are none left to empty."""
         results = [
             part
             for message in self.messages[:-1]
             for part in message.parts
-            if isinstance(part, ToolReturnPart) and len(str(part.content)) > len(_FORGOTTEN)
+            if isinstance(part, ToolReturnPart) and len(str(part.content)) > len(_DROPPED_RESULT)
         ]
         for part in results[: (len(results) + 1) // 2]:
-            part.content = _FORGOTTEN
+            part.content = _DROPPED_RESULT
         return bool(results)
 
     def _condensed(self, turn: Sequence[ModelMessage]) -> list[ModelMessage]:
         last_reply = next(message for message in reversed(turn) if isinstance(message, ModelResponse))
         prompt, answer = (
-            excerpt(text, self._environment, _CONDENSED_TEXT)
+            excerpt(text, self._environment, _MAX_CONDENSED_LENGTH)
             for text in (
                 str(getattr(turn[0].parts[0], "content", "")),
                 last_reply.text or "Nothing to report.",
@@ -99,7 +102,7 @@ def size_bound(messages: Iterable[ModelMessage]) -> int:
     size = 0
     for message in messages:
         for part in message.parts:
-            size += _PART_FRAMING
+            size += _PART_OVERHEAD_TOKENS
             # An encrypted thought travels as its signature.
             for field in ("content", "args", "signature", "tool_name", "tool_call_id"):
                 if value := getattr(part, field, None):

@@ -4,16 +4,18 @@ import json
 
 import httpx2
 
-from executor.agents.endpoint import Endpoint
+from executor.agents.endpoint import ModelEndpoint
 from reactor_core.errors import Failure
 from reactor_core.http import HttpClient, NeverConnected
 
-_FRAMING = frozenset({"host", "connection", "content-length", "accept-encoding"})
-_NEUTRAL = frozenset({"accept", "content-type", "user-agent"})
+_CONNECTION_HEADERS = frozenset({"host", "connection", "content-length", "accept-encoding"})
+_GENERIC_HEADERS = frozenset({"accept", "content-type", "user-agent"})
 
 
-class Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, http: HttpClient, endpoint: Endpoint, timeout: float) -> None:
+class SdkTransport(httpx2.AsyncBaseTransport):
+    """The httpx transport given to a provider's SDK. It also records how the last request ended."""
+
+    def __init__(self, http: HttpClient, endpoint: ModelEndpoint, timeout: float) -> None:
         self._http = http
         self._endpoint = endpoint
         self._timeout = timeout
@@ -40,18 +42,18 @@ class Transport(httpx2.AsyncBaseTransport):
             self.billable, self.failure = not isinstance(failure, NeverConnected), failure
             raise
         self.billable = reply.ok
-        content = _mended(reply.body) if reply.ok else reply.body
+        content = _sanitized(reply.body) if reply.ok else reply.body
         return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=content)
 
     def _headers(self, request: httpx2.Request) -> dict[str, str]:
         if self._endpoint.model.provider:
-            return {name: value for name, value in request.headers.items() if name not in _FRAMING}
+            return {name: value for name, value in request.headers.items() if name not in _CONNECTION_HEADERS}
         # The SDK adds an account's details from OPENAI_* variables, which are not for another server.
-        headers = {name: value for name, value in request.headers.items() if name in _NEUTRAL}
+        headers = {name: value for name, value in request.headers.items() if name in _GENERIC_HEADERS}
         return headers | ({"authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {})
 
 
-def _mended(body: bytes) -> bytes:
+def _sanitized(body: bytes) -> bytes:
     """A reply without what would crash the libraries: a lone surrogate, or no usage from Anthropic."""
     try:
         reply = json.loads(body)

@@ -7,25 +7,26 @@ import anyio.to_thread
 
 from executor.agents.base import Answer, Backend, Task
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
-from executor.agents.endpoint import USUAL_URLS, Endpoint, Provider, choose_model, find_endpoint
-from executor.agents.external.refusals import refuse_keys
-from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider, choose_model, find_endpoint
+from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.services import Services
 
 DEFAULT_MODEL = "deepseek-flash"
 
-_REFUSED = {
+_UNSUPPORTED_KEYS = {
     "approve": "DSH cannot pause before a call; use `risk: high`, or the built-in agent",
     "command": "that starts an ACP agent; remove the key, or use `backend: acp`",
 }
 
 
-class Dsh(Backend):
+class DshBackend(Backend):
+    """The `dsh` back end. It starts one DSH process and one gateway for each task."""
+
     def check_options(self, options: AgentOptions) -> None:
-        refuse_keys(options, _REFUSED)
-        _with_model(options)
+        reject_unsupported_keys(options, _UNSUPPORTED_KEYS)
+        _with_full_model_name(options)
         for name in MODEL_VARIABLES:
             if name in options.env:
                 raise InvalidInput(
@@ -33,7 +34,7 @@ class Dsh(Backend):
                 )
 
     def price_bound(self, options: AgentOptions, models: ModelDefaults) -> Price | None:
-        return choose_model(_with_model(options), ModelDefaults()).price_bound()
+        return choose_model(_with_full_model_name(options), ModelDefaults()).price_bound()
 
     async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
         try:
@@ -47,20 +48,20 @@ class Dsh(Backend):
         endpoint = messages_endpoint(task.options, task.services)
         await task.services.http.warm()
         await anyio.to_thread.run_sync(import_module, "executor.agents.dsh.session")
-        from executor.agents.dsh.session import converse
+        from executor.agents.dsh.session import run_session
 
-        return await converse(task, endpoint)
+        return await run_session(task, endpoint)
 
 
-def messages_endpoint(options: AgentOptions, services: Services) -> Endpoint:
-    """Where the gateway forwards to. REACTOR_MODEL and its companions play no part."""
-    endpoint = find_endpoint(_with_model(options), ModelDefaults(), services)
-    if endpoint.url.removesuffix("/v1") == USUAL_URLS[Provider.DEEPSEEK]:
-        return replace(endpoint, url=f"{USUAL_URLS[Provider.DEEPSEEK]}/anthropic")
+def messages_endpoint(options: AgentOptions, services: Services) -> ModelEndpoint:
+    """Where the gateway forwards to. The REACTOR_MODEL settings do not apply to DSH."""
+    endpoint = find_endpoint(_with_full_model_name(options), ModelDefaults(), services)
+    if endpoint.url.removesuffix("/v1") == DEFAULT_URLS[Provider.DEEPSEEK]:
+        return replace(endpoint, url=f"{DEFAULT_URLS[Provider.DEEPSEEK]}/anthropic")
     return endpoint
 
 
-def _with_model(options: AgentOptions) -> AgentOptions:
+def _with_full_model_name(options: AgentOptions) -> AgentOptions:
     """The options, with their model spelled out as deepseek:name."""
     provider, _, name = (part.strip() for part in (options.model or DEFAULT_MODEL).rpartition(":"))
     if provider.lower() not in ("", Provider.DEEPSEEK) or not name:

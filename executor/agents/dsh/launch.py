@@ -13,11 +13,12 @@ import anyio
 import anyio.to_thread
 
 from executor.agents.base import Task
-from executor.agents.external.process import Launch
+from executor.agents.external.process import LaunchPlan
 from reactor_core.errors import Repairable
 
 _HERE = Path(__file__).resolve().parent
 
+# These two keep DSH from sending its session log and telemetry.
 PRIVATE_ARGUMENTS = ("--patch", str(_HERE / "private.patch.yml"))
 PRIVATE_VARIABLES = {"DSH_TELEMETRY_DISABLED": "1"}
 MODEL_VARIABLES = ("DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL")
@@ -34,7 +35,7 @@ def find_runtime() -> Path:
 
 @asynccontextmanager
 async def state_folder(task: Task) -> AsyncIterator[Path]:
-    """DSH_HOME: one that lasts for each named session, or else one for this run alone."""
+    """The folder for DSH_HOME. A named session keeps its folder. Any other run gets a temporary one."""
     if task.session is not None:
         folder = task.services.home / "dsh-sessions" / sha256(task.session.encode()).hexdigest()[:32]
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,7 +51,7 @@ async def state_folder(task: Task) -> AsyncIterator[Path]:
             await anyio.to_thread.run_sync(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-def plan_launch(task: Task, state: Path, gateway_url: str, gateway_key: str) -> Launch:
+def plan_launch(task: Task, state: Path, gateway_url: str, gateway_key: str) -> LaunchPlan:
     runtime = find_runtime()
     unattended = ("--patch", str(_HERE / "unattended.patch.yml"))
     granted = (
@@ -74,6 +75,10 @@ def plan_launch(task: Task, state: Path, gateway_url: str, gateway_key: str) -> 
         write=(*task.sandbox.write, *([] if task.session is None else [state])),
     )
     # Not started in the workspace, whose .env DSH would load, and refuse for a line such as EDITOR=vi.
-    return Launch(
-        "DSH", (str(runtime), "--profile", "sdk", *PRIVATE_ARGUMENTS, *unattended), state, env, sandbox
+    return LaunchPlan(
+        name="DSH",
+        argv=(str(runtime), "--profile", "sdk", *PRIVATE_ARGUMENTS, *unattended),
+        cwd=state,
+        env=env,
+        sandbox=sandbox,
     )

@@ -1,6 +1,7 @@
 """A conversation with DSH's runtime, in the JSON-RPC of its `sdk` profile.
 
-The SDK's own client blocks, and starts the runtime with all of the daemon's variables and no sandbox.
+The SDK's own client is not used: it blocks, and it starts the runtime with all of the daemon's
+variables and no sandbox.
 """
 
 from contextlib import suppress
@@ -10,11 +11,9 @@ from uuid import uuid4
 
 from executor.agents.base import Answer, Task
 from executor.agents.dsh.launch import plan_launch, state_folder
-from executor.agents.endpoint import Endpoint
-from executor.agents.external.abort import abortable
-from executor.agents.external.lasting import recall_session, remember_session, trace_lost_session
-from executor.agents.external.process import AgentProcess, start_agent
-from executor.agents.external.tool_log import ToolLog
+from executor.agents.endpoint import ModelEndpoint
+from executor.agents.external.process import AgentProcess, abortable, start_agent
+from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
 from executor.agents.gateway import Gateway, open_gateway
 from executor.excerpt import one_line
 from reactor_core.errors import Failure, Repairable, Transient
@@ -22,29 +21,31 @@ from reactor_core.event import Json
 from reactor_core.http import failure_for_status
 from reactor_core.parsing.json_text import payload_of
 
-_PASSING_FAULTS = ("EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
+_TRANSIENT_ERROR_CODES = ("EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
 _STATUS_HINTS = {
     401: "; check DEEPSEEK_API_KEY",
     402: "; add credit to the DeepSeek account",
     404: "; check agent.model and DEEPSEEK_BASE_URL",
 }
-_GO_ON = "Your reply was cut off. Go on from where it stopped."
+_CONTINUE_PROMPT = "Your reply was cut off. Go on from where it stopped."
 
 
-class _Declined(Repairable):
+class _RpcError(Repairable):
     """The runtime answered a request with an error."""
 
 
-async def converse(task: Task, endpoint: Endpoint) -> Answer:
-    known = recall_session(task)
+async def run_session(task: Task, endpoint: ModelEndpoint) -> Answer:
+    saved_id = load_session_id(task)
     with ToolLog(task) as tools, abortable() as abort:
         async with (
             state_folder(task) as state,
             open_gateway(task, endpoint, abort) as gateway,
             start_agent(plan_launch(task, state, gateway.url, gateway.key), task.services) as process,
         ):
-            session = _Session(task, endpoint.model.name, process, gateway, tools)
-            await session.open(known)
+            session = _DshSession(
+                task, model=endpoint.model.name, process=process, gateway=gateway, tools=tools
+            )
+            await session.open(saved_id)
             prompt: str | None = task.prompt
             while prompt is not None:
                 answer = await session.ask(prompt)
@@ -53,9 +54,9 @@ async def converse(task: Task, endpoint: Endpoint) -> Answer:
     return answer
 
 
-class _Session:
+class _DshSession:
     def __init__(
-        self, task: Task, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
+        self, task: Task, *, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
     ) -> None:
         self._task = task
         self._model = model
@@ -64,32 +65,32 @@ class _Session:
         self._tools = tools
         self._request_ids = count(1)
         self._id = f"reactor-{uuid4().hex}"
-        self._said = ""
-        self._ending: dict[str, Any] = {}
+        self._last_message = ""
+        self._turn_end: dict[str, Any] = {}
 
-    async def open(self, known: str | None) -> None:
+    async def open(self, saved_id: str | None) -> None:
         workspace = str(self._task.workspace.resolve())
         route = {"provider": "deepseek-official", "model": self._model}
         await self._call("initialize", cwd=workspace, maxTokens=self._task.options.max_output, **route)
-        if known:
+        if saved_id:
             try:
-                await self._call("session/resume", sessionId=known)
-            except _Declined as error:
+                await self._call("session/resume", sessionId=saved_id)
+            except _RpcError as error:
                 trace_lost_session(self._task, str(error))
             else:
-                self._id = known
+                self._id = saved_id
                 # The session's last turn may have been another rule's.
-                await self._call("session/working-directory/set", sessionId=known, path=workspace)
-        remember_session(self._task, self._id)
+                await self._call("session/working-directory/set", sessionId=saved_id, path=workspace)
+        save_session_id(self._task, self._id)
 
     async def ask(self, prompt: str) -> Answer:
         await self._turn(prompt)
-        # A reply that the budget cut short: the next reservation finds room, or names that budget.
-        while self._ending.get("kind") == "max-tokens" and self._gateway.short_of_budget:
-            await self._turn(_GO_ON)
-        if self._ending.get("kind") != "completed":
+        # If a budget cut the reply short, ask again: the next reservation succeeds or reports that budget.
+        while self._turn_end.get("kind") == "max-tokens" and self._gateway.limited_by_budget:
+            await self._turn(_CONTINUE_PROMPT)
+        if self._turn_end.get("kind") != "completed":
             raise self._failure()
-        return Answer(self._said.strip())
+        return Answer(self._last_message.strip())
 
     async def close(self) -> None:
         if self._task.conversation:
@@ -97,29 +98,29 @@ class _Session:
                 await self._call("shutdown")  # answered once the session is on disk
 
     async def _turn(self, prompt: str) -> None:
-        self._said, self._ending = "", {}
+        self._last_message, self._turn_end = "", {}
         await self._call(
             "session/prompt", sessionId=self._id, contentBlocks=[{"type": "text", "text": prompt}]
         )
         await self._call("session/wait", sessionId=self._id)  # for its sub-agents too
 
     async def _call(self, method: str, **params: Json) -> None:
-        """Sends a request, and takes note of all events until its answer."""
+        """Sends a request, and records all events that come before its answer."""
         request_id = next(self._request_ids)
         await self._process.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
         while (message := await self._process.receive()) is not None:
             match message:
                 case {"method": "session.event", "params": {"sessionId": str(session), "event": event}}:
-                    self._note_tools(session, event)
+                    self._record_tool_event(session, event)
                     if session == self._id:
-                        self._note_turn(event)
+                        self._record_turn_event(event)
                 case {"id": answered, "error": {"message": reason}} if answered == request_id:
-                    raise _Declined(f"DSH declined {method}: {self._brief(reason)}")
+                    raise _RpcError(f"DSH declined {method}: {self._one_line(reason)}")
                 case {"id": answered, "result": _} if answered == request_id:
                     return
-        raise await self._process.why_silent()
+        raise await self._process.exit_failure()
 
-    def _note_tools(self, session: str, event: Any) -> None:
+    def _record_tool_event(self, session: str, event: Any) -> None:
         match event:
             case {
                 "type": "tool/call",
@@ -133,30 +134,30 @@ class _Session:
                     self._tools.call(key).output = _text_of(result)
                     self._tools.finish(key, ok=not result.get("isError"))
 
-    def _note_turn(self, event: Any) -> None:
+    def _record_turn_event(self, event: Any) -> None:
         match event:
             case {"type": "assistant/message", "data": {"message": dict(message)}}:
-                self._said = _text_of(message)
+                self._last_message = _text_of(message)
             case {"type": "turn/end", "data": {"reason": dict(reason)}}:
-                self._ending = reason
+                self._turn_end = reason
 
     def _failure(self) -> Failure:
-        match self._ending:
+        match self._turn_end:
             case {"kind": "max-tokens"}:
                 cap = self._task.options.max_output
                 return Repairable(
                     f"the model's reply was cut off at agent.max_output ({cap} tokens); raise it"
                 )
-            case {"error": {"status": int(status), "message": said}}:
-                message = f"the model {self._model} answered HTTP {status}: {self._brief(said)}"
+            case {"error": {"status": int(status), "message": detail}}:
+                message = f"the model {self._model} answered HTTP {status}: {self._one_line(detail)}"
                 return failure_for_status(status, message + _STATUS_HINTS.get(status, ""))
-            case {"error": {"message": said, **error}}:
-                kind = Transient if error.get("code") in _PASSING_FAULTS else Repairable
-                return kind(f"DSH failed: {self._brief(said)}")
-        return Repairable(f"DSH ended its turn without an answer ({self._ending.get('kind', 'no reason')})")
+            case {"error": {"message": detail, **error}}:
+                kind = Transient if error.get("code") in _TRANSIENT_ERROR_CODES else Repairable
+                return kind(f"DSH failed: {self._one_line(detail)}")
+        return Repairable(f"DSH ended its turn without an answer ({self._turn_end.get('kind', 'no reason')})")
 
-    def _brief(self, said: object) -> str:
-        return one_line(str(said), self._task.services.environment, 500)
+    def _one_line(self, detail: object) -> str:
+        return one_line(str(detail), self._task.services.environment, 500)
 
 
 def _text_of(message: dict[Any, Any]) -> str:

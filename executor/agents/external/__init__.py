@@ -1,1 +1,1 @@
-"""What the back ends share whose agent is another program."""
+"""Code shared by the back ends whose agent is another program."""

@@ -1,7 +1,7 @@
-"""An agent's process, which speaks JSON-RPC in lines on its standard streams."""
+"""Starts and stops an external agent's process, and exchanges JSON-RPC lines with it."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from os import EX_TEMPFAIL
 from pathlib import Path
@@ -17,12 +17,17 @@ from reactor_core.processes import Child
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 
-_SHOWN_STDERR = 1200
-_EXIT_TIME = 3
+_MAX_STDERR_LENGTH = 1200
+_EXIT_TIMEOUT = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+Abort = Callable[[Exception], None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LaunchPlan:
+    """How to start an agent's process."""
+
     name: str
     """What messages call the agent."""
     argv: Sequence[str]
@@ -32,6 +37,8 @@ class Launch:
 
 
 class AgentProcess:
+    """A running agent. Each line on its standard input and output is one JSON-RPC message."""
+
     def __init__(self, name: str, child: Child, services: Services) -> None:
         self.name = name
         self._child = child
@@ -41,14 +48,14 @@ class AgentProcess:
         self._overflowed = False
 
     async def send(self, message: dict[str, Any]) -> None:
-        # A dead agent is found out by `receive`, after what it had still written.
+        # `receive` reports a dead agent, once it has read all that the agent wrote.
         with suppress(ConnectionError):
             if not self._child.stdin.is_closing():
                 self._child.stdin.write(dump(message) + b"\n")
                 await self._child.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        """The next message, or None if there will be no more. Banners and log lines are passed over."""
+        """The next message, or None if there will be no more. Banners and log lines are skipped."""
         while True:
             await anyio.lowlevel.checkpoint()  # buffered lines are read without a pause
             try:
@@ -65,26 +72,26 @@ class AgentProcess:
     async def close(self) -> None:
         self._child.stdin.close()
 
-    async def let_finish(self) -> None:
+    async def shut_down(self) -> None:
         """Gives the agent a moment to save its session and exit."""
         await self.close()
-        with anyio.move_on_after(_EXIT_TIME):
+        with anyio.move_on_after(_EXIT_TIMEOUT):
             await self._child.wait()
 
-    async def why_silent(self) -> Failure:
-        """For when `receive` has given None."""
+    async def exit_failure(self) -> Failure:
+        """Explains why the agent stopped answering. Call it after `receive` has returned None."""
         if self._overflowed:
             limit = self._services.limits.body_size.human_readable()
             return Repairable(f"{self.name} sent a message of more than {limit}; raise limits.body_size")
         code = None
-        with anyio.move_on_after(_EXIT_TIME):
+        with anyio.move_on_after(_EXIT_TIMEOUT):
             code = await self._child.wait()
             await self._stderr_ended.wait()
         ending = "closed its output" if code is None else f"exited with code {code}"
-        said = excerpt(
-            self._stderr.decode(errors="replace").strip(), self._services.environment, _SHOWN_STDERR
+        stderr = excerpt(
+            self._stderr.decode(errors="replace").strip(), self._services.environment, _MAX_STDERR_LENGTH
         )
-        message = f"{self.name} {ending} before it had answered" + (f": {said}" if said else "")
+        message = f"{self.name} {ending} before it had answered" + (f": {stderr}" if stderr else "")
         return Transient(message) if code == EX_TEMPFAIL else Repairable(message)
 
     async def keep_stderr(self) -> None:
@@ -93,8 +100,8 @@ class AgentProcess:
 
 
 @asynccontextmanager
-async def start_agent(launch: Launch, services: Services) -> AsyncIterator[AgentProcess]:
-    """The agent and all that it started end with the block."""
+async def start_agent(launch: LaunchPlan, services: Services) -> AsyncIterator[AgentProcess]:
+    """Starts the agent. When the block ends, so do the agent and all processes that it started."""
     opening = services.processes.open(launch.argv, cwd=launch.cwd, env=launch.env, sandbox=launch.sandbox)
     try:
         async with opening as child, anyio.create_task_group() as tasks:
@@ -104,3 +111,21 @@ async def start_agent(launch: Launch, services: Services) -> AsyncIterator[Agent
             tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
+
+
+@contextmanager
+def abortable() -> Iterator[Abort]:
+    """Lets another task, such as a server's request handler, end the block with an error.
+
+    Calling the yielded function cancels the block, which then raises the first error given.
+    """
+    reasons: list[Exception] = []
+
+    def abort(reason: Exception) -> None:
+        reasons.append(reason)
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        yield abort
+    if reasons:
+        raise reasons[0]

@@ -12,24 +12,26 @@ IMAGE_TOKENS = 8192
 """Allowed for one image. DeepSeek scales each down to at most 1,024 tokens."""
 
 # Other keys could make the server do billed work of its own, or carry what is no part of the prompt.
-_FORWARDED = (
+_FORWARDED_KEYS = (
     "model messages system tools tool_choice max_tokens stream thinking output_config"
     " temperature top_p top_k stop_sequences"
 )
-_LEAST_THINKING = 1024
+_MIN_THINKING_TOKENS = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class ModelRequest:
+class MessagesRequest:
+    """A request that the gateway may forward, and an upper bound of its input tokens."""
+
     body: dict[str, Any]
     input_bound: int
 
     @classmethod
-    def check(cls, sent: Json, model: str) -> "ModelRequest":
+    def validate(cls, sent: Json, model: str) -> "MessagesRequest":
         """Raises `InvalidInput` for a request whose cost cannot be bounded at `model`'s price."""
         if not isinstance(sent, dict) or not isinstance(sent.get("messages"), list):
             raise InvalidInput("the body is no Messages request")
-        body = {key: sent[key] for key in _FORWARDED.split() if key in sent}
+        body = {key: sent[key] for key in _FORWARDED_KEYS.split() if key in sent}
         if body.get("model") != model:
             raise InvalidInput(f"this run may use only the model {model}")
         if body.get("stream") is not True:
@@ -54,7 +56,7 @@ class ModelRequest:
             case {"budget_tokens": int(budget), **rest} if budget >= output:
                 half = output // 2
                 body["thinking"] = (
-                    rest | {"budget_tokens": half} if half >= _LEAST_THINKING else {"type": "disabled"}
+                    rest | {"budget_tokens": half} if half >= _MIN_THINKING_TOKENS else {"type": "disabled"}
                 )
         return dump(body)
 
@@ -64,7 +66,7 @@ def _is_client_tool(tool: Json) -> bool:
 
 
 def _without_images(content: Json, images: list[Json]) -> Json:
-    """Messages or blocks with their images moved to `images`, whose size says nothing of their tokens."""
+    """Moves the images out of `content` into `images`. An image's size says nothing about its tokens."""
     match content:
         case list():
             return [_without_images(part, images) for part in content]

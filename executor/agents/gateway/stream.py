@@ -1,4 +1,4 @@
-"""Reads what a streamed Messages reply says and uses, as it passes."""
+"""Parses a streamed Anthropic Messages reply while the gateway forwards it."""
 
 import re
 from contextlib import suppress
@@ -13,7 +13,9 @@ _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inpu
 
 
 @dataclass(frozen=True, slots=True)
-class Counts:
+class TokenCounts:
+    """The tokens that the server reported for one reply."""
+
     input_tokens: int
     """Cached tokens included, which the protocol counts apart."""
     cache_read_tokens: int
@@ -22,8 +24,10 @@ class Counts:
 
 
 class ReplyStream:
+    """Collects a reply's text, tool names and token counts from its server-sent events."""
+
     def __init__(self) -> None:
-        self.began = False
+        self.started = False
         """At least one event of the protocol has come."""
         self.ended = False
         """The server has finished its message, or has said that it failed."""
@@ -43,21 +47,21 @@ class ReplyStream:
         for line in events.splitlines():
             if line.startswith(b"data:"):
                 with suppress(InvalidInput):
-                    self._note(parse(line.removeprefix(b"data:")))
+                    self._handle_event(parse(line.removeprefix(b"data:")))
         return events
 
     @property
-    def counts(self) -> Counts | None:
+    def counts(self) -> TokenCounts | None:
         """None unless the reply is complete and reported both its input and its output."""
         fresh, read, written = (self._counts.get(name, 0) for name in _INPUT_COUNTS)
         total, output = fresh + read + written, self._counts.get("output_tokens", 0)
-        least_output = 1 if self.text or self.tools else 0
-        if not self.complete or total < 1 or output < least_output:
+        min_output = 1 if self.text or self.tools else 0
+        if not self.complete or total < 1 or output < min_output:
             return None
-        return Counts(total, read, written, output)
+        return TokenCounts(total, read, written, output)
 
-    def _note(self, event: Any) -> None:
-        self.began |= isinstance(event, dict) and "type" in event
+    def _handle_event(self, event: Any) -> None:
+        self.started |= isinstance(event, dict) and "type" in event
         match event:
             case {"type": "message_start", "message": {"usage": dict(usage)}}:
                 self._count(usage, *_INPUT_COUNTS)  # its output count is only a placeholder
@@ -73,7 +77,7 @@ class ReplyStream:
                 self.ended = True
 
     def _count(self, usage: dict[str, Any], *names: str) -> None:
-        """Counts are running totals, and a later event may repeat one or leave it out."""
+        """TokenCounts are running totals, and a later event may repeat one or leave it out."""
         for name in names:
             if type(count := usage.get(name)) is int and count >= 0:
                 self._counts[name] = count or self._counts.get(name, 0)

@@ -7,7 +7,7 @@ import zlib
 import pytest
 from pydantic import ValidationError
 
-from executor.agents.dsh import Dsh
+from executor.agents.dsh import DshBackend
 from executor.agents.dsh.backend import messages_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.outcome import Ending
@@ -63,9 +63,9 @@ def test_the_price_is_the_rules_price_or_the_listed_one_and_never_the_default_mo
     defaults = ModelDefaults("other", "http://127.0.0.1:1", price={"input": 9, "output": 9})
     price = {"input": 1, "output": 2}
 
-    assert Dsh().price_bound(AgentOptions(price=price), defaults).model_dump() == price
-    assert 0 < Dsh().price_bound(AgentOptions(), defaults).input < 9
-    assert Dsh().price_bound(AgentOptions(model="unlisted"), defaults) is None
+    assert DshBackend().price_bound(AgentOptions(price=price), defaults).model_dump() == price
+    assert 0 < DshBackend().price_bound(AgentOptions(), defaults).input < 9
+    assert DshBackend().price_bound(AgentOptions(model="unlisted"), defaults) is None
 
 
 @pytest.mark.parametrize("written", ["", "https://api.deepseek.com", " https://api.deepseek.com/anthropic/ "])

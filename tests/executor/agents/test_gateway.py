@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from executor.agents.base import Task
 from executor.agents.dsh.backend import messages_endpoint
 from executor.agents.gateway import Gateway, open_gateway
-from executor.agents.gateway.request import IMAGE_TOKENS, ModelRequest
-from executor.agents.gateway.stream import Counts, ReplyStream
+from executor.agents.gateway.request import IMAGE_TOKENS, MessagesRequest
+from executor.agents.gateway.stream import ReplyStream, TokenCounts
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import BudgetSpent, Usage
 from reactor_core.errors import Repairable
@@ -246,7 +246,7 @@ async def test_failed_requests_count_as_steps(metered, model):
     ],
 )
 def test_a_thinking_budget_stays_below_the_cap(cap, sent):
-    request = ModelRequest.check(BODY | {"thinking": {"type": "enabled", "budget_tokens": 4000}}, MODEL)
+    request = MessagesRequest.validate(BODY | {"thinking": {"type": "enabled", "budget_tokens": 4000}}, MODEL)
 
     assert json.loads(request.capped(cap)) == BODY | {"max_tokens": cap, "thinking": sent}
 
@@ -256,7 +256,7 @@ def test_an_image_is_bounded_by_its_tokens_and_text_by_its_bytes():
     use = {"type": "tool_use", "input": {"source": "你" * 10_000}}
     body = BODY | saying(use, {"type": "tool_result", "content": [image]})
 
-    request = ModelRequest.check(body, MODEL)
+    request = MessagesRequest.validate(body, MODEL)
 
     assert 30_000 + IMAGE_TOKENS < request.input_bound < 32_000 + IMAGE_TOKENS
     assert json.loads(request.capped(10))["messages"] == body["messages"]
@@ -272,4 +272,4 @@ def test_a_stream_reads_the_same_wherever_it_is_cut(cuts, newline):
     passed = b"".join(stream.feed(whole[start:end]) for start, end in pairwise(edges))
 
     assert passed == whole
-    assert (stream.counts, stream.text) == (Counts(240, 200, 30, 7), ["你好"])
+    assert (stream.counts, stream.text) == (TokenCounts(240, 200, 30, 7), ["你好"])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from executor.agents.builtin.transcript import SESSION_HISTORY
+from executor.agents.builtin.transcript import MAX_HISTORY_BYTES
 from reactor_core.limits import Limits
 from reactor_core.services import Services
 from tests.support.bench import resumed
@@ -143,7 +143,7 @@ async def test_a_sessions_history_is_bounded_and_every_call_keeps_its_result(ben
         assert request.messages[1]["role"] == "user"
     last = bench.model.requests[-1].text
     assert "question-23 " in last and "answer-20 " in last and "question-0 " not in last
-    assert len(json.dumps(bench.host.conversations["chat"].history)) < 2 * SESSION_HISTORY
+    assert len(json.dumps(bench.host.conversations["chat"].history)) < 2 * MAX_HISTORY_BYTES
 
 
 async def test_a_turn_too_long_to_keep_leaves_its_question_and_answer(bench):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from executor.agents.builtin import Builtin
+from executor.agents.builtin import BuiltinBackend
 from executor.agents.endpoint import Provider, choose_model
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import Usage
@@ -177,7 +177,7 @@ async def test_a_key_that_the_server_echoes_is_not_recorded(bench):
 
 def test_a_command_for_another_back_end_is_refused_at_load():
     with pytest.raises(InvalidInput, match="backend: acp"):
-        Builtin().check_options(AgentOptions(command=("agent",)))
+        BuiltinBackend().check_options(AgentOptions(command=("agent",)))
 
 
 def test_importing_the_back_end_loads_no_model_library():

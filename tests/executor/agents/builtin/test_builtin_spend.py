@@ -5,7 +5,7 @@ import pytest
 from genai_prices import Usage as PricedUsage
 from genai_prices import calc_price
 
-from executor.agents.builtin import Builtin
+from executor.agents.builtin import BuiltinBackend
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.agents.prices import listed_price
 from executor.agents.token_bounds import text_bound
@@ -161,7 +161,7 @@ async def test_the_owners_price_wins_over_the_list(bench):
     ],
 )
 def test_a_price_is_never_guessed(own, defaults, expected):
-    assert Builtin().price_bound(AgentOptions(model=own), defaults) == expected
+    assert BuiltinBackend().price_bound(AgentOptions(model=own), defaults) == expected
 
 
 @pytest.mark.parametrize(

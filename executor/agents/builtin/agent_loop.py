@@ -1,4 +1,4 @@
-"""One run's conversation: ask the model and run its calls, until it answers or must wait for the owner."""
+"""The main loop of the built-in agent."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, cast
@@ -6,11 +6,11 @@ from typing import Any, cast
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
 from executor.agents.base import Answer, Parked, Task
-from executor.agents.builtin.metered import ContextFull, MeteredModel, ModelReply
+from executor.agents.builtin.metered_model import ContextFull, MeteredModel, ModelReply
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
-from executor.agents.endpoint import Endpoint
-from executor.agents.external.lasting import foreign_session
+from executor.agents.endpoint import ModelEndpoint
+from executor.agents.external.session import wrong_backend_error
 from executor.excerpt import redacted
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json
@@ -23,24 +23,26 @@ Your workspace is {workspace}; relative paths start there."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Pause:
-    """The state of a parked conversation, whose turn ends with calls of which none has run."""
+class _ParkedState:
+    """The stored state of a parked loop. Its turn ends with tool calls, and none of them has run."""
 
     turn: Json = None
     steps: int = 0
     asks: list[dict[str, Json]] = field(default_factory=list)
 
 
-class Dialogue:
-    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+class AgentLoop:
+    """Asks the model and runs its tool calls, until it answers or a call needs approval."""
+
+    def __init__(self, task: Task, endpoint: ModelEndpoint) -> None:
         self._task = task
-        self._pause = _Pause(**cast("dict[str, Any]", task.resume or {}))
-        self._steps = self._pause.steps
+        self._parked = _ParkedState(**cast("dict[str, Any]", task.resume or {}))
+        self._steps = self._parked.steps
         environment = task.services.environment
         history = task.conversation.history if task.conversation else None
         if isinstance(history, dict):
-            raise foreign_session(task)
-        self._transcript = Transcript(environment, history, self._pause.turn)
+            raise wrong_backend_error(task)
+        self._transcript = Transcript(environment, history, self._parked.turn)
         self._toolbox = Toolbox(task)
         instructions = redacted(_instructions(task), environment)
         self._model = MeteredModel(task, endpoint, instructions, self._toolbox.definitions())
@@ -48,18 +50,18 @@ class Dialogue:
     async def run(self) -> Answer | Parked:
         if self._task.resume:
             calls = cast("ModelResponse", self._transcript.turn[-1]).tool_calls
-            if parked := await self._act(calls, approved=self._pause.asks):
+            if parked := await self._run_tools(calls, approved=self._parked.asks):
                 return parked
         else:
-            self._tell(self._task.prompt)
+            self._add_user_message(self._task.prompt)
         while True:
             response = await self._next_response()
             answer = self._answer_in(response)
             if answer is None:
-                if parked := await self._act(response.tool_calls, approved=[]):
+                if parked := await self._run_tools(response.tool_calls, approved=[]):
                     return parked
-            elif (complaint := await self._task.review(answer)) is not None:
-                self._tell(complaint)
+            elif (feedback := await self._task.review(answer)) is not None:
+                self._add_user_message(feedback)
             else:
                 if self._task.conversation:
                     self._task.conversation.replace(self._transcript.dump_history())
@@ -67,20 +69,20 @@ class Dialogue:
 
     async def _next_response(self) -> ModelResponse:
         while True:
-            self._require_step()
+            self._check_step_limit()
             self._steps += 1
             try:
                 reply = await self._model.ask(self._transcript.messages)
             except ContextFull:
-                if not self._transcript.forget_old_results():
+                if not self._transcript.drop_old_results():
                     raise
                 continue
-            if self._is_whole(reply):
+            if self._is_complete(reply):
                 self._transcript.add(reply.response)
                 return reply.response
 
-    def _is_whole(self, reply: ModelReply) -> bool:
-        """False if the budget cut it short: the next reservation then finds room, or names that budget."""
+    def _is_complete(self, reply: ModelReply) -> bool:
+        """False if a budget cut the reply short. The next reservation succeeds or reports that budget."""
         match reply.response.finish_reason:
             case "length" if reply.output_cap < self._task.options.max_output:
                 return False
@@ -107,23 +109,23 @@ class Dialogue:
             redacted(response.text or "", self._task.services.environment).strip(), quiet=bool(calls)
         )
 
-    async def _act(self, calls: list[ToolCallPart], approved: list[dict[str, Json]]) -> Parked | None:
+    async def _run_tools(self, calls: list[ToolCallPart], approved: list[dict[str, Json]]) -> Parked | None:
         """Runs the calls in order, or none of them if one still needs approval."""
-        self._require_step()
-        asks = [ask for call in calls if (ask := self._toolbox.ask_for(call))]
+        self._check_step_limit()
+        asks = [ask for call in calls if (ask := self._toolbox.approval_request(call))]
         if any(ask not in approved for ask in asks):
             # The stored calls are redacted. They are the ones that will run, so they are the ones to show.
             stored = cast("ModelResponse", self._transcript.turn[-1]).tool_calls
-            asks = [ask for call in stored if (ask := self._toolbox.ask_for(call))]
-            return Parked(tuple(asks), asdict(_Pause(self._transcript.dump_turn(), self._steps, asks)))
+            asks = [ask for call in stored if (ask := self._toolbox.approval_request(call))]
+            return Parked(tuple(asks), asdict(_ParkedState(self._transcript.dump_turn(), self._steps, asks)))
         self._transcript.add(ModelRequest([await self._toolbox.run(call) for call in calls]))
         return None
 
-    def _tell(self, text: str) -> None:
+    def _add_user_message(self, text: str) -> None:
         # A file's name that is not UTF-8 reaches the event as surrogates, which no SDK can send.
         self._transcript.add(ModelRequest.user_text_prompt(text.encode(errors="replace").decode()))
 
-    def _require_step(self) -> None:
+    def _check_step_limit(self) -> None:
         if self._steps >= (limit := self._task.options.max_steps):
             raise Repairable(
                 f"the agent had not finished after agent.max_steps ({limit}) model requests; "

@@ -1,4 +1,4 @@
-"""The pydantic-ai model and settings that suit an endpoint. Only the SDK that it needs is imported."""
+"""Creates the pydantic-ai model for an endpoint. Only the SDK of that provider is imported."""
 
 import re
 from urllib.parse import urlsplit
@@ -7,20 +7,20 @@ import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from executor.agents.endpoint import USUAL_URLS, Endpoint, Provider
+from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider
 
 # These refuse `max_tokens`. Most other servers ignore `max_completion_tokens`, and would run uncapped.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 _OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 
 
-def connect(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+def create_model(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
     if endpoint.model.provider is Provider.ANTHROPIC:
         return _anthropic(endpoint, http)
     return _openai(endpoint, http)
 
 
-def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+def _anthropic(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -31,7 +31,7 @@ def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, Mod
     return model, AnthropicModelSettings(anthropic_cache_messages=True)
 
 
-def _openai(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -45,7 +45,7 @@ def _openai(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelS
         api_key=endpoint.key or "none", base_url=endpoint.url, max_retries=0, http_client=http
     )
     name, provider = endpoint.model.name, endpoint.model.provider
-    if provider is Provider.DEEPSEEK or endpoint.url.startswith(USUAL_URLS[Provider.DEEPSEEK]):
+    if provider is Provider.DEEPSEEK or endpoint.url.startswith(DEFAULT_URLS[Provider.DEEPSEEK]):
         return OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client)), {}
     if provider is Provider.OLLAMA:
         return OpenAIChatModel(name, provider=OllamaProvider(openai_client=client)), {}
@@ -64,10 +64,13 @@ def _openai(endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelS
     return OpenAIChatModel(name, provider=server, profile=profile), {}
 
 
-def _needs_responses(endpoint: Endpoint) -> bool:
-    """OpenAI's newer models take tools only there, while a stand-in often has only chat completions."""
+def _needs_responses(endpoint: ModelEndpoint) -> bool:
+    """Whether to use the Responses API.
+
+    OpenAI's newer models take tools only there, but a compatible server often has only chat completions.
+    """
     from pydantic_ai.providers.openai import OpenAIProvider
 
     profile = OpenAIProvider.model_profile(endpoint.model.name) or {}
     refuses_tools_in_chat = bool(profile.get("openai_chat_function_tools_require_reasoning_off"))
-    return refuses_tools_in_chat or endpoint.url == USUAL_URLS[Provider.OPENAI]
+    return refuses_tools_in_chat or endpoint.url == DEFAULT_URLS[Provider.OPENAI]

@@ -1,7 +1,7 @@
-"""The agent's hands. Files too are touched only by a process in the sandbox.
+"""File access and commands for the built-in agent's tools.
 
-So the kernel, not a comparison of paths, has the last word on links, `..` and races, and a FIFO
-can stall only that process.
+Even files are read and written by a process in the sandbox. So the kernel decides about links, `..`
+and races, which a comparison of paths cannot do safely. And a FIFO can block only that process.
 """
 
 import anyio.to_thread
@@ -36,26 +36,28 @@ grep -rnHIE -D skip --include="$3" --exclude-dir=.git --exclude-dir=node_modules
 """
 
 
-class Workbench:
+class SandboxedFiles:
+    """Reads, writes and searches files and runs commands, all inside the task's sandbox."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self.environment = task.services.environment
 
-    async def command(self, command: str, timeout: float) -> Completed:
+    async def run_command(self, command: str, timeout: float) -> Completed:
         return await self._sh(_COMMAND, command, timeout=timeout, env=self._task.env, end_leftovers=True)
 
     async def read(self, path: str, *, first_line: int, size: int) -> bytes:
-        return _output(path, await self._sh(_READ, await self._locate(path), str(first_line), str(size)))
+        return _output(path, await self._sh(_READ, await self._resolve(path), str(first_line), str(size)))
 
     async def read_whole(self, path: str) -> bytes:
-        return _output(path, await self._sh(_READ_WHOLE, await self._locate(path)))
+        return _output(path, await self._sh(_READ_WHOLE, await self._resolve(path)))
 
     async def write(self, path: str, data: bytes) -> None:
-        target = await self._locate(path, write=True)
+        target = await self._resolve(path, write=True)
         _output(path, await self._sh(_WRITE, target, target.rpartition("/")[0] or "/", stdin=data))
 
     async def search(self, pattern: str, path: str, glob: str, *, size: int) -> bytes:
-        await self._locate(path)
+        await self._resolve(path)
         # Matches name their files the way the model named the folder.
         place = path if path.startswith(("/", ".")) else f"./{path}"
         done = await self._sh(_SEARCH, place, pattern, glob.removeprefix("**/"), str(size))
@@ -65,9 +67,9 @@ class Workbench:
         if size > (limit := self._task.services.limits.body_size):
             raise Repairable(f"{path} would be larger than limits.body_size ({limit.human_readable()})")
 
-    async def _locate(self, path: str, *, write: bool = False) -> str:
-        """The absolute path. Asking first gives a clear refusal, where a sandbox may just show nothing."""
-        _require_text(path)
+    async def _resolve(self, path: str, *, write: bool = False) -> str:
+        """The absolute path. Access is checked here for a clear error: a sandbox may just hide a file."""
+        _reject_nul(path)
         target = self._task.workspace / path
         sandbox = self._task.sandbox
         if sandbox and not await anyio.to_thread.run_sync(sandbox.allows, target, write):
@@ -86,7 +88,7 @@ class Workbench:
         env: dict[str, str] | None = None,
         end_leftovers: bool = False,
     ) -> Completed:
-        _require_text(*arguments)
+        _reject_nul(*arguments)
         task = self._task
         return await task.services.processes.run(
             ["/bin/sh", "-c", script, "sh", *arguments],
@@ -99,13 +101,13 @@ class Workbench:
         )
 
 
-def _require_text(*arguments: str) -> None:
+def _reject_nul(*arguments: str) -> None:
     if any("\0" in argument for argument in arguments):
         raise Repairable("a path, pattern or command cannot hold a NUL character")
 
 
 def _output(subject: str, done: Completed) -> bytes:
-    # A pipeline ends with the status of its last part, so a complaint without output is a failure too.
+    # A pipeline has the status of its last part, so an error message with no output is a failure too.
     if done.exit_code or (done.stderr and not done.stdout):
         raise Repairable(f"{subject}: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout

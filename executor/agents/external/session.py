@@ -1,0 +1,78 @@
+"""Keeps track of a session with an external agent: its id and its tool calls.
+
+The agent stores the history of a persistent session. Reactor stores only the session's id.
+"""
+
+import time
+
+from executor.agents.base import Task
+from executor.agents.tool_call import ToolCall
+from executor.excerpt import one_line
+from reactor_core.errors import Repairable
+from reactor_core.trace import Step, StepKind
+
+_SUBJECT_KEYS = ("command", "file_path", "path", "pattern", "url", "description")
+
+
+def load_session_id(task: Task) -> str | None:
+    """The agent's id for the task's session, if it has had a turn."""
+    history = task.conversation.history if task.conversation else None
+    if not history:
+        return None
+    if not isinstance(history, dict) or history.get("backend") != task.options.backend:
+        raise wrong_backend_error(task)
+    return str(history["id"])
+
+
+def wrong_backend_error(task: Task) -> Repairable:
+    return Repairable(
+        f'the session "{task.session}" was begun with another agent.backend; '
+        "use that one, or give this prompt a session of its own"
+    )
+
+
+def save_session_id(task: Task, session_id: str) -> None:
+    if task.conversation:
+        task.conversation.replace({"backend": task.options.backend, "id": session_id})
+
+
+def trace_lost_session(task: Task, reason: str) -> None:
+    text = f'the session "{task.session}" starts afresh, since the agent could not resume it: {reason}'
+    task.host.step(Step(time.time(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
+
+
+class ToolLog:
+    """Turns an agent's reports of its tool calls into trace steps.
+
+    When the `with` block ends, the calls that never finished are traced as interrupted.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self._host = task.host
+        self._environment = task.services.environment
+        self._open: dict[str, ToolCall] = {}
+
+    def __enter__(self) -> "ToolLog":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for call_id, call in list(self._open.items()):
+            call.output = "interrupted"
+            self.finish(call_id, ok=False)
+
+    def __contains__(self, call_id: str) -> bool:
+        return call_id in self._open
+
+    def call(self, call_id: str) -> ToolCall:
+        """The record of a call, for the caller to fill in. A new id starts a new record."""
+        return self._open.setdefault(call_id, ToolCall(time.time()))
+
+    def finish(self, call_id: str, *, ok: bool) -> None:
+        call = self._open.pop(call_id)
+        self._host.step(call.step(_subject(call), self._environment, ok=ok))
+
+
+def _subject(call: ToolCall) -> str:
+    named = call.arguments if isinstance(call.arguments, dict) else {}
+    subject = next((str(named[key]) for key in _SUBJECT_KEYS if key in named), "")
+    return "" if subject in call.tool else subject
