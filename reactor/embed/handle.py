@@ -22,7 +22,7 @@ from reactor_core.errors import Conflict, InvalidInput, TooLarge, did_you_mean
 from reactor_core.event import Json, Reading
 from reactor_core.limits import Limits
 from reactor_core.parsing.documents import decode
-from reactor_core.parsing.json_text import dump, parse
+from reactor_core.parsing.json_text import dump, parse, undump
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -114,7 +114,7 @@ class Reactor:
 
     async def status(self, rule: str) -> dict[str, Json]:
         """All that `reactor status --json` gives."""
-        return await self._call(rules.rule_status, rule)
+        return _as_json(await self._call(rules.rule_status, rule))
 
     async def pause(self, rule: str) -> Rule:
         return Rule.model_validate(await self._call(rules.pause_rule, rule))
@@ -142,7 +142,7 @@ class Reactor:
 
     async def trace(self, run: str) -> dict[str, Json]:
         """All that `reactor trace --json` gives; under `approval`, what a waiting run would do."""
-        return await self._call(runs.run_trace, run)
+        return _as_json(await self._call(runs.run_trace, run))
 
     async def approve(self, run: str) -> Run:
         return Run.model_validate(await self._call(runs.approve_run, run))
@@ -189,6 +189,11 @@ def _status(word: str) -> Status:
         return Status(word)
     except ValueError:
         raise InvalidInput(f'unknown status "{word}"{did_you_mean(word, Status)}') from None
+
+
+def _as_json(view: Mapping[str, Json]) -> dict[str, Json]:
+    """A copy with plain strings in place of enum members."""
+    return dict(undump(dump(view)))
 
 
 def _plain(value: object, limits: Limits) -> tuple[Json, bytes]:

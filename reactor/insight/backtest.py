@@ -4,25 +4,91 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.event_lines import GivenEvents, Numbered
 from reactor.insight.pacing import Steps
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Firing, Simulation, TypicalRun
+from reactor.insight.views import Timestamp
 from reactor.rules.schema import Rule
 from reactor.settings import Settings
 from reactor.store.event_reader import Arrival
 from reactor.store.records import RunRecord
 from reactor.words import counted, times
 from reactor_core.clock import format_duration, rfc3339
-from reactor_core.event import Json
 from sources.scheduled import Scheduled
 
 _FORECAST = 7 * 86400
 _MOST_TICKS = 20_000
 _UNPAIRED_KEPT = _MOST_TICKS
 _EXAMPLES = 10
+
+
+class FiringView(TypedDict):
+    """One run that would have started. `event` is null if a timer started it."""
+
+    time: Timestamp
+    event: str | None
+    entity: str
+    clearing: bool
+
+
+class BacktestCounts(TypedDict):
+    """How many events were replayed, and what became of their matches."""
+
+    events: int
+    runs: int
+    blocked: int
+    blocked_by: dict[str, int]
+    waiting: int
+
+
+class SpendEstimate(TypedDict):
+    """The tokens that the runs would take, and what that number is based on."""
+
+    total: int
+    basis: Literal["none", "past-runs", "bound"]
+    cost: NotRequired[float]
+    text: str
+
+
+class DifferenceExamples(TypedDict):
+    """The latest runs that only one of two versions would have started."""
+
+    only_draft: list[FiringView]
+    only_live: list[FiringView]
+
+
+class LiveComparison(BacktestCounts):
+    """What the live version of the rule does with the same events."""
+
+    changed: list[str]
+    only_draft: int
+    only_live: int
+    examples: DifferenceExamples
+    text: str
+
+
+# "from" is a keyword, so a class cannot declare it.
+_Period = TypedDict("_Period", {"from": Timestamp | None, "to": Timestamp | None})
+
+
+class BacktestReport(BacktestCounts, _Period):
+    """What one rule would have done with a series of events."""
+
+    rule: str
+    answer: str
+    clears: int
+    approvals: int
+    fired: list[FiringView]
+    tokens: int
+    spend: SpendEstimate
+    live: LiveComparison | None
+    notes: list[str]
 
 
 def typical_run(records: Sequence[RunRecord]) -> TypicalRun | None:
@@ -55,7 +121,7 @@ class _Side:
         if len(self.unpaired) > _UNPAIRED_KEPT:
             self.unpaired.popitem(last=False)
 
-    def examples(self) -> list[dict[str, Json]]:
+    def examples(self) -> list[FiringView]:
         return [_firing_view(firing) for firing in list(self.unpaired.values())[-_EXAMPLES:]]
 
 
@@ -120,7 +186,7 @@ class Backtest:
             yield from simulation.drain()
         self.notes.append(f"These are the schedule's ticks in the coming {format_duration(ends - now)}.")
 
-    def report(self) -> dict[str, Json]:
+    def report(self) -> BacktestReport:
         draft, tally = self._draft, self._draft.tally
         tokens = self._tokens()
         return {
@@ -134,7 +200,7 @@ class Backtest:
             "fired": [_firing_view(firing) for firing in tally.fired],
             "tokens": tokens["total"],
             "spend": tokens,
-            "live": self._live and self._difference(self._live),
+            "live": self._difference(self._live) if self._live else None,
             "notes": [*self.notes, *self._assumptions()],
         }
 
@@ -153,7 +219,7 @@ class Backtest:
             answer += f", and {waiting:,} more still waiting"
         return f"{answer}."
 
-    def _tokens(self) -> dict[str, Json]:
+    def _tokens(self) -> SpendEstimate:
         tally, policy = self._draft.tally, self._draft.live.policy
         if not policy.starts_agent:
             return {"total": 0, "basis": "none", "text": "none: it starts no agent"}
@@ -168,7 +234,7 @@ class Backtest:
         text = f"at most {most:,}: a bound from its budgets, as no past run shows what one takes"
         return {"total": most, "basis": "bound", "text": text}
 
-    def _difference(self, live: Simulation) -> dict[str, Json]:
+    def _difference(self, live: Simulation) -> LiveComparison:
         before, after = live.live.definition.rule, self._draft.live.definition.rule
         changed = [
             about.alias or key
@@ -214,7 +280,7 @@ def _ticks(simulation: Simulation, now: float, ends: float) -> Iterator[Arrival]
         yield Arrival(slot, sampler.tick(slot), f"tick {rfc3339(slot)}")
 
 
-def _counts(simulation: Simulation) -> dict[str, Json]:
+def _counts(simulation: Simulation) -> BacktestCounts:
     tally = simulation.tally
     return {
         "events": tally.events,
@@ -229,5 +295,10 @@ def _listed(counts: Counter[str]) -> str:
     return ", ".join(f"{reason} {count:,}" for reason, count in counts.most_common())
 
 
-def _firing_view(firing: Firing) -> dict[str, Json]:
-    return {**firing._asdict(), "time": rfc3339(firing.time)}
+def _firing_view(firing: Firing) -> FiringView:
+    return {
+        "time": rfc3339(firing.time),
+        "event": firing.event,
+        "entity": firing.entity,
+        "clearing": firing.clearing,
+    }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
+from typing_extensions import TypedDict
 
 from executor.agents.endpoint import find_endpoint
 from executor.agents.options import AgentOptions
@@ -40,6 +41,15 @@ class Health(StrEnum):
     FAULT = "fault"
 
 
+class DiagnosisView(TypedDict):
+    """One thing that the doctor looked at, and what it found."""
+
+    topic: str
+    status: Health
+    text: str
+    rule: str | None
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     topic: str
@@ -47,8 +57,8 @@ class Diagnosis:
     text: str
     rule: str | None = None
 
-    def as_json(self) -> dict[str, Json]:
-        return {"topic": self.topic, "status": self.health.value, "text": self.text, "rule": self.rule}
+    def as_json(self) -> DiagnosisView:
+        return {"topic": self.topic, "status": self.health, "text": self.text, "rule": self.rule}
 
 
 async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosis]:

@@ -3,14 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from typing_extensions import TypedDict
+
 from conditions.matcher import Decision, Memory, Signal, Verdict
 from executor.attempt.executor import Executor
 from executor.spec.request import RunRequest
 from reactor.engine.live_rule import LiveRule
-from reactor.insight.event_view import event_view
+from reactor.insight.guard_prediction import GuardsView
 from reactor.insight.samples import Sampler
+from reactor.insight.views import (
+    ConditionView,
+    EventView,
+    WorkStepView,
+    condition_views,
+    event_view,
+    work_views,
+)
 from reactor.words import sentence
 from reactor_core.event import Event, Json, Reading
+
+
+class DryRunReport(TypedDict):
+    """Whether an event would start a run, what each condition saw, and what would run."""
+
+    rule: str
+    matched: bool
+    fires: bool
+    clears: bool
+    answer: str
+    note: str
+    event: EventView
+    conditions: list[ConditionView]
+    work: list[WorkStepView]
+    guards: GuardsView | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +58,7 @@ class DryRun:
             self.decision.signal is Signal.CLEAR and bool(self.live.definition.rule.on_clear)
         )
 
-    def report(self, executor: Executor) -> dict[str, Json]:
+    def report(self, executor: Executor) -> DryRunReport:
         """A match that must first last or repeat shows its work too."""
         event, decision = self.event, self.decision
         clearing = self.starts_run and not self.fires
@@ -48,8 +73,8 @@ class DryRun:
             "answer": self._answer(),
             "note": decision.note,
             "event": event_view(event),
-            "conditions": [verdict.as_json() for verdict in decision.verdicts],
-            "work": executor.preview(request) if decision.matched or self.starts_run else [],
+            "conditions": condition_views(decision.verdicts),
+            "work": work_views(executor, request) if decision.matched or self.starts_run else [],
             "guards": None,
         }
 

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from typing_extensions import TypedDict
+
 from conditions.matcher import Decision, Signal
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.answer import Answer, Cause
 from reactor.insight.dry_run import DryRun, why_unmatched
-from reactor.insight.guard_prediction import GuardPrediction, Outcome, ruling
+from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, ruling
 from reactor.insight.history import LastReading, memory_now
 from reactor.insight.run_explainer import RunExplainer
 from reactor.insight.samples import Sampler
+from reactor.insight.views import ConditionView, condition_views
 from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord, Flag, RunRecord, Status
@@ -26,12 +29,19 @@ from sources.webhook import Webhook
 _RUNS_SEARCHED = 20
 
 
+class Evidence(TypedDict):
+    """One fact about a rule. `ok` says whether it speaks for firing, and is null if it is neutral."""
+
+    topic: str
+    text: str
+    ok: bool | None
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     answer: Answer
-    evidence: list[tuple[str, str, bool | None]]
-    """Each has a topic, its text, and whether it speaks for firing."""
-    conditions: list[dict[str, Json]]
+    evidence: list[Evidence]
+    conditions: list[ConditionView]
     reading: EventRecord | None
     last_run: RunRecord | None
     guards: GuardPrediction | None
@@ -56,12 +66,12 @@ def _run_of(reading: EventRecord, runs: Sequence[RunRecord]) -> RunRecord | None
     return next((run for run in runs if run.event == reading.number), None)
 
 
-def _traced_conditions(steps: list[dict[str, Json]], event: str) -> list[dict[str, Json]]:
+def _traced_conditions(steps: list[dict[str, Json]], event: str) -> list[ConditionView]:
     """A run's trace has the verdicts as they were given, whatever has been edited since."""
     for at, step in enumerate(steps):
         if step["kind"] == StepKind.EVENT and step["data"].get("event") == event:
             following = takewhile(lambda each: each["kind"] == StepKind.CONDITION, steps[at + 1 :])
-            return [{**each["data"], "text": each["text"]} for each in following if each.get("data")]
+            return [each["data"] | {"text": each["text"]} for each in following if each.get("data")]
     return []
 
 
@@ -82,14 +92,16 @@ class _Inquiry:
         self._entity = live.matcher.entity(reading.event) if reading else ""
         self._fates = RunExplainer(runtime, live, self._entity if live.matcher.keyed else "", self._now)
 
-    def conclude(self, traced: list[dict[str, Json]] | None, by_timer: RunRecord | None) -> Explanation:
+    def conclude(self, traced: list[ConditionView] | None, by_timer: RunRecord | None) -> Explanation:
         verdicts = self._judged.decision.verdicts if self._judged else ()
-        conditions = traced or [verdict.as_json() for verdict in verdicts]
+        conditions = traced or condition_views(verdicts)
         guards = self._guards_now()
         answer = self._standing() or self._outcome(by_timer)
         if answer.cause is not Cause.STATE and (mistake := self._mistake()):
             answer = Answer(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
-        evidence = list(self._evidence(conditions, guards))
+        evidence = [
+            Evidence(topic=topic, text=text, ok=ok) for topic, text, ok in self._evidence(conditions, guards)
+        ]
         return Explanation(answer, evidence, conditions, self._reading, next(iter(self._runs), None), guards)
 
     def _standing(self) -> Answer | None:
@@ -187,7 +199,7 @@ class _Inquiry:
         return ruling(runtime.runs, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
 
     def _evidence(
-        self, conditions: list[dict[str, Json]], guards: GuardPrediction | None
+        self, conditions: list[ConditionView], guards: GuardPrediction | None
     ) -> Iterator[tuple[str, str, bool | None]]:
         yield "state", self._state.value, self._state is RuleState.ACTIVE
         if mistake := self._mistake():
@@ -210,7 +222,7 @@ class _Inquiry:
             yield "pattern", pattern, None
         if guards:
             lifts = f" (lifts {ahead(guards.lifts_at, self._now)})" if guards.lifts_at else ""
-            yield "guards", f"for a match now: {guards.message}{lifts}", guards.outcome is Outcome.START
+            yield "guards", f"for a match now: {guards.message}{lifts}", guards.outcome is GuardOutcome.START
         if self._runs:
             found = self._fates.of(self._runs[0])
             yield "last run", found.text, found.cause is Cause.FIRED

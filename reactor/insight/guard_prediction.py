@@ -6,36 +6,47 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 
+from typing_extensions import TypedDict
+
 from conditions.matcher import Decision, Signal
 from executor.guards.dispatcher import WAITS_FOR_EARLIER_RUN, Dispatcher
 from executor.guards.ledger import DAEMON, Ledger
 from executor.guards.policy import QueueEntry, Reason, Stage
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
+from reactor.insight.views import Timestamp
 from reactor_core.clock import rfc3339
-from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
 
-class Outcome(StrEnum):
+class GuardOutcome(StrEnum):
     START = "start"
     WAIT = "wait"
     ASK = "ask"
     BLOCK = "block"
 
 
+class GuardsView(TypedDict):
+    """What the guards would do with a match now, and when they would let it through."""
+
+    outcome: GuardOutcome
+    reason: Reason | None
+    message: str
+    lifts_at: Timestamp | None
+
+
 @dataclass(frozen=True, slots=True)
 class GuardPrediction:
-    outcome: Outcome
+    outcome: GuardOutcome
     message: str
     reason: Reason | None = None
     lifts_at: float | None = None
 
-    def as_json(self) -> dict[str, Json]:
+    def as_json(self) -> GuardsView:
         return {
-            "outcome": self.outcome.value,
-            "reason": self.reason and self.reason.value,
+            "outcome": self.outcome,
+            "reason": self.reason,
             "message": self.message,
             "lifts_at": None if self.lifts_at is None else rfc3339(self.lifts_at),
         }
@@ -46,20 +57,20 @@ class _Hearing:
 
     def __init__(self, entry: QueueEntry) -> None:
         self._entry = entry
-        self.outcome, self.message = Outcome.WAIT, WAITS_FOR_EARLIER_RUN
+        self.outcome, self.message = GuardOutcome.WAIT, WAITS_FOR_EARLIER_RUN
         self.reason: Reason | None = None
 
     def on_start(self, entry: QueueEntry, now: float) -> None:
-        self._hear(entry, Outcome.START, "it would start at once")
+        self._hear(entry, GuardOutcome.START, "it would start at once")
 
     def on_block(self, entry: QueueEntry, reason: Reason, message: str, now: float) -> None:
-        self._hear(entry, Outcome.BLOCK, message, reason)
+        self._hear(entry, GuardOutcome.BLOCK, message, reason)
 
     def on_wait(self, entry: QueueEntry, why: str, now: float) -> None:
-        self._hear(entry, Outcome.WAIT, why or self.message)
+        self._hear(entry, GuardOutcome.WAIT, why or self.message)
 
     def on_ask(self, entry: QueueEntry, now: float) -> None:
-        self._hear(entry, Outcome.ASK, "risk: high waits for the owner's approval")
+        self._hear(entry, GuardOutcome.ASK, "risk: high waits for the owner's approval")
 
     def on_replace(self, entry: QueueEntry, now: float) -> None:
         pass
@@ -70,7 +81,9 @@ class _Hearing:
     def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
         pass
 
-    def _hear(self, entry: QueueEntry, outcome: Outcome, message: str, reason: Reason | None = None) -> None:
+    def _hear(
+        self, entry: QueueEntry, outcome: GuardOutcome, message: str, reason: Reason | None = None
+    ) -> None:
         if entry is self._entry:
             self.outcome, self.message, self.reason = outcome, message, reason
 
@@ -85,7 +98,7 @@ def ruling(
     now: float,
 ) -> GuardPrediction:
     if problem := runs.backlog_problem(live.name):
-        return GuardPrediction(Outcome.BLOCK, problem, Reason.OVERLAP)
+        return GuardPrediction(GuardOutcome.BLOCK, problem, Reason.OVERLAP)
     key, queue = entity if live.matcher.keyed else "", runs.queues[live.name]
     entry = QueueEntry(live.name, now, key, entity)
     entry.recurs, entry.clearing = recurs and not decision.one_time, decision.signal is Signal.CLEAR
@@ -106,7 +119,7 @@ def ruling(
                 dispatcher.restore(stand_in)
     dispatcher.submit(entry, now)
     dispatcher.resume(now)
-    held = hearing.outcome in (Outcome.WAIT, Outcome.BLOCK)
+    held = hearing.outcome in (GuardOutcome.WAIT, GuardOutcome.BLOCK)
     until = entry.due if entry.stage is Stage.GATHERING else lifts_at(runs, live, key, now)
     return GuardPrediction(hearing.outcome, hearing.message, hearing.reason, until if held else None)
 

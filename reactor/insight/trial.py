@@ -1,7 +1,7 @@
 """A made-up story played to one rule: for a rule's `tests:`, and for tests written in Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -60,9 +60,22 @@ def play(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wait: fl
         rush(simulation.receive(Arrival(now, reading, "")))
     rush(simulation.advance(now + wait))
     tally = simulation.tally
-    report = last.report(offline.executor) if last else {}
-    about_last = {key: report[key] for key in ("matched", "answer", "conditions", "work") if report}
-    return Trial(tally.runs, tally.blocked.total(), dict(tally.blocked), simulation.waiting, **about_last)
+    trial = Trial(
+        runs=tally.runs,
+        blocked=tally.blocked.total(),
+        blocked_by=dict(tally.blocked),
+        waiting=simulation.waiting,
+    )
+    if last is None:
+        return trial
+    report = last.report(offline.executor)
+    return replace(
+        trial,
+        matched=report["matched"],
+        answer=report["answer"],
+        conditions=report["conditions"],
+        work=report["work"],
+    )
 
 
 def try_rule(

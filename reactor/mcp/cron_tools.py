@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from reactor.mcp import rule_tools
-from reactor.mcp.replies import line, listing, shaped, with_next_step
+from reactor.mcp.replies import ToolReply, line, listing, shaped, with_next_step
 from reactor.mcp.tool import Tool
 from reactor.operations import schedules
 from reactor.operations.base import Call
-from reactor.operations.views import View
 from reactor.rules.tasks import TaskKind
 from reactor_core.event import Json
 
@@ -39,7 +38,7 @@ async def cron_create(
     workflow: str | None = None,
     args: Args | None = None,
     time_zone: TimeZone | None = None,
-) -> View:
+) -> ToolReply:
     """Schedule a repeating prompt, reminder or named workflow for this session. Times missed while the
     daemon is down are not replayed."""
     return _made(
@@ -57,7 +56,7 @@ async def cron_add(
     kind: Annotated[
         Literal["prompt", "reminder"], Field(description="reminder just sends the text, with no model")
     ] = "prompt",
-) -> View:
+) -> ToolReply:
     """Schedule a prompt or a plain reminder, repeating (cron) or once (at). A prompt is a turn in this
     session's lasting background conversation, which has not seen this one: make it self-contained. After
     downtime only the latest missed time runs. The reply says where the result arrives."""
@@ -75,7 +74,7 @@ async def cron_suggest(
     args: Args | None = None,
     time_zone: TimeZone | None = None,
     reason: Annotated[str, Field(description="Why you suggest it, for the user")] = "",
-) -> View:
+) -> ToolReply:
     """Suggest a task when the user voices a recurring wish or a reminder without asking for a schedule. It
     never fires until it is accepted."""
     # A repeating one is like cron_create's; one that comes once is better late than never.
@@ -86,12 +85,12 @@ async def cron_suggest(
     )
 
 
-async def cron_accept(call: Call, /, id: SuggestionId) -> View:
+async def cron_accept(call: Call, /, id: SuggestionId) -> ToolReply:
     """Make a suggestion a task, once the user has agreed. The reply has its new id and first time."""
     return _made(await schedules.accept_suggestion(call, id))
 
 
-async def cron_reject(call: Call, /, id: SuggestionId) -> View:
+async def cron_reject(call: Call, /, id: SuggestionId) -> ToolReply:
     """Drop a suggestion that the user does not want."""
     return await schedules.reject_suggestion(call, id)
 
@@ -107,16 +106,16 @@ async def cron_update(
     kind: Kind | None = None,
     workflow: str | None = None,
     args: Args | None = None,
-) -> View:
+) -> ToolReply:
     """Change a task. What is left out stays, as do its id and history."""
     return _made(
         await schedules.update_task(call, id, prompt, cron, at, time_zone, _kind(kind), workflow, args)
     )
 
 
-async def cron_list(call: Call, /) -> View:
+async def cron_list(call: Call, /) -> ToolReply:
     """This session's tasks by next time, each with its last answer, and its pending suggestions."""
-    tasks, suggestions = list[View](), list[View]()
+    tasks, suggestions = list[ToolReply](), list[ToolReply]()
     for view in await schedules.list_tasks(call):
         entry = line(view, *_TASK_LINE) | ({"state": "finished"} if view["finished"] else {})
         if last := view["last_run"]:
@@ -132,32 +131,32 @@ async def cron_next(
     cron: Cron,
     count: Annotated[int, Field(ge=1, le=100)] = 5,
     time_zone: TimeZone | None = None,
-) -> View:
+) -> ToolReply:
     """The next times of a cron expression, the expression in words, and the time now. Creates nothing."""
     return await schedules.cron_next(call, cron, time_zone, count)
 
 
-async def cron_delete(call: Call, /, id: Id) -> View:
+async def cron_delete(call: Call, /, id: Id) -> ToolReply:
     """Delete a task. Its history stays."""
     return await rule_tools.reactor_remove(call, id)
 
 
-async def cron_remove(call: Call, /, id: Id) -> View:
+async def cron_remove(call: Call, /, id: Id) -> ToolReply:
     """The same as cron_delete."""
     return await cron_delete(call, id)
 
 
-async def cron_pause(call: Call, /, id: Id) -> View:
+async def cron_pause(call: Call, /, id: Id) -> ToolReply:
     """Stop a task from firing until it is resumed."""
     return await rule_tools.reactor_pause(call, id)
 
 
-async def cron_resume(call: Call, /, id: Id) -> View:
+async def cron_resume(call: Call, /, id: Id) -> ToolReply:
     """End a task's pause. Repeating times that passed during it do not run."""
     return await rule_tools.reactor_resume(call, id)
 
 
-async def cron_run(call: Call, /, id: Id) -> View:
+async def cron_run(call: Call, /, id: Id) -> ToolReply:
     """Run a task now, besides its schedule. The answer then shows in cron_list."""
     return await rule_tools.reactor_run(call, id)
 
@@ -166,9 +165,9 @@ def _kind(kind: str | None) -> TaskKind | None:
     return None if kind is None else TaskKind(kind)
 
 
-def _made(view: View) -> View:
+def _made(task: schedules.DefinedTask) -> ToolReply:
     said = ("words", "next_times", "worst_case", "results", "needs", "warnings", "next_step")
-    view = with_next_step(view)
+    view = with_next_step(task)
     return shaped(
         {key: view[key] for key in ("id", "state", "session", "next_at", "time_zone", *said) if key in view}
     )

@@ -1,8 +1,11 @@
 """Views cut down to what a model needs, since it pays for every character."""
 
-from reactor.operations.views import View
+from collections.abc import Mapping, Sequence
+
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
+
+ToolReply = Mapping[str, Json]
 
 LONGEST_REPLY = 16_000
 _LONGEST_FIELD = 3000
@@ -12,7 +15,7 @@ _NEVER_LEFT_OUT = ("payload", "actual", "runs_per_day")
 _DATA = ("payload", "meta", "definition", "args", "actual", "expected")
 
 
-def shaped(view: View, longest: int = _LONGEST_FIELD) -> View:
+def shaped(view: Mapping[str, Json], longest: int = _LONGEST_FIELD) -> dict[str, Json]:
     """Without empty fields, and with each value bounded by itself, so that a long one hides no other."""
     return {
         key: _value(key, value, longest)
@@ -21,12 +24,12 @@ def shaped(view: View, longest: int = _LONGEST_FIELD) -> View:
     }
 
 
-def line(view: View, *keys: str) -> View:
+def line(view: Mapping[str, Json], *keys: str) -> dict[str, Json]:
     """One of many in a list."""
     return shaped({key: view[key] for key in keys if key in view}, _LONGEST_LINE)
 
 
-def listing(noun: str, lines: list[View], advice: str, share: int = 3) -> View:
+def listing(noun: str, lines: Sequence[ToolReply], advice: str, share: int = 3) -> dict[str, Json]:
     """As many whole lines as fit in `share` quarters of a reply."""
     room = LONGEST_REPLY * share // 4
     shown = [each for each in lines if (room := room - len(dump(each))) > 0]
@@ -34,7 +37,7 @@ def listing(noun: str, lines: list[View], advice: str, share: int = 3) -> View:
     return {noun: shown} | ({f"more_{noun}": f"{more} more are not shown; {advice}"} if more else {})
 
 
-def with_next_step(view: View) -> View:
+def with_next_step(view: Mapping[str, Json]) -> dict[str, Json]:
     name = view["name"]
     steps = {
         "unconfirmed": "It does not run yet. Define it without what it needs, or ask the user to review it "
@@ -44,7 +47,7 @@ def with_next_step(view: View) -> View:
     return shaped({**view, "next_step": steps.get(view["state"])})
 
 
-def as_text(view: View) -> str:
+def as_text(view: ToolReply) -> str:
     room = LONGEST_REPLY
     text = dump(view).decode()
     while len(text) > LONGEST_REPLY:

@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field, WithJsonSchema
 
 from reactor.mcp.guide import BARE_RULE_KEYS, RULE_KEYS
-from reactor.mcp.replies import line, listing, shaped, with_next_step
+from reactor.mcp.replies import ToolReply, line, listing, shaped, with_next_step
 from reactor.mcp.tool import Tool
 from reactor.operations import definitions, insight, probe, rules, runs, workflows
 from reactor.operations.base import Call
-from reactor.operations.views import View
 from reactor.store.records import Status
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -29,7 +28,7 @@ Draft = Annotated[Keys | None, Field(description="A draft with the keys of react
 
 async def reactor_define(
     call: Call, /, name: Annotated[str, Field(description="Unique, such as deploy-watch")], **keys: Json
-) -> View:
+) -> ToolReply:
     """Start a background rule: when its source has an event and the conditions hold, run fixed actions or
     give an agent a goal. It needs name, source, and actions or goal. A rule of yours with this name is
     replaced. Durations read 30s, 5m, 2h; paths are relative to this folder. The reply says the rule back,
@@ -45,13 +44,13 @@ async def reactor_update(
     name: RuleName,
     unset: Annotated[list[str] | None, Field(description="Keys to remove")] = None,
     **keys: Json,
-) -> View:
+) -> ToolReply:
     """Change a rule of yours. Each key given replaces that whole key, written as for reactor_define; the
     others stay. A rule that the owner confirmed must be confirmed again."""
     return with_next_step(await definitions.update_rule(call, name, dict.fromkeys(unset or ()) | keys))
 
 
-async def reactor_list(call: Call, /, search: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> View:
+async def reactor_list(call: Call, /, search: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> ToolReply:
     """List the rules with state, next time and last run. The owner's are shown in outline only."""
     keys = ("name", "description", "state", "source", "origin", "session", "next_at")
     lines = [
@@ -63,7 +62,7 @@ async def reactor_list(call: Call, /, search: str = "", offset: Annotated[int, F
     return listing("rules", lines, "narrow the search, or raise offset")
 
 
-async def reactor_status(call: Call, /, name: RuleName) -> View:
+async def reactor_status(call: Call, /, name: RuleName) -> ToolReply:
     """One rule in full: definition, state, source health, last event, last run, budget and next times."""
     return with_next_step(await rules.rule_status(call, name))
 
@@ -77,7 +76,7 @@ async def reactor_test(
     payload_text: Annotated[str | None, Field(description="A payload that is plain text")] = None,
     previous: Annotated[Payload, Field(description="The payload before, for changed")] = None,
     meta: Keys | None = None,
-) -> View:
+) -> ToolReply:
     """Dry run: whether an event would match, the value each condition saw, and what would run. Nothing is
     sent, run or saved."""
     event = payload if payload_text is None else payload_text
@@ -86,7 +85,7 @@ async def reactor_test(
     return shaped(await insight.dry_run(call, name, text, "draft.json", None, event, previous, meta))
 
 
-async def reactor_explain(call: Call, /, name: RuleName) -> View:
+async def reactor_explain(call: Call, /, name: RuleName) -> ToolReply:
     """Why a rule of yours did or did not fire, in plain words, with the evidence and the fix."""
     return shaped(await insight.explain_rule(call, name), 1500)
 
@@ -99,7 +98,7 @@ async def reactor_backtest(
     events: Annotated[
         list[Payload] | None, Field(description="Payloads, or {time, payload}, in place of recorded events")
     ] = None,
-) -> View:
+) -> ToolReply:
     """Replay the recorded events of one of your sources through a rule or a draft, with no side effects:
     when it would have fired, what guards would have blocked, and the likely tokens."""
     text = _draft(name, rule)
@@ -115,7 +114,7 @@ async def reactor_history(
     status: Literal["succeeded", "failed", "blocked", "running", "awaiting-approval"] | None = None,
     before: Annotated[str | None, Field(description="The last id of the page before")] = None,
     limit: Annotated[int, Field(ge=1, le=100)] = 10,
-) -> View:
+) -> ToolReply:
     """Runs, newest first, with status, tokens and summary; or one run's trace, step by step."""
     if run is None:
         found = await runs.list_runs(call, name, status and Status(status), None, before, limit)
@@ -127,17 +126,17 @@ async def reactor_history(
     return shaped(view) | ({"trace": steps} if steps else {})
 
 
-async def reactor_remove(call: Call, /, name: RuleName) -> View:
+async def reactor_remove(call: Call, /, name: RuleName) -> ToolReply:
     """Remove a rule of yours and cancel its unfinished runs. Its history stays."""
     return await definitions.remove_rule(call, name)
 
 
-async def reactor_pause(call: Call, /, name: RuleName) -> View:
+async def reactor_pause(call: Call, /, name: RuleName) -> ToolReply:
     """Stop a rule of yours from firing until it is resumed."""
     return line(await rules.pause_rule(call, name), "name", "state", "paused_because", "running")
 
 
-async def reactor_resume(call: Call, /, name: RuleName) -> View:
+async def reactor_resume(call: Call, /, name: RuleName) -> ToolReply:
     """End a pause that you made. What happened during it is not made up for."""
     return line(await rules.resume_rule(call, name), "name", "state", "next_at")
 
@@ -147,7 +146,7 @@ async def reactor_run(
     /,
     name: RuleName,
     payload: Annotated[Payload, Field(description="By default the last event's")] = None,
-) -> View:
+) -> ToolReply:
     """Start a run of a rule of yours now, past its conditions but through its guards. The reply comes at
     once; reactor_history has the result."""
     return line(await rules.run_rule(call, name, payload), *RUN_LINE)
@@ -162,7 +161,7 @@ async def reactor_workflow(
     ] = None,
     description: str = "",
     remove: bool = False,
-) -> View:
+) -> ToolReply:
     """List the named workflows (no arguments), define one (name and actions), or remove one of yours. Rules
     and tasks run them by name. One of the owner's runs unconfirmed only if it is open_to_agents."""
     if name is None and (actions is not None or remove):
@@ -177,7 +176,7 @@ async def reactor_workflow(
 
 async def reactor_probe(
     call: Call, /, source: Annotated[Keys, Field(description="As in reactor_define")]
-) -> View:
+) -> ToolReply:
     """Read a file-watch, http-poll or command source once, to see its real payload and meta before you write
     a JSONPath. It has the same bounds as your rules."""
     return shaped(await probe.probe_source(call, source), _PROBED_PAYLOAD)

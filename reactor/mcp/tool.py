@@ -7,15 +7,15 @@ from functools import cached_property
 
 from pydantic import BaseModel, ValidationError
 
+from reactor.mcp.replies import ToolReply
 from reactor.operations.base import Call, arguments_model
-from reactor.operations.views import View
 from reactor.rules.loading.synonyms import meant_by
 from reactor.words import refusal
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import parse
 
-Function = Callable[..., Awaitable[View]]
+Function = Callable[..., Awaitable[ToolReply]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Tool:
             "annotations": {"readOnlyHint": self.read_only},
         }
 
-    async def call(self, call: Call, sent: dict[str, Json]) -> View:
+    async def call(self, call: Call, sent: dict[str, Json]) -> ToolReply:
         known, given = self._schema["properties"], {}
         for key, value in sent.items():
             if key not in known and self.free_keys is None:

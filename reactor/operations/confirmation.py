@@ -4,23 +4,28 @@ from dataclasses import replace
 
 from reactor.engine.live_rule import LiveRule
 from reactor.operations.base import Call, operation
-from reactor.operations.definitions import discard
-from reactor.operations.rule_summary import confirmation_view, defined_view, review_of
-from reactor.operations.views import View
+from reactor.operations.definitions import RemovedRule, discard
+from reactor.operations.rule_summary import (
+    ConfirmationView,
+    DefinedRule,
+    confirmation_view,
+    defined_view,
+    review_of,
+)
 from reactor.rules.definition import ConfirmationState
 from reactor.runtime import Runtime
 from reactor_core.errors import Conflict
 
 
 @operation("GET", "/api/confirmations")
-async def list_confirmations(call: Call) -> list[View]:
+async def list_confirmations(call: Call) -> list[ConfirmationView]:
     """The rules that wait for the owner, each with its text, what it needs and its fingerprint."""
     rules = call.runtime.registry.rules
     return list(filter(None, (confirmation_view(call.runtime, rules[name]) for name in sorted(rules))))
 
 
 @operation("POST", "/api/rules/{name}/confirm")
-async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
+async def confirm_rule(call: Call, name: str, fingerprint: str) -> DefinedRule:
     """Lets the rule start. The fingerprint names the text that the owner saw, and no other is covered."""
     runtime, registry = call.runtime, call.runtime.registry
     definition = (live := _waiting(runtime, name)).definition
@@ -33,7 +38,7 @@ async def confirm_rule(call: Call, name: str, fingerprint: str) -> View:
 
 
 @operation("POST", "/api/rules/{name}/refuse")
-async def refuse_rule(call: Call, name: str) -> View:
+async def refuse_rule(call: Call, name: str) -> RemovedRule:
     """Removes a rule that waits for confirmation."""
     _waiting(call.runtime, name)
     return await discard(call.runtime, name)

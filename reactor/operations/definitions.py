@@ -3,14 +3,15 @@
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import anyio
+from typing_extensions import TypedDict
 
 from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, Role, RuleText, operation
-from reactor.operations.rule_summary import defined_view
-from reactor.operations.views import View
+from reactor.operations.rule_summary import DefinedRule, defined_view
 from reactor.permissions.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
 from reactor.permissions.ownership import CallerScope, claim_session, own_rule, seat_of
 from reactor.permissions.tombstones import Tombstones
@@ -24,10 +25,18 @@ from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 
 
+class RemovedRule(TypedDict):
+    """A rule that is gone, and how many unfinished runs were cancelled with it."""
+
+    name: str
+    removed: Literal[True]
+    cancelled: int
+
+
 @operation("POST", "/api/rules", Role.AGENT)
 async def define_rules(
     call: Call, text: RuleText, file: str = "rule", base: Path | None = None
-) -> list[View]:
+) -> list[DefinedRule]:
     """Stores the rules and workflows of one rule file, replacing defined ones of the same names.
 
     Relative paths start from `base`, and for an agent from its folder. With any mistake, nothing is stored.
@@ -42,7 +51,7 @@ async def define_rules(
 
 
 @operation("PUT", "/api/rules/{name}", Role.AGENT)
-async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> View:
+async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> DefinedRule:
     """Replaces these top-level keys of a defined rule; a null removes its key."""
     definition = own_rule(call, name).definition
     require_no_file(definition.provenance, name, "edit it there")
@@ -55,7 +64,7 @@ async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> View:
 
 
 @operation("DELETE", "/api/rules/{name}", Role.AGENT)
-async def remove_rule(call: Call, name: str) -> View:
+async def remove_rule(call: Call, name: str) -> RemovedRule:
     """Removes a defined rule and cancels its unfinished runs. Its history stays."""
     runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
     if by_agent or name not in runtime.registry.defined.broken:
@@ -70,7 +79,7 @@ def provenance_of(call: Call, base: Path | None) -> Provenance:
     return Provenance(Origin.OWNER, folder.expanduser().absolute())
 
 
-async def discard(runtime: Runtime, name: str) -> View:
+async def discard(runtime: Runtime, name: str) -> RemovedRule:
     registry = runtime.registry
     if (live := registry.rules.get(name)) and live.definition.provenance.origin is Origin.AGENT:
         Tombstones(runtime).leave(live)
@@ -90,7 +99,7 @@ async def cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
             await runtime.journal.stored()
 
 
-async def store_rule(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> View:
+async def store_rule(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> DefinedRule:
     (name,) = await install(runtime, load_document(runtime, document, provenance), provenance)
     return defined_view(runtime, name)
 

@@ -6,10 +6,13 @@ from typing import Annotated
 
 import anyio
 from pydantic import Field
+from typing_extensions import TypedDict
 
+from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import define_rules, install, load_sound
-from reactor.operations.views import View, rule_view
+from reactor.operations.rule_summary import DefinedRule
+from reactor.operations.views import MistakeView, RuleView, mistake_views, rule_view
 from reactor.rules.dump import dump_document
 from reactor.rules.form_edits import Edit, as_typed, edited
 from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
@@ -26,13 +29,32 @@ _TIMES_SHOWN = 3
 DraftText = Annotated[str, Field(max_length=200_000)]
 
 
+class ScheduleView(TypedDict):
+    """A draft's schedule in words, with its next times."""
+
+    cron: str | None
+    words: str | None
+    timezone: str
+    next_times: list[Timestamp]
+
+
+class CheckedDraft(TypedDict):
+    """A draft after a form's edits. `fields` is null if no form could show all of the text."""
+
+    yaml: str
+    base: str | None
+    fields: dict[str, Json] | None
+    mistakes: list[MistakeView]
+    schedule: ScheduleView | None
+
+
 @operation("POST", "/api/drafts/check", changes=False)
 async def check_draft(
     call: Call,
     text: DraftText,
     edits: Annotated[tuple[Edit, ...], Field(max_length=5000)] = (),
     replaces: str | None = None,
-) -> View:
+) -> CheckedDraft:
     """Applies a form's `edits` to the YAML, and gives it back with its mistakes by field and its schedule."""
     runtime = call.runtime
     document, text = await anyio.to_thread.run_sync(
@@ -49,7 +71,7 @@ async def check_draft(
         "yaml": text,
         "base": replaces and str(runtime.registry.get(replaces).definition.provenance.base),
         "fields": as_typed(document),
-        "mistakes": [each.as_json() for each in mistakes],
+        "mistakes": mistake_views(mistakes),
         "schedule": _schedule(runtime, document and document.get("source")),
     }
 
@@ -57,7 +79,7 @@ async def check_draft(
 @operation("POST", "/api/drafts/save")
 async def save_draft(
     call: Call, text: DraftText, replaces: str | None = None, was: str | None = None
-) -> View:
+) -> DefinedRule | RuleView:
     """Stores a new rule, or a new version of the rule `replaces`, unless its YAML is no longer `was`.
 
     A new version keeps the old one's folder, session, standing and sandbox.
@@ -100,7 +122,7 @@ async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded
     raise InvalidRules([Mistake(_FILE, line, ("name",), problem, name)])
 
 
-def _schedule(runtime: Runtime, source: Json) -> View | None:
+def _schedule(runtime: Runtime, source: Json) -> ScheduleView | None:
     """Apart from the rest of the rule, which may still be unfinished."""
     if not isinstance(source, dict):
         return None

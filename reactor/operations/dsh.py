@@ -3,15 +3,22 @@
 import re
 from collections.abc import Callable, Sequence
 
+from typing_extensions import TypedDict
+
 from reactor.engine.runs.outbox import DeliveryResult
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import remove_rule
 from reactor.operations.rules import pause_rule, resume_rule
-from reactor.operations.schedules import accept_suggestion, add_task, list_tasks, reject_suggestion
-from reactor.operations.views import View
+from reactor.operations.schedules import (
+    DefinedTask,
+    TaskView,
+    accept_suggestion,
+    add_task,
+    list_tasks,
+    reject_suggestion,
+)
 from reactor.rules.task_arguments import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
-from reactor_core.event import Json
 
 _CRON_USAGE = """Use one of:
 /cron add [tz=ZONE] 0 9 * * 1-5 Summarize the project status
@@ -29,15 +36,25 @@ _CHANGES = {
 }
 
 
+class Acknowledged(TypedDict):
+    """An empty reply, which says only that the request is stored."""
+
+
+class CronCommandReply(TypedDict):
+    """The text that a conversation shows in answer to `/cron`."""
+
+    text: str
+
+
 @operation("POST", "/api/dsh/receipts", Role.AGENT)
-async def settle_letter(call: Call, session: str, id: str, receipt: DeliveryResult) -> View:
+async def settle_letter(call: Call, session: str, id: str, receipt: DeliveryResult) -> Acknowledged:
     """Records whether a prompt from `/api/dsh/letters` arrived in its conversation."""
     call.runtime.outbox.settle(session, id, receipt)
     return {}
 
 
 @operation("POST", "/api/dsh/cron", Role.AGENT, changes=False)
-async def cron_command(call: Call, line: str) -> View:
+async def cron_command(call: Call, line: str) -> CronCommandReply:
     """Does what follows `/cron` in a conversation, and answers in `text`."""
     verb, *rest = line.split(maxsplit=1) or ["list"]
     verb, tail = verb.lower(), "".join(rest).strip()
@@ -76,7 +93,7 @@ def task_arguments(line: str, parse: Callable[[Sequence[str]], dict[str, str]]) 
     return arguments
 
 
-def _added_text(task: dict[str, Json]) -> str:
+def _added_text(task: DefinedTask) -> str:
     lines = [f"Added {task['id']}. {task['words']}"]
     if task["needs"]:
         lines.append(f"It waits until you run `reactor confirm {task['id']}` in a terminal.")
@@ -85,11 +102,11 @@ def _added_text(task: dict[str, Json]) -> str:
     return "\n".join([*lines, task["results"], *task["warnings"]])
 
 
-def _tasks_text(tasks: list[dict[str, Json]]) -> str:
+def _tasks_text(tasks: list[TaskView]) -> str:
     return "\n".join(map(_task_line, tasks)) or f"This conversation has no tasks.\n{_CRON_USAGE}"
 
 
-def _task_line(task: dict[str, Json]) -> str:
+def _task_line(task: TaskView) -> str:
     facts = [task["id"], "finished" if task["finished"] else task["state"], task["cron"] or task["at"]]
     if task["next_at"]:
         facts.append(f"next {task['next_at']}")

@@ -4,26 +4,45 @@ import time
 from io import StringIO
 from pathlib import Path
 
+from typing_extensions import TypedDict
+
 from executor.attempt.executor import Executor
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight import history
-from reactor.insight.backtest import Backtest
-from reactor.insight.dry_run import DryRun, event_of, memory_after
+from reactor.insight.answer import Cause
+from reactor.insight.backtest import Backtest, BacktestReport
+from reactor.insight.dry_run import DryRun, DryRunReport, event_of, memory_after
 from reactor.insight.event_lines import parsed_lines
-from reactor.insight.event_view import event_view
-from reactor.insight.explain import explain
-from reactor.insight.guard_prediction import GuardPrediction, Outcome, ruling
+from reactor.insight.explain import Evidence, explain
+from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, GuardsView, ruling
 from reactor.insight.history import last_event
 from reactor.insight.offline import the_one
 from reactor.insight.pacing import pace
 from reactor.insight.samples import Sampler
+from reactor.insight.views import ConditionView, EventView, event_view
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.rules_under_test import as_shown, donors_for, own_live_rule, subjects
-from reactor.operations.views import View, health_view, run_view
+from reactor.operations.views import RunView, SourceHealthView, health_view, redacted, run_view
 from reactor.rules.definition import ConfirmationState
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+
+
+class ExplanationView(TypedDict):
+    """Why a rule did or did not fire: the answer, what to do about it, and the evidence."""
+
+    rule: str
+    answer: str
+    cause: Cause
+    fix: str | None
+    state: RuleState
+    evidence: list[Evidence]
+    conditions: list[ConditionView]
+    guards: GuardsView | None
+    health: SourceHealthView
+    last_event: EventView | None
+    last_run: RunView | None
 
 
 @operation("POST", "/api/dry-run", Role.AGENT, changes=False)
@@ -36,7 +55,7 @@ async def dry_run(
     payload: Json = None,
     previous: Json = None,
     meta: dict[str, Json] | None = None,
-) -> View:
+) -> DryRunReport:
     """What a live rule, or a draft in `text`, makes of one event; by default its source's last real one."""
     runtime, now = call.runtime, time.time()
     rule = the_one(await subjects(call, name, text, file, base), file)
@@ -62,33 +81,33 @@ async def dry_run(
             entity, limits = rule.matcher.entity(event), runtime.settings.limits
             said = ruling(runtime.runs, limits, rule, entity, tried.decision, sampler.recurs, now)
         else:
-            said = GuardPrediction(Outcome.BLOCK, f"the rule is {state}")
+            said = GuardPrediction(GuardOutcome.BLOCK, f"the rule is {state}")
         report["guards"] = said.as_json()
-    return _redacted(call, report)
+    return redacted(runtime, report)
 
 
 @operation("GET", "/api/rules/{name}/explain", Role.AGENT)
-async def explain_rule(call: Call, name: str) -> View:
+async def explain_rule(call: Call, name: str) -> ExplanationView:
     """Why the rule did or did not fire, in plain words, with the evidence."""
     runtime, live = call.runtime, own_live_rule(call, name)
     visible = (
         call.caller.role is Role.OWNER or live.definition.provenance.standing is ConfirmationState.ACCEPTED
     )
     found = await explain(runtime, live, await history.last_reading(runtime, live, live) if visible else None)
-    view = {
+    view: ExplanationView = {
         "rule": name,
         "answer": found.answer.text,
-        "cause": found.answer.cause.value,
+        "cause": found.answer.cause,
         "fix": found.answer.fix,
-        "state": runtime.registry.state(live).value,
-        "evidence": [{"topic": topic, "text": text, "ok": ok} for topic, text, ok in found.evidence],
+        "state": runtime.registry.state(live),
+        "evidence": found.evidence,
         "conditions": found.conditions,
-        "guards": found.guards and found.guards.as_json(),
+        "guards": found.guards.as_json() if found.guards else None,
         "health": health_view(runtime, live),
-        "last_event": found.reading and event_view(found.reading.event),
-        "last_run": found.last_run and run_view(found.last_run),
+        "last_event": event_view(found.reading.event) if found.reading else None,
+        "last_run": run_view(found.last_run) if found.last_run else None,
     }
-    return _redacted(call, view)
+    return redacted(runtime, view)
 
 
 @operation("POST", "/api/backtest", Role.AGENT, changes=False)
@@ -100,7 +119,7 @@ async def backtest_rule(
     base: Path | None = None,
     events: list[Json] | str | None = None,
     events_file: str = "events",
-) -> list[View]:
+) -> list[BacktestReport]:
     """What a draft in `text`, or a live rule, would have done with its source's recorded events.
 
     `events` replaces those: a list or JSON lines, each a payload or `{time, payload, meta}`.
@@ -148,7 +167,3 @@ def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[s
     if ours != theirs and rule.source_id != donor.source_id:
         notes.append(f"They were recorded as the live source has it: {theirs.describe()}.")
     return notes
-
-
-def _redacted(call: Call, view: View) -> View:
-    return dict(call.runtime.services.environment.redact(view))

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import cast
 
 import anyio
+from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import digest
-from reactor.insight.event_view import SHOWN_PAYLOAD
+from reactor.insight.views import MAX_PAYLOAD_SHOWN
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import load_document, provenance_of
-from reactor.operations.views import View
 from reactor.permissions.admission import beside_the_live, drafted
 from reactor.permissions.ownership import claim_session, seat_of
 from reactor.rules.definition import Definition
@@ -22,6 +22,13 @@ from reactor_core.parsing.json_text import clip
 from sources.base import Feed
 
 _PATIENCE = 45
+
+
+class ProbedReading(TypedDict):
+    """What a source gave when it was read once. A long payload is cut short."""
+
+    meta: dict[str, Json]
+    payload: Json
 
 
 class _Glance:
@@ -38,7 +45,7 @@ class _Glance:
 
 
 @operation("POST", "/api/probe", Role.AGENT, changes=False)
-async def probe_source(call: Call, source: dict[str, Json], base: Path | None = None) -> View:
+async def probe_source(call: Call, source: dict[str, Json], base: Path | None = None) -> ProbedReading:
     """The payload and meta that the source gives now. An agent is held to the allow-list."""
     runtime, provenance = call.runtime, provenance_of(call, base)
     document = {"name": "probe", "source": source, "actions": [{"kind": "log", "text": ""}]}
@@ -56,5 +63,5 @@ async def probe_source(call: Call, source: dict[str, Json], base: Path | None = 
     with anyio.move_on_after(_PATIENCE):
         reading = await definition.rule.source.probe(cast(Feed, _Glance(runtime, definition)))
         payload, meta = runtime.services.environment.redact([reading.payload, dict(reading.meta)])
-        return {"meta": meta, "payload": clip(payload, SHOWN_PAYLOAD)}
+        return {"meta": meta, "payload": clip(payload, MAX_PAYLOAD_SHOWN)}
     raise Transient(f"the source gave nothing within {format_duration(_PATIENCE)}")

@@ -1,12 +1,15 @@
 """A rule said back: in plain words, with its next times, its worst case and what it waits for."""
 
+from typing_extensions import TypedDict
+
 from conditions.when import When
 from executor.guards.config import Risk
 from executor.host import is_external
 from executor.spec.work import Work
 from reactor.alerts.answers import has_answers
 from reactor.engine.live_rule import LiveRule
-from reactor.operations.views import View, next_times, rule_view
+from reactor.insight.views import Timestamp
+from reactor.operations.views import RuleView, next_times, rule_view
 from reactor.permissions.review import Review
 from reactor.rules.definition import ConfirmationState, Origin
 from reactor.rules.dump import dump_document
@@ -14,6 +17,43 @@ from reactor.rules.tasks import is_task_id
 from reactor.runtime import Runtime
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
+
+
+class WorstCase(TypedDict):
+    """The most that a rule can spend in a day. Null means that nothing limits it."""
+
+    runs_per_day: int | None
+    tokens_per_day: int | None
+
+
+class DefinedRule(RuleView):
+    """A rule that was just stored, said back so that its author can check it."""
+
+    words: str
+    workspace: str | None
+    next_times: list[Timestamp]
+    worst_case: WorstCase
+    results: str
+    needs: list[str]
+    warnings: list[str]
+
+
+class ConfirmationNeeds(TypedDict):
+    """What a rule asks for beyond the allow-list. An agent sees only this of a confirmation."""
+
+    needs: list[str]
+
+
+class ConfirmationView(ConfirmationNeeds):
+    """All that the owner must see before confirming an agent's rule."""
+
+    name: str
+    fingerprint: str
+    session: str | None
+    folder: str
+    workspace: str
+    sandbox: bool
+    yaml: str
 
 
 def in_words(live: LiveRule) -> str:
@@ -24,7 +64,7 @@ def in_words(live: LiveRule) -> str:
     )
 
 
-def defined_view(runtime: Runtime, name: str) -> View:
+def defined_view(runtime: Runtime, name: str) -> DefinedRule:
     if name not in runtime.registry.rules:
         causes = [str(mistake) for mistake in runtime.registry.mistakes if mistake.rule == name]
         raise InvalidInput("; ".join(causes) or f'"{name}" was removed meanwhile')
@@ -33,7 +73,7 @@ def defined_view(runtime: Runtime, name: str) -> View:
     return {
         **rule_view(runtime, live, None),
         "words": in_words(live),
-        "workspace": live.plan.workspace and str(live.plan.workspace),
+        "workspace": str(live.plan.workspace) if live.plan.workspace else None,
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 3)],
         "worst_case": _worst_case(runtime, live),
         "results": _where_results_go(runtime, live),
@@ -46,8 +86,7 @@ def review_of(runtime: Runtime, live: LiveRule) -> Review:
     return runtime.registry.defined.neighbours(runtime.registry.served).review(live.definition)
 
 
-def confirmation_view(runtime: Runtime, live: LiveRule) -> View | None:
-    """All that the owner must see before confirming."""
+def confirmation_view(runtime: Runtime, live: LiveRule) -> ConfirmationView | None:
     definition = live.definition
     if definition.provenance.standing is not ConfirmationState.UNCONFIRMED:
         return None
@@ -66,8 +105,7 @@ def confirmation_view(runtime: Runtime, live: LiveRule) -> View | None:
     }
 
 
-def _worst_case(runtime: Runtime, live: LiveRule) -> View:
-    """A null stands for no bound: one run for each event."""
+def _worst_case(runtime: Runtime, live: LiveRule) -> WorstCase:
     rule, budget, daemon = live.definition.rule, live.policy.budget, runtime.settings.budget
     cooled = int(86400 // rule.guards.cooldown) + 1 if rule.guards.cooldown and not rule.key else None
     scheduled = None if rule.key else rule.source.most_per_day(runtime.zone)

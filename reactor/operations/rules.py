@@ -2,7 +2,7 @@
 
 import time
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 
@@ -10,13 +10,24 @@ from conditions.when import When
 from executor.guards.config import Risk
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
-from reactor.insight.event_view import event_view
 from reactor.insight.history import last_event
 from reactor.insight.samples import Sampler
+from reactor.insight.views import EventView, Timestamp, event_view
 from reactor.operations.base import Call, Role, operation, stored
-from reactor.operations.rule_summary import confirmation_view, in_words
+from reactor.operations.rule_summary import ConfirmationNeeds, ConfirmationView, confirmation_view, in_words
 from reactor.operations.runs import find_run
-from reactor.operations.views import View, budget_view, moment, next_times, rule_view, run_view
+from reactor.operations.views import (
+    BudgetView,
+    MistakeView,
+    RuleView,
+    RunView,
+    budget_view,
+    mistake_views,
+    moment,
+    next_times,
+    rule_view,
+    run_view,
+)
 from reactor.permissions.ownership import held_by_owner, own_rule, seat_of
 from reactor.permissions.visibility import Visibility
 from reactor.rules.dump import dump_document
@@ -27,6 +38,22 @@ from reactor_core.event import Json, Reading
 _RULES_A_TURN = 200
 
 
+class RuleDetail(RuleView):
+    """One rule in full."""
+
+    when: NotRequired[str]
+    words: NotRequired[str]
+    workspace: NotRequired[str]
+    next_times: list[Timestamp]
+    budget: BudgetView
+    cooldown_until: Timestamp | None
+    last_event: NotRequired[EventView | None]
+    mistakes: NotRequired[list[MistakeView]]
+    definition: NotRequired[dict[str, Json]]
+    yaml: NotRequired[str]
+    confirmation: NotRequired[ConfirmationView | ConfirmationNeeds | None]
+
+
 @operation("GET", "/api/rules", Role.AGENT)
 async def list_rules(
     call: Call,
@@ -35,7 +62,7 @@ async def list_rules(
     session: str | None = None,
     offset: Annotated[int, Field(ge=0)] = 0,
     limit: Annotated[int, Field(ge=1)] | None = None,
-) -> list[View]:
+) -> list[RuleView]:
     """The rules by name. `search` looks in names and descriptions."""
     runtime, words, sight = call.runtime, search.casefold(), Visibility(call)
     found = (
@@ -53,12 +80,12 @@ async def list_rules(
 
 
 @operation("GET", "/api/rules/{name}", Role.AGENT)
-async def rule_status(call: Call, name: str) -> View:
+async def rule_status(call: Call, name: str) -> RuleDetail:
     """One rule in full: its definition, source health, last reading, budget and cooldown."""
     runtime, now = call.runtime, time.time()
     live = runtime.registry.get(name)
     rule, reading = live.definition.rule, await last_event(runtime, live)
-    view = {
+    view: RuleDetail = {
         **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
         "when": rule.source.describe(),
         "words": in_words(live),
@@ -66,8 +93,8 @@ async def rule_status(call: Call, name: str) -> View:
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 5)],
         "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
         "cooldown_until": moment(runtime.runs.queues[name].cooldown_ends("", now)),
-        "last_event": reading and event_view(reading),
-        "mistakes": [each.as_json() for each in runtime.registry.mistakes if each.rule == name],
+        "last_event": event_view(reading) if reading else None,
+        "mistakes": mistake_views(each for each in runtime.registry.mistakes if each.rule == name),
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
         "confirmation": confirmation_view(runtime, live),
@@ -76,7 +103,7 @@ async def rule_status(call: Call, name: str) -> View:
 
 
 @operation("POST", "/api/rules/{name}/pause", Role.AGENT)
-async def pause_rule(call: Call, name: str) -> View:
+async def pause_rule(call: Call, name: str) -> RuleView:
     """Nothing fires, and waiting runs stay waiting, until the rule is resumed. A running one finishes."""
     live = own_rule(call, name)
     if not held_by_owner(call.runtime, name):
@@ -85,7 +112,7 @@ async def pause_rule(call: Call, name: str) -> View:
 
 
 @operation("POST", "/api/rules/{name}/resume", Role.AGENT)
-async def resume_rule(call: Call, name: str) -> View:
+async def resume_rule(call: Call, name: str) -> RuleView:
     """Ends a pause. What happened during it is not made up for."""
     registry = call.runtime.registry
     live = own_rule(call, name)
@@ -98,7 +125,7 @@ async def resume_rule(call: Call, name: str) -> View:
 
 
 @operation("POST", "/api/rules/{name}/run", Role.AGENT)
-async def run_rule(call: Call, name: str, payload: Json = None) -> View:
+async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
     """Runs the rule now, past its conditions but through its guards; by default with its last event."""
     runtime, now = call.runtime, time.time()
     live = runtime.registry.get(name)

@@ -1,22 +1,66 @@
 """Reading runs, and approving, rejecting, cancelling and retrying them."""
 
 import time
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
-from reactor.insight.event_view import event_view
+from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
 from reactor.operations.base import Call, Role, operation, stored
-from reactor.operations.views import View, moment, run_view
+from reactor.operations.views import RunView, moment, run_view
 from reactor.permissions.visibility import Visibility
 from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
+from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
+from reactor_core.event import Json
+from reactor_core.trace import StepKind
 
 _RETRIED_A_TURN = 300
+
+
+class TraceStepView(TypedDict):
+    """One step of a run's trace. The keys of `data` depend on its kind."""
+
+    time: Timestamp
+    kind: StepKind
+    text: str
+    ok: bool | None
+    data: dict[str, Json]
+
+
+class ToolCallView(TypedDict):
+    """A tool call that an agent may make only with the owner's approval."""
+
+    tool: str
+    arguments: Json
+
+
+class ApprovalView(TypedDict):
+    """What the owner is asked to approve: tool calls, or else the run's work. An agent sees neither."""
+
+    expires_at: Timestamp
+    calls: NotRequired[list[ToolCallView]]
+    work: NotRequired[list[WorkStepView]]
+
+
+class RunDetail(RunView):
+    """One run in full. `event` is null once the event has been pruned."""
+
+    event: NotRequired[EventView | None]
+    approval: NotRequired[ApprovalView | None]
+    trace: NotRequired[list[TraceStepView]]
+
+
+class RetriedRuns(TypedDict):
+    """The ids of the runs of one rule that were sent through the guards again."""
+
+    rule: str
+    retried: list[str]
 
 
 @operation("GET", "/api/runs", Role.AGENT)
@@ -27,10 +71,10 @@ async def list_runs(
     failure: FailureClass | None = None,
     before: str | None = None,
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
-) -> list[View]:
+) -> list[RunView]:
     """Runs, newest first. For the next page, pass the last id as `before`."""
     reads, sight = call.runtime.reads, Visibility(call)
-    views: list[View] = []
+    views: list[RunView] = []
     below = run_number(before) if before else None
     while len(views) < limit:
         wanted = RunFilter(None if rule is None else [rule], status, failure and failure.value, below)
@@ -45,23 +89,23 @@ async def list_runs(
 
 
 @operation("GET", "/api/runs/{id}", Role.AGENT)
-async def run_trace(call: Call, id: str) -> View:
+async def run_trace(call: Call, id: str) -> RunDetail:
     """One run with its event and trace; while it awaits approval, also exactly what would run."""
     runtime = call.runtime
     record = await find_run(runtime, id)
-    steps, events = await runtime.reads.trace(record.number), await runtime.reads.events([record.event])
+    steps, events = await trace_views(runtime, record.number), await runtime.reads.events([record.event])
     run = runtime.runs.open.get(record.number)
-    view = {
+    view: RunDetail = {
         **run_view(record),
         "event": event_view(events[0].event) if events else None,
         "approval": await _question(runtime, run) if run and run.status is Status.AWAITING_APPROVAL else None,
-        "trace": [{**step, "time": moment(step["time"])} for step in steps],
+        "trace": steps,
     }
     return Visibility(call).run(view)
 
 
 @operation("POST", "/api/runs/{id}/approve")
-async def approve_run(call: Call, id: str, expires_at: str | None = None) -> View:
+async def approve_run(call: Call, id: str, expires_at: str | None = None) -> RunView:
     """Lets this one run, or the tool calls that it is parked on, go ahead.
 
     With the `expires_at` of the question that was shown, it approves no later question of the run.
@@ -74,7 +118,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Vie
 
 
 @operation("POST", "/api/runs/{id}/reject")
-async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> View:
+async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> RunView:
     """Blocks a run that awaits approval."""
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.reject(run, why, time.time())
@@ -83,7 +127,7 @@ async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=5
 
 
 @operation("POST", "/api/runs/{id}/cancel")
-async def cancel_run(call: Call, id: str) -> View:
+async def cancel_run(call: Call, id: str) -> RunView:
     """Ends an unfinished run, and answers when its processes are gone."""
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), time.time())
@@ -92,7 +136,7 @@ async def cancel_run(call: Call, id: str) -> View:
 
 
 @operation("POST", "/api/runs/{id}/retry")
-async def retry_run(call: Call, id: str) -> View:
+async def retry_run(call: Call, id: str) -> RunView:
     """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
     async with call.runtime.retry_lock:
         await stored(call.runtime)
@@ -104,7 +148,7 @@ async def retry_run(call: Call, id: str) -> View:
 
 
 @operation("POST", "/api/rules/{name}/retry")
-async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> View:
+async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> RetriedRuns:
     """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
     call.runtime.registry.get(name)
     async with call.runtime.retry_lock:
@@ -133,6 +177,19 @@ async def find_run(runtime: Runtime, id: str) -> RunRecord:
     raise NotFound(f"there is no {run_id(number)}; `reactor history` lists the runs")
 
 
+async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
+    return [
+        {
+            "time": rfc3339(step["time"]),
+            "kind": step["kind"],
+            "text": step["text"],
+            "ok": step["ok"],
+            "data": step["data"],
+        }
+        for step in await runtime.reads.trace(run)
+    ]
+
+
 async def _unfinished(runtime: Runtime, id: str) -> Run:
     if run := runtime.runs.open.get(run_number(id)):
         return run
@@ -142,16 +199,17 @@ async def _unfinished(runtime: Runtime, id: str) -> Run:
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
 
 
-async def _fresh_view(runtime: Runtime, id: str) -> View:
+async def _fresh_view(runtime: Runtime, id: str) -> RunView:
     await stored(runtime)
     return run_view(await find_run(runtime, id))
 
 
-async def _question(runtime: Runtime, run: Run) -> View:
-    question: View = {"expires_at": moment(run.due), "calls": run.asks or [], "work": []}
+async def _question(runtime: Runtime, run: Run) -> ApprovalView:
+    calls = [ToolCallView(tool=ask["tool"], arguments=ask["arguments"]) for ask in run.asks or ()]
+    question: ApprovalView = {"expires_at": rfc3339(run.due), "calls": calls, "work": []}
     if not run.asks:
         try:
-            question["work"] = runtime.executor.preview(await runtime.requests.build(run))
+            question["work"] = work_views(runtime.executor, await runtime.requests.build(run))
         except ReactorError as error:
             question["work"] = [{"kind": "error", "text": str(error)}]
     return question

@@ -3,15 +3,17 @@
 import time
 from dataclasses import replace
 from secrets import token_hex
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import LiveRule
+from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import discard, install, load_document
-from reactor.operations.rule_summary import defined_view, in_words
-from reactor.operations.views import View, rule_view
+from reactor.operations.rule_summary import DefinedRule, defined_view, in_words
+from reactor.operations.views import RuleView, rule_view
 from reactor.permissions.admission import is_finished
 from reactor.permissions.folders import folder_problem
 from reactor.permissions.ownership import claim_session, own_rule, seat_of
@@ -28,16 +30,52 @@ from sources.upcoming import upcoming
 CatchUp = Literal["latest", "none"]
 
 
+class UpcomingTimes(TypedDict):
+    """A cron expression in words, with the time now and its next times, all in one time zone."""
+
+    words: str
+    time_zone: str
+    now: Timestamp
+    times: list[Timestamp]
+
+
+class TaskView(RuleView):
+    """A scheduled task or a suggestion. `kind` is null if it was edited into another kind of rule."""
+
+    id: str
+    kind: TaskKind | None
+    prompt: str | None
+    workflow: str | None
+    args: dict[str, Json] | None
+    cron: str | None
+    at: str | None
+    catch_up: str | None
+    time_zone: str
+    finished: bool
+    words: str
+
+
+class DefinedTask(DefinedRule, TaskView):
+    """A task that was just stored, said back so that its author can check it."""
+
+
+class RejectedSuggestion(TypedDict):
+    """A suggestion that is gone."""
+
+    id: str
+    rejected: Literal[True]
+
+
 @operation("GET", "/api/cron/next", Role.AGENT, Role.VIEWER)
 async def cron_next(
     call: Call, cron: str, time_zone: str | None = None, count: Annotated[int, Field(ge=1, le=100)] = 5
-) -> View:
+) -> UpcomingTimes:
     """A cron expression in words, with its next times and the time now."""
-    return upcoming(cron, time_zone or call.runtime.zone, None, count).as_json()
+    return cast(UpcomingTimes, upcoming(cron, time_zone or call.runtime.zone, None, count).as_json())
 
 
 @operation("GET", "/api/tasks", Role.AGENT)
-async def list_tasks(call: Call) -> list[View]:
+async def list_tasks(call: Call) -> list[TaskView]:
     """Tasks and pending suggestions by next time. An agent gets those of its session."""
     runtime, sight = call.runtime, Visibility(call)
     session = seat_of(call).session if call.caller.role is Role.AGENT else call.caller.session
@@ -66,7 +104,7 @@ async def add_task(
     catch_up: CatchUp = "latest",
     description: str = "",
     suggest: bool = False,
-) -> View:
+) -> DefinedTask:
     """Schedules a prompt, a reminder (its text in `prompt`) or a workflow. A suggestion never fires."""
     runtime, provenance = call.runtime, _provenance(call)
     if (cron is None) == (at is None):
@@ -97,7 +135,7 @@ async def update_task(
     workflow: str | None = None,
     args: dict[str, Json] | None = None,
     catch_up: CatchUp | None = None,
-) -> View:
+) -> DefinedTask:
     """Changes what is given. The task keeps its id, session, history and pause."""
     definition = own_rule(call, id).definition
     if (work := task_work(definition.rule)) is None or not is_task_id(id):
@@ -122,7 +160,7 @@ async def update_task(
 
 
 @operation("POST", "/api/suggestions/{id}/accept", Role.AGENT)
-async def accept_suggestion(call: Call, id: str) -> View:
+async def accept_suggestion(call: Call, id: str) -> DefinedTask:
     """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming."""
     runtime, live = call.runtime, _suggestion(call, id)
     definition = live.definition
@@ -147,7 +185,7 @@ async def accept_suggestion(call: Call, id: str) -> View:
 
 
 @operation("POST", "/api/suggestions/{id}/reject", Role.AGENT)
-async def reject_suggestion(call: Call, id: str) -> View:
+async def reject_suggestion(call: Call, id: str) -> RejectedSuggestion:
     """Drops a pending suggestion."""
     _suggestion(call, id)
     await discard(call.runtime, id)
@@ -172,7 +210,7 @@ def _provenance(call: Call) -> Provenance:
     return Provenance(Origin.OWNER, seat.folder, session=seat.session)
 
 
-async def _store_new(runtime: Runtime, document: View, provenance: Provenance) -> View:
+async def _store_new(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> DefinedTask:
     counter = runtime.state_store.state_map(Namespace.DAEMON)
     number = counter.get("last-task", 0) + 1
     while f"cron-{number}" in runtime.registry.rules:
@@ -185,18 +223,18 @@ async def _store_new(runtime: Runtime, document: View, provenance: Provenance) -
             counter.put("last-task", number - 1)  # It was refused, so nobody has seen the id.
 
 
-async def _store(runtime: Runtime, id: str, document: View, provenance: Provenance) -> View:
+async def _store(runtime: Runtime, id: str, document: dict[str, Json], provenance: Provenance) -> DefinedTask:
     loaded = load_document(runtime, {"name": id} | document | {"name": id}, provenance)
     require_future(loaded.rules[0].rule, runtime.zone, time.time())
     await install(runtime, loaded, provenance)
-    return defined_view(runtime, id) | _task_view(runtime, runtime.registry.get(id), None)
+    return {**defined_view(runtime, id), **_task_view(runtime, runtime.registry.get(id), None)}
 
 
-def _stated(keys: View) -> View:
+def _stated(keys: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in keys.items() if value not in (None, "")}
 
 
-def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> View:
+def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> TaskView:
     rule = live.definition.rule
     kind, text, args = task_work(rule) or (None, None, None)
     source = rule.source.model_dump(mode="json")
@@ -207,7 +245,9 @@ def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> Vi
         "prompt": None if kind is TaskKind.WORKFLOW else text,
         "workflow": text if kind is TaskKind.WORKFLOW else None,
         "args": args,
-        **{key: source.get(key) for key in ("cron", "at", "catch_up")},
+        "cron": source.get("cron"),
+        "at": source.get("at"),
+        "catch_up": source.get("catch_up"),
         "time_zone": source.get("timezone") or str(runtime.zone),
         "finished": is_finished(runtime, live),
         "words": in_words(live),

@@ -1,29 +1,136 @@
-"""Rules, runs and events as users see them in JSON."""
+"""The parts of a reply that several operations share: rules, runs, budgets and mistakes.
+
+The owner gets every key. Those marked `NotRequired` are left out for an agent that asks about
+a rule which is not its own, and it gets `withheld` in their place.
+"""
 
 import time
+from collections.abc import Iterable, Mapping
+from typing import NotRequired, TypeVar, cast
 
-from executor.guards.config import DailyBudget
+from typing_extensions import TypedDict
+
+from executor.guards.config import DailyBudget, Risk
 from executor.guards.ledger import Spend
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
+from reactor.insight.views import Timestamp
+from reactor.rules.definition import Origin
+from reactor.rules.loading.result import Mistake
 from reactor.runtime import Runtime
-from reactor.store.records import RunRecord, event_id, run_id
+from reactor.store.records import RunRecord, Status, event_id, run_id
 from reactor.store.state import Namespace
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
 
-View = dict[str, Json]
+AnyView = TypeVar("AnyView", bound=Mapping[str, Json])
+
+
+class RunView(TypedDict):
+    """A run: its status, what it spent and what came of it."""
+
+    id: str
+    rule: str
+    status: Status
+    reason: str | None
+    failure: str | None
+    attempts: int
+    tokens: int
+    cost: float
+    count: int
+    summary: NotRequired[str]
+    message: NotRequired[str]
+    event_id: NotRequired[str]
+    created_at: Timestamp
+    started_at: Timestamp | None
+    finished_at: Timestamp | None
+    withheld: NotRequired[str]
+
+
+class BudgetLimits(TypedDict, total=False):
+    """The limits that are set. Cost is in US dollars."""
+
+    runs_per_day: int
+    tokens_per_day: int
+    cost_per_day: float
+    tokens_per_run: int
+
+
+class SpendView(TypedDict):
+    """What has been spent. Cost is in US dollars."""
+
+    runs: int
+    tokens: int
+    cost: float
+
+
+class BudgetView(TypedDict):
+    """A budget, and how much of it is used today."""
+
+    limits: BudgetLimits
+    today: SpendView
+
+
+class SourceHealthView(TypedDict):
+    """Whether a rule's source can be read. `missed` is there once a schedule has missed a time."""
+
+    ok: bool
+    error: NotRequired[str | None]
+    failures: NotRequired[int]
+    last_read_at: NotRequired[Timestamp | None]
+    missed: NotRequired[int]
+    last_missed: NotRequired[Timestamp]
+
+
+class RuleView(TypedDict):
+    """A rule as a list shows it: its state, its source's health and its last run."""
+
+    name: str
+    description: str
+    state: RuleState
+    paused_because: NotRequired[str | None]
+    source: str
+    hook: NotRequired[str | None]
+    agent: bool
+    risk: Risk
+    origin: Origin
+    file: NotRequired[str | None]
+    line: NotRequired[int | None]
+    session: NotRequired[str | None]
+    next_at: Timestamp | None
+    health: SourceHealthView
+    running: int
+    waiting: int
+    last_run: RunView | None
+    withheld: NotRequired[str]
+
+
+class MistakeView(TypedDict):
+    """A mistake in a rule file, and where it is. `text` says both in one line."""
+
+    file: str
+    line: int | None
+    path: list[str | int]
+    rule: str | None
+    message: str
+    text: str
+
+
+def redacted(runtime: Runtime, view: AnyView) -> AnyView:
+    """The view with every known secret masked."""
+    masked: AnyView = runtime.services.environment.redact(view)
+    return masked
 
 
 def moment(seconds: float | None) -> str | None:
     return None if seconds is None else rfc3339(seconds)
 
 
-def run_view(record: RunRecord) -> View:
+def run_view(record: RunRecord) -> RunView:
     return {
         "id": run_id(record.number),
         "rule": record.rule,
-        "status": record.status.value,
+        "status": record.status,
         "reason": record.reason,
         "failure": record.failure,
         "attempts": record.attempts,
@@ -33,15 +140,21 @@ def run_view(record: RunRecord) -> View:
         "summary": record.summary,
         "message": record.message,
         "event_id": event_id(record.event),
-        "created_at": moment(record.created),
+        "created_at": rfc3339(record.created),
         "started_at": moment(record.started),
         "finished_at": moment(record.finished),
     }
 
 
-def budget_view(budget: DailyBudget, spend: Spend) -> View:
-    used = {"runs": spend.runs, "tokens": spend.tokens, "cost": round(spend.cost, 6)}
-    return {"limits": budget.model_dump(exclude_none=True), "today": used}
+def budget_view(budget: DailyBudget, spend: Spend) -> BudgetView:
+    return {
+        "limits": cast(BudgetLimits, budget.model_dump(exclude_none=True)),
+        "today": {"runs": spend.runs, "tokens": spend.tokens, "cost": round(spend.cost, 6)},
+    }
+
+
+def mistake_views(mistakes: Iterable[Mistake]) -> list[MistakeView]:
+    return [cast(MistakeView, mistake.as_json()) for mistake in mistakes]
 
 
 def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
@@ -53,36 +166,38 @@ def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
     return source.next_times(now, runtime.zone, count)
 
 
-def health_view(runtime: Runtime, live: LiveRule) -> View:
+def health_view(runtime: Runtime, live: LiveRule) -> SourceHealthView:
     feed = runtime.feeds.of_rule.get(live.name)
-    return {
+    view: SourceHealthView = {
         "ok": not (feed and feed.failures),
-        "error": feed and feed.error,
+        "error": feed.error if feed else None,
         "failures": feed.failures if feed else 0,
         "last_read_at": moment(feed.last_read if feed else None),
-        **runtime.state_store.owners(Namespace.HEALTH).get(live.name, {}),
     }
+    if stored := runtime.state_store.owners(Namespace.HEALTH).get(live.name):
+        view["missed"], view["last_missed"] = stored["missed"], stored["last_missed"]
+    return view
 
 
-def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> View:
+def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> RuleView:
     rule, provenance = live.definition.rule, live.definition.provenance
     queue = runtime.runs.queues[live.name]
     return {
         "name": live.name,
         "description": rule.description,
-        "state": runtime.registry.state(live).value,
+        "state": runtime.registry.state(live),
         "paused_because": runtime.registry.pauses.get(live.name),
         "source": rule.source.kind,
         "hook": f"/hooks{live.channel}" if rule.source.kind == "webhook" else None,
         "agent": live.policy.starts_agent,
-        "risk": rule.risk.value,
-        "origin": provenance.origin.value,
-        "file": provenance.file and str(provenance.file),
+        "risk": rule.risk,
+        "origin": provenance.origin,
+        "file": str(provenance.file) if provenance.file else None,
         "line": live.definition.line,
         "session": provenance.session,
         "next_at": next(map(rfc3339, next_times(runtime, live, 1)), None),
         "health": health_view(runtime, live),
         "running": queue.running,
         "waiting": len(queue.entries) - queue.running,
-        "last_run": latest and run_view(latest),
+        "last_run": run_view(latest) if latest else None,
     }

@@ -1,22 +1,43 @@
 """Named lists of actions, which rules and tasks run."""
 
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
 from reactor.operations.base import Call, Role, operation
 from reactor.operations.definitions import install, load_document, provenance_of, require_no_file
-from reactor.operations.views import View
 from reactor.permissions.ownership import not_yours, owns_workflow
-from reactor.rules.definition import WorkflowDefinition
+from reactor.rules.definition import Origin, WorkflowDefinition
 from reactor_core.errors import NotFound, did_you_mean
 from reactor_core.event import Json
 
 
+class WorkflowView(TypedDict):
+    """A workflow. An agent gets `definition` and `needs` only for its own."""
+
+    name: str
+    description: str
+    origin: Origin
+    open_to_agents: bool
+    definition: NotRequired[Json]
+    needs: NotRequired[list[str]]
+
+
+class RemovedWorkflow(TypedDict):
+    """A workflow that is gone."""
+
+    name: str
+    removed: Literal[True]
+
+
 @operation("GET", "/api/workflows", Role.AGENT)
-async def list_workflows(call: Call) -> list[View]:
+async def list_workflows(call: Call) -> list[WorkflowView]:
     """The workflows by name. An agent is shown the actions of its own only."""
     return [_view(call, name, flow) for name, flow in sorted(call.runtime.registry.workflows.items())]
 
 
 @operation("PUT", "/api/workflows/{name}", Role.AGENT)
-async def define_workflow(call: Call, name: str, actions: Json, description: str = "") -> View:
+async def define_workflow(call: Call, name: str, actions: Json, description: str = "") -> WorkflowView:
     """Stores a workflow. An agent's confirmed rules that run it then wait for the owner again."""
     runtime, provenance = call.runtime, provenance_of(call, None)
     document = {"workflows": {name: {"description": description, "actions": actions}}}
@@ -26,7 +47,7 @@ async def define_workflow(call: Call, name: str, actions: Json, description: str
 
 
 @operation("DELETE", "/api/workflows/{name}", Role.AGENT)
-async def remove_workflow(call: Call, name: str) -> View:
+async def remove_workflow(call: Call, name: str) -> RemovedWorkflow:
     """Removes a defined workflow. Runs of rules that still name it fail."""
     registry = call.runtime.registry
     if (flow := registry.workflows.get(name)) is None:
@@ -39,9 +60,13 @@ async def remove_workflow(call: Call, name: str) -> View:
     return {"name": name, "removed": True}
 
 
-def _view(call: Call, name: str, flow: WorkflowDefinition) -> View:
-    view = {"name": name, "description": flow.workflow.description, "origin": flow.provenance.origin.value}
-    opening = {"open_to_agents": flow.workflow.open_to_agents}
+def _view(call: Call, name: str, flow: WorkflowDefinition) -> WorkflowView:
+    view: WorkflowView = {
+        "name": name,
+        "description": flow.workflow.description,
+        "origin": flow.provenance.origin,
+        "open_to_agents": flow.workflow.open_to_agents,
+    }
     if not owns_workflow(call, flow):
-        return view | opening
-    return view | opening | {"definition": flow.document, "needs": list(flow.provenance.claim.needs)}
+        return view
+    return {**view, "definition": flow.document, "needs": list(flow.provenance.claim.needs)}

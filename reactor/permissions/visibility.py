@@ -1,12 +1,16 @@
 """What a caller is shown. Rules may hold secrets outright, so an agent gets only the outline of others'."""
 
+from collections.abc import Container, Mapping
 from datetime import datetime
+from typing import TypeVar, cast
 
 from reactor.operations.base import Call, Role
-from reactor.operations.views import View
 from reactor.permissions.ownership import seat_of
 from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import ConfirmationState
+from reactor_core.event import Json
+
+View = TypeVar("View", bound=Mapping[str, Json])
 
 _RULE_OUTLINE = frozenset(
     {"name", "description", "state", "source", "agent", "risk", "origin", "next_at", "next_times"}
@@ -33,29 +37,30 @@ class Visibility:
             return view
         if not self.sees(view["name"]):
             last_run, health = view["last_run"] and self.run(view["last_run"]), {"ok": view["health"]["ok"]}
-            return {**_outline(view, _RULE_OUTLINE), "health": health, "last_run": last_run}
+            return _reduced(view, _RULE_OUTLINE, withheld=_WITHHELD, health=health, last_run=last_run)
         if (
             view["state"] in (ConfirmationState.UNCONFIRMED, ConfirmationState.SUGGESTED)
             and "last_event" in view
         ):
             # Its source may be one that it has only asked to hear.
             asked = view["confirmation"] and {"needs": view["confirmation"]["needs"]}
-            return {**view, "last_event": None, "confirmation": asked}
+            return _reduced(view, view, last_event=None, confirmation=asked)
         return view
 
     def run(self, view: View) -> View:
         if not (self.sees(view["rule"]) or self._was_its_own(view)):
-            return _outline(view, _RUN_OUTLINE)
+            return _reduced(view, _RUN_OUTLINE, withheld=_WITHHELD)
         if self._seat and view.get("approval"):  # The rendered work may be an owner's workflow.
-            return {**view, "approval": {"expires_at": view["approval"]["expires_at"]}}
+            return _reduced(view, view, approval={"expires_at": view["approval"]["expires_at"]})
         return view
 
-    def _was_its_own(self, run: View) -> bool:
+    def _was_its_own(self, run: Mapping[str, Json]) -> bool:
         legacy = Tombstones(self._runtime).get(run["rule"])
         if legacy is None or self._seat is None or legacy.session != self._seat.session:
             return False
         return datetime.fromisoformat(run["created_at"]).timestamp() <= round(legacy.ended, 3)
 
 
-def _outline(view: View, keys: frozenset[str]) -> View:
-    return {key: value for key, value in view.items() if key in keys} | {"withheld": _WITHHELD}
+def _reduced(view: View, kept: Container[str], **replaced: Json) -> View:
+    """The reply keeps its type, because every key that can be left out is `NotRequired` in it."""
+    return cast(View, {key: value for key, value in view.items() if key in kept} | replaced)
