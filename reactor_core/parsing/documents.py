@@ -1,6 +1,5 @@
 """What the readers of YAML and of JSON rule files share: plain values, their lines and their flaws."""
 
-import json
 import math
 import re
 from collections.abc import Collection
@@ -9,12 +8,14 @@ from dataclasses import dataclass, field
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.fields import SpeltFloat, SpeltInt
+from reactor_core.parsing.json_text import to_text
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value, after the index of its document."""
 
 MAX_DEPTH = 200
-OUTLINE_DEPTH = 3
+TOP_LEVEL_DEPTH = 3
+"""The length of the longest place that a rule or workflow can have."""
 _WORDS: dict[str, Json] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL"), None),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -27,6 +28,8 @@ _NUMBER = re.compile(
 
 
 class Unparsable(InvalidInput):
+    """A file cannot be parsed at all. `reason` says what to change on the line."""
+
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line}: {reason}")
         self.line = line
@@ -35,20 +38,25 @@ class Unparsable(InvalidInput):
 
 @dataclass(frozen=True, slots=True)
 class Flaw:
-    """A fault in one value, which leaves the rest of the file readable."""
+    """A problem in one value, such as a duplicate key, that leaves the rest of the file readable.
+
+    The parser knows nothing of rules. The rule loader reports a flaw as a `Mistake` of the rule it is in.
+    """
 
     place: Place
     line: int
     message: str
     valid_yaml: bool = False
-    """Sound in someone else's data, though hardly what the author of a rule meant."""
+    """True if YAML allows it. It is then accepted in a data file, and is a mistake only in a rule."""
 
 
 @dataclass(frozen=True, slots=True)
 class Documents:
+    """A parsed file: one value for each of its documents, with line numbers and flaws."""
+
     values: list[Json] = field(default_factory=list)
     lines: dict[Place, int] = field(default_factory=dict)
-    """Where the lists and mappings near the top begin, and everything in the parts asked for."""
+    """The first line of each list and mapping near the top, and of each value in the `detailed` places."""
     flaws: list[Flaw] = field(default_factory=list)
 
 
@@ -60,22 +68,23 @@ def duplicate_key(key: str) -> str:
     return f'the key "{key}" appears twice here; keep one'
 
 
-def in_outline(place: Place) -> bool:
-    """A document, one of its items or keys, or an item or key under such a key."""
-    return len(place) < OUTLINE_DEPTH or (len(place) == OUTLINE_DEPTH and isinstance(place[1], str))
+def is_top_level(place: Place) -> bool:
+    """Whether a rule or workflow can be here: a document, an item or key of it, or one under such a key."""
+    return len(place) < TOP_LEVEL_DEPTH or (len(place) == TOP_LEVEL_DEPTH and isinstance(place[1], str))
 
 
 def is_detailed(place: Place, detailed: Collection[Place]) -> bool:
-    return any(place[:length] in detailed for length in range(1, OUTLINE_DEPTH + 1))
+    return any(place[:length] in detailed for length in range(1, TOP_LEVEL_DEPTH + 1))
 
 
 def decode(data: str | bytes, max_size: int) -> str:
+    """The text of a file, without its BOM. Raises InvalidInput if it is too large or is not text."""
     if len(data) > max_size:
         raise TooLarge(f"the file is larger than the limit of {max_size:,} bytes")
     if isinstance(data, str):
         return data.removeprefix("\ufeff")
     try:
-        return data.decode(json.detect_encoding(data))
+        return to_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unparsable(line, "the file is not UTF-8 text; save it as UTF-8") from None

@@ -1,4 +1,4 @@
-"""JSON in and out. Whatever `parse` accepts, `dump` writes back as valid JSON."""
+"""Reads and writes JSON. Whatever `parse` accepts, `dump` writes back as valid JSON."""
 
 import json
 import re
@@ -19,13 +19,18 @@ _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|Infinity|NaN')
 _NON_FINITE = {b"Infinity": b"1e999", b"NaN": b"null"}
 
 
+def to_text(data: bytes, *, errors: str = "strict") -> str:
+    """Decodes UTF-8, UTF-16 or UTF-32, and drops a BOM."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def parse(data: bytes | str, max_depth: int = _PARSER_DEPTH) -> Json:
     """Broken characters, such as half an emoji left by a sender that cut a text, become U+FFFD."""
     raw = _utf8(data)
     try:
         value = from_json(raw, allow_inf_nan=False)
     except ValueError:
-        value = _parse_mended(raw, max_depth)
+        value = _parse_lenient(raw, max_depth)
     if max_depth < _PARSER_DEPTH and _deeper_than(value, max_depth):
         raise _too_deep(max_depth)
     return value
@@ -112,8 +117,8 @@ def _utf8(data: bytes | str) -> bytes:
     return data.encode(errors="replace") if isinstance(data, str) else data
 
 
-def _parse_mended(raw: bytes, max_depth: int) -> Json:
-    text = raw.decode(json.detect_encoding(raw), "replace")
+def _parse_lenient(raw: bytes, max_depth: int) -> Json:
+    text = to_text(raw, errors="replace")
     text = _LONE_SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
         return from_json(text, allow_inf_nan=False)

@@ -11,22 +11,22 @@ _CURLY = re.compile("[\u201c\u201d\u201e\u2018\u2019][^\u201c\u201d]*[\u201c\u20
 _FLOW_VALUE = re.compile(
     r"(\w+): +(\$[^\s,}]*\[[^\s}]*?|\*[^,}]*?|[^\s,{}\"']*[^,{}:\"']*\{\{.*?\}\}[^,}]*?) *[,}]"
 )
-_SHOWN = 60
+_MAX_SHOWN_LENGTH = 60
 MARKDOWN_FENCE = "remove the ``` lines; they are Markdown, not part of the file"
 
 
 def quoted(value: str) -> str:
     """The value as its author should write it."""
     value = value.strip()
-    if len(value) > _SHOWN:
-        value = value[:_SHOWN] + "..."
+    if len(value) > _MAX_SHOWN_LENGTH:
+        value = value[:_MAX_SHOWN_LENGTH] + "..."
     if '"' in value or "\\" in value:
         return "'" + value.replace("'", "''") + "'"
     return f'"{value}"'
 
 
 def pasted_character(plain: str) -> str | None:
-    """The fault in an unquoted value that was copied from a web page or a word processor."""
+    """The fix for an unquoted value that was copied from a web page or a word processor."""
     if found := _ODD_EDGE.search(plain):
         return _replace(found[0])
     if _CURLY.fullmatch(plain):
@@ -34,8 +34,8 @@ def pasted_character(plain: str) -> str | None:
     return None
 
 
-def layout_fault(line: str) -> str | None:
-    """What came along with pasted text, or looks like indentation or punctuation and is not."""
+def layout_hint(line: str) -> str | None:
+    """The fix for a Markdown fence, a tab, or a character that only looks like a space or a colon."""
     if line.startswith("```"):
         return MARKDOWN_FENCE
     if found := _ODD_LAYOUT.match(line):
@@ -51,20 +51,19 @@ def _replace(character: str) -> str:
     return f"this line has a {name}; replace it with {plain}"
 
 
-def value_fault(line: str, problem: str) -> tuple[str, str] | None:
-    """For a value that needs quotes: the line up to that value, and the fix."""
+def quoting_hint(line: str, problem: str) -> str | None:
+    """The fix for a line whose value needs quotes, or other quotes. `problem` is the parser's message."""
     if not (found := _KEY_AND_VALUE.fullmatch(line.rstrip())):
         return None
-    head, value = found[1], found[2]
-    key = head.lstrip(" -")
+    key, value = found[1].lstrip(" -"), found[2]
     if "escape" in problem or "hexdecimal" in problem:
-        return head, "a backslash starts an escape inside double quotes; use single quotes, or write \\\\"
+        return "a backslash starts an escape inside double quotes; use single quotes, or write \\\\"
     if curly := _CURLY.search(value):
-        return head, f"curly quotes do not quote in YAML; write {quoted(curly[0][1:-1])}"
+        return f"curly quotes do not quote in YAML; write {quoted(curly[0][1:-1])}"
     if value.startswith(("{{", "{%")):
         reason = f'starts with "{value[:2]}"'
     elif value[0] in "{[" and (inner := _FLOW_VALUE.search(value)):
-        return head, f"inside {{ }} or [ ] this value needs quotes; write {inner[1]}: {quoted(inner[2])}"
+        return f"inside {{ }} or [ ] this value needs quotes; write {inner[1]}: {quoted(inner[2])}"
     elif value[0] in "*@`%,!&" or re.match(r"\[\[? .* \]|[|>] *[^\s#+\-\d]|[-?] ", value):
         reason = f'starts with "{value[0]}"'
     elif re.match(r"""("[^"]*"|'[^']*') *[^\s#]""", value):
@@ -73,10 +72,10 @@ def value_fault(line: str, problem: str) -> tuple[str, str] | None:
         reason = 'holds ": "'
     else:
         return None
-    return head, f"a value that {reason} needs quotes; write {key}{quoted(value)}"
+    return f"a value that {reason} needs quotes; write {key}{quoted(value)}"
 
 
-def general_fault(problem: str, context: str) -> str:
+def general_hint(problem: str, context: str) -> str:
     if "quoted scalar" in context and "found unexpected" in problem:
         return "the quote that opens here is never closed"
     if "flow" in context:

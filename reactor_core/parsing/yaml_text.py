@@ -1,4 +1,4 @@
-"""YAML as plain data with YAML 1.2 scalars, built straight from the C parser's events.
+"""Reads YAML into plain data with YAML 1.2 scalars, straight from the C parser's events.
 
 PyYAML's own loader reads `no` as false and `18:00` as 1080, lets duplicate keys and alias bombs
 through, and overflows the C stack on deep nesting.
@@ -33,18 +33,15 @@ from reactor_core.parsing.documents import (
     Unparsable,
     decode,
     duplicate_key,
-    in_outline,
     is_detailed,
+    is_top_level,
     scalar,
     too_deep,
 )
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_LINE_BREAK = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
-_LONGEST_DIAGNOSED = 1000
-_SET_ASIDE = "!set-aside"
-_MOST_SET_ASIDE = 10
-_MOST_REREAD = 4_000_000
+_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+_MAX_LINE_LENGTH = 1000  # only this much of a line is searched for the cause of a syntax error
 
 
 def parse_yaml(text: str | bytes, max_size: int) -> Json:
@@ -52,7 +49,7 @@ def parse_yaml(text: str | bytes, max_size: int) -> Json:
 
     A number that JSON would spell otherwise (`1.10`, `007`) stays text, so that nothing is lost.
     """
-    documents = _read(decode(text, max_size), max_size, _plain_scalar, (), reread=False)
+    documents = _read(decode(text, max_size), max_size, _plain_scalar, ())
     for flaw in documents.flaws:
         if not flaw.valid_yaml:
             raise Unparsable(flaw.line, flaw.message)
@@ -60,8 +57,11 @@ def parse_yaml(text: str | bytes, max_size: int) -> Json:
 
 
 def read_yaml(text: str, max_size: int, detailed: Collection[Place] = ()) -> Documents:
-    """Every document, with spellings kept and with the line of each value under the `detailed` places."""
-    return _read(text, max_size, scalar, detailed, reread=True)
+    """Reads a rule file: every document, and the line of each value under the `detailed` places.
+
+    Numbers keep their spelling. The first syntax error raises `Unparsable`.
+    """
+    return _read(text, max_size, scalar, detailed)
 
 
 def _plain_scalar(text: str) -> Json:
@@ -69,51 +69,40 @@ def _plain_scalar(text: str) -> Json:
     return text if isinstance(value, SpeltInt | SpeltFloat) else value
 
 
-def _read(
-    text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[Place], *, reread: bool
-) -> Documents:
-    """With `reread`, a value that lacks its quotes becomes a flaw, and the file is read again without it."""
-    set_aside: dict[int, str] = {}
-    while True:
-        try:
-            return _Builder(text, max_size, resolve, detailed, set_aside).build()
-        except (ReaderError, UnicodeEncodeError) as error:
-            offset = error.position if isinstance(error, ReaderError) else len(text[: error.start].encode())
-            line = text.encode(errors="replace").count(b"\n", 0, offset) + 1
-            raise Unparsable(line, "this line holds a control character; remove it") from None
-        except MarkedYAMLError as error:
-            lines_and_breaks = _LINE_BREAK.split(text)
-            lines = [line[:_LONGEST_DIAGNOSED] for line in lines_and_breaks[::2]]
-            index, head, message = _diagnose(error, lines)
-            worthwhile = len(set_aside) < min(_MOST_SET_ASIDE, 1 + _MOST_REREAD // len(text))
-            if head is None or not reread or not worthwhile or index in set_aside:
-                first, message = next(iter(set_aside.items()), (index, message))
-                raise Unparsable(first + 1, message) from None
-            set_aside[index] = message
-            lines_and_breaks[2 * index] = f"{head}{_SET_ASIDE} ''"
-            text = "".join(lines_and_breaks)
+def _read(text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[Place]) -> Documents:
+    try:
+        return _Builder(text, max_size=max_size, resolve=resolve, detailed=detailed).build()
+    except (ReaderError, UnicodeEncodeError) as error:
+        offset = error.position if isinstance(error, ReaderError) else len(text[: error.start].encode())
+        line = text.encode(errors="replace").count(b"\n", 0, offset) + 1
+        raise Unparsable(line, "this line holds a control character; remove it") from None
+    except MarkedYAMLError as error:
+        raise _syntax_error(error, text) from None
 
 
-def _diagnose(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str | None, str]:
-    """The index of the faulty line, its start if only its value is at fault, and the fix."""
+def _syntax_error(error: MarkedYAMLError, text: str) -> Unparsable:
+    """The parser's error as the line that is most likely wrong, and the most likely fix."""
+    lines = [line[:_MAX_LINE_LENGTH] for line in _LINE_BREAK.split(text)]
     problem, context = error.problem or "", error.context or ""
     found = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     opened = min(error.context_mark.line if error.context_mark else found, found)
     if "nesting depth" in problem:
-        raise too_deep(found + 1)
+        return too_deep(found + 1)
     unclosed = "flow" in context or "simple key" in context or "found unexpected" in problem
     index = opened if unclosed else found
     for near in (found, index, max(found - 1, 0)):
-        if message := yaml_hints.layout_fault(lines[near]):
-            return near, None, message
+        if message := yaml_hints.layout_hint(lines[near]):
+            return Unparsable(near + 1, message)
     for near in (index, found):
-        if fault := yaml_hints.value_fault(lines[near], problem):
-            return near, *fault
-    return index, None, yaml_hints.general_fault(problem, context)
+        if message := yaml_hints.quoting_hint(lines[near], problem):
+            return Unparsable(near + 1, message)
+    return Unparsable(index + 1, yaml_hints.general_hint(problem, context))
 
 
 @dataclass(frozen=True, slots=True)
 class _Anchored:
+    """The value of an anchor. `size` and `height` are what each alias of it adds to the limits."""
+
     value: Json
     size: int
     height: int
@@ -121,18 +110,19 @@ class _Anchored:
 
 
 class _Builder:
+    """Builds the values of one text from the parser's events."""
+
     def __init__(
         self,
         text: str,
+        *,
         max_size: int,
         resolve: Callable[[str], Json],
         detailed: Collection[Place],
-        set_aside: dict[int, str],
     ) -> None:
         self._next: Callable[[], Any] = CParser(text).get_event
         self._resolve = resolve
         self._detailed = detailed
-        self._set_aside = set_aside
         self._max_size = max_size
         self._size = len(text)
         self._deepest = 0
@@ -163,12 +153,12 @@ class _Builder:
         if kind is ScalarEvent:
             value, end = self._scalar(event, place), event
         else:
-            if in_outline(place):
+            if is_top_level(place):
                 self._documents.lines.setdefault(place, event.start_mark.line + 1)
             if event.tag is not None and not event.tag.startswith(_STANDARD_TAG):
                 self._flag_tag(event, place)
-            noted = bool(self._detailed) and is_detailed(place, self._detailed)
-            value, end = (self._mapping if kind is MappingStartEvent else self._list)(place, noted)
+            with_lines = bool(self._detailed) and is_detailed(place, self._detailed)
+            value, end = (self._mapping if kind is MappingStartEvent else self._list)(place, with_lines)
         if event.anchor is not None:
             size = end.end_mark.index - event.start_mark.index + self._size - size_before
             flaw = self._documents.flaws[-1] if len(self._documents.flaws) > flaws_before else None
@@ -177,24 +167,24 @@ class _Builder:
             self._deepest = deepest_before
         return value
 
-    def _list(self, place: Place, noted: bool) -> tuple[Json, Any]:
+    def _list(self, place: Place, with_lines: bool) -> tuple[Json, Any]:
         items: list[Json] = []
         while type(event := self._next()) is not SequenceEndEvent:
             inner = (*place, len(items))
-            if noted:
+            if with_lines:
                 self._documents.lines[inner] = event.start_mark.line + 1
             items.append(self._node(event, inner))
         return items, event
 
-    def _mapping(self, place: Place, noted: bool) -> tuple[Json, Any]:
+    def _mapping(self, place: Place, with_lines: bool) -> tuple[Json, Any]:
         mapping: dict[str, Json] = {}
         merged: dict[str, Json] = {}
-        following, scalars, keys = self._next, self._scalars, self._keys
-        while type(start := following()) is not MappingEndEvent:
+        next_event, scalars, keys = self._next, self._scalars, self._keys
+        while type(start := next_event()) is not MappingEndEvent:
             if type(start) is not ScalarEvent or (key := keys.get(start.value)) is None or start.anchor:
                 key = self._key(start, place)
-            event = following()
-            if noted:
+            event = next_event()
+            if with_lines:
                 self._documents.lines[(*place, key)] = start.start_mark.line + 1
             if key in mapping:
                 self._flag(start, (*place, key), duplicate_key(key))
@@ -232,9 +222,6 @@ class _Builder:
 
     def _scalar(self, event: Any, place: Place) -> Json:
         text: str = event.value
-        if event.tag == _SET_ASIDE and (message := self._set_aside.get(event.start_mark.line)):
-            self._flag(event, place, message)
-            return None
         if event.tag is not None:
             if event.tag.startswith(_STANDARD_TAG):
                 return self._resolve(text) if event.tag.endswith(("int", "float", "bool", "null")) else text

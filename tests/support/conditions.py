@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from conditions.matcher import Matcher, Signal
 from conditions.when import When
 from reactor_core.event import Event
-from reactor_core.parsing.yaml_text import scalar
+from reactor_core.parsing.documents import scalar
 
 FAILED = {"ok": False, "status": 503}
 

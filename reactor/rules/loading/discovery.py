@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reactor_core.event import Json
+from reactor_core.parsing.json_text import to_text
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BACKUP = re.compile(
     r"^[.#~]|\.(?:bak|orig|old|tmp)\.\w+$"
     r"|\.sync-conflict-|conflicted copy|_(?:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
 )
-_FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "__MACOSX"})
+_SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "__MACOSX"})
+_SAMPLE_SIZE = 65536  # how much is searched of a file that is too large to load
 
 
 def rule_files(paths: Iterable[Path], closed: Collection[Path] = ()) -> list[Path]:
@@ -23,7 +25,7 @@ def rule_files(paths: Iterable[Path], closed: Collection[Path] = ()) -> list[Pat
     """
     seen: set[str] = set()
     given = list(paths)
-    # A file named outright keeps that spelling even where a folder also leads to it.
+    # A file that the user named keeps that spelling even where a folder also leads to it.
     named = {path for path in given if not _can_walk(path) and _first_visit(path, seen)}
     found: list[Path] = []
     for path in dict.fromkeys(given):
@@ -59,7 +61,7 @@ def _walk(top: Path, seen: set[str], closed: Collection[Path]) -> Iterator[Path]
         folders[:] = [
             name
             for name in sorted(folders)
-            if not name.startswith(".") and name not in _FOREIGN_FOLDERS and enters(Path(folder, name))
+            if not name.startswith(".") and name not in _SKIPPED_FOLDERS and enters(Path(folder, name))
         ]
         for path in (Path(folder, name) for name in sorted(names) if is_candidate(name)):
             if path.is_file() and enters(path):
@@ -74,9 +76,12 @@ def _first_visit(path: Path, seen: set[str]) -> bool:
     return True
 
 
-def mentions_rules(text: str) -> bool:
-    """Whether text has the keys that rules have: all there is to go by when it does not parse."""
-    lowered = text.lower()
+def has_rule_keys(data: bytes, max_size: int) -> bool:
+    """Whether a file has the keys of a rule anywhere in its text.
+
+    This spares the parsing of large data files. For a file that does not parse, it is the only test.
+    """
+    lowered = to_text(data if len(data) <= max_size else data[:_SAMPLE_SIZE], errors="replace").lower()
 
     def has(*keys: str) -> bool:
         return any(re.search(rf"""{key}["'\u201d]?\s?[:\uff1a]""", lowered) for key in keys)
@@ -87,7 +92,7 @@ def mentions_rules(text: str) -> bool:
 
 
 def resembles_rules(document: Json) -> bool:
-    """Lenient, so that a rule with a misspelt key is reported, not passed over."""
+    """Whether parsed data has the shape of rules. It is lenient, so that a misspelt key is reported."""
     if isinstance(document, list):
         return any(map(_resembles_rule, document))
     keys = _lowered(document)
@@ -122,6 +127,8 @@ def _lowered(value: Json) -> dict[str, Json]:
 
 @dataclass(frozen=True, slots=True)
 class ExcludedFolders:
+    """The folders that agents may write in, from which no new rule file is loaded."""
+
     folders: frozenset[Path] = frozenset()
     """Real paths, which the search for rule files does not enter."""
     kept: frozenset[Path] = frozenset()

@@ -1,4 +1,4 @@
-"""Pydantic's errors as plain sentences, each at the key that caused it."""
+"""Turns pydantic's errors into plain sentences, each at the key that caused it."""
 
 import re
 from collections import defaultdict
@@ -37,12 +37,12 @@ _BOUNDS = {
     "too_long": "at most {max_length} items long",
     "string_too_long": "at most {max_length} characters long",
 }
-_SHOWN = 60
-_ITEMS_SEARCHED = 10
+_MAX_SHOWN_LENGTH = 60
+_MAX_ITEMS_SEARCHED = 10
 
 
 @dataclass(frozen=True, slots=True)
-class _Holder:
+class _Mapping:
     """A mapping as written, and the models that may describe it."""
 
     path: Place
@@ -51,11 +51,11 @@ class _Holder:
 
 
 @dataclass(frozen=True, slots=True)
-class _Spot:
+class _Location:
     """Where an error lies in the data as written."""
 
     path: Place
-    holders: tuple[_Holder, ...]
+    parents: tuple[_Mapping, ...]
     """Each mapping on the way, outermost first."""
     models: tuple[Model, ...]
     """Those that may describe the value there."""
@@ -70,25 +70,25 @@ class _Spot:
 
 def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[Place, str]]:
     """The path and the sentence for each mistake that `model` found in `data`."""
-    groups: dict[Place, list[tuple[_Spot, ErrorDetails]]] = defaultdict(list)
+    groups: dict[Place, list[tuple[_Location, ErrorDetails]]] = defaultdict(list)
     for detail in error.errors(include_url=False):
-        spot = _locate(model, data, detail)
-        groups[spot.path].append((spot, detail))
-    # Where one branch of a union got further than the others, theirs are no mistakes.
+        location = _locate(model, data, detail)
+        groups[location.path].append((location, detail))
+    # Where one branch of a union got further than the others, the errors of the others are left out.
     passed = {path[:length] for path in groups for length in range(len(path))}
     sentences: dict[Place, str] = {}
     meant: set[Place] = set()
     for path, group in groups.items():
-        spot, detail = min(group, key=lambda entry: _vagueness(entry[1]))
+        location, detail = min(group, key=lambda entry: _vagueness(entry[1]))
         if path in passed and _vagueness(detail):
             continue
         if detail["type"] == "extra_forbidden":
-            sentences[path], key = _unknown_key(spot)
+            sentences[path], key = _unknown_key(location)
             meant.add((*path[:-1], key))
         elif _expected(detail):
-            sentences[path] = _wrong_type(spot, [detail for _, detail in group])
+            sentences[path] = _wrong_type(location, [detail for _, detail in group])
         else:
-            sentences[path] = _sentence(spot, detail)
+            sentences[path] = _sentence(location, detail)
     return [
         (path, sentence)
         for path, sentence in sentences.items()
@@ -97,21 +97,25 @@ def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[Plac
 
 
 def shown(value: Json) -> str:
-    """A value, briefly."""
+    """A short description of a value, for a message."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list):
         return "a list"
     if isinstance(value, int | float):
-        return spelling(value)[:_SHOWN]
+        return spelling(value)[:_MAX_SHOWN_LENGTH]
     text = str(value)
-    return "empty" if value is None else f'"{text[:_SHOWN]}{"..." if len(text) > _SHOWN else ""}"'
+    return (
+        "empty"
+        if value is None
+        else f'"{text[:_MAX_SHOWN_LENGTH]}{"..." if len(text) > _MAX_SHOWN_LENGTH else ""}"'
+    )
 
 
-def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
+def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Location:
     """Follows an error's location through the data, past the steps that name a branch of a union."""
     path: Place = ()
-    holders: list[_Holder] = []
+    parents: list[_Mapping] = []
     annotations: list[Any] = [model]
     steps = detail["loc"]
     for number, step in enumerate(steps, 1):
@@ -121,7 +125,7 @@ def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
             step in data or (number == len(steps) and detail["type"] == "missing")
         ):
             models = tuple(found for annotation in annotations for found in _models(annotation, data))
-            holders.append(_Holder(path, data, models))
+            parents.append(_Mapping(path, data, models))
             annotations = [_keys(found)[step] for found in models if step in _keys(found)] or annotations
             path, data = (*path, step), data.get(step)
         elif isinstance(data, list):  # a list that is short for a mapping with one key
@@ -131,7 +135,9 @@ def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Spot:
             path = (*path, step)  # a word that is short for a mapping, which needs more keys
     if isinstance(data, dict) and re.search(r"unknown [\w ]+ \"", detail["msg"]) and "kind" in data:
         path = (*path, "kind")
-    return _Spot(path, tuple(holders), tuple(found for each in annotations for found in _models(each, {})))
+    return _Location(
+        path, tuple(parents), tuple(found for each in annotations for found in _models(each, {}))
+    )
 
 
 def _models(annotation: Any, data: dict[str, Json]) -> Iterator[Model]:
@@ -154,48 +160,50 @@ def _keys(model: Model) -> dict[str | int, Any]:
     return {field.alias or name: field.rebuild_annotation() for name, field in model.model_fields.items()}
 
 
-def _unknown_key(spot: _Spot) -> tuple[str, str]:
+def _unknown_key(location: _Location) -> tuple[str, str]:
     """The sentence, and the key that was probably meant."""
-    key = str(spot.path[-1])
+    key = str(location.path[-1])
     start = f"unknown key {shown(key)}"
     if pasted := pasted_character(key):
         return pasted, ""
     if found := re.fullmatch(r"([\w-]+)[:=\uff1a](.+)", key):
         return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
-    known = [str(name) for model in spot.holders[-1].models for name in _keys(model)]
+    known = [str(name) for model in location.parents[-1].models for name in _keys(model)]
     word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
     word = word if word in known else meant_by(word, known) or word
-    if word not in known and (home := _home(word, spot)):
-        return f"{start} here; it belongs {home}", word
+    if word not in known and (place := _proper_place(word, location)):
+        return f"{start} here; it belongs {place}", word
     if near := get_close_matches(word, known, n=1, cutoff=0.75):
         return f'{start}; did you mean "{near[0]}"?', near[0]
     return f"{start}; the keys here are {', '.join(dict.fromkeys(known))}", ""
 
 
-def _home(key: str, spot: _Spot) -> str | None:
+def _proper_place(key: str, location: _Location) -> str | None:
     """Where a key that is known elsewhere belongs: further in, or else further out."""
-    for holder in reversed(spot.holders):
-        homes = [(*holder.path, *home) for model in holder.models for home in _homes(key, model, holder.data)]
-        if holder.path in homes and key in holder.data:
+    for parent in reversed(location.parents):
+        places = [
+            (*parent.path, *place) for model in parent.models for place in _places_of(key, model, parent.data)
+        ]
+        if parent.path in places and key in parent.data:
             return None
-        if holder.path in homes:
-            return f"under {_dotted(holder.path)}" if holder.path else "at the top of the rule"
-        if homes:
-            return "under " + " or ".join(dict.fromkeys(map(_dotted, homes)))
+        if parent.path in places:
+            return f"under {_dotted(parent.path)}" if parent.path else "at the top of the rule"
+        if places:
+            return "under " + " or ".join(dict.fromkeys(map(_dotted, places)))
     return None
 
 
-def _homes(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Iterator[Place]:
+def _places_of(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Iterator[Place]:
     if key in _keys(model):
         yield ()
         return
     for name, annotation in _keys(model).items() if depth else ():
         inner = data.get(str(name))
         items = inner if isinstance(inner, list) else [inner]
-        mappings = [item for item in items[:_ITEMS_SEARCHED] if isinstance(item, dict)]
+        mappings = [item for item in items[:_MAX_ITEMS_SEARCHED] if isinstance(item, dict)]
         for mapping in mappings or ([{}] if isinstance(annotation, type) else []):
             for found in _models(annotation, mapping):
-                yield from ((name, *home) for home in _homes(key, found, mapping, depth - 1))
+                yield from ((name, *place) for place in _places_of(key, found, mapping, depth - 1))
 
 
 def _dotted(path: Place) -> str:
@@ -215,14 +223,14 @@ def _expected(detail: ErrorDetails) -> str | None:
     )
 
 
-def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:
+def _wrong_type(location: _Location, details: list[ErrorDetails]) -> str:
     expected = list(dict.fromkeys(filter(None, map(_expected, details))))
     value = details[0]["input"]
     if value is None:
-        return f"{spot.subject} is empty; give it {' or '.join(expected)}, or remove it"
-    sentence = f"{spot.subject} must be {' or '.join(expected)}, not {shown(value)}"
-    if "a mapping of keys" in expected and len(spot.models) == 1:
-        return f"{sentence}; its keys are {', '.join(map(str, _keys(spot.models[0])))}"
+        return f"{location.subject} is empty; give it {' or '.join(expected)}, or remove it"
+    sentence = f"{location.subject} must be {' or '.join(expected)}, not {shown(value)}"
+    if "a mapping of keys" in expected and len(location.models) == 1:
+        return f"{sentence}; its keys are {', '.join(map(str, _keys(location.models[0])))}"
     if "text" in expected and isinstance(value, list) and len(value) > 1:
         return sentence + "; give one value, or put quotes around it"
     if "text" in expected:
@@ -232,21 +240,21 @@ def _wrong_type(spot: _Spot, details: list[ErrorDetails]) -> str:
     return sentence
 
 
-def _sentence(spot: _Spot, detail: ErrorDetails) -> str:
+def _sentence(location: _Location, detail: ErrorDetails) -> str:
     kind, context, value = detail["type"], detail.get("ctx", {}), detail["input"]
     if kind in ("value_error", "assertion_error"):
         return str(context["error"])
     if kind == "missing":
-        return f"the key {spot.subject} is missing; add it"
+        return f"the key {location.subject} is missing; add it"
     if kind in ("literal_error", "enum"):
         choices = re.findall(r"'([^']*)'", context["expected"])
         if isinstance(value, str):
-            noun = _dotted(spot.path[-1:]) or "value"
-            return f"unknown {noun} {shown(value)}{nearest_or_all(value[:_SHOWN], choices)}"
-        return f"{spot.subject} must be one of {', '.join(choices)}, not {shown(value)}"
+            noun = _dotted(location.path[-1:]) or "value"
+            return f"unknown {noun} {shown(value)}{nearest_or_all(value[:_MAX_SHOWN_LENGTH], choices)}"
+        return f"{location.subject} must be one of {', '.join(choices)}, not {shown(value)}"
     if kind in ("too_short", "string_too_short") and not value:
-        return f"{spot.subject} is empty; fill it in, or remove it"
+        return f"{location.subject} is empty; fill it in, or remove it"
     if kind in _BOUNDS:
-        return f"{spot.subject} must be {_BOUNDS[kind].format(**context)}"
+        return f"{location.subject} must be {_BOUNDS[kind].format(**context)}"
     message = re.sub(r"^(Input|String|Value) should", "must", detail["msg"])
-    return f"{spot.subject} {message}" if message.startswith("must") else f"{spot.subject}: {message}"
+    return f"{location.subject} {message}" if message.startswith("must") else f"{location.subject}: {message}"

@@ -1,4 +1,4 @@
-"""A JSON rule file as documents with lines, as `yamltext` gives them for YAML."""
+"""Reads a JSON rule file into `Documents`, as `read_yaml` does for YAML."""
 
 import json
 import re
@@ -12,8 +12,8 @@ from reactor_core.parsing.documents import (
     Place,
     Unparsable,
     duplicate_key,
-    in_outline,
     is_detailed,
+    is_top_level,
     scalar,
     too_deep,
 )
@@ -34,11 +34,11 @@ _FIXES = (
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenContainer:
     """A list or object whose end has not come yet."""
 
     place: Place
-    noted: bool
+    with_lines: bool
     items: int = 0
     keys: set[str] = field(default_factory=set)
 
@@ -55,13 +55,13 @@ def read_json(text: str, detailed: Collection[Place] = ()) -> Documents:
         problem = error.msg.lower().removesuffix(" at").removesuffix(" starting")
         raise Unparsable(error.lineno, fix or f"this is not valid JSON: {problem}") from None
     documents = Documents([value])
-    _outline(text, detailed, documents)
+    _find_lines_and_flaws(text, detailed, documents)
     return documents
 
 
-def _outline(text: str, detailed: Collection[Place], documents: Documents) -> None:
+def _find_lines_and_flaws(text: str, detailed: Collection[Place], documents: Documents) -> None:
     """Finds the lines and flaws of text that is known to parse."""
-    stack = [_Open((), noted=True)]
+    stack = [_OpenContainer((), with_lines=True)]
     key: str | None = None
     line, counted = 1, 0
     for token in _TOKEN.finditer(text):
@@ -81,16 +81,16 @@ def _outline(text: str, detailed: Collection[Place], documents: Documents) -> No
             if key in parent.keys:
                 documents.flaws.append(Flaw((*parent.place, key), line, duplicate_key(key)))
             parent.keys.add(key)
-            if parent.noted:
+            if parent.with_lines:
                 documents.lines[(*parent.place, key)] = line
             continue
-        if first in "{[" or parent.noted:
+        if first in "{[" or parent.with_lines:
             place = (*parent.place, parent.items if key is None else key)
-            if parent.noted or in_outline(place):
+            if parent.with_lines or is_top_level(place):
                 documents.lines.setdefault(place, line)
             if first in "{[":
                 if len(place) > MAX_DEPTH:
                     raise too_deep(line)
-                stack.append(_Open(place, bool(detailed) and is_detailed(place, detailed)))
+                stack.append(_OpenContainer(place, bool(detailed) and is_detailed(place, detailed)))
         parent.items += 1
         key = None

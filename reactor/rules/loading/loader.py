@@ -1,9 +1,7 @@
-"""Rule files into rules. A mistake costs only the rule or workflow that holds it."""
+"""Loads rule files. A mistake in one rule or workflow does not keep the others from loading."""
 
-import gc
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -11,9 +9,9 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from reactor.rules.loading.discovery import mentions_rules, resembles_rules
+from reactor.rules.loading.discovery import has_rule_keys, resembles_rules
 from reactor.rules.loading.errors import Model, explain, shown
-from reactor.rules.loading.interning import SharedParts, same
+from reactor.rules.loading.interning import SharedParts, identical
 from reactor.rules.loading.json_file import read_json
 from reactor.rules.loading.result import Loaded, LoadedRule, LoadedWorkflow, Mistake
 from reactor.rules.names import check_name
@@ -23,7 +21,7 @@ from reactor_core.event import Json
 from reactor_core.fields import as_text
 from reactor_core.limits import Limits
 from reactor_core.parsing.documents import (
-    OUTLINE_DEPTH,
+    TOP_LEVEL_DEPTH,
     Documents,
     Flaw,
     Place,
@@ -35,57 +33,51 @@ from reactor_core.parsing.yaml_text import read_yaml
 
 T = TypeVar("T")
 _NO_RULES: Mapping[str, LoadedRule] = MappingProxyType({})
-_GLANCE = 65536
-_MOST_REPORTED = 100
+_MAX_MISTAKES = 100
 
 
 def load_file(
     path: Path, limits: Limits, named: bool = True, known: Mapping[str, LoadedRule] = _NO_RULES
 ) -> Loaded:
-    """Never raises, and may run in a thread.
+    """Loads one file. It never raises, and may run in a thread.
 
-    A file that was not `named` outright is passed over unless it looks like rules.
-    A rule whose document equals that of its namesake in `known` keeps the very same `Rule`.
+    A file that was found in a folder, not `named` by the user, is passed over unless it looks like rules.
+    A rule that is written exactly as the `known` rule of that name reuses its `Rule` object.
     """
     try:
         with path.open("rb") as file:
             data = file.read(limits.rule_file_size + 1)
     except OSError as error:
         return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
-    return _load(data, str(path), limits, named, known)
+    if not named and not has_rule_keys(data, limits.rule_file_size):
+        return Loaded(passed_over=True)
+    return _load(data, str(path), limits, named=named, known=known)
 
 
 def load_text(text: str | bytes, name: str, limits: Limits) -> Loaded:
     """Reads JSON if `name` ends in .json, and YAML otherwise."""
-    return _load(text, name, limits, True, _NO_RULES)
+    return _load(text, name, limits, named=True, known=_NO_RULES)
 
 
 def load_data(data: Json) -> Loaded:
+    """Loads rules from parsed data, so its mistakes have paths and no lines."""
     documents = Documents([data])
-    return _Load("", lambda _: documents, _NO_RULES).run(documents)
+    return _FileLoader("", lambda _: documents, _NO_RULES).run(documents)
 
 
 def _load(
-    data: str | bytes, name: str, limits: Limits, named: bool, known: Mapping[str, LoadedRule]
+    data: str | bytes, name: str, limits: Limits, *, named: bool, known: Mapping[str, LoadedRule]
 ) -> Loaded:
     try:
         text = decode(data, limits.rule_file_size)
+        is_json = name.lower().endswith(".json")
+        read = partial(read_json, text) if is_json else partial(read_yaml, text, limits.rule_file_size)
+        documents = read()
     except InvalidInput as error:
-        if not named and isinstance(data, bytes) and not mentions_rules(data[:_GLANCE].decode("latin-1")):
-            return Loaded(passed_over=True)
         return _refused(name, error)
-    if not named and not mentions_rules(text):
+    if not named and not any(map(resembles_rules, documents.values)):
         return Loaded(passed_over=True)
-    is_json = name.lower().endswith(".json")
-    read = partial(read_json, text) if is_json else partial(read_yaml, text, limits.rule_file_size)
-    with _no_collections():
-        try:
-            documents = read()
-        except InvalidInput as error:
-            return _refused(name, error)
-        if not named and not any(map(resembles_rules, documents.values)):
-            return Loaded(passed_over=True)
-        return _Load(name, read, known).run(documents)
+    return _FileLoader(name, read, known).run(documents)
 
 
 def _refused(file: str, error: InvalidInput) -> Loaded:
@@ -98,29 +90,9 @@ def _unreadable(file: str, line: int | None, message: str) -> Loaded:
     return Loaded(problems=[Mistake(file, line, (), message)], unreadable=True)
 
 
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """A large file makes many objects that all live on; the collector would go over them many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+class _FileLoader:
+    """Turns the parsed documents of one file into rules, workflows and mistakes."""
 
-
-@dataclass(frozen=True, slots=True)
-class _Fault:
-    part: Place
-    """The place of its rule or workflow."""
-    path: Place
-    message: str
-    name: str | None
-    line: int | None = None
-
-
-class _Load:
     def __init__(
         self, file: str, reread: Callable[[Collection[Place]], Documents], known: Mapping[str, LoadedRule]
     ) -> None:
@@ -130,7 +102,8 @@ class _Load:
         self._parts = SharedParts()
         self._loaded = Loaded()
         self._names: set[str] = set()
-        self._faults: list[_Fault] = []
+        # Each with the place of its rule or workflow. `_report` finds the lines that are missing.
+        self._mistakes: list[tuple[Place, Mistake]] = []
         self._lines: dict[Place, int] = {}
         self._flaws: dict[Place, list[Flaw]] = {}
         self._unreported: set[Flaw] = set()
@@ -139,14 +112,14 @@ class _Load:
         self._lines = documents.lines
         self._unreported = set(documents.flaws)
         for flaw in documents.flaws:
-            for length in range(1, min(len(flaw.place), OUTLINE_DEPTH) + 1):
+            for length in range(1, min(len(flaw.place), TOP_LEVEL_DEPTH) + 1):
                 self._flaws.setdefault(flaw.place[:length], []).append(flaw)
         for index, document in enumerate(documents.values):
             self._document((index,), document)
         for flaw in documents.flaws:
             if flaw in self._unreported:
-                self._flag(flaw.place[:1], None, [flaw])
-        if self._faults:
+                self._report_flaws(flaw.place[:1], None, [flaw])
+        if self._mistakes:
             self._report()
         return self._loaded
 
@@ -175,7 +148,7 @@ class _Load:
 
     def _rule(self, place: Place, document: Json) -> None:
         if not isinstance(document, dict) and place in self._flaws:
-            self._flag(place, None, self._flaws[place])
+            self._report_flaws(place, None, self._flaws[place])
             return
         if not isinstance(document, dict):
             message = (
@@ -188,7 +161,7 @@ class _Load:
         name = as_text(document.get("name"))
         name = name if isinstance(name, str) else None
         before = self._known.get(name or "")
-        if before and place not in self._flaws and same(before.document, document):
+        if before and place not in self._flaws and identical(before.document, document):
             rule, document = before.rule, before.document
         elif validated := self._validate(Rule, self._parts.validate, place, name, document):
             rule, document = validated
@@ -196,7 +169,7 @@ class _Load:
             return
         if rule.name in self._names:
             message = f'another rule in this file is named "{rule.name}"; rename one of them'
-            self._faults.append(_Fault(place, ("name",), message, name))
+            self._add_mistake(place, name, ("name",), message)
         else:
             self._names.add(rule.name)
             self._loaded.rules.append(LoadedRule(rule, document, self._lines.get(place)))
@@ -206,7 +179,7 @@ class _Load:
             self._fail(place, name, [((), problem)])
         elif name in self._loaded.workflows:
             message = f'another workflow in this file is named "{name}"; rename one of them'
-            self._faults.append(_Fault(place, (), message, name))
+            self._add_mistake(place, name, (), message)
         elif workflow := self._validate(Workflow, Workflow.model_validate, place, name, document):
             self._loaded.workflows[name] = LoadedWorkflow(workflow, document, self._lines.get(place))
 
@@ -214,7 +187,7 @@ class _Load:
         self, model: Model, build: Callable[[Json], T], place: Place, name: str | None, document: Json
     ) -> T | None:
         if flaws := self._flaws.get(place):
-            self._flag(place, name, flaws)
+            self._report_flaws(place, name, flaws)
             return None
         try:
             return build(document)
@@ -224,18 +197,24 @@ class _Load:
             self._fail(place, name, [((), f"checking this failed with {type(error).__name__}: {error}")])
         return None
 
-    def _flag(self, place: Place, name: str | None, flaws: list[Flaw]) -> None:
+    def _report_flaws(self, place: Place, name: str | None, flaws: list[Flaw]) -> None:
         self._unreported.difference_update(flaws)
         for flaw in flaws:
             path, message = flaw.place[len(place) :], flaw.message
             if path == ("name",) and message == duplicate_key("name"):
                 message += ', or start each rule with "- name:" to make a list'
-            self._faults.append(_Fault(place, path, message, name, flaw.line))
+            self._add_mistake(place, name, path, message, line=flaw.line)
         self._mark_broken(name)
 
     def _fail(self, place: Place, name: str | None, problems: list[tuple[Place, str]]) -> None:
-        self._faults += [_Fault(place, path, message, name) for path, message in problems]
+        for path, message in problems:
+            self._add_mistake(place, name, path, message)
         self._mark_broken(name)
+
+    def _add_mistake(
+        self, place: Place, name: str | None, path: Place, message: str, *, line: int | None = None
+    ) -> None:
+        self._mistakes.append((place, Mistake(self._file, line, path, message, name)))
 
     def _mark_broken(self, name: str | None) -> None:
         if name is not None:
@@ -244,17 +223,17 @@ class _Load:
             self._loaded.nameless = True
 
     def _report(self) -> None:
-        # Lines are noted for the broken parts alone, in a second reading, so that sound files pay nothing.
-        faults = self._faults[:_MOST_REPORTED]
-        wanted = {fault.part for fault in faults if not fault.line}
+        # A second reading finds the lines, of the broken parts only. A valid file is thus read only once.
+        reported = self._mistakes[:_MAX_MISTAKES]
+        wanted = {part for part, mistake in reported if not mistake.line}
         lines = self._reread(wanted).lines if wanted else {}
-        for fault in faults:
-            place = (*fault.part, *fault.path)
+        for part, mistake in reported:
+            place = (*part, *mistake.path)
             nearest = (lines.get(place[:length]) for length in range(len(place), 0, -1))
-            line = fault.line or next(filter(None, nearest), None)
-            self._loaded.problems.append(Mistake(self._file, line, fault.path, fault.message, fault.name))
+            line = mistake.line or next(filter(None, nearest), None)
+            self._loaded.problems.append(replace(mistake, line=line))
         self._loaded.problems.sort(key=lambda mistake: mistake.line or 0)
-        if more := len(self._faults) - len(faults):
+        if more := len(self._mistakes) - len(reported):
             self._loaded.problems.append(Mistake(self._file, None, (), f"{more} more mistakes are not shown"))
 
 

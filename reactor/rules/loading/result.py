@@ -7,11 +7,13 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.parsing.documents import Place
 
-_MISTAKES_TOLD = 20
+_MAX_MISTAKES_IN_MESSAGE = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Mistake:
+    """One thing that is wrong in a rule file, with its place. The message says how to fix it."""
+
     file: str
     line: int | None
     path: Place
@@ -31,13 +33,17 @@ class Mistake:
 
 
 class InvalidRules(InvalidInput):
+    """Rules were refused because of these mistakes."""
+
     def __init__(self, mistakes: list[Mistake]) -> None:
-        super().__init__("\n".join(map(str, mistakes[:_MISTAKES_TOLD])))
+        super().__init__("\n".join(map(str, mistakes[:_MAX_MISTAKES_IN_MESSAGE])))
         self.mistakes = mistakes
 
 
 @dataclass(frozen=True, slots=True)
 class LoadedRule:
+    """A valid rule, with the data that it was built from and its first line."""
+
     rule: Rule
     document: dict[str, Json]
     """As written. Parts of it may be shared with other documents: never change it."""
@@ -46,6 +52,8 @@ class LoadedRule:
 
 @dataclass(frozen=True, slots=True)
 class LoadedWorkflow:
+    """A valid workflow, with the data that it was built from and its first line."""
+
     workflow: Workflow
     document: Json
     line: int | None
@@ -53,6 +61,8 @@ class LoadedWorkflow:
 
 @dataclass(slots=True)
 class Loaded:
+    """The valid rules and workflows of one file, and its mistakes."""
+
     rules: list[LoadedRule] = field(default_factory=list)
     workflows: dict[str, LoadedWorkflow] = field(default_factory=dict)
     problems: list[Mistake] = field(default_factory=list)
@@ -63,4 +73,4 @@ class Loaded:
     nameless: bool = False
     """A broken part has no valid name, so a rule that seems to be gone may be that part."""
     passed_over: bool = False
-    """A walk found the file, and it holds other data."""
+    """The file was found in a folder, and it holds other data than rules."""

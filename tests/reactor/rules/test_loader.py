@@ -7,6 +7,7 @@ import pytest
 from conditions.matcher import Matcher
 from reactor.rules.dump import dump_document
 from reactor.rules.loading.loader import load_data, load_file
+from reactor.rules.schema import Rule
 from reactor_core.event import Event
 from reactor_core.limits import Limits
 from tests.support.rule_text import RULE, load, names, only_rule, problems, short_rule
@@ -84,17 +85,16 @@ def test_a_file_saved_on_windows_gives_the_same_rule(tmp_path, encoding, name):
     document = short_rule("部署", description="one\ntwo 🚀")
     text = json.dumps(document, indent="\t") if name == "r.Json" else dump_document(document)
     (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
-    assert [entry.document for entry in load_file(tmp_path / name, Limits()).rules] == [document]
+    for named in (True, False):
+        loaded = load_file(tmp_path / name, Limits(), named=named)
+        assert [entry.document for entry in loaded.rules] == [document]
 
 
 @pytest.mark.parametrize(
     "fault",
     [
         "colour: red",
-        "description: a: b",
-        "description: */5",
         "description: {{ x }}",
-        "description: {{ x }} y",
         "description: “curly”",
         "description: *nowhere",
         "enabled: true\n  enabled: false",
@@ -105,6 +105,15 @@ def test_a_broken_rule_leaves_the_others_of_its_file(fault):
     assert (names(loaded), loaded.broken) == (["a", "b"], {"bad"})
     assert (loaded.unreadable, loaded.nameless) == (False, False)
     assert [mistake.rule for mistake in loaded.problems] == ["bad"]
+
+
+@pytest.mark.parametrize("value", ["a: b", "*/5", "{{ x }} y"])
+def test_a_syntax_error_refuses_the_file_with_its_line_and_its_fix(value):
+    loaded = load(f"- {json.dumps(A)}\n- name: bad\n  description: {value}\n- {json.dumps(B)}\n")
+    assert (loaded.rules, loaded.unreadable) == ([], True)
+    [problem] = problems(loaded)
+    assert problem.startswith("r.yaml:3: ")
+    assert problem.endswith(f'needs quotes; write description: "{value}"')
 
 
 def test_a_rule_that_repeats_a_flawed_anchor_is_broken_too():
@@ -133,10 +142,12 @@ def test_a_file_that_cannot_be_read_is_one_problem(tmp_path):
     assert gone.unreadable and problems(gone)[0].endswith("cannot read the file: No such file or directory")
 
 
-def test_loading_leaves_the_collector_running():
-    load("[")
-    load(RULE)
-    assert gc.isenabled()
+def test_the_garbage_collector_keeps_running_during_a_load(monkeypatch):
+    enabled = []
+    validate = Rule.model_validate
+    monkeypatch.setattr(Rule, "model_validate", lambda data: enabled.append(gc.isenabled()) or validate(data))
+    only_rule(RULE)
+    assert enabled == [True]
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_wrong_json_file_gets_its_line_and_its_fix(old, new, message):
 
 
 def test_all_mistakes_of_a_file_are_reported_at_once_in_order():
-    text = f"{RULE}risk: none\nretries: x\n---\n{RULE.replace('seen', 'a: b')}description: */5\n"
+    text = f"{RULE}risk: none\nretries: x\n---\n{RULE.replace('seen', '“a”')}description: *nowhere\n"
     assert [mistake.line for mistake in load(text).problems] == [11, 12, 23, 24]
 
 
