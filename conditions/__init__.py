@@ -1,1 +1,1 @@
-"""Pure decisions: an event and what a rule remembers give a verdict with reasons. No I/O, no clock."""
+"""Decides from an event and a rule's memory whether the rule fires. It does no I/O and reads no clock."""

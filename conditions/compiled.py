@@ -1,4 +1,4 @@
-"""Conditions as closures. Most events match nothing, so that answer must cost next to nothing."""
+"""Compiles conditions to closures. Most events match nothing, so that answer must be very cheap."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -9,7 +9,7 @@ from conditions.paths.plain import MISSING
 from reactor_core.event import Json
 
 QuickTest: TypeAlias = Callable[[Json, Json], bool]
-"""Of a good reading's payload and meta."""
+"""Takes the payload and meta of a reading that did not fail."""
 
 
 def quick_test(nodes: Sequence[Node], join: Join = Join.ALL) -> QuickTest:

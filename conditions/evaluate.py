@@ -1,4 +1,4 @@
-"""Judges every leaf on one reading, and joins the results in a logic where None is "unknown"."""
+"""Evaluates every condition on one reading. A result is True, False, or None for "unknown"."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -13,7 +13,7 @@ _FAILED = "the read failed"
 
 
 class Evaluation:
-    """No leaf is skipped, so baselines move whatever the other conditions say."""
+    """The verdicts on one reading. No leaf is skipped, so baselines move whatever the others say."""
 
     __slots__ = ("_known", "_nodes", "_ok", "added", "baselines", "matched", "verdicts")
 
@@ -23,7 +23,7 @@ class Evaluation:
         self._ok = meta.get("ok") is not False
         self.baselines: dict[str, Json] = {}
         self.added: list[Json] = []
-        self.verdicts = tuple([self._judge(leaf, payload, meta) for leaf in leaves(nodes)])
+        self.verdicts = tuple([self._evaluate(leaf, payload, meta) for leaf in leaves(nodes)])
         self.matched: bool | None = None
         if nodes or self._ok:
             self.matched = _join(nodes, Join.ALL, iter([verdict.result for verdict in self.verdicts]))
@@ -35,7 +35,7 @@ class Evaluation:
         )
         return _join(self._nodes, Join.ALL, again) is True
 
-    def _judge(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
+    def _evaluate(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
         selector, operator = leaf.selector, leaf.operator
         if isinstance(operator, Tracker) and not selector.path.plain:
             # These paths select in the order of an object's keys, which must not look like a change.
@@ -60,7 +60,7 @@ class Evaluation:
             if baseline is not None:
                 self.baselines[slot] = baseline
             return Verdict(leaf, values, None, f"{_FAILED}, so the baseline stays")
-        seen = tracker.observe(leaf, values, baseline)
+        seen = tracker.observe(leaf.selector, leaf.by, values, baseline)
         if slot not in self.baselines:
             self.baselines[slot] = seen.baseline
             self.added += seen.added

@@ -8,10 +8,10 @@ from conditions.paths.plain import EVERY, Step, walk, write_steps
 from conditions.selector import Selector
 from reactor_core.event import Json
 
-_MOST_LOOKED_AT = 2000
+_MAX_VALUES_SEARCHED = 2000
 
 
-def near_miss(selector: Selector, payload: Json, meta: Json) -> str | None:
+def suggest_path(selector: Selector, payload: Json, meta: Json) -> str | None:
     data, steps = meta if selector.in_meta else payload, selector.path.steps
     if selector.find(payload, meta) or walk(steps, data):
         return None
@@ -19,7 +19,7 @@ def near_miss(selector: Selector, payload: Json, meta: Json) -> str | None:
         return "the payload is not a JSON object or list; `$` selects all of it"
     if any(walk(steps[:depth], data) == [[]] for depth in range(len(steps))):
         return None  # an empty list on the way, and nothing wrong with the path
-    if meant := _mended(steps, data) or _elsewhere(steps[-1], data):
+    if meant := _corrected(steps, data) or _find_by_name(steps[-1], data):
         rest = "" if selector.path.plain else "…"
         return f"did you mean `{write_steps(meant)}{rest}`?"
     if selector.path.plain and walk(steps, payload if selector.in_meta else meta):
@@ -27,33 +27,33 @@ def near_miss(selector: Selector, payload: Json, meta: Json) -> str | None:
     return None
 
 
-def _mended(steps: tuple[Step, ...], data: Json) -> list[Step] | None:
+def _corrected(steps: tuple[Step, ...], data: Json) -> list[Step] | None:
     """The path with misspelt names put right, and a forgotten `[*]` put in."""
-    mended: list[Step] = []
+    corrected: list[Step] = []
     values = [data]
     for step in steps:
         if isinstance(step, str) and not walk((EVERY, step), values):
             if all(isinstance(value, list) for value in values):
-                mended.append(EVERY)
-                values = walk((EVERY, EVERY), values)[:_MOST_LOOKED_AT]
+                corrected.append(EVERY)
+                values = walk((EVERY, EVERY), values)[:_MAX_VALUES_SEARCHED]
             step = _nearest_key(step, values)
-        mended.append(step)
-        if not (values := walk((EVERY, step), values)[:_MOST_LOOKED_AT]):
+        corrected.append(step)
+        if not (values := walk((EVERY, step), values)[:_MAX_VALUES_SEARCHED]):
             return None
-    return mended
+    return corrected
 
 
 def _nearest_key(name: str, values: list[Json]) -> str:
     every_key = (key for value in values if isinstance(value, dict) for key in value)
-    keys = {str(key).lower(): str(key) for key in islice(every_key, _MOST_LOOKED_AT)}
+    keys = {str(key).lower(): str(key) for key in islice(every_key, _MAX_VALUES_SEARCHED)}
     near = get_close_matches(name.lower(), keys, n=1, cutoff=0.7)
     return keys[near[0]] if near else name
 
 
-def _elsewhere(name: Step, data: Json) -> list[Step] | None:
+def _find_by_name(name: Step, data: Json) -> list[Step] | None:
     """The shallowest place that has the path's last name."""
     waiting: deque[tuple[list[Step], Json]] = deque([([], data)])
-    room = _MOST_LOOKED_AT
+    room = _MAX_VALUES_SEARCHED
     while waiting:
         steps, value = waiting.popleft()
         if isinstance(value, dict):

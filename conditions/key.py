@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from conditions.paths import Path, parse_path
+from conditions.paths import CompiledPath, parse_path
 from conditions.values import fingerprint, literal
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
-_LONGEST_NAME = 200
+_MAX_NAME_LENGTH = 200
 
 
 def _one_value(text: str) -> str:
@@ -22,7 +22,7 @@ def _one_value(text: str) -> str:
 KeyPath = Annotated[str, AfterValidator(_one_value)]
 
 
-def key_value(path: Path, payload: Json) -> Json:
+def key_value(path: CompiledPath, payload: Json) -> Json:
     values = path.select(payload)
     return values[0] if len(values) == 1 else values or None
 
@@ -33,5 +33,5 @@ def entity_name(key: Json) -> str:
         return ""
     if not isinstance(key, str):
         return literal(key) if isinstance(key, int) else fingerprint(key)
-    name = key[:_LONGEST_NAME].encode(errors="backslashreplace").decode()
-    return name if len(key) <= _LONGEST_NAME else name + fingerprint(key)
+    name = key[:_MAX_NAME_LENGTH].encode(errors="backslashreplace").decode()
+    return name if len(key) <= _MAX_NAME_LENGTH else name + fingerprint(key)

@@ -1,16 +1,16 @@
-"""One rule's decision on an event or a timer. The engine, `test`, `explain` and `backtest` all ask here."""
+"""Decides whether a rule fires. The engine, `test`, `explain` and `backtest` all use this code."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from conditions.compiled import QuickTest, quick_test
 from conditions.evaluate import Evaluation
-from conditions.hints import near_miss
+from conditions.hints import suggest_path
 from conditions.key import entity_name, key_value
 from conditions.nodes import Node, leaves
 from conditions.operators.base import Tracker
 from conditions.paths import parse_path
-from conditions.patterns.base import Move, Signal
+from conditions.patterns.base import Signal, Transition
 from conditions.patterns.hold import Hold
 from conditions.patterns.silence import Silence
 from conditions.values import fingerprint, same
@@ -24,17 +24,19 @@ Memory: TypeAlias = dict[str, Json]
 """What a rule remembers of one entity: plain JSON, never changed in place."""
 
 _PREVIOUS = "previous"
-_BLANK: Memory = {}
+_EMPTY: Memory = {}
 
 
 class Decision(NamedTuple):
+    """Whether a rule fires or clears, why, and what it must remember."""
+
     signal: Signal = Signal.NONE
     memory: Memory | None = None
     """The very object that was passed in if nothing changed; None if nothing is worth keeping."""
     one_time: bool = False
     """The same reading would not give this signal again."""
     verdicts: tuple[Verdict, ...] = ()
-    variables: dict[str, Json] = _BLANK
+    variables: dict[str, Json] = _EMPTY
     """For templates: `previous`, `added` and `key`, where the rule has them. Not to be changed."""
     note: str = ""
     event: Event | None = None
@@ -47,6 +49,8 @@ _NO_MATCH = Decision()
 
 
 class Matcher:
+    """Decides on the events and timers of one rule. The caller keeps the rule's memory and passes it in."""
+
     __slots__ = ("_keep_previous", "_key", "_pattern", "_quick", "_slot", "conditions", "keyed", "stateful")
 
     def __init__(self, when: When, *, keep_previous: bool = False) -> None:
@@ -64,9 +68,10 @@ class Matcher:
         )
 
     def entity(self, event: Event) -> str:
+        """The name under which the memory for this event is kept."""
         if self._key:
             return entity_name(key_value(self._key, event.payload))
-        # A folder is silent when none of its files is heard from.
+        # A folder is silent only when none of its files gives an event.
         return "" if isinstance(self._pattern, Silence) else event.entity
 
     def decide(self, event: Event, memory: Memory | None, now: float, *, baseline: bool = False) -> Decision:
@@ -79,6 +84,7 @@ class Matcher:
         return self._decide(event, memory, now, baseline)
 
     def explain(self, event: Event, memory: Memory | None, now: float) -> Decision:
+        """Like `decide`, but always with verdicts, and with hints for paths that selected nothing."""
         decision = self._decide(event, memory, now, baseline=False)
         return decision._replace(verdicts=_with_hints(decision.verdicts, event.payload, event.meta))
 
@@ -86,10 +92,11 @@ class Matcher:
         """The rule went live. Memory from before an edit may be passed; a wait under way is left alone."""
         if self._pattern is None:
             return Decision(memory=memory)
-        move = self._pattern.begin(self._state(memory), now)
-        return Decision(memory=self._with_state(memory, move.state), note=move.note)
+        transition = self._pattern.begin(self._state(memory), now)
+        return Decision(memory=self._with_state(memory, transition.state), note=transition.note)
 
     def restart(self, memory: Memory | None, now: float) -> Memory | None:
+        """The memory after a time in which the rule got no events, as when the daemon was down."""
         if self._pattern is None:
             return memory
         return self._with_state(memory, self._pattern.restart(self._state(memory), now))
@@ -98,56 +105,82 @@ class Matcher:
         return self._pattern.wake_at(self._state(memory)) if self._pattern else None
 
     def wake(self, memory: Memory | None, now: float) -> Decision:
+        """Decides on a timer. The caller sets one for the time that `wake_at` gives."""
         if self._pattern is None or (due := self.wake_at(memory)) is None or now < due:
             return Decision(memory=memory)
         state = self._state(memory)
-        move = self._pattern.wake(state, now)
-        after = self._with_state(memory, move.state)
+        transition = self._pattern.wake(state, now)
+        after = self._with_state(memory, transition.state)
         if not isinstance(self._pattern, Hold):
-            variables = self._variables(state.get("kept"), [], memory or _BLANK)
-            return Decision(move.signal, after, True, (), variables, move.note)
-        # Judged afresh, as the rule may have been edited since.
+            variables = self._variables(state.get("kept"), [], memory or _EMPTY)
+            return Decision(
+                signal=transition.signal,
+                memory=after,
+                one_time=True,
+                variables=variables,
+                note=transition.note,
+            )
+        # The event is evaluated again, as the rule may have been edited since.
         event, known = Event(*state["kept"]["event"]), state["kept"]["known"]
-        judged = Evaluation(self.conditions, event.payload, event.meta, known)
-        if not judged.matched:
+        evaluation = Evaluation(self.conditions, event.payload, event.meta, known)
+        if not evaluation.matched:
             return Decision(memory=self._with_state(memory, None), note="the last event no longer matches")
-        variables = self._variables(self._key_of(event), judged.added, known)
-        return Decision(move.signal, after, True, judged.verdicts, variables, move.note, event, True)
+        variables = self._variables(self._key_of(event), evaluation.added, known)
+        return Decision(
+            signal=transition.signal,
+            memory=after,
+            one_time=True,
+            verdicts=evaluation.verdicts,
+            variables=variables,
+            note=transition.note,
+            event=event,
+            matched=True,
+        )
 
     def _decide(self, event: Event, memory: Memory | None, now: float, baseline: bool) -> Decision:
-        known = memory or _BLANK
-        judged = Evaluation(self.conditions, event.payload, event.meta, known)
-        if judged.matched and not (self.stateful or self.keyed or baseline):
-            return Decision(Signal.FIRE, None, False, judged.verdicts, _BLANK, "", None, True)
-        move = self._move(event, known, judged.matched, now, baseline)
-        learnt = judged.baselines
+        known = memory or _EMPTY
+        evaluation = Evaluation(self.conditions, event.payload, event.meta, known)
+        if evaluation.matched and not (self.stateful or self.keyed or baseline):
+            return Decision(signal=Signal.FIRE, verdicts=evaluation.verdicts, matched=True)
+        transition = self._transition(event, known, evaluation.matched, now, baseline)
+        updated = evaluation.baselines
         if self._keep_previous:
-            _learn_previous(event, known, learnt)
-        if move.state is not None:
-            learnt[self._state_slot()] = move.state
-        one_time = move.signal is not Signal.NONE and (
-            self._pattern is not None or (self.stateful and not judged.would_repeat())
+            _store_previous(event, known, updated)
+        if transition.state is not None:
+            updated[self._state_slot()] = transition.state
+        one_time = transition.signal is not Signal.NONE and (
+            self._pattern is not None or (self.stateful and not evaluation.would_repeat())
         )
-        variables = self._variables(self._key_of(event), judged.added, known)
-        after = _settled(memory, learnt)
+        variables = self._variables(self._key_of(event), evaluation.added, known)
+        after = _reuse_if_unchanged(memory, updated)
         return Decision(
-            move.signal, after, one_time, judged.verdicts, variables, move.note, None, judged.matched
+            signal=transition.signal,
+            memory=after,
+            one_time=one_time,
+            verdicts=evaluation.verdicts,
+            variables=variables,
+            note=transition.note,
+            matched=evaluation.matched,
         )
 
-    def _move(self, event: Event, known: Memory, matched: bool | None, now: float, baseline: bool) -> Move:
+    def _transition(
+        self, event: Event, known: Memory, matched: bool | None, now: float, baseline: bool
+    ) -> Transition:
         if self._pattern is None:
             if baseline:
-                return Move(None, "a baseline reading fires nothing")
+                return Transition(None, "a baseline reading fires nothing")
             if matched is None and not self.conditions:
-                return Move(None, "the read failed, and a rule without conditions fires only on a good one")
-            return Move(None, "", Signal.FIRE if matched else Signal.NONE)
+                return Transition(
+                    None, "the read failed, and a rule without conditions fires only on a good one"
+                )
+            return Transition(None, "", Signal.FIRE if matched else Signal.NONE)
         if baseline:
             return self._pattern.begin(self._state(known), now)._replace(
                 note="a baseline reading fires nothing"
             )
-        return self._pattern.step(self._state(known), matched, now, lambda: self._keepsake(event, known))
+        return self._pattern.step(self._state(known), matched, now, lambda: self._saved_event(event, known))
 
-    def _keepsake(self, event: Event, known: Memory) -> Json:
+    def _saved_event(self, event: Event, known: Memory) -> Json:
         if not isinstance(self._pattern, Hold):
             return self._key_of(event)
         return {
@@ -169,7 +202,11 @@ class Matcher:
         return variables
 
     def _state_slot(self) -> str:
-        """Named after the paths, so that tuning a value or a duration does not repeat an alert."""
+        """The key of the pattern's state in memory.
+
+        It is made from the paths, so that tuning a value or a duration does not repeat an alert. It is
+        stored and holds the name of the pattern's class, so those classes must keep their names.
+        """
         if not self._slot:
             paths = sorted({leaf.selector.describe() for leaf in leaves(self.conditions)})
             about = fingerprint([self._key and self._key.text, *paths])
@@ -180,19 +217,21 @@ class Matcher:
         return memory.get(self._state_slot()) if memory else None
 
     def _with_state(self, memory: Memory | None, state: Json) -> Memory | None:
-        merged = {**(memory or _BLANK), self._state_slot(): state}
-        return _settled(memory, {slot: value for slot, value in merged.items() if value is not None})
+        merged = {**(memory or _EMPTY), self._state_slot(): state}
+        return _reuse_if_unchanged(
+            memory, {slot: value for slot, value in merged.items() if value is not None}
+        )
 
 
-def _learn_previous(event: Event, known: Memory, learnt: Memory) -> None:
+def _store_previous(event: Event, known: Memory, updated: Memory) -> None:
     previous = known.get(_PREVIOUS)
     if event.ok and not same(previous, event.payload):
         previous = event.payload
     if previous is not None:
-        learnt[_PREVIOUS] = previous
+        updated[_PREVIOUS] = previous
 
 
-def _settled(before: Memory | None, after: Memory) -> Memory | None:
+def _reuse_if_unchanged(before: Memory | None, after: Memory) -> Memory | None:
     if not after:
         return None
     if before is None or len(before) != len(after):
@@ -204,12 +243,12 @@ def _with_hints(verdicts: Sequence[Verdict], payload: Json, meta: Json) -> tuple
     return tuple(
         verdict
         if verdict.values or verdict.result is None
-        else verdict._replace(hint=near_miss(verdict.leaf.selector, payload, meta))
+        else verdict._replace(hint=suggest_path(verdict.leaf.selector, payload, meta))
         for verdict in verdicts
     )
 
 
 def check_all(conditions: Sequence[Node], payload: Json, meta: Json) -> tuple[bool, tuple[Verdict, ...]]:
-    """Judges one reading with no memory, so `changed` and its like are false."""
-    judged = Evaluation(conditions, payload, meta, _BLANK)
-    return judged.matched is True, _with_hints(judged.verdicts, payload, meta)
+    """Evaluates one reading with no memory, so operators such as `changed` are false."""
+    evaluation = Evaluation(conditions, payload, meta, _EMPTY)
+    return evaluation.matched is True, _with_hints(evaluation.verdicts, payload, meta)

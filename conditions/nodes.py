@@ -6,18 +6,20 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from conditions.operators.base import Comparison, Tracker, ValueTest
-from conditions.paths import Path
+from conditions.paths import CompiledPath
 from conditions.selector import Selector
 from reactor_core.event import Json
 
 
 @dataclass(frozen=True, slots=True)
 class Leaf:
+    """One condition: where to look, an operator, and the value to compare with."""
+
     selector: Selector
     op: str
     written_value: str
     """`value` as text, or empty. It tells 1.10 from 1.1 and true from 1, which Python's == does not."""
-    by: Path | None
+    by: CompiledPath | None
     value: Json = field(compare=False)
     operator: Comparison | Tracker = field(compare=False, repr=False)
     _test: ValueTest | None = field(default=None, compare=False, repr=False)
@@ -46,6 +48,8 @@ class Leaf:
 
 
 class Join(StrEnum):
+    """How a group combines the results of its members."""
+
     ALL = "all"
     ANY = "any"
     NOT = "not"
@@ -54,6 +58,8 @@ class Join(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Group:
+    """Conditions under `all`, `any` or `not`."""
+
     join: Join
     members: "tuple[Node, ...]"
 

@@ -8,8 +8,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from conditions.nodes import Group, Join, Leaf, Node
-from conditions.operators.base import OPERATORS, Comparison, Takes, Tracker, operator_named
-from conditions.paths import Path, parse_path
+from conditions.operators.base import OPERATORS, Comparison, Tracker, ValueUse, operator_named
+from conditions.paths import CompiledPath, parse_path
 from conditions.regex import compile_regex
 from conditions.selector import selector_for
 from conditions.values import literal, text_of
@@ -20,9 +20,9 @@ from reactor_core.event import Json
 T = TypeVar("T")
 Location: TypeAlias = tuple[str | int, ...]
 
-DEEPEST_NESTING = 32
+_MAX_NESTING = 32
 _EXAMPLE = "{field: $.status, op: eq, value: error}"
-_OTHER_NAMES = {"path": "field", "key": "field", "operator": "op", "and": "all", "or": "any"}
+_SYNONYMS = {"path": "field", "key": "field", "operator": "op", "and": "all", "or": "any"}
 
 
 def _key(description: str, alias: str | None = None) -> Any:
@@ -80,15 +80,15 @@ def _read(written: object, at: Location, depth: int) -> Node:
 def _fix_for_key(key: str) -> str:
     if key in OPERATORS.built_in:
         return f'; write "op: {key}", with what to compare under "value"'
-    return did_you_mean(_OTHER_NAMES.get(key, key), _KEYS)
+    return did_you_mean(_SYNONYMS.get(key, key), _KEYS)
 
 
 def _read_group(written: dict[str, Json], at: Location, depth: int) -> Group:
     join = next(key for key in written if key in _JOINS)
     if other := next((key for key in written if key != join), None):
         raise mistake_at((*at, other), f'"{other}" cannot stand beside "{join}"; make them two list items')
-    if depth == DEEPEST_NESTING:
-        raise mistake_at(at, f"conditions may be nested up to {DEEPEST_NESTING} deep; flatten them")
+    if depth == _MAX_NESTING:
+        raise mistake_at(at, f"conditions may be nested up to {_MAX_NESTING} deep; flatten them")
     if not (members := _read_all(written[join], (*at, join), depth + 1)):
         raise mistake_at((*at, join), f'"{join}" is empty; put a condition under it, or remove it')
     return Group(Join(join), members)
@@ -126,7 +126,7 @@ def _checked_regex(pattern: str) -> str:
     return pattern
 
 
-def _read_by(written: dict[str, Json], op: str, at: Location) -> Path:
+def _read_by(written: dict[str, Json], op: str, at: Location) -> CompiledPath:
     if op != "added":
         raise mistake_at((*at, "by"), '"by" goes only with "op: added"; remove it')
     return _parsed(written, "by", at, parse_path)
@@ -134,9 +134,9 @@ def _read_by(written: dict[str, Json], op: str, at: Location) -> Path:
 
 def _check_value(written: dict[str, Json], op: str, operator: Comparison | Tracker, at: Location) -> None:
     if "value" not in written:
-        if operator.takes is Takes.VALUE:
+        if operator.takes is ValueUse.REQUIRED:
             raise mistake_at((*at, "op"), f'"{op}" needs a "value" to compare with; add one')
-    elif operator.takes is Takes.NO_VALUE:
+    elif operator.takes is ValueUse.FORBIDDEN:
         opposite = ', and put the condition under "not:"' if written["value"] is False else ""
         raise mistake_at((*at, "value"), f'"{op}" takes no "value"; remove it{opposite}')
     elif isinstance(operator, Comparison) and operator.check:
@@ -152,7 +152,7 @@ def _shared(leaf: Leaf) -> Leaf:
     return leaf
 
 
-class _AsWritten:
+class _ConditionsSchema:
     def __get_pydantic_core_schema__(self, _type: object, _handler: object) -> core_schema.CoreSchema:
         return core_schema.no_info_plain_validator_function(
             lambda written: _read_all(written, (), 0),
@@ -165,5 +165,5 @@ class _AsWritten:
         return handler(TypeAdapter(Condition | list[Condition]).core_schema)
 
 
-Conditions = Annotated[tuple[Node, ...], _AsWritten()]
+Conditions = Annotated[tuple[Node, ...], _ConditionsSchema()]
 """All of these must hold. One condition may stand in place of the list."""

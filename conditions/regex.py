@@ -20,6 +20,8 @@ def re2_options() -> Any:
 
 
 class Regex:
+    """A compiled pattern. A pattern that is not valid raises InvalidInput with the fix."""
+
     __slots__ = ("_compiled",)
 
     def __init__(self, pattern: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from conditions.paths import Path, parse_path, plain_path
+from conditions.paths import CompiledPath, parse_path, plain_path
 from conditions.regex import compile_regex
 from conditions.values import text_of
 from reactor_core.event import Json
@@ -11,8 +11,10 @@ from reactor_core.event import Json
 
 @dataclass(frozen=True, slots=True)
 class Selector:
+    """A path into the payload or into meta. `extract` is a regular expression that picks text out."""
+
     in_meta: bool
-    path: Path
+    path: CompiledPath
     extract: str | None = None
 
     def find(self, payload: Json, meta: Json) -> list[Json]:

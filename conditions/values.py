@@ -13,7 +13,7 @@ TRUTH_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False"
 _NUMERAL = re.compile(
     r"\s*(?:([+-]?\d+)(?:\.0*)?|[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*", re.ASCII
 )
-_LONGEST_NUMERAL = 4000  # int() refuses more than 4,300 digits
+_MAX_NUMERAL_LENGTH = 4000  # int() refuses more than 4,300 digits
 _POINT_ZERO = re.compile(r"\.0(?:[,\]}]|$)")
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=str).encode
 _readable = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -27,7 +27,7 @@ def number_of(value: Json) -> float | None:
     """A number, or the one that text spells. Whole numbers stay exact however large they are."""
     if not isinstance(value, str):
         return value if is_number(value) else None
-    if len(value) > _LONGEST_NUMERAL or not (numeral := _NUMERAL.fullmatch(value)):
+    if len(value) > _MAX_NUMERAL_LENGTH or not (numeral := _NUMERAL.fullmatch(value)):
         return None
     if numeral[1]:
         return int(numeral[1])

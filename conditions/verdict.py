@@ -7,11 +7,13 @@ from conditions.values import literal
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
 
-_SHOWN = 120
+_MAX_SHOWN_LENGTH = 120
 _RESULT_WORDS = {True: "yes", False: "no", None: "unknown"}
 
 
 class Verdict(NamedTuple):
+    """The result of one condition on one reading, with the values that it saw."""
+
     leaf: Leaf
     values: list[Json]
     result: bool | None
@@ -40,9 +42,9 @@ class Verdict(NamedTuple):
     @property
     def text(self) -> str:
         """Such as `$.load is above 90: no (saw 42)`."""
-        return self._worded(self.actual)
+        return self._describe(self.actual)
 
-    def _worded(self, actual: Json) -> str:
+    def _describe(self, actual: Json) -> str:
         details = [f"saw {_brief(actual)}" if self.values else "saw nothing"]
         if self.reason:
             details.append(self.reason)
@@ -62,7 +64,7 @@ class Verdict(NamedTuple):
             "actual": actual,
             "found": bool(self.values),
             "result": self.result,
-            "text": self._worded(actual),
+            "text": self._describe(actual),
         }
         if self.before is not None:
             described["previous"] = clip(self.before)
@@ -74,7 +76,7 @@ class Verdict(NamedTuple):
 
 
 def _brief(value: Json) -> str:
-    return _shorten(literal(value), _SHOWN)
+    return _shorten(literal(value), _MAX_SHOWN_LENGTH)
 
 
 def _shorten(text: str, length: int) -> str:

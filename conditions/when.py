@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from conditions.key import KeyPath
 from conditions.nodes import describe
 from conditions.parse import Conditions, mistake_at
-from conditions.patterns.base import Pattern
-from conditions.patterns.count import LARGEST_COUNT, Count
+from conditions.patterns.base import TimePattern
+from conditions.patterns.count import MAX_COUNT, Count
 from conditions.patterns.edge import Edge
 from conditions.patterns.hold import Hold
 from conditions.patterns.silence import Silence
@@ -19,6 +19,8 @@ from reactor_core.fields import PositiveDuration
 
 
 class Trigger(StrEnum):
+    """Whether a rule fires on every match, or only when the match begins."""
+
     EVERY = "every"
     EDGE = "edge"
 
@@ -28,7 +30,7 @@ class When(Config):
     trigger: Trigger = Field(Trigger.EVERY, description="edge fires only when the match begins")
     key: KeyPath | None = Field(None, description="A JSONPath; state and guards are kept for each value")
     for_: PositiveDuration | None = Field(None, alias="for", description="How long the match must last")
-    count: Annotated[int, Field(ge=1, le=LARGEST_COUNT)] | None = Field(
+    count: Annotated[int, Field(ge=1, le=MAX_COUNT)] | None = Field(
         None, description="How many matches must fall in one window"
     )
     within: PositiveDuration | None = Field(None, description="The window of count")
@@ -45,7 +47,7 @@ class When(Config):
             raise mistake_at((second,), f'"{second}" cannot go with "{first}"; make them two rules')
         return self
 
-    def pattern(self) -> Pattern | None:
+    def pattern(self) -> TimePattern | None:
         clears = self.trigger is Trigger.EDGE
         if self.for_:
             return Hold(self.for_, clears)

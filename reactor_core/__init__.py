@@ -1,1 +1,1 @@
-"""What the stages share."""
+"""The types and services that sources, conditions, the executor and the daemon share."""

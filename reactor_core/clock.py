@@ -1,4 +1,4 @@
-"""Times as text."""
+"""Writes times and durations as text."""
 
 from datetime import UTC, datetime
 from functools import lru_cache

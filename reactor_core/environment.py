@@ -13,13 +13,13 @@ from reactor_core.parsing.json_text import dump
 
 REDACTED = "[redacted]"
 # Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.
-_SHORTEST_SECRET = 6
-_MOST_DERIVED = 64
+_MIN_SECRET_LENGTH = 6
+_MAX_DERIVED_SECRETS = 64
 _CREDENTIAL_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN")
 
 
 class Environment:
-    """The process's variables, and below them those of `.env` in the home."""
+    """The process's variables, and those of `.env` in the home for names that the process lacks."""
 
     def __init__(self, home: Path) -> None:
         self._file = home / ".env"
@@ -55,7 +55,7 @@ class Environment:
             self._derived[value] = self._derived.pop(value)
         elif self.redact(value) is value:
             self._derived[value] = _spellings_of(value)
-            if len(self._derived) > _MOST_DERIVED:
+            if len(self._derived) > _MAX_DERIVED_SECRETS:
                 del self._derived[next(iter(self._derived))]
             self._index()
 
@@ -75,7 +75,7 @@ class Environment:
 
     def _redact(self, value: Json) -> Json:
         if isinstance(value, str):
-            if len(value) >= _SHORTEST_SECRET:
+            if len(value) >= _MIN_SECRET_LENGTH:
                 for spelling in self._spellings:
                     if spelling in value:
                         value = value.replace(spelling, REDACTED)
@@ -125,7 +125,7 @@ def _parse_file(path: Path) -> dict[str, str]:
 def _spellings_of(secret: str) -> set[str]:
     """The secret as it is, and as a URL, JSON or an error message would spell it."""
     secret = secret.strip()
-    if len(secret) < _SHORTEST_SECRET:
+    if len(secret) < _MIN_SECRET_LENGTH:
         return set()
     raw = secret.encode(errors="replace")
     as_json = json.dumps(secret)[1:-1]

@@ -1,6 +1,6 @@
 """Every error that Reactor raises on purpose. A message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from enum import StrEnum
 
@@ -10,7 +10,7 @@ class ReactorError(Exception):
 
 
 class InvalidInput(ReactorError, ValueError):
-    """Also a ValueError, so that pydantic reports it at the key that caused it."""
+    """Input that Reactor refuses. It is a ValueError, so that pydantic reports it at its key."""
 
 
 class TooLarge(InvalidInput):
@@ -18,15 +18,15 @@ class TooLarge(InvalidInput):
 
 
 class NotFound(ReactorError):
-    pass
+    """The rule, run or other thing that was named does not exist."""
 
 
 class Conflict(ReactorError):
-    """The request is sound, but the rule or run is in no state for it."""
+    """The request is valid, but the state of the rule or run does not allow it."""
 
 
 class Forbidden(ReactorError):
-    pass
+    """The caller is not allowed to do this."""
 
 
 class Overloaded(ReactorError):
@@ -38,6 +38,8 @@ class StorageError(ReactorError):
 
 
 class FailureClass(StrEnum):
+    """The kinds of failure, as traces and the API spell them."""
+
     TRANSIENT = "transient"
     REPAIRABLE = "repairable"
     DANGEROUS = "dangerous"
@@ -50,14 +52,18 @@ class Failure(ReactorError):
 
 
 class Transient(Failure):
+    """A failure that may pass by itself, such as a time-out. It is the only kind that is retried."""
+
     failure_class = FailureClass.TRANSIENT
 
 
 class Repairable(Failure):
-    pass
+    """A failure that will repeat until someone changes the rule or the machine."""
 
 
 class Dangerous(Failure):
+    """Work was stopped because it tried something that is not allowed."""
+
     failure_class = FailureClass.DANGEROUS
 
 
@@ -67,3 +73,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     if near := get_close_matches(word.strip().lower(), choices, n=1):
         return f'; did you mean "{near[0]}"?'
     return f"; use one of: {', '.join(choices)}" if 0 < len(choices) <= 30 else ""
+
+
+def nearest_or_all(word: str, known: Collection[str]) -> str:
+    """A stricter `did_you_mean` for a few choices, so that "added" is not taken for a misspelt "deleted"."""
+    word = word.strip().lower()
+    same_stem = [choice for choice in known if choice[:4] == word[:4]]
+    if near := get_close_matches(word, known, n=1, cutoff=0.75) or same_stem:
+        return f'; did you mean "{near[0]}"?'
+    return f"; use one of: {', '.join(sorted(known))}"

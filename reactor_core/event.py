@@ -8,6 +8,8 @@ Json: TypeAlias = Any
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """What a source saw. The daemon turns it into an `Event`."""
+
     payload: Json
     meta: dict[str, Json] = field(default_factory=dict)
     entity: str = ""
@@ -26,6 +28,8 @@ class Reading:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """A reading with its id and time, as conditions and templates see it."""
+
     id: str
     time: float
     """Seconds since the epoch."""

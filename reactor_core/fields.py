@@ -1,8 +1,11 @@
-"""Durations as people write them: 500ms, 30s, 5m, 1h30m, 2d, or bare seconds."""
+"""Pydantic field types for values as people write them in rules and settings.
+
+They cover durations, time zones, HTTP methods, text without quotes, and one value in place of a list.
+Each accepts the usual spellings, and refuses the rest with a message that names the fix.
+"""
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -11,24 +14,25 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 from typing_extensions import TypeAliasType
 
 from reactor_core.clock import UNITS
-from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.errors import InvalidInput, did_you_mean, nearest_or_all
 
-_PART = re.compile(r"(\d+(?:\.\d+)?) *(ms|[dhms]|$) *")
-_WHOLE = re.compile(f"(?:{_PART.pattern})+")
-_LONGEST = 3650 * 86400
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) *(ms|[dhms]|$) *")
+_DURATION = re.compile(f"(?:{_DURATION_PART.pattern})+")
+_MAX_DURATION = 3650 * 86400
 
 
 def parse_duration(value: object) -> float:
+    """The seconds in 500ms, 30s, 5m, 1h30m or 2d. A bare number is seconds."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        seconds = float(min(value, _LONGEST + 1))
-    elif isinstance(value, str) and len(value) < 40 and _WHOLE.fullmatch(text := value.strip().lower()):
-        parts = _PART.findall(text)
+        seconds = float(min(value, _MAX_DURATION + 1))
+    elif isinstance(value, str) and len(value) < 40 and _DURATION.fullmatch(text := value.strip().lower()):
+        parts = _DURATION_PART.findall(text)
         if len(parts) > 1 and not parts[-1][1]:
             raise InvalidInput(f'the last number of "{value}" needs a unit: ms, s, m, h or d')
         seconds = sum(float(number) * UNITS[unit or "s"] for number, unit in parts)
     else:
         raise InvalidInput(f'"{value}" is not a duration; write it like 500ms, 30s, 5m, 1h30m or 2d')
-    if not 0 <= seconds <= _LONGEST:
+    if not 0 <= seconds <= _MAX_DURATION:
         raise InvalidInput("a duration must lie between 0 and ten years")
     return seconds
 
@@ -60,18 +64,18 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else (value,)
 
 
-_Name = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_MethodName = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
-def _known(written: object) -> str:
-    if (method := str(written).strip().upper()) not in get_args(_Name):
+def _parse_method(written: object) -> str:
+    if (method := str(written).strip().upper()) not in get_args(_MethodName):
         raise InvalidInput(
-            f'unknown method "{written}"{did_you_mean(method, map(str.lower, get_args(_Name)))}'
+            f'unknown method "{written}"{did_you_mean(method, map(str.lower, get_args(_MethodName)))}'
         )
     return method
 
 
-Method = Annotated[_Name, BeforeValidator(_known)]
+Method = Annotated[_MethodName, BeforeValidator(_parse_method)]
 
 
 class SpeltInt(int):
@@ -103,6 +107,7 @@ Text = Annotated[str, BeforeValidator(as_text)]
 
 @lru_cache(maxsize=256)
 def zone_name(typed: str) -> str:
+    """The IANA name of a time zone that was typed in any letter case."""
     try:
         return ZoneInfo(typed).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -116,16 +121,9 @@ def zone_name(typed: str) -> str:
 Zone = Annotated[str, AfterValidator(zone_name)]
 
 
-def nearest_or_all(word: str, known: Collection[str]) -> str:
-    """Among a few choices only a slip or another ending gets a guess: "added" is no misspelt "deleted"."""
-    word = word.strip().lower()
-    same_stem = [choice for choice in known if choice[:4] == word[:4]]
-    if near := get_close_matches(word, known, n=1, cutoff=0.75) or same_stem:
-        return f'; did you mean "{near[0]}"?'
-    return f"; use one of: {', '.join(sorted(known))}"
-
-
 def some_of(noun: str, known: Collection[str]) -> BeforeValidator:
+    """Annotates a tuple of one or more of the `known` words. Messages call each a `noun`."""
+
     def validate(value: object) -> tuple[str, ...]:
         typed = value if isinstance(value, list | tuple) else [value]
         words = tuple(dict.fromkeys(str(word).strip().lower() for word in typed))

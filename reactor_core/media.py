@@ -12,6 +12,8 @@ _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "un
 
 @dataclass(frozen=True, slots=True)
 class Media:
+    """The media type and character set of a body."""
+
     type: str
     charset: str
     is_json: bool

@@ -8,12 +8,16 @@ from itertools import count
 
 @dataclass(slots=True, eq=False)
 class Timer:
+    """One entry of a `TimerQueue`, by which it can be cancelled."""
+
     due: float
     callback: Callable[[float], None] | None
     """Takes the time at which it runs. None once it has run or is cancelled."""
 
 
 class TimerQueue:
+    """Timers in the order of their due time. It calls `on_earlier` when a new timer is the first due."""
+
     def __init__(self, on_earlier: Callable[[], None] = lambda: None) -> None:
         self._heap: list[tuple[float, int, Timer]] = []
         self._order = count()

@@ -7,6 +7,8 @@ from reactor_core.event import Json
 
 
 class StepKind(StrEnum):
+    """What a step of a run's trace is about."""
+
     EVENT = "event"
     CONDITION = "condition"
     GUARD = "guard"
@@ -21,6 +23,8 @@ class StepKind(StrEnum):
 
 
 class Step(NamedTuple):
+    """One line of a run's trace. `ok` is None for a step that neither passes nor fails."""
+
     time: float
     kind: StepKind
     text: str

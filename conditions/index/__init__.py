@@ -1,7 +1,7 @@
 """Finds the rules that an event can match, without asking each one.
 
 A rule is filed under something that it cannot match without: a value, a range, a piece of text.
-Rules that crowd under the same thing are filed again there, under another.
+When many rules are filed under the same thing, they are filed again there under a second one.
 """
 
 from collections.abc import Hashable, Sequence
@@ -9,7 +9,7 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from conditions.index.needs import Need, Probe, needs_of
-from conditions.index.tables import Keys, Table
+from conditions.index.tables import KeyTable, LookupTable
 from conditions.matcher import Matcher
 from conditions.paths import plain_path
 from conditions.selector import Selector
@@ -17,97 +17,97 @@ from reactor_core.event import Event, Json
 
 T = TypeVar("T", bound=Hashable)
 
-_FEW_RULES = 2
-_FEW_TABLES = 8
-_MOST_PLACES = 64
-"""Filing again multiplies a rule's places; past this it stays where it is."""
+_MAX_RULES_PER_NODE = 2
+_MAX_TABLES_PER_NODE = 8
+_MAX_NODES_PER_RULE = 64
+"""Filing again can put one rule into many nodes. At this limit it stays where it is."""
 
 
-class _Shelf(Generic[T]):
+class _IndexNode(Generic[T]):
     """Rules that have passed every probe on the way here, and tables that lead further."""
 
-    __slots__ = ("above", "rules", "tables", "via")
+    __slots__ = ("parent", "rules", "tables", "via")
 
-    def __init__(self, above: "_Shelf[T] | None" = None, via: Probe | None = None) -> None:
-        self.above = above
+    def __init__(self, parent: "_IndexNode[T] | None" = None, via: Probe | None = None) -> None:
+        self.parent = parent
         self.via = via
         self.rules: dict[int, T] = {}
-        self.tables: dict[object, Table[_Shelf[T]]] = {}
+        self.tables: dict[object, LookupTable[_IndexNode[T]]] = {}
 
-    def below(self, probe: Probe) -> "_Shelf[T]":
+    def child(self, probe: Probe) -> "_IndexNode[T]":
         """Past a few tables, new ones go behind the keys of their path, which most events lack."""
-        shelf, steps = self, probe.selector.path.steps
+        node, steps = self, probe.selector.path.steps
         for depth, name in enumerate(steps):
-            if type(name) is not str or probe.table in shelf.tables or len(shelf.tables) < _FEW_TABLES:
+            if type(name) is not str or probe.table in node.tables or len(node.tables) < _MAX_TABLES_PER_NODE:
                 break
-            shelf = shelf._open(
-                Probe(Keys, Selector(probe.selector.in_meta, plain_path(steps[:depth])), name)
+            node = node._direct_child(
+                Probe(KeyTable, Selector(probe.selector.in_meta, plain_path(steps[:depth])), name)
             )
-        return shelf._open(probe)
+        return node._direct_child(probe)
 
-    def _open(self, probe: Probe) -> "_Shelf[T]":
+    def _direct_child(self, probe: Probe) -> "_IndexNode[T]":
         if (table := self.tables.get(probe.table)) is None:
             table = self.tables[probe.table] = probe.kind(probe.selector)
-        if (shelf := table.places.get(probe.key)) is None:
-            table.add(probe.key, shelf := _Shelf(self, probe))
-        return shelf
+        if (node := table.places.get(probe.key)) is None:
+            table.add(probe.key, node := _IndexNode(self, probe))
+        return node
 
-    def crowd(self, need: Need) -> int:
+    def count_rules(self, need: Need) -> int:
         tables = ((self.tables.get(probe.table), probe.key) for probe in need)
-        state_store = (table.places.get(key) for table, key in tables if table)
-        return sum(len(shelf.rules) for shelf in state_store if shelf)
+        nodes = (table.places.get(key) for table, key in tables if table)
+        return sum(len(node.rules) for node in nodes if node)
 
     def discard(self, order: int) -> None:
         self.rules.pop(order, None)
-        shelf = self
-        while not shelf.rules and not shelf.tables and (above := shelf.above) and shelf.via:
-            table = above.tables[shelf.via.table]
-            table.remove(shelf.via.key)
+        node = self
+        while not node.rules and not node.tables and (parent := node.parent) and node.via:
+            table = parent.tables[node.via.table]
+            table.remove(node.via.key)
             if not table.places:
-                del above.tables[shelf.via.table]
-            shelf.above, shelf = None, above
+                del parent.tables[node.via.table]
+            node.parent, node = None, parent
 
-    def gather(self, payload: Json, meta: Json, found: list[dict[int, T]]) -> None:
+    def collect(self, payload: Json, meta: Json, found: list[dict[int, T]]) -> None:
         if self.rules:
             found.append(self.rules)
         for table in self.tables.values():
-            for shelf in table.look_up(payload, meta):
-                shelf.gather(payload, meta, found)
+            for node in table.look_up(payload, meta):
+                node.collect(payload, meta, found)
 
 
 class RuleIndex(Generic[T]):
+    """A tree of lookup tables. It may give a rule that does not match, but never misses one that does."""
+
     def __init__(self) -> None:
-        self._top: _Shelf[T] = _Shelf()
-        self._filed: dict[T, tuple[int, list[_Shelf[T]]]] = {}
+        self._root: _IndexNode[T] = _IndexNode()
+        self._entries: dict[T, tuple[int, list[_IndexNode[T]]]] = {}
         self._orders = count()
 
     def __len__(self) -> int:
-        return len(self._filed)
+        return len(self._entries)
 
     def __contains__(self, item: object) -> bool:
-        return item in self._filed
+        return item in self._entries
 
     def add(self, item: T, matcher: Matcher) -> None:
         self.remove(item)
         order = next(self._orders)
-        state_store = self._shelves_for(
-            self._top, [] if matcher.stateful else needs_of(matcher.conditions), 1
-        )
-        for shelf in state_store:
-            shelf.rules[order] = item
-        self._filed[item] = order, state_store
+        nodes = self._nodes_for(self._root, [] if matcher.stateful else needs_of(matcher.conditions), 1)
+        for node in nodes:
+            node.rules[order] = item
+        self._entries[item] = order, nodes
 
     def remove(self, item: T) -> None:
-        if filed := self._filed.pop(item, None):
-            for shelf in filed[1]:
-                shelf.discard(filed[0])
+        if entry := self._entries.pop(item, None):
+            for node in entry[1]:
+                node.discard(entry[0])
 
     def candidates(self, event: Event) -> Sequence[T]:
         """Every rule that can match, and every rule that remembers, in the order of adding."""
-        if len(self._filed) == 1:  # Asking it costs less than looking it up.
-            return list(self._filed)
+        if len(self._entries) == 1:  # Asking it costs less than looking it up.
+            return list(self._entries)
         found: list[dict[int, T]] = []
-        self._top.gather(event.payload, event.meta, found)
+        self._root.collect(event.payload, event.meta, found)
         if len(found) < 2:
             return list(found[0].values()) if found else ()
         merged: dict[int, T] = {}
@@ -115,17 +115,15 @@ class RuleIndex(Generic[T]):
             merged.update(rules)
         return [merged[order] for order in sorted(merged)]
 
-    def _shelves_for(self, shelf: _Shelf[T], needs: list[Need], places: int) -> list[_Shelf[T]]:
-        if shelf is not self._top:
-            if len(shelf.rules) < _FEW_RULES:
-                return [shelf]
-            needs = [need for need in needs if places * len(need) <= _MOST_PLACES]
+    def _nodes_for(self, node: _IndexNode[T], needs: list[Need], places: int) -> list[_IndexNode[T]]:
+        if node is not self._root:
+            if len(node.rules) < _MAX_RULES_PER_NODE:
+                return [node]
+            needs = [need for need in needs if places * len(need) <= _MAX_NODES_PER_RULE]
         if not needs:
-            return [shelf]
+            return [node]
         best = needs[0]
         if len(needs) > 1:
-            best = min(needs, key=lambda need: (max(probe.cost for probe in need), shelf.crowd(need)))
+            best = min(needs, key=lambda need: (max(probe.cost for probe in need), node.count_rules(need)))
         rest = [need for need in needs if need is not best]
-        return [
-            end for probe in best for end in self._shelves_for(shelf.below(probe), rest, places * len(best))
-        ]
+        return [end for probe in best for end in self._nodes_for(node.child(probe), rest, places * len(best))]

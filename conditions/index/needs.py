@@ -1,18 +1,28 @@
-"""What conditions cannot hold without, in terms that a table can look up."""
+"""Works out what an event must have for conditions to hold, in terms that a table can look up."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from conditions.index.tables import Bands, Members, Presence, Ranges, Table, Values, keys_for
-from conditions.index.texts import Texts, pattern_for
+from conditions.index.tables import (
+    BandTable,
+    LookupTable,
+    MemberTable,
+    PresenceTable,
+    RangeTable,
+    ValueTable,
+    keys_for,
+)
+from conditions.index.texts import TextTable, pattern_for
 from conditions.nodes import Join, Leaf, Node
 from conditions.selector import Selector
 from conditions.values import is_number, text_of
 
 
 class Probe(NamedTuple):
-    kind: type[Table[Any]]
+    """One lookup: the key that the selected values must give in a table of this kind."""
+
+    kind: type[LookupTable[Any]]
     selector: Selector
     key: Hashable
 
@@ -55,28 +65,30 @@ def _of_leaf(leaf: Leaf) -> list[Need]:
     if leaf.selector.path.needs is None:
         return [_of_operator(leaf)]
     path, wanted = leaf.selector.path.needs
-    return [_probes(Values, Selector(leaf.selector.in_meta, path), keys_for(wanted)), _of_operator(leaf)]
+    return [_probes(ValueTable, Selector(leaf.selector.in_meta, path), keys_for(wanted)), _of_operator(leaf)]
 
 
 def _of_operator(leaf: Leaf) -> Need:
     selector, value = leaf.selector, leaf.value
     match leaf.op:
         case "eq":
-            return _probes(Values, selector, keys_for(value))
+            return _probes(ValueTable, selector, keys_for(value))
         case "in" if value:
-            return _probes(Values, selector, {key for choice in value for key in keys_for(choice)})
+            return _probes(ValueTable, selector, {key for choice in value for key in keys_for(choice)})
         case "contains":
             text = text_of(value)
-            parts = [] if text is None else [Probe(Texts, selector, pattern_for(text))]
-            return parts + _probes(Members, selector, keys_for(value))
+            parts = [] if text is None else [Probe(TextTable, selector, pattern_for(text))]
+            return parts + _probes(MemberTable, selector, keys_for(value))
         case "matches":
-            return [Probe(Texts, selector, text_of(value))]
+            return [Probe(TextTable, selector, text_of(value))]
         case "gt" | "gte" | "lt" | "lte" if is_number(value) and value == value:  # NaN has no order
-            return [Probe(Ranges, selector, (value, math.inf) if leaf.op[0] == "g" else (-math.inf, value))]
-    return [Probe(Presence, selector, None)]
+            return [
+                Probe(RangeTable, selector, (value, math.inf) if leaf.op[0] == "g" else (-math.inf, value))
+            ]
+    return [Probe(PresenceTable, selector, None)]
 
 
-def _probes(kind: type[Table[Any]], selector: Selector, keys: Iterable[Hashable]) -> list[Probe]:
+def _probes(kind: type[LookupTable[Any]], selector: Selector, keys: Iterable[Hashable]) -> list[Probe]:
     return [Probe(kind, selector, key) for key in keys]
 
 
@@ -84,11 +96,11 @@ def _with_bands(needs: list[Need]) -> list[Need]:
     """Bounds on one value become one band. Among several values, each bound may be met by another."""
     bounds: dict[Selector, list[Need]] = {}
     for need in needs:
-        if len(need) == 1 and need[0].kind is Ranges and need[0].selector.path.get:
+        if len(need) == 1 and need[0].kind is RangeTable and need[0].selector.path.get:
             bounds.setdefault(need[0].selector, []).append(need)
     for selector, own in bounds.items():
         if len(own) > 1:
             lows, highs = zip(*(need[0].key for need in own), strict=True)
             needs = [need for need in needs if need not in own]
-            needs.append([Probe(Bands, selector, (max(lows), min(highs)))])
+            needs.append([Probe(BandTable, selector, (max(lows), min(highs)))])
     return needs

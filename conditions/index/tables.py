@@ -28,7 +28,9 @@ def keys_for(expected: Json) -> Iterable[Hashable]:
     return (_key(expected),)
 
 
-class Table(Generic[P]):
+class LookupTable(Generic[P]):
+    """Maps keys to places in the index. Each subclass says which keys the selected values give."""
+
     rank: ClassVar[int]
     """Rules are filed in the table of the lowest rank that they can use."""
 
@@ -50,15 +52,17 @@ class Table(Generic[P]):
         raise NotImplementedError
 
 
-class Values(Table[P]):
+class ValueTable(LookupTable[P]):
+    """Looks up by the value itself, for `eq` and `in`."""
+
     rank = 0
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
         return map(_key, values)
 
 
-class Members(Table[P]):
-    """By the members of a list, or the keys of an object."""
+class MemberTable(LookupTable[P]):
+    """Looks up by the members of a list, or the keys of an object."""
 
     rank = 1
 
@@ -66,22 +70,24 @@ class Members(Table[P]):
         return [_key(member) for value in values if isinstance(value, (list, dict)) for member in value]
 
 
-class Keys(Table[P]):
-    """By the exact keys of one object."""
+class KeyTable(LookupTable[P]):
+    """Looks up by the exact keys of one object."""
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
         return values[0].keys() if isinstance(values[0], dict) else ()
 
 
-class Presence(Table[P]):
+class PresenceTable(LookupTable[P]):
+    """Has one place, which is found whenever the path selects anything."""
+
     rank = 4
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
         return (None,)
 
 
-class Ranges(Table[P]):
-    """By (low, high), ends included."""
+class RangeTable(LookupTable[P]):
+    """Looks up numbers. Its keys are (low, high), with both ends included."""
 
     rank = 3
 
@@ -111,7 +117,7 @@ class Ranges(Table[P]):
         return [span for span in self._sorted[start:end] if span[1] >= least]
 
 
-class Bands(Ranges[P]):
-    """Ranges with two ends, kept apart since one open end would lengthen every search among them."""
+class BandTable(RangeTable[P]):
+    """Holds ranges with two ends. They are kept apart, as one open end would slow every search."""
 
     rank = 2

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
-from conditions.index.tables import Table
+from conditions.index.tables import LookupTable
 from conditions.regex import re2_options, utf8
 from conditions.selector import Selector
 from conditions.values import text_of
@@ -53,7 +53,9 @@ class _Batch:
             self._set = None
 
 
-class Texts(Table[P]):
+class TextTable(LookupTable[P]):
+    """Looks up by the patterns that occur in the selected text, for `contains` and `matches`."""
+
     rank = 1
 
     def __init__(self, selector: Selector) -> None:

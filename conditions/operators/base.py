@@ -1,29 +1,30 @@
-"""The operators of conditions. A third party's is a plain function of (actual, expected)."""
+"""The built-in comparisons and the registry of operators. A plugin's is a function of (actual, expected)."""
 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from conditions.paths import CompiledPath
 from conditions.regex import compile_regex
+from conditions.selector import Selector
 from conditions.values import equal, is_number, number_of, text_of
 from reactor_core.config import Registry
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
-if TYPE_CHECKING:
-    from conditions.nodes import Leaf
-
 ValueTest: TypeAlias = Callable[[Json], bool | str]
 """True, False, or why the comparison cannot be made."""
 
 
-class Takes(Enum):
-    VALUE = auto()
-    NO_VALUE = auto()
-    EITHER = auto()
+class ValueUse(Enum):
+    """Whether a condition with this operator must have a `value`."""
+
+    REQUIRED = auto()
+    FORBIDDEN = auto()
+    OPTIONAL = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ class Comparison:
 
     words: str
     prepare: Callable[[Json], ValueTest]
-    takes: Takes = Takes.VALUE
+    takes: ValueUse = ValueUse.REQUIRED
     check: Callable[[Json], None] | None = None
     """Refuses, at load, a `value` that could never work."""
     negated: bool = False
@@ -40,6 +41,8 @@ class Comparison:
 
 
 class Observation(NamedTuple):
+    """What an operator with a baseline concludes from one reading."""
+
     holds: bool
     baseline: Json
     """What to remember: the very object that was passed in, if that still serves."""
@@ -50,11 +53,12 @@ class Observation(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tracker:
-    """An operator that compares with earlier readings. Its baseline is None at the first."""
+    """An operator that compares with earlier readings. At the first reading its baseline is None."""
 
     words: str
-    observe: Callable[["Leaf", list[Json], Json], Observation]
-    takes: Takes = Takes.NO_VALUE
+    observe: Callable[[Selector, CompiledPath | None, list[Json], Json], Observation]
+    """Takes the condition's selector, its `by` path, the selected values and the baseline."""
+    takes: ValueUse = ValueUse.FORBIDDEN
 
 
 FIRST_READING = "the first reading is the baseline"
@@ -141,7 +145,7 @@ LTE = _ordering("is at most", operator.le)
 IN = Comparison("is one of", _is_in, check=_check_choices)
 CONTAINS = Comparison("contains", _contains)
 MATCHES = Comparison("matches", _matches, check=_check_pattern)
-EXISTS = Comparison("exists", lambda _: partial(operator.is_not, None), Takes.NO_VALUE)
+EXISTS = Comparison("exists", lambda _: partial(operator.is_not, None), ValueUse.FORBIDDEN)
 
 OPERATORS: Registry[Comparison | Tracker | Callable[[Json, Json], object]] = Registry(
     "op",
@@ -159,7 +163,7 @@ OPERATORS: Registry[Comparison | Tracker | Callable[[Json, Json], object]] = Reg
 )
 
 # What other tools call them. These are too far from the name for a search by likeness.
-_OTHER_NAMES = {
+_SYNONYMS = {
     "eq": "= == === is equal equals equalto",
     "ne": "!= !== <> not neq isnot notequal notequals",
     "gt": "> above greater greaterthan morethan",
@@ -181,16 +185,16 @@ def operator_named(name: str) -> Comparison | Tracker:
         found = OPERATORS[name]
     except InvalidInput:
         if name not in OPERATORS.names():
-            _refuse_other_name(name)
+            _refuse_synonym(name)
         raise
     return found if isinstance(found, (Comparison, Tracker)) else _from_function(name, found)
 
 
-def _refuse_other_name(name: str) -> None:
+def _refuse_synonym(name: str) -> None:
     word = name.lower().replace("_", "").replace("-", "").replace(" ", "")
     if opposite := _OPPOSITES.get(word):
         raise InvalidInput(f'unknown op "{name}"; use "{opposite}" and put the condition under "not:"')
-    for meant, others in _OTHER_NAMES.items():
+    for meant, others in _SYNONYMS.items():
         if word in others.split():
             raise InvalidInput(f'unknown op "{name}"; did you mean "{meant}"?')
 
@@ -202,4 +206,4 @@ def _from_function(name: str, function: Callable[[Json, Json], object]) -> Compa
         except Exception as error:  # a plugin's fault must not stop the other rules
             return f"{name} raised {error!r}"
 
-    return Comparison(name, lambda expected: partial(test, expected), Takes.EITHER)
+    return Comparison(name, lambda expected: partial(test, expected), ValueUse.OPTIONAL)

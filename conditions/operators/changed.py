@@ -1,18 +1,19 @@
 """`changed`: the selected values differ from those of the last good reading."""
 
-from conditions.nodes import Leaf
 from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.paths import CompiledPath
+from conditions.selector import Selector
 from conditions.values import fingerprint
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
 
 
-def _observe(leaf: Leaf, values: list[Json], baseline: Json) -> Observation:
-    mark = fingerprint(values)
-    if baseline is not None and baseline["fingerprint"] == mark:
+def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], baseline: Json) -> Observation:
+    digest = fingerprint(values)
+    if baseline is not None and baseline["fingerprint"] == digest:
         return Observation(False, baseline, baseline["value"], "as before")
     # The fingerprint decides. The clipped copy is only there to be shown.
-    moved = {"fingerprint": mark, "value": clip(leaf.selector.collapse(values))}
+    moved = {"fingerprint": digest, "value": clip(selector.collapse(values))}
     if baseline is None:
         return Observation(False, moved, reason=FIRST_READING)
     if baseline["fingerprint"] == "[]":

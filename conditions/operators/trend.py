@@ -5,8 +5,9 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from conditions.nodes import Leaf
 from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.paths import CompiledPath
+from conditions.selector import Selector
 from conditions.values import number_of
 from reactor_core.event import Json
 
@@ -17,7 +18,11 @@ def _storable_number(value: Json) -> float | None:
 
 
 def _observe(
-    moved: Callable[[float, float], bool], leaf: Leaf, values: list[Json], baseline: Json
+    moved: Callable[[float, float], bool],
+    selector: Selector,
+    by: CompiledPath | None,
+    values: list[Json],
+    baseline: Json,
 ) -> Observation:
     numbers = [_storable_number(value) for value in values]
     if baseline is None:
@@ -26,7 +31,7 @@ def _observe(
     pairs = [pair for pair in zip(numbers, baseline, strict=False) if None not in pair]
     if pairs:
         holds = any(moved(*pair) for pair in pairs)  # type: ignore[arg-type]
-        return Observation(holds, kept, leaf.selector.collapse(baseline))
+        return Observation(holds, kept, selector.collapse(baseline))
     if any(number is not None for number in numbers):
         return Observation(False, kept, reason="the last reading had no number")
     return Observation(False, kept, reason="it is not a number" if values else "")

@@ -15,15 +15,19 @@ from reactor_core.event import Json
 _DOT_OUTSIDE_CLASS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\]?)|\.", re.DOTALL)
 
 
-class Kind(Enum):
+class TermType(Enum):
+    """The type of an expression in a filter. The values are the words that messages use."""
+
     VALUE = "one value"
     NODES = "a path"
     LOGICAL = "a test"
 
 
-class Function(NamedTuple):
-    takes: tuple[Kind, ...]
-    gives: Kind
+class FilterFunction(NamedTuple):
+    """A function that a filter can call, with the types of its arguments and its result."""
+
+    takes: tuple[TermType, ...]
+    gives: TermType
     call: Callable[..., Json]
 
 
@@ -41,12 +45,12 @@ def _standard_regex(pattern: str) -> Regex | None:
         return None
 
 
-def _regex_function(test: Callable[[Regex, str], bool]) -> Function:
+def _regex_function(test: Callable[[Regex, str], bool]) -> FilterFunction:
     def call(text: Json, pattern: Json) -> bool:
         regex = _standard_regex(pattern) if isinstance(text, str) and isinstance(pattern, str) else None
         return regex is not None and test(regex, text)
 
-    return Function((Kind.VALUE, Kind.VALUE), Kind.LOGICAL, call)
+    return FilterFunction((TermType.VALUE, TermType.VALUE), TermType.LOGICAL, call)
 
 
 def _length(value: Json) -> Json:
@@ -54,9 +58,11 @@ def _length(value: Json) -> Json:
 
 
 FUNCTIONS = {
-    "length": Function((Kind.VALUE,), Kind.VALUE, _length),
-    "count": Function((Kind.NODES,), Kind.VALUE, len),
-    "value": Function((Kind.NODES,), Kind.VALUE, lambda nodes: nodes[0] if len(nodes) == 1 else MISSING),
+    "length": FilterFunction((TermType.VALUE,), TermType.VALUE, _length),
+    "count": FilterFunction((TermType.NODES,), TermType.VALUE, len),
+    "value": FilterFunction(
+        (TermType.NODES,), TermType.VALUE, lambda nodes: nodes[0] if len(nodes) == 1 else MISSING
+    ),
     "match": _regex_function(Regex.is_all_of),
     "search": _regex_function(Regex.occurs_in),
 }

@@ -4,7 +4,7 @@ import re
 
 from jsonpath_ng import JSONPath
 
-from conditions.paths import Path, plain_path
+from conditions.paths.compiled import CompiledPath, plain_path
 from conditions.paths.plain import QUOTED, Step
 from conditions.paths.standard import StandardParser
 from reactor_core.errors import InvalidInput
@@ -14,13 +14,13 @@ _EXTENSION = re.compile(r"`| [-+*/] ")
 _PRODUCT = re.compile(r"(?<![.\[])\*| / ")
 
 
-def parse_query(text: str, steps: tuple[Step, ...]) -> Path:
+def parse_query(text: str, steps: tuple[Step, ...]) -> CompiledPath:
     if _EXTENSION.search(re.sub(QUOTED, "''", text)) and not _is_standard(text):
         return _extended(text)
     parser = StandardParser(text)
     query = parser.parse()
     needs = parser.needs and (plain_path(parser.needs[0]), parser.needs[1])
-    return Path(text, steps, lambda data: _values(query, data), plain=False, needs=needs)
+    return CompiledPath(text, steps, lambda data: _values(query, data), plain=False, needs=needs)
 
 
 def _is_standard(text: str) -> bool:
@@ -35,7 +35,7 @@ def _values(query: JSONPath, data: Json) -> list[Json]:
     return [found.value for found in query.find(data)]
 
 
-def _extended(text: str) -> Path:
+def _extended(text: str) -> CompiledPath:
     """jsonpath-ng's own additions: sums, and operators such as `len`."""
     from jsonpath_ng.ext.parser import parse
 
@@ -61,4 +61,4 @@ def _extended(text: str) -> Path:
         except Exception:  # data that it cannot sort, divide by or find a parent of
             return []
 
-    return Path(text, (), select, plain=False)
+    return CompiledPath(text, (), select, plain=False)

@@ -1,4 +1,4 @@
-"""A pattern is a small state machine. Its state is plain JSON, or None when it is at rest."""
+"""The interface of the patterns that turn matches over time into firings."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -8,35 +8,43 @@ from reactor_core.event import Json
 
 
 class Signal(StrEnum):
+    """What a rule should do now: nothing, start a run, or run its `on_clear`."""
+
     NONE = "none"
     FIRE = "fire"
     CLEAR = "clear"
 
 
-class Move(NamedTuple):
+class Transition(NamedTuple):
+    """A pattern's next state, with its signal and a note that explains it."""
+
     state: Json
     """The very object that was passed in, if nothing changed."""
     note: str = ""
     signal: Signal = Signal.NONE
 
 
-class Pattern:
+class TimePattern:
+    """A small state machine. Its state is plain JSON, or None when it has nothing to remember."""
+
     __slots__ = ()
 
-    def step(self, state: Json, matched: bool | None, now: float, keepsake: Callable[[], Json]) -> Move:
-        """Takes in one event. `keepsake` gives what a firing from `wake` would need of it."""
+    def step(
+        self, state: Json, matched: bool | None, now: float, saved_event: Callable[[], Json]
+    ) -> Transition:
+        """Takes in one event. `saved_event` gives what a firing from `wake` would need of it."""
         raise NotImplementedError
 
-    def begin(self, state: Json, now: float) -> Move:
-        return Move(state)
+    def begin(self, state: Json, now: float) -> Transition:
+        return Transition(state)
 
     def restart(self, state: Json, now: float) -> Json:
-        """The state after a time in which events went unheard."""
+        """The state after a time in which the rule got no events."""
         return state
 
     def wake_at(self, state: Json) -> float | None:
         return None
 
-    def wake(self, state: Json, now: float) -> Move:
+    def wake(self, state: Json, now: float) -> Transition:
         """Called only once `wake_at` has passed."""
         raise NotImplementedError

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 
-from conditions.patterns.base import Move, Pattern, Signal
+from conditions.patterns.base import Signal, TimePattern, Transition
 from reactor_core.event import Json
 
 
-class Edge(Pattern):
+class Edge(TimePattern):
+    """Its state is True while the match lasts."""
+
     __slots__ = ()
 
-    def step(self, state: Json, matched: bool | None, now: float, keepsake: Callable[[], Json]) -> Move:
+    def step(
+        self, state: Json, matched: bool | None, now: float, saved_event: Callable[[], Json]
+    ) -> Transition:
         if matched is None:
-            return Move(state, "a failed read neither begins nor ends the match")
+            return Transition(state, "a failed read neither begins nor ends the match")
         if state is None:
-            return Move(True, "the match began", Signal.FIRE) if matched else Move(None)
+            return Transition(True, "the match began", Signal.FIRE) if matched else Transition(None)
         if matched:
-            return Move(state, "the match goes on; the rule fired when it began")
-        return Move(None, "the match ended", Signal.CLEAR)
+            return Transition(state, "the match goes on; the rule fired when it began")
+        return Transition(None, "the match ended", Signal.CLEAR)

@@ -3,35 +3,39 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from conditions.patterns.base import Move, Pattern, Signal
+from conditions.patterns.base import Signal, TimePattern, Transition
 from reactor_core.clock import format_duration
 from reactor_core.event import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Hold(Pattern):
+class Hold(TimePattern):
+    """Its state holds when the match began and the latest event, and later when the rule fired."""
+
     duration: float
     clears: bool
 
-    def step(self, state: Json, matched: bool | None, now: float, keepsake: Callable[[], Json]) -> Move:
+    def step(
+        self, state: Json, matched: bool | None, now: float, saved_event: Callable[[], Json]
+    ) -> Transition:
         if state is None and not matched:
-            return Move(None)
+            return Transition(None)
         fired = state is not None and "since" not in state
         if matched is False:
             if fired:
-                return Move(None, "the match ended", Signal.CLEAR if self.clears else Signal.NONE)
-            return Move(None, f"the match ended before it had lasted {format_duration(self.duration)}")
+                return Transition(None, "the match ended", Signal.CLEAR if self.clears else Signal.NONE)
+            return Transition(None, f"the match ended before it had lasted {format_duration(self.duration)}")
         if fired:
-            return Move(state, "the rule has fired for this match already")
+            return Transition(state, "the rule has fired for this match already")
         if matched is None:
             # The time so far still counts, but only a good reading can say that the match goes on.
             paused = {"since": state["since"]} if "kept" in state else state
-            return Move(paused, "the read failed; the next good one decides")
+            return Transition(paused, "the read failed; the next good one decides")
         since = now if state is None else state["since"]
         if now >= since + self.duration:
             return self.wake(state, now)
         note = f"the match must last another {format_duration(since + self.duration - now)}"
-        return Move({"since": since, "kept": keepsake()}, note)
+        return Transition({"since": since, "kept": saved_event()}, note)
 
     def restart(self, state: Json, now: float) -> Json:
         return None if state and "since" in state else state
@@ -39,5 +43,5 @@ class Hold(Pattern):
     def wake_at(self, state: Json) -> float | None:
         return state["since"] + self.duration if state and "kept" in state else None
 
-    def wake(self, state: Json, now: float) -> Move:
-        return Move({"fired": now}, f"the match lasted {format_duration(self.duration)}", Signal.FIRE)
+    def wake(self, state: Json, now: float) -> Transition:
+        return Transition({"fired": now}, f"the match lasted {format_duration(self.duration)}", Signal.FIRE)

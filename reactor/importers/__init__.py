@@ -1,7 +1,7 @@
 """Other tools' jobs and rules as Reactor's rule files. Pure functions: text in, text out."""
 
+from reactor.importers.builder import ImportResult
 from reactor.importers.crontab import import_crontab
-from reactor.importers.draft import Imported
 from reactor.importers.dsh import import_dsh
 
-__all__ = ["Imported", "import_crontab", "import_dsh"]
+__all__ = ["ImportResult", "import_crontab", "import_dsh"]

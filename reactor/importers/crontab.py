@@ -1,9 +1,10 @@
-"""A crontab as rules that behave as cron does."""
+"""Turns a crontab into rules that behave as cron does."""
 
 import re
+from functools import partial
 from pathlib import PurePosixPath
 
-from reactor.importers.draft import Draft, Imported, literal, stated
+from reactor.importers.builder import ImportResult, RuleFileBuilder, escape_template, without_empty
 from reactor_core.parsing.documents import decode
 
 _HEADING = """\
@@ -17,7 +18,7 @@ _USER_AND_COMMAND = re.compile(r"([a-z_][a-z0-9_.-]*)(?::[\w-]+)?\s+(\S.*)")
 _SYSTEM_USERS = frozenset({"root", "nobody", "daemon", "www-data"})
 _OPTIONS = re.compile(r"(?:-[nqs]+\s+)+")
 _NOT_A_DESCRIPTION = re.compile(r"[-*|.=#\s]*$|m\s+h\s+dom|min(ute)?\s+hour|[-*|.\s]{6}", re.IGNORECASE)
-_CRONS_OWN = frozenset(
+_CRON_VARIABLES = frozenset(
     {"SHELL", "CRON_TZ", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "RANDOM_DELAY"}
 )
 _NOT_THE_JOB = re.compile(
@@ -27,7 +28,7 @@ _NOT_THE_JOB = re.compile(
 _PREPARATION = re.compile(r"[{(\s]*(cd|test|\[|sleep|source|\.|export|command -v)\s")
 
 
-def import_crontab(text: str | bytes, *, system: bool | None = None, user: str | None = None) -> Imported:
+def import_crontab(text: str | bytes, *, system: bool | None = None, user: str | None = None) -> ImportResult:
     """`system` says whether a user's name precedes each command, as in /etc/crontab.
 
     Left at None, that is assumed if a job runs as root, nobody, daemon or www-data.
@@ -36,7 +37,7 @@ def import_crontab(text: str | bytes, *, system: bool | None = None, user: str |
     lines = [line.strip() for line in re.split(r"\r\n|[\r\n]", decode(text, len(text)))]
     if system is None:
         system = any(job[2].split()[0] in _SYSTEM_USERS for line in lines if (job := _JOB.fullmatch(line)))
-    draft = Draft(_HEADING)
+    builder = RuleFileBuilder(_HEADING)
     variables: dict[str, str] = {}
     comments: list[str] = []
     for number, line in enumerate(lines, 1):
@@ -44,63 +45,71 @@ def import_crontab(text: str | bytes, *, system: bool | None = None, user: str |
             comments.append(line.lstrip("#").strip())
             continue
         origin = f"line {number} ({line[:80]})"
+        add_job = partial(
+            _add_job, builder, origin=origin, variables=variables, description=_description(comments)
+        )
         if variable := _VARIABLE.fullmatch(line):
             variables[variable[2]] = re.sub(r"""^(["'])(.*)\1$""", r"\2", variable[3])
         elif not (job := _JOB.fullmatch(line)):
             if line:
-                draft.refuse(origin, "a job is five time fields, or a macro such as @daily, then a command")
+                builder.refuse(origin, "a job is five time fields, or a macro such as @daily, then a command")
         elif job[1].lower() == "@reboot":
-            draft.refuse(origin, "no source fires at boot; keep this job in cron, or make it a service")
+            builder.refuse(origin, "no source fires at boot; keep this job in cron, or make it a service")
         elif not system:
-            _add_job(draft, origin, job[1], job[2], variables, _description(comments), stranger=None)
+            add_job(schedule=job[1], entry=job[2], other_user=None)
         elif owned := _USER_AND_COMMAND.fullmatch(job[2]):
-            stranger = None if owned[1] == user else owned[1]
-            _add_job(draft, origin, job[1], owned[2], variables, _description(comments), stranger)
+            other_user = None if owned[1] == user else owned[1]
+            add_job(schedule=job[1], entry=owned[2], other_user=other_user)
         else:
-            draft.refuse(origin, "in a system crontab a user's name comes before the command")
+            builder.refuse(origin, "in a system crontab a user's name comes before the command")
         comments = []
-    return draft.finish()
+    return builder.finish()
 
 
 def _add_job(
-    draft: Draft,
+    builder: RuleFileBuilder,
+    *,
     origin: str,
     schedule: str,
     entry: str,
     variables: dict[str, str],
     description: str,
-    stranger: str | None,
+    other_user: str | None,
 ) -> None:
     notes = []
     options = found[0] if (found := _OPTIONS.match(entry)) else ""
     command, *input_lines = _split_at_percents(entry.removeprefix(options))
-    if stranger:
-        notes.append(f"ran as {stranger}, and Reactor runs all as its own user; imported with enabled: false")
+    if other_user:
+        notes.append(
+            f"ran as {other_user}, and Reactor runs all as its own user; imported with enabled: false"
+        )
     if variables.get("MAILTO") or "n" in options:
         notes.append("output is kept in the trace, not mailed; add a notify action under on_failure")
     if "RANDOM_DELAY" in variables:
         notes.append("RANDOM_DELAY is dropped; the job starts on time")
     if input_lines and command.endswith(("+", '+"', "+'")):
         notes.append('cron ends a command at "%" and feeds it the rest, as the rule does; was "\\%" meant?')
-    script = literal(_with_input(command, input_lines))
+    script = escape_template(_with_input(command, input_lines))
     shell = variables.get("SHELL", "/bin/sh")
-    action = stated(
+    action = without_empty(
         kind="shell",
-        run=script if shell in ("/bin/sh", "/usr/bin/sh") else [literal(shell), "-c", script],
+        run=script if shell in ("/bin/sh", "/usr/bin/sh") else [escape_template(shell), "-c", script],
         timeout=_NO_TIMEOUT,
-        env={name: literal(value) for name, value in variables.items() if name not in _CRONS_OWN},
+        env={
+            name: escape_template(value) for name, value in variables.items() if name not in _CRON_VARIABLES
+        },
     )
     cron = " ".join(schedule.split())
-    keys = stated(
+    keys = without_empty(
         description=description,
-        enabled=False if stranger else None,
-        source=stated(kind="cron", cron=cron, timezone=variables.get("CRON_TZ"), catch_up="none"),
+        enabled=False if other_user else None,
+        source=without_empty(kind="cron", cron=cron, timezone=variables.get("CRON_TZ"), catch_up="none"),
         workspace=variables.get("HOME") or "~",
         actions=[action],
         retries=0,
         guards={"overlap": "skip" if "s" in options else "parallel"},
     )
-    draft.add(origin, _title(command), keys, notes)
+    builder.add(origin, _title(command), keys, notes)
 
 
 def _split_at_percents(entry: str) -> list[str]:

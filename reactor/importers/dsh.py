@@ -1,12 +1,12 @@
-"""dsh-reactor's rules.json as rules."""
+"""Turns dsh-reactor's rules.json into rules."""
 
 import json
 import re
 
 from pydantic import ValidationError
 
-from reactor.importers import dsh_format as dsh
-from reactor.importers.draft import Draft, Imported, literal, stated
+from reactor.importers.builder import ImportResult, RuleFileBuilder, escape_template, without_empty
+from reactor.importers.dsh_format import DshAction, DshBudget, DshCondition, DshRule, DshVerify
 from reactor.rules.loading.errors import explain
 from reactor.rules.loading.json_file import read_json
 from reactor_core.errors import InvalidInput
@@ -27,7 +27,7 @@ _TOOLS = {
 }
 
 
-def import_dsh(text: str | bytes) -> Imported:
+def import_dsh(text: str | bytes) -> ImportResult:
     """Takes the plugin's store, or one rule in the same form. Raises `InvalidInput` for anything else."""
     documents = read_json(decode(text, len(text)))
     for flaw in documents.flaws:
@@ -37,44 +37,46 @@ def import_dsh(text: str | bytes) -> Imported:
         store = {"version": 1, "rules": [store]}
     if not isinstance(store, dict) or store.get("version") != 1 or not isinstance(store.get("rules"), list):
         raise InvalidInput('this is not a rules.json of dsh-reactor: {"version": 1, "rules": [...]}')
-    draft = Draft(_HEADING)
+    builder = RuleFileBuilder(_HEADING)
     for number, entry in enumerate(store["rules"], 1):
         title = (entry.get("name") or entry.get("id")) if isinstance(entry, dict) else None
         origin = f"rule {number} ({title})" if title else f"rule {number}"
         try:
-            translation = _Translation(dsh.Rule.model_validate(entry))
-            draft.add(origin, str(title or ""), translation.keys(), translation.notes)
+            translation = _Translation(DshRule.model_validate(entry))
+            builder.add(origin, str(title or ""), translation.keys(), translation.notes)
         except ValidationError as error:
-            draft.refuse(origin, "; ".join(sentence for _, sentence in explain(error, dsh.Rule, entry)))
+            builder.refuse(origin, "; ".join(sentence for _, sentence in explain(error, DshRule, entry)))
         except InvalidInput as error:
-            draft.refuse(origin, str(error))
-    return draft.finish()
+            builder.refuse(origin, str(error))
+    return builder.finish()
 
 
 class _Translation:
-    def __init__(self, rule: dsh.Rule) -> None:
+    """Gives the keys of Reactor's rule for one of dsh-reactor, and notes what will work in another way."""
+
+    def __init__(self, rule: DshRule) -> None:
         self._rule = rule
         self.notes = [f'the key "{key}" has no counterpart' for key in rule.unknown_keys()]
 
     def keys(self) -> dict[str, Json]:
         rule = self._rule
         is_goal = rule.mode == "goal" and bool(rule.goal)
-        budget = rule.constraints.budget if is_goal else dsh.Budget()
+        budget = rule.constraints.budget if is_goal else DshBudget()
         leaves = [self._condition(condition) for condition in rule.conditions]
         if rule.risk_level == "high" and not rule.require_approval:
             self.notes.append("riskLevel without requireApproval asked nobody; add risk: high to be asked")
-        return stated(
+        return without_empty(
             description=rule.description or (rule.name if " " in rule.name else None),
             enabled=None if rule.enabled else False,
             source=self._source(),
             conditions=[{"any": leaves}] if rule.condition_logic == "OR" and len(leaves) > 1 else leaves,
             **(self._goal() if is_goal else self._actions()),
             risk="high" if rule.require_approval else None,
-            guards=stated(
+            guards=without_empty(
                 cooldown=_duration(rule.cooldown_ms),
                 on_cooldown="skip" if rule.cooldown_ms else None,
                 debounce=_duration(rule.aggregation_window_ms),
-                budget=stated(
+                budget=without_empty(
                     runs_per_day=budget.max_runs_per_day or None,
                     tokens_per_run=budget.max_tokens_per_run or None,
                 ),
@@ -85,12 +87,14 @@ class _Translation:
         source = self._rule.source
         every = _duration(source.interval_ms)
         if source.kind == "http-poll":
-            headers = {name: literal(value) for name, value in source.headers.items()}
-            url = literal(source.target)
-            return stated(kind=source.kind, url=url, every=every, method=source.method, headers=headers)
+            headers = {name: escape_template(value) for name, value in source.headers.items()}
+            url = escape_template(source.target)
+            return without_empty(
+                kind=source.kind, url=url, every=every, method=source.method, headers=headers
+            )
         if source.kind == "command":
             self._note_folder()
-            return stated(kind=source.kind, run=literal(source.target), every=every)
+            return without_empty(kind=source.kind, run=escape_template(source.target), every=every)
         if source.kind == "file-watch":
             self.notes.append("the file is read when it changes, not at each interval")
             return {"kind": source.kind, "path": self._path(source.target), "existing": True}
@@ -98,7 +102,7 @@ class _Translation:
         self.notes.append(f"senders must now post to /hooks/{path}, with `reactor token --webhook`")
         return {"kind": source.kind, "path": path}
 
-    def _condition(self, condition: dsh.Condition) -> dict[str, Json]:
+    def _condition(self, condition: DshCondition) -> dict[str, Json]:
         if not condition.field.startswith("$"):
             raise InvalidInput(f'the field "{condition.field}" never had a value: it does not start with "$"')
         # The plugin splits a path at dots and brackets, and looks each part up in JavaScript's way.
@@ -118,15 +122,15 @@ class _Translation:
             self.notes.append("a failed action now ends the run; the actions after it do not run")
         return {"actions": [self._action(action) for action in rule.actions]}
 
-    def _action(self, action: dsh.Action) -> dict[str, Json]:
+    def _action(self, action: DshAction) -> dict[str, Json]:
         if action.kind == "shell":
             self._note_folder()
             self.notes.append("a shell action now has a time-out; raise its timeout for a long command")
             return {"kind": "shell", "run": self._template(action.target)}
         if action.kind == "webhook":
             event = {"payload": "{{ payload }}", "triggeredAt": "{{ event.time }}"}
-            body = {**_literal_json(action.payload), "_reactor": event}
-            return {"kind": "webhook", "url": literal(action.target), "json": body}
+            body = {**_escape_json(action.payload), "_reactor": event}
+            return {"kind": "webhook", "url": escape_template(action.target), "json": body}
         if action.session == "current":
             self.notes.append('session "current" is dropped; the prompt starts a fresh conversation')
         self._note_sandbox()
@@ -144,15 +148,15 @@ class _Translation:
         if not network:
             self._note_sandbox()
         return {
-            "goal": literal(rule.goal or ""),
+            "goal": escape_template(rule.goal or ""),
             "workspace": self._path(limits.working_dir) if limits.working_dir else None,
-            "agent": stated(
+            "agent": without_empty(
                 max_steps=limits.max_steps or None,
                 timeout=_duration(limits.budget.max_runtime_ms or limits.timeout_minutes * 60_000),
                 tools=self._tools(),
                 network=network or None,
             ),
-            "requires": stated(
+            "requires": without_empty(
                 programs=["git"] if "git" in limits.required_capabilities else None, network=network or None
             ),
             "verify": [_check(limits.verify)] if limits.verify else None,
@@ -171,7 +175,7 @@ class _Translation:
         pieces = _PLACEHOLDER.split(text)
         for index, piece in enumerate(pieces):
             if index % 2 == 0:
-                pieces[index] = literal(piece)
+                pieces[index] = escape_template(piece)
                 continue
             parts = piece.strip().split(".")
             parts = parts[1:] if parts[0] == "payload" else parts
@@ -200,10 +204,12 @@ class _Translation:
             self.notes.append('".length" now means a key of that name, not the length of a list or text')
 
 
-def _check(verify: dsh.Verify) -> dict[str, Json]:
+def _check(verify: DshVerify) -> dict[str, Json]:
     if verify.type == "file-exists":
-        return {"kind": "file-exists", "path": literal(verify.path)}
-    return stated(kind="command", run=literal(verify.cmd), timeout=_duration(verify.timeout_ms))
+        return {"kind": "file-exists", "path": escape_template(verify.path)}
+    return without_empty(
+        kind="command", run=escape_template(verify.cmd), timeout=_duration(verify.timeout_ms)
+    )
 
 
 def _path_step(part: str) -> str:
@@ -213,12 +219,12 @@ def _path_step(part: str) -> str:
     return f"[{part}]" if _INDEX.fullmatch(part) else f"[{json.dumps(part, ensure_ascii=False)}]"
 
 
-def _literal_json(value: Json) -> Json:
+def _escape_json(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _literal_json(item) for key, item in value.items()}
+        return {key: _escape_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_literal_json(item) for item in value]
-    return literal(value) if isinstance(value, str) else value
+        return [_escape_json(item) for item in value]
+    return escape_template(value) if isinstance(value, str) else value
 
 
 def _duration(milliseconds: float | None) -> str | None:

@@ -11,7 +11,9 @@ from reactor_core.event import Json
 _RUNTIME_STATE = frozenset({"ruleState", "lastTriggered", "lastPayload", "triggerCount"})
 
 
-class Part(BaseModel):
+class DshPart(BaseModel):
+    """The base of these models. It keeps unknown keys, so that the importer can report them."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="allow", defer_build=True, allow_inf_nan=False)
 
     def unknown_keys(self) -> Iterator[str]:
@@ -20,11 +22,13 @@ class Part(BaseModel):
         for name in type(self).model_fields:
             value = getattr(self, name)
             for part in value if isinstance(value, list) else [value]:
-                if isinstance(part, Part):
+                if isinstance(part, DshPart):
                     yield from part.unknown_keys()
 
 
-class Source(Part):
+class DshSource(DshPart):
+    """Where events come from. `target` is a URL, a path or a command."""
+
     kind: Literal["http-poll", "file-watch", "command", "webhook"]
     target: str = ""
     interval_ms: float | None = None
@@ -32,28 +36,34 @@ class Source(Part):
     method: str | None = None
 
 
-class Condition(Part):
+class DshCondition(DshPart):
+    """One test of a field of the payload."""
+
     field: str
     op: str
     value: Json = None
 
 
-class Action(Part):
+class DshAction(DshPart):
+    """One fixed step. `target` is a command, a URL or a prompt."""
+
     kind: Literal["shell", "webhook", "agent-talk"]
     target: str
     payload: dict[str, Json] = Field(default_factory=dict)
     session: str | None = None
 
 
-class Verify(Part):
+class DshVerify(DshPart):
+    """The check of a goal's result."""
+
     type: Literal["file-exists", "command"]
     path: str = ""
     cmd: str = ""
     timeout_ms: float | None = None
 
 
-class Budget(Part):
-    """Zero means no limit."""
+class DshBudget(DshPart):
+    """What a goal may spend. Zero means no limit."""
 
     max_tokens_per_run: int = 0
     max_runs_per_day: int = 0
@@ -61,27 +71,31 @@ class Budget(Part):
     max_runtime_ms: float = 0
 
 
-class Constraints(Part):
+class DshConstraints(DshPart):
+    """The settings of goal mode."""
+
     working_dir: str | None = None
     max_steps: int | None = None
     timeout_minutes: float = 0
     allowed_tools: list[str] = Field(default_factory=list)
-    budget: Budget = Field(default_factory=Budget)
+    budget: DshBudget = Field(default_factory=DshBudget)
     required_capabilities: list[str] = Field(default_factory=list)
-    verify: Verify | None = None
+    verify: DshVerify | None = None
 
 
-class Rule(Part):
+class DshRule(DshPart):
+    """One entry of the `rules` list."""
+
     id: str = ""
     name: str = ""
     description: str | None = None
-    source: Source
-    conditions: list[Condition] = Field(default_factory=list)
+    source: DshSource
+    conditions: list[DshCondition] = Field(default_factory=list)
     condition_logic: Literal["AND", "OR"] | None = None
     mode: Literal["action", "goal"] | None = None
-    actions: list[Action] = Field(default_factory=list)
+    actions: list[DshAction] = Field(default_factory=list)
     goal: str | None = None
-    constraints: Constraints = Field(default_factory=Constraints)
+    constraints: DshConstraints = Field(default_factory=DshConstraints)
     cooldown_ms: float | None = None
     aggregation_window_ms: float | None = None
     risk_level: str | None = None

@@ -19,6 +19,8 @@ _HOST = re.compile(rb"[\w.-]+|.*:.*")
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A valid http or https URL, with its credentials kept apart."""
+
     url: httpx.URL
     """Without the user name and password."""
     name: str
@@ -29,10 +31,10 @@ class Address:
     def parse(cls, text: str) -> "Address":
         try:
             url = httpx.URL(text)
-            sound = url.scheme in _PORTS and _HOST.fullmatch(url.raw_host) and 0 < _port(url) < 65536
+            valid = url.scheme in _PORTS and _HOST.fullmatch(url.raw_host) and 0 < _port(url) < 65536
         except (httpx.InvalidURL, ValueError):
-            sound = False
-        if not sound:
+            valid = False
+        if not valid:
             raise Repairable("the URL is not valid; write it like https://example.com/path")
         authorization = None
         if url.userinfo:
@@ -50,9 +52,9 @@ class Address:
                 f"{self.name} redirected to {target.name}, which is not encrypted; "
                 "if that is fine, put the final address in the rule's url"
             )
-        return Address(target.url, target.name, self.authorization) if self.vouches_for(target) else target
+        return Address(target.url, target.name, self.authorization) if self.may_share_with(target) else target
 
-    def vouches_for(self, other: "Address") -> bool:
+    def may_share_with(self, other: "Address") -> bool:
         """Whether what was meant for this address may go to the other: the same origin, or its https."""
         upgraded = (_port(self.url), other.url.scheme, _port(other.url)) == (80, "https", 443)
         return self.name == other.name or (upgraded and self.url.host == other.url.host)

@@ -1,4 +1,4 @@
-"""Requests with a total time-out, and redirects that give nothing away."""
+"""Makes requests with a total time-out, and follows redirects without leaking credentials."""
 
 import asyncio
 import time
@@ -15,24 +15,24 @@ from reactor_core.limits import Limits
 
 if TYPE_CHECKING:
     from reactor_core.http.address import Address
-    from reactor_core.http.wire import Wire
+    from reactor_core.http.transport import Transport
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _READING_METHODS = ("GET", "HEAD")
 
 
 class HttpClient:
-    """Keeps connections, and no cookies. Its errors name a URL's host and port only."""
+    """Reuses connections, and keeps no cookies. Its errors show only the host and port of a URL."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._wire: Wire | None = None
+        self._transport: Transport | None = None
         self._warming = anyio.Lock()
 
     async def warm(self) -> None:
         """Loads the libraries and certificates, off the event loop, before the first request needs them."""
-        await self._ready_wire()
+        await self._ready_transport()
 
     async def request(
         self,
@@ -45,33 +45,35 @@ class HttpClient:
         listener: Listener | None = None,
     ) -> Reply:
         """Any status is a reply. The time-out covers all: connecting, redirects and the whole body."""
-        wire = self._wire or await self._ready_wire()
-        address = wire.address(url)
+        transport = self._transport or await self._ready_transport()
+        address = transport.address(url)
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                return await _follow(wire, method.upper(), address, headers, body, started, listener)
+                return await _follow_redirects(
+                    transport, method.upper(), address, headers, body, started, listener
+                )
         except TimeoutError:
             raise Transient(f"{address.name} timed out after {format_duration(timeout)}") from None
 
     async def close(self) -> None:
-        if self._wire:
-            await self._wire.close()
+        if self._transport:
+            await self._transport.close()
 
-    async def _ready_wire(self) -> "Wire":
+    async def _ready_transport(self) -> "Transport":
         async with self._warming:
-            if self._wire is None:
-                self._wire = await anyio.to_thread.run_sync(self._build_wire)
-            return self._wire
+            if self._transport is None:
+                self._transport = await anyio.to_thread.run_sync(self._build_transport)
+            return self._transport
 
-    def _build_wire(self) -> "Wire":
-        from reactor_core.http.wire import Wire
+    def _build_transport(self) -> "Transport":
+        from reactor_core.http.transport import Transport
 
-        return Wire(self._limits.body_size)
+        return Transport(self._limits.body_size)
 
 
-async def _follow(
-    wire: "Wire",
+async def _follow_redirects(
+    transport: "Transport",
     method: str,
     first: "Address",
     headers: Mapping[str, str],
@@ -80,8 +82,8 @@ async def _follow(
     listener: Listener | None,
 ) -> Reply:
     address = first
-    for _ in range(_MOST_REDIRECTS + 1):
-        reply = await wire.exchange(method, address, headers, body, started, listener)
+    for _ in range(_MAX_REDIRECTS + 1):
+        reply = await transport.exchange(method, address, headers, body, started, listener)
         if reply.status not in _REDIRECTS or "location" not in reply.headers:
             return reply
         target = address.redirected(reply.headers["location"])
@@ -90,12 +92,12 @@ async def _follow(
             # "See other" says that the request was handled, and where its result is.
             method, body = "GET", None
             headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
-        elif sends and (reply.status in (301, 302) or not address.vouches_for(target)):
+        elif sends and (reply.status in (301, 302) or not address.may_share_with(target)):
             raise Repairable(
                 f"{address.name} redirected the {method} ({reply.status}) to {target.name}, so it may not "
                 "have been handled; put the final address in the rule's url"
             )
-        if not address.vouches_for(target):
+        if not address.may_share_with(target):
             headers = {}
         address = target
-    raise Repairable(f"{first.name} redirected more than {_MOST_REDIRECTS} times; check the url")
+    raise Repairable(f"{first.name} redirected more than {_MAX_REDIRECTS} times; check the url")

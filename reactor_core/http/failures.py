@@ -1,4 +1,4 @@
-"""What a request that went wrong means for a retry, and for a bill."""
+"""The failures of a request. Their types say whether to retry, and whether the server may charge for it."""
 
 from reactor_core.errors import Failure, Repairable, Transient
 
@@ -7,12 +7,12 @@ class NeverConnected(Failure):
     """Nothing was sent, so the server did no work."""
 
 
-class Unreachable(NeverConnected, Transient):
-    pass
+class ConnectFailed(NeverConnected, Transient):
+    """The host could not be found, or did not accept a connection."""
 
 
 class TlsRefused(NeverConnected, Repairable):
-    pass
+    """No trusted TLS connection could be made."""
 
 
 def failure_for_status(status: int, message: str) -> Failure:

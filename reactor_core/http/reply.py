@@ -13,6 +13,8 @@ Listener = Callable[[bytes], Awaitable[None]]
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A complete HTTP response, of any status. `elapsed` is in seconds."""
+
     status: int
     headers: dict[str, str]
     """With lower-case names."""

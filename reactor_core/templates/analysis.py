@@ -9,7 +9,7 @@ from jinja2 import nodes
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.templates.filters import ALLOWED, METHODS
 from reactor_core.templates.runtime import FUNCTIONS, SANDBOX
-from reactor_core.templates.values import VARIABLES, Origin, Piece, Value, require_variable
+from reactor_core.templates.values import VARIABLES, Piece, Value, ValueOrigin, require_variable
 
 _UNSUPPORTED = (
     nodes.Extends,
@@ -21,11 +21,13 @@ _UNSUPPORTED = (
     nodes.EvalContextModifier,
 )
 _NEEDLESS_FILTERS = ("safe", "quote", "shell_quote", "shellquote")
-_MOST_OUTLINES = 32
-_Outlines = list[list[Piece]]
+_MAX_SHAPES = 32
+_Shapes = list[list[Piece]]
 
 
 class Analysis:
+    """Checks a parsed template, and finds which variables flow into each of its values."""
+
     def __init__(self, tree: nodes.Template) -> None:
         self._tree = tree
         self._assigned: defaultdict[str, list[nodes.Node]] = defaultdict(list)
@@ -39,13 +41,13 @@ class Analysis:
             raise InvalidInput("env gives one variable at a time, by a fixed name; write env.NAME")
         self.variables = VARIABLES.intersection(names)
 
-    def origin(self, expression: nodes.Node) -> Origin:
+    def origin(self, expression: nodes.Node) -> ValueOrigin:
         last_filter = expression.name if isinstance(expression, nodes.Filter) else None
         if last_filter == "as_url":
-            return Origin.ADDRESS
+            return ValueOrigin.ADDRESS
         if self.roots(expression) <= {"env"}:
-            return Origin.AUTHOR
-        return Origin.ENCODED if last_filter == "urlencode" else Origin.EVENT
+            return ValueOrigin.AUTHOR
+        return ValueOrigin.ENCODED if last_filter == "urlencode" else ValueOrigin.EVENT
 
     def roots(self, expression: nodes.Node) -> set[str]:
         """The variables whose content may end up in the value. Scopes are ignored, which errs to more."""
@@ -57,8 +59,8 @@ class Analysis:
                 waiting += self._assigned.get(name, ())
         return seen & VARIABLES
 
-    def outlines(self) -> _Outlines:
-        return self._outlines(self._tree.body)
+    def shapes(self) -> _Shapes:
+        return self._shapes(self._tree.body)
 
     def _note_assignment(self, node: nodes.Node) -> None:
         if isinstance(node, nodes.Assign):
@@ -102,27 +104,27 @@ class Analysis:
             if isinstance(right, nodes.Name) and right.name not in self._assigned:
                 raise InvalidInput("a hyphen subtracts; write such a key as in meta.headers['content-type']")
 
-    def _outlines(self, body: Sequence[nodes.Node]) -> _Outlines:
-        outlines: _Outlines = [[]]
+    def _shapes(self, body: Sequence[nodes.Node]) -> _Shapes:
+        shapes: _Shapes = [[]]
         for node in body:
-            outlines = _in_sequence(outlines, self._outlines_of(node))
-        return outlines
+            shapes = _in_sequence(shapes, self._shapes_of(node))
+        return shapes
 
-    def _outlines_of(self, node: nodes.Node) -> _Outlines:
+    def _shapes_of(self, node: nodes.Node) -> _Shapes:
         if isinstance(node, nodes.TemplateData):
             return [[node.data]]
         if isinstance(node, nodes.Expr | nodes.FilterBlock):
             return [[Value(None, self.origin(node))]]
         if isinstance(node, nodes.Output):
-            return self._outlines(node.nodes)
+            return self._shapes(node.nodes)
         if isinstance(node, nodes.With):
-            return self._outlines(node.body)
+            return self._shapes(node.body)
         if isinstance(node, nodes.If):
             branches = [node.body, *(branch.body for branch in node.elif_), node.else_]
-            return [outline for branch in branches for outline in self._outlines(branch)]
+            return [shape for branch in branches for shape in self._shapes(branch)]
         if isinstance(node, nodes.For):
-            once = self._outlines(node.body)
-            return [*self._outlines(node.else_), *once, *(each + each for each in once)][: 4 * _MOST_OUTLINES]
+            once = self._shapes(node.body)
+            return [*self._shapes(node.else_), *once, *(each + each for each in once)][: 4 * _MAX_SHAPES]
         return [[]]
 
 
@@ -141,9 +143,9 @@ def _content_names(node: nodes.Node) -> Iterator[str]:
         yield from _content_names(child)
 
 
-def _in_sequence(firsts: _Outlines, seconds: _Outlines) -> _Outlines:
-    """Every pairing while they are few; after that, each outline at least once."""
-    if len(firsts) * len(seconds) <= _MOST_OUTLINES:
+def _in_sequence(firsts: _Shapes, seconds: _Shapes) -> _Shapes:
+    """Every pairing while they are few; after that, each shape at least once."""
+    if len(firsts) * len(seconds) <= _MAX_SHAPES:
         return [first + second for first, second in product(firsts, seconds)]
     pairs = range(max(len(firsts), len(seconds)))
     return [firsts[n % len(firsts)] + seconds[n % len(seconds)] for n in pairs]

@@ -6,17 +6,19 @@ from pydantic_core import to_json
 
 from reactor_core.errors import Repairable
 
-_STEPS = 100_000
-_CHARACTERS = 64 * 1024 * 1024
+_MAX_STEPS = 100_000
+_MAX_CHARACTERS = 64 * 1024 * 1024
 _CPU_SECONDS = 1.0
-ITEM = 64
+ITEM_SIZE = 64
 """About the memory that one item of a list takes, counted as characters."""
 
 
-class Budget:
+class RenderBudget:
+    """The steps, characters and CPU time that one rendering has left."""
+
     def __init__(self) -> None:
-        self._steps = _STEPS
-        self._characters = _CHARACTERS
+        self._steps = _MAX_STEPS
+        self._characters = _MAX_CHARACTERS
         self._deadline = time.thread_time() + _CPU_SECONDS
         # The wall clock is far cheaper to read, and CPU time cannot run ahead of it.
         self._earliest_deadline = time.monotonic() + _CPU_SECONDS
@@ -24,10 +26,10 @@ class Budget:
     def step(self, count: int = 1) -> None:
         self._steps -= count
         if self._steps < 0:
-            raise _past(f"takes more than {_STEPS:,} steps")
+            raise _over_budget(f"takes more than {_MAX_STEPS:,} steps")
         # Steps are few when each compares or searches a huge value.
         if time.monotonic() > self._earliest_deadline and time.thread_time() > self._deadline:
-            raise _past(f"computes for more than {_CPU_SECONDS:g}s")
+            raise _over_budget(f"computes for more than {_CPU_SECONDS:g}s")
 
     def expect(self, characters: float) -> None:
         """Refuses a result before it is built."""
@@ -50,8 +52,8 @@ def size_of(value: object) -> int:
 
 
 def _too_much_text() -> Repairable:
-    return _past(f"builds more than {_CHARACTERS >> 20} MB of text")
+    return _over_budget(f"builds more than {_MAX_CHARACTERS >> 20} MB of text")
 
 
-def _past(limit: str) -> Repairable:
+def _over_budget(limit: str) -> Repairable:
     return Repairable(f"the template {limit}; do this work in a command, which gets the event on stdin")

@@ -1,4 +1,4 @@
-"""The filters and methods that templates may use, each with the size of its result foreseen."""
+"""The filters and methods that templates may use, and estimates of the size of their results."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from jinja2 import Environment, Undefined, pass_environment
 from jinja2.filters import FILTERS, make_attrgetter
 
 from reactor_core.parsing.json_text import dump, parse
-from reactor_core.templates.budget import ITEM, size_of
+from reactor_core.templates.budget import ITEM_SIZE, size_of
 from reactor_core.templates.values import text_of
 
 
@@ -66,8 +66,8 @@ _TEXT_NAMES = """
 TAKE_TEXT = frozenset(_TEXT_NAMES.split())
 """These get any other value as JSON, where Jinja would give them Python's spelling."""
 TAKE_UNDEFINED = frozenset({"d", "default"})
-PICK = TAKE_UNDEFINED | {"first", "last"}
-"""These build nothing."""
+RETURN_INPUT = TAKE_UNDEFINED | {"first", "last"}
+"""These return a value that exists already, so they cost nothing."""
 
 _TEXT_METHOD_NAMES = """
     capitalize count endswith find isalnum isalpha isdigit join lower lstrip partition removeprefix
@@ -77,16 +77,16 @@ METHODS = frozenset({*_TEXT_METHOD_NAMES.split(), "get", "items", "keys", "value
 
 
 def _per_item(items: Sized, *_: Any, **__: Any) -> int:
-    return len(items) * ITEM
+    return len(items) * ITEM_SIZE
 
 
 def _per_item_or_default(items: Sized, *arguments: Any, **keywords: Any) -> int:
-    return len(items) * (ITEM + size_of([arguments, keywords]))
+    return len(items) * (ITEM_SIZE + size_of([arguments, keywords]))
 
 
 def _per_part(text: str, sep: str | None = None, maxsplit: int = -1) -> int:
     parts = len(text) // 4 if sep is None else text.count(sep)
-    return ITEM * (parts if maxsplit < 0 else min(parts, maxsplit))
+    return ITEM_SIZE * (parts if maxsplit < 0 else min(parts, maxsplit))
 
 
 def _formatted(text: str, *values: Any, **named: Any) -> int:
@@ -99,12 +99,12 @@ def _formatted(text: str, *values: Any, **named: Any) -> int:
 
 def _indented(text: str, width: int | str = 4, *_: Any, **__: Any) -> int:
     lines = sum(map(text.count, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")) + 1
-    return lines * (ITEM + (len(width) if isinstance(width, str) else width))
+    return lines * (ITEM_SIZE + (len(width) if isinstance(width, str) else width))
 
 
 def _as_json(value: Any, indent: int | None = None) -> int:
     # Indentation grows with depth, and Python writes it.
-    return 0 if indent is None else size_of(value) * ITEM
+    return 0 if indent is None else size_of(value) * ITEM_SIZE
 
 
 def _replaced(text: str, old: Any, new: Any, *_: Any, **__: Any) -> int:
@@ -113,7 +113,7 @@ def _replaced(text: str, old: Any, new: Any, *_: Any, **__: Any) -> int:
 
 def _summed(items: Sized, attribute: Any = None, start: Any = 0) -> int:
     # Adding up lists copies the sum so far at each item.
-    return len(items) * (ITEM if isinstance(start, int | float) else size_of(items))
+    return len(items) * (ITEM_SIZE if isinstance(start, int | float) else size_of(items))
 
 
 _ITEM_NAMES = "dictsort items list max min reject rejectattr select selectattr sort unique"
@@ -123,7 +123,7 @@ FILTER_SIZES: dict[str, Callable[..., float]] = dict.fromkeys(_ITEM_NAMES.split(
     "format": _formatted,
     "groupby": _per_item_or_default,
     "indent": _indented,
-    "join": lambda items, d="", attribute=None: len(items) * (ITEM + size_of(d)),
+    "join": lambda items, d="", attribute=None: len(items) * (ITEM_SIZE + size_of(d)),
     "map": _per_item_or_default,
     "replace": _replaced,
     "round": lambda _, precision=0, method=None: abs(precision) * 100_000,
@@ -131,11 +131,11 @@ FILTER_SIZES: dict[str, Callable[..., float]] = dict.fromkeys(_ITEM_NAMES.split(
     "sum": _summed,
     "title": _per_item,
     "tojson": _as_json,
-    "urlencode": lambda value: size_of(value) * ITEM,
+    "urlencode": lambda value: size_of(value) * ITEM_SIZE,
     "wordcount": _per_part,
 }
 METHOD_SIZES: dict[str, Callable[..., float]] = {
-    "join": lambda text, items: len(items) * (ITEM + len(text)),
+    "join": lambda text, items: len(items) * (ITEM_SIZE + len(text)),
     "replace": _replaced,
     "rsplit": _per_part,
     "split": _per_part,

@@ -15,14 +15,14 @@ from reactor_core.templates.values import Piece, Scope
 
 
 class JinjaTemplate:
-    """Keeps no syntax tree: thousands of rules would hold on to megabytes of them."""
+    """A template that needs Jinja. It keeps no syntax tree, as thousands of those take megabytes."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         try:
             tree = SANDBOX.parse(text)
             analysis = Analysis(tree)
-            self._outlines = analysis.outlines()
+            self._shapes = analysis.shapes()
         except jinja2.TemplateSyntaxError as error:
             raise _malformed(error, text) from None
         except (RecursionError, ValueError) as error:
@@ -36,8 +36,8 @@ class JinjaTemplate:
             case _:
                 self.is_one_placeholder = False
 
-    def outlines(self) -> Sequence[Sequence[Piece]]:
-        return self._outlines
+    def shapes(self) -> Sequence[Sequence[Piece]]:
+        return self._shapes
 
     def pieces(self, scope: Scope) -> list[Piece]:
         rendering = Rendering()

@@ -10,16 +10,16 @@ from reactor_core.templates.values import (
     HOLE,
     MISSING,
     VARIABLES,
-    Origin,
-    Parsed,
+    ParsedTemplate,
     Piece,
     Scope,
     Value,
+    ValueOrigin,
     member,
     missing,
 )
 
-CACHED_TEMPLATES = 65536
+TEMPLATE_CACHE_SIZE = 65536
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _STEP = re.compile(rf"""\.({_NAME})|\[(0|[1-9][0-9]{{0,8}})\]|\['([^'\\\n]*)'\]|\["([^"\\\n]*)"\]""")
 _PLACEHOLDER = re.compile(rf"\{{\{{ *(?P<root>{_NAME})(?P<steps>(?:{_STEP.pattern})*) *\}}\}}")
@@ -31,8 +31,8 @@ def is_plain(text: str) -> bool:
     return _MARKUP.search(text) is None
 
 
-@lru_cache(CACHED_TEMPLATES)
-def parse(text: str) -> Parsed:
+@lru_cache(TEMPLATE_CACHE_SIZE)
+def parse(text: str) -> ParsedTemplate:
     if HOLE in text:
         raise InvalidInput("a template cannot hold a NUL character; remove it")
     if (simple := _parse_simple(text)) is not None:
@@ -45,7 +45,7 @@ def parse(text: str) -> Parsed:
 @dataclass(frozen=True, slots=True)
 class _Path:
     keys: tuple[str | int, ...]
-    origin: Origin
+    origin: ValueOrigin
 
     def value(self, scope: Scope) -> Value:
         data = scope
@@ -72,7 +72,7 @@ class _SimpleTemplate:
     def pieces(self, scope: Scope) -> list[Piece]:
         return [part if isinstance(part, str) else part.value(scope) for part in self.parts]
 
-    def outlines(self) -> Sequence[Sequence[Piece]]:
+    def shapes(self) -> Sequence[Sequence[Piece]]:
         return [[part if isinstance(part, str) else Value(None, part.origin) for part in self.parts]]
 
 
@@ -89,9 +89,9 @@ def _parse_simple(text: str) -> _SimpleTemplate | None:
     return _SimpleTemplate(tuple(filter(None, [*parts, text[position:]])))
 
 
-@lru_cache(CACHED_TEMPLATES)
+@lru_cache(TEMPLATE_CACHE_SIZE)
 def _path(root: str, steps: str) -> _Path | None:
     if root not in VARIABLES or (root == "env" and not steps):
         return None
     keys = [int(index) if index else name + a + b for name, index, a, b in _STEP.findall(steps)]
-    return _Path((root, *keys), Origin.AUTHOR if root == "env" else Origin.EVENT)
+    return _Path((root, *keys), ValueOrigin.AUTHOR if root == "env" else ValueOrigin.EVENT)

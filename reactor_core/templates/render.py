@@ -8,7 +8,7 @@ from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 from reactor_core.templates.parsing import is_plain, parse
-from reactor_core.templates.values import Origin, Piece, Scope, Value, text_of
+from reactor_core.templates.values import Piece, Scope, Value, ValueOrigin, text_of
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 # What JSON leaves as it is, but a model may read as a tag, a new line or hidden text.
@@ -68,7 +68,7 @@ def render_prompt(template: str, scope: Scope) -> str:
     for index, piece in enumerate(pieces):
         if isinstance(piece, str):
             inside_quotes = _ends_inside_quotes(piece, inside_quotes)
-        elif piece.origin is Origin.AUTHOR:
+        elif piece.origin is ValueOrigin.AUTHOR:
             texts[index] = text_of(piece.data)
         elif inside_quotes and _closes_quotes(pieces[index + 1 :]):
             # A second pair of quotes would close the author's.

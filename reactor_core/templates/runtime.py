@@ -16,18 +16,20 @@ from pydantic_core import to_json
 
 from reactor_core.errors import Dangerous, Repairable
 from reactor_core.templates import filters
-from reactor_core.templates.budget import ITEM, Budget, size_of
-from reactor_core.templates.values import MISSING, Env, Origin, Piece, Value, member, missing, text_of
+from reactor_core.templates.budget import ITEM_SIZE, RenderBudget, size_of
+from reactor_core.templates.values import MISSING, Env, Piece, Value, ValueOrigin, member, missing, text_of
 
-_LARGEST_NUMBER_BITS = 4096
-_LONGEST_RANGE = 100_000
+_MAX_NUMBER_BITS = 4096
+_MAX_RANGE_LENGTH = 100_000
 _STEPS_OF_A_CALL = 5  # it takes about as long as that many other steps
-_ORIGINS = {origin.value: origin for origin in Origin}
+_ORIGINS = {origin.value: origin for origin in ValueOrigin}
 
 
 @dataclass(slots=True)
 class Rendering:
-    budget: Budget = field(default_factory=Budget)
+    """The state of one rendering of a template."""
+
+    budget: RenderBudget = field(default_factory=RenderBudget)
     pieces: list[Piece] = field(default_factory=list)
     env: Env | None = None
     """Set once a secret has been read."""
@@ -37,7 +39,7 @@ class Rendering:
 current: ContextVar[Rendering] = ContextVar("rendering")
 
 
-class Absent(StrictUndefined):
+class _MissingValue(StrictUndefined):
     """Fails when used. Its message is worded only then, as most end in `default` or `is defined`."""
 
     __slots__ = ()
@@ -67,18 +69,18 @@ def _data(value: Any) -> Any:
     """Refuses what has no JSON form, before a Python object's spelling can reach anyone."""
     if value is None or isinstance(value, (str, int, float)):
         return value
-    strangers: list[Any] = []
+    not_json: list[Any] = []
     if isinstance(value, (dict, list, tuple)):
-        to_json(value, fallback=strangers.append)
+        to_json(value, fallback=not_json.append)
     else:
-        strangers.append(value)
-    if strangers:
-        _defined(strangers[0])
+        not_json.append(value)
+    if not_json:
+        _defined(not_json[0])
         raise UndefinedError("a macro, loop or namespace is not a value; call it, or name one of its parts")
     return value
 
 
-def _built(value: Any) -> Any:
+def _charged(value: Any) -> Any:
     budget = current.get().budget
     budget.step()
     budget.spend(value)
@@ -104,35 +106,35 @@ def _member(owner: Any, key: Any, path: str = "") -> Any:
         found = getattr(owner, key, MISSING)
         if found is not MISSING and not callable(found):
             return found
-    return Absent(obj=_Lookup(owner, path), name=key)
+    return _MissingValue(obj=_Lookup(owner, path), name=key)
 
 
 def _method(owner: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if not isinstance(_defined(owner), str | dict | list | tuple | LoopContext) or not hasattr(owner, name):
         raise UndefinedError(f"{name}() does not work on this kind of value")
-    if foresee := filters.METHOD_SIZES.get(name):
-        current.get().budget.expect(foresee(owner, *arguments, **keywords))
+    if estimate_size := filters.METHOD_SIZES.get(name):
+        current.get().budget.expect(estimate_size(owner, *arguments, **keywords))
     result = getattr(owner, name)(*arguments, **keywords)
-    return _built(list(result) if name in ("items", "keys", "values") else result)
+    return _charged(list(result) if name in ("items", "keys", "values") else result)
 
 
 @pass_context
 def _printed(_: Context, value: Any) -> str:
-    """Asks for the context, which keeps Jinja from working out constants, unpaid, while it compiles."""
+    """Asks for the context, which keeps Jinja from computing constants outside the budget as it compiles."""
     return _text(value)
 
 
 def _text(value: Any) -> str:
-    text: str = _built(value if isinstance(value, str) else text_of(_data(value)))
+    text: str = _charged(value if isinstance(value, str) else text_of(_data(value)))
     return text
 
 
 def _write(text: str) -> None:
-    current.get().pieces.append(_built(text))
+    current.get().pieces.append(_charged(text))
 
 
 def _emit(value: Any, origin: int) -> None:
-    current.get().pieces.append(Value(_built(_data(value)), _ORIGINS[origin]))
+    current.get().pieces.append(Value(_charged(_data(value)), _ORIGINS[origin]))
 
 
 def _secret(value: Any) -> Any:
@@ -142,7 +144,7 @@ def _secret(value: Any) -> Any:
     return value
 
 
-def _turns(items: Any) -> Iterator[Any]:
+def _counted(items: Any) -> Iterator[Any]:
     step = current.get().budget.step
     for item in items:
         step()
@@ -151,48 +153,50 @@ def _turns(items: Any) -> Iterator[Any]:
 
 def _range(*bounds: int) -> list[int]:
     numbers = range(*bounds)
-    if len(numbers[: _LONGEST_RANGE + 1]) > _LONGEST_RANGE:
-        raise Repairable(f"a template's range may hold {_LONGEST_RANGE:,} numbers; do this work in a command")
-    current.get().budget.expect(len(numbers) * ITEM)
+    if len(numbers[: _MAX_RANGE_LENGTH + 1]) > _MAX_RANGE_LENGTH:
+        raise Repairable(
+            f"a template's range may hold {_MAX_RANGE_LENGTH:,} numbers; do this work in a command"
+        )
+    current.get().budget.expect(len(numbers) * ITEM_SIZE)
     return list(numbers)
 
 
 def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     # Some filters ask Jinja for its environment or context, which then comes before the value.
     at = int(hasattr(function, "jinja_pass_arg"))
-    foresee = filters.FILTER_SIZES.get(name)
+    estimate_size = filters.FILTER_SIZES.get(name)
 
     @wraps(function)
     def metered(*arguments: Any, **keywords: Any) -> Any:
-        if name in filters.PICK:
+        if name in filters.RETURN_INPUT:
             return function(*arguments, **keywords)
         value, rest = _defined(arguments[at]), arguments[at + 1 :]
         if name in filters.TAKE_TEXT and not isinstance(value, str):
             value = _text(value)
         elif name in ("tojson", "urlencode"):
             _data(value)
-        if foresee:
-            current.get().budget.expect(foresee(value, *map(_defined, rest), **keywords))
+        if estimate_size:
+            current.get().budget.expect(estimate_size(value, *map(_defined, rest), **keywords))
         result = function(*arguments[:at], value, *rest, **keywords)
         if isinstance(result, Iterator):
-            result = list(_turns(result))
+            result = list(_counted(result))
         # A marked-up string would escape whatever it is joined with.
-        return _built(str(result) if isinstance(result, str) else result)
+        return _charged(str(result) if isinstance(result, str) else result)
 
     return metered
 
 
-def _foreseen(symbol: str, left: Any, right: Any) -> None:
+def _check_operation(symbol: str, left: Any, right: Any) -> None:
     if symbol == "%" and isinstance(left, str):
         raise UndefinedError("% works on numbers only; for text write '%s' | format(x)")
     if isinstance(left, int) and isinstance(right, int):
         bits = left.bit_length() * right if symbol == "**" else left.bit_length() + right.bit_length()
-        if bits > _LARGEST_NUMBER_BITS:
+        if bits > _MAX_NUMBER_BITS:
             raise Repairable("the template computes a number of over 1,000 digits; do this work in a command")
     elif symbol == "*":
         repeated, times = (left, right) if isinstance(right, int) else (right, left)
         if isinstance(repeated, Sized) and isinstance(times, int):
-            current.get().budget.expect(size_of(repeated) * times * ITEM)
+            current.get().budget.expect(size_of(repeated) * times * ITEM_SIZE)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -202,45 +206,47 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return _member(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        return _built(obj[argument]) if isinstance(argument, slice) else _member(obj, argument)
+        return _charged(obj[argument]) if isinstance(argument, slice) else _member(obj, argument)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        _foreseen(operator, _defined(left), _defined(right))
-        return _built(super().call_binop(context, operator, left, right))
+        _check_operation(operator, _defined(left), _defined(right))
+        return _charged(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not (isinstance(_defined(function), Macro) or function in FUNCTIONS.values()):
             raise UndefinedError("only macros, range(), dict() and namespace() can be called")
         current.get().budget.step(_STEPS_OF_A_CALL)
-        return _built(super().call(context, function, *arguments, **keywords))
+        return _charged(super().call(context, function, *arguments, **keywords))
 
 
 def _divisible(value: Any, num: Any) -> bool:
-    _foreseen("%", value, num)
+    _check_operation("%", value, num)
     return bool(operator.mod(value, num) == 0)
 
 
 FUNCTIONS: dict[str, Any] = {"range": _range, "dict": dict, "namespace": Namespace}
-_STEPS: dict[str, Callable[..., Any]] = {
-    "_built": _built,
+_INTERNAL_FILTERS: dict[str, Callable[..., Any]] = {
+    "_charged": _charged,
     "_emit": _emit,
     "_member": _member,
     "_method": _method,
     "_secret": _secret,
     "_text": _printed,
-    "_turns": _turns,
+    "_counted": _counted,
     "_write": _write,
 }
 """Templates are rewritten to call these, as filters that they cannot name themselves."""
 
 SANDBOX = _Sandbox(
-    undefined=Absent,
+    undefined=_MissingValue,
     keep_trailing_newline=True,
     comment_start_string="{# ",
     optimized=False,
 )
 SANDBOX.globals = FUNCTIONS
-SANDBOX.filters = {name: _metered(name, function) for name, function in filters.ALLOWED.items()} | _STEPS
+SANDBOX.filters = {
+    name: _metered(name, function) for name, function in filters.ALLOWED.items()
+} | _INTERNAL_FILTERS
 # Jinja's would apply "%" to text, which formats it.
 SANDBOX.tests = TESTS | {
     "divisibleby": _divisible,

@@ -7,16 +7,18 @@ from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.templates.parsing import is_plain, parse
 from reactor_core.templates.render import pieces_of, render_text
 from reactor_core.templates.shell_syntax import VARIABLE_PREFIX, with_references
-from reactor_core.templates.values import Scope, outline_of, text_of
+from reactor_core.templates.values import Scope, shape_of, text_of
 
 # Linux takes 128 KiB in one argument or variable, and macOS 1 MiB in all.
-_LARGEST_VALUE = 128_000
-_LARGEST_TOTAL = 512_000
+_MAX_VALUE_SIZE = 128_000
+_MAX_TOTAL_SIZE = 512_000
 _USE_STDIN = "read it from the event, which arrives as JSON on stdin"
 
 
 @dataclass(frozen=True, slots=True)
 class ShellScript:
+    """A script for `sh -c`, and the environment variables that hold its values."""
+
     text: str
     env: dict[str, str]
 
@@ -26,7 +28,7 @@ def render_shell(template: str, scope: Scope) -> ShellScript:
         return ShellScript(template, {})
     pieces = pieces_of(template, scope)
     try:
-        text = with_references(outline_of(pieces))
+        text = with_references(shape_of(pieces))
     except InvalidInput as error:
         raise Repairable(str(error)) from None
     values = [text_of(piece.data) for piece in pieces if not isinstance(piece, str)]
@@ -46,8 +48,8 @@ def render_command(run: str | Sequence[str], scope: Scope) -> tuple[list[str], d
 
 def check_shell(template: str) -> str:
     if not is_plain(template):
-        for outline in parse(template).outlines():
-            with_references(outline_of(outline))
+        for shape in parse(template).shapes():
+            with_references(shape_of(shape))
     return template
 
 
@@ -58,8 +60,8 @@ def _require_passable(values: list[str]) -> None:
             raise Repairable(f"a value holds a NUL, which no command line can carry; {_USE_STDIN}")
         size = len(value.encode(errors="replace"))
         total += size
-        if size > _LARGEST_VALUE or total > _LARGEST_TOTAL:
+        if size > _MAX_VALUE_SIZE or total > _MAX_TOTAL_SIZE:
             raise Repairable(
-                f"a value of {size} bytes is too large for a command line, which takes {_LARGEST_VALUE} "
-                f"in one value and {_LARGEST_TOTAL} in all; {_USE_STDIN}"
+                f"a value of {size} bytes is too large for a command line, which takes {_MAX_VALUE_SIZE} "
+                f"in one value and {_MAX_TOTAL_SIZE} in all; {_USE_STDIN}"
             )

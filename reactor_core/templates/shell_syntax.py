@@ -1,7 +1,7 @@
 """Follows a script's quoting, to write at each hole the reference that gives the exact value there.
 
-A value never enters the script, so a misreading here could split or garble it, but not run it.
-The places where a shell itself evaluates a variable's text are refused.
+A hole is the place of a placeholder. A value never enters the script, so a misreading here could split
+or garble it, but not run it. The places where a shell itself evaluates a variable's text are refused.
 """
 
 import re
@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import count, pairwise
 
 from reactor_core.errors import InvalidInput
-from reactor_core.templates.parsing import CACHED_TEMPLATES
+from reactor_core.templates.parsing import TEMPLATE_CACHE_SIZE
 from reactor_core.templates.values import HOLE
 
 VARIABLE_PREFIX = "REACTOR_VALUE_"
@@ -39,13 +39,13 @@ _ARITHMETIC = (
 _VARIABLE_NAME = "as a variable's name, where bash would run it; write the name out"
 
 
-@lru_cache(CACHED_TEMPLATES)
-def with_references(outline: str) -> str:
+@lru_cache(TEMPLATE_CACHE_SIZE)
+def with_references(shape: str) -> str:
     """The script with its n-th hole replaced by a reference to the n-th variable."""
-    if HOLE not in outline:
-        return outline
+    if HOLE not in shape:
+        return shape
     try:
-        return _Reader(outline, count(1)).script()
+        return _ShellScanner(shape, count(1)).script()
     except RecursionError:
         raise InvalidInput("this command is nested too deeply; move it into a script file") from None
 
@@ -73,12 +73,12 @@ class _HereDocument:
     strips_tabs: bool
 
 
-class _Reader:
+class _ShellScanner:
     """Each method reads one construct at the current position, and returns it rewritten."""
 
     def __init__(self, text: str, numbers: Iterator[int]) -> None:
         self._text = text
-        self._at = 0
+        self._position = 0
         self._numbers = numbers
 
     def script(self, *, in_substitution: bool = False) -> str:
@@ -89,7 +89,7 @@ class _Reader:
         opened: list[str] = []
         while True:
             out.append(self._take(_BLANKS))
-            start = self._at
+            start = self._position
             if start == len(self._text):
                 if in_substitution:
                     raise _unclosed("$(")
@@ -101,7 +101,7 @@ class _Reader:
                 out.append(self._without_holes("(", ")", _ARITHMETIC))
             elif not (operator := self._take(_OPERATOR)):
                 out.append(self._word())
-                _note_word(self._text[start : self._at], words, opened)
+                _note_word(self._text[start : self._position], words, opened)
             elif operator[-1] in "<>-" or operator[0] in "<>":
                 out.append(operator + self._redirection(operator, documents))
             else:
@@ -120,16 +120,16 @@ class _Reader:
                     return "".join(out)
 
     def _take(self, pattern: re.Pattern[str]) -> str:
-        found = pattern.match(self._text, self._at)
-        return self._advance(found.end() - self._at) if found else ""
+        found = pattern.match(self._text, self._position)
+        return self._advance(found.end() - self._position) if found else ""
 
     def _advance(self, length: int) -> str:
-        taken = self._text[self._at : self._at + length]
-        self._at += len(taken)
+        taken = self._text[self._position : self._position + length]
+        self._position += len(taken)
         return taken
 
     def _next(self) -> str:
-        return self._text[self._at : self._at + 1]
+        return self._text[self._position : self._position + 1]
 
     def _reference(self, before: str = "", after: str = "") -> str:
         return f"{before}${{{VARIABLE_PREFIX}{next(self._numbers)}}}{after}"
@@ -139,8 +139,8 @@ class _Reader:
         return first + "".join(self._reference(before, after) + each for each in rest)
 
     def _comment(self) -> str:
-        end = self._text.find("\n", self._at)
-        return self._fill(self._advance((len(self._text) if end < 0 else end) - self._at))
+        end = self._text.find("\n", self._position)
+        return self._fill(self._advance((len(self._text) if end < 0 else end) - self._position))
 
     def _word(self) -> str:
         out = []
@@ -153,7 +153,7 @@ class _Reader:
                 out.append(self._double_quotes())
             elif character == HOLE:
                 out.append(self._fill(self._advance(1), '"', '"'))
-            elif self._text.startswith("$'", self._at):
+            elif self._text.startswith("$'", self._position):
                 out.append(self._dollar_quotes())
             elif character and character in "`$\\":
                 out.append(self._expansion(_Quoting.NONE))
@@ -161,10 +161,10 @@ class _Reader:
                 return "".join(out)
 
     def _single_quotes(self) -> str:
-        end = self._text.find("'", self._at + 1)
+        end = self._text.find("'", self._position + 1)
         if end < 0:
             raise _unclosed("a single quote")
-        return self._fill(self._advance(end + 1 - self._at), "'\"", "\"'")
+        return self._fill(self._advance(end + 1 - self._position), "'\"", "\"'")
 
     def _dollar_quotes(self) -> str:
         text = self._take(_DOLLAR_QUOTES)
@@ -193,7 +193,7 @@ class _Reader:
 
     def _expansion(self, quoting: _Quoting) -> str:
         """What starts with a backslash, a dollar sign or a backtick."""
-        ahead = self._text[self._at : self._at + 3]
+        ahead = self._text[self._position : self._position + 3]
         if ahead[0] == "`":
             return self._backticks(quoting)
         if ahead[1:2] == HOLE:
@@ -215,7 +215,7 @@ class _Reader:
     def _without_holes(
         self, opening: str, closing: str, place: str, quoting: _Quoting = _Quoting.NONE
     ) -> str:
-        start, depth = self._at, 0
+        start, depth = self._position, 0
         while True:
             self._take(_BRACKETED_TEXT)
             character = self._next()
@@ -232,7 +232,7 @@ class _Reader:
                 depth += (character == opening) - (character == closing)
                 if depth == 0:
                     break
-        if HOLE in (text := self._text[start : self._at]):
+        if HOLE in (text := self._text[start : self._position]):
             raise _refusal(place)
         return text
 
@@ -247,14 +247,14 @@ class _Reader:
             )
         # The shell takes one layer of backslashes off, and then reads the rest as a script.
         escaped = r'([\\`$"])' if quoting is _Quoting.DOUBLE else r"([\\`$])"
-        inner = _Reader(re.sub(rf"\\{escaped}", r"\1", text[1:-1]), self._numbers).script()
+        inner = _ShellScanner(re.sub(rf"\\{escaped}", r"\1", text[1:-1]), self._numbers).script()
         return "`" + re.sub(escaped, r"\\\1", inner) + "`"
 
     def _redirection(self, operator: str, documents: list[_HereDocument]) -> str:
         blanks = self._take(_BLANKS)
-        start = self._at
+        start = self._position
         rewritten = self._word()
-        target = self._text[start : self._at]
+        target = self._text[start : self._position]
         if operator in ("<<", "<<-"):
             if HOLE in target:
                 raise _refusal("in a here-document's delimiter; use a fixed word such as EOF")
@@ -267,14 +267,14 @@ class _Reader:
     def _here_document(self, document: _HereDocument) -> str:
         tabs = "\t*" if document.strips_tabs else ""
         last_line = re.compile(rf"^{tabs}{re.escape(document.delimiter)}$\n?|\Z", re.MULTILINE)
-        end = last_line.search(self._text, self._at)
+        end = last_line.search(self._text, self._position)
         assert end is not None
-        body = self._advance(end.start() - self._at)
+        body = self._advance(end.start() - self._position)
         if HOLE in body:
             if document.quoted:
                 word = document.delimiter
                 raise _refusal(f"in a quoted here-document, which expands nothing; write <<{word} unquoted")
-            body = _Reader(body, self._numbers)._expanded(_Quoting.DOCUMENT)
+            body = _ShellScanner(body, self._numbers)._expanded(_Quoting.DOCUMENT)
         return body + self._advance(len(end[0]))
 
 

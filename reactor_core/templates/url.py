@@ -6,9 +6,9 @@ from urllib.parse import quote
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.templates.parsing import is_plain, parse
 from reactor_core.templates.render import pieces_of
-from reactor_core.templates.values import HOLE, Origin, Scope, Value, text_of
+from reactor_core.templates.values import HOLE, Scope, Value, ValueOrigin, text_of
 
-_AS_WRITTEN = (Origin.AUTHOR, Origin.ADDRESS)
+_AS_WRITTEN = (ValueOrigin.AUTHOR, ValueOrigin.ADDRESS)
 _PARTS = re.compile(r"(?P<scheme>[^/?#]*//)?(?P<authority>[^/?#]*)(?P<path>[^?#]*)")
 # As in https://example.com{{ x }}, where ".other.net" would make it another host.
 _EXTENDS_HOST = re.compile(rf"[\w\]]{HOLE}[^.@]*$")
@@ -22,16 +22,16 @@ _WHOLE_ADDRESS = (
 def render_url(template: str, scope: Scope) -> str:
     if is_plain(template):
         return template.strip()
-    outline, values = "", []
+    shape, values = "", []
     for piece in pieces_of(template, scope):
         if isinstance(piece, str):
-            outline += piece
+            shape += piece
         elif piece.origin in _AS_WRITTEN:
-            outline += text_of(piece.data).replace(HOLE, "%00")
+            shape += text_of(piece.data).replace(HOLE, "%00")
         else:
-            outline += HOLE
+            shape += HOLE
             values.append(piece)
-    return _filled(outline.strip(), values) if values else outline.strip()
+    return _filled(shape.strip(), values) if values else shape.strip()
 
 
 def check_url(template: str) -> str:
@@ -39,21 +39,21 @@ def check_url(template: str) -> str:
     if not template.lower().startswith(("http://", "https://", "{")):
         raise InvalidInput("a url must begin with https:// or http://")
     if not is_plain(template):
-        for first, *_ in filter(None, parse(template).outlines()):
+        for first, *_ in filter(None, parse(template).shapes()):
             if isinstance(first, Value) and first.origin not in _AS_WRITTEN:
                 raise InvalidInput(_WHOLE_ADDRESS)
     return template
 
 
-def _filled(outline: str, values: list[Value]) -> str:
-    parts = _PARTS.match(outline)
+def _filled(shape: str, values: list[Value]) -> str:
+    parts = _PARTS.match(shape)
     assert parts is not None
-    if outline.startswith(HOLE) or HOLE in (parts["scheme"] or ""):
+    if shape.startswith(HOLE) or HOLE in (parts["scheme"] or ""):
         raise Repairable(_WHOLE_ADDRESS)
     if _EXTENDS_HOST.search(parts["authority"]):
         raise Repairable('event text right after the host could change the host; put a "/" before it')
     in_authority = parts["authority"].count(HOLE)
-    first, *rest = outline.split(HOLE)
+    first, *rest = shape.split(HOLE)
     url = first + "".join(
         _encoded(value, keep_slashes=index >= in_authority) + after
         for index, (value, after) in enumerate(zip(values, rest, strict=True))
@@ -68,6 +68,6 @@ def _filled(outline: str, values: list[Value]) -> str:
 
 def _encoded(value: Value, *, keep_slashes: bool) -> str:
     text = text_of(value.data)
-    if value.origin is Origin.ENCODED:
+    if value.origin is ValueOrigin.ENCODED:
         return text if keep_slashes else text.replace("/", "%2F")
     return quote(text, safe="", errors="replace")

@@ -17,11 +17,13 @@ VARIABLES = frozenset(
     {"payload", "meta", "previous", "event", "events", "added", "key", "rule", "run", "steps", "env", "args"}
 )
 HOLE = "\0"
-"""Stands for a value in a template's outline. No template may hold one itself."""
+"""Stands for a value in a template's shape. No template may hold one itself."""
 MISSING = object()
 
 
-class Origin(Enum):
+class ValueOrigin(Enum):
+    """Where a value came from, which decides how it is escaped."""
+
     AUTHOR = auto()
     """Constants and `env`: the rule's author chose it."""
     EVENT = auto()
@@ -32,15 +34,19 @@ class Origin(Enum):
 
 
 class Value(NamedTuple):
+    """What one placeholder gave."""
+
     data: Json
-    origin: Origin
+    origin: ValueOrigin
 
 
 Piece: TypeAlias = str | Value
 """The author's own text, or what a placeholder gave. They stay apart until the destination is known."""
 
 
-class Parsed(Protocol):
+class ParsedTemplate(Protocol):
+    """A template that is ready to render, whether or not it needs Jinja."""
+
     @property
     def variables(self) -> frozenset[str]: ...
 
@@ -49,8 +55,8 @@ class Parsed(Protocol):
 
     def pieces(self, scope: Scope) -> list[Piece]: ...
 
-    def outlines(self) -> Sequence[Sequence[Piece]]:
-        """Shapes that the result can take, with no data in the values, for checks at load."""
+    def shapes(self) -> Sequence[Sequence[Piece]]:
+        """The sequences of pieces that the result can have, with empty values. Checks at load use them."""
 
 
 class Env:
@@ -119,5 +125,5 @@ def text_of(data: Json) -> str:
     return data.spelling if isinstance(data, SpeltInt | SpeltFloat) else dump(data).decode()
 
 
-def outline_of(pieces: Sequence[Piece]) -> str:
+def shape_of(pieces: Sequence[Piece]) -> str:
     return "".join([piece if isinstance(piece, str) else HOLE for piece in pieces])

@@ -41,7 +41,7 @@ def matcher(conditions=(), *, keep_previous=False, **keys):
     return Matcher(When.model_validate({"conditions": conditions, **keys}), keep_previous=keep_previous)
 
 
-class Watch:
+class RuleDriver:
     """One live rule. Every step is a restart too: a new matcher, and memory read back from JSON."""
 
     def __init__(self, conditions=(), **keys):

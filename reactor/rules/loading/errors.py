@@ -13,8 +13,9 @@ from pydantic_core import ErrorDetails
 
 from reactor.rules.loading.synonyms import meant_by
 from reactor_core.config import Registry
+from reactor_core.errors import nearest_or_all
 from reactor_core.event import Json
-from reactor_core.fields import nearest_or_all, spelling
+from reactor_core.fields import spelling
 from reactor_core.parsing.documents import Place
 from reactor_core.parsing.yaml_hints import pasted_character
 

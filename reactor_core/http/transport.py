@@ -1,4 +1,4 @@
-"""One request and its reply. Requests go straight to the transport, sparing the cost of httpx's client."""
+"""Sends one request and reads its reply. It does not use httpx's client, which costs more time."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http.address import Address
-from reactor_core.http.failures import TlsRefused, Unreachable, failure_for_status
+from reactor_core.http.failures import ConnectFailed, TlsRefused, failure_for_status
 from reactor_core.http.reply import Listener, Reply
 
 _DEFAULT_HEADERS = {"user-agent": "reactor", "accept": "*/*", "accept-encoding": "gzip"}
@@ -28,7 +28,7 @@ _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Under the five seconds after which many servers close an idle connection.
 _KEEP_ALIVE = 4.0
-_LONGEST_HEADER = 65536
+_MAX_HEADER_SIZE = 65536
 _INFLATE_STEP = 1 << 20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _connection_was_reused = ContextVar("connection_was_reused", default=False)
@@ -59,22 +59,24 @@ class _Response(aiohttp.ClientResponse):
         return self
 
 
-class _Transport(AiohttpTransport):
+class _SessionTransport(AiohttpTransport):
     def get_client(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=_Connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             response_class=_Response,
-            max_field_size=_LONGEST_HEADER,
+            max_field_size=_MAX_HEADER_SIZE,
         )
 
 
-class Wire:
+class Transport:
+    """The connection pools, one for each proxy. It limits the size of replies and follows no redirect."""
+
     def __init__(self, body_size: int) -> None:
         self.address = lru_cache(1024)(Address.parse)
         self._body_size = body_size
         self._proxies = getproxies_environment()
-        self._transports: dict[str | None, _Transport] = {}
+        self._transports: dict[str | None, _SessionTransport] = {}
         self._transport_for = lru_cache(1024)(self._choose_transport)
         try:
             self._certificates = httpx.create_ssl_context()
@@ -90,13 +92,13 @@ class Wire:
         started: float,
         listener: Listener | None,
     ) -> Reply:
-        fields = _fields(address, headers)
+        fields = _request_headers(address, headers)
         try:
             request = httpx.Request(method, address.url, headers=fields, stream=httpx.ByteStream(body or b""))
             request.read()
             response = await self._send(request, self._transport_for(address.name))
             try:
-                received = _received(response)
+                received = _reply_headers(response)
                 content = await self._read(response, received, address, listener)
             finally:
                 await cast(httpx.AsyncByteStream, response.stream).aclose()
@@ -113,13 +115,15 @@ class Wire:
         self._transports.clear()
         self._transport_for.cache_clear()
 
-    def _choose_transport(self, origin: str) -> _Transport:
+    def _choose_transport(self, origin: str) -> _SessionTransport:
         proxy = Address.parse(origin).proxy(self._proxies)
         if proxy not in self._transports:
-            self._transports[proxy] = _Transport(self._certificates, proxy=_proxy(proxy) if proxy else None)
+            self._transports[proxy] = _SessionTransport(
+                self._certificates, proxy=_proxy(proxy) if proxy else None
+            )
         return self._transports[proxy]
 
-    async def _send(self, request: httpx.Request, transport: _Transport) -> httpx.Response:
+    async def _send(self, request: httpx.Request, transport: _SessionTransport) -> httpx.Response:
         try:
             return await transport.handle_async_request(request)
         except httpx.ConnectError:
@@ -173,7 +177,7 @@ class Wire:
         )
 
 
-def _fields(address: Address, headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+def _request_headers(address: Address, headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     fields = _DEFAULT_HEADERS.copy()
     if address.authorization:
         fields["authorization"] = address.authorization
@@ -186,7 +190,7 @@ def _fields(address: Address, headers: Mapping[str, str]) -> list[tuple[bytes, b
     return [(name.encode(), value.encode(errors="replace")) for name, value in fields.items()]
 
 
-def _received(response: httpx.Response) -> dict[str, str]:
+def _reply_headers(response: httpx.Response) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in response.headers.raw:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
@@ -215,11 +219,11 @@ def _failure(error: BaseException | None, address: Address) -> Failure:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return failure_for_status(error.status, f"the proxy answered {error.status} when asked for {name}")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return Unreachable(f"cannot connect to {name}: the name {error.host} does not resolve")
+        return ConnectFailed(f"cannot connect to {name}: the name {error.host} does not resolve")
     if isinstance(error, aiohttp.ClientConnectorError):
         through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
         reason = os.strerror(error.errno) if error.errno else "no address answered"
-        return Unreachable(f"cannot connect to {name}{through}: {reason}")
+        return ConnectFailed(f"cannot connect to {name}{through}: {reason}")
     if isinstance(error, aiohttp.ClientResponseError | zlib.error):
         return Repairable(f"the reply from {name} is not valid HTTP; check the scheme and the port")
     if isinstance(error, ValueError):
