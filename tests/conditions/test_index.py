@@ -148,4 +148,4 @@ def test_the_index_never_drops_a_rule_that_matches(seed):
     assert matches > 50
     for number in live:
         index.remove(number)
-    assert not index._top.tables
+    assert not index._root.tables
