@@ -168,6 +168,10 @@ class Source(Config):
         """The name of the rule whose finished runs are its events."""
         return None
 
+    def follows_status(self, status: str) -> bool:
+        """Whether a run of `followed_rule` that ends with this status is an event."""
+        return False
+
     def listen_address(self, rule: str) -> str | None:
         """Where a passive source listens. No rule's name begins with a slash, so the two sorts never meet."""
         return self.hook_path(rule) or self.followed_rule()

@@ -27,5 +27,8 @@ class RunFinished(Source):
     def followed_rule(self) -> str:
         return self.rule
 
+    def follows_status(self, status: str) -> bool:
+        return status in self.status
+
     def required_access(self, base: Path) -> SourceAccess:
         return SourceAccess()

@@ -12,9 +12,8 @@ from reactor.cli.output import Span, Tone, say, show_json
 from reactor.engine.rules.registry import RuleState
 from reactor.runtime import Runtime
 from reactor.words import counted
-from sources.webhook import Webhook
 
-_MOST_MISTAKES = 5
+_MAX_MISTAKES_SHOWN = 5
 _EXAMPLE = "hello"
 
 
@@ -31,9 +30,9 @@ def show_banner(runtime: Runtime, as_json: bool) -> None:
         say(
             Span(f"{counted(len(mistakes), 'mistake')} in rule files; save a fix and it is loaded:", Tone.BAD)
         )
-    for mistake in mistakes[:_MOST_MISTAKES]:
+    for mistake in mistakes[:_MAX_MISTAKES_SHOWN]:
         say("  ", mistake)
-    if len(mistakes) > _MOST_MISTAKES:
+    if len(mistakes) > _MAX_MISTAKES_SHOWN:
         say("  …")
     say("Try this in another terminal:")
     for command in _things_to_try(runtime):
@@ -48,21 +47,21 @@ def _things_to_try(runtime: Runtime) -> list[str]:
         return [*home, f"{reactor} define RULE_FILE", f"{reactor} open"]
     return [
         *home,
-        *_greeting(runtime, reactor),
+        *_example_request(runtime, reactor),
         *(f"{reactor} {each}" for each in ("list", "history", "open")),
     ]
 
 
-def _greeting(runtime: Runtime, reactor: str) -> list[str]:
+def _example_request(runtime: Runtime, reactor: str) -> list[str]:
     """Only for the example's hook: any other may do real work."""
     live = runtime.registry.rules.get(_EXAMPLE)
     if not live or runtime.registry.state(live) is not RuleState.ACTIVE:
         return []
     source = live.definition.rule.source
-    if not isinstance(source, Webhook) or "auth" in source.model_fields_set:
+    if (path := source.hook_path(live.name)) is None or "auth" in source.model_fields_set:
         return []
     header = f'"Authorization: Bearer $({reactor} token --webhook)"'
-    url = shlex.quote(f"{runtime.url}/hooks{live.channel}")
+    url = shlex.quote(f"{runtime.url}/hooks{path}")
     return [f"""curl -H {header} -d '{{"name": "Ada"}}' {url}"""]
 
 

@@ -13,17 +13,16 @@ from executor.guards.config import Risk
 from executor.guards.policy import Policy, agent_budget
 from executor.spec.compiled_plan import only_hands_over
 from executor.spec.request import Plan
-from executor.spec.work import workflow_names
-from reactor.rules.definition import Definition, Origin, WorkflowDefinition
+from reactor.rules.definition import Definition, WorkflowDefinition
 from reactor.store.journal import Writer
 from reactor.store.tables import REVISIONS
 from reactor_core.templates import uses
 from reactor_core.timers import Timer
 
-_PLACELESS = frozenset({"cron", "http-poll", "webhook", "run"})
-
 
 class LiveRule:
+    """One version of a loaded rule. An edit of the rule, or of a workflow that it uses, makes a new one."""
+
     __slots__ = (
         *("_revision", "channel", "definition", "matcher", "name", "plan", "policy"),
         *("judged", "source_id", "timers"),
@@ -37,7 +36,7 @@ class LiveRule:
         zone: ZoneInfo,
     ) -> None:
         rule, provenance = definition.rule, definition.provenance
-        reached = reachable_workflows(definition, workflows)
+        reached = definition.usable_workflows(workflows)
         actions: dict[str, tuple[AnyAction, ...]] = {n: each.workflow.actions for n, each in reached.items()}
         self.name = rule.name
         self.definition = definition
@@ -55,12 +54,16 @@ class LiveRule:
         self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))
         agent, budget = starts_agent(self.plan), rule.guards.budget
         if agent:
-            scheduled = rule.source.most_per_day(zone) if rule.source.kind == "cron" else None
+            scheduled = rule.source.most_per_day(zone) if rule.source.is_schedule else None
             budget = agent_budget(budget, scheduled)
         hands_over = agent and only_hands_over(self.plan)
         self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent, hands_over)
-        self.channel, self.source_id = _identify_source(definition)
+        self.source_id = digest(rule.source.identity(rule.name, provenance.base, self.plan.workspace))
+        """Changes when the source is edited. It is stored with the source's state."""
+        self.channel = rule.source.hook_path(rule.name) or self.source_id
+        """The name under which its events are stored. Hooks on one path share it, whatever their auth."""
         self.timers: dict[str, Timer] = {}
+        """For each entity, the timer of a condition that waits, such as `for` or `silence`."""
         self.judged: tuple[str, Memory | None] | None = None
         """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
@@ -78,42 +81,11 @@ class LiveRule:
         return self._revision
 
 
-def reachable_workflows(
-    definition: Definition, workflows: Mapping[str, WorkflowDefinition]
-) -> dict[str, WorkflowDefinition]:
-    reached: dict[str, WorkflowDefinition] = {}
-    wanted = sorted(definition.rule.workflow_names())
-    while wanted:
-        name = wanted.pop()
-        found = workflows.get(name)
-        if found and name not in reached and _may_use(definition, found.provenance.origin):
-            reached[name] = found
-            wanted += sorted(workflow_names(found.workflow.actions))
-    return reached
-
-
-def _may_use(definition: Definition, author: Origin) -> bool:
-    # What an agent wrote must not run with the powers of an owner's rule.
-    return author is not Origin.AGENT or definition.provenance.origin is Origin.AGENT
-
-
-def _identify_source(definition: Definition) -> tuple[str, str]:
-    """The channel on which its events are stored, and an id that changes when the source is edited."""
-    source = definition.rule.source
-    if source.kind == "webhook":
-        path = getattr(source, "path", None) or definition.rule.name
-        return f"/{path}", digest(path.encode() + source.model_dump_json(exclude={"path"}).encode())
-    identity = source.kind + source.model_dump_json(exclude_defaults=True)
-    if source.kind not in _PLACELESS:
-        identity += f"{definition.provenance.base}\0{definition.workspace or definition.rule.name}"
-    source_id = digest(identity.encode())
-    return source_id, source_id
-
-
 def digest(data: bytes) -> str:
     return blake2b(data, digest_size=8).hexdigest()
 
 
 @cache
 def plans() -> TypeAdapter[Plan]:
+    """Writes and reads stored plans. It is built on first use, to keep the start quick."""
     return TypeAdapter(Plan)

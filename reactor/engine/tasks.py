@@ -1,4 +1,8 @@
-"""Tasks that take one job after another, since starting a task costs a tenth of a simple run."""
+"""Three tools that keep the engine's work on the event loop cheap.
+
+`TaskPool` reuses tasks, `BatchLoader` joins lookups into one query, and `TimerDriver` runs all timers
+from one handle of the loop.
+"""
 
 import asyncio
 import time
@@ -12,11 +16,21 @@ from anyio.abc import TaskGroup
 
 from reactor_core.timers import TimerQueue
 
+log = structlog.get_logger()
+_MAX_KEYS_PER_QUERY = 500
+_MAX_SLEEP = 1.0  # The event loop's clock stands still in suspend, and ignores changes of the time.
+_TIMER_BATCH_SIZE = 40  # Each may wake a task, so more would hold the loop for long.
+
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 
 
 class TaskPool(Generic[T]):
-    """It grows to the most jobs that were ever under way at once."""
+    """Tasks that take one job after another, since starting a task costs a tenth of a simple run.
+
+    The pool grows to the most jobs that were ever under way at once.
+    """
 
     def __init__(self, tasks: TaskGroup, work: Callable[[T], Awaitable[None]]) -> None:
         self._tasks = tasks
@@ -29,9 +43,9 @@ class TaskPool(Generic[T]):
             if not (waiting := self._idle.pop()).cancelled():
                 waiting.set_result(job)
                 return
-        self._tasks.start_soon(self._serve, [job], name="pool")
+        self._tasks.start_soon(self._run_worker, [job], name="pool")
 
-    async def _serve(self, first: list[T]) -> None:
+    async def _run_worker(self, first: list[T]) -> None:
         # Nothing here keeps hold of a job that is done, which may be large.
         await self._work(first.pop())
         while True:
@@ -42,61 +56,55 @@ class TaskPool(Generic[T]):
         return waiting
 
 
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
-_MOST = 500
-
-
 class BatchLoader(Generic[K, V]):
+    """Answers all `get` calls of one turn of the event loop with one query."""
+
     def __init__(self, query: Callable[[list[K]], Awaitable[Mapping[K, V]]]) -> None:
         self._query = query
-        self._gathering: list[tuple[K, asyncio.Future[Mapping[K, V]]]] | None = None
+        self._open_batch: list[tuple[K, asyncio.Future[Mapping[K, V]]]] | None = None
 
     async def get(self, key: K) -> V | None:
         answer: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
-        if self._gathering is not None and len(self._gathering) < _MOST:
-            self._gathering.append((key, answer))
+        if self._open_batch is not None and len(self._open_batch) < _MAX_KEYS_PER_QUERY:
+            self._open_batch.append((key, answer))
         else:
             # The first caller asks for all, so it must not stop half way.
             with anyio.CancelScope(shield=True):
-                await self._ask([(key, answer)])
+                await self._load([(key, answer)])
         return (await answer).get(key)
 
-    async def _ask(self, askers: list[tuple[K, asyncio.Future[Mapping[K, V]]]]) -> None:
-        self._gathering = askers
+    async def _load(self, batch: list[tuple[K, asyncio.Future[Mapping[K, V]]]]) -> None:
+        self._open_batch = batch
         try:
             await asyncio.sleep(0)
-            if self._gathering is askers:
-                self._gathering = None
-            found = await self._query([key for key, _ in askers])
-            for _, answer in askers:
+            if self._open_batch is batch:
+                self._open_batch = None
+            found = await self._query([key for key, _ in batch])
+            for _, answer in batch:
                 if not answer.done():
                     answer.set_result(found)
         except Exception as error:
-            for _, answer in askers:
+            for _, answer in batch:
                 if not answer.done():
                     answer.set_exception(error)
 
 
-log = structlog.get_logger()
-_LONGEST_NAP = 1.0  # The event loop's clock stands still in suspend, and ignores changes of the time.
-_TIMERS_A_TURN = 40  # Each may wake a task, so more would hold the loop for long.
-
-
 class TimerDriver:
+    """Runs the timers of a `TimerQueue` when the wall clock reaches them."""
+
     def __init__(self) -> None:
-        self.timer_queue = TimerQueue(self._plan_ahead)
+        self.timer_queue = TimerQueue(self._schedule_tick)
         self._loop = asyncio.get_running_loop()
         self._handle: asyncio.Handle | None = None
         self._ticking = False
 
     def start(self) -> None:
         self._ticking = True
-        self._plan_ahead()
+        self._schedule_tick()
 
     def stop(self) -> None:
         self._ticking = False
-        self._plan_ahead()
+        self._schedule_tick()
 
     async def sleep_until(self, moment: float) -> None:
         woken = self._loop.create_future()
@@ -106,7 +114,7 @@ class TimerDriver:
         finally:
             self.timer_queue.cancel(timer)
 
-    def _plan_ahead(self) -> None:
+    def _schedule_tick(self) -> None:
         if self._handle:
             self._handle.cancel()
         if self._ticking and (due := self.timer_queue.next_due()) is not None:
@@ -114,13 +122,13 @@ class TimerDriver:
             if wait <= 0:
                 self._handle = self._loop.call_soon(self._tick)
             else:
-                self._handle = self._loop.call_later(min(wait + 0.001, _LONGEST_NAP), self._tick)
+                self._handle = self._loop.call_later(min(wait + 0.001, _MAX_SLEEP), self._tick)
 
     def _tick(self) -> None:
         try:
-            for _ in range(_TIMERS_A_TURN):
+            for _ in range(_TIMER_BATCH_SIZE):
                 if not self.timer_queue.run_next(time.time()):
                     break
         except Exception:
             log.error("timer.failed", exception=format_exc())
-        self._plan_ahead()
+        self._schedule_tick()

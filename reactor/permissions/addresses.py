@@ -1,4 +1,4 @@
-"""Which URLs an agent's rule may use unasked."""
+"""Which URLs an agent's rule may use without the owner's confirmation."""
 
 import re
 import socket
@@ -20,6 +20,7 @@ _MESSAGE_URL = re.compile(
 
 
 def web_problem(url: str, own_port: int | None) -> str | None:
+    """The need that a request to this URL makes, if any."""
     written = _WRITTEN_OUT.match(url)
     if written is None or "as_url" in url:
         return "a URL whose address is not written out"
@@ -27,6 +28,7 @@ def web_problem(url: str, own_port: int | None) -> str | None:
 
 
 def message_problem(url: str, own_port: int | None) -> str | None:
+    """The need that a `notify` to this address makes, if any."""
     if not is_plain(url) or url.count("://") != 1:
         return "a notify address that is not one URL, written out"
     if not _MESSAGE_URL.fullmatch(url):

@@ -18,18 +18,12 @@ from executor.shared_keys import CommandKeys, RequestKeys
 from executor.spec.work import Work
 from reactor.permissions.addresses import message_problem, web_problem
 from reactor.permissions.folders import folder_problem, real
-from reactor.rules.definition import Claim
+from reactor.rules.definition import RequestedPermissions
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.clock import format_duration
 from reactor_core.event import Json
 from reactor_core.templates import variables
-from sources.base import SOURCES, Source
-from sources.command import Command
-from sources.file_watch import FileWatch
-from sources.file_watch.pattern import split_glob
-from sources.http_poll import HttpPoll
-from sources.webhook import Webhook
-from sources.webhook.auth import AUTHS
+from sources.base import Source, SourceAccess
 
 _KNOWN_KEYS = frozenset(
     {"name", "description", "enabled", "source", "conditions", "trigger", "key", "for", "count", "within"}
@@ -39,33 +33,38 @@ _KNOWN_KEYS = frozenset(
 _NEVER_RENDERED = ("description", "conditions", "tests")
 _NARROWING_OPTIONS = ("tools", "approve", "repair")
 _CAPPED_OPTIONS = ("max_steps", "max_output", "timeout")
-_PLACELESS_KINDS = ("cron", "http-poll", "webhook", "run", "log", "notify", "http")
+_PARTS_WITHOUT_FOLDER = ("log", "notify", "http")
 _ENV_NAME = re.compile(r"\benv\s*(?:\.\s*|\[\s*\\?['\"])(\w+)")
 _TIMES_COMPARED = 150
 
 
 @dataclass(frozen=True, slots=True)
 class AllowList:
+    """Finds the needs of one rule or workflow, for an agent that works in `folder`.
+
+    The sentence of a need is stored in the owner's grant, so new wording makes the owner confirm again.
+    """
+
     folder: Path
-    """The client's, as a real path."""
+    """The folder that the agent works in, as a real path."""
     reactor_home: Path
     own_port: int | None
     model: str | None
     min_interval: float
     zone: ZoneInfo
 
-    def of_rule(self, rule: Rule, document: dict[str, Json], now: float) -> Claim:
+    def of_rule(self, rule: Rule, document: dict[str, Json], now: float) -> RequestedPermissions:
         workspace = real(rule.workspace or ".", self.folder)
-        watched = None
-        if isinstance(rule.source, FileWatch):
-            watched = real(split_glob(self.folder, rule.source.path)[0])
+        access, watched = self._declared_access(rule.source), None
+        if access and access.path is not None:
+            watched = real(access.path, self.folder)
             watched = None if watched.is_relative_to(workspace) else watched
         parts: list[Action | Check] = [*rule.all_actions(), *rule.verify]
         needs = [
             *(f"{key}: {document[key]}" for key in sorted(document.keys() - _KNOWN_KEYS)),
             *_env_needs({key: value for key, value in document.items() if key not in _NEVER_RENDERED}),
             *self._folder_needs(rule, workspace, parts),
-            *self._source_needs(rule.source, watched),
+            *self._source_needs(rule.source, access, watched),
             *self._part_needs(parts, workspace),
             *self._agent_needs(rule.agent),
             *self._requirement_needs(rule),
@@ -73,15 +72,18 @@ class AllowList:
         if rule.retries > Work.model_fields["retries"].default:
             needs.append(f"retries: {rule.retries}, which is more than the default")
         with_agent = [*self._budget_needs(rule), *filter(None, [self.haste(rule, now)])]
-        return Claim(tuple(dict.fromkeys(needs)), tuple(with_agent), workspace, watched)
+        return RequestedPermissions(tuple(dict.fromkeys(needs)), tuple(with_agent), workspace, watched)
 
-    def of_workflow(self, workflow: Workflow, document: Json) -> Claim:
+    def of_workflow(self, workflow: Workflow, document: Json) -> RequestedPermissions:
         needs = [*_env_needs(document), *self._part_needs(workflow.actions, self.folder)]
-        return Claim(tuple(dict.fromkeys(needs)))
+        return RequestedPermissions(tuple(dict.fromkeys(needs)))
 
     def haste(self, rule: Rule, now: float) -> str | None:
-        """Only a schedule raises the default budget by its count, so only a schedule needs this bound."""
-        times = rule.source.next_times(now, self.zone, _TIMES_COMPARED) if rule.source.kind == "cron" else []
+        """Says so if the rule is due more often than `min_interval` lets an agent run.
+
+        Only a schedule raises the default budget by its count, so only a schedule needs this bound.
+        """
+        times = rule.source.next_times(now, self.zone, _TIMES_COMPARED) if rule.source.is_schedule else []
         gap = round(min((later - sooner for sooner, later in pairwise(times)), default=self.min_interval), 3)
         if gap >= self.min_interval:
             return None
@@ -94,28 +96,31 @@ class AllowList:
     def _folder_needs(self, rule: Rule, workspace: Path, parts: list[Action | Check]) -> Iterator[str]:
         if self._outside(workspace):
             yield f"the workspace {workspace}, outside {self.folder}"
-        kinds = [rule.source.kind, *(part.kind for part in parts)]
-        if rule.goal is not None or not all(kind in _PLACELESS_KINDS for kind in kinds):
+        parts_use_folder = any(part.kind not in _PARTS_WITHOUT_FOLDER for part in parts)
+        if rule.goal is not None or rule.source.uses_folder or parts_use_folder:
             scratch = self.folder.parent == self.reactor_home / "scratch" and not self._outside(workspace)
             for folder in () if scratch else (self.folder, workspace):
                 if problem := folder_problem(folder, self.reactor_home):
                     yield f"the folder {folder}, which {problem}"
 
-    def _source_needs(self, source: Source, watched: Path | None) -> Iterator[str]:
-        if source.kind not in SOURCES.built_in:
+    def _declared_access(self, source: Source) -> SourceAccess | None:
+        # A subclass may do more than the class that it extends, so an inherited answer does not count.
+        return source.required_access(self.folder) if "required_access" in vars(type(source)) else None
+
+    def _source_needs(
+        self, source: Source, access: SourceAccess | None, watched: Path | None
+    ) -> Iterator[str]:
+        if access is None:
             yield f"the {source.kind} source, which a plugin adds"
-        elif watched and (self._outside(watched) or watched.is_relative_to(self.reactor_home)):
+            return
+        if watched and (self._outside(watched) or watched.is_relative_to(self.reactor_home)):
             yield f"the watched path {watched}, outside {self.folder}"
         elif watched and (problem := folder_problem(watched, self.reactor_home)):
             yield f"the watched path {watched}, which {problem}"
-        elif isinstance(source, HttpPoll) and (problem := web_problem(source.url, self.own_port)):
-            yield problem
-        elif isinstance(source, Command) and source.env:
-            yield _variables_need(source.env)
-        elif isinstance(source, Webhook) and source.auth.kind == "none":
-            yield "a webhook that anyone may call (auth: none)"
-        elif isinstance(source, Webhook) and source.auth.kind not in AUTHS.built_in:
-            yield f"the {source.auth.kind} auth, which a plugin adds"
+        yield from filter(None, (web_problem(url, self.own_port) for url in access.urls))
+        if access.command_env:
+            yield _variables_need(access.command_env)
+        yield from access.needs
 
     def _part_needs(self, parts: Iterable[Action | Check], workspace: Path) -> Iterator[str]:
         for part in parts:
@@ -146,7 +151,7 @@ class AllowList:
             yield f"connections to {', '.join(requires.network)} (requires.network)"
 
     def _budget_needs(self, rule: Rule) -> Iterator[str]:
-        scheduled = rule.source.most_per_day(self.zone) if rule.source.kind == "cron" else None
+        scheduled = rule.source.most_per_day(self.zone) if rule.source.is_schedule else None
         for key, default in agent_budget(Budget(), scheduled).model_dump(exclude_none=True).items():
             if (stated := getattr(rule.guards.budget, key) or 0) > default:
                 yield f"guards.budget.{key}: {stated:,}, which is more than the default of {default:,}"

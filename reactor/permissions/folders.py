@@ -1,4 +1,4 @@
-"""Which folders are too much to hand to an agent unasked."""
+"""Which folders an agent's rule may not use without the owner's confirmation."""
 
 import os
 from pathlib import Path
@@ -11,6 +11,7 @@ _KEY_FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store")
 
 
 def real(path: Path | str, base: Path = Path("/")) -> Path:
+    """The absolute path, with `~` and symlinks resolved."""
     return Path(os.path.realpath(base / os.path.expanduser(path)))  # noqa: PTH111 (Path's raises on ~nobody)
 
 

@@ -16,21 +16,23 @@ from reactor.rules.definition import (
     Origin,
     Provenance,
     WorkflowDefinition,
+    reachable_workflows,
 )
 from reactor_core.parsing.json_text import dump
-from sources.run import RunFinished
-from sources.webhook import Webhook
 
-_REACHING_OPTIONS = {"backend", "command", "sandbox", "network", "env", "read", "write"}
+_POWER_OPTIONS = {"backend", "command", "sandbox", "network", "env", "read", "write"}
 
 
 @dataclass(frozen=True, slots=True)
 class Review:
+    """What one rule needs the owner to confirm, given all other rules and workflows."""
+
     definition: Definition
     needs: tuple[str, ...]
     workflows: dict[str, WorkflowDefinition]
-    """All that it leads to."""
+    """All workflows that the rule reaches."""
     starts_agent: bool
+    """It has a goal, or reaches a prompt. A workflow that Reactor does not know is not counted."""
 
     @property
     def grant(self) -> Grant:
@@ -47,11 +49,12 @@ class Review:
 
     @property
     def fingerprint(self) -> str:
+        """Changes with the text or the needs, so that the owner confirms only what they were shown."""
         return sha256(dump([self.grant.text_digest, self.needs])).hexdigest()[:24]
 
     @property
     def provenance(self) -> Provenance:
-        """With the standing that follows."""
+        """The rule's provenance, with the confirmation state and the grant that hold after this review."""
         provenance, given = self.definition.provenance, self.definition.provenance.grant
         if given and not (given.text_digest == self.grant.text_digest and given.needs >= set(self.needs)):
             given = None
@@ -65,6 +68,8 @@ class Review:
 
 
 class RuleSetReviewer:
+    """Reviews rules against one fixed set of rules and workflows."""
+
     def __init__(self, rules: Mapping[str, Definition], workflows: Mapping[str, WorkflowDefinition]) -> None:
         self._rules = rules
         self._workflows = workflows
@@ -83,11 +88,7 @@ class RuleSetReviewer:
         return Review(definition, tuple(dict.fromkeys(needs)), reached, starts_agent)
 
     def _reached(self, definition: Definition) -> dict[str, WorkflowDefinition]:
-        names = sorted(definition.rule.workflow_names())
-        for name in names:
-            if flow := self._workflows.get(name):
-                names += sorted(workflow_names(flow.workflow.actions).difference(names))
-        return {name: self._workflows[name] for name in names if name in self._workflows}
+        return reachable_workflows(definition.rule, self._workflows, by_agents=True)
 
     def _actions(self, definition: Definition) -> Iterator[Action]:
         yield from definition.rule.all_actions()
@@ -115,15 +116,15 @@ class RuleSetReviewer:
 
     def _listening_needs(self, definition: Definition) -> Iterator[str]:
         rule, provenance = definition.rule, definition.provenance
-        if isinstance(rule.source, RunFinished):
-            followed = self._rules.get(rule.source.rule)
+        if (name := rule.source.followed_rule()) is not None:
+            followed = self._rules.get(name)
             if followed is None or not followed.provenance.is_kin(provenance):
-                yield f'the results of "{rule.source.rule}", which is not a rule of this session'
-        if (address := listens_to(definition)) and isinstance(rule.source, Webhook):
-            for other in self._listeners[address]:
+                yield f'the results of "{name}", which is not a rule of this session'
+        if address := rule.source.hook_path(rule.name):
+            for other in self._rules_by_address[address]:
                 if not other.provenance.is_kin(provenance):
                     yield f'the deliveries to /hooks{address}, which are meant for "{other.rule.name}"'
-        for other in self._listeners[rule.name]:
+        for other in self._rules_by_address[rule.name]:
             if not other.provenance.is_kin(provenance) and other.provenance.origin is not Origin.AGENT:
                 yield f'starting the owner\'s rule "{other.rule.name}", which follows this one'
 
@@ -133,44 +134,42 @@ class RuleSetReviewer:
                 yield f'turns in the conversation of another session, "{session}"'
                 continue
             # Whatever is said in a conversation steers its later turns, whichever rule takes them.
-            for other in self._speakers[session]:
-                if other.rule.name != definition.rule.name and _reaches_further(other, definition):
+            for other in self._rules_by_session[session]:
+                if other.rule.name != definition.rule.name and _has_other_powers(other, definition):
                     yield f'turns in a conversation that "{other.rule.name}" continues with other powers'
 
     @cached_property
-    def _listeners(self) -> defaultdict[str, list[Definition]]:
-        listeners = defaultdict(list)
+    def _rules_by_address(self) -> defaultdict[str, list[Definition]]:
+        by_address = defaultdict(list)
         for definition in self._rules.values():
-            if definition.rule.source.kind in ("webhook", "run") and _counts(definition):
-                listeners[listens_to(definition) or ""].append(definition)
-        return listeners
+            if (address := listens_to(definition)) and _is_accepted(definition):
+                by_address[address].append(definition)
+        return by_address
 
     @cached_property
-    def _speakers(self) -> defaultdict[str, list[Definition]]:
-        speakers = defaultdict(list)
-        for definition in filter(_counts, self._rules.values()):
+    def _rules_by_session(self) -> defaultdict[str, list[Definition]]:
+        by_session = defaultdict(list)
+        for definition in filter(_is_accepted, self._rules.values()):
             if any(action.kind in ("prompt", "workflow") for action in definition.rule.all_actions()):
                 for action in self._actions(definition):
                     if isinstance(action, Prompt) and action.session:
-                        speakers[action.session].append(definition)
-        return speakers
+                        by_session[action.session].append(definition)
+        return by_session
 
 
-def _counts(definition: Definition) -> bool:
-    """An agent's rule that merely asks for something must not unsettle the rules that have it."""
+def _is_accepted(definition: Definition) -> bool:
+    """A rule that still waits for confirmation must not make other rules need one."""
     return definition.provenance.standing is ConfirmationState.ACCEPTED
 
 
 def listens_to(definition: Definition) -> str | None:
     """The `/path` of its hook, or the name of the rule that it follows."""
-    source = definition.rule.source
-    if isinstance(source, Webhook):
-        return f"/{source.path or definition.rule.name}"
-    return source.rule if isinstance(source, RunFinished) else None
+    return definition.rule.source.listen_address(definition.rule.name)
 
 
-def _reaches_further(other: Definition, definition: Definition) -> bool:
+def _has_other_powers(other: Definition, definition: Definition) -> bool:
+    """Whether the agent of `other` may have powers that the agent of `definition` lacks."""
     if other.provenance.origin is Origin.AGENT and other.provenance.grant is None:
         return False
-    grants = other.rule.agent.model_dump(include=_REACHING_OPTIONS, exclude_defaults=True)
+    grants = other.rule.agent.model_dump(include=_POWER_OPTIONS, exclude_defaults=True)
     return bool(grants or other.rule.worker) or other.workspace != definition.workspace

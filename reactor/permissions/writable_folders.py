@@ -12,31 +12,33 @@ from reactor.store.state import StateMap
 
 
 class AgentWritableFolders:
-    def __init__(self, state_map: StateMap, paths: Sequence[Path], home: Path) -> None:
-        self._state_map = state_map
+    """Stores each such folder with the rule files that it had. `excluded` tells the search for rules."""
+
+    def __init__(self, kept_by_folder: StateMap, paths: Sequence[Path], home: Path) -> None:
+        self._kept_by_folder = kept_by_folder
         self._home = home
-        self.closure = ExcludedFolders()
+        self.excluded = ExcludedFolders()
         self.keep_only(
             file for file in self._stored_files() if any(file.is_relative_to(path) for path in paths)
         )
 
-    def claim(self, folder: Path, rule_files: Iterable[Path]) -> None:
-        """Stays claimed after its rule is gone, since what the agent wrote stays too."""
+    def add(self, folder: Path, rule_files: Iterable[Path]) -> None:
+        """The folder stays closed after its rule is gone, since what the agent wrote stays too."""
         real = folder.resolve()
-        if real not in self.closure.folders and not real.is_relative_to(self._home):
+        if real not in self.excluded.folders and not real.is_relative_to(self._home):
             kept = [file for file in rule_files if file.resolve().is_relative_to(real)]
-            self._state_map.put(str(real), list(map(str, kept)))
-            self.closure = ExcludedFolders(self.closure.folders | {real}, self.closure.kept.union(kept))
+            self._kept_by_folder.put(str(real), list(map(str, kept)))
+            self.excluded = ExcludedFolders(self.excluded.folders | {real}, self.excluded.kept.union(kept))
 
     def keep_only(self, served: Iterable[Path]) -> None:
-        """A file that is gone or not served has no guard, so it cannot be trusted again."""
+        """Forgets the other rule files. Nothing protects a file that is gone or not served."""
         kept = frozenset(served).intersection(self._stored_files())
-        if kept == self.closure.kept and self.closure.folders:
+        if kept == self.excluded.kept and self.excluded.folders:
             return
-        for folder, files in list(self._state_map.items()):
+        for folder, files in list(self._kept_by_folder.items()):
             if (left := [file for file in files if Path(file) in kept]) != files:
-                self._state_map.put(folder, left)
-        self.closure = ExcludedFolders(frozenset([self._home, *map(Path, self._state_map)]), kept)
+                self._kept_by_folder.put(folder, left)
+        self.excluded = ExcludedFolders(frozenset([self._home, *map(Path, self._kept_by_folder)]), kept)
 
     def _stored_files(self) -> list[Path]:
-        return [Path(file) for files in self._state_map.values() for file in files]
+        return [Path(file) for files in self._kept_by_folder.values() for file in files]

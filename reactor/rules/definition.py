@@ -1,9 +1,11 @@
 """A rule or workflow together with where it came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from executor.spec.work import workflow_names
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
@@ -11,12 +13,16 @@ from reactor_core.services import Services
 
 
 class Origin(StrEnum):
+    """Who wrote a rule or workflow: the owner in a file, the owner through the API, or an agent."""
+
     FILE = "file"
     OWNER = "owner"
     AGENT = "agent"
 
 
 class ConfirmationState(StrEnum):
+    """Whether a rule may run, or waits for the owner to agree."""
+
     ACCEPTED = "accepted"
     UNCONFIRMED = "unconfirmed"
     """An agent asked for more than it may have, and the owner has yet to confirm it."""
@@ -24,8 +30,8 @@ class ConfirmationState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    """What the text of an agent's rule or workflow reaches for, as found when it was defined."""
+class RequestedPermissions:
+    """What an agent's rule or workflow asks for, as found when it was defined. The fields are stored."""
 
     needs: tuple[str, ...] = ()
     """Each thing that is off the allow-list, in words for the owner."""
@@ -47,6 +53,8 @@ class Grant:
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
+    """Where a rule or workflow came from, and what it may do. The names of the fields are stored."""
+
     origin: Origin
     base: Path
     """The folder that relative paths start from."""
@@ -55,7 +63,7 @@ class Provenance:
     standing: ConfirmationState = ConfirmationState.ACCEPTED
     confined: bool = False
     """All of its commands run in the sandbox."""
-    claim: Claim = Claim()
+    claim: RequestedPermissions = RequestedPermissions()
     grant: Grant | None = None
     hears_since: float = 0
     """When an agent's rule got its hook. Earlier deliveries to that path were meant for another rule."""
@@ -67,16 +75,28 @@ class Provenance:
 
 
 @dataclass(frozen=True, slots=True)
+class WorkflowDefinition:
+    """A valid workflow, with its text as data and its provenance."""
+
+    workflow: Workflow
+    document: Json
+    provenance: Provenance
+
+
+@dataclass(frozen=True, slots=True)
 class Definition:
+    """A valid rule, with its text as data and its provenance."""
+
     rule: Rule
     document: dict[str, Json]
     """As its author wrote it."""
     provenance: Provenance
     line: int | None = None
+    """Where it begins in its file."""
 
     @property
     def workspace(self) -> Path | None:
-        """None stands for the rule's private folder."""
+        """The folder where the rule works. None stands for the rule's private folder."""
         if self.provenance.claim.workspace is not None:
             return self.provenance.claim.workspace
         if self.rule.workspace is not None:
@@ -85,8 +105,12 @@ class Definition:
             return self.provenance.base
         return None
 
+    def usable_workflows(self, workflows: Mapping[str, WorkflowDefinition]) -> dict[str, WorkflowDefinition]:
+        """Those that it reaches and may run. What an agent wrote must not run with the owner's powers."""
+        return reachable_workflows(self.rule, workflows, by_agents=self.provenance.origin is Origin.AGENT)
+
     def source_sandbox(self, services: Services) -> Sandbox | None:
-        """What holds the source of a confined rule: its workspace, and what the owner has granted."""
+        """The sandbox for a confined rule's source: its workspace, and what the owner has granted."""
         provenance, options = self.provenance, self.rule.agent
         if not provenance.confined:
             return None
@@ -100,8 +124,15 @@ class Definition:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class WorkflowDefinition:
-    workflow: Workflow
-    document: Json
-    provenance: Provenance
+def reachable_workflows(
+    rule: Rule, workflows: Mapping[str, WorkflowDefinition], *, by_agents: bool
+) -> dict[str, WorkflowDefinition]:
+    """The workflows that the rule runs, directly or through others. `by_agents` includes those of agents."""
+    reached: dict[str, WorkflowDefinition] = {}
+    names = sorted(rule.workflow_names())
+    for name in names:
+        found = workflows.get(name)
+        if found and (by_agents or found.provenance.origin is not Origin.AGENT):
+            reached[name] = found
+            names += sorted(workflow_names(found.workflow.actions).difference(names))
+    return reached

@@ -1,4 +1,4 @@
-"""Changes from a form, applied to a rule as written, so that all which the form does not touch stays."""
+"""Applies edits from a form to a rule as written. What the form does not touch stays as it was."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -11,10 +11,12 @@ from reactor_core.fields import spelling
 from reactor_core.parsing.documents import Place, scalar
 from reactor_core.parsing.yaml_text import read_yaml
 
-_LONGEST_VALUE = 1_000_000
+_MAX_VALUE_LENGTH = 1_000_000
 
 
-class Change(StrEnum):
+class EditKind(StrEnum):
+    """What an edit does to the value at its path."""
+
     TEXT = "text"
     """Sets exactly this text."""
     VALUE = "value"
@@ -23,16 +25,18 @@ class Change(StrEnum):
 
 
 class Edit(BaseModel, frozen=True, extra="forbid"):
+    """One edit of the value that `path` leads to, by keys and list indexes."""
+
     path: Annotated[tuple[NonNegativeInt | str, ...], Field(min_length=1, max_length=20)]
-    change: Change
+    change: EditKind
     text: str = ""
 
 
 def edited(document: Json, edit: Edit) -> Json:
     """A new document. The old one is untouched, as its parts may be shared through YAML aliases."""
-    if edit.change is Change.REMOVE:
+    if edit.change is EditKind.REMOVE:
         return _without(document, edit.path)
-    return _with(document, edit.path, edit.text if edit.change is Change.TEXT else _meaning(edit.text))
+    return _with(document, edit.path, edit.text if edit.change is EditKind.TEXT else _parse_value(edit.text))
 
 
 def as_typed(value: Json) -> Json:
@@ -44,11 +48,11 @@ def as_typed(value: Json) -> Json:
     return spelling(value) if isinstance(value, int | float) else value
 
 
-def _meaning(text: str) -> Json:
+def _parse_value(text: str) -> Json:
     if not text.startswith(("[", "{", '"', "'")):
         return scalar(text)
     try:
-        documents = read_yaml(text, _LONGEST_VALUE)
+        documents = read_yaml(text, _MAX_VALUE_LENGTH)
     except InvalidInput:
         return text
     return text if documents.flaws else documents.values[0]

@@ -12,7 +12,7 @@ from reactor_core.limits import Limits
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _File:
+class _LoadedFile:
     signature: object
     rules: dict[str, LoadedRule]
     workflows: dict[str, LoadedWorkflow]
@@ -26,19 +26,19 @@ class Served:
     rules: dict[str, Definition] = field(default_factory=dict)
     workflows: dict[str, WorkflowDefinition] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
-    files: dict[Path, _File] = field(default_factory=dict)
+    files: dict[Path, _LoadedFile] = field(default_factory=dict)
 
     def rule_files(self) -> Iterator[Path]:
         """Without the data files that a search came across."""
         return (path for path, file in self.files.items() if file.rules or file.workflows)
 
 
-def read_served(paths: Sequence[Path], limits: Limits, before: Served, closure: ExcludedFolders) -> Served:
+def read_served(paths: Sequence[Path], limits: Limits, before: Served, excluded: ExcludedFolders) -> Served:
     """Reads only the files that changed since `before`. It blocks, and is safe in a thread."""
     served = Served()
-    for path in [*rule_files(paths, closure.folders), *sorted(filter(Path.is_file, closure.kept))]:
+    for path in [*rule_files(paths, excluded.folders), *sorted(filter(Path.is_file, excluded.kept))]:
         served.files[path] = _read(path, limits, path in paths, before.files.get(path))
-    for path in _strays(paths, closure):
+    for path in _new_files_in_closed_folders(paths, excluded):
         served.files.setdefault(path, _refuse(path, limits, before.files.get(path)))
     if served.files == before.files:
         return before
@@ -48,29 +48,33 @@ def read_served(paths: Sequence[Path], limits: Limits, before: Served, closure: 
         for name, loaded in file.rules.items():
             # Of two rules with one name, the one that is live already keeps it.
             holder = before.rules.get(name)
-            home = served.files.get(holder.provenance.file or path) if holder else None
-            rival = holder if home and home is not file and name in home.rules else served.rules.get(name)
-            if rival:
-                served.mistakes.append(_taken(path, loaded.line, "rule", name, rival.provenance))
+            holder_file = served.files.get(holder.provenance.file or path) if holder else None
+            duplicate = (
+                holder
+                if holder_file and holder_file is not file and name in holder_file.rules
+                else served.rules.get(name)
+            )
+            if duplicate:
+                served.mistakes.append(_duplicate_name(path, loaded.line, "rule", name, duplicate.provenance))
             else:
                 served.rules[name] = Definition(loaded.rule, loaded.document, provenance, loaded.line)
         for name, flow in file.workflows.items():
             if other := served.workflows.get(name):
-                served.mistakes.append(_taken(path, flow.line, "workflow", name, other.provenance))
+                served.mistakes.append(_duplicate_name(path, flow.line, "workflow", name, other.provenance))
             else:
                 served.workflows[name] = WorkflowDefinition(flow.workflow, flow.document, provenance)
     return served
 
 
-def _strays(paths: Sequence[Path], closure: ExcludedFolders) -> Iterator[Path]:
+def _new_files_in_closed_folders(paths: Sequence[Path], excluded: ExcludedFolders) -> Iterator[Path]:
     """New files at the top of a served folder that is closed. The owner may have put them there."""
     for folder in paths:
-        if folder.is_dir() and folder.resolve() in closure.folders:
+        if folder.is_dir() and folder.resolve() in excluded.folders:
             files = (path for path in folder.iterdir() if is_candidate(path.name) and path.is_file())
-            yield from sorted(set(files) - closure.kept - set(paths))
+            yield from sorted(set(files) - excluded.kept - set(paths))
 
 
-def _refuse(path: Path, limits: Limits, before: _File | None) -> _File:
+def _refuse(path: Path, limits: Limits, before: _LoadedFile | None) -> _LoadedFile:
     signature = (_signature(path), "refused")
     if before and before.signature == signature:
         return before
@@ -79,7 +83,7 @@ def _refuse(path: Path, limits: Limits, before: _File | None) -> _File:
         "name the file to `reactor serve`, or keep rules in a folder of their own"
     )
     data = load_file(path, limits, named=False).passed_over
-    return _File(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
+    return _LoadedFile(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
 
 
 def _signature(path: Path) -> object:
@@ -90,20 +94,20 @@ def _signature(path: Path) -> object:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _read(path: Path, limits: Limits, named: bool, before: _File | None) -> _File:
+def _read(path: Path, limits: Limits, named: bool, before: _LoadedFile | None) -> _LoadedFile:
     signature = _signature(path)
     if before and before.signature == signature:
         return before
-    before = before or _File(None, {}, {}, [])
+    before = before or _LoadedFile(None, {}, {}, [])
     loaded = load_file(path, limits, named or bool(before.rules), before.rules)
     if signature is None:
-        return _File(None, {}, {}, loaded.problems)
+        return _LoadedFile(None, {}, {}, loaded.problems)
     keeps_all = loaded.unreadable or loaded.nameless
     rules = {name: rule for name, rule in before.rules.items() if keeps_all or name in loaded.broken}
     workflows = {name: flow for name, flow in before.workflows.items() if keeps_all or name in loaded.broken}
     rules.update((each.rule.name, each) for each in loaded.rules)
-    return _File(signature, rules, workflows | loaded.workflows, loaded.problems)
+    return _LoadedFile(signature, rules, workflows | loaded.workflows, loaded.problems)
 
 
-def _taken(path: Path, line: int | None, noun: str, name: str, holder: Provenance) -> Mistake:
+def _duplicate_name(path: Path, line: int | None, noun: str, name: str, holder: Provenance) -> Mistake:
     return Mistake(str(path), line, ("name",), f'{holder.file} has a {noun} "{name}" too; rename one', name)

@@ -25,6 +25,8 @@ _NO_GUARDS = Guards.model_construct()
 
 
 class Rule(When, Work):
+    """A source of events, the conditions to meet, the work to do, and the guards on that work."""
+
     name: Name = Field(description="unique; the rule's id")
     description: Text = ""
     enabled: bool = True
@@ -56,6 +58,8 @@ class Rule(When, Work):
 
 
 class Workflow(Config):
+    """A named list of actions that rules and other workflows can run."""
+
     actions: ActionList
     description: Text = ""
     open_to_agents: bool = Field(False, description="rules that agents define may run it unconfirmed")

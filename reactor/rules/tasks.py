@@ -12,10 +12,12 @@ from reactor_core.templates.parsing import is_plain
 
 _ID = re.compile(r"cron-\d+|cron_s_\w+")
 _OPEN, _CLOSE = "{% raw %}", "{% endraw %}"
-_JUST_NOW = 10
+_PAST_TOLERANCE = 10
 
 
 class TaskKind(StrEnum):
+    """What a task does when it is due."""
+
     PROMPT = "prompt"
     REMINDER = "reminder"
     WORKFLOW = "workflow"
@@ -43,7 +45,7 @@ def task_action(
 
 def task_work(rule: Rule) -> tuple[TaskKind, str, dict[str, Json] | None] | None:
     """The reverse of `task_action`. None for a rule that does something else."""
-    if rule.source.kind != "cron" or len(rule.actions) != 1:
+    if not rule.source.is_schedule or len(rule.actions) != 1:
         return None
     keys = rule.actions[0].model_dump()
     if keys["kind"] == "workflow":
@@ -53,13 +55,11 @@ def task_work(rule: Rule) -> tuple[TaskKind, str, dict[str, Json] | None] | None
 
 
 def one_off_time(rule: Rule, zone: ZoneInfo) -> float | None:
-    if rule.source.kind != "cron" or getattr(rule.source, "at", None) is None:
-        return None
-    return rule.source.next_times(0, zone, 1)[0]
+    return rule.source.one_off_time(zone)
 
 
 def require_future(rule: Rule, zone: ZoneInfo, now: float) -> None:
-    if (due := one_off_time(rule, zone)) is not None and due < now - _JUST_NOW:
+    if (due := one_off_time(rule, zone)) is not None and due < now - _PAST_TOLERANCE:
         raise InvalidInput(f"{rfc3339(due)} has passed; give a time after now, which is {rfc3339(int(now))}")
 
 

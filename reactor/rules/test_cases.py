@@ -13,6 +13,8 @@ _OUTCOMES = {"fires": {"runs": 1}, "skips": {"runs": 0}}
 
 
 class CaseEvent(Config):
+    """One made-up event of a test."""
+
     payload: Json = None
     meta: dict[str, Json] = Field(default_factory=dict)
     after: Duration = Field(0, description="the time since the event before")
@@ -20,7 +22,7 @@ class CaseEvent(Config):
 
 
 class Expectation(Config):
-    """A count that is left out is not checked."""
+    """The result that a test expects. A count that is left out is not checked."""
 
     runs: NonNegativeInt | None = Field(None, description="how many runs start")
     blocked: NonNegativeInt | None = Field(None, description="how many matches the guards block")
@@ -46,7 +48,7 @@ _Outcome = Annotated[str, Field(json_schema_extra={"enum": list(_OUTCOMES)})]
 
 
 class Case(Config):
-    """`events` always holds the whole story: the shorthands are expanded into it."""
+    """One test of a rule. The short forms are expanded, so `events` always holds all of its events."""
 
     name: Text = ""
     events: tuple[CaseEvent, ...] = ()
@@ -74,7 +76,7 @@ class Case(Config):
         return {**keys, "events": [*before, event]}
 
     @model_validator(mode="after")
-    def _has_a_story(self) -> Self:
+    def _has_events_or_wait(self) -> Self:
         if not self.events and (not self.wait or "previous" in self.model_fields_set):
             raise InvalidInput('a test needs a "payload", a list of "events", or a time to "wait"')
         return self

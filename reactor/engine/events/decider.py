@@ -31,26 +31,31 @@ from reactor_core.timers import TimerQueue
 log = structlog.get_logger()
 _RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
 
-RULES_A_STEP = 500
+RULES_PER_CHUNK = 500
 
 _Decided = tuple[LiveRule, str, Decision]
 
 
 @dataclass(slots=True, eq=False)
 class Audience:
-    """The rules that see one source's events."""
+    """The rules that are subscribed to one source's events."""
 
     tag: str
+    """The feed's key. It is stored with each event, in the column `audience`."""
     index: RuleIndex[LiveRule] = field(default_factory=RuleIndex)
 
 
-class Taken(NamedTuple):
+class ProcessedReading(NamedTuple):
+    """The event that a reading became, and the runs that it started or joined."""
+
     number: int
     event: Event
     runs: list[Run]
 
 
 class Decider:
+    """Numbers the events, keeps what conditions remember, and runs the timers of conditions that wait."""
+
     def __init__(
         self,
         writer: Writer,
@@ -68,6 +73,11 @@ class Decider:
         self._limits = limits
         self._last_event = last_event
 
+    @property
+    def last_event(self) -> int:
+        """The number of the newest event."""
+        return self._last_event
+
     def take(
         self,
         reading: Reading,
@@ -75,8 +85,12 @@ class Decider:
         audiences: Sequence[Audience],
         now: float,
         undo: Undo | None = None,
-    ) -> Taken:
-        """A sender who can resend passes `undo`: it gets `Overloaded`, and the means to take it all back."""
+    ) -> ProcessedReading:
+        """Stores the reading as an event, and submits a run for each rule that fires.
+
+        A caller whose sender can resend passes `undo`. It then gets `Overloaded` if too many runs wait,
+        and the list is filled with the calls that take the event back.
+        """
         number = self._last_event + 1
         event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
         decisions = [
@@ -94,28 +108,31 @@ class Decider:
         tags = audiences[0].tag if len(audiences) == 1 else " ".join(each.tag for each in audiences)
         size = self._store(event, reading, channel, tags, bool(firing))
         if not decisions:
-            return Taken(number, event, [])
-        return Taken(number, event, self._act(decisions, StoredEvent(number, event, reading, size), undo))
+            return ProcessedReading(number, event, [])
+        return ProcessedReading(
+            number, event, self._apply(decisions, StoredEvent(number, event, reading, size), undo)
+        )
 
-    def spread(
+    def process_in_chunks(
         self, reading: Reading, channel: str, audience: Audience, now: float
     ) -> list[Callable[[float], None]]:
-        """Like `take`, for so many rules that deciding is cut into steps, to be called in order."""
-        stored = self._own_event(reading, now, channel, audience.tag)
-        lives = audience.index.candidates(stored.event)
+        """Stores the event, and returns the work of deciding in chunks of rules, to be called in order."""
+        stored = self._store_undecided(reading, now, channel, audience.tag)
+        candidates = audience.index.candidates(stored.event)
 
-        def step(lot: Sequence[LiveRule], _now: float) -> None:
-            listening = (live for live in lot if live in audience.index)
+        def process_chunk(chunk: Sequence[LiveRule], _now: float) -> None:
+            listening = (live for live in chunk if live in audience.index)
             decided = (self._decide(live, stored.event, reading.baseline, now) for live in listening)
-            self._act(list(filter(None, decided)), stored, None)
+            self._apply(list(filter(None, decided)), stored, None)
 
         return [
-            partial(step, lives[first : first + RULES_A_STEP]) for first in range(0, len(lives), RULES_A_STEP)
+            partial(process_chunk, candidates[first : first + RULES_PER_CHUNK])
+            for first in range(0, len(candidates), RULES_PER_CHUNK)
         ]
 
     def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
         """A run that a person asked for: past the conditions, but through the guards."""
-        stored = self._own_event(reading, now)
+        stored = self._store_undecided(reading, now)
         entity = live.matcher.entity(stored.event)
         variables = live.matcher.explain(stored.event, self.memory(live).get(entity), now).variables
         note = "started by hand, so conditions were not asked"
@@ -123,6 +140,7 @@ class Decider:
         return self._matches.add(live, entity, decision, stored, None, manual=True)
 
     def memory(self, live: LiveRule) -> StateMap:
+        """What the rule's conditions remember of each entity. An edit of the source empties it."""
         return self._state_store.state_map(Namespace.MEMORY, live.name, live.source_id)
 
     def arm(self, live: LiveRule, now: float) -> None:
@@ -130,25 +148,25 @@ class Decider:
         if not live.matcher.stateful:
             self._state_store.discard(Namespace.MEMORY, live.name)
             return
-        state_map = self.memory(live)
-        for entity, memory in state_map.items():
+        memories = self.memory(live)
+        for entity, memory in memories.items():
             self._set_timer(live, entity, memory)
         if not live.matcher.keyed:
-            self._remember(live, "", live.matcher.begin(now, state_map.get("")).memory, None)
+            self._set_memory(live, "", live.matcher.begin(now, memories.get("")).memory, None)
 
     def restart_waits(self, live: LiveRule, now: float) -> None:
-        """For a rule that has not listened for a while: what it was waiting out tells nothing now."""
+        """Starts `for` and `silence` afresh, for a rule that has had no events while it was not active."""
         for entity, memory in list(self.memory(live).items()):
-            self._remember(live, entity, live.matcher.restart(memory, now), None)
+            self._set_memory(live, entity, live.matcher.restart(memory, now), None)
 
     def disarm(self, live: LiveRule) -> None:
         while live.timers:
             self._timer_queue.cancel(live.timers.popitem()[1])
 
-    def _act(self, decisions: list[_Decided], stored: StoredEvent, undo: Undo | None) -> list[Run]:
+    def _apply(self, decisions: list[_Decided], stored: StoredEvent, undo: Undo | None) -> list[Run]:
         runs = []
         for live, entity, decision in decisions:
-            self._remember(live, entity, decision.memory, undo)
+            self._set_memory(live, entity, decision.memory, undo)
             if starts_run(live, decision):
                 runs.append(self._matches.add(live, entity, decision, stored, undo))
         return runs
@@ -177,30 +195,32 @@ class Decider:
         self._writer.put(EVENTS, (self._last_event,), row)
         return len(payload) + len(meta)
 
-    def _own_event(self, reading: Reading, now: float, channel: str = "", audience: str = "") -> StoredEvent:
-        """Stores an event before it is judged. One that no source made has no channel."""
+    def _store_undecided(
+        self, reading: Reading, now: float, channel: str = "", audience: str = ""
+    ) -> StoredEvent:
+        """Stores an event before the conditions are asked. One that no source made has no channel."""
         number = self._last_event + 1
         event = Event(event_id(number), now, reading.payload, reading.meta, reading.entity)
         return StoredEvent(
             number, event, reading, self._store(event, reading, channel, audience, matched=True)
         )
 
-    def _remember(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
+    def _set_memory(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
         if not live.matcher.stateful:
             return
-        state_map = self.memory(live)
-        before = state_map.get(entity)
+        memories = self.memory(live)
+        before = memories.get(entity)
         if memory is before:
             return
         if undo is not None:
-            undo.append(partial(self._remember, live, entity, before, None))
+            undo.append(partial(self._set_memory, live, entity, before, None))
         if memory is None:
-            state_map.remove(entity)
+            memories.remove(entity)
         else:
-            state_map.put(entity, memory)
+            memories.put(entity, memory)
         self._set_timer(live, entity, memory)
-        if len(state_map) > self._limits.keys:
-            self._remember(live, next(iter(state_map)), None, None)
+        if len(memories) > self._limits.keys:
+            self._set_memory(live, next(iter(memories)), None, None)
 
     def _set_timer(self, live: LiveRule, entity: str, memory: Memory | None) -> None:
         self._timer_queue.cancel(live.timers.pop(entity, None))
@@ -209,10 +229,10 @@ class Decider:
 
     def _wake(self, live: LiveRule, entity: str, now: float) -> None:
         decision = live.matcher.wake(self.memory(live).get(entity), now)
-        self._remember(live, entity, decision.memory, None)
+        self._set_memory(live, entity, decision.memory, None)
         if starts_run(live, decision):
             held = decision.event
             reading = (
                 Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
             )
-            self._matches.add(live, entity, decision, self._own_event(reading, now), None)
+            self._matches.add(live, entity, decision, self._store_undecided(reading, now), None)

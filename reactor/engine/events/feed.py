@@ -13,7 +13,7 @@ import anyio
 import structlog
 
 from executor.errors import CRASHES
-from reactor.engine.events.decider import RULES_A_STEP, Audience, Decider
+from reactor.engine.events.decider import RULES_PER_CHUNK, Audience, Decider
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
@@ -24,15 +24,16 @@ from reactor_core.clock import rfc3339
 from reactor_core.event import Json, Reading
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
+from sources.base import Source
 from sources.watcher import Watcher
 
 log = structlog.get_logger()
-_LONGEST_RESTART_DELAY = 60.0
+MAX_RESTART_DELAY = 60.0
 
 
 @dataclass(frozen=True, slots=True)
 class FeedContext:
-    """What every feed draws on."""
+    """The parts of the daemon that every feed uses."""
 
     decider: Decider
     journal: Journal
@@ -42,43 +43,45 @@ class FeedContext:
     timer_driver: TimerDriver
     zone: ZoneInfo
     latest_start: Mapping[str, Run]
+    """For each rule, the run that started last."""
     health_observers: list[Callable[["RunningFeed"], None]] = field(default_factory=list)
-    """They hear of each failed read, and of the first good one after."""
+    """Called on each failed read, and on the first good one after."""
 
 
 class RunningFeed:
+    """The daemon's side of a `Feed`: it runs one source, and passes its readings to the `Decider`."""
+
     __slots__ = (
-        *(
-            "_context",
-            "_prepared",
-            "audience",
-            "channel",
-            "error",
-            "failures",
-            "primary_rule",
-            "key",
-            "last_read",
-        ),
-        *("_steps", "due", "members", "paused", "scope"),
+        *("_chunks", "_context", "_ready", "channel", "due", "error", "failures", "key", "last_read"),
+        *("members", "paused", "primary_rule", "scope", "subscribers"),
     )
 
     def __init__(self, key: str, primary_rule: LiveRule, context: FeedContext) -> None:
         self.key = key
         self.primary_rule = primary_rule
+        """The rule whose source, folders and sandbox are used. Any of the rules would do."""
         self.channel = primary_rule.channel
-        self.audience = Audience(key)
+        self.subscribers = Audience(key)
+        """The rules that get its events now."""
         self.members: dict[str, LiveRule] = {}
+        """All rules that have this source, also those that are paused."""
         self.paused = False
         """Its one rule is paused. It reads on, so that a resume has nothing to catch up."""
         self.last_read: float | None = None
         self.due: float | None = None
         """When the source will next read, while it waits for that."""
         self.failures = 0
+        """How many reads in a row have failed."""
         self.error: str | None = None
         self.scope: anyio.CancelScope | None = None
-        self._prepared: anyio.Event | None = None
-        self._steps: deque[Callable[[float], None]] | None = None
+        """Set from the source's start until it is stopped."""
+        self._ready: anyio.Event | None = None
+        self._chunks: deque[Callable[[float], None]] | None = None
         self._context = context
+
+    @property
+    def source(self) -> Source:
+        return self.primary_rule.definition.rule.source
 
     @property
     def services(self) -> Services:
@@ -107,37 +110,35 @@ class RunningFeed:
 
     @property
     def state(self) -> Mapping[str, Json]:
-        return self._state_map()
+        return self._saved_state()
 
     def remember(self, key: str, value: Json) -> None:
-        self._state_map().put(key, value)
+        self._saved_state().put(key, value)
 
     def forget(self, key: str) -> None:
-        self._state_map().remove(key)
+        self._saved_state().remove(key)
 
     def emit(self, reading: Reading) -> None:
-        now = self.last_read = time.time()
-        if not reading.baseline:
-            ok = reading.meta.get("ok") is not False
-            self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
-        kind = self.primary_rule.definition.rule.source.kind
+        now = self._note_read(reading)
         if self.paused and reading.recurs:
             return
-        if self.paused and kind != "cron":  # A one-off waits for the resume.
+        if self.paused and not self.source.fires_after_pause:
             reading = replace(reading, baseline=True)
-        elif kind == "file-watch" and (
-            depth := self_trigger_depth(
-                self.primary_rule, self._context.latest_start.get(self.primary_rule.name), reading, now
-            )
+        elif depth := self_trigger_depth(
+            self.primary_rule, self._context.latest_start.get(self.primary_rule.name), reading, now
         ):
             reading = replace(reading, depth=depth)
-        if len(self.audience.index) <= RULES_A_STEP and not self._steps:
-            self._context.decider.take(reading, self.channel, (self.audience,), now)
-        elif self._steps:
-            self._steps += self._context.decider.spread(reading, self.channel, self.audience, now)
+        if len(self.subscribers.index) <= RULES_PER_CHUNK and not self._chunks:
+            self._context.decider.take(reading, self.channel, (self.subscribers,), now)
+        elif self._chunks:
+            self._chunks += self._context.decider.process_in_chunks(
+                reading, self.channel, self.subscribers, now
+            )
         else:
-            self._steps = deque(self._context.decider.spread(reading, self.channel, self.audience, now))
-            self._step()
+            self._chunks = deque(
+                self._context.decider.process_in_chunks(reading, self.channel, self.subscribers, now)
+            )
+            self._process_next_chunk()
 
     def missed(self, count: int, latest: float) -> None:
         if self.paused:
@@ -148,11 +149,11 @@ class RunningFeed:
         log.warning("source.missed", rule=self.primary_rule.name, count=count, latest=rfc3339(latest))
 
     def ready(self) -> None:
-        if self._prepared:
-            self._prepared.set()
+        if self._ready:
+            self._ready.set()
 
     async def stored(self) -> None:
-        while self._steps:
+        while self._chunks:
             await asyncio.sleep(0)
         await self._context.journal.stored()
 
@@ -161,11 +162,12 @@ class RunningFeed:
         await self._context.timer_driver.sleep_until(moment)
         self.due = None
         # A full disk counts as downtime: readings must not pile up in memory.
-        if self._context.journal.problem or self._steps:
+        if self._context.journal.problem or self._chunks:
             await self.stored()
         return time.time()
 
     def note_health(self, error: str | None) -> None:
+        """Records a failed read, or with None a good one."""
         if error is None and not self.failures:
             return
         if error is None:
@@ -179,8 +181,8 @@ class RunningFeed:
     def prepare(self) -> anyio.Event | None:
         """For a source that is not running: gives the event to wait on if it must get ready."""
         self.scope = anyio.CancelScope()
-        self._prepared = anyio.Event() if self.primary_rule.definition.rule.source.prepares else None
-        return self._prepared
+        self._ready = anyio.Event() if self.source.prepares else None
+        return self._ready
 
     def stop(self) -> None:
         if self.scope:
@@ -189,28 +191,37 @@ class RunningFeed:
         self.ready()
 
     async def supervise(self, scope: anyio.CancelScope) -> None:
+        """Runs the source until it ends or is stopped, and starts it again after each crash."""
         delay = 1.0
         with scope:
             while not scope.cancel_called:
                 began = time.monotonic()
                 try:
-                    await self.primary_rule.definition.rule.source.run(self)
+                    await self.source.run(self)
                     break
                 except CRASHES as error:
                     log.debug("source.crashed", rule=self.primary_rule.name, exception=format_exc())
                     self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
                 self.ready()
-                delay = 1.0 if time.monotonic() - began > _LONGEST_RESTART_DELAY else delay
+                delay = 1.0 if time.monotonic() - began > MAX_RESTART_DELAY else delay
                 await anyio.sleep(delay)
-                delay = min(delay * 2, _LONGEST_RESTART_DELAY)
+                delay = min(delay * 2, MAX_RESTART_DELAY)
             self.ready()
 
-    def _step(self) -> None:
-        """One step a turn of the event loop, so that a poll with thousands of rules holds up nothing."""
-        if self._steps:
-            self._steps.popleft()(time.time())
-        if self._steps:
-            asyncio.get_running_loop().call_soon(self._step)
+    def _note_read(self, reading: Reading) -> float:
+        """Updates the time of the last read and the health, and returns that time."""
+        now = self.last_read = time.time()
+        if not reading.baseline:
+            ok = reading.meta.get("ok") is not False
+            self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
+        return now
 
-    def _state_map(self) -> StateMap:
+    def _process_next_chunk(self) -> None:
+        """One chunk for each turn of the event loop, so that thousands of rules block nothing."""
+        if self._chunks:
+            self._chunks.popleft()(time.time())
+        if self._chunks:
+            asyncio.get_running_loop().call_soon(self._process_next_chunk)
+
+    def _saved_state(self) -> StateMap:
         return self._context.state_store.state_map(Namespace.SOURCE, self.key, self.primary_rule.source_id)

@@ -91,7 +91,7 @@ class Matches:
             depth=reading.depth,
             subject=event.entity,
             input=RunInput([event], decision.variables),
-            steps=_steps(live, entity, decision, event, manual) if self._runs.keeps_history else None,
+            steps=_first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else None,
         )
         if decision.variables:
             parts["variables"] = decision.variables
@@ -113,14 +113,14 @@ class Matches:
         if undo is not None:
             undo.append(partial(self._runs.undo_add_event, run, number, run.events[-1]))
         if not run.batched and self._runs.keeps_history:
-            for step in _steps(live, run.entity, decision, event, run.manual):
+            for step in _first_steps(live, run.entity, decision, event, run.manual):
                 self._runs.add_step(run, step)
             if decision.variables:
                 parts["variables"] = decision.variables
         self._runs.add_event(run, number, parts, event.time, size=size, depth=reading.depth)
 
 
-def _steps(live: LiveRule, entity: str, decision: Decision, event: Event, manual: bool) -> list[Step]:
+def _first_steps(live: LiveRule, entity: str, decision: Decision, event: Event, manual: bool) -> list[Step]:
     """The event, and what each condition made of it."""
     now, about = event.time, f" about {entity}" if entity else ""
     text = f"{event.id} from {'a person' if manual else live.definition.rule.source.kind}{about}"

@@ -20,17 +20,22 @@ _SLOW_DECISION = 0.002
 
 
 class Unauthorised(ReactorError):
-    pass
+    """A request has no valid token or signature."""
 
 
-class Receipt(NamedTuple):
+class DeliveryReceipt(NamedTuple):
+    """What the sender of a webhook is told."""
+
     event_id: str = ""
     runs: list[str] | None = None
     """None for a repeated delivery."""
     challenge: str | None = None
+    """The answer to a request that only tests the address."""
 
 
 class WebhookReceiver:
+    """Brings requests to `/hooks/...`, and events of an embedding program, to the webhook rules."""
+
     def __init__(self, feeds: Feeds, reads: Reads, keys: Keys) -> None:
         self._feeds = feeds
         self._keys = keys
@@ -40,19 +45,19 @@ class WebhookReceiver:
         self._known: BatchLoader[bytes, int] = BatchLoader(
             lambda digests: reads.deliveries(digests, time.time() - limits.delivery_id_time)
         )
-        self._under_way: dict[tuple[str, str], asyncio.Event] = {}
+        self._in_progress: dict[tuple[str, str], asyncio.Event] = {}
         self._slow = False
         """Deciding took long, so deliveries take turns: many at once would hold the event loop."""
-        self._turns = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
 
     def listeners(self, path: str) -> list[RunningFeed]:
-        if feeds := self._feeds.on_channel.get(f"/{path.strip('/')}"):
+        if feeds := self._feeds.by_address.get(f"/{path.strip('/')}"):
             return feeds
         raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
 
-    async def receive(self, path: str, delivery: Delivery) -> Receipt:
+    async def receive(self, path: str, delivery: Delivery) -> DeliveryReceipt:
         if self._slow:
-            async with self._turns:
+            async with self._one_at_a_time:
                 await asyncio.sleep(0)
         feeds, now = self.listeners(path), time.time()
         auths = [_webhook(feed).auth for feed in feeds]
@@ -65,46 +70,48 @@ class WebhookReceiver:
         reading = read_delivery(delivery, auths, self._limits)
         for feed in passed:
             if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
-                return Receipt(challenge=challenge)
+                return DeliveryReceipt(challenge=challenge)
         return await self.deliver(reading, passed) or await self.receive(path, delivery)
 
-    async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+    async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> DeliveryReceipt | None:
         """None if the rules changed meanwhile, so that the feeds must be looked up again."""
         if reading.delivery_id is None:
             return await self._accept(reading, feeds)
         # One at a time for each id, so that the second finds the first on disk.
-        claim = (feeds[0].channel, reading.delivery_id)
-        while earlier := self._under_way.get(claim):
+        key = (feeds[0].channel, reading.delivery_id)
+        while earlier := self._in_progress.get(key):
             await earlier.wait()
-        self._under_way[claim] = asyncio.Event()
+        self._in_progress[key] = asyncio.Event()
         try:
             return await self._accept_once(reading, feeds)
         finally:
-            self._under_way.pop(claim).set()
+            self._in_progress.pop(key).set()
 
     async def _accept(
         self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
-    ) -> Receipt:
+    ) -> DeliveryReceipt:
         journal, now = self._journal, time.time()
         journal.require_room()
         undo: Undo = []
-        taken = self._decider.take(reading, feeds[0].channel, [feed.audience for feed in feeds], now, undo)
+        processed = self._decider.take(
+            reading, feeds[0].channel, [feed.subscribers for feed in feeds], now, undo
+        )
         self._slow = time.time() - now > _SLOW_DECISION
         for feed in feeds:
             feed.last_read = now
         for digest in digests:
-            journal.put(DELIVERIES, (digest,), (taken.number, now))
+            journal.put(DELIVERIES, (digest,), (processed.number, now))
 
-        def take_back() -> None:
+        def undo_all() -> None:
             for step in reversed(undo):
                 step()
             for digest in digests:
                 journal.put(DELIVERIES, (digest,), None)
 
-        await journal.stored_or_undone(take_back)
-        return Receipt(taken.event.id, [run.id for run in taken.runs])
+        await journal.stored_or_undone(undo_all)
+        return DeliveryReceipt(processed.event.id, [run.id for run in processed.runs])
 
-    async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> Receipt | None:
+    async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> DeliveryReceipt | None:
         """Ids count within one auth, so a stranger cannot use one up."""
         fresh, first = {}, None
         for feed in feeds:
@@ -113,7 +120,7 @@ class WebhookReceiver:
                 fresh[digest] = feed
             first = first or known
         if not fresh:
-            return Receipt(event_id(first or 0))
+            return DeliveryReceipt(event_id(first or 0))
         if not all(feed.members for feed in feeds):
             return None
         return await self._accept(reading, list(fresh.values()), tuple(fresh))
@@ -130,4 +137,4 @@ class WebhookReceiver:
 
 
 def _webhook(feed: RunningFeed) -> Webhook:
-    return feed.primary_rule.definition.rule.source  # type: ignore[return-value]
+    return feed.source  # type: ignore[return-value]

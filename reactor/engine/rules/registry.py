@@ -12,7 +12,7 @@ import structlog
 from executor.agents.options import ModelDefaults
 from executor.spec.request import Plan
 from reactor.engine.events.feeds import Feeds, feed_key
-from reactor.engine.live_rule import LiveRule, reachable_workflows
+from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.manager import RunManager
 from reactor.permissions.writable_folders import AgentWritableFolders
@@ -24,11 +24,13 @@ from reactor.store.state import Namespace
 from reactor_core.errors import NotFound, did_you_mean
 
 log = structlog.get_logger()
-_RULES_A_TURN = 250
-_NAMES_SEARCHED = 2000
+_REFRESH_BATCH_SIZE = 250
+_MAX_NAMES_FOR_HINT = 2000
 
 
 class RuleState(StrEnum):
+    """Whether a rule listens to its source, and if not, why not."""
+
     ACTIVE = "active"
     PAUSED = "paused"
     DISABLED = "disabled"
@@ -37,6 +39,8 @@ class RuleState(StrEnum):
 
 
 class RuleRegistry:
+    """Holds the live rules. It tells the feeds, the decider and the guards of each change to one."""
+
     def __init__(
         self,
         runs: RunManager,
@@ -52,19 +56,20 @@ class RuleRegistry:
         self.served = Served()
         self._state_store = feeds.context.state_store
         self._services = feeds.context.services
-        self.ground = AgentWritableFolders(
+        self.writable_folders = AgentWritableFolders(
             self._state_store.state_map(Namespace.AGENT_GROUND), paths, self._services.home
         )
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
         self.observers: list[Callable[[str], None]] = []
-        """They hear the name of each rule that is added, changed, paused, resumed or gone."""
+        """Called with the name of each rule that is added, changed, paused, resumed or gone."""
         self._runs = runs
         self._decider = feeds.context.decider
         self._feeds = feeds
         self._starts_agent = starts_agent
         self._models = models
         self._refused: dict[str, Mistake] = {}
+        """Rules that loaded, but could not be made ready to run."""
 
     @property
     def workflows(self) -> ChainMap[str, WorkflowDefinition]:
@@ -88,7 +93,7 @@ class RuleRegistry:
     def get(self, name: str) -> LiveRule:
         if live := self.rules.get(name):
             return live
-        hint = did_you_mean(name, self.rules) if len(self.rules) <= _NAMES_SEARCHED else ""
+        hint = did_you_mean(name, self.rules) if len(self.rules) <= _MAX_NAMES_FOR_HINT else ""
         raise NotFound(f'there is no rule "{name}"{hint}')
 
     def state(self, live: LiveRule) -> RuleState:
@@ -101,13 +106,13 @@ class RuleRegistry:
 
     def read(self) -> Served:
         """Looks at the served paths again. It blocks, and is safe in a thread."""
-        return read_served(self.paths, self._services.limits, self.served, self.ground.closure)
+        return read_served(self.paths, self._services.limits, self.served, self.writable_folders.excluded)
 
     async def serve(self, served: Served) -> None:
         """Takes up a new reading of the served files."""
         before, self.served = self.served, served
-        self.ground.keep_only(served.files)
-        self._guard_rule_files()
+        self.writable_folders.keep_only(served.files)
+        self._protect_rule_files()
         for mistake in served.mistakes:
             if mistake not in before.mistakes:
                 log.error("rule.broken", error=str(mistake))
@@ -121,7 +126,7 @@ class RuleRegistry:
         async with self._feeds.batch():
             for count, name in enumerate(list(names), 1):
                 self._refresh(name, workflows)
-                if count % _RULES_A_TURN == 0:
+                if count % _REFRESH_BATCH_SIZE == 0:
                     await anyio.lowlevel.checkpoint()
                     workflows = self.workflows
 
@@ -137,12 +142,12 @@ class RuleRegistry:
             self._apply(live)
 
     def forget(self, name: str) -> None:
-        """Drops what a removed rule had learnt. Its budget and cooldown stay, for a namesake."""
+        """Drops what a removed rule had learnt. Its budget and cooldown stay, for a new rule of that name."""
         self.pauses.remove(name)
         self._state_store.state_map(Namespace.LAST_RUNS).remove(name)
         self._feeds.detach(name, forget=True)
-        for shelf in (Namespace.MEMORY, Namespace.HEALTH):
-            self._state_store.discard(shelf, name)
+        for namespace in (Namespace.MEMORY, Namespace.HEALTH):
+            self._state_store.discard(namespace, name)
 
     def _refresh(self, name: str, workflows: ChainMap[str, WorkflowDefinition]) -> None:
         wanted, current = self.served.rules.get(name) or self.defined.rules.get(name), self.rules.get(name)
@@ -164,7 +169,7 @@ class RuleRegistry:
             del self.rules[name]
             self._feeds.detach(name, forget=False)
             self._runs.configure(name, None, time.time())
-            self._tell(name)
+            self._notify(name)
 
     def _build(self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> LiveRule | None:
         try:
@@ -183,7 +188,7 @@ class RuleRegistry:
         accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
         paused = state is not RuleState.ACTIVE
         if accepted and (live.policy.starts_agent or live.plan.confined):
-            self._claim_ground(live)
+            self._record_writable_folders(live)
         self._runs.configure(live.name, live.policy if accepted else None, time.time(), paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
@@ -192,18 +197,18 @@ class RuleRegistry:
             self._state_store.discard(Namespace.SOURCE, feed_key(live))
         if state is RuleState.ACTIVE:
             self._decider.arm(live, time.time())
-        self._tell(live.name)
+        self._notify(live.name)
 
-    def _claim_ground(self, live: LiveRule) -> None:
+    def _record_writable_folders(self, live: LiveRule) -> None:
         grants = [live.plan.base / Path(each).expanduser() for each in live.definition.rule.agent.write]
         for folder in filter(None, [live.plan.workspace, *grants]):
-            self.ground.claim(folder, self.served.rule_files())
-        self._guard_rule_files()
+            self.writable_folders.add(folder, self.served.rule_files())
+        self._protect_rule_files()
 
-    def _guard_rule_files(self) -> None:
-        self._services.rule_paths = {*self.paths, *self.ground.closure.kept}
+    def _protect_rule_files(self) -> None:
+        self._services.rule_paths = {*self.paths, *self.writable_folders.excluded.kept}
 
-    def _tell(self, name: str) -> None:
+    def _notify(self, name: str) -> None:
         for observer in self.observers:
             observer(name)
 
@@ -211,5 +216,5 @@ class RuleRegistry:
 def _unchanged(live: LiveRule, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> bool:
     if live.definition.rule is not wanted.rule or live.definition.provenance != wanted.provenance:
         return False
-    reached = reachable_workflows(wanted, workflows)
+    reached = wanted.usable_workflows(workflows)
     return live.plan.workflows == {name: each.workflow.actions for name, each in reached.items()}

@@ -15,8 +15,8 @@ from sources.watcher import Place, Watch, Watcher
 
 log = structlog.get_logger()
 _SETTLE = 0.08  # An editor may empty or move a file before it writes it.
-_LONGEST_SETTLE = 2.0
-_SWEEP = 2.0
+_MAX_SETTLE = 2.0
+_MIN_SWEEP_INTERVAL = 2.0
 _SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
 
 
@@ -28,14 +28,18 @@ async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
                 await _reload(registry, watch)
             except Exception:
                 log.error("rules.reload_failed", exception=format_exc())
-            await _next_edit(watch, min(max(_SWEEP, (time.monotonic() - began) / _SWEEP_SHARE), 60))
+            await _next_edit(
+                watch, min(max(_MIN_SWEEP_INTERVAL, (time.monotonic() - began) / _SWEEP_SHARE), 60)
+            )
 
 
 async def _reload(registry: RuleRegistry, watch: Watch) -> None:
     while True:
-        closure = registry.ground.closure
+        excluded = registry.writable_folders.excluded
         served = await anyio.to_thread.run_sync(registry.read)
-        if closure is not registry.ground.closure:  # An agent may have written where the search went.
+        if (
+            excluded is not registry.writable_folders.excluded
+        ):  # An agent may have written where the search went.
             continue
         if served is not registry.served:
             before = registry.served
@@ -46,11 +50,11 @@ async def _reload(registry: RuleRegistry, watch: Watch) -> None:
             return
 
 
-async def _next_edit(watch: Watch, patience: float) -> None:
-    with anyio.move_on_after(patience):
-        while not _concerns_rules(await watch.touched(patience)):
+async def _next_edit(watch: Watch, timeout: float) -> None:
+    with anyio.move_on_after(timeout):
+        while not _concerns_rules(await watch.touched(timeout)):
             pass
-    with anyio.move_on_after(_LONGEST_SETTLE):
+    with anyio.move_on_after(_MAX_SETTLE):
         while _concerns_rules(await watch.touched(_SETTLE)):
             pass
 

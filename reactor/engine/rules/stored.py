@@ -18,6 +18,8 @@ from reactor_core.limits import Limits
 
 
 class StoredRules:
+    """The defined rules and workflows in memory. Each change is also written to the store."""
+
     def __init__(self, state_store: StateStore, limits: Limits) -> None:
         self.rules: dict[str, Definition] = {}
         self.workflows: dict[str, WorkflowDefinition] = {}
@@ -61,21 +63,20 @@ class StoredRules:
         return RuleSetReviewer(self.rules | served.rules, self.workflows | served.workflows)
 
     def review(self, served: Served) -> list[str]:
-        """Gives agents' rules the standing that they have beside all others, and names those that changed."""
+        """Reviews each agent's rule beside all other rules, and returns the names of those that changed."""
         for name in self.rules.keys() & served.rules.keys():
             # Merely hidden, it would come back to the history and private folders of the file's rule.
             if self.rules[name].provenance.origin is Origin.AGENT:
                 self.remove(name)
-        theirs = [each for each in self.rules.values() if each.provenance.origin is Origin.AGENT]
-        if not theirs:
+        by_agents = [each for each in self.rules.values() if each.provenance.origin is Origin.AGENT]
+        if not by_agents:
             return []
-        neighbours, changed = self.neighbours(served), []
-        for definition in theirs:
-            provenance = neighbours.review(definition).provenance
-            hears = (
-                provenance.standing is ConfirmationState.ACCEPTED and definition.rule.source.kind == "webhook"
-            )
-            since = (provenance.hears_since or time.time()) if hears else 0
+        reviewer, changed = self.neighbours(served), []
+        for definition in by_agents:
+            provenance = reviewer.review(definition).provenance
+            accepted = provenance.standing is ConfirmationState.ACCEPTED
+            has_hook = accepted and definition.rule.source.hook_path(definition.rule.name) is not None
+            since = (provenance.hears_since or time.time()) if has_hook else 0
             provenance = replace(provenance, hears_since=since)
             if provenance != definition.provenance:
                 self.put(replace(definition, provenance=provenance))
@@ -84,14 +85,16 @@ class StoredRules:
 
 
 @cache
-def _provenances() -> TypeAdapter[Provenance]:
+def _provenance_adapter() -> TypeAdapter[Provenance]:
     return TypeAdapter(Provenance)
 
 
 def _pack(document: Json, provenance: Provenance) -> dict[str, Json]:
     # YAML, since JSON would lose how a number was spelt.
-    return {"text": dump_document(document), **_provenances().dump_python(provenance, mode="json")}
+    return {"text": dump_document(document), **_provenance_adapter().dump_python(provenance, mode="json")}
 
 
 def _unpack(name: str, stored: dict[str, Json], limits: Limits) -> tuple[Loaded, Provenance]:
-    return load_text(stored["text"], f"{name} (defined)", limits), _provenances().validate_python(stored)
+    return load_text(stored["text"], f"{name} (defined)", limits), _provenance_adapter().validate_python(
+        stored
+    )
