@@ -56,7 +56,8 @@ class Feed(Protocol):
 
     def forget(self, key: str) -> None: ...
 
-    def emit(self, reading: Reading) -> None: ...
+    def emit(self, reading: Reading) -> None:
+        """Makes the reading an event. Readings keep their order."""
 
     def missed(self, count: int, latest: float) -> None:
         """Records times that passed without a run."""
@@ -105,6 +106,11 @@ class Source(Config):
     """Rules with equal keys share one running source. One that joins later gets a `probe`."""
     prepares: ClassVar[bool] = False
     """The rule counts as live only once `run` has called `feed.ready()`."""
+    managed: ClassVar[bool] = True
+    """The daemon renders `env` in its keys, redacts its readings, and drops a repeated `delivery_id`.
+
+    A source that does what it needs of this by itself turns it off, and its calls take a shorter way.
+    """
     is_passive: ClassVar[bool] = False
     """It has no `run`. The daemon brings it the events that arrive at its `listen_address`."""
     is_schedule: ClassVar[bool] = False

@@ -45,6 +45,7 @@ class Cron(Scheduled):
     at: Annotated[str, AfterValidator(_checked_time)] | None = None
     catch_up: CatchUp = CatchUp.LATEST
 
+    managed = False
     is_schedule = True
     uses_folder = False
     fires_after_pause = True

@@ -17,6 +17,7 @@ _SMALL = 64 * 1024
 
 
 class Poll(Scheduled):
+    managed = False
     shared = True
 
     @model_validator(mode="after")

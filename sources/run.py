@@ -18,6 +18,7 @@ class RunFinished(Source):
     rule: Annotated[Text, Field(min_length=1)]
     status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)
 
+    managed = False
     is_passive = True
     uses_folder = False
 

@@ -33,6 +33,7 @@ class FileWatch(Source):
     tail: bool = False
     settle: PositiveDuration = _SETTLE
 
+    managed = False
     prepares = True
     entity_is_file = True
     usual_meta: ClassVar = {"ok": True, "size": 0, "change": "modified", "error": None}

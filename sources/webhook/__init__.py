@@ -31,6 +31,7 @@ class Webhook(Source):
     path: Annotated[Text, AfterValidator(_normalised)] | None = None
     auth: AnyAuth = Token.model_construct()
 
+    managed = False
     is_passive = True
     uses_folder = False
     usual_meta: ClassVar = {"headers": {}, "query": {}}

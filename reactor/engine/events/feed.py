@@ -166,6 +166,10 @@ class RunningFeed:
             await self.stored()
         return time.time()
 
+    async def probe(self) -> Reading:
+        """One extra reading, which is not emitted."""
+        return await self.source.probe(self)
+
     def note_health(self, error: str | None) -> None:
         """Records a failed read, or with None a good one."""
         if error is None and not self.failures:
@@ -197,16 +201,22 @@ class RunningFeed:
             while not scope.cancel_called:
                 began = time.monotonic()
                 try:
-                    await self.source.run(self)
+                    await self._run_source()
                     break
                 except CRASHES as error:
-                    log.debug("source.crashed", rule=self.primary_rule.name, exception=format_exc())
-                    self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
+                    self._note_crash(error)
                 self.ready()
                 delay = 1.0 if time.monotonic() - began > MAX_RESTART_DELAY else delay
                 await anyio.sleep(delay)
                 delay = min(delay * 2, MAX_RESTART_DELAY)
             self.ready()
+
+    async def _run_source(self) -> None:
+        await self.source.run(self)
+
+    def _note_crash(self, error: BaseException) -> None:
+        log.debug("source.crashed", rule=self.primary_rule.name, exception=format_exc())
+        self.note_health(self.services.environment.redact(f"{type(error).__name__}: {error}"))
 
     def _note_read(self, reading: Reading) -> float:
         """Updates the time of the last read and the health, and returns that time."""

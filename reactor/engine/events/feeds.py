@@ -11,9 +11,12 @@ from anyio.abc import TaskGroup
 from executor.errors import CRASHES
 from executor.guards.policy import Reason
 from reactor.engine.events.decider import Audience
+from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
+from reactor.engine.events.managed_feed import ManagedFeed
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
+from reactor.store.reads import Reads
 from reactor.store.state import Namespace
 from reactor_core.event import Reading
 
@@ -30,6 +33,8 @@ class Feeds:
         self.by_address: defaultdict[str, list[RunningFeed]] = defaultdict(list)
         """Passive feeds by their `listen_address`: a hook's `/path`, or the name of the followed rule."""
         self._tasks = tasks
+        journal = context.journal
+        self._delivery_ids = DeliveryIds(journal, Reads(journal.connection), context.services.limits)
         self._feeds: dict[str, RunningFeed] = {}
         self._to_start: dict[RunningFeed, None] = {}
         self._joining: defaultdict[RunningFeed, list[LiveRule]] = defaultdict(list)
@@ -153,7 +158,7 @@ class Feeds:
         if (due := feed.due) is None or feed.failures:
             return
         with suppress(*CRASHES):  # The poll itself will report it.
-            reading = await feed.source.probe(feed)
+            reading = await feed.probe()
             if feed.due == due:
                 subscribers = Audience(feed.key)
                 for live in filter(self._subscribed.__contains__, rules):
@@ -161,7 +166,11 @@ class Feeds:
                 self.context.decider.take(reading, feed.channel, [subscribers], time.time())
 
     def _open(self, key: str, live: LiveRule) -> RunningFeed:
-        feed = self._feeds[key] = RunningFeed(key, live, self.context)
+        if live.definition.rule.source.managed:
+            feed: RunningFeed = ManagedFeed(key, live, self.context, self._delivery_ids, self._tasks)
+        else:
+            feed = RunningFeed(key, live, self.context)
+        self._feeds[key] = feed
         if (address := feed.source.listen_address(live.name)) is not None:
             self.by_address[address].append(feed)
         return feed

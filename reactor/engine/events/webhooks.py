@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from hashlib import blake2b
 from typing import NamedTuple
 
+from reactor.engine.events.delivery_ids import DeliveryIds, delivery_digest
 from reactor.engine.events.feed import RunningFeed
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import Undo
 from reactor.engine.tasks import BatchLoader
 from reactor.store.reads import Reads
 from reactor.store.records import event_id
-from reactor.store.tables import DELIVERIES
 from reactor_core.errors import Failure, NotFound, ReactorError
 from reactor_core.event import Reading
 from sources.webhook import Delivery, Keys, Webhook, read_delivery
@@ -42,9 +41,8 @@ class WebhookReceiver:
         self._journal = feeds.context.journal
         self._decider = feeds.context.decider
         self._limits = limits = feeds.context.services.limits
-        self._known: BatchLoader[bytes, int] = BatchLoader(
-            lambda digests: reads.deliveries(digests, time.time() - limits.delivery_id_time)
-        )
+        self._delivery_ids = DeliveryIds(self._journal, reads, limits)
+        self._known: BatchLoader[bytes, int] = BatchLoader(self._delivery_ids.find)
         self._in_progress: dict[tuple[str, str], asyncio.Event] = {}
         self._slow = False
         """Deciding took long, so deliveries take turns: many at once would hold the event loop."""
@@ -83,7 +81,7 @@ class WebhookReceiver:
             await earlier.wait()
         self._in_progress[key] = asyncio.Event()
         try:
-            return await self._accept_once(reading, feeds)
+            return await self._accept_once(reading, reading.delivery_id, feeds)
         finally:
             self._in_progress.pop(key).set()
 
@@ -100,22 +98,24 @@ class WebhookReceiver:
         for feed in feeds:
             feed.last_read = now
         for digest in digests:
-            journal.put(DELIVERIES, (digest,), (processed.number, now))
+            self._delivery_ids.add(digest, processed.number, now)
 
         def undo_all() -> None:
             for step in reversed(undo):
                 step()
             for digest in digests:
-                journal.put(DELIVERIES, (digest,), None)
+                self._delivery_ids.remove(digest)
 
         await journal.stored_or_undone(undo_all)
         return DeliveryReceipt(processed.event.id, [run.id for run in processed.runs])
 
-    async def _accept_once(self, reading: Reading, feeds: list[RunningFeed]) -> DeliveryReceipt | None:
+    async def _accept_once(
+        self, reading: Reading, delivery_id: str, feeds: list[RunningFeed]
+    ) -> DeliveryReceipt | None:
         """Ids count within one auth, so a stranger cannot use one up."""
         fresh, first = {}, None
         for feed in feeds:
-            digest = blake2b(f"{feed.key}{reading.delivery_id}".encode(), digest_size=16).digest()
+            digest = delivery_digest(feed.key, delivery_id)
             if (known := await self._known.get(digest)) is None:
                 fresh[digest] = feed
             first = first or known

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
 import pytest
 
@@ -19,6 +21,7 @@ name = "faulty"
 version = "1"
 [project.entry-points."reactor.sources"]
 crashing = "faulty:Crashing"
+mailbox = "faulty.mailbox:Mailbox"
 [project.entry-points."reactor.operators"]
 dividing = "faulty:dividing"
 [project.entry-points."reactor.actions"]
@@ -48,6 +51,31 @@ class Raising(Check):
 def dividing(actual, expected):
     return actual / 0
 """
+MAILBOX_CODE = """
+import asyncio, json
+from pydantic import SecretStr
+from reactor import Reading, Source
+
+class Mailbox(Source):
+    # Each line of the file is a batch of [id, text] pairs, which is emitted with no await.
+    password: str = ""
+    logins: list[dict[str, SecretStr]] = []
+    layout: str = ""
+
+    async def run(self, feed):
+        logins = [login["token"].get_secret_value() for login in self.logins]
+        (feed.base / "seen.txt").write_text(json.dumps([self.password, logins, self.layout]))
+        while True:
+            batches = (feed.base / "mail.txt").read_text().split("\\n")[:-1]
+            while (done := feed.state.get(f"done {self.password}", 0)) < len(batches):
+                feed.remember(f"done {self.password}", done + 1)
+                feed.remember("login", self.password)
+                for id, text in json.loads(batches[done]):
+                    payload = {"text": text + self.password}
+                    feed.emit(Reading(payload, {"login": self.password}, self.password, delivery_id=id))
+                await asyncio.sleep(0)
+            await asyncio.sleep(0.02)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +85,7 @@ def installed(tmp_path_factory):
     faulty, site = tmp_path_factory.mktemp("faulty"), tmp_path_factory.mktemp("site")
     (package := faulty / "src/faulty").mkdir(parents=True)
     (package / "__init__.py").write_text(FAULTY_CODE)
+    (package / "mailbox.py").write_text(MAILBOX_CODE)
     (package / "unimportable.py").write_text("import a_library_that_is_missing")
     (package / "quitting.py").write_text("raise SystemExit('set it up first')")
     build = (EXAMPLE / "pyproject.toml").read_text().partition("[build-system]")[1:]
@@ -112,3 +141,85 @@ def test_a_plugin_that_fails_on_import_or_at_work_stops_only_its_own_rules(daemo
     }
     schema = daemon.cli("schema")
     assert '"const": "append"' in json.dumps(json.loads(schema.stdout)), schema.stderr
+
+
+def mailbox_rule(name="mail", **keys):
+    actions = [{"kind": "log", "text": "{{ payload.text }}"}]
+    return {"name": name, "source": {"kind": "mailbox", **keys}, "actions": actions}
+
+
+def post(daemon, *batches):
+    with (daemon.rules / "mail.txt").open("a") as file:
+        file.write("".join(f"{json.dumps(batch)}\n" for batch in batches))
+
+
+def texts_up_to(daemon, last, rule="mail"):
+    """Readings keep their order, so all earlier ones have been dealt with once `last` has run."""
+
+    def texts():
+        found = [run["summary"] for run in daemon.runs(rule)]
+        return found if last in found else None
+
+    return eventually(texts, lambda: f"{last}: {daemon.runs(rule)}\n{daemon.log[-3000:]}")
+
+
+def test_a_plugins_repeated_delivery_starts_nothing_also_after_a_kill(daemon, installed):
+    post(daemon, [["1", "a"], [None, "b"], ["1", "same batch"], ["2", "c"]], [["2", "next"], [None, "b"]])
+    post(daemon, [[None, "d"]])
+    daemon.start([mailbox_rule(), mailbox_rule("other")], env=installed)
+    for rule in ("mail", "other"):
+        assert texts_up_to(daemon, "d", rule) == ["a", "b", "c", "b", "d"]
+    daemon.kill()
+    post(daemon, [["1", "after the kill"], ["3", "e"]])
+    assert texts_up_to(daemon.start(), "e") == ["a", "b", "c", "b", "d", "e"]
+
+
+def test_a_plugins_delivery_id_is_new_again_after_its_time(daemon, installed):
+    daemon.home.mkdir(exist_ok=True)
+    (daemon.home / "config.yaml").write_text("limits: {delivery_id_time: 1ms}")
+    post(daemon, [["1", "first"]])
+    texts_up_to(daemon.start([mailbox_rule()], env=installed), "first")
+    post(daemon, [["1", "again"]])
+    assert texts_up_to(daemon, "again") == ["first", "again"]
+
+
+def test_a_plugins_cursor_never_reaches_the_disk_without_its_event(daemon, installed):
+    post(daemon)
+    daemon.start([mailbox_rule()], env=installed)
+    # One statement sees one commit.
+    query = (
+        "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM deliveries),"
+        " coalesce((SELECT CAST(value AS INTEGER) FROM state WHERE key = 'done '), 0)"
+    )
+    address = f"{(daemon.home / 'reactor.db').as_uri()}?mode=ro"
+    with closing(sqlite3.connect(address, uri=True)) as database:
+        for count in range(1, 11):
+            post(daemon, [[str(count), "text"]])
+            deadline = time.monotonic() + 40
+            while (counts := set(database.execute(query).fetchone())) != {count}:
+                assert counts == {count - 1}
+                assert time.monotonic() < deadline
+
+
+def test_a_plugins_keys_get_env_values_that_are_never_stored(daemon, installed):
+    def seen():
+        with suppress(OSError, ValueError):
+            return json.loads((daemon.rules / "seen.txt").read_text())
+
+    post(daemon, [["1", "hello "]])
+    keys = {"password": "{{ env.PW }}", "logins": [{"token": "t-{{ env.PW }}"}], "layout": "{{ .Name }}"}
+    daemon.start([mailbox_rule(**keys)], env=installed)
+    (failing,) = eventually(lambda: daemon.api("GET", "status")["failing_sources"])
+    assert "env.PW is not set" in failing["error"]
+    assert seen() is None
+
+    for secret in ("first-secret", "second-secret"):
+        (daemon.home / ".env").write_text(f"PW={secret}\n")
+        eventually(lambda secret=secret: seen() == [secret, [f"t-{secret}"], "{{ .Name }}"])
+    post(daemon, [[None, "bye "]])
+    assert texts_up_to(daemon, "bye [redacted]") == ["hello [redacted]", "bye [redacted]"]
+    assert daemon.api("GET", "status")["failing_sources"] == []
+    daemon.kill()
+    stored = b"".join(file.read_bytes() for file in daemon.home.glob("reactor.db*"))
+    assert b"hello [redacted]" in stored
+    assert not re.search(rb"first-secret|second-secret", stored + daemon.log.encode())
