@@ -1,1 +1,1 @@
-"""Sources turn the outside world into readings, one file per kind."""
+"""Sources turn the outside world into readings. A kind is one module, and one line in `base.SOURCES`."""

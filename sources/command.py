@@ -25,8 +25,8 @@ from sources.templating import ENV_ONLY, source_scope
 
 _STDERR_SHOWN = 2000
 _STDERR_SEARCHED = 64 * 1024
-_FIRST_DELAY, _LONGEST_DELAY = 0.5, 60.0
-_PROBE_TIME = 10
+_FIRST_DELAY, _MAX_DELAY = 0.5, 60.0
+_PROBE_TIMEOUT = 10
 _TIMEOUT = 60
 
 
@@ -55,16 +55,16 @@ class Command(Poll):
         while True:
             started = time.monotonic()
             await self._follow(feed, feed.emit)
-            if time.monotonic() - started > _LONGEST_DELAY:
+            if time.monotonic() - started > _MAX_DELAY:
                 delay = _FIRST_DELAY
             await anyio.sleep(delay)
-            delay = min(delay * 2, _LONGEST_DELAY)
+            delay = min(delay * 2, _MAX_DELAY)
 
     async def probe(self, feed: Feed) -> Reading:
         if not self.stream:
             return await self._read(feed)
         readings: list[Reading] = []
-        with anyio.move_on_after(_PROBE_TIME) as waiting:
+        with anyio.move_on_after(_PROBE_TIMEOUT) as waiting:
 
             def take(reading: Reading) -> None:
                 readings.append(reading)
@@ -72,7 +72,7 @@ class Command(Poll):
 
             await self._follow(feed, take)
         if not readings:
-            raise InvalidInput(f"the command printed no line within {format_duration(_PROBE_TIME)}")
+            raise InvalidInput(f"the command printed no line within {format_duration(_PROBE_TIMEOUT)}")
         return readings[0]
 
     def describe(self) -> str:
@@ -116,7 +116,7 @@ class Command(Poll):
         return await off_loop_if_large(len(done.stdout), interpret)
 
     async def _follow(self, feed: Feed, emit: Callable[[Reading], None]) -> None:
-        """One life of a streaming command, which ends in a failed read."""
+        """Runs a streaming command once. Its exit is a failed read."""
         stderr = bytearray()
         try:
             argv, env = self._render(feed)

@@ -13,14 +13,16 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed, SilenceReason, Source, SourceAccess
+from sources.schedule.timetable import Once, Timetable
 from sources.scheduled import Scheduled
-from sources.timetable import Once, Timetable
 
-_MERELY_LATE = 30
+_MAX_LATENESS = 30
 """Seconds by which a running daemon may be late for a slot. More than that is downtime."""
 
 
 class CatchUp(StrEnum):
+    """What to do about times that passed while the daemon was down: fire for the latest, or for none."""
+
     LATEST = "latest"
     NONE = "none"
 
@@ -76,7 +78,7 @@ class Cron(Scheduled):
         done = feed.state.get("done", anchor)
         while (slot := timetable.after(done)) is not None:
             now = await feed.sleep_until(slot)
-            if (is_new or slot > started) and now - slot <= _MERELY_LATE:
+            if (is_new or slot > started) and now - slot <= _MAX_LATENESS:
                 feed.emit(self._reading(slot))
                 done = slot
             else:
@@ -86,7 +88,7 @@ class Cron(Scheduled):
     def _settle_past_time(self, feed: Feed, timetable: Timetable, now: float) -> None:
         """An old rule file in a new home must not act on a date long gone; "right now" still counts."""
         if isinstance(timetable, Once) and timetable.slot <= now:
-            if now - timetable.slot <= _MERELY_LATE:
+            if now - timetable.slot <= _MAX_LATENESS:
                 feed.emit(self._reading(timetable.slot))
             else:
                 feed.missed(1, timetable.slot)

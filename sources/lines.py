@@ -7,13 +7,15 @@ from reactor_core.event import Json, Reading
 from reactor_core.parsing import json_text
 from reactor_core.services import Services
 
-LONGEST_LINE = 1024 * 1024
-LOT = 250
+MAX_LINE_LENGTH = 1024 * 1024
+BATCH_SIZE = 250
 """The most readings that a source emits before it waits for the store."""
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class CutLines:
+    """The whole lines that were found in some bytes, and how many of the bytes they used."""
+
     lines: list[str | None]
     """None stands for a line that is too long."""
     used: int
@@ -21,23 +23,25 @@ class Cut:
     """The bytes end inside a line that is too long."""
 
 
-def cut_lines(data: bytes | bytearray, skipping: bool, encoding: str = "utf-8") -> Cut:
-    """Up to a lot of whole lines. What is not `used` is to be given again, with what follows it."""
+def cut_lines(data: bytes | bytearray, skipping: bool, encoding: str = "utf-8") -> CutLines:
+    """Up to `BATCH_SIZE` whole lines. What is not `used` is to be given again, with what follows it."""
     newline = "\n".encode(encoding)
     lines: list[str | None] = []
     used = searched = 0
-    while len(lines) < LOT and (end := data.find(newline, searched)) >= 0:
+    while len(lines) < BATCH_SIZE and (end := data.find(newline, searched)) >= 0:
         searched = end + 1
         if end % len(newline):  # halves of two UTF-16 characters
             continue
         if not skipping:
-            lines.append(data[used:end].decode(encoding, "replace") if end - used <= LONGEST_LINE else None)
+            lines.append(
+                data[used:end].decode(encoding, "replace") if end - used <= MAX_LINE_LENGTH else None
+            )
         used, skipping = end + len(newline), False
-    if len(lines) < LOT and (skipping or len(data) - used > LONGEST_LINE):
+    if len(lines) < BATCH_SIZE and (skipping or len(data) - used > MAX_LINE_LENGTH):
         if not skipping:
             lines.append(None)
         used, skipping = len(data) - len(data) % len(newline), True
-    return Cut(lines, used, skipping)
+    return CutLines(lines, used, skipping)
 
 
 def line_readings(
@@ -47,7 +51,7 @@ def line_readings(
     readings = []
     for line in lines:
         if line is None:
-            error = f"a line longer than {LONGEST_LINE:,} bytes was left out"
+            error = f"a line longer than {MAX_LINE_LENGTH:,} bytes was left out"
             readings.append(Reading(None, {**meta, "ok": False, "error": error}, entity))
         # A writer that keeps its place in a truncated file leaves NULs before it.
         elif text := line.lstrip("\0\ufeff").strip():

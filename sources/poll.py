@@ -13,10 +13,12 @@ from reactor_core.event import Reading
 from sources.base import Feed
 from sources.scheduled import Scheduled
 
-_SMALL = 64 * 1024
+_MAX_SIZE_ON_LOOP = 64 * 1024
 
 
 class Poll(Scheduled):
+    """A source that reads something on a schedule. Rules with equal keys share the reads."""
+
     managed = False
     shared = True
 
@@ -47,4 +49,4 @@ async def wait_until(feed: Feed, moment: float) -> None:
 
 
 async def off_loop_if_large(size: int, work: Callable[[], Reading]) -> Reading:
-    return work() if size <= _SMALL else await anyio.to_thread.run_sync(work)
+    return work() if size <= _MAX_SIZE_ON_LOOP else await anyio.to_thread.run_sync(work)

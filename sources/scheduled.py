@@ -9,8 +9,8 @@ from reactor_core.clock import format_duration
 from reactor_core.errors import InvalidInput
 from reactor_core.fields import Duration, Zone
 from sources.base import Source
-from sources.schedule import CronText, parse_cron
-from sources.timetable import AtInterval, ByCron, Timetable
+from sources.schedule.expression import CronText, parse_cron
+from sources.schedule.timetable import AtInterval, ByCron, Timetable
 
 
 def _long_enough(seconds: float) -> float:
@@ -20,6 +20,8 @@ def _long_enough(seconds: float) -> float:
 
 
 class Scheduled(Source):
+    """A source that is due by a cron expression or at an interval."""
+
     cron: CronText | None = None
     every: Annotated[Duration, AfterValidator(_long_enough)] | None = None
     timezone: Zone | None = None

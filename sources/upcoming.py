@@ -8,11 +8,13 @@ from zoneinfo import ZoneInfo
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import zone_name
-from sources.schedule import parse_cron
+from sources.schedule.expression import parse_cron
 
 
 @dataclass(frozen=True, slots=True)
 class Upcoming:
+    """A cron expression in words, and its next times after `start`."""
+
     words: str
     start: datetime
     times: list[datetime]

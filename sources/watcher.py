@@ -25,12 +25,14 @@ _GROUP_SIZE = 1024
 _STEP_MS = 25
 _OVERLAP_STEPS = 3
 _MODIFIED = 2  # watchfiles.Change.modified
-_READERS = 6
+_MAX_READER_THREADS = 6
 
 T = TypeVar("T")
 
 
 class Place(NamedTuple):
+    """A folder to watch, or one entry of it."""
+
     folder: str
     """Its real path."""
     inode: int
@@ -49,7 +51,7 @@ class Watch:
         self._watcher = watcher
         self._places: frozenset[Place] = frozenset()
         self._touched: set[str] = set()
-        self._news = asyncio.Event()
+        self._was_touched = asyncio.Event()
 
     async def cover(self, places: frozenset[Place]) -> bool:
         """Returns once exactly these are watched: True if any is new, and so needs another look."""
@@ -65,14 +67,14 @@ class Watch:
         """The paths at which something has happened since the last call. Waits for one, up to `timeout`."""
         if not self._touched and timeout > 0:
             with anyio.move_on_after(timeout):
-                await self._news.wait()
-        self._news.clear()
+                await self._was_touched.wait()
+        self._was_touched.clear()
         paths, self._touched = self._touched, set()
         return paths
 
-    def tell(self, path: str) -> None:
+    def notify(self, path: str) -> None:
         self._touched.add(path)
-        self._news.set()
+        self._was_touched.set()
 
     def close(self) -> None:
         self._watcher.change(self, (), self._places)
@@ -102,8 +104,10 @@ class _Listener:
 
 
 class Watcher:
+    """Watches the places of all sources with a few threads, and tells each `Watch` of its own."""
+
     def __init__(self) -> None:
-        self._users: defaultdict[str, dict[tuple[Watch, Place], None]] = defaultdict(dict)
+        self._by_folder: defaultdict[str, dict[tuple[Watch, Place], None]] = defaultdict(dict)
         self._by_path: defaultdict[str, dict[tuple[Watch, Place], None]] = defaultdict(dict)
         self._groups: list[_Group] = []
         self._group_of: dict[str, _Group] = {}
@@ -119,7 +123,7 @@ class Watcher:
 
     @cached_property
     def _threads(self) -> anyio.CapacityLimiter:
-        return anyio.CapacityLimiter(_READERS)
+        return anyio.CapacityLimiter(_MAX_READER_THREADS)
 
     @property
     def sweep_interval(self) -> float:
@@ -151,18 +155,18 @@ class Watcher:
 
     def change(self, watch: Watch, added: Iterable[Place], removed: Iterable[Place]) -> None:
         for place in added:
-            self._users[place.folder][watch, place] = self._by_path[place.path][watch, place] = None
+            self._by_folder[place.folder][watch, place] = self._by_path[place.path][watch, place] = None
             group = self._group_of.get(place.folder) or self._group_with_room()
             if group.folders.get(place.folder) != place.inode:
                 self._group_of[place.folder], group.folders[place.folder] = group, place.inode
                 group.unarmed.add(place.folder)
                 self._outdate(group)
         for place in removed:
-            for index, key in ((self._users, place.folder), (self._by_path, place.path)):
+            for index, key in ((self._by_folder, place.folder), (self._by_path, place.path)):
                 del index[key][watch, place]
                 if not index[key]:
                     del index[key]
-            if place.folder not in self._users:
+            if place.folder not in self._by_folder:
                 group = self._group_of.pop(place.folder)
                 del group.folders[place.folder]
                 self._outdate(group)
@@ -201,8 +205,8 @@ class Watcher:
         self._rebuilt.set()
         self._rebuilt = asyncio.Event()
         for folder in replaced:
-            for watch, place in self._users.get(folder, ()):
-                watch.tell(place.path)
+            for watch, place in self._by_folder.get(folder, ()):
+                watch.notify(place.path)
         if old is not None:
             old.steps_left = _OVERLAP_STEPS
             await old.ended.wait()
@@ -233,16 +237,17 @@ class Watcher:
                 group.replaced.add(path)
                 self._outdate(group)
             for watch, _ in self._by_path.get(path, ()):
-                watch.tell(path)
+                watch.notify(path)
             for watch, place in self._by_path.get(os.path.dirname(path), ()):  # noqa: PTH120
                 if place.name is None:
-                    watch.tell(path)
+                    watch.notify(path)
 
 
 def _open(folders: list[str]) -> "RustNotify | None":
     from watchfiles._rust_notify import RustNotify
 
-    # `awatch` would build this on the event loop, and not tell when it has begun to watch.
+    # This class is private to watchfiles. Its `awatch` would build it on the event loop, and its `watch`
+    # shows that it is watching only after a whole step, which would hold up each new folder by 25 ms.
     # It takes only UTF-8 names; other folders are left to the sweep.
     folders = [folder for folder in folders if folder.encode(errors="replace").decode() == folder]
     try:

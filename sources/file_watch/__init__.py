@@ -11,15 +11,15 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.fields import PositiveDuration, Text, some_of
 from sources.base import Feed, Source, SourceAccess
-from sources.file_watch.access import Access, printable
-from sources.file_watch.contents import Contents
-from sources.file_watch.follower import Follower
+from sources.file_watch.access import FileAccess, printable
+from sources.file_watch.contents import ContentTracker
 from sources.file_watch.pattern import checked_path, is_glob, split_glob
-from sources.file_watch.tails import Tails
-from sources.file_watch.tracker import Change, Tracker
-from sources.file_watch.tree import Tree
+from sources.file_watch.tails import TailTracker
+from sources.file_watch.tracker import FileChange, FileTracker
+from sources.file_watch.tree import FileTree
+from sources.file_watch.watch_loop import WatchLoop
 
-_CHANGES = (Change.CREATED.value, Change.MODIFIED.value)
+_CHANGES = (FileChange.CREATED.value, FileChange.MODIFIED.value)
 _SETTLE = 0.11
 
 
@@ -28,7 +28,7 @@ class FileWatch(Source):
 
     kind: Literal["file-watch"] = "file-watch"
     path: Annotated[Text, AfterValidator(checked_path)]
-    changes: Annotated[tuple[str, ...], some_of("change", [each.value for each in Change])] = _CHANGES
+    changes: Annotated[tuple[str, ...], some_of("change", [each.value for each in FileChange])] = _CHANGES
     existing: bool = False
     tail: bool = False
     settle: PositiveDuration = _SETTLE
@@ -50,14 +50,14 @@ class FileWatch(Source):
         state = dict(feed.state)
         tree, tracker = await feed.watcher.in_thread(lambda: self._parts(feed, state))
         with feed.watcher.watch() as watch:
-            await Follower(feed, watch, tree, tracker).run(self.existing)
+            await WatchLoop(feed, watch, tree, tracker).run(self.existing)
 
     async def probe(self, feed: Feed) -> Reading:
         """Of several files, the one that was written last."""
 
         def read() -> Reading:
             tree, tracker = self._parts(feed, {})
-            files = {name: tree.root / name for name in tree.survey()}
+            files = {name: tree.root / name for name in tree.scan()}
             written = {name: path.stat().st_mtime for name, path in files.items() if path.exists()}
             if not written:
                 raise InvalidInput(f"there is no file at {self.path} yet")
@@ -80,10 +80,10 @@ class FileWatch(Source):
     def required_access(self, base: Path) -> SourceAccess:
         return SourceAccess(path=split_glob(base, self.path)[0])
 
-    def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[Tree, Tracker]:
+    def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[FileTree, FileTracker]:
         root, pattern = split_glob(feed.base, self.path)
-        access = Access(root, feed.services.home, feed.sandbox)
-        tree = Tree(root, pattern, access)
+        access = FileAccess(root, feed.services.home, feed.sandbox)
+        tree = FileTree(root, pattern, access)
         if self.tail:
-            return tree, Tails(tree, access, feed.services, state)
-        return tree, Contents(tree, access, feed.services, state, self.changes, self.settle)
+            return tree, TailTracker(tree, access, feed.services, state)
+        return tree, ContentTracker(tree, access, feed.services, state, self.changes, self.settle)

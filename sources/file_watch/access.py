@@ -11,7 +11,9 @@ from reactor_core.sandbox import Sandbox
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
 
 
-class Access:
+class FileAccess:
+    """Decides which files one source may read: not Reactor's own, and none outside its sandbox."""
+
     def __init__(self, root: Path, home: Path, sandbox: Sandbox | None) -> None:
         self._sandbox = sandbox
         self._workspace = os.path.realpath(sandbox.workspace) if sandbox else "/"

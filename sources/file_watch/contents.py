@@ -10,19 +10,26 @@ from typing import NamedTuple
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
-from sources.file_watch.access import Access, is_absent
+from sources.file_watch.access import FileAccess, is_absent
 from sources.file_watch.formats import parse_file
-from sources.file_watch.tracker import Change, Findings, Tracker, cannot_read, loaded_name, saved_name
-from sources.file_watch.tree import Tree
+from sources.file_watch.tracker import (
+    FileChange,
+    FileTracker,
+    ScanResult,
+    cannot_read,
+    loaded_name,
+    saved_name,
+)
+from sources.file_watch.tree import FileTree
 
 _KEY = "file:"
 _ABSENT = "absent"
-_PATIENCE = 1.0
+_UNFINISHED_TIMEOUT = 1.0
 """Seconds that an empty or unparsable file gets, since its writer is most likely not done."""
 
 
 class _Seen(NamedTuple):
-    stamp: str
+    signature: str
     """Changes whenever the content may have. Empty if the file was too fresh for that to hold."""
     digest: str
 
@@ -35,11 +42,13 @@ class _Content:
     error: str | None = None
 
 
-class Contents(Tracker):
+class ContentTracker(FileTracker):
+    """Gives a reading for each file whose content differs from what was last seen."""
+
     def __init__(
         self,
-        tree: Tree,
-        access: Access,
+        tree: FileTree,
+        access: FileAccess,
         services: Services,
         state: Mapping[str, Json],
         changes: Collection[str],
@@ -59,52 +68,52 @@ class Contents(Tracker):
         return self._seen
 
     def sample(self, name: str) -> Reading:
-        content = self._read(name, Findings()) or _Content("", None, error="there is no such file")
-        return self._reading(name, content, Change.MODIFIED)
+        content = self._read(name, ScanResult()) or _Content("", None, error="there is no such file")
+        return self._reading(name, content, FileChange.MODIFIED)
 
-    def look(self, name: str, findings: Findings, *, baseline: bool) -> None:
+    def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
         seen = self._seen.get(name)
         learning = baseline and seen is None
-        stamp, age = self._stamp(name)
-        if stamp == (seen.stamp if seen else _ABSENT):
+        signature, age = self._signature(name)
+        if signature == (seen.signature if seen else _ABSENT):
             self._unsettled.pop(name, None)
             if not name and learning:  # so that its first content counts as a change
-                findings.readings.append(replace(self._absence(name, None), baseline=True))
+                result.readings.append(replace(self._absence(name, None), baseline=True))
             return
-        quiet = self._quiet_time(name, stamp, age)
+        quiet = self._quiet_time(name, signature, age)
         if learning:
-            self._learn(name, stamp if quiet >= self._settle else "", findings)
+            self._learn(name, signature if quiet >= self._settle else "", result)
         elif quiet < self._settle:
-            findings.again[name] = self._settle - quiet
+            result.again[name] = self._settle - quiet
         else:
-            self._compare(name, stamp, quiet, findings)
+            self._compare(name, signature, quiet, result)
 
-    def _learn(self, name: str, stamp: str, findings: Findings) -> None:
-        if content := self._read(name, findings):
+    def _learn(self, name: str, signature: str, result: ScanResult) -> None:
+        if content := self._read(name, result):
             # A path that cannot be opened at all must show in the source's health.
             refused = not name and content.error is not None
-            findings.readings.append(self._reading(name, content, Change.CREATED, baseline=not refused))
-        self._record(name, _Seen(stamp, content.digest) if content else None, findings)
+            result.readings.append(self._reading(name, content, FileChange.CREATED, baseline=not refused))
+        self._record(name, _Seen(signature, content.digest) if content else None, result)
 
-    def _compare(self, name: str, stamp: str, quiet: float, findings: Findings) -> None:
-        seen, content = self._seen.get(name), self._read(name, findings)
-        if self._stamp(name)[0] != stamp:
-            findings.again[name] = 0
+    def _compare(self, name: str, signature: str, quiet: float, result: ScanResult) -> None:
+        seen, content = self._seen.get(name), self._read(name, result)
+        if self._signature(name)[0] != signature:
+            result.again[name] = 0
             return
         if content is None:
-            if seen and Change.DELETED in self._changes:
-                findings.readings.append(self._absence(name, Change.DELETED))
+            if seen and FileChange.DELETED in self._changes:
+                result.readings.append(self._absence(name, FileChange.DELETED))
         elif not seen or content.digest != seen.digest:
-            change = Change.MODIFIED if seen else Change.CREATED
+            change = FileChange.MODIFIED if seen else FileChange.CREATED
             reading = self._reading(name, content, change, baseline=change not in self._changes)
             looks_unfinished = content.data == b"" or (content.data and not reading.meta["ok"])
-            if looks_unfinished and quiet < _PATIENCE:
-                findings.again[name] = _PATIENCE - quiet
+            if looks_unfinished and quiet < _UNFINISHED_TIMEOUT:
+                result.again[name] = _UNFINISHED_TIMEOUT - quiet
                 return
-            findings.readings.append(reading)
-        self._record(name, _Seen(stamp, content.digest) if content else None, findings)
+            result.readings.append(reading)
+        self._record(name, _Seen(signature, content.digest) if content else None, result)
 
-    def _stamp(self, name: str) -> tuple[str, float]:
+    def _signature(self, name: str) -> tuple[str, float]:
         """And the time since the file's last change."""
         try:
             status = os.stat(self._tree.path(name))  # noqa: PTH116  (a sweep does little else)
@@ -112,17 +121,17 @@ class Contents(Tracker):
             return _ABSENT, 0
         except OSError as error:
             return f"error {error.errno}", 0
-        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        return stamp, time.time() - status.st_ctime
+        signature = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return signature, time.time() - status.st_ctime
 
-    def _quiet_time(self, name: str, stamp: str, age: float) -> float:
+    def _quiet_time(self, name: str, signature: str, age: float) -> float:
         """The file's own time says so soonest; one from a clock that runs ahead is outwaited."""
         before = self._unsettled.get(name)
-        if before is None or before[0] != stamp:
-            before = self._unsettled[name] = stamp, time.monotonic()
+        if before is None or before[0] != signature:
+            before = self._unsettled[name] = signature, time.monotonic()
         return max(age, time.monotonic() - before[1])
 
-    def _read(self, name: str, findings: Findings) -> _Content | None:
+    def _read(self, name: str, result: ScanResult) -> _Content | None:
         path, limit = self._tree.path(name), self._services.limits.body_size
         try:
             with self._access.open(path) as file:
@@ -137,10 +146,10 @@ class Contents(Tracker):
         if data is None or len(data) > limit:
             # Too large to read, so its size and time stand for its content.
             return _Content(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
-        findings.size += len(data)
+        result.size += len(data)
         return _Content(blake2b(data, digest_size=12).hexdigest(), len(data), data)
 
-    def _reading(self, name: str, content: _Content, change: Change, baseline: bool = False) -> Reading:
+    def _reading(self, name: str, content: _Content, change: FileChange, baseline: bool = False) -> Reading:
         payload, error = None, content.error
         if content.data is not None:
             try:
@@ -150,14 +159,14 @@ class Contents(Tracker):
         meta = self._meta(name, content.size, change, error)
         return Reading(self._services.environment.redact(payload), meta, meta["path"], baseline=baseline)
 
-    def _absence(self, name: str, change: Change | None) -> Reading:
+    def _absence(self, name: str, change: FileChange | None) -> Reading:
         meta = self._meta(name, None, change)
         return Reading(None, meta, meta["path"])
 
-    def _record(self, name: str, seen: _Seen | None, findings: Findings) -> None:
+    def _record(self, name: str, seen: _Seen | None, result: ScanResult) -> None:
         self._unsettled.pop(name, None)
         if seen is not None:
             self._seen[name] = seen
-            findings.state[_KEY + saved_name(name)] = list(seen)
+            result.state[_KEY + saved_name(name)] = list(seen)
         elif self._seen.pop(name, None):
-            findings.state[_KEY + saved_name(name)] = None
+            result.state[_KEY + saved_name(name)] = None

@@ -11,9 +11,9 @@ from reactor_core.errors import InvalidInput
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]|\{.*,.*\}")
 _CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_MOST_CHOICES = 100
+_MAX_CHOICES = 100
 # Version control, Kubernetes' "..data", and what editors and downloads write before they rename.
-_SCRATCH = re.compile(
+_TEMPORARY_NAME = re.compile(
     r"\.(?:git|hg|svn|DS_Store)|\.\..+|4913|.*~|#.*#|(?:\.#|~\$|\.~|\.goutputstream-|\.nfs|\.tmp).*"
     r"|\..*\.sw[a-px]|.*\.(?:tmp|temp|part|crdownload|crswap|kate-swp)|.*\.tmp[.\d][\w.]*|.*___jb_\w+___",
     re.IGNORECASE | re.DOTALL,
@@ -26,7 +26,7 @@ class _Step:
 
     expression: re.Pattern[str] | None
     takes_hidden: bool
-    takes_scratch: bool
+    takes_temporary: bool
 
     def takes(self, name: str) -> bool:
         if name.startswith(".") and not self.takes_hidden:
@@ -35,14 +35,14 @@ class _Step:
             self.expression.match(name) or self.expression.match(_with_lower_extension(name))
         ):
             return False
-        return self.takes_scratch or not _SCRATCH.fullmatch(name)
+        return self.takes_temporary or not _TEMPORARY_NAME.fullmatch(name)
 
 
-_ANY_DEPTH = _Step(None, takes_hidden=False, takes_scratch=False)
+_ANY_DEPTH = _Step(None, takes_hidden=False, takes_temporary=False)
 _EVERYTHING = (_Step(None, True, False), _Step(re.compile(""), True, False))
 
 
-class Pattern:
+class GlobPattern:
     """A glob, matched part by part so that folders which cannot lead to a match are never entered."""
 
     def __init__(self, parts: tuple[str, ...]) -> None:
@@ -75,14 +75,14 @@ class Pattern:
         return reach
 
 
-def split_glob(base: Path, text: str) -> tuple[Path, Pattern]:
+def split_glob(base: Path, text: str) -> tuple[Path, GlobPattern]:
     """The path up to the first wildcard, and the rest. An existing name such as `[id]` is no wildcard."""
     root, parts = base.absolute(), Path(os.path.expanduser(text)).parts  # noqa: PTH111
     for index, part in enumerate(parts):
         if _WILDCARD.search(part) and not os.path.lexists(root / part):
-            return root, Pattern(parts[index:])
+            return root, GlobPattern(parts[index:])
         root = root.resolve().parent if part == ".." else root / part
-    return root, Pattern(())
+    return root, GlobPattern(())
 
 
 def is_glob(text: str) -> bool:
@@ -110,7 +110,7 @@ def _step(part: str) -> _Step:
     return _Step(
         re.compile("|".join(map(fnmatch.translate, spellings))),
         takes_hidden=any(choice.startswith(".") for choice in choices),
-        takes_scratch=any(_SCRATCH.fullmatch(choice) for choice in choices),
+        takes_temporary=any(_TEMPORARY_NAME.fullmatch(choice) for choice in choices),
     )
 
 
@@ -119,8 +119,8 @@ def _choices(part: str) -> list[str]:
     for index, piece in enumerate(_CHOICE.split(part)):
         endings = [ending.strip() for ending in piece.split(",")] if index % 2 else [piece]
         choices = [choice + ending for choice in choices for ending in endings]
-        if len(choices) > _MOST_CHOICES:
-            raise InvalidInput(f"the braces of a glob may give at most {_MOST_CHOICES} names")
+        if len(choices) > _MAX_CHOICES:
+            raise InvalidInput(f"the braces of a glob may give at most {_MAX_CHOICES} names")
     return choices
 
 

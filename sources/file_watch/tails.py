@@ -1,4 +1,4 @@
-"""Reads the new lines of logs. A place belongs to a file, not to its name, so it survives a rotation."""
+"""Reads the new lines of logs. A cursor belongs to a file, not to its name, so it survives a rotation."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -9,15 +9,22 @@ from typing import BinaryIO
 
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
-from sources.file_watch.access import Access, is_absent
+from sources.file_watch.access import FileAccess, is_absent
 from sources.file_watch.formats import encoding_of
-from sources.file_watch.tracker import Change, Findings, Tracker, cannot_read, loaded_name, saved_name
-from sources.file_watch.tree import Tree
-from sources.lines import LONGEST_LINE, cut_lines, line_readings
+from sources.file_watch.tracker import (
+    FileChange,
+    FileTracker,
+    ScanResult,
+    cannot_read,
+    loaded_name,
+    saved_name,
+)
+from sources.file_watch.tree import FileTree
+from sources.lines import MAX_LINE_LENGTH, cut_lines, line_readings
 
 _KEY = "log:"
 _CHUNK = 64 * 1024
-_MARKED = 1024
+_MARK_LENGTH = 1024
 _ROTATED_KEPT = 2
 
 
@@ -30,8 +37,12 @@ class _Cursor:
     skipping: bool = False
 
 
-class Tails(Tracker):
-    def __init__(self, tree: Tree, access: Access, services: Services, state: Mapping[str, Json]) -> None:
+class TailTracker(FileTracker):
+    """Gives a reading for each new line, and keeps a cursor for each file."""
+
+    def __init__(
+        self, tree: FileTree, access: FileAccess, services: Services, state: Mapping[str, Json]
+    ) -> None:
         super().__init__(tree, access, services)
         self._cursors = {
             loaded_name(key[len(_KEY) :]): [_Cursor(*cursor) for cursor in value]
@@ -55,59 +66,57 @@ class Tails(Tracker):
         except OSError as error:
             return self._failure(name, error)
         last = next((line for line in reversed(lines) if line.strip()), "")
-        meta = self._meta(name, size, Change.MODIFIED)
+        meta = self._meta(name, size, FileChange.MODIFIED)
         readings = line_readings([last], meta, self._services, meta["path"])
         return readings[0] if readings else Reading("", meta, meta["path"])
 
-    def look(self, name: str, findings: Findings, *, baseline: bool) -> None:
+    def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
         path = self._tree.path(name)
         try:
             with self._access.open(path) as file:
-                self._follow(name, file, findings, baseline)
+                self._follow(name, file, result, baseline)
             self._errors.pop(name, None)
         except OSError as error:
             if is_absent(error, path):
-                self._save(name, self._finish(name, self._cursors.get(name, []), findings)[0], findings)
+                self._save(name, self._finish(name, self._cursors.get(name, []), result)[0], result)
             elif self._errors.get(name) != cannot_read(error):
                 self._errors[name] = cannot_read(error)
-                findings.readings.append(
-                    replace(self._failure(name, error), baseline=baseline and name != "")
-                )
+                result.readings.append(replace(self._failure(name, error), baseline=baseline and name != ""))
 
-    def _follow(self, name: str, file: BinaryIO, findings: Findings, baseline: bool) -> None:
+    def _follow(self, name: str, file: BinaryIO, result: ScanResult, baseline: bool) -> None:
         inode = os.fstat(file.fileno()).st_ino
-        cursor = self._claim(inode, name, findings)
+        cursor = self._claim(inode, name, result)
         earlier = [each for each in self._cursors.get(name, []) if each.inode != inode]
-        rotated, gone = self._finish(name, earlier, findings)
+        rotated, gone = self._finish(name, earlier, result)
         if cursor is None and baseline:
             cursor = _at_end(file, inode)
         elif cursor is None:
             # An editor that saves a log puts a copy in its place, whose old lines are not news.
             cursor = replace(gone, inode=inode) if gone else _Cursor(inode)
-        if name not in findings.again:  # the rotated file's lines come first
-            cursor = self._advance(name, file, cursor, findings)
-        self._save(name, [*rotated[-_ROTATED_KEPT:], cursor], findings)
+        if name not in result.again:  # the rotated file's lines come first
+            cursor = self._advance(name, file, cursor, result)
+        self._save(name, [*rotated[-_ROTATED_KEPT:], cursor], result)
 
-    def _claim(self, inode: int, name: str, findings: Findings) -> _Cursor | None:
+    def _claim(self, inode: int, name: str, result: ScanResult) -> _Cursor | None:
         """The file's cursor, taken from the name that it had before if it was renamed."""
         owner = self._owners.get(inode)
         if owner is None:
             return None
         cursors = self._cursors[owner]
         if owner != name:
-            self._save(owner, [cursor for cursor in cursors if cursor.inode != inode], findings)
+            self._save(owner, [cursor for cursor in cursors if cursor.inode != inode], result)
         return next(cursor for cursor in cursors if cursor.inode == inode)
 
     def _finish(
-        self, name: str, cursors: list[_Cursor], findings: Findings
+        self, name: str, cursors: list[_Cursor], result: ScanResult
     ) -> tuple[list[_Cursor], _Cursor | None]:
         """Reads on in files that have lost the name. Returns those still there, and the last that is not."""
         rotated, gone = [], None
         for cursor in cursors:
             try:
                 with self._open_moved(name, cursor) as file:
-                    behind = name in findings.again
-                    rotated.append(cursor if behind else self._advance(name, file, cursor, findings))
+                    behind = name in result.again
+                    rotated.append(cursor if behind else self._advance(name, file, cursor, result))
             except OSError:
                 self._moved.pop(cursor.inode, None)
                 gone = cursor
@@ -129,28 +138,28 @@ class Tails(Tracker):
         self._moved[cursor.inode] = path
         return file
 
-    def _advance(self, name: str, file: BinaryIO, cursor: _Cursor, findings: Findings) -> _Cursor:
+    def _advance(self, name: str, file: BinaryIO, cursor: _Cursor, result: ScanResult) -> _Cursor:
         if _mark(file, cursor.offset) != cursor.mark:
             cursor = _Cursor(cursor.inode)
         size = os.fstat(file.fileno()).st_size
         if size == cursor.offset or (encoding := _encoding(file)) is None:
             return cursor
-        for wanted in (_CHUNK, LONGEST_LINE + 4):
+        for wanted in (_CHUNK, MAX_LINE_LENGTH + 4):
             data = os.pread(file.fileno(), wanted, cursor.offset)
             cut = cut_lines(data, cursor.skipping, encoding)
             if cut.used or len(data) < wanted:
                 break
         if not cut.used:
             return cursor
-        meta = self._meta(name, size, Change.MODIFIED)
-        findings.readings += line_readings(cut.lines, meta, self._services, meta["path"])
-        findings.size += cut.used
+        meta = self._meta(name, size, FileChange.MODIFIED)
+        result.readings += line_readings(cut.lines, meta, self._services, meta["path"])
+        result.size += cut.used
         offset = cursor.offset + cut.used
         if offset < size:
-            findings.again[name] = 0
+            result.again[name] = 0
         return _Cursor(cursor.inode, offset, _mark(file, offset), cut.skipping)
 
-    def _save(self, name: str, cursors: list[_Cursor], findings: Findings) -> None:
+    def _save(self, name: str, cursors: list[_Cursor], result: ScanResult) -> None:
         if cursors == self._cursors.get(name, []):
             return
         for inode in {old.inode for old in self._cursors.pop(name, [])} - {new.inode for new in cursors}:
@@ -159,10 +168,10 @@ class Tails(Tracker):
         if cursors:
             self._cursors[name] = cursors
             self._owners.update((cursor.inode, name) for cursor in cursors)
-        findings.state[_KEY + saved_name(name)] = [list(astuple(cursor)) for cursor in cursors] or None
+        result.state[_KEY + saved_name(name)] = [list(astuple(cursor)) for cursor in cursors] or None
 
     def _failure(self, name: str, error: OSError) -> Reading:
-        meta = self._meta(name, None, Change.MODIFIED, cannot_read(error))
+        meta = self._meta(name, None, FileChange.MODIFIED, cannot_read(error))
         return Reading(None, meta, meta["path"])
 
 
@@ -172,7 +181,7 @@ def _encoding(file: BinaryIO) -> str | None:
 
 
 def _mark(file: BinaryIO, offset: int) -> str:
-    start = max(0, offset - _MARKED)
+    start = max(0, offset - _MARK_LENGTH)
     return (
         blake2b(os.pread(file.fileno(), offset - start, start), digest_size=8).hexdigest() if offset else ""
     )

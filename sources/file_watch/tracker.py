@@ -8,18 +8,20 @@ from urllib.parse import quote, unquote
 
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
-from sources.file_watch.access import Access, printable
-from sources.file_watch.tree import Tree
+from sources.file_watch.access import FileAccess, printable
+from sources.file_watch.tree import FileTree
 
 
-class Change(StrEnum):
+class FileChange(StrEnum):
+    """What happened to a file."""
+
     CREATED = "created"
     MODIFIED = "modified"
     DELETED = "deleted"
 
 
 @dataclass(slots=True)
-class Findings:
+class ScanResult:
     """What one round of looking found. It is stored in one transaction."""
 
     readings: list[Reading] = field(default_factory=list)
@@ -30,10 +32,10 @@ class Findings:
     size: int = 0
 
 
-class Tracker(ABC):
-    """Its methods block: call them in a thread."""
+class FileTracker(ABC):
+    """Turns files into readings, and keeps what it has seen. Its methods block: call them in a thread."""
 
-    def __init__(self, tree: Tree, access: Access, services: Services) -> None:
+    def __init__(self, tree: FileTree, access: FileAccess, services: Services) -> None:
         self._tree = tree
         self._access = access
         self._services = services
@@ -43,7 +45,7 @@ class Tracker(ABC):
         """The names in the saved state."""
 
     @abstractmethod
-    def look(self, name: str, findings: Findings, *, baseline: bool) -> None:
+    def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
         """With `baseline`, a file that is not yet known is only learnt."""
 
     @abstractmethod
@@ -51,7 +53,7 @@ class Tracker(ABC):
         """The file as it is now."""
 
     def _meta(
-        self, name: str, size: int | None, change: Change | None, error: str | None = None
+        self, name: str, size: int | None, change: FileChange | None, error: str | None = None
     ) -> dict[str, Json]:
         path = printable(self._tree.path(name))
         return {

@@ -11,29 +11,31 @@ from collections.abc import Collection
 from pathlib import Path
 
 from reactor_core.sandbox.layout import follow
-from sources.file_watch.access import Access, printable
-from sources.file_watch.pattern import Pattern
+from sources.file_watch.access import FileAccess, printable
+from sources.file_watch.pattern import GlobPattern
 from sources.watcher import Place
 
 
-class Tree:
-    def __init__(self, root: Path, pattern: Pattern, access: Access) -> None:
+class FileTree:
+    """The files under `root` that match a pattern. `places` says what to watch to see them change."""
+
+    def __init__(self, root: Path, pattern: GlobPattern, access: FileAccess) -> None:
         self.root = root
         self.places: frozenset[Place] = frozenset()
         self._pattern = pattern
         self._access = access
         self._real = ""
         self._entries: dict[str, set[str]] = {}
-        self._needs: dict[str, list[Place]] = {}
+        self._places_by_name: dict[str, list[Place]] = {}
         """The places on which each folder, each symlink and the root depend."""
         self._route: list[Place] = []
         self._links: dict[str, set[str]] = {}
-        self._needs_changed = False
+        self._places_changed = False
 
     def path(self, name: str) -> str:
         return f"{str(self.root).rstrip('/')}/{name}" if name else str(self.root)
 
-    def survey(self, touched: Collection[str] | None = None) -> set[str]:
+    def scan(self, touched: Collection[str] | None = None) -> set[str]:
         """The files, present or gone, that the touched paths bear on; without any, all of them."""
         found: set[str] = set()
         if touched is None or any(place.path in touched for place in self._route):
@@ -41,7 +43,7 @@ class Tree:
         else:
             for name in sorted(self._names_at(touched)):
                 self._visit(name, found)
-        if self._needs_changed:
+        if self._places_changed:
             self._index()
         return found
 
@@ -53,7 +55,7 @@ class Tree:
     def _visit_root(self, found: set[str]) -> None:
         self._drop("", found)
         self._real, route = _route_to(str(self.root))
-        self._needs_changed |= route != self._route
+        self._places_changed |= route != self._route
         self._route = route
         if os.path.isdir(self._real) and self._access.permits(self._real):
             self._walk("", found)
@@ -86,7 +88,7 @@ class Tree:
             kept = self._entries[folder] = set()
             real = self._real_path(folder)
             try:
-                self._need(folder, _watchable([Place(real, os.stat(real).st_ino)]))
+                self._set_places(folder, _watchable([Place(real, os.stat(real).st_ino)]))
                 with os.scandir(real) as entries:
                     for entry in entries:
                         name = f"{folder}/{entry.name}" if folder else entry.name
@@ -110,31 +112,31 @@ class Tree:
         if not self._pattern.matches(name):
             return False
         if is_link:
-            self._need(name, _route_to(self._real_path(name))[1])
+            self._set_places(name, _route_to(self._real_path(name))[1])
         return True
 
     def _drop(self, top: str, found: set[str]) -> None:
         names = [top]
         while names:
             name = names.pop()
-            self._needs_changed |= self._needs.pop(name, None) is not None
+            self._places_changed |= self._places_by_name.pop(name, None) is not None
             if name in self._entries:
                 names += self._entries.pop(name)
             elif name:
                 found.add(name)
 
-    def _need(self, name: str, places: list[Place]) -> None:
-        self._needs[name] = places
-        self._needs_changed = True
+    def _set_places(self, name: str, places: list[Place]) -> None:
+        self._places_by_name[name] = places
+        self._places_changed = True
 
     def _index(self) -> None:
-        self._needs_changed = False
+        self._places_changed = False
         self._links = {}
-        for name, places in self._needs.items():
+        for name, places in self._places_by_name.items():
             for place in places:
                 if place.name is not None:
                     self._links.setdefault(place.path, set()).add(name)
-        places_now = frozenset(self._route).union(*self._needs.values())
+        places_now = frozenset(self._route).union(*self._places_by_name.values())
         if places_now != self.places:
             self.places = places_now
 

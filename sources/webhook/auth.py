@@ -35,6 +35,8 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
 class Auth(Config):
+    """One way to check who sent a request. Its fields are the keys under `auth`."""
+
     kind: str
 
     sender: ClassVar[str] = ""
@@ -191,7 +193,7 @@ class Standard(_Timestamped):
             key = b""
         if not key:
             raise Repairable('the webhook\'s secret is not base64; use the "whsec_..." that the sender shows')
-        family = _family(delivery)
+        family = _header_prefix(delivery)
         message, timestamp = delivery.raw(f"{family}-id"), delivery.raw(f"{family}-timestamp")
         if not message or not self._is_fresh(timestamp, now):
             return False
@@ -199,7 +201,7 @@ class Standard(_Timestamped):
         return _is_among(expected, delivery.raw(f"{family}-signature").split())
 
     def signed_id(self, delivery: Delivery, payload: Json) -> Json:
-        return delivery.headers.get(f"{_family(delivery)}-id")
+        return delivery.headers.get(f"{_header_prefix(delivery)}-id")
 
 
 class GitLab(Standard):
@@ -215,7 +217,7 @@ class GitLab(Standard):
         return secret.startswith(b"whsec_") and self._is_signed(delivery, secret, now)
 
 
-def _family(delivery: Delivery) -> str:
+def _header_prefix(delivery: Delivery) -> str:
     return "webhook" if "webhook-id" in delivery.headers else "svix"
 
 
@@ -242,7 +244,7 @@ AUTHS: Registry[type[Auth]] = Registry(
 )
 
 
-def _spelt_out(value: object) -> object:
+def _expand_short_form(value: object) -> object:
     if value is None or value is False:
         raise InvalidInput('write "auth: none" to let anyone in, or leave "auth" out to require the token')
     return {"kind": value.strip().lower()} if isinstance(value, str) else value
@@ -250,5 +252,6 @@ def _spelt_out(value: object) -> object:
 
 _OfAnyKind = Annotated[Auth, by_kind(AUTHS)]
 AnyAuth = Annotated[
-    _OfAnyKind, BeforeValidator(_spelt_out, json_schema_input_type=_OfAnyKind | Literal["none", "token"])
+    _OfAnyKind,
+    BeforeValidator(_expand_short_form, json_schema_input_type=_OfAnyKind | Literal["none", "token"]),
 ]

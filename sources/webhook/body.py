@@ -11,7 +11,7 @@ from reactor_core.limits import Limits
 from reactor_core.media import Media
 from reactor_core.parsing import json_text
 
-_MOST_FIELDS = 5000
+_MAX_FIELDS = 5000
 _FORM_START = re.compile(r"[^\s=&{\[<\"][^\s=&]*=")
 _BOUNDARY = re.compile(r"boundary=\"?([^\";]+)", re.IGNORECASE)
 _NAME = re.compile(r"[; ]name=(?:\"([^\"]*)\"|([^;\s]+))", re.IGNORECASE)
@@ -41,7 +41,7 @@ def inflate(body: bytes, encoding: str, limits: Limits) -> bytes:
 def read_other(body: bytes, media: Media, content_type: str, limits: Limits) -> Json:
     """Any body that is not declared JSON."""
     if media.type == "multipart/form-data":
-        return _unwrapped(_gathered(_parts(body, content_type)), limits)
+        return _unwrapped(_grouped_by_name(_parts(body, content_type)), limits)
     text = media.decode(body).strip()
     # curl declares a form whatever it sends.
     if media.type == "application/x-www-form-urlencoded" and _FORM_START.match(text):
@@ -50,16 +50,16 @@ def read_other(body: bytes, media: Media, content_type: str, limits: Limits) -> 
 
 
 def read_form(text: str, charset: str = "utf-8") -> dict[str, Json]:
-    if text.count("&") >= _MOST_FIELDS:
+    if text.count("&") >= _MAX_FIELDS:
         raise _too_many_fields()
-    return _gathered(parse_qsl(text, keep_blank_values=True, encoding=charset))
+    return _grouped_by_name(parse_qsl(text, keep_blank_values=True, encoding=charset))
 
 
 def _parts(body: bytes, content_type: str) -> Iterable[tuple[str, Json]]:
     if not (boundary := _BOUNDARY.search(content_type)):
         raise InvalidInput("the multipart body's content type names no boundary")
-    parts = (b"\r\n" + body).split(b"\r\n--" + boundary[1].encode("latin-1", "replace"), _MOST_FIELDS + 2)
-    if len(parts) > _MOST_FIELDS + 2:
+    parts = (b"\r\n" + body).split(b"\r\n--" + boundary[1].encode("latin-1", "replace"), _MAX_FIELDS + 2)
+    if len(parts) > _MAX_FIELDS + 2:
         raise _too_many_fields()
     if len(parts) < 2 or not parts[-1].startswith(b"--"):
         raise InvalidInput("the multipart body does not end with its boundary")
@@ -73,7 +73,7 @@ def _parts(body: bytes, content_type: str) -> Iterable[tuple[str, Json]]:
         yield name[2] or name[1], value
 
 
-def _gathered(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
+def _grouped_by_name(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
     """A name that repeats gives a list."""
     fields: dict[str, list[Json]] = {}
     for name, value in pairs:
@@ -90,4 +90,4 @@ def _unwrapped(form: dict[str, Json], limits: Limits) -> Json:
 
 
 def _too_many_fields() -> TooLarge:
-    return TooLarge(f"a form or query may have at most {_MOST_FIELDS} fields; send JSON instead")
+    return TooLarge(f"a form or query may have at most {_MAX_FIELDS} fields; send JSON instead")

@@ -10,6 +10,8 @@ from sources.templating import source_scope
 
 @dataclass(slots=True)  # not frozen: that would triple the cost of making one, on the hottest path
 class Delivery:
+    """One HTTP request to a hook, before it is checked or parsed."""
+
     headers: dict[str, str]
     """Names in lower case; values decoded as Latin-1."""
     query: bytes
@@ -20,6 +22,8 @@ class Delivery:
 
 
 class Keys:
+    """Gives an auth its secret: the rule's own, or the daemon's webhook token."""
+
     def __init__(self, environment: Environment, webhook_token: str) -> None:
         self._scope = source_scope(environment)
         self._webhook_token = webhook_token.encode()

@@ -16,7 +16,7 @@ from sources.webhook.body import inflate, read_form, read_other
 from sources.webhook.delivery import Delivery
 
 _ID_HEADERS = ("x-github-delivery", "webhook-id", "svix-id", "idempotency-key")
-_LONGEST_ID = 200
+_MAX_ID_LENGTH = 200
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -84,7 +84,7 @@ def _cloud_event(headers: dict[str, str], media_type: str, payload: Json) -> dic
 
 
 def _bounded(delivery_id: str) -> str:
-    if len(delivery_id) <= _LONGEST_ID:
+    if len(delivery_id) <= _MAX_ID_LENGTH:
         return delivery_id
     return sha256(delivery_id.encode(errors="replace")).hexdigest()
 

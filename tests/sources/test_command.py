@@ -1,11 +1,9 @@
-import asyncio
-
 import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sources.lines import LOT, cut_lines
+from sources.lines import BATCH_SIZE, cut_lines
 from tests.support.feed import source
 from tests.support.waiting import until
 
@@ -77,9 +75,9 @@ async def test_an_overlong_line_is_reported_once_and_the_next_is_read(feed):
 async def test_a_stream_waits_for_the_store_and_loses_nothing(feed):
     feed.disk_is_free.clear()
     async with feed.running(source("command", run="seq 5000; sleep 60", stream=True)):
-        await feed.wait_for(1)
-        await asyncio.sleep(0.1)
-        assert len(feed.readings) <= LOT
+        await feed.until(lambda: feed.waits_for_disk)
+        assert 0 < len(feed.readings) <= BATCH_SIZE
+        assert feed.waits_for_disk == 1
         feed.disk_is_free.set()
         await feed.wait_for(5000)
     assert feed.payloads == [str(number) for number in range(1, 5001)]

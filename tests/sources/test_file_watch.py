@@ -152,9 +152,11 @@ async def test_changes_made_while_the_daemon_was_down_are_events(feed, folder):
     (folder / "gone").unlink()
     async with watching(feed, ".", **keys):
         await feed.wait_for(3)
-        await asyncio.sleep(0.1)
+        write(folder / "z-marker", "end")
+        await feed.until(lambda: "end" in feed.payloads)
     assert sorted(seen(feed.readings)) == [
         ("created", "new", "3"),
+        ("created", "z-marker", "end"),
         ("deleted", "gone", None),
         ("modified", "changed", "2"),
     ]
@@ -169,10 +171,12 @@ async def test_noise_is_no_event(feed, folder):
         for name in (".git/index", "a~", ".a.swp", "#a#", "~$a.docx", "a.crdownload", "4913"):
             write(folder / name, "x")
         os.mkfifo(folder / "pipe")
-        await asyncio.sleep(0.1)
-        write(folder / ".hidden", "end")
+        write(folder / ".hidden", "first")
         await feed.wait_for(1)
-    assert feed.payloads == ["end"]
+        # The noise is older than the first marker, so it has settled and been looked at before the second.
+        write(folder / ".hidden", "end")
+        await feed.until(lambda: "end" in feed.payloads)
+    assert feed.payloads == ["first", "end"]
 
 
 async def test_a_change_that_is_not_asked_for_still_teaches_the_baseline(feed, folder):

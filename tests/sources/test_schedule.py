@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
-from sources.schedule import parse_cron
-from sources.timetable import AtInterval, ByCron
+from sources.schedule.expression import parse_cron
+from sources.schedule.timetable import AtInterval, ByCron
 
 NEW_YORK = "America/New_York"
 

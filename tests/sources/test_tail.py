@@ -1,4 +1,3 @@
-import asyncio
 import gzip
 
 import pytest
@@ -61,9 +60,10 @@ async def test_rotation_by_rename_neither_loses_nor_repeats_a_line(feed, log, pa
         append(log.with_suffix(".log.1"), "straggler\n")
         append(log, "second\n")
         await feed.wait_for(4)
-        await asyncio.sleep(0.08)
+        append(log, "end\n")
+        await feed.until(lambda: "end" in feed.payloads)
     assert feed.payloads[:2] == ["last", "first"]
-    assert sorted(feed.payloads[2:]) == ["second", "straggler"]
+    assert sorted(feed.payloads[2:]) == ["end", "second", "straggler"]
 
 
 @pytest.mark.parametrize("text", ["a\n", "longer than before\n", "\0\0\0\0after a hole\n"])

@@ -35,6 +35,7 @@ class RecordingFeed:
         self.is_ready = False
         self.disk_is_free = asyncio.Event()
         self.disk_is_free.set()
+        self.waits_for_disk = 0
         self._task = None
 
     @property
@@ -60,6 +61,7 @@ class RecordingFeed:
         self.is_ready = True
 
     async def stored(self):
+        self.waits_for_disk += 1
         await self.disk_is_free.wait()
 
     async def sleep_until(self, moment):

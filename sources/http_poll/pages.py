@@ -10,15 +10,15 @@ from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 
 _HEAD = 4096
-_MOST_ELEMENTS = 10_000
+_MAX_ELEMENTS = 10_000
 _FIRST_TAG = re.compile(rb"<(?:\w+:)?(\w+)")
-_XML_ASIDE = re.compile(rb"<!--.*?(?:-->|$)", re.DOTALL)
+_XML_COMMENT = re.compile(rb"<!--.*?(?:-->|$)", re.DOTALL)
 _BLOCKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, pre, section, option"
 
 
 def is_news_feed(body: bytes) -> bool:
     """By its root element, since servers declare feeds as anything from text/xml to text/html."""
-    head = _XML_ASIDE.sub(b"", _head(body)).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    head = _XML_COMMENT.sub(b"", _head(body)).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     root = _FIRST_TAG.search(head) if head.startswith(b"<") else None
     return root is not None and root[1].lower() in (b"rss", b"feed", b"rdf")
 
@@ -77,8 +77,8 @@ def select_elements(page: str | bytes, selector: str, size_limit: int) -> list[d
 
     tree = LexborHTMLParser(page, encoding=True)
     chosen = {node.mem_id: node for node in tree.css(selector)}
-    if len(chosen) > _MOST_ELEMENTS:
-        raise TooLarge(f'"{selector}" matches more than {_MOST_ELEMENTS:,} elements; narrow it')
+    if len(chosen) > _MAX_ELEMENTS:
+        raise TooLarge(f'"{selector}" matches more than {_MAX_ELEMENTS:,} elements; narrow it')
     # Scripts hold nonces that change on each load. One that is itself selected stays.
     for node in tree.css("script, style"):
         if node.mem_id not in chosen:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from math import ceil
 from zoneinfo import ZoneInfo
 
-from sources.schedule import DAY, CronExpression
+from sources.schedule.expression import DAY, CronExpression
 
 
 class Timetable(ABC):
+    """A series of due times. Each is called a slot, and is in seconds since the epoch."""
+
     @abstractmethod
     def after(self, moment: float) -> float | None:
         """The first slot later than `moment`."""
@@ -24,6 +26,8 @@ class Timetable(ABC):
 
 @dataclass(frozen=True, slots=True)
 class ByCron(Timetable):
+    """The slots of a cron expression in a time zone."""
+
     expression: CronExpression
     zone: ZoneInfo
 
@@ -42,6 +46,8 @@ class ByCron(Timetable):
 
 @dataclass(frozen=True, slots=True)
 class AtInterval(Timetable):
+    """Slots that lie a whole number of intervals from `anchor`."""
+
     anchor: float
     interval: float
 
@@ -65,6 +71,8 @@ class AtInterval(Timetable):
 
 @dataclass(frozen=True, slots=True)
 class Once(Timetable):
+    """A single slot."""
+
     slot: float
 
     def after(self, moment: float) -> float | None:

@@ -15,7 +15,7 @@ from reactor_core.errors import InvalidInput, did_you_mean
 DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
-_SEARCHED = 50 * 366 * DAY
+_MAX_SEARCH_SECONDS = 50 * 366 * DAY
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -91,7 +91,7 @@ class CronExpression:
         return _change_between(second, first, zone) if skipped else first
 
     def _running_after(self, moment: int, zone: ZoneInfo) -> int | None:
-        give_up = moment + _SEARCHED
+        give_up = moment + _MAX_SEARCH_SECONDS
         while moment < give_up:
             offset = _offset(moment + 1, zone)
             if (wall := self._next_on_wall(moment + offset)) is None:

@@ -1,4 +1,4 @@
-"""The life of one file source: arm the watches, learn what is there, then look wherever something stirs."""
+"""The main loop of a file source: start watching, learn what is there, then look at each touched file."""
 
 import heapq
 import math
@@ -8,19 +8,21 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
 from sources.base import Feed
-from sources.file_watch.tracker import Findings, Tracker
-from sources.file_watch.tree import Tree
-from sources.lines import LOT
+from sources.file_watch.tracker import FileTracker, ScanResult
+from sources.file_watch.tree import FileTree
+from sources.lines import BATCH_SIZE
 from sources.watcher import Watch
 
-_LOT_SIZE = 4 * 1024 * 1024
-_LOT_TIME = 0.02
+_MAX_BATCH_BYTES = 4 * 1024 * 1024
+_MAX_BATCH_TIME = 0.02
 _SWEEP_PAUSE_PER_FILE = 0.005
 """Seconds. It keeps the sweeps of a large folder at a fraction of a percent of one core."""
 
 
-class Follower:
-    def __init__(self, feed: Feed, watch: Watch, tree: Tree, tracker: Tracker) -> None:
+class WatchLoop:
+    """Has the tracker look at files in batches, and emits what it finds. Touched files go first."""
+
+    def __init__(self, feed: Feed, watch: Watch, tree: FileTree, tracker: FileTracker) -> None:
         self._feed = feed
         self._watch = watch
         self._in_thread = feed.watcher.in_thread
@@ -46,7 +48,7 @@ class Follower:
                 swept = time.monotonic()
             wake_at = min(sweep_at, self._waiting[0][0]) if self._waiting else sweep_at
             if touched := await self._watch.touched(0 if self._urgent or self._backlog else wake_at - now):
-                self._urgent.extend(sorted(await self._survey(touched)))
+                self._urgent.extend(sorted(await self._scan(touched)))
             self._release_due()
             if self._urgent:
                 await self._look(self._urgent)
@@ -63,15 +65,15 @@ class Follower:
         await self._feed.stored()
 
     async def _sweep(self) -> None:
-        names = await self._survey(None)
+        names = await self._scan(None)
         self._backlog = await self._in_thread(lambda: _Queue(sorted(names.union(self._tracker.known()))))
         self._sweep_pause = (len(self._backlog) + 4 * len(self._tree.places)) * _SWEEP_PAUSE_PER_FILE
 
-    async def _survey(self, touched: Collection[str] | None) -> set[str]:
+    async def _scan(self, touched: Collection[str] | None) -> set[str]:
         """What appears between reading a folder and watching it is found by reading it again."""
-        names = await self._in_thread(lambda: self._tree.survey(touched))
+        names = await self._in_thread(lambda: self._tree.scan(touched))
         while await self._watch.cover(self._tree.places):
-            names |= await self._in_thread(lambda: self._tree.survey(touched))
+            names |= await self._in_thread(lambda: self._tree.scan(touched))
         return names
 
     def _release_due(self) -> None:
@@ -83,30 +85,30 @@ class Follower:
                 self._urgent.extend([name])
 
     async def _look(self, names: "_Queue", baseline: bool = False) -> None:
-        findings = await self._in_thread(lambda: self._look_at_a_lot(names, baseline))
-        for reading in findings.readings:
+        result = await self._in_thread(lambda: self._look_at_batch(names, baseline))
+        for reading in result.readings:
             self._feed.emit(reading)
-        for key, value in findings.state.items():
+        for key, value in result.state.items():
             if value is None:
                 self._feed.forget(key)
             else:
                 self._feed.remember(key, value)
-        if findings.readings:
+        if result.readings:
             await self._feed.stored()
 
-    def _look_at_a_lot(self, names: "_Queue", baseline: bool) -> Findings:
-        findings = Findings()
-        stop_at = time.monotonic() + _LOT_TIME
-        while names and len(findings.readings) < LOT and findings.size < _LOT_SIZE:
+    def _look_at_batch(self, names: "_Queue", baseline: bool) -> ScanResult:
+        result = ScanResult()
+        stop_at = time.monotonic() + _MAX_BATCH_TIME
+        while names and len(result.readings) < BATCH_SIZE and result.size < _MAX_BATCH_BYTES:
             name = names.pop()
-            self._tracker.look(name, findings, baseline=baseline)
+            self._tracker.look(name, result, baseline=baseline)
             now = time.monotonic()
-            if name in findings.again and now + findings.again[name] < self._due.get(name, math.inf):
-                self._due[name] = now + findings.again[name]
+            if name in result.again and now + result.again[name] < self._due.get(name, math.inf):
+                self._due[name] = now + result.again[name]
                 heapq.heappush(self._waiting, (self._due[name], name))
             if now > stop_at:
                 break
-        return findings
+        return result
 
 
 class _Queue:

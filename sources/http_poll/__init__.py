@@ -17,11 +17,11 @@ from reactor_core.http import Reply
 from reactor_core.media import media_of
 from reactor_core.parsing import json_text
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
-from sources import pages
 from sources.base import Feed, SourceAccess
 from sources.credentials import without_credentials
+from sources.http_poll import pages
 from sources.poll import Poll, off_loop_if_large, wait_until
-from sources.schedule import DAY
+from sources.schedule.expression import DAY
 from sources.templating import ENV_ONLY, source_scope
 
 
@@ -66,6 +66,8 @@ class HttpPoll(Poll):
 
 
 class _Poller:
+    """Makes the requests of one running source. It keeps the ETag, and obeys `Retry-After`."""
+
     def __init__(self, source: HttpPoll, feed: Feed) -> None:
         self._source = source
         self._feed = feed
