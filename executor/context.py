@@ -1,89 +1,78 @@
 """What an action or a check is given to work with."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from executor.excerpt import EVIDENCE, excerpt
-from executor.spec.compiled_plan import CompiledPlan
-from executor.spec.request import RunRequest
-from reactor_core.clock import rfc3339
-from reactor_core.errors import TooLarge, Transient
+from executor.outcome import Result
+from executor.workspace.base import Workspace
+from reactor_core.errors import TooLarge
 from reactor_core.event import Event, Json
 from reactor_core.parsing.json_text import payload_of
-from reactor_core.processes import Completed, TimedOut
+from reactor_core.processes import Completed
 from reactor_core.services import Services
-from reactor_core.templates import Scope, render_command, render_text
-
-if TYPE_CHECKING:
-    from executor.attempt.state import AttemptState
+from reactor_core.templates import Scope, render_text
 
 
-def event_json(event: Event) -> dict[str, Json]:
-    return {"id": event.id, "time": rfc3339(event.time), "payload": event.payload, "meta": event.meta}
+class Context(ABC):
+    """The run that an action or a check is part of, and the means to do its work."""
 
+    __slots__ = ("key", "place", "scope", "services")
 
-def scope_of(request: RunRequest, outline: CompiledPlan) -> dict[str, Json]:
-    """The variables that are the same all through a run."""
-    event = event_json(request.event)
-    return {
-        "payload": request.event.payload,
-        "meta": request.event.meta,
-        "previous": None,
-        "event": event,
-        "events": list(map(event_json, request.events)) if len(request.events) > 1 else [event],
-        "rule": outline.rule,
-        "env": outline.env,
-        **request.variables,
-    }
-
-
-@dataclass(slots=True)
-class Context:
-    request: RunRequest
-    outline: CompiledPlan
+    services: Services
+    place: Workspace
+    """The attempt's workspace, with its sandboxes."""
     scope: Scope
     """The variables of templates: `payload`, `meta`, `steps`, `run` and the rest."""
-    key: str = ""
+    key: str
     """An idempotency key: this action's own in this run, and the same on every attempt."""
-    position: str = ""
-    _performance: "AttemptState | None" = None
 
     @property
-    def performance(self) -> "AttemptState":
-        assert self._performance is not None, "a preview must not do anything"
-        return self._performance
+    @abstractmethod
+    def rule(self) -> str: ...
 
     @property
-    def event(self) -> Event:
-        return self.request.event
+    @abstractmethod
+    def run_id(self) -> str: ...
 
     @property
-    def services(self) -> Services:
-        return self.outline.services
+    @abstractmethod
+    def event(self) -> Event: ...
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """Pass it on with any event that this run causes, so that a loop comes to an end."""
+
+    @property
+    @abstractmethod
+    def base(self) -> Path:
+        """The folder that the rule's relative paths start from."""
+
+    @property
+    @abstractmethod
+    def starts_agent(self) -> bool: ...
+
+    @property
+    def started(self) -> float:
+        """When the run's first attempt began."""
+        raise NotImplementedError("a preview has not started")
 
     @property
     def workspace(self) -> Path:
-        return self.outline.workspace
-
-    @property
-    def depth(self) -> int:
-        """Pass it on with any event that this run causes, so that a loop comes to an end."""
-        return self.request.depth + 1
+        """The folder that holds the files of the work."""
+        return self.place.path
 
     def render(self, template: str) -> str:
         return render_text(template, self.scope)
 
+    @abstractmethod
     def event_document(self) -> dict[str, Json]:
         """The event as a command or a receiver gets it."""
-        document = {"rule": self.request.plan.rule, **self.scope["event"]}
-        if self.request.events:
-            document["events"] = self.scope["events"]
-        return document
 
     def evidence(self, *outputs: bytes) -> str:
-        """Output of any size, fit for a trace or a message."""
+        """Output of any size, shortened and without secrets, for a trace or a message."""
         text = "\n".join(filter(None, (output.decode(errors="replace").strip() for output in outputs)))
         return excerpt(text, self.services.environment, EVIDENCE)
 
@@ -91,34 +80,19 @@ class Context:
         """Output as later actions read it: a JSON object or array parsed, and other text trimmed."""
         try:
             return payload_of(output, self.services.limits.json_depth) if output else ""
-        except TooLarge:  # the work is done by now, so this must not fail it
+        except TooLarge:  # The work is done by now, so this must not fail it.
             return output if isinstance(output, str) else output.decode(errors="replace")
-
-    async def hand_over(self, session: str | None, work: dict[str, Json]) -> str | None:
-        """What became of the work, or None if no outside program owns the session."""
-        return None if session is None else await self.performance.host.hand_over(session, self.key, work)
-
-    def agent_env(self) -> dict[str, str]:
-        return {name: self.render(value) for name, value in self.request.plan.work.agent.env.items()}
 
     async def command(
         self, run: str | Sequence[str], *, timeout: float, env: Mapping[str, str] = {}, stdin: bytes = b""
     ) -> Completed:
         """Runs in the workspace, and in the rule's sandbox if it has one. `run` and `env` are templates."""
-        argv, values = render_command(run, self.scope)
-        environment = {
-            **(self.agent_env() if self.outline.follows_agent else {}),
-            **{name: self.render(value) for name, value in env.items()},
-            **values,
-            "REACTOR_IDEMPOTENCY_KEY": self.key,
-            "REACTOR_DEPTH": str(self.depth),
-        }
-        sandbox = self.outline.command_sandbox()
-        try:
-            return await self.services.processes.run(
-                argv, cwd=self.workspace, env=environment, stdin=stdin, timeout=timeout, sandbox=sandbox
-            )
-        except TimedOut as error:
-            if said := self.evidence(error.stdout, error.stderr):
-                raise Transient(f"{error}. Its output so far: {said}") from error
-            raise
+        raise NotImplementedError("a preview must not run a command")
+
+    async def prompt(self, text: str, session: str | None) -> Result:
+        """Takes one turn of an agent, or hands the text to the program that owns the session."""
+        raise NotImplementedError("a preview must not start an agent")
+
+    async def run_workflow(self, name: str, args: Json) -> Result:
+        """Runs a named list of actions, or hands it to the program that owns the rule's session."""
+        raise NotImplementedError("a preview must not run a workflow")

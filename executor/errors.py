@@ -1,4 +1,4 @@
-"""The ways in which work stops short, and the class of each failure."""
+"""The errors that end an attempt early, and the class of each failure."""
 
 from executor.outcome import Ending, FailureInfo
 from reactor_core.errors import Failure, FailureClass, ReactorError, Repairable, StorageError
@@ -23,7 +23,7 @@ class Halt(ReactorError):
 
 
 class ChecksFailed(Repairable):
-    pass
+    """The work is done, and at least one of its checks failed."""
 
 
 class ActionFailed(Failure):

@@ -1,4 +1,4 @@
-"""Text and data of any size made fit to record: redacted first, and then bounded."""
+"""Prepares text and data of any size for storing: secrets are removed first, and then it is shortened."""
 
 from reactor_core.environment import Environment
 from reactor_core.event import Json

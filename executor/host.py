@@ -41,7 +41,7 @@ class Host(Protocol):
         """Replaces the reservation by what was used. With None, the reservation is what it cost."""
 
     async def ask(self, call: dict[str, Json]) -> None:
-        """Waits for the owner to approve a call of an agent that cannot be parked.
+        """Waits for the owner to approve a call of an agent that cannot be stopped and resumed.
 
         A refusal or time-out cancels the attempt.
         """

@@ -17,6 +17,8 @@ class Finished:
 
 @dataclass(frozen=True, slots=True)
 class FailureInfo:
+    """A failure as a record: its class, and a message that names the fix."""
+
     failure: FailureClass
     message: str
 
@@ -32,10 +34,12 @@ class Checkpoint:
     problem: FailureInfo | None = None
     """The run has failed for good, and only `on_failure` remains."""
     agent: Json = None
-    """A parked conversation."""
+    """The state of an agent that waits for an approval."""
 
 
 class Ending(StrEnum):
+    """How an attempt ended. With `PREFLIGHT` and `BUDGET`, the run is blocked."""
+
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     AWAITING_APPROVAL = "parked"
@@ -48,6 +52,8 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """The result of one attempt."""
+
     ending: Ending
     checkpoint: Checkpoint
     summary: str = ""
@@ -57,4 +63,20 @@ class Outcome:
     quiet: bool = False
     """The agent had nothing to report."""
     asks: tuple[dict[str, Json], ...] = ()
-    """For a parked run, each call that needs approval: `{"tool", "arguments"}`."""
+    """Each call that needs approval: `{"tool", "arguments"}`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What an action gives back."""
+
+    output: Json = None
+    """Later actions read it as `steps[n].output`."""
+    note: str = ""
+    """What happened, in a line, for the trace."""
+    summary: str | None = None
+    """Becomes the run's summary."""
+    quiet: bool | None = None
+    """Whether an agent said that it has nothing to report."""
+    details: dict[str, Json] = field(default_factory=dict)
+    """More for the trace."""

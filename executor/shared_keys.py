@@ -1,24 +1,22 @@
-"""The keys that the `shell` action and the `command` check share, and their words."""
+"""Keys that an action and a check share: those of a command, and those of an HTTP request."""
 
 import re
 import shlex
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
+from executor.context import Context
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import PositiveDuration
 from reactor_core.parsing.json_text import dump
+from reactor_core.processes import Completed
 from reactor_core.templates import CommandLine, Template, UrlTemplate, render_command, render_header
 
-if TYPE_CHECKING:
-    from executor.context import Context
-    from reactor_core.processes import Completed
-
 _HARMLESS = re.compile(r"[\w@%+=:,./-]+|\{\{ [\w.\[\]-]+ \}\}", re.ASCII)
-_MEANINGS = {
+_EXIT_MEANINGS = {
     126: " (not executable)",
     127: " (program not found)",
     137: " (killed, perhaps for lack of memory)",
@@ -32,6 +30,8 @@ def _variable_name(name: str) -> str:
 
 
 class CommandKeys(Config):
+    """The keys of the `shell` action and the `command` check."""
+
     # The key is `run`, which is also the name of the method that does the work.
     command: CommandLine = Field(
         alias="run", description="text for sh, or a list of a program and its arguments"
@@ -41,15 +41,15 @@ class CommandKeys(Config):
 
     runs_commands: ClassVar[bool] = True
 
-    async def complete(self, context: "Context") -> "Completed":
+    async def execute(self, context: Context) -> "Completed":
         stdin = dump(context.event_document()) + b"\n"
         return await context.command(self.command, timeout=self.timeout, env=self.env, stdin=stdin)
 
     def written(self) -> str:
         return self.command.strip() if isinstance(self.command, str) else shlex.join(self.command)
 
-    def rendered(self, context: "Context") -> str:
-        """Values stand in their places, unless one could be mistaken for code."""
+    def rendered(self, context: Context) -> str:
+        """The command with its values in place. One that could be taken for code stays a variable."""
         argv, values = render_command(self.command, context.scope)
         if not isinstance(self.command, str):
             return shlex.join(argv)
@@ -57,22 +57,19 @@ class CommandKeys(Config):
             return context.render(self.command).strip()
         return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items()) + argv[-1].strip()
 
-    def setting(self, context: "Context") -> dict[str, Json]:
+    def preview_details(self, context: Context) -> dict[str, Json]:
         details: dict[str, Json] = {
-            "workspace": str(context.workspace),
-            "sandbox": context.outline.command_sandbox() is not None,
+            "workspace": str(context.place.path),
+            "sandbox": context.place.command_sandbox() is not None,
         }
         if self.env:
             details["env"] = {name: context.render(value) for name, value in self.env.items()}
         return details
 
 
-def how_it_ended(exit_code: int) -> str:
-    return f"exited with {exit_code}{_MEANINGS.get(exit_code, '')}"
+def describe_exit(exit_code: int) -> str:
+    return f"exited with {exit_code}{_EXIT_MEANINGS.get(exit_code, '')}"
 
-
-if TYPE_CHECKING:
-    from executor.context import Context
 
 _ORIGIN = re.compile(r"\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)")
 
@@ -84,11 +81,13 @@ def host_of(url: str) -> str:
 
 
 class RequestKeys(Config):
+    """The keys of the `webhook` action and the `http` check."""
+
     url: UrlTemplate
     headers: dict[str, Template] = Field(default_factory=dict)
     timeout: PositiveDuration = 30
 
-    def rendered_headers(self, context: "Context") -> dict[str, str]:
+    def rendered_headers(self, context: Context) -> dict[str, str]:
         return {
             name.strip().lower(): render_header(value, context.scope) for name, value in self.headers.items()
         }

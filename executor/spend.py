@@ -21,6 +21,8 @@ class Price(Config):
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens that a model request used."""
+
     input: int = 0
     """Cached tokens included."""
     output: int = 0
@@ -34,6 +36,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
+    """Tokens that are set aside for one model request, before it is sent."""
+
     input: int
     output: int
     """The request must ask for no more output than this."""

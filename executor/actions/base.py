@@ -1,43 +1,31 @@
 """What an action is. A new kind is a subclass with its keys as fields and its work in `run`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
+from executor.context import Context
+from executor.outcome import Result
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.event import Json
 from reactor_core.fields import one_or_many
 from reactor_core.templates import render_json
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    output: Json = None
-    """Later actions read it as `steps[n].output`."""
-    note: str = ""
-    """What happened, in a line, for the trace."""
-    summary: str | None = None
-    """Becomes the run's summary."""
-    quiet: bool | None = None
-    """An agent's word on whether there is anything to report."""
-    details: dict[str, Json] = field(default_factory=dict)
-    """More for the trace."""
+__all__ = ["ACTIONS", "Action", "ActionList", "AnyAction", "Result", "describe_all"]
 
 
 class Action(Config):
+    """A fixed step of a rule."""
+
     kind: str
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
 
-    async def run(self, context: "Context") -> Result | Json:
+    async def run(self, context: Context) -> Result | Json:
         """Returns the action's output, or a `Result` to say more. Raise `Transient` to be retried."""
         raise NotImplementedError(f"the {self.kind} action has no run method")
 
-    def preview(self, context: "Context") -> dict[str, Json]:
+    def preview(self, context: Context) -> dict[str, Json]:
         """What `run` would do, without doing it: `text` for a person, and any details."""
         return {"text": self.describe(), "with": render_json(self.model_dump(mode="json"), context.scope)}
 

@@ -1,17 +1,15 @@
-"""Says something, in the run's summary and in the daemon's log."""
+"""Writes a text, in the run's summary and in the daemon's log."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from executor.actions.base import Action, Result
+from executor.context import Context
 from executor.excerpt import excerpt
 from reactor_core.event import Json
 from reactor_core.templates import Template
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
-_LONGEST_LINE = 4000
+_MAX_LINE_LENGTH = 4000
 
 
 @cache
@@ -22,16 +20,18 @@ def _logger() -> Any:
 
 
 class Log(Action):
+    """The `log` action."""
+
     kind: Literal["log"] = "log"
     text: Template
 
-    async def run(self, context: "Context") -> Result:
+    async def run(self, context: Context) -> Result:
         text = context.render(self.text)
-        line = excerpt(text, context.services.environment, _LONGEST_LINE)
-        _logger().info("action.log", rule=context.request.plan.rule, run=context.request.run_id, text=line)
+        line = excerpt(text, context.services.environment, _MAX_LINE_LENGTH)
+        _logger().info("action.log", rule=context.rule, run=context.run_id, text=line)
         return Result(text, line, text)
 
-    def preview(self, context: "Context") -> dict[str, Json]:
+    def preview(self, context: Context) -> dict[str, Json]:
         return {"text": context.render(self.text)}
 
     def describe(self) -> str:

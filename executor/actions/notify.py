@@ -11,6 +11,7 @@ import anyio.to_thread
 from pydantic import AfterValidator, Field
 
 from executor.actions.base import Action, Result
+from executor.context import Context
 from reactor_core.environment import REDACTED
 from reactor_core.errors import InvalidInput, Repairable, Transient
 from reactor_core.event import Json
@@ -20,11 +21,9 @@ from reactor_core.templates import Template, variables
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-    from executor.context import Context
-
-_TIME_LIMIT = 30
-_LONGEST_TEXT = 30_000
-_SMALLEST_SPLIT = 1000
+_TIMEOUT = 30
+_MAX_TEXT_LENGTH = 30_000
+_MIN_SPLIT_LENGTH = 1000
 _PART = re.compile(r"[^/:@?&=,#\s]{4,}")
 
 
@@ -49,7 +48,7 @@ def _send(urls: Sequence[str], title: str, text: str) -> None:
     with (
         _kept_out_of_logs(urls),
         services.notify(
-            text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIME_LIMIT
+            text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIMEOUT
         ) as result,
     ):
         if result:
@@ -71,7 +70,7 @@ def _service_at(url: str, number: int) -> "NotifyBase":
     if service is None:
         raise Repairable(malformed(url, number))
     # A chat service refuses a text past its limit. A text for SMS would split into too many.
-    if "overflow=" not in url and service.body_maxlen >= _SMALLEST_SPLIT:
+    if "overflow=" not in url and service.body_maxlen >= _MIN_SPLIT_LENGTH:
         service.overflow_mode = OverflowMode.SPLIT
     return service
 
@@ -102,7 +101,7 @@ def _service_of(url: str) -> str:
     return scheme if found else "its address"
 
 
-def _chosen_by_the_rule(url: str) -> str:
+def _independent_of_the_event(url: str) -> str:
     if variables(url) - {"env", "rule"}:
         raise InvalidInput(
             'an event must not choose where a message goes; write "to" out, or use {{ env.NAME }}'
@@ -111,23 +110,25 @@ def _chosen_by_the_rule(url: str) -> str:
 
 
 class Notify(Action):
+    """The `notify` action."""
+
     kind: Literal["notify"] = "notify"
     to: Annotated[
-        tuple[Annotated[Template, AfterValidator(_chosen_by_the_rule)], ...],
+        tuple[Annotated[Template, AfterValidator(_independent_of_the_event)], ...],
         Field(min_length=1, description="Apprise URLs"),
         one_or_many(str),
     ]
     text: Template
     title: Template = "{{ rule.name }}"
 
-    async def run(self, context: "Context") -> Result:
+    async def run(self, context: Context) -> Result:
         urls = [context.render(url) for url in self.to]
         title = " ".join(context.render(self.title).split())
         # Apprise may split a long text into any number of messages.
-        await send(urls, title[:200], context.render(self.text)[:_LONGEST_TEXT])
+        await send(urls, title[:200], context.render(self.text)[:_MAX_TEXT_LENGTH])
         return Result(note=f"sent to {', '.join(map(_service_of, urls))}")
 
-    def preview(self, context: "Context") -> dict[str, Json]:
+    def preview(self, context: Context) -> dict[str, Json]:
         urls = [context.render(url) for url in self.to]
         return {"text": context.render(self.text), "title": context.render(self.title), "to": urls}
 

@@ -1,11 +1,12 @@
 """Sends an HTTP request."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from executor.actions.base import Action, Result
+from executor.context import Context
 from executor.excerpt import bounded
 from executor.shared_keys import RequestKeys, host_of
 from reactor_core.event import Json
@@ -14,19 +15,18 @@ from reactor_core.http import failure_for_status
 from reactor_core.parsing.json_text import dump
 from reactor_core.templates import JsonTemplate, render_json, render_url, variables
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
 _SUMMARY = re.compile(r"\brun\s*(?:\.\s*summary|[\[|]|\}\})")
 _PREVIEWED_EVENT = 2000
 
 
 class Webhook(RequestKeys, Action):
+    """The `webhook` action."""
+
     kind: Literal["webhook"] = "webhook"
     method: Method = "POST"
     body: JsonTemplate = Field(None, alias="json", description="by default the event")
 
-    async def run(self, context: "Context") -> Result:
+    async def run(self, context: Context) -> Result:
         url = render_url(self.url, context.scope)
         headers = {"idempotency-key": context.key}
         if (body := self._body(context)) is not None:
@@ -39,17 +39,17 @@ class Webhook(RequestKeys, Action):
             self.method, url, headers=headers, body=body, timeout=self.timeout
         )
         note = f"{self.method} {host_of(url)} answered {reply.status}"
-        said = context.evidence(reply.body) if reply.body else ""
+        output = context.evidence(reply.body) if reply.body else ""
         if not reply.ok:
-            raise failure_for_status(reply.status, f"{note}{said and f': {said}'}")
-        return Result(context.parsed(reply.body), note, details={"output": said} if said else {})
+            raise failure_for_status(reply.status, f"{note}{output and f': {output}'}")
+        return Result(context.parsed(reply.body), note, details={"output": output} if output else {})
 
-    def _body(self, context: "Context") -> Json:
+    def _body(self, context: Context) -> Json:
         if self.body is not None:
             return render_json(self.body, context.scope)
         return None if self.method in ("GET", "HEAD") else context.event_document()
 
-    def preview(self, context: "Context") -> dict[str, Json]:
+    def preview(self, context: Context) -> dict[str, Json]:
         body = self._body(context)
         if self.body is None:  # the event is shown beside its preview already
             body = bounded(body, context.services.environment, _PREVIEWED_EVENT)

@@ -1,10 +1,9 @@
-"""How far a run has come, kept durable before each next thing that it does."""
+"""Records the finished steps of a run, so that a retry or a restart does not repeat them."""
 
 from dataclasses import asdict, dataclass
 
-from executor.actions.base import Result
 from executor.host import Host
-from executor.outcome import Checkpoint, FailureInfo, Finished
+from executor.outcome import Checkpoint, FailureInfo, Finished, Result
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
@@ -17,7 +16,7 @@ NOT_KEPT = object()
 BASELINE = "before"
 VERIFIED = "verify"
 _ROUND = "round"
-_SETBACK = "on_failure"
+_FAILURE_CONTEXT = "on_failure"
 
 _WORK = ("actions", "goal")
 
@@ -34,7 +33,7 @@ class FailureContext:
 
 @dataclass(frozen=True, slots=True)
 class Pause:
-    """A parked agent, and the work that it belongs to."""
+    """An agent that waits for an approval, and the work that it belongs to."""
 
     position: str
     digest: str
@@ -43,6 +42,8 @@ class Pause:
 
 
 class Progress:
+    """The finished steps of a run, from which its checkpoints are made."""
+
     __slots__ = ("_environment", "_finished", "_host", "_unsaved", "pause", "problem", "started")
 
     def __init__(self, checkpoint: Checkpoint, now: float, host: Host, environment: Environment) -> None:
@@ -54,7 +55,7 @@ class Progress:
         self._host = host
         self._environment = environment
 
-    def recall(self, position: str, digest: str) -> Result | None:
+    def result_at(self, position: str, digest: str) -> Result | None:
         record = self._finished.get(position)
         if record is None or record.digest != digest:
             return None
@@ -101,13 +102,13 @@ class Progress:
             self._finished[position] = Finished(digest)
         return Checkpoint(self.started, self._finished)
 
-    def fail(self, problem: FailureInfo, setback: FailureContext) -> None:
+    def fail(self, problem: FailureInfo, failure_context: FailureContext) -> None:
         self.problem = problem
-        self._finished[_SETBACK] = Finished("", asdict(setback))
+        self._finished[_FAILURE_CONTEXT] = Finished("", asdict(failure_context))
 
     @property
-    def setback(self) -> FailureContext | None:
-        record = self._finished.get(_SETBACK)
+    def failure_context(self) -> FailureContext | None:
+        record = self._finished.get(_FAILURE_CONTEXT)
         return FailureContext(**record.output) if record else None
 
     def for_manual_retry(self) -> Checkpoint:
@@ -116,7 +117,9 @@ class Progress:
         With none, the checks' baselines go too: before a retry, other runs may write the files.
         """
         finished = self.checkpoint().finished
-        started, stale = (self.started, (_SETBACK,)) if self.has_work else (None, (_SETBACK, BASELINE))
+        started, stale = (
+            (self.started, (_FAILURE_CONTEXT,)) if self.has_work else (None, (_FAILURE_CONTEXT, BASELINE))
+        )
         return Checkpoint(
             started, {at: record for at, record in finished.items() if not at.startswith(stale)}
         )

@@ -8,42 +8,46 @@ import anyio
 
 from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
-from executor.spec.compiled_plan import CompiledPlan, Needs
+from executor.spec.compiled_plan import CompiledPlan, PreflightNeeds
 from executor.spec.requires import host_and_port
 from reactor_core.sandbox import Sandbox
 
-_CONNECT_TIME = 5
+_CONNECT_TIMEOUT = 5
 
 
 class Preflight:
-    def __init__(self, outline: CompiledPlan, models: ModelDefaults) -> None:
-        self._outline = outline
-        self._models = models
-        self._services = outline.services
-        self._work = outline.plan.work
+    """Finds what stands in the way of a plan, before any work is done."""
 
-    async def problems(self, needs: Needs, *, requires: bool, files: bool = True) -> list[str]:
+    def __init__(self, compiled: CompiledPlan, models: ModelDefaults) -> None:
+        self._compiled = compiled
+        self._models = models
+        self._services = compiled.services
+        self._work = compiled.plan.work
+
+    async def problems(self, needs: PreflightNeeds, *, requires: bool, files: bool = True) -> list[str]:
         problems = [self._unset(name) for name in needs.env if self._services.environment.peek(name) is None]
-        if needs.workspace and (problem := self._of_workspace()):
+        if needs.workspace and (problem := self._workspace_problem()):
             problems.append(problem)
         elif needs.sandbox:
-            problems += await self._of_sandbox()
-        if needs.agent and (problem := await self._of_back_end()):
+            problems += await self._sandbox_problems()
+        if needs.agent and (problem := await self._backend_problem()):
             problems.append(problem)
         if requires:
-            sandbox = self._outline.command_sandbox() if needs.sandbox else None
-            problems += self._of_programs(sandbox) + await self._of_network(sandbox)
+            sandbox = self._compiled.workspace.command_sandbox() if needs.sandbox else None
+            problems += self._program_problems(sandbox) + await self._network_problems(sandbox)
             if files:
-                problems += self._of_files()
+                problems += self._file_problems()
         return problems
 
-    async def of_agent(self) -> list[str]:
-        return await self.problems(Needs(workspace=True, agent=True, sandbox=True, env=()), requires=False)
+    async def agent_problems(self) -> list[str]:
+        return await self.problems(
+            PreflightNeeds(workspace=True, agent=True, sandbox=True, env=()), requires=False
+        )
 
-    async def _of_back_end(self) -> str | None:
+    async def _backend_problem(self) -> str | None:
         options = self._work.agent
         backend = BACKENDS[options.backend]()
-        if self._outline.plan.confined and not backend.stays_confined:
+        if self._compiled.plan.confined and not backend.stays_confined:
             return (
                 f'an agent defined this rule, and the "{options.backend}" back end is not confined; '
                 "use another agent.backend, or have the owner define the rule"
@@ -53,41 +57,41 @@ class Preflight:
     def _unset(self, name: str) -> str:
         return f"env.{name} is not set; add the line {name}=... to {self._services.home / '.env'}"
 
-    def _of_workspace(self) -> str | None:
-        folder = self._outline.workspace
-        if self._outline.plan.workspace is None:
+    def _workspace_problem(self) -> str | None:
+        folder = self._compiled.workspace.path
+        if self._compiled.plan.workspace is None:
             folder.mkdir(parents=True, exist_ok=True)
         elif not folder.is_dir():
             state = "is not a folder" if folder.exists() else "does not exist"
             return f'the workspace {folder} {state}; create that folder, or change "workspace"'
         return None
 
-    async def _of_sandbox(self) -> list[str]:
-        sandbox = self._outline.agent_sandbox()
+    async def _sandbox_problems(self) -> list[str]:
+        sandbox = self._compiled.workspace.agent_sandbox()
         problem = sandbox and await self._services.processes.sandbox_problem(sandbox)
         return [problem] if problem else []
 
-    def _of_programs(self, sandbox: Sandbox | None) -> list[str]:
+    def _program_problems(self, sandbox: Sandbox | None) -> list[str]:
         problems = []
         for program in self._work.requires.programs:
-            found = shutil.which(self._outline.path(program) if os.sep in program else program)
+            found = shutil.which(self._compiled.path(program) if os.sep in program else program)
             if found is None:
                 problems.append(
                     f'the program "{program}" was not found; install it, or add its folder to PATH'
                 )
-            elif sandbox and not sandbox.allows(place := self._outline.path(found), write=False):
+            elif sandbox and not sandbox.allows(place := self._compiled.path(found), write=False):
                 problems.append(f'the sandbox hides "{program}"; add {place.resolve().parent} to agent.read')
         return problems
 
-    def _of_files(self) -> list[str]:
-        paths = map(self._outline.path, self._work.requires.files)
+    def _file_problems(self) -> list[str]:
+        paths = map(self._compiled.path, self._work.requires.files)
         return [
             f"{path} does not exist; create it, or change requires.files"
             for path in paths
             if not path.exists()
         ]
 
-    async def _of_network(self, sandbox: Sandbox | None) -> list[str]:
+    async def _network_problems(self, sandbox: Sandbox | None) -> list[str]:
         network = self._work.requires.network
         if not network:
             return []
@@ -117,10 +121,10 @@ def _is_online() -> bool:
 
 async def _unreachable(host: str, port: int) -> str | None:
     try:
-        with anyio.fail_after(_CONNECT_TIME):
+        with anyio.fail_after(_CONNECT_TIMEOUT):
             await (await anyio.connect_tcp(host, port)).aclose()
     except OSError as error:
-        reason = str(error.__cause__ or error) or f"no answer in {_CONNECT_TIME}s"
+        reason = str(error.__cause__ or error) or f"no answer in {_CONNECT_TIMEOUT}s"
         return (
             f"{host}:{port} cannot be reached ({reason}); restore the connection, or change requires.network"
         )

@@ -1,12 +1,11 @@
-"""What a run would do, rendered but not done: for an approver, a dry run and an agent's briefing."""
+"""What a run would do, rendered but not done: for an approver, a dry run and an agent's prompt."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from executor.actions.base import Action
 from executor.actions.workflow import Workflow
+from executor.attempt.request_context import RequestContext, scope_of
 from executor.checks.base import Check
-from executor.context import Context, scope_of
 from executor.errors import CRASHES, failure_of
 from executor.excerpt import bounded
 from executor.spec.compiled_plan import CompiledPlan, require_within_limits
@@ -16,27 +15,27 @@ from reactor_core.event import Json
 from reactor_core.templates import masked_env, render_json, render_prompt, variables
 
 # More than a command line can carry, so that no command is ever shown in part.
-_LONGEST = 1_000_000
+_MAX_LENGTH = 1_000_000
 
 
 @Mapping.register
-class _Later(str):
+class _Placeholder(str):
     """A value that only the run will know. It, and anything within it, renders as its own placeholder."""
 
-    def get(self, key: object, _default: object = None) -> "_Later":
+    def get(self, key: object, _default: object = None) -> "_Placeholder":
         step = f"[{key}]" if isinstance(key, int) else f".{key}"
-        return _Later(f"{self[:-3]}{step} }}}}")
+        return _Placeholder(f"{self[:-3]}{step} }}}}")
 
 
-def preview_context(request: RunRequest, outline: CompiledPlan) -> Context:
-    later = _Later("{{ run }}")
+def preview_context(request: RunRequest, compiled: CompiledPlan) -> RequestContext:
+    later = _Placeholder("{{ run }}")
     run = {name: later.get(name) for name in ("status", "summary", "error", "failure", "attempt")}
-    scope = scope_of(request, outline)
-    scope.update(env=masked_env(), steps=_Later("{{ steps }}"), run={"id": request.run_id, **run})
-    return Context(request, outline, scope)
+    scope = scope_of(request, compiled)
+    scope.update(env=masked_env(), steps=_Placeholder("{{ steps }}"), run={"id": request.run_id, **run})
+    return RequestContext(request, compiled, compiled.workspace, scope)
 
 
-def shown(part: Action | Check, context: Context) -> dict[str, Json]:
+def preview_of(part: Action | Check, context: RequestContext) -> dict[str, Json]:
     entry: dict[str, Json] = {"kind": part.kind, "text": f"the {part.kind} step"}
     try:
         entry["text"] = part.describe()
@@ -49,22 +48,22 @@ def shown(part: Action | Check, context: Context) -> dict[str, Json]:
         return entry | {"error": failure_of(error).message}
 
 
-def preview(request: RunRequest, outline: CompiledPlan) -> list[dict[str, Json]]:
+def preview(request: RunRequest, compiled: CompiledPlan) -> list[dict[str, Json]]:
     """Each entry has `position`, `kind` and `text`, and `error` if it cannot be rendered."""
     entries: list[dict[str, Json]] = []
     try:
-        for entry in _entries(preview_context(request, outline)):
+        for entry in _entries(preview_context(request, compiled)):
             entries.append(entry)
             require_within_limits(entry["position"].count(".") - 1, len(entries))
     except Failure as error:
         entries[-1]["error"] = str(error)
-    environment = outline.services.environment
+    environment = compiled.services.environment
     return [
-        {name: bounded(value, environment, _LONGEST) for name, value in entry.items()} for entry in entries
+        {name: bounded(value, environment, _MAX_LENGTH) for name, value in entry.items()} for entry in entries
     ]
 
 
-def _entries(context: Context) -> Iterator[dict[str, Json]]:
+def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
     work = context.request.plan.work
     if context.request.clearing:
         yield from _actions(work.on_clear, "on_clear", context)
@@ -73,12 +72,12 @@ def _entries(context: Context) -> Iterator[dict[str, Json]]:
         yield _goal(work.goal, context)
     yield from _actions(work.actions, "actions", context)
     for index, check in enumerate(work.verify):
-        yield {"position": f"verify.{index}", **shown(check, context)}
+        yield {"position": f"verify.{index}", **preview_of(check, context)}
     yield from _actions(work.on_success, "on_success", context)
     yield from _actions(work.on_failure, "on_failure", context)
 
 
-def _goal(goal: str, context: Context) -> dict[str, Json]:
+def _goal(goal: str, context: RequestContext) -> dict[str, Json]:
     options = context.request.plan.work.agent.model_dump(mode="json", exclude_defaults=True)
     entry = {
         "position": "goal",
@@ -93,12 +92,14 @@ def _goal(goal: str, context: Context) -> dict[str, Json]:
         return entry | {"error": failure_of(error).message}
 
 
-def _actions(actions: Sequence[Action], place: str, context: Context) -> Iterator[dict[str, Json]]:
+def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> Iterator[dict[str, Json]]:
     for index, action in enumerate(actions):
         position = f"{place}.{index}"
-        entry = shown(action, context)
+        entry = preview_of(action, context)
         yield {"position": position, **entry}
         if isinstance(action, Workflow):
-            args = _Later("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
-            inner = replace(context, scope={**context.scope, "args": args})
+            args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
+            inner = RequestContext(
+                context.request, context.compiled, context.place, {**context.scope, "args": args}
+            )
             yield from _actions(context.request.plan.workflows.get(action.name, ()), position, inner)

@@ -1,4 +1,4 @@
-"""The one way from an attempt to its trace and outcome: redacted first, and then bounded."""
+"""Removes the secrets from all text that goes into a trace or an outcome, and shortens it."""
 
 import time
 
@@ -17,6 +17,8 @@ DETAILS = 8000
 
 
 class Tracer:
+    """Writes an attempt's trace steps, and prepares its texts for storing."""
+
     __slots__ = ("_environment", "_host")
 
     def __init__(self, host: Host, environment: Environment) -> None:

@@ -1,22 +1,20 @@
-"""One turn of an agent, for a goal or a prompt: its time limit, its budget, and parking."""
+"""One turn of an agent, for a goal or a prompt: its time limit, its budget, and stops for approval."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 
-from executor.actions.base import Result
 from executor.agents.base import BACKENDS, Answer, Parked, Task
 from executor.attempt.checkpoints import Pause
 from executor.attempt.preflight import Preflight
 from executor.attempt.prompts import goal_prompt, repair_prompt
+from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
-from executor.attempt.verification import Verification, failures
-from executor.context import Context
+from executor.checks.base import Finding
 from executor.errors import Halt, cause_of
 from executor.host import Conversation
-from executor.outcome import Checkpoint, Ending
-from executor.spec.compiled_plan import digest_of
+from executor.outcome import Checkpoint, Ending, Result
 from executor.spend import BudgetSpent, Price, Reservation, Usage
 from reactor_core.clock import format_duration
 from reactor_core.errors import Dangerous, Transient
@@ -25,7 +23,7 @@ from reactor_core.trace import Step
 
 
 class _Stopwatch:
-    """`agent.timeout`. It stands still while the agent waits for its checks or its owner."""
+    """Counts `agent.timeout`. It stands still while the agent waits for its checks or its owner."""
 
     def __init__(self, seconds: float) -> None:
         self.timeout = asyncio.timeout(seconds)
@@ -50,23 +48,23 @@ class _Stopwatch:
 class _AgentHost:
     """The host as a back end sees it. A third party's back end cannot put a secret in the trace."""
 
-    def __init__(self, performance: AttemptState, stopwatch: _Stopwatch) -> None:
-        self._performance = performance
-        self._host = performance.host
+    def __init__(self, state: AttemptState, stopwatch: _Stopwatch) -> None:
+        self._state = state
+        self._host = state.host
         self._stopwatch = stopwatch
 
     def step(self, step: Step) -> None:
-        tracer = self._performance.tracer
+        tracer = self._state.tracer
         self._host.step(step._replace(text=tracer.line(step.text), data=tracer.details(step.data)))
 
     async def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation:
         reservation = await self._host.reserve(input_bound, max_output, price)
-        self._performance.asked_model = True
+        self._state.asked_model = True
         return reservation
 
     async def ask(self, call: dict[str, Json]) -> None:
         with self._stopwatch.stopped():
-            await self._host.ask(self._performance.outline.services.environment.redact(call))
+            await self._host.ask(self._state.compiled.services.environment.redact(call))
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> None:
         self._host.settle(reservation, usage)
@@ -85,28 +83,47 @@ class _AgentHost:
 
 
 @dataclass(slots=True)
-class _Turn:
-    performance: AttemptState
-    context: Context
+class AgentTurn:
+    """One turn of an agent, for a goal or a prompt."""
+
+    state: AttemptState
+    context: RequestContext
+    position: str
     digest: str
-    verification: Verification | None = None
+    failed_checks: Callable[[], Awaitable[Sequence[Finding]]] | None = None
+    """Runs the checks, so that the agent can repair what fails."""
     repairs: int = 0
 
-    async def take(self, prompt: str, session: str | None = None, held: Conversation | None = None) -> Result:
-        performance, outline = self.performance, self.performance.outline
-        options = outline.plan.work.agent
+    async def run_goal(self, goal: str) -> Result:
+        return await self._run(goal_prompt(goal, self.context))
+
+    async def run_prompt(self, prompt: str, session: str | None) -> Result:
+        state = self.state
+        if problems := await Preflight(state.compiled, state.models).agent_problems():
+            raise Halt(Ending.PREFLIGHT, "; ".join(problems))
+        if session is None:
+            return await self._run(prompt)
+        async with state.host.conversation(session) as conversation:
+            result = await self._run(prompt, session, conversation)
+            # The history goes to disk with this checkpoint, before the session's next turn can build on it.
+            await state.progress.save()
+        return result
+
+    async def _run(self, prompt: str, session: str | None = None, held: Conversation | None = None) -> Result:
+        state, compiled = self.state, self.state.compiled
+        options = compiled.plan.work.agent
         env = self.context.agent_env()
         resume = await self._approved_state()
         stopwatch = _Stopwatch(options.timeout)
         task = Task(
             prompt=prompt,
             options=options,
-            workspace=outline.workspace,
-            sandbox=outline.agent_sandbox(),
+            workspace=state.workspace.path,
+            sandbox=state.workspace.agent_sandbox(),
             env=env,
-            services=outline.services,
-            models=performance.models,
-            host=_AgentHost(performance, stopwatch),
+            services=compiled.services,
+            models=state.models,
+            host=_AgentHost(state, stopwatch),
             review=self._reviewer(stopwatch),
             session=session,
             conversation=held,
@@ -114,29 +131,27 @@ class _Turn:
         )
         answer = await self._ask(task, stopwatch)
         if isinstance(answer, Parked):
-            redact = outline.services.environment.redact
-            performance.progress.pause = Pause(
-                self.context.position, self.digest, redact(answer.state), self.repairs
-            )
+            redact = compiled.services.environment.redact
+            state.progress.pause = Pause(self.position, self.digest, redact(answer.state), self.repairs)
             raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
         summary = answer.text or ("Nothing to report." if answer.quiet else "")
-        result = performance.fit_to_keep(Result(answer.text, summary, summary, answer.quiet))
-        performance.progress.finish(self.context.position, self.digest, result)
+        result = state.storable(Result(answer.text, summary, summary, answer.quiet))
+        state.progress.finish(self.position, self.digest, result)
         return result
 
     async def _approved_state(self) -> Json:
-        """The parked conversation to go on with. Without an approval of this very work, it starts afresh."""
-        progress = self.performance.progress
+        """The saved conversation to go on with. Without an approval of this very work, it starts afresh."""
+        progress = self.state.progress
         pause, progress.pause = progress.pause, None
         if pause or progress.unsaved:
             # An approval is good once: after a crash from here on, the calls are not made again unasked.
             await progress.save()
-        if not (pause and self.performance.request.approved):
+        if not (pause and self.state.request.approved):
             return None
-        if (pause.position, pause.digest) != (self.context.position, self.digest):
+        if (pause.position, pause.digest) != (self.position, self.digest):
             return None
         self.repairs = pause.repairs
-        self.performance.asked_model = True
+        self.state.asked_model = True
         return pause.state
 
     async def _ask(self, task: Task, stopwatch: _Stopwatch) -> Answer | Parked:
@@ -146,7 +161,7 @@ class _Turn:
         except Exception as error:
             cause = cause_of(error)
             if isinstance(cause, BudgetSpent):
-                if cause.per_run and self.performance.asked_model:
+                if cause.per_run and self.state.asked_model:
                     raise Dangerous(str(cause)) from error
                 raise Halt(Ending.BUDGET, str(cause)) from error
             if stopwatch.timeout.expired():
@@ -158,38 +173,13 @@ class _Turn:
 
     def _reviewer(self, stopwatch: _Stopwatch) -> Callable[[Answer], Awaitable[str | None]]:
         async def review(_answer: Answer) -> str | None:
-            if self.verification is None or self.repairs >= self.context.request.plan.work.agent.repair:
+            if self.failed_checks is None or self.repairs >= self.state.request.plan.work.agent.repair:
                 return None
             with stopwatch.stopped():
-                failed = failures(await self.verification.run())
+                failed = await self.failed_checks()
             if not failed:
                 return None
             self.repairs += 1
-            self.verification.findings = None
             return repair_prompt(failed, self.context)
 
         return review
-
-
-async def pursue(goal: str, performance: AttemptState, verification: Verification | None) -> None:
-    digest = digest_of(goal)
-    result = performance.progress.recall("goal", digest)
-    if result is None:
-        performance.progress.begin("goal")
-        context = performance.context("goal")
-        result = await _Turn(performance, context, digest, verification).take(goal_prompt(goal, context))
-    performance.take(result, "goal")
-
-
-async def converse(prompt: str, session: str | None, digest: str, context: Context) -> Result:
-    performance = context.performance
-    if problems := await Preflight(performance.outline, performance.models).of_agent():
-        raise Halt(Ending.PREFLIGHT, "; ".join(problems))
-    turn = _Turn(performance, context, digest)
-    if session is None:
-        return await turn.take(prompt)
-    async with performance.host.conversation(session) as held:
-        result = await turn.take(prompt, session, held)
-        # The history goes to disk with this checkpoint, before the session's next turn can build on it.
-        await performance.progress.save()
-    return result

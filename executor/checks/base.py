@@ -1,19 +1,19 @@
 """What a check is. A new kind is a subclass with its keys as fields and its test in `run`."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
+from executor.context import Context
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.event import Json
 from reactor_core.fields import one_or_many
 from reactor_core.templates import render_json
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The result of one check."""
+
     passed: bool
     text: str
     """What was found, in a line."""
@@ -23,20 +23,22 @@ class Finding:
 
 
 class Check(Config):
+    """A hard test of a run's result."""
+
     kind: str
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
 
-    async def prepare(self, context: "Context") -> Json:
+    async def prepare(self, context: Context) -> Json:
         """Called once before the work. `run` gets the value back, also after a restart."""
         return None
 
-    async def run(self, context: "Context", before: Json) -> Finding:
+    async def run(self, context: Context, before: Json) -> Finding:
         """Any exception is a failed check."""
         raise NotImplementedError(f"the {self.kind} check has no run method")
 
-    def preview(self, context: "Context") -> dict[str, Json]:
+    def preview(self, context: Context) -> dict[str, Json]:
         """What must hold, rendered: `text` is shown to the approver and to the agent."""
         return {"text": self.describe(), "with": render_json(self.model_dump(mode="json"), context.scope)}
 

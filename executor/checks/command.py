@@ -1,29 +1,29 @@
 """A command must exit with 0."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from executor.checks.base import Check, Finding
-from executor.shared_keys import CommandKeys, how_it_ended
+from executor.context import Context
+from executor.shared_keys import CommandKeys, describe_exit
 from reactor_core.event import Json
-
-if TYPE_CHECKING:
-    from executor.context import Context
 
 
 class Command(CommandKeys, Check):
+    """The `command` check."""
+
     kind: Literal["command"] = "command"
 
-    async def run(self, context: "Context", before: Json) -> Finding:
-        done = await self.complete(context)
+    async def run(self, context: Context, before: Json) -> Finding:
+        done = await self.execute(context)
         return Finding(
             done.exit_code == 0,
-            f"`{self.written()}` {how_it_ended(done.exit_code)}",
+            f"`{self.written()}` {describe_exit(done.exit_code)}",
             context.evidence(done.stdout, done.stderr),
             {"exit_code": done.exit_code},
         )
 
-    def preview(self, context: "Context") -> dict[str, Json]:
-        return {"text": f"`{self.rendered(context)}` exits with 0", **self.setting(context)}
+    def preview(self, context: Context) -> dict[str, Json]:
+        return {"text": f"`{self.rendered(context)}` exits with 0", **self.preview_details(context)}
 
     def describe(self) -> str:
         return f"`{self.written()}` exits with 0"

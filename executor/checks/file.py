@@ -3,45 +3,43 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from executor.checks.base import Check
+from executor.context import Context
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.templates import Template, variables
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
 _NOT_FROM_THE_EVENT = frozenset({"env", "rule", "steps"})
-_AUTHORS_PART = re.compile(r"(?:[^{]|\{\{\s*env\.\w+\s*\}\})*")
+_LITERAL_PREFIX = re.compile(r"(?:[^{]|\{\{\s*env\.\w+\s*\}\})*")
 
 
 class FileCheck(Check):
+    """The base of the checks that look at one file."""
+
     path: Template = Field(min_length=1, description="relative to the workspace")
 
-    def claim(self, path: str) -> str:
+    def requirement(self, path: str) -> str:
         raise NotImplementedError
 
     def describe(self) -> str:
-        return self.claim(self.path)
+        return self.requirement(self.path)
 
-    def preview(self, context: "Context") -> dict[str, Json]:
-        return {"text": self.claim(context.render(self.path))}
+    def preview(self, context: Context) -> dict[str, Json]:
+        return {"text": self.requirement(context.render(self.path))}
 
-    def locate(self, context: "Context") -> tuple[str, Path]:
+    def locate(self, context: Context) -> tuple[str, Path]:
         """The path as the rule spells it, and where it really leads. Reads the file system."""
         name = context.render(self.path)
         if not name.strip():
             raise Repairable("the path came out empty")
         path = self._in_workspace(name, context)
         real = Path(os.path.realpath(path))
-        outline = context.outline
-        sandbox = outline.command_sandbox()
-        if sandbox is None and outline.starts_agent and path.is_relative_to(context.workspace):
-            sandbox = outline.agent_sandbox()  # a prompt's agent may have left a symlink
+        sandbox = context.place.command_sandbox()
+        if sandbox is None and context.starts_agent and path.is_relative_to(context.workspace):
+            sandbox = context.place.agent_sandbox()  # a prompt's agent may have left a symlink
         if sandbox is not None:
             if not sandbox.allows(real, write=False):
                 raise Repairable(
@@ -54,14 +52,14 @@ class FileCheck(Check):
             )
         return name, real
 
-    def _in_workspace(self, name: str, context: "Context") -> Path:
+    def _in_workspace(self, name: str, context: Context) -> Path:
         return context.workspace / (Path(name).expanduser() if self.path.startswith("~") else name)
 
-    def _stays_in_place(self, real: Path, context: "Context") -> bool:
+    def _stays_in_place(self, real: Path, context: Context) -> bool:
         """Inside the workspace, the folder that the rule spells out, or that of the watched file."""
-        spelt = _AUTHORS_PART.match(self.path)
+        spelt = _LITERAL_PREFIX.match(self.path)
         folder, slash, _ = context.render(spelt[0] if spelt else "").rpartition("/")
         places = [context.workspace, self._in_workspace(folder + slash, context)]
         if isinstance(watched := context.event.meta.get("path"), str) and "change" in context.event.meta:
-            places.append((context.request.plan.base / watched).parent)
+            places.append((context.base / watched).parent)
         return any(real.is_relative_to(os.path.realpath(place)) for place in places)

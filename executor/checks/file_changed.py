@@ -8,18 +8,16 @@ import os
 import time
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import anyio
 import anyio.to_thread
 
 from executor.checks.base import Finding
 from executor.checks.file import FileCheck
+from executor.context import Context
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
-
-if TYPE_CHECKING:
-    from executor.context import Context
 
 # File times advance in ticks, so two writes within one tick leave the same time.
 _TICK = 0.02
@@ -27,11 +25,13 @@ _TICK_OF_WHOLE_SECONDS = 2.0
 
 
 class FileChanged(FileCheck):
+    """The `file-changed` check."""
+
     kind: Literal["file-changed"] = "file-changed"
 
-    async def prepare(self, context: "Context") -> Json:
+    async def prepare(self, context: Context) -> Json:
         try:
-            _, path, status = await anyio.to_thread.run_sync(self._look, context, abandon_on_cancel=True)
+            _, path, status = await anyio.to_thread.run_sync(self._stat, context, abandon_on_cancel=True)
         except Repairable:  # the path may come from an action's output; `run` then goes by the time
             await anyio.sleep(_TICK)
             return {}
@@ -41,24 +41,24 @@ class FileChanged(FileCheck):
                 await anyio.sleep(rest)
         return {"path": _fingerprint(path), "version": _version(status)}
 
-    async def run(self, context: "Context", before: Json) -> Finding:
-        name, path, status = await anyio.to_thread.run_sync(self._look, context, abandon_on_cancel=True)
+    async def run(self, context: Context, before: Json) -> Finding:
+        name, path, status = await anyio.to_thread.run_sync(self._stat, context, abandon_on_cancel=True)
         if status is None:
             return Finding(False, f"{name} does not exist")
         if before.get("path") == _fingerprint(path):
             changed = _version(status) != before["version"]
         else:
-            changed = status.st_ctime > context.performance.progress.started
+            changed = status.st_ctime > context.started
         return Finding(changed, f"{name} was {'' if changed else 'not '}written during this run")
 
-    def _look(self, context: "Context") -> tuple[str, Path, os.stat_result | None]:
+    def _stat(self, context: Context) -> tuple[str, Path, os.stat_result | None]:
         name, path = self.locate(context)
         try:
             return name, path, path.stat()
         except (FileNotFoundError, NotADirectoryError):
             return name, path, None
 
-    def claim(self, path: str) -> str:
+    def requirement(self, path: str) -> str:
         return f"{path} is written during the run"
 
 

@@ -3,7 +3,7 @@
 import os
 import stat
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import anyio.to_thread
 from pydantic import Field, model_validator
@@ -11,32 +11,32 @@ from pydantic import Field, model_validator
 from conditions.regex import compile_regex
 from executor.checks.base import Finding
 from executor.checks.file import FileCheck
+from executor.context import Context
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
 from reactor_core.fields import Text
 from reactor_core.templates import Template
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
 
 class FileContains(FileCheck):
+    """The `file-contains` check."""
+
     kind: Literal["file-contains"] = "file-contains"
     text: Template | None = Field(None, min_length=1)
     matches: Text | None = Field(None, min_length=1, description="a regular expression, in place of text")
 
     @model_validator(mode="after")
-    def _seeks_one_thing(self) -> Self:
+    def _has_text_or_regex(self) -> Self:
         if (self.text is None) == (self.matches is None):
             raise InvalidInput('give "text" to look for, or a regular expression as "matches"')
         if self.matches is not None:
             compile_regex(self.matches)
         return self
 
-    async def run(self, context: "Context", before: Json) -> Finding:
+    async def run(self, context: Context, before: Json) -> Finding:
         return await anyio.to_thread.run_sync(self._search, context, abandon_on_cancel=True)
 
-    def _search(self, context: "Context") -> Finding:
+    def _search(self, context: Context) -> Finding:
         """The file's content stays out of the trace."""
         name, path = self.locate(context)
         try:
@@ -53,13 +53,13 @@ class FileContains(FileCheck):
         found = text in content
         return Finding(found, f'{name} {"contains" if found else "does not contain"} "{text}"')
 
-    def preview(self, context: "Context") -> dict[str, Json]:
-        return {"text": self._claim(context.render(self.path), self.text and context.render(self.text))}
+    def preview(self, context: Context) -> dict[str, Json]:
+        return {"text": self._requirement(context.render(self.path), self.text and context.render(self.text))}
 
-    def claim(self, path: str) -> str:
-        return self._claim(path, self.text)
+    def requirement(self, path: str) -> str:
+        return self._requirement(path, self.text)
 
-    def _claim(self, path: str, text: str | None) -> str:
+    def _requirement(self, path: str, text: str | None) -> str:
         return f"{path} matches {self.matches}" if text is None else f'{path} contains "{text}"'
 
 

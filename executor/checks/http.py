@@ -1,7 +1,7 @@
 """A server must answer well."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -10,6 +10,7 @@ from conditions.nodes import Leaf, Node, describe, leaves
 from conditions.operators.base import Tracker
 from conditions.parse import Conditions
 from executor.checks.base import Check, Finding
+from executor.context import Context
 from executor.shared_keys import RequestKeys, host_of
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
@@ -17,11 +18,10 @@ from reactor_core.event import Json
 from reactor_core.fields import Method
 from reactor_core.templates import Scope, render_json, render_url, variables
 
-if TYPE_CHECKING:
-    from executor.context import Context
-
 
 class Http(RequestKeys, Check):
+    """The `http` check."""
+
     kind: Literal["http"] = "http"
     method: Method = "GET"
     conditions: Conditions = Field((), description="on the reply; their values may be templates")
@@ -35,7 +35,7 @@ class Http(RequestKeys, Check):
             variables(leaf.value)
         return conditions
 
-    async def run(self, context: "Context", before: Json) -> Finding:
+    async def run(self, context: Context, before: Json) -> Finding:
         url, conditions = render_url(self.url, context.scope), self._rendered(context.scope)
         headers = self.rendered_headers(context) | {"reactor-depth": str(context.depth)}
         reply = await context.services.http.request(self.method, url, headers=headers, timeout=self.timeout)
@@ -62,11 +62,11 @@ class Http(RequestKeys, Check):
             return self.conditions
         return _Filled.model_validate({"conditions": _filled(self.conditions, scope)}).conditions
 
-    def preview(self, context: "Context") -> dict[str, Json]:
-        return {"text": _claim(render_url(self.url, context.scope), self._rendered(context.scope))}
+    def preview(self, context: Context) -> dict[str, Json]:
+        return {"text": _requirement(render_url(self.url, context.scope), self._rendered(context.scope))}
 
     def describe(self) -> str:
-        return _claim(host_of(self.url), self.conditions)
+        return _requirement(host_of(self.url), self.conditions)
 
 
 class _Filled(Config):
@@ -83,5 +83,5 @@ def _filled(nodes: Sequence[Node], scope: Scope) -> list[dict[str, Json]]:
     ]
 
 
-def _claim(address: str, conditions: Sequence[Node]) -> str:
+def _requirement(address: str, conditions: Sequence[Node]) -> str:
     return f"{address} answers" + (f" and {describe(conditions)}" if conditions else " with a 2xx status")

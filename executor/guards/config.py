@@ -12,11 +12,15 @@ from reactor_core.fields import Duration, PositiveDuration
 
 
 class Risk(StrEnum):
+    """With `high`, each run waits for the owner."""
+
     LOW = "low"
     HIGH = "high"
 
 
 class Overlap(StrEnum):
+    """What a match does while an earlier run has not finished."""
+
     QUEUE = "queue"
     LATEST = "latest"
     SKIP = "skip"
@@ -25,21 +29,29 @@ class Overlap(StrEnum):
 
 
 class OnCooldown(StrEnum):
+    """What a match does during a cooldown."""
+
     SKIP = "skip"
     DEFER = "defer"
 
 
 class DailyBudget(Config):
+    """Limits for one day."""
+
     runs_per_day: NonNegativeInt | None = None
     tokens_per_day: NonNegativeInt | None = None
     cost_per_day: NonNegativeFloat | None = Field(None, description="US dollars", allow_inf_nan=False)
 
 
 class Budget(DailyBudget):
+    """Limits for one day, and for one run."""
+
     tokens_per_run: PositiveInt | None = None
 
 
 class Debounce(Config):
+    """Waits for a pause in the events, and runs for the last one."""
+
     wait: PositiveDuration
     max_wait: PositiveDuration | None = Field(None, description="by default ten times wait")
 
@@ -48,11 +60,15 @@ class Debounce(Config):
 
 
 class Batch(Config):
+    """Collects events for one run."""
+
     size: PositiveInt = Field(1000, le=10_000)
     wait: PositiveDuration = Field(60, description="the longest time from a batch's first event")
 
 
 class Guards(Config):
+    """Limits on whether and when a match may start."""
+
     overlap: Overlap | None = None
     cooldown: Duration = 0
     on_cooldown: OnCooldown | None = None

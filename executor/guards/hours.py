@@ -18,6 +18,8 @@ _DAY_MINUTES = 24 * 60
 
 
 class Active(Config):
+    """The hours and days in which a rule may start."""
+
     hours: Text = Field("00:00-24:00", examples=["09:00-18:00", "22:00-06:00"])
     days: str | tuple[str, ...] = Field("mon-sun", examples=["mon-fri", ["sat", "sun"]])
     timezone: Zone | None = None

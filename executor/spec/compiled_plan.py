@@ -13,23 +13,24 @@ from executor.actions.workflow import Workflow
 from executor.checks.base import Check
 from executor.host import is_external
 from executor.spec.request import Plan
+from executor.workspace.base import Workspace
 from reactor_core.errors import Dangerous
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 from reactor_core.templates import env_scope
 
-MOST_LEVELS = 8
-MOST_ACTIONS = 1000
+MAX_LEVELS = 8
+MAX_ACTIONS = 1000
 
 _ENV_PLACEHOLDER = r"\{\{\s*env\.(\w+)\s*\}\}"
 
 
 def require_within_limits(level: int, actions_so_far: int) -> None:
-    if level > MOST_LEVELS:
-        raise Dangerous(f"workflows nest more than {MOST_LEVELS} deep; look for one that runs itself")
-    if actions_so_far > MOST_ACTIONS:
-        raise Dangerous(f"a run may take at most {MOST_ACTIONS} actions; split the rule")
+    if level > MAX_LEVELS:
+        raise Dangerous(f"workflows nest more than {MAX_LEVELS} deep; look for one that runs itself")
+    if actions_so_far > MAX_ACTIONS:
+        raise Dangerous(f"a run may take at most {MAX_ACTIONS} actions; split the rule")
 
 
 def digest_of(text: str) -> str:
@@ -47,7 +48,7 @@ def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
     return found
 
 
-def _turns(plan: Plan) -> list[str | None]:
+def _prompt_sessions(plan: Plan) -> list[str | None]:
     """The session of each action that takes an agent's turn."""
     actions = _reachable(plan, plan.work.all_actions())
     sessions = [action.session for action in actions if isinstance(action, Prompt)]
@@ -57,7 +58,7 @@ def _turns(plan: Plan) -> list[str | None]:
 
 def only_hands_over(plan: Plan) -> bool:
     """Whatever agent works for the plan is in a conversation outside Reactor."""
-    return plan.work.goal is None and all(map(is_external, _turns(plan)))
+    return plan.work.goal is None and all(map(is_external, _prompt_sessions(plan)))
 
 
 def _required_env(value: Json) -> Iterator[str]:
@@ -71,7 +72,7 @@ def _required_env(value: Json) -> Iterator[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class PreflightNeeds:
     """What preflight must find for one part of the work."""
 
     workspace: bool
@@ -81,6 +82,8 @@ class Needs:
 
 
 class CompiledPlan:
+    """A plan, with all that can be known of it before a run."""
+
     def __init__(self, plan: Plan, services: Services) -> None:
         self.plan = plan
         self.services = services
@@ -91,12 +94,13 @@ class CompiledPlan:
         self._digests: dict[int, str] = {}
 
     @cached_property
-    def workspace(self) -> Path:
-        return self.plan.workspace or self.services.private_folder(self.plan.rule, "workspaces")
+    def workspace(self) -> Workspace:
+        path = self.plan.workspace or self.services.private_folder(self.plan.rule, "workspaces")
+        return Workspace(path, self._sandbox_for, confined=self.follows_agent or self.plan.confined)
 
     @cached_property
     def starts_agent(self) -> bool:
-        return self.follows_agent or bool(_turns(self.plan))
+        return self.follows_agent or bool(_prompt_sessions(self.plan))
 
     def path(self, written: str) -> Path:
         """A path from the rule's `agent` or `requires` keys."""
@@ -108,41 +112,38 @@ class CompiledPlan:
             self._digests[id(part)] = digest_of(part.kind + part.model_dump_json(exclude_defaults=True))
         return self._digests[id(part)]
 
-    def agent_sandbox(self) -> Sandbox | None:
+    def _sandbox_for(self, folder: Path) -> Sandbox | None:
         """Made anew for each use, since the served rule files change."""
         options = self.plan.work.agent
         if options.sandbox == "off" and not self.plan.confined:
             return None
         return self.services.sandbox(
             self.plan.rule,
-            self.workspace,
+            folder,
             network=options.network,
             read=tuple(map(self.path, options.read)),
             write=tuple(map(self.path, options.write)),
             pinned=self.plan.confined,
         )
 
-    def command_sandbox(self) -> Sandbox | None:
-        return self.agent_sandbox() if self.follows_agent or self.plan.confined else None
-
     @cached_property
-    def needs_to_run(self) -> Needs:
+    def needs_to_run(self) -> PreflightNeeds:
         """A flaw in `on_failure` does not hold up work that may well succeed."""
         work = self.plan.work
         return self._needs(work.goal, (*work.actions, *work.on_success), work.verify)
 
     @cached_property
-    def needs_to_clear(self) -> Needs:
+    def needs_to_clear(self) -> PreflightNeeds:
         return self._needs(None, self.plan.work.on_clear, ())
 
-    def all_needs(self) -> Needs:
+    def all_needs(self) -> PreflightNeeds:
         work = self.plan.work
         return self._needs(work.goal, work.all_actions(), work.verify, sessions=True)
 
     def _needs(
         self, goal: str | None, listed: Iterable[Action], checks: Iterable[Check], *, sessions: bool = False
-    ) -> Needs:
-        """An outside program may own a prompt's session: only its turn shows whether it needs a model."""
+    ) -> PreflightNeeds:
+        """Another program may own a prompt's session: only its turn shows whether it needs a model."""
         plan, options = self.plan, self.plan.work.agent
         parts: list[Action | Check] = [*_reachable(plan, listed), *checks]
         agent = goal is not None or any(
@@ -154,7 +155,7 @@ class CompiledPlan:
         texts = [goal, *(part.model_dump() for part in parts)]
         if agent or (commands and self.follows_agent):
             texts.append(options.env)
-        return Needs(
+        return PreflightNeeds(
             workspace=agent or commands or plan.workspace != plan.base,
             agent=agent,
             sandbox=agent or (commands and (self.follows_agent or plan.confined)),

@@ -1,6 +1,6 @@
-"""The seam between the daemon and the executor: a request in, steps and an outcome out.
+"""What the daemon gives the executor for one attempt.
 
-Every record here survives a trip through JSON, so a run can resume after a restart or on another machine.
+Each record can be stored as JSON, so a run can resume after a restart or on another machine.
 """
 
 from dataclasses import dataclass, field
@@ -33,6 +33,8 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class LastRun:
+    """How the rule's previous goal ended."""
+
     status: str
     summary: str
     time: float
@@ -40,6 +42,8 @@ class LastRun:
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
+    """All that one attempt needs to know."""
+
     run_id: str
     plan: Plan
     event: Event
@@ -58,4 +62,4 @@ class RunRequest:
     last_run: LastRun | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     approved: bool = False
-    """The owner has approved the tool calls that the checkpoint is parked on."""
+    """The owner has approved the tool calls at which the checkpoint stopped."""

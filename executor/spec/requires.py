@@ -38,6 +38,8 @@ Names = Annotated[tuple[Text, ...], one_or_many(str)]
 
 
 class Requires(Config):
+    """The programs, files and network that preflight must find."""
+
     programs: Names = ()
     files: Names = ()
     network: Annotated[

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, field_serializer, field_validator, m
 
 from executor.actions.base import Action, ActionList, describe_all
 from executor.actions.workflow import Workflow
+from executor.agents.base import BACKENDS
 from executor.agents.options import AgentOptions
 from executor.checks.base import CheckList
 from executor.spec.requires import Requires
@@ -26,6 +27,8 @@ def workflow_names(actions: Iterable[Action]) -> set[str]:
 
 
 class Work(Config):
+    """The goal or actions of a rule, with its checks, follow-ups and retries."""
+
     goal: PromptTemplate | None = Field(None, description="what an agent must achieve; or give actions")
     actions: ActionList = Field((), description="fixed steps, run in order; or give a goal")
     verify: CheckList = Field((), description="checks that must all pass")
@@ -40,8 +43,6 @@ class Work(Config):
     @field_validator("agent")
     @classmethod
     def _fits_its_back_end(cls, options: AgentOptions) -> AgentOptions:
-        from executor.agents.base import BACKENDS  # it imports this module
-
         if options.model_fields_set:
             BACKENDS[options.backend]().check_options(options)
         return options

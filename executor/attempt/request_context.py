@@ -1,0 +1,79 @@
+"""The part of a `Context` that follows from the request alone, which a run and a preview share."""
+
+from pathlib import Path
+
+from executor.context import Context
+from executor.spec.compiled_plan import CompiledPlan
+from executor.spec.request import RunRequest
+from executor.workspace.base import Workspace
+from reactor_core.clock import rfc3339
+from reactor_core.event import Event, Json
+from reactor_core.templates import Scope
+
+
+def event_json(event: Event) -> dict[str, Json]:
+    return {"id": event.id, "time": rfc3339(event.time), "payload": event.payload, "meta": event.meta}
+
+
+def scope_of(request: RunRequest, compiled: CompiledPlan) -> dict[str, Json]:
+    """The variables that are the same all through a run."""
+    event = event_json(request.event)
+    return {
+        "payload": request.event.payload,
+        "meta": request.event.meta,
+        "previous": None,
+        "event": event,
+        "events": list(map(event_json, request.events)) if len(request.events) > 1 else [event],
+        "rule": compiled.rule,
+        "env": compiled.env,
+        **request.variables,
+    }
+
+
+class RequestContext(Context):
+    """A context that can render templates, and do nothing else."""
+
+    __slots__ = ("compiled", "request")
+
+    def __init__(
+        self, request: RunRequest, compiled: CompiledPlan, place: Workspace, scope: Scope, key: str = ""
+    ) -> None:
+        self.request = request
+        self.compiled = compiled
+        self.services = compiled.services
+        self.place = place
+        self.scope = scope
+        self.key = key
+
+    @property
+    def rule(self) -> str:
+        return self.request.plan.rule
+
+    @property
+    def run_id(self) -> str:
+        return self.request.run_id
+
+    @property
+    def event(self) -> Event:
+        return self.request.event
+
+    @property
+    def depth(self) -> int:
+        return self.request.depth + 1
+
+    @property
+    def base(self) -> Path:
+        return self.request.plan.base
+
+    @property
+    def starts_agent(self) -> bool:
+        return self.compiled.starts_agent
+
+    def event_document(self) -> dict[str, Json]:
+        document = {"rule": self.request.plan.rule, **self.scope["event"]}
+        if self.request.events:
+            document["events"] = self.scope["events"]
+        return document
+
+    def agent_env(self) -> dict[str, str]:
+        return {name: self.render(value) for name, value in self.request.plan.work.agent.env.items()}

@@ -1,0 +1,152 @@
+"""Runs lists of actions, each action at most once in a run."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from pydantic_core import to_jsonable_python
+
+from executor.actions.base import Action
+from executor.attempt.checkpoints import KEPT_OUTPUT, NOT_KEPT
+from executor.attempt.request_context import RequestContext
+from executor.attempt.state import AttemptState
+from executor.attempt.turn import AgentTurn
+from executor.errors import CRASHES, ActionFailed, Halt, failure_of
+from executor.outcome import FailureInfo, Result
+from executor.spec.compiled_plan import require_within_limits
+from reactor_core.errors import Repairable, Transient, did_you_mean
+from reactor_core.event import Json
+from reactor_core.processes import Completed, TimedOut
+from reactor_core.templates import Scope, render_command
+from reactor_core.trace import StepKind
+
+
+class StepContext(RequestContext):
+    """The context of one action or check of an attempt that is under way."""
+
+    __slots__ = ("_digest", "_position", "_state")
+
+    def __init__(
+        self, state: AttemptState, position: str, scope: Scope | None = None, digest: str = ""
+    ) -> None:
+        key = f"{state.key}-{position}"
+        super().__init__(state.request, state.compiled, state.workspace, scope or state.scope, key)
+        self._state = state
+        self._position = position
+        self._digest = digest
+
+    @property
+    def started(self) -> float:
+        return self._state.progress.started
+
+    async def command(
+        self, run: str | Sequence[str], *, timeout: float, env: Mapping[str, str] = {}, stdin: bytes = b""
+    ) -> Completed:
+        argv, values = render_command(run, self.scope)
+        environment = {
+            **(self.agent_env() if self.compiled.follows_agent else {}),
+            **{name: self.render(value) for name, value in env.items()},
+            **values,
+            "REACTOR_IDEMPOTENCY_KEY": self.key,
+            "REACTOR_DEPTH": str(self.depth),
+        }
+        sandbox = self.place.command_sandbox()
+        try:
+            return await self.services.processes.run(
+                argv, cwd=self.place.path, env=environment, stdin=stdin, timeout=timeout, sandbox=sandbox
+            )
+        except TimedOut as error:
+            if output := self.evidence(error.stdout, error.stderr):
+                raise Transient(f"{error}. Its output so far: {output}") from error
+            raise
+
+    async def prompt(self, text: str, session: str | None) -> Result:
+        if (report := await self._hand_over(session, {"prompt": text})) is not None:
+            return Result(report, report, report)
+        return await AgentTurn(self._state, self, self._position, self._digest).run_prompt(text, session)
+
+    async def run_workflow(self, name: str, args: Json) -> Result:
+        plan = self.request.plan
+        if name in plan.workflows:
+            scope = {**self.scope, "args": args, "steps": []}
+            inner = await run_actions(self._state, plan.workflows[name], self._position, scope)
+            return Result(inner.output, f"{name}: {inner.note}", inner.summary, inner.quiet)
+        work = {"workflow": name, "args": self.services.environment.redact(args)}
+        if (report := await self._hand_over(plan.session, work)) is None:
+            hint = did_you_mean(name, plan.workflows) or '; define it under "workflows:"'
+            raise Repairable(f'there is no workflow "{name}"{hint}')
+        return Result(report, report)
+
+    async def _hand_over(self, session: str | None, work: dict[str, Json]) -> str | None:
+        """What became of the work, or None if no other program owns the session."""
+        return None if session is None else await self._state.host.hand_over(session, self.key, work)
+
+
+async def run_actions(state: AttemptState, actions: Sequence[Action], place: str, scope: Scope) -> Result:
+    """Appends each result to the scope's `steps`. Returns the last output, with the last summary."""
+    whole = Result()
+    for index, action in enumerate(actions):
+        position, digest = f"{place}.{index}", state.compiled.digest(action)
+        result = state.progress.result_at(position, digest) or await _run(
+            state, action, position, digest, scope
+        )
+        scope["steps"].append(step_of(result))
+        state.update_summary(result, position)
+        whole = result if index == 0 else _joined(whole, result)
+    return whole
+
+
+def step_of(result: Result) -> dict[str, Json]:
+    """An item of the `steps` variable."""
+    return _OutputNotKept(output=None) if result.output is NOT_KEPT else {"output": result.output}
+
+
+class _OutputNotKept(dict[str, Json]):
+    def get(self, _key: str, _default: Json = None) -> Json:
+        raise Repairable(
+            "the run resumed after an action whose output was not stored, since it held a secret or passed "
+            f"{KEPT_OUTPUT // 1024} KiB; start a new run, and pass such data in a file"
+        )
+
+
+def _joined(earlier: Result, later: Result) -> Result:
+    summary = earlier.summary if later.summary is None else later.summary
+    return Result(later.output, later.note, summary, earlier.quiet if later.quiet is None else later.quiet)
+
+
+async def _run(state: AttemptState, action: Action, position: str, digest: str, scope: Scope) -> Result:
+    progress, tracer = state.progress, state.tracer
+    if state.quiet and action.is_report():
+        text = f"{action.kind}: skipped, since the agent had nothing to report"
+        tracer.step(StepKind.ACTION, text, None, {"position": position})
+        return Result()
+    if progress.unsaved:
+        await progress.save()
+    progress.begin(position)
+    state.action_count += 1
+    began = time.monotonic()
+    try:
+        require_within_limits(position.count(".") - 1, state.action_count)
+        given = await action.run(StepContext(state, position, scope, digest))
+        if not isinstance(given, Result):
+            given = Result(to_jsonable_python(given, fallback=str), "done")
+    except (Halt, ActionFailed):
+        raise
+    except CRASHES as error:
+        raise _traced_failure(state, action, position, failure_of(error), time.monotonic() - began) from error
+    result = state.storable(given)
+    if not progress.result_at(position, digest):  # A turn of a session has saved itself.
+        progress.finish(position, digest, result)
+    data = {"position": position, "elapsed": round(time.monotonic() - began, 4)}
+    if given.details:
+        data |= tracer.details(given.details)
+    tracer.step(StepKind.ACTION, f"{action.kind}: {result.note}", True, data)
+    return result
+
+
+def _traced_failure(
+    state: AttemptState, action: Action, position: str, failure: FailureInfo, elapsed: float
+) -> ActionFailed:
+    message = state.tracer.message(failure.message)
+    data = {"position": position, "elapsed": round(elapsed, 4), "failure": failure.failure.value}
+    state.tracer.step(StepKind.ACTION, f"{action.kind}: {message}", False, data | {"output": message})
+    return ActionFailed(FailureInfo(failure.failure, f"{position} ({action.kind}): {message}"))
