@@ -26,6 +26,8 @@ class Trigger(StrEnum):
 
 
 class When(Config):
+    """The conditions of a rule, and the one pattern over time that it may have."""
+
     conditions: Conditions = Field((), description="All must hold; nest them with all, any and not")
     trigger: Trigger = Field(Trigger.EVERY, description="edge fires only when the match begins")
     key: KeyPath | None = Field(None, description="A JSONPath; state and guards are kept for each value")

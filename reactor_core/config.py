@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Config(BaseModel):
+    """A model that cannot be changed, and that refuses unknown keys."""
+
     # Deferred, so that start-up pays only for the models that its rules use.
     model_config = ConfigDict(
         extra="forbid",

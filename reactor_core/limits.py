@@ -9,6 +9,8 @@ _MB = 1024 * 1024
 
 
 class Limits(Config):
+    """The largest sizes, counts and times that the daemon accepts or keeps."""
+
     body_size: ByteSize = ByteSize(25 * _MB)
     body_time: PositiveDuration = 30
     json_depth: int = Field(200, ge=1, le=200)

@@ -67,6 +67,16 @@ class _Union(JSONPath):
         return [found for node in self._nodes for found in node.find(data)]
 
 
+class _StarKey(JSONPath):
+    """Selects the key that is spelt "*". `Fields("*")` would select every key."""
+
+    def find(self, data: Json) -> list[DatumInContext]:
+        owner = DatumInContext.wrap(data)
+        if isinstance(owner.value, dict) and "*" in owner.value:
+            return [DatumInContext(owner.value["*"], context=owner)]
+        return []
+
+
 class _Filter(JSONPath):
     def __init__(self, test: Callable[[DatumInContext], bool]) -> None:
         self._test = test
@@ -280,9 +290,7 @@ class StandardParser:
 
 
 def _named(name: str) -> JSONPath:
-    node = Fields()
-    node.fields = (name,)  # given to the constructor, "*" would mean every field
-    return node
+    return _StarKey() if name == "*" else Fields(name)
 
 
 def _constant(value: Json) -> _Term:

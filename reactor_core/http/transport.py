@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import AsyncIterator, Mapping
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 from urllib.request import getproxies_environment
 from weakref import WeakSet
@@ -37,8 +37,8 @@ _connection_was_reused = ContextVar("connection_was_reused", default=False)
 class _Connector(aiohttp.TCPConnector):
     """Tells the requesting task whether its connection has served before."""
 
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE)
+    def __init__(self, certificates: ssl.SSLContext) -> None:
+        super().__init__(ssl=certificates, limit=0, keepalive_timeout=_KEEP_ALIVE)
         self._used: WeakSet[object] = WeakSet()
 
     async def connect(self, *arguments: Any, **keywords: Any) -> Connection:
@@ -59,14 +59,13 @@ class _Response(aiohttp.ClientResponse):
         return self
 
 
-class _SessionTransport(AiohttpTransport):
-    def get_client(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=_Connector(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            response_class=_Response,
-            max_field_size=_MAX_HEADER_SIZE,
-        )
+def _new_session(certificates: ssl.SSLContext) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=_Connector(certificates),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        response_class=_Response,
+        max_field_size=_MAX_HEADER_SIZE,
+    )
 
 
 class Transport:
@@ -76,7 +75,7 @@ class Transport:
         self.address = lru_cache(1024)(Address.parse)
         self._body_size = body_size
         self._proxies = getproxies_environment()
-        self._transports: dict[str | None, _SessionTransport] = {}
+        self._transports: dict[str | None, AiohttpTransport] = {}
         self._transport_for = lru_cache(1024)(self._choose_transport)
         try:
             self._certificates = httpx.create_ssl_context()
@@ -115,15 +114,17 @@ class Transport:
         self._transports.clear()
         self._transport_for.cache_clear()
 
-    def _choose_transport(self, origin: str) -> _SessionTransport:
+    def _choose_transport(self, origin: str) -> AiohttpTransport:
         proxy = Address.parse(origin).proxy(self._proxies)
         if proxy not in self._transports:
-            self._transports[proxy] = _SessionTransport(
-                self._certificates, proxy=_proxy(proxy) if proxy else None
+            self._transports[proxy] = AiohttpTransport(
+                self._certificates,
+                proxy=_proxy(proxy) if proxy else None,
+                client=partial(_new_session, self._certificates),
             )
         return self._transports[proxy]
 
-    async def _send(self, request: httpx.Request, transport: _SessionTransport) -> httpx.Response:
+    async def _send(self, request: httpx.Request, transport: AiohttpTransport) -> httpx.Response:
         try:
             return await transport.handle_async_request(request)
         except httpx.ConnectError:

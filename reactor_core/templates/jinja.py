@@ -43,10 +43,8 @@ class JinjaTemplate:
         rendering = Rendering()
         token = current.set(rendering)
         try:
-            template = self._compiled
-            context = template.new_context({name: scope[name] for name in self.variables if name in scope})
-            for _ in template.root_render_func(context):
-                pass
+            # The rewritten template writes to `rendering`, and gives no text.
+            self._compiled.render({name: scope[name] for name in self.variables if name in scope})
         except Failure:
             raise
         except jinja2.UndefinedError as error:

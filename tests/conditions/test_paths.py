@@ -114,3 +114,8 @@ def test_plain_paths_agree_with_the_full_parser(parts, document):
     assert parse_path(text).select(document) == [
         found.value for found in StandardParser(text).parse().find(document)
     ]
+
+
+def test_a_quoted_star_is_a_key_and_not_a_wildcard():
+    data = {"least": 2, "a": {"*": [1, 2], "b": [3]}, "c": ["*"]}
+    assert parse_path("$..['*'][?@ >= $.least]").select(data) == [2]
