@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from tests.support.daemon import eventually
+from tests.support.hook_rules import hook_rule
 from tests.support.model import ScriptedModel, call, each_conversation, fail, hang, say
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -180,3 +181,15 @@ def test_an_agent_that_works_in_the_served_folder_can_neither_edit_nor_plant_a_r
     assert [rule["name"] for rule in daemon.restart().api("GET", "rules")] == ["plain"]
     mistakes = daemon.api("GET", "status")["mistakes"]
     assert ["an agent may write" in each["text"] for each in mistakes] == [True] * (workspace == ".")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [say("cut \ud83d"), fail(400, "cut \ud83d"), say("done").using(2**64, 1)],
+    ids=["half-an-emoji", "half-an-emoji-in-an-error", "absurd-usage"],
+)
+def test_an_odd_reply_of_a_model_stops_no_other_rule(daemon, reply):
+    goal = {"name": "goal", "source": {"kind": "webhook"}, "goal": "Do it.", "agent": {"sandbox": "off"}}
+    with ScriptedModel([reply]) as model:
+        daemon.start([goal, hook_rule()], env=model.env).wait(daemon.fire("goal"))
+    assert daemon.wait(daemon.fire("job", {"n": 1}))["status"] == "succeeded"

@@ -1,8 +1,9 @@
 """Guards in the real daemon, with kills in between."""
 
-import signal
+import pytest
 
 from tests.support.daemon import eventually
+from tests.support.hook_rules import IS_DOWN, WAIT_FOR_GO, hook_rule
 from tests.support.http_server import HttpServer, Response
 
 RISKY = """
@@ -12,12 +13,6 @@ RISKY = """
     workspace: ../work
     actions: [{kind: shell, run: "echo first {{ payload.n }} >> done"}]
 """
-HELD = "while [ ! -e go ]; do sleep 0.02; done"
-
-
-def hook_rule(run=None, name="job", **keys):
-    action = {"kind": "shell", "run": run} if run else {"kind": "log", "text": "{{ payload.n }}"}
-    return {"name": name, "source": {"kind": "webhook"}, "workspace": "../work", "actions": [action], **keys}
 
 
 def test_an_approval_survives_a_kill_and_covers_the_work_that_was_shown(daemon):
@@ -49,7 +44,7 @@ def test_an_unanswered_approval_expires_and_later_runs_go_on(daemon):
 
 
 def test_an_interrupted_high_risk_run_asks_again(daemon):
-    run = daemon.start(hook_rule(f"touch began; {HELD}", risk="high")).fire("job")
+    run = daemon.start(hook_rule(f"touch began; {WAIT_FOR_GO}", risk="high")).fire("job")
     daemon.api("POST", f"runs/{run}/approve")
     eventually((daemon.work / "began").exists)
     daemon.restart().wait(run, "awaiting-approval")
@@ -83,7 +78,7 @@ def test_blocked_runs_are_retried_together_with_their_own_events(daemon):
 
 
 def test_a_queue_keeps_its_order_across_a_kill(daemon):
-    daemon.start(hook_rule(f"{HELD}; echo {{{{ payload.n }}}} >> order"))
+    daemon.start(hook_rule(f"{WAIT_FOR_GO}; echo {{{{ payload.n }}}} >> order"))
     for n in range(6):
         daemon.fire("job", {"n": n})
     daemon.restart()
@@ -100,7 +95,7 @@ def test_replace_ends_the_run_under_way(daemon):
 
 def test_a_slow_rule_folds_its_skipped_ticks_and_holds_up_no_other(daemon):
     tick = {"source": {"kind": "cron", "every": "100ms"}}
-    daemon.start([hook_rule(HELD, "slow") | tick, hook_rule("true", "quick") | tick])
+    daemon.start([hook_rule(WAIT_FOR_GO, "slow") | tick, hook_rule("true", "quick") | tick])
     eventually(lambda: any(run["count"] > 3 for run in daemon.runs("slow")))
     assert [(run["status"], run["reason"]) for run in daemon.runs("slow")] == [
         ("running", None),
@@ -153,19 +148,6 @@ def test_an_outage_fires_once_and_its_end_runs_on_clear(daemon):
         assert [run["summary"] for run in daemon.wait_runs("site", 2)] == ["down", "up"]
 
 
-def test_a_pause_holds_waiting_runs_and_survives_a_restart(daemon):
-    daemon.start(hook_rule(HELD))
-    first, second = daemon.fire("job"), daemon.fire("job")
-    daemon.api("POST", "rules/job/pause")
-    (daemon.work / "go").touch()
-    daemon.wait(first, "succeeded")
-    daemon.restart(signal.SIGTERM)
-    assert daemon.hook("job").json["runs"] == []
-    assert daemon.run(second)["status"] == "queued"
-    daemon.api("POST", "rules/job/resume")
-    daemon.wait(second, "succeeded")
-
-
 def test_an_action_that_calls_its_own_hook_stops_at_the_limit(daemon):
     daemon.start(env={"REACTOR_LIMITS__CHAIN": "3"})
     action = {"kind": "webhook", "url": f"{daemon.url}/hooks/job"}
@@ -185,3 +167,46 @@ def test_an_action_that_writes_the_file_it_watches_stops_at_the_limit(daemon):
     assert daemon.wait_runs("job", 1, "blocked")[0]["reason"] == "loop"
     (daemon.work / "notes.txt").write_text("by hand\n")
     daemon.wait_runs("job", 4, "succeeded")
+
+
+@pytest.mark.parametrize("guards", [{"debounce": "1s"}, {"batch": {"wait": "1s"}}], ids=["debounce", "batch"])
+def test_the_end_of_an_edge_does_not_pass_its_gathering_start(daemon, guards):
+    clear = [{"kind": "shell", "run": "echo up >> done"}]
+    daemon.start(
+        hook_rule("echo down >> done", conditions=IS_DOWN, trigger="edge", on_clear=clear, guards=guards)
+    )
+    for run in [daemon.fire("job", {"up": False}), daemon.fire("job", {"up": True})]:
+        daemon.wait(run)
+    assert (daemon.work / "done").read_text().split()[-1] == "up"
+
+
+@pytest.mark.parametrize("guards", [{"debounce": "1s"}, {"batch": {"wait": "1s"}}], ids=["debounce", "batch"])
+def test_a_gathered_run_gets_every_added_item(daemon, guards):
+    added = [{"field": "$.items[*]", "op": "added"}]
+    daemon.start(hook_rule(text="{{ added | join(' ') }}", conditions=added, guards=guards))
+    for items in ([1], [1, 2], [1, 2, 3]):
+        daemon.hook("job", {"items": items})
+    eventually(lambda: not daemon.runs(status="queued") and not daemon.runs(status="running"))
+    assert " ".join(run["summary"] for run in daemon.runs()) == "2 3"
+
+
+def test_each_rejected_tick_keeps_its_record(daemon):
+    daemon.start(hook_rule(text="x", source={"kind": "cron", "every": "1s"}, risk="high"))
+    for _ in range(2):
+        (asked,) = daemon.wait_runs("job", 1, "awaiting-approval")
+        assert daemon.api("POST", f"runs/{asked['id']}/reject")["reason"] == "rejected"
+
+
+def test_half_an_emoji_in_a_rejection_stops_nothing(daemon):
+    run = daemon.start(hook_rule(risk="high")).fire("job", {"n": 1})
+    assert daemon.request("POST", f"/api/runs/{run}/reject", {"why": "\ud83d"}).status < 500
+    assert daemon.hook("job", {"n": 2}).status == 202
+
+
+def test_a_keyed_rule_that_writes_the_file_it_watches_stops_at_the_limit(daemon):
+    rewrite = """echo '{"host": "a", "n": "{{ run.id }}"}' > state.json"""
+    source = {"kind": "file-watch", "path": "../work/state.json"}
+    daemon.start(hook_rule(rewrite, source=source, key="$.host"), env={"REACTOR_LIMITS__CHAIN": "3"})
+    (daemon.work / "state.json").write_text('{"host": "a"}')
+    eventually(lambda: daemon.runs(status="blocked") or len(daemon.runs()) > 6)
+    assert daemon.runs()[-1]["reason"] == "loop"

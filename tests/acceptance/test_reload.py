@@ -1,7 +1,14 @@
 """Edits of served files, and rules that are defined through the API."""
 
+import os
+import sys
+
+import pytest
+
 from tests.support.daemon import eventually
+from tests.support.hook_rules import hook_rule
 from tests.support.http_server import HttpServer, Response
+from tests.support.mcp import RawAgent, state
 
 
 def rule(name, text="hi"):
@@ -94,3 +101,39 @@ def test_an_edited_workflow_reaches_the_rules_that_use_it(daemon):
     assert says(daemon, "a") == "old you"
     daemon.write("workflows: {greet: [{kind: log, text: 'new {{ args.who }}'}]}", "flows.yaml")
     eventually(lambda: says(daemon, "a") == "new you")
+
+
+def test_an_edit_to_debounce_drops_no_event_of_an_open_batch(daemon):
+    daemon.start(hook_rule(text="{{ events | length }}", guards={"batch": {"wait": "3s"}}))
+    (batch,) = {daemon.fire("job", {"n": n}) for n in range(3)}
+    reloads = len(daemon.logged("rules.reloaded"))
+    daemon.write(hook_rule(text="{{ events | length }}", guards={"debounce": "100ms"}))
+    eventually(lambda: len(daemon.logged("rules.reloaded")) > reloads)
+    daemon.fire("job", {"n": 3})
+    assert daemon.wait(batch)["summary"] in ("3", "4")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_rule_in_a_folder_whose_name_is_not_utf8_stops_no_other(daemon):
+    folder = daemon.rules / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    (folder / "odd.yaml").write_text("{name: odd, source: {kind: webhook}, goal: x, workspace: .}")
+    daemon.start(hook_rule()).hook("odd")
+    assert daemon.wait(daemon.fire("job", {"n": 1}))["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [{"kind": "cron", "every": "1s"}, {"kind": "file-watch", "path": "news.txt"}],
+    ids=["cron", "file-watch"],
+)
+def test_an_agent_s_rule_fires_once_the_rule_that_kept_it_unconfirmed_is_removed(daemon, source):
+    log = [{"kind": "log", "text": "fired"}]
+    follower = {"name": "follower", "source": {"kind": "run", "rule": "wanted"}, "actions": log}
+    daemon.start().api("POST", "rules", follower)
+    RawAgent(daemon).reactor_define(name="wanted", source=source, actions=log)
+    assert state(daemon, "wanted") == "unconfirmed"
+    daemon.api("DELETE", "rules/follower")
+    assert state(daemon, "wanted") == "active"
+    (daemon.work / "news.txt").write_text("new")
+    assert daemon.wait_runs("wanted", 1, "succeeded")[0]["summary"] == "fired"

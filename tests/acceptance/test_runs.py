@@ -5,6 +5,7 @@ import signal
 import psutil
 
 from tests.support.daemon import eventually
+from tests.support.hook_rules import hook_rule
 from tests.support.http_server import HttpServer, Response
 
 
@@ -106,3 +107,18 @@ def test_a_long_queue_runs_from_disk_with_the_right_events(daemon):
     runs = [daemon.fire("job", {"n": n, "pad": "x" * 900_000}) for n in range(1, 6)]
     (daemon.work / "go").touch()
     assert [daemon.wait(run)["summary"] for run in runs] == ["0-1", "1-2", "2-3", "3-4", "4-5"]
+
+
+def test_on_failure_runs_when_the_budget_leaves_no_second_attempt(daemon):
+    told = [{"kind": "shell", "run": "touch told"}]
+    daemon.start(
+        hook_rule("exit 75", retry_delay="10ms", on_failure=told, guards={"budget": {"runs_per_day": 1}})
+    )
+    run = daemon.wait(daemon.fire("job"))
+    assert (run["status"], (daemon.work / "told").exists()) == ("failed", True)
+
+
+def test_a_manual_run_knows_its_key(daemon):
+    daemon.start(hook_rule(text="{{ key }}", key="$.host"))
+    run = daemon.wait(daemon.api("POST", "rules/job/run", {"payload": {"host": "a"}})["id"])
+    assert (run["message"], run["summary"]) == ("", "a")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.daemon import eventually
+from tests.support.hook_rules import IS_DOWN, hook_rule
 from tests.support.http_server import HttpServer, Response
 
 
@@ -113,3 +114,14 @@ def test_a_finished_run_is_an_event_and_a_chain_stops_at_its_limit(daemon):
     daemon.api("POST", "rules/again/run")
     assert daemon.wait_runs("again", 1, "blocked")[0]["reason"] == "loop"
     assert len(daemon.runs("again", "succeeded")) == 4
+
+
+def test_the_end_of_an_edge_is_not_a_success_to_the_rules_that_follow(daemon):
+    edge = hook_rule(
+        text="down", conditions=IS_DOWN, trigger="edge", on_clear=[{"kind": "log", "text": "up"}]
+    )
+    follower = hook_rule(text="x", name="next", source={"kind": "run", "rule": "job", "status": "succeeded"})
+    daemon.start([edge, follower])
+    for up in (False, True):
+        daemon.wait(daemon.fire("job", {"up": up}))
+    assert len(daemon.runs("next")) == 1

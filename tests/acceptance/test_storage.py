@@ -7,7 +7,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from reactor.home import Home
 from tests.support.daemon import eventually
+from tests.support.hook_rules import WAIT_FOR_GO, hook_rule
 
 RULE = """
     name: job
@@ -52,7 +54,7 @@ def test_a_delivery_refused_for_a_full_disk_leaves_no_mark_and_runs_when_resent(
 
 @needs_prlimit
 def test_work_that_ends_while_the_disk_is_full_is_recorded_later_and_not_repeated(daemon):
-    wait = "touch began; while [ ! -e go ]; do sleep 0.02; done; echo x >> done"
+    wait = f"touch began; {WAIT_FOR_GO}; echo x >> done"
     run = daemon.start(
         {"name": "job", "source": {"kind": "webhook"}, "actions": {"kind": "shell", "run": wait}}
     ).fire("job")
@@ -111,3 +113,21 @@ def test_the_home_is_private(daemon):
     daemon.start(RULE).hook("job")
     for name in (".", "reactor.db", "reactor.db-wal", "owner.token", "webhook.token"):
         assert (daemon.home / name).stat().st_mode & 0o077 == 0, name
+
+
+@needs_prlimit
+@pytest.mark.parametrize("overlap", ["latest", "replace"])
+def test_a_delivery_refused_for_a_full_disk_displaces_no_accepted_run(daemon, overlap):
+    accepted = daemon.start(hook_rule(f"touch began; {WAIT_FOR_GO}", guards={"overlap": overlap})).fire("job")
+    eventually((daemon.work / "began").exists)
+    if overlap == "latest":
+        accepted = daemon.fire("job")
+    with full_disk(daemon):
+        assert daemon.hook("job").status == 503
+    (daemon.work / "go").touch()
+    assert daemon.wait(accepted)["status"] == "succeeded"
+
+
+def test_a_rule_that_watches_the_home_does_not_unlock_it(daemon):
+    daemon.start(hook_rule(text="x", source={"kind": "file-watch", "path": f"{daemon.home}/daemon.*"}))
+    assert Home(daemon.home).is_claimed()
