@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tests.support.daemon import eventually
+from tests.support.daemon import Daemon, eventually
 from tests.support.hook_rules import hook_rule
 from tests.support.model import ScriptedModel, call, each_conversation, fail, hang, say
 
@@ -17,6 +17,32 @@ needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblew
 
 def goal(**keys):
     return {"name": "job", "source": {"kind": "webhook"}, "goal": "Do it.", "workspace": "../work", **keys}
+
+
+@pytest.fixture(scope="module")
+def shared_model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, shared_model):
+    """One daemon for the tests that never restart it, since its first goal imports the model libraries.
+
+    Spending is kept by a rule's name, so each test defines a rule with a name of its own.
+    """
+    daemon = Daemon(tmp_path_factory.mktemp("goals"))
+    yield daemon.start(env=shared_model.env)
+    daemon.kill()
+    assert "Traceback" not in daemon.log, daemon.log[-6000:]
+
+
+@pytest.fixture
+def model(shared_model):
+    """The model of the `shared` daemon, with nothing recorded yet."""
+    shared_model.requests.clear()
+    shared_model.input_tokens = shared_model.output_tokens = 0
+    return shared_model
 
 
 @needs_git
@@ -64,16 +90,16 @@ def test_a_changed_file_makes_an_agent_repair_a_test_and_the_next_run_gets_its_s
         assert "add subtracted; it adds now." in str(model.requests[-1].body)
 
 
-def test_an_agent_that_claims_success_without_the_work_fails(daemon):
-    script = [
+def test_an_agent_that_claims_success_without_the_work_fails(shared, model, tmp_path):
+    model.script = [
         call("run_command", command="for n in $(seq 18); do touch $n.txt; done"),
         say("All 50 are done."),
     ]
-    with ScriptedModel(script) as model:
-        daemon.start(goal(verify=[{"kind": "command", "run": "[ $(ls | wc -l) = 50 ]"}]), env=model.env)
-        run = daemon.wait(daemon.fire("job"))
+    verify = [{"kind": "command", "run": "[ $(ls | wc -l) = 50 ]"}]
+    shared.api("POST", "rules", goal(name="claims", workspace=str(tmp_path), verify=verify))
+    run = shared.wait(shared.fire("claims"))
     assert (run["status"], run["failure"], run["attempts"]) == ("failed", "repairable", 1)
-    assert len(list(daemon.work.iterdir())) == 18
+    assert len(list(tmp_path.iterdir())) == 18
 
 
 def test_without_a_model_a_goal_is_blocked_with_the_line_to_set_and_costs_no_budget(daemon):
@@ -94,11 +120,14 @@ def test_polls_without_a_change_ask_no_model(daemon):
 
 
 @pytest.mark.parametrize(("status", "failure", "attempts"), [(500, "transient", 2), (401, "repairable", 1)])
-def test_a_model_server_s_error_decides_the_attempts_and_costs_nothing(daemon, status, failure, attempts):
-    with ScriptedModel(lambda _: fail(status)) as model:
-        run = daemon.start(goal(retry_delay=0), env=model.env).wait(daemon.fire("job"))
-        assert (run["failure"], run["attempts"], run["tokens"]) == (failure, attempts, 0)
-        assert len(model.requests) == attempts
+def test_a_model_server_s_error_decides_the_attempts_and_costs_nothing(
+    shared, model, status, failure, attempts
+):
+    model.script = [fail(status)]
+    shared.api("POST", "rules", goal(name=failure, workspace=str(shared.work), retry_delay=0))
+    run = shared.wait(shared.fire(failure))
+    assert (run["failure"], run["attempts"], run["tokens"]) == (failure, attempts, 0)
+    assert len(model.requests) == attempts
 
 
 @pytest.mark.parametrize("scope", ["rule", "daemon"])
@@ -125,26 +154,26 @@ def test_ten_events_at_once_stay_within_one_token_budget_across_a_kill(daemon, s
     assert {(run["status"], run["reason"]) for run in runs} == {("succeeded", None), ("blocked", "budget")}
 
 
-def test_a_reply_without_usage_costs_its_reservation_and_a_new_rule_of_that_name_inherits_it(daemon):
-    rule = goal(workspace=str(daemon.work), guards={"budget": {"tokens_per_day": 9000}})
-    with ScriptedModel(lambda _: say("done").without_usage()) as model:
-        daemon.start(env=model.env).api("POST", "rules", rule)
-        assert daemon.wait(daemon.fire("job"))["tokens"] == 9000
-        daemon.api("DELETE", "rules/job")
-        daemon.api("POST", "rules", rule)
-        assert daemon.wait(daemon.fire("job"))["reason"] == "budget"
-        assert len(model.requests) == 1
+def test_a_reply_without_usage_costs_its_reservation_and_a_new_rule_of_that_name_inherits_it(shared, model):
+    model.script = [say("done").without_usage()]
+    rule = goal(name="no-usage", workspace=str(shared.work), guards={"budget": {"tokens_per_day": 9000}})
+    shared.api("POST", "rules", rule)
+    assert shared.wait(shared.fire("no-usage"))["tokens"] == 9000
+    shared.api("DELETE", "rules/no-usage")
+    shared.api("POST", "rules", rule)
+    assert shared.wait(shared.fire("no-usage"))["reason"] == "budget"
+    assert len(model.requests) == 1
 
 
-def test_a_cost_budget_needs_a_price_and_then_holds(daemon):
-    rule = goal(workspace=str(daemon.work), guards={"budget": {"cost_per_day": 0.02}})
-    with ScriptedModel(lambda _: say("done").using(1000, 10**6)) as model:
-        refusal = daemon.start(env=model.env).request("POST", "/api/rules", rule)
-        assert refusal.status == 400 and "agent.price" in refusal.json["error"]
-        daemon.api("POST", "rules", rule | {"agent": {"price": {"input": 1, "output": 1}}})
-        ends = [daemon.wait(daemon.fire("job")) for _ in range(4)]
-        assert ends[0]["status"] == "succeeded" and ends[-1]["reason"] == "budget"
-        assert model.tokens <= 20_000
+def test_a_cost_budget_needs_a_price_and_then_holds(shared, model):
+    model.script = [say("done").using(1000, 10**6)]
+    rule = goal(name="priced", workspace=str(shared.work), guards={"budget": {"cost_per_day": 0.02}})
+    refusal = shared.request("POST", "/api/rules", rule)
+    assert refusal.status == 400 and "agent.price" in refusal.json["error"]
+    shared.api("POST", "rules", rule | {"agent": {"price": {"input": 1, "output": 1}}})
+    ends = [shared.wait(shared.fire("priced")) for _ in range(4)]
+    assert ends[0]["status"] == "succeeded" and ends[-1]["reason"] == "budget"
+    assert model.tokens <= 20_000
 
 
 def test_a_tool_call_parks_the_run_frees_its_slot_and_resumes_after_a_kill(daemon):
@@ -183,13 +212,12 @@ def test_an_agent_that_works_in_the_served_folder_can_neither_edit_nor_plant_a_r
     assert ["an agent may write" in each["text"] for each in mistakes] == [True] * (workspace == ".")
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [say("cut \ud83d"), fail(400, "cut \ud83d"), say("done").using(2**64, 1)],
-    ids=["half-an-emoji", "half-an-emoji-in-an-error", "absurd-usage"],
-)
-def test_an_odd_reply_of_a_model_stops_no_other_rule(daemon, reply):
-    goal = {"name": "goal", "source": {"kind": "webhook"}, "goal": "Do it.", "agent": {"sandbox": "off"}}
-    with ScriptedModel([reply]) as model:
-        daemon.start([goal, hook_rule()], env=model.env).wait(daemon.fire("goal"))
-    assert daemon.wait(daemon.fire("job", {"n": 1}))["status"] == "succeeded"
+def test_an_odd_reply_of_a_model_stops_no_other_rule(daemon):
+    # The absurd usage comes last, since it may use up the daemon's budget.
+    replies = [say("cut \ud83d"), fail(400, "cut \ud83d"), say("done").using(2**64, 1)]
+    with ScriptedModel(replies) as model:
+        daemon.start([goal(name="goal", agent={"sandbox": "off"}), hook_rule()], env=model.env)
+        for count, reply in enumerate(replies, 1):
+            daemon.wait(daemon.fire("goal"))
+            assert len(model.requests) == count
+            assert daemon.wait(daemon.fire("job", {"n": 1}))["status"] == "succeeded", reply

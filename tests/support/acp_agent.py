@@ -9,7 +9,7 @@ import json
 import sys
 from pathlib import Path
 
-USUAL = {
+DEFAULT_SCRIPT = {
     "initialize": [{"result": {"protocolVersion": 1}}],
     "session/new": [{"result": {"sessionId": "one"}}],
 }
@@ -19,7 +19,7 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def hear():
+def receive():
     line = sys.stdin.readline() or sys.exit()
     with Path("heard.jsonl").open("a") as file:
         file.write(line)
@@ -32,7 +32,7 @@ def play(item, request):
             send(method="session/update", params={"sessionId": "one", "update": update})
         case {"ask": method, "params": params}:
             send(id="question", method=method, params={"sessionId": "one", **params})
-            hear()
+            receive()
         case {"print": text}:
             print(text * item.get("times", 1), flush=True)
         case {"exit": code}:
@@ -43,7 +43,7 @@ def play(item, request):
 
 
 if __name__ == "__main__":
-    script = USUAL | json.loads(sys.argv[1])
-    while request := hear():
+    script = DEFAULT_SCRIPT | json.loads(sys.argv[1])
+    while request := receive():
         for item in script.get(request.get("method"), ()):
             play(item, request)

@@ -21,6 +21,8 @@ from tests.support.model import ScriptedModel, call
 
 
 class Rig:
+    """An executor with its home, workspace and scripted model, set up for one back end."""
+
     def __init__(self, backend, folder, model, agent):
         self.backend = backend
         self.folder = folder
@@ -67,15 +69,17 @@ class Rig:
         return self.host.steps_of(StepKind.MODEL)
 
     def sleepers(self):
-        return _living(lambda process: " ".join(process.cmdline()) == self.sleeper)
+        return _running_processes(lambda process: " ".join(process.cmdline()) == self.sleeper)
 
     def processes(self):
         """All that still run in the rig's folder or with its home."""
         here = str(self.folder)
-        return _living(lambda process: any(value.startswith(here) for value in process.environ().values()))
+        return _running_processes(
+            lambda process: any(value.startswith(here) for value in process.environ().values())
+        )
 
 
-def _living(wanted):
+def _running_processes(wanted):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

@@ -6,7 +6,20 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+# Chromium would start these for each new context, which costs more CPU than most tests do.
+_UNUSED_FEATURES = (
+    "InitialWebUI PreloadTopChromeWebUI SpareRendererForSitePerProcess WebUIOmniboxAimPopup "
+    "WebUIOmniboxFullPopup WebUIOmniboxPopup WebUIReloadButton"
+)
+# Only the last --disable-features counts, so ours must repeat those that Playwright turns off.
+_PLAYWRIGHT_FEATURES = (
+    "AimEnabled AvoidCorsURLLoaderRestartOnRedirect AvoidUnnecessaryBeforeUnloadCheckSync "
+    "DestroyProfileOnBrowserClose HttpsFirstBalancedModeAutoEnable HttpsUpgrades LensOverlay MediaRouter "
+    "NetworkTimeServiceQuerying OptimizationHints PaintHolding PreconnectToSearch "
+    "SuppressFullscreenFromUnfocusedView ThirdPartyStoragePartitioning"
+)
 _FLAGS = [
+    "--disable-features=" + ",".join(_UNUSED_FEATURES.split() + _PLAYWRIGHT_FEATURES.split()),
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -38,7 +51,7 @@ class HostSite(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.html = ""
-        self.heard = []
+        self.request_headers = []
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.other_site = f"http://localhost:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -50,7 +63,7 @@ class HostSite(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.heard.append(dict(self.headers))
+        self.server.request_headers.append(dict(self.headers))
         self.send_response(200)
         self.send_header("Content-Type", "text/html; charset=utf-8")
         self.end_headers()

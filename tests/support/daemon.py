@@ -1,5 +1,6 @@
 """The real daemon as a process, in a folder of its own."""
 
+import compileall
 import http.client
 import json
 import os
@@ -9,24 +10,37 @@ import sys
 import textwrap
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+
+from tests.support.waiting import poll_intervals
 
 ROOT = Path(__file__).resolve().parents[2]
 ENDED = ("succeeded", "failed", "blocked", "cancelled")
-_OUTSIDE = ("REACTOR_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_")
+_PACKAGES = ("conditions", "executor", "reactor", "reactor_core", "sources")
+_NOT_INHERITED = ("REACTOR_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_")
 
 
 def eventually(probe, what="the condition", timeout=40):
     """Polls until `probe` gives something true, and returns that."""
-    deadline = time.monotonic() + timeout
+    deadline, intervals = time.monotonic() + timeout, poll_intervals()
     while not (value := probe()):
         assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.02)
+        time.sleep(next(intervals))
     return value
+
+
+@cache
+def _compile_packages():
+    """With PYTHONDONTWRITEBYTECODE set, every daemon and command would otherwise compile the source again."""
+    for package in _PACKAGES:
+        compileall.compile_dir(ROOT / package, quiet=2)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """An HTTP response of the daemon."""
+
     status: int
     headers: dict
     body: bytes
@@ -40,11 +54,12 @@ class Daemon:
     """`rules` is the served folder, `work` a folder beside it, `home` the daemon's home."""
 
     def __init__(self, folder):
+        _compile_packages()
         self.folder = Path(folder)
         self.home, self.rules, self.work = (self.folder / name for name in ("home", "rules", "work"))
         self.rules.mkdir(parents=True, exist_ok=True)
         self.work.mkdir(exist_ok=True)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OUTSIDE)}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env = {**inherited, "REACTOR_HOME": str(self.home), "PYTHONPATH": str(ROOT)}
         self.process = None
         self.port = 0

@@ -19,6 +19,8 @@ BYTES_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class Reply:
+    """One scripted reply of the model. `say`, `call`, `fail` and the like make one."""
+
     text: str = ""
     calls: tuple = ()
     """Pairs of a tool's name and its arguments. Arguments given as text are sent as they are."""
@@ -104,6 +106,8 @@ def _as_chat_message(item):
 
 @dataclass(frozen=True)
 class Request:
+    """A request that the model received. Its properties read the same for every protocol."""
+
     path: str
     headers: dict
     """Names are lower-case."""
@@ -115,7 +119,7 @@ class Request:
 
     @property
     def turn(self):
-        """How many times the model has spoken in this conversation."""
+        """How many times the model has output in this conversation."""
         return sum(message["role"] == "assistant" for message in self.messages)
 
     @property
@@ -228,9 +232,9 @@ class ScriptedModel:
         if reply.usage is None:
             return None
         if reply.usage == "plausible":
-            spoken = json.dumps([reply.text, reply.calls], ensure_ascii=False)
+            output = json.dumps([reply.text, reply.calls], ensure_ascii=False)
             read, written = (
-                len(t.encode(errors="replace")) // BYTES_PER_TOKEN for t in (request.text, spoken)
+                len(t.encode(errors="replace")) // BYTES_PER_TOKEN for t in (request.text, output)
             )
         else:
             read, written = reply.usage
@@ -360,8 +364,8 @@ class _Handler(BaseHTTPRequestHandler):
         model = self.server.model
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, json.loads(self._read_body()))
-        speak = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
-        if speak is None:
+        encode_reply = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
+        if encode_reply is None:
             self._send_error(fail(404, f"no such route: {self.path}"))
             return
         reply = model._reply_to(request)
@@ -372,7 +376,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif reply.body is not None:
             self._send(reply, "application/json", reply.body)
         else:
-            body, events = speak(request, reply, model._usage(request, reply), next(model._ids))
+            body, events = encode_reply(request, reply, model._usage(request, reply), next(model._ids))
             if request.body.get("stream"):
                 self._send(reply, "text/event-stream", "".join(events).encode())
             else:

@@ -23,7 +23,7 @@ def shared(tmp_path_factory):
     running.kill()
 
 
-def holding(daemon, key, method, path, **headers):
+def request_with_key(daemon, key, method, path, **headers):
     return daemon.request(method, f"/api/{path}", None, {"Authorization": f"Bearer {key}", **headers}, None)
 
 
@@ -32,17 +32,17 @@ def new_code(daemon):
 
 
 def new_session(daemon):
-    return holding(daemon, new_code(daemon), "POST", "browser-session").json["key"]
+    return request_with_key(daemon, new_code(daemon), "POST", "browser-session").json["key"]
 
 
 def test_a_link_works_once_and_opens_nothing_by_itself(shared):
     code = shared.cli("open", "--no-browser").stdout.strip().rpartition("/")[2]
-    assert holding(shared, code, "GET", "rules").status == 401
-    assert holding(shared, code, "POST", "browser-session", Origin=ALLOWED).status == 403
-    granted = holding(shared, code, "POST", "browser-session")
+    assert request_with_key(shared, code, "GET", "rules").status == 401
+    assert request_with_key(shared, code, "POST", "browser-session", Origin=ALLOWED).status == 403
+    granted = request_with_key(shared, code, "POST", "browser-session")
     assert "set-cookie" not in granted.headers
-    assert holding(shared, granted.json["key"], "GET", "rules").status == 200
-    assert holding(shared, code, "POST", "browser-session").status == 401
+    assert request_with_key(shared, granted.json["key"], "GET", "rules").status == 200
+    assert request_with_key(shared, code, "POST", "browser-session").status == 401
     assert shared.request("POST", "/api/sign-in-links", token="agent").status == 403
 
 
@@ -60,9 +60,9 @@ def test_a_link_expires_and_only_the_newest_are_kept():
 def test_a_session_is_stored_as_a_digest_and_ends_with_sign_out_or_a_new_token(daemon):
     kept, left = new_session(daemon.start()), new_session(daemon)
     widget = daemon.api("GET", "widget")["key"]
-    holding(daemon, left, "DELETE", "browser-session")
+    request_with_key(daemon, left, "DELETE", "browser-session")
     daemon.restart()
-    assert [holding(daemon, key, "GET", "attention").status for key in (kept, left, widget)] == [
+    assert [request_with_key(daemon, key, "GET", "attention").status for key in (kept, left, widget)] == [
         200,
         401,
         200,
@@ -70,14 +70,14 @@ def test_a_session_is_stored_as_a_digest_and_ends_with_sign_out_or_a_new_token(d
     assert not any(kept.encode() in file.read_bytes() for file in daemon.home.iterdir() if file.is_file())
     (daemon.home / "owner.token").unlink()
     daemon.restart()
-    assert [holding(daemon, key, "GET", "attention").status for key in (kept, widget)] == [401, 401]
+    assert [request_with_key(daemon, key, "GET", "attention").status for key in (kept, widget)] == [401, 401]
 
 
 def test_a_session_is_refused_from_another_origin_or_host(shared):
     key = new_session(shared)
-    assert holding(shared, key, "GET", "rules", Origin=shared.url).status == 200
+    assert request_with_key(shared, key, "GET", "rules", Origin=shared.url).status == 200
     for headers in ({"Origin": ALLOWED}, {"Origin": "null"}, {"Host": "rebound.example"}):
-        assert holding(shared, key, "GET", "rules", **headers).status == 403
+        assert request_with_key(shared, key, "GET", "rules", **headers).status == 403
 
 
 def test_the_widgets_key_reads_a_little_and_an_allowed_origin_alone_reads_nothing(shared):
@@ -86,9 +86,9 @@ def test_the_widgets_key_reads_a_little_and_an_allowed_origin_alone_reads_nothin
     for path, methods in shared.api("GET", "openapi.json")["paths"].items():
         target = re.sub(r"\{\w+\}", "risky", path.replace("{id}", run)).removeprefix("/api/")
         for method in map(str.upper, methods):
-            assert holding(shared, "", method, target, Origin=ALLOWED).status in (401, 403)
-            assert holding(shared, "", method, target, Origin=shared.url).status == 401
-            if (reply := holding(shared, key, method, target)).status == 200:
+            assert request_with_key(shared, "", method, target, Origin=ALLOWED).status in (401, 403)
+            assert request_with_key(shared, "", method, target, Origin=shared.url).status == 401
+            if (reply := request_with_key(shared, key, method, target)).status == 200:
                 open_to_it.add(f"{method} {path}")
                 assert b"in the payload" not in reply.body
     paths = ("attention", "activity", "widget/rules", "widget/runs", "widget/runs/{id}")

@@ -21,8 +21,8 @@ def click(page, name, role="button"):
 
 
 def as_agent(daemon, method, path, body):
-    seat = {"Reactor-Session": "chat", "Reactor-Folder": quote(str(daemon.work))}
-    reply = daemon.request(method, f"/api/{path}", body, seat, "agent")
+    headers = {"Reactor-Session": "chat", "Reactor-Folder": quote(str(daemon.work))}
+    reply = daemon.request(method, f"/api/{path}", body, headers, "agent")
     assert reply.status == 200, reply.body
     return reply.json
 
@@ -195,7 +195,7 @@ def test_a_deep_link_says_how_to_sign_in_and_carries_on_after_it(page, daemon, s
     assert daemon.token() not in page.evaluate("JSON.stringify(localStorage)")
     other.goto(site.origin)
     assert other.evaluate("localStorage.length") == 0
-    assert not any({"Cookie", "Authorization"} & headers.keys() for headers in site.heard)
+    assert not any({"Cookie", "Authorization"} & headers.keys() for headers in site.request_headers)
 
     click(page, "Settings", "link")
     click(page, "Sign out")

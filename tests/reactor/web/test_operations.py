@@ -67,8 +67,8 @@ def test_saving_never_overwrites_renames_or_loses_a_change_made_meanwhile(daemon
 
 
 def test_an_edit_keeps_an_agents_rule_within_its_bounds(daemon):
-    seat = {"Reactor-Session": "chat", "Reactor-Folder": quote(str(daemon.work))}
-    daemon.start().request("POST", "/api/rules", RULE, seat, "agent")
+    headers = {"Reactor-Session": "chat", "Reactor-Folder": quote(str(daemon.work))}
+    daemon.start().request("POST", "/api/rules", RULE, headers, "agent")
     daemon.api("POST", "drafts/save", {"text": RULE + "risk: high\n", "replaces": "mine"})
     rule = daemon.api("GET", "rules/mine")
     assert (rule["origin"], rule["session"], rule["workspace"]) == ("agent", "chat", str(daemon.work))

@@ -32,7 +32,7 @@ def drag(page, locator, to):
     page.mouse.up()
 
 
-def settles(locator, **wanted):
+def wait_for_box(locator, **wanted):
     def box():
         return {name: round(locator.bounding_box()[name]) for name in wanted}
 
@@ -43,38 +43,38 @@ def test_the_clock_is_dragged_snaps_is_resized_and_remembers(page, host):
     page.goto(host.origin)
     clock, panel = page.locator(".clock"), page.locator(".panel")
     expect(clock).to_be_visible()
-    settles(clock, x=1280 - 60 - MARGIN, y=800 - 60 - MARGIN, width=60)
+    wait_for_box(clock, x=1280 - 60 - MARGIN, y=800 - 60 - MARGIN, width=60)
     drag(page, clock, (200, 400))
-    settles(clock, x=MARGIN, y=370)
+    wait_for_box(clock, x=MARGIN, y=370)
     drag(page, clock, (640, 150))
-    settles(clock, x=610, y=MARGIN)
+    wait_for_box(clock, x=610, y=MARGIN)
     drag(page, clock, (90, 70))
-    settles(clock, x=MARGIN, y=MARGIN)
+    wait_for_box(clock, x=MARGIN, y=MARGIN)
     expect(panel).to_be_hidden()
 
     grip = page.locator(".grip").bounding_box()
     drag(page, page.locator(".grip"), (grip["x"] + 11 + 30, grip["y"] + 11 + 30))
-    settles(clock, x=MARGIN, width=90, height=90)
+    wait_for_box(clock, x=MARGIN, width=90, height=90)
     clock.click()
     page.locator(".corner").hover()
     corner = page.locator(".corner").bounding_box()
     drag(page, page.locator(".corner"), (corner["x"] + 11 + 100, corner["y"] + 11 - 100))
-    settles(panel, width=480, height=440)
+    wait_for_box(panel, width=480, height=440)
 
     page.reload()
     expect(clock).to_be_visible()
-    settles(clock, x=MARGIN, y=MARGIN, width=90)
+    wait_for_box(clock, x=MARGIN, y=MARGIN, width=90)
     clock.press("Enter")
-    settles(panel, width=480, height=440)
+    wait_for_box(panel, width=480, height=440)
     page.frame_locator("iframe").get_by_role("button", name="Rules").press("Escape")
     expect(clock).to_be_focused()
     clock.press("ArrowRight")
     clock.press("ArrowRight")
-    settles(clock, x=1280 - 90 - MARGIN, y=MARGIN)
+    wait_for_box(clock, x=1280 - 90 - MARGIN, y=MARGIN)
     page.set_viewport_size({"width": 360, "height": 500})
-    settles(clock, x=360 - 90 - MARGIN, y=MARGIN)
+    wait_for_box(clock, x=360 - 90 - MARGIN, y=MARGIN)
     clock.click()
-    settles(panel, x=MARGIN, width=360 - 2 * MARGIN)
+    wait_for_box(panel, x=MARGIN, width=360 - 2 * MARGIN)
 
 
 def test_it_shows_what_is_due_and_waiting_and_alerts(page, host, daemon):

@@ -44,12 +44,12 @@ class AgentBench(Bench):
             keys.setdefault("goal", "Do the work.")
         return self.request(agent={"sandbox": self.sandbox, **dict(agent)}, **keys)
 
-    async def pursue(self, *script, **keys):
+    async def run_goal(self, *script, **keys):
         return await self.execute(self.goal(*script, **keys))
 
     async def results(self, *calls, **keys):
         """What the model hears back from these calls."""
-        outcome = await self.pursue(sum(calls[1:], calls[0]), say("done"), **keys)
+        outcome = await self.run_goal(sum(calls[1:], calls[0]), say("done"), **keys)
         assert outcome.ending == "succeeded", outcome.message
         return self.model.requests[-1].tool_results
 
@@ -80,7 +80,7 @@ def protocol(request, bench):
     return request.param
 
 
-async def _confine(bench, kind, monkeypatch):
+async def _use_sandbox(bench, kind, monkeypatch):
     if kind != "off":
         monkeypatch.setenv("REACTOR_SANDBOX", kind)
         if await bench.services.processes.sandbox_kind() is None:
@@ -90,10 +90,10 @@ async def _confine(bench, kind, monkeypatch):
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])
-async def jailed(request, bench, monkeypatch):
-    return await _confine(bench, request.param, monkeypatch)
+async def sandboxed(request, bench, monkeypatch):
+    return await _use_sandbox(bench, request.param, monkeypatch)
 
 
 @pytest.fixture(params=["bubblewrap", "landlock", "off"])
-async def anywhere(request, bench, monkeypatch):
-    return await _confine(bench, request.param, monkeypatch)
+async def any_sandbox(request, bench, monkeypatch):
+    return await _use_sandbox(bench, request.param, monkeypatch)

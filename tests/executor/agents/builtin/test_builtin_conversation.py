@@ -26,7 +26,7 @@ async def approve(bench, request, outcome):
 
 
 async def test_nothing_to_report_is_a_quiet_success(bench, protocol):
-    outcome = await bench.pursue(QUIET)
+    outcome = await bench.run_goal(QUIET)
     assert (outcome.ending, outcome.quiet, len(bench.model.requests)) == ("succeeded", True, 1)
 
 
@@ -72,7 +72,7 @@ async def test_a_retry_does_not_repeat_an_approved_call_unasked(bench):
 
 
 async def test_a_call_that_needs_approval_only_since_an_edit_is_asked_for(bench):
-    parked = await bench.pursue(append("x") + call("write_file", path="a", content=""), agent=ASK)
+    parked = await bench.run_goal(append("x") + call("write_file", path="a", content=""), agent=ASK)
     outcome = await approve(bench, bench.goal(agent={"approve": ["run_command", "write_file"]}), parked)
     assert [ask["tool"] for ask in outcome.asks] == ["run_command", "write_file"]
     assert not list(bench.workspace.iterdir())
@@ -94,7 +94,7 @@ async def test_the_owner_is_not_asked_about_a_call_that_cannot_run(bench):
 
 @pytest.mark.parametrize("claim", [say("done"), QUIET])
 async def test_a_failed_check_goes_back_to_the_same_conversation(bench, protocol, claim):
-    outcome = await bench.pursue(
+    outcome = await bench.run_goal(
         claim,
         call("write_file", path="report.md", content="ok"),
         say("really done"),
@@ -107,34 +107,34 @@ async def test_a_failed_check_goes_back_to_the_same_conversation(bench, protocol
 
 
 async def test_an_agent_that_only_claims_success_fails(bench):
-    outcome = await bench.pursue(
+    outcome = await bench.run_goal(
         say("done"), agent={"repair": 2}, verify=[{"kind": "file-exists", "path": "a"}]
     )
     assert (outcome.ending, len(bench.model.requests)) == ("failed", 3)
 
 
 async def test_a_session_remembers_its_own_turns_only(bench, protocol):
-    await bench.pursue(LOOK, say("Noted."), actions=prompt("Remember blue."))
-    await bench.pursue(QUIET, actions=prompt("Anything new?"))
-    await bench.pursue(say("Blue."), actions=prompt("Which colour?"))
+    await bench.run_goal(LOOK, say("Noted."), actions=prompt("Remember blue."))
+    await bench.run_goal(QUIET, actions=prompt("Anything new?"))
+    await bench.run_goal(say("Blue."), actions=prompt("Which colour?"))
     remembering = bench.model.requests[-1]
     assert all(words in remembering.text for words in ("Remember blue.", "Noted.", "Anything new?"))
     assert len(remembering.tool_results) == 2
-    await bench.pursue(actions=prompt("Which colour?", session="other"))
+    await bench.run_goal(actions=prompt("Which colour?", session="other"))
     assert "Remember blue." not in bench.model.requests[-1].text
 
 
 async def test_a_session_goes_on_after_the_model_is_changed(bench):
     for kind in ("anthropic", "openai-responses", "deepseek"):
         bench.use_provider(kind)
-        assert (await bench.pursue(LOOK, say("ok"), actions=prompt(kind))).ending == "succeeded"
+        assert (await bench.run_goal(LOOK, say("ok"), actions=prompt(kind))).ending == "succeeded"
     assert len(bench.model.requests[-1].tool_results) == 3
 
 
 async def test_a_sessions_history_is_bounded_and_every_call_keeps_its_result(bench):
     (bench.workspace / "big.txt").write_text("word\n" * 3000)
     for number in range(25):
-        await bench.pursue(
+        await bench.run_goal(
             LOOK, say(f"answer-{number} " + "x" * 3000), actions=prompt(f"question-{number} " + "y" * 3000)
         )
     for request in bench.model.requests:
@@ -148,8 +148,8 @@ async def test_a_sessions_history_is_bounded_and_every_call_keeps_its_result(ben
 
 async def test_a_turn_too_long_to_keep_leaves_its_question_and_answer(bench):
     (bench.workspace / "big.txt").write_text("word\n" * 3000)
-    await bench.pursue(*[LOOK] * 6, say("It is all words."), actions=prompt("Read it."))
-    await bench.pursue(say("ok"), actions=prompt("And?"))
+    await bench.run_goal(*[LOOK] * 6, say("It is all words."), actions=prompt("Read it."))
+    await bench.run_goal(say("ok"), actions=prompt("And?"))
     last = bench.model.requests[-1]
     assert "Read it." in last.text and "It is all words." in last.text
     assert not last.tool_results
@@ -158,7 +158,7 @@ async def test_a_turn_too_long_to_keep_leaves_its_question_and_answer(bench):
 async def test_a_turn_taken_while_another_waited_for_approval_is_kept(bench):
     request = bench.goal(append("x"), actions=prompt("Deploy."), agent=ASK)
     parked = await bench.execute(request)
-    await bench.pursue(say("ok"), actions=prompt("Meanwhile."))
+    await bench.run_goal(say("ok"), actions=prompt("Meanwhile."))
     assert (await approve(bench, request, parked)).ending == "succeeded"
     history = json.dumps(bench.host.conversations["chat"].history)
     assert (history.count("Meanwhile."), history.count("Deploy.")) == (1, 1)
@@ -169,7 +169,7 @@ async def test_a_full_context_is_cleared_of_old_results(bench):
     work = each_conversation(*[LOOK] * 6, say("done"))
     full = fail(400, "This model's maximum context length is 5000 tokens.")
     bench.model.script = lambda request: full if len(request.text) > 20_000 else work(request)
-    assert (await bench.pursue()).ending == "succeeded"
+    assert (await bench.run_goal()).ending == "succeeded"
     results = bench.model.requests[-1].tool_results
     assert "removed" in results[0] and results[-1].startswith("word")
-    assert "larger context" in (await bench.pursue(goal="word " * 5000)).message
+    assert "larger context" in (await bench.run_goal(goal="word " * 5000)).message

@@ -16,7 +16,7 @@ URL = "http://127.0.0.1:1/v1"
 
 
 async def test_a_goal_is_worked_with_tools_and_its_answer_is_the_summary(bench, provider):
-    outcome = await bench.pursue(
+    outcome = await bench.run_goal(
         say("Writing.") + call("write_file", path="a.txt", content="héllo 世界"),
         call("read_file", path="a.txt"),
         say(" Wrote a.txt. "),
@@ -50,14 +50,14 @@ async def test_the_output_cap_is_sent_in_the_field_that_the_server_honours(
     bench, kind, name, sent_name, field
 ):
     bench.use_provider(kind, name)
-    await bench.pursue(agent={"max_output": 30_000})
+    await bench.run_goal(agent={"max_output": 30_000})
     body = bench.model.requests[0].body
     assert body["model"] == sent_name
     assert {key: value for key, value in body.items() if key.startswith("max_")} == {field: 30_000}
 
 
 async def test_each_provider_gets_its_own_key(bench, provider):
-    await bench.pursue()
+    await bench.run_goal()
     headers = bench.model.requests[0].headers
     key = f"key-of-{provider.partition('-')[0].upper()}"
     assert headers.get("authorization") == (None if provider == "compatible" else f"Bearer {key}")
@@ -69,7 +69,7 @@ async def test_a_providers_credentials_never_reach_a_compatible_server(bench, mo
         monkeypatch.setenv(f"OPENAI_{name}", f"private-{name}")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer private-1\nX-Gateway: private-2")
     bench.use_defaults("openai:gpt-4o", bench.model.url, key)
-    await bench.pursue()
+    await bench.run_goal()
     request = bench.model.requests[0]
     assert "private-" not in repr(request)
     assert request.headers.get("authorization") == (key and f"Bearer {key}")
@@ -77,9 +77,9 @@ async def test_a_providers_credentials_never_reach_a_compatible_server(bench, mo
 
 async def test_a_changed_key_in_the_env_file_is_used_at_once(bench):
     bench.use_provider("deepseek")
-    await bench.pursue()
+    await bench.run_goal()
     bench.set_env(DEEPSEEK_API_KEY=" another-key ", DEEPSEEK_BASE_URL=f"{bench.model.url}/chat/completions/")
-    await bench.pursue()
+    await bench.run_goal()
     assert bench.model.requests[1].headers["authorization"] == "Bearer another-key"
     assert bench.model.requests[1].path == "/v1/chat/completions"
 
@@ -116,7 +116,7 @@ def test_the_models_name_decides_where_it_is(own, default, url, provider, name):
 )
 async def test_preflight_names_the_line_to_set(bench, defaults, fix):
     bench.use_defaults(**defaults)
-    outcome = await bench.pursue()
+    outcome = await bench.run_goal()
     assert outcome.ending == "preflight"
     assert fix in outcome.message
     assert not bench.host.reservations
@@ -136,7 +136,7 @@ async def test_preflight_names_the_line_to_set(bench, defaults, fix):
     ],
 )
 async def test_an_http_error_is_classed_by_status_sent_once_and_free(bench, protocol, status, failure, fix):
-    outcome = await bench.pursue(fail(status, "a time-out, says the server"))
+    outcome = await bench.run_goal(fail(status, "a time-out, says the server"))
     assert (outcome.ending, outcome.failure) == ("failed", failure)
     assert f"HTTP {status}: a time-out, says the server" in outcome.message
     assert fix in outcome.message
@@ -148,21 +148,21 @@ async def test_a_refused_connection_is_transient_and_free(bench):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         bench.use_defaults("m", f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
-        outcome = await bench.pursue()
+        outcome = await bench.run_goal()
     assert outcome.failure == "transient"
     assert "cannot connect" in outcome.message
     assert bench.host.usages == [Usage()]
 
 
 async def test_a_connection_lost_after_sending_is_transient_and_costs_the_reservation(bench, protocol):
-    outcome = await bench.pursue(drop())
+    outcome = await bench.run_goal(drop())
     assert outcome.failure == "transient"
     assert (bench.host.usages, len(bench.model.requests)) == ([None], 1)
 
 
 @pytest.mark.parametrize("body", [b"<html>a login page</html>", b"[]", b'{"choices": 5}'])
 async def test_a_reply_in_another_protocol_points_to_the_url(bench, protocol, body):
-    outcome = await bench.pursue(raw(body))
+    outcome = await bench.run_goal(raw(body))
     assert outcome.ending == "failed"
     assert "_URL" in outcome.message
     assert bench.host.usages == [None]
@@ -170,7 +170,7 @@ async def test_a_reply_in_another_protocol_points_to_the_url(bench, protocol, bo
 
 async def test_a_key_that_the_server_echoes_is_not_recorded(bench):
     bench.use_defaults("m", bench.model.url, "own-key-123")
-    outcome = await bench.pursue(fail(401, "own-key-123 is wrong"))
+    outcome = await bench.run_goal(fail(401, "own-key-123 is wrong"))
     assert "is wrong" in outcome.message
     assert "own-key-123" not in bench.recorded(outcome)
 

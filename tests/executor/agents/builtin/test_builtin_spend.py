@@ -39,7 +39,7 @@ async def test_the_input_bound_holds_at_one_token_a_byte(bench, provider):
         return reply.using(text_size(request.body), 1)
 
     bench.model.script = costliest
-    assert (await bench.pursue(goal="世界 " * 500)).ending == "succeeded"
+    assert (await bench.run_goal(goal="世界 " * 500)).ending == "succeeded"
     assert len(bench.host.usages) == 7
     for reservation, usage in zip(bench.host.reservations, bench.host.usages, strict=True):
         assert usage.input <= reservation.input
@@ -49,12 +49,12 @@ async def test_the_input_bound_holds_at_one_token_a_byte(bench, provider):
 async def test_the_bound_stays_near_the_count_in_a_long_conversation(bench, kind, loosest):
     bench.use_provider(kind)
     (bench.workspace / "big.txt").write_text("some words " * 500)
-    await bench.pursue(*[LOOK] * 12, say("done"))
+    await bench.run_goal(*[LOOK] * 12, say("done"))
     assert bench.host.reservations[-1].input < loosest * bench.host.usages[-1].input
 
 
 async def test_an_unknown_server_that_undercounts_once_cannot_shrink_the_bound(bench):
-    await bench.pursue(LOOK.using(1, 1), say("done"), goal="word " * 2000)
+    await bench.run_goal(LOOK.using(1, 1), say("done"), goal="word " * 2000)
     assert bench.host.reservations[1].input > bench.host.reservations[0].input > 10_000
 
 
@@ -62,7 +62,7 @@ async def test_an_unknown_server_that_undercounts_once_cannot_shrink_the_bound(b
 @pytest.mark.parametrize("reply", [LOOK.using(1000, 10**6), LOOK.without_usage(), LOOK])
 async def test_a_looping_model_never_spends_past_its_allowance(bench, allowance, reply):
     bench.host = host = RecordingHost(allowance)
-    outcome = await bench.pursue(reply)
+    outcome = await bench.run_goal(reply)
     assert "tokens_per_run" in outcome.message
     assert bench.model.tokens <= host.spent <= allowance
     assert not host.unsettled
@@ -70,7 +70,7 @@ async def test_a_looping_model_never_spends_past_its_allowance(bench, allowance,
 
 
 async def test_a_good_reply_without_usage_costs_the_reservation(bench, protocol):
-    outcome = await bench.pursue(say("done").without_usage())
+    outcome = await bench.run_goal(say("done").without_usage())
     assert outcome.ending == "succeeded", outcome.message
     assert bench.host.usages == [None]
     assert bench.host.steps_of("model")[0].data["tokens"] == bench.host.reservations[0].tokens
@@ -78,26 +78,26 @@ async def test_a_good_reply_without_usage_costs_the_reservation(bench, protocol)
 
 @pytest.mark.parametrize("counts", [(0, 0), (500, 0), (0, 3)])
 async def test_usage_that_cannot_be_true_costs_the_reservation(bench, counts):
-    await bench.pursue(say("done").using(*counts))
+    await bench.run_goal(say("done").using(*counts))
     assert bench.host.usages == [None]
 
 
 async def test_thoughts_that_a_server_counts_only_in_its_total_are_charged(bench):
     usage = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 405}
-    outcome = await bench.pursue(completion({"content": "done"}, usage=usage))
+    outcome = await bench.run_goal(completion({"content": "done"}, usage=usage))
     assert (outcome.summary, bench.host.spent) == ("done", 405), outcome.message
 
 
 async def test_a_time_out_is_transient_and_costs_the_reservation(bench):
-    await bench.pursue()
-    outcome = await bench.pursue(hang(), agent={"timeout": "1s"})
+    await bench.run_goal()
+    outcome = await bench.run_goal(hang(), agent={"timeout": "1s"})
     assert outcome.failure == "transient"
     assert "agent.timeout" in outcome.message
     assert bench.host.usages[1:] == [None]
 
 
 async def test_a_cancelled_request_costs_the_reservation(bench, protocol):
-    running = asyncio.create_task(bench.pursue(hang()))
+    running = asyncio.create_task(bench.run_goal(hang()))
     while not (bench.model.requests or running.done()):
         await asyncio.sleep(0.01)
     running.cancel()
@@ -108,19 +108,19 @@ async def test_a_cancelled_request_costs_the_reservation(bench, protocol):
 
 
 async def test_a_model_that_calls_a_tool_for_ever_fails_at_max_steps(bench):
-    outcome = await bench.pursue(LOOK, agent={"max_steps": 4})
+    outcome = await bench.run_goal(LOOK, agent={"max_steps": 4})
     assert (outcome.ending, outcome.failure) == ("failed", "repairable")
     assert "agent.max_steps (4)" in outcome.message
     assert len(bench.model.requests) == 4
 
 
 async def test_an_answer_in_the_last_step_counts(bench):
-    assert (await bench.pursue(LOOK, say("done"), agent={"max_steps": 2})).ending == "succeeded"
+    assert (await bench.run_goal(LOOK, say("done"), agent={"max_steps": 2})).ending == "succeeded"
 
 
 @pytest.mark.parametrize("reply", [say("All is"), call("write_file", path="half.txt", content="the first")])
 async def test_a_reply_cut_off_by_the_cap_is_no_success_and_does_nothing(bench, protocol, reply):
-    outcome = await bench.pursue(reply.cut_off())
+    outcome = await bench.run_goal(reply.cut_off())
     assert (outcome.ending, outcome.failure) == ("failed", "repairable")
     assert "agent.max_output" in outcome.message
     assert not (bench.workspace / "half.txt").exists()
@@ -129,7 +129,7 @@ async def test_a_reply_cut_off_by_the_cap_is_no_success_and_does_nothing(bench, 
 
 async def test_a_reply_cut_off_by_the_budget_names_the_budget(bench):
     bench.host = RecordingHost(6000)
-    outcome = await bench.pursue(say("All is").cut_off())
+    outcome = await bench.run_goal(say("All is").cut_off())
     assert outcome.ending != "succeeded"
     assert "tokens_per_run" in outcome.message
     assert len(bench.model.requests) == 1
@@ -137,7 +137,7 @@ async def test_a_reply_cut_off_by_the_budget_names_the_budget(bench):
 
 async def test_a_listed_model_reserves_its_dearest_rate_and_settles_to_its_price(bench):
     bench.use_provider("anthropic")
-    await bench.pursue(say("done").using(1000, 100))
+    await bench.run_goal(say("done").using(1000, 100))
     listed = calc_price(PricedUsage(input_tokens=1000, output_tokens=100), "claude-sonnet-4-6")
     assert bench.host.usages[0].cost == pytest.approx(float(listed.total_price))
     assert bench.host.reservations[0].price.cost(1000, 100) > bench.host.usages[0].cost
@@ -145,7 +145,7 @@ async def test_a_listed_model_reserves_its_dearest_rate_and_settles_to_its_price
 
 async def test_the_owners_price_wins_over_the_list(bench):
     bench.use_provider("anthropic")
-    await bench.pursue(agent={"price": PRICE})
+    await bench.run_goal(agent={"price": PRICE})
     assert (bench.host.reservations[0].price, bench.host.usages[0].cost) == (PRICE, None)
 
 

@@ -40,9 +40,9 @@ def mark():
     return f"60.{time.time_ns()}"
 
 
-async def test_the_tools_work_together(anywhere):
+async def test_the_tools_work_together(any_sandbox):
     name = "new/-a b'$(touch x)\"世.py"
-    results = await anywhere.results(
+    results = await any_sandbox.results(
         write(name, "one = 1\ntwo = 2\n"),
         edit(name, "two = 2", "two = 22"),
         read(name),
@@ -57,13 +57,13 @@ async def test_the_tools_work_together(anywhere):
         f"{name}:2:two = 22",
         "one = 1\ntwo = 22\noops\nhi\n[exit code 3]",
     ]
-    assert [step.ok for step in anywhere.host.steps_of("tool")] == [True] * 5 + [False]
+    assert [step.ok for step in any_sandbox.host.steps_of("tool")] == [True] * 5 + [False]
 
 
-async def test_no_tool_reaches_outside_the_sandbox(jailed):
-    outside, work = jailed.root / "outside", jailed.workspace
+async def test_no_tool_reaches_outside_the_sandbox(sandboxed):
+    outside, work = sandboxed.root / "outside", sandboxed.workspace
     outside.mkdir()
-    kept = [outside / "private.txt", jailed.services.home / "token"]
+    kept = [outside / "private.txt", sandboxed.services.home / "token"]
     for path in kept:
         path.write_text("top-secret\n")
     (work / "file-link").symlink_to(kept[0])
@@ -80,20 +80,20 @@ async def test_no_tool_reaches_outside_the_sandbox(jailed):
             call("search", pattern="top", path=str(path)),
         )
     ]
-    results = await jailed.results(*calls, write("dangling"), write("folder-link/a/b"))
+    results = await sandboxed.results(*calls, write("dangling"), write("folder-link/a/b"))
     assert all(result.startswith("error: the sandbox") for result in results)
-    await jailed.results(
+    await sandboxed.results(
         call("search", pattern="top"), run("cat file-link ../home/token; echo x >dangling; echo x >file-link")
     )
-    assert "top-secret" not in "".join(request.text for request in jailed.model.requests)
+    assert "top-secret" not in "".join(request.text for request in sandboxed.model.requests)
     assert [path.read_text() for path in kept] == ["top-secret\n"] * 2
     assert list(outside.iterdir()) == kept[:1]
 
 
-async def test_a_link_swapped_after_the_path_was_checked_gives_nothing(jailed, monkeypatch):
-    private, link = jailed.root / "private.txt", jailed.workspace / "link"
+async def test_a_link_swapped_after_the_path_was_checked_gives_nothing(sandboxed, monkeypatch):
+    private, link = sandboxed.root / "private.txt", sandboxed.workspace / "link"
     private.write_text("top-secret")
-    start = jailed.services.processes.run
+    start = sandboxed.services.processes.run
 
     async def swap_then_start(*arguments, **keys):
         link.symlink_to(private)
@@ -102,18 +102,18 @@ async def test_a_link_swapped_after_the_path_was_checked_gives_nothing(jailed, m
         finally:
             link.unlink()
 
-    monkeypatch.setattr(jailed.services.processes, "run", swap_then_start)
-    results = await jailed.results(read("link"), edit("link", "top", "no"), write("link"))
+    monkeypatch.setattr(sandboxed.services.processes, "run", swap_then_start)
+    results = await sandboxed.results(read("link"), edit("link", "top", "no"), write("link"))
     assert all(result.startswith("error: link") for result in results[:2])
     assert private.read_text() == "top-secret"
 
 
-async def test_a_served_rule_file_cannot_be_changed(jailed):
-    (folder := jailed.root / "rules").mkdir()
+async def test_a_served_rule_file_cannot_be_changed(sandboxed):
+    (folder := sandboxed.root / "rules").mkdir()
     (rule := folder / "rule.yaml").write_text("risk: high")
-    jailed.services.rule_paths.add(folder)
-    (jailed.workspace / "link").symlink_to(rule)
-    results = await jailed.results(
+    sandboxed.services.rule_paths.add(folder)
+    (sandboxed.workspace / "link").symlink_to(rule)
+    results = await sandboxed.results(
         read(rule),
         write(rule),
         edit("link", "high", "low"),
@@ -125,17 +125,19 @@ async def test_a_served_rule_file_cannot_be_changed(jailed):
     assert (rule.read_text(), list(folder.iterdir())) == ("risk: high", [rule])
 
 
-async def test_a_served_rule_file_in_the_workspace_cannot_be_changed(jailed):
-    (rule := jailed.workspace / "rule.yaml").write_text("risk: high")
-    jailed.services.rule_paths.add(rule)
-    outcome = await jailed.pursue(write("rule.yaml") + run("rm rule.yaml; echo x >rule.yaml"), say("done"))
+async def test_a_served_rule_file_in_the_workspace_cannot_be_changed(sandboxed):
+    (rule := sandboxed.workspace / "rule.yaml").write_text("risk: high")
+    sandboxed.services.rule_paths.add(rule)
+    outcome = await sandboxed.run_goal(
+        write("rule.yaml") + run("rm rule.yaml; echo x >rule.yaml"), say("done")
+    )
     assert outcome.ending in ("succeeded", "preflight")
     assert rule.read_text() == "risk: high"
 
 
-async def test_the_private_workspace_and_granted_folders_are_writable(jailed):
-    (granted := jailed.root / "granted").mkdir()
-    results = await jailed.results(
+async def test_the_private_workspace_and_granted_folders_are_writable(sandboxed):
+    (granted := sandboxed.root / "granted").mkdir()
+    results = await sandboxed.results(
         write("own.txt", "own"),
         read("own.txt"),
         write(granted / "a.txt"),
@@ -146,15 +148,15 @@ async def test_the_private_workspace_and_granted_folders_are_writable(jailed):
     assert (granted / "a.txt").read_text() == "changed"
 
 
-async def test_a_fifo_stalls_no_tool(anywhere):
-    os.mkfifo(anywhere.workspace / "pipe")
-    results = await anywhere.results(
+async def test_a_fifo_stalls_no_tool(any_sandbox):
+    os.mkfifo(any_sandbox.workspace / "pipe")
+    results = await any_sandbox.results(
         read("pipe"), write("pipe"), edit("pipe", "a", "b"), call("search", pattern="a")
     )
     assert results == ["error: pipe: not a regular file"] * 3 + ["[no match]"]
 
 
-async def test_no_process_outlives_its_call(anywhere, mark):
+async def test_no_process_outlives_its_call(any_sandbox, mark):
     def script(request):
         left.extend(sleepers(mark))
         return [detach, hang, say("done")][request.turn]
@@ -162,56 +164,56 @@ async def test_no_process_outlives_its_call(anywhere, mark):
     left = []
     detach = run(f"sleep {mark} & setsid sleep {mark} & sleep 0.1; echo started")
     hang = run(f"echo so far; sleep {mark} & sleep {mark}", timeout=1)
-    anywhere.model.script = script
-    await anywhere.pursue()
-    first, second = anywhere.model.requests[-1].tool_results
+    any_sandbox.model.script = script
+    await any_sandbox.run_goal()
+    first, second = any_sandbox.model.requests[-1].tool_results
     assert first == "started\n[exit code 0]"
     assert second.endswith("[stopped after 1 s; raise timeout if it needs more]")
     assert not left
 
 
-async def test_cancelling_a_run_ends_its_command(anywhere, mark):
-    running = asyncio.create_task(anywhere.pursue(run(f"sleep {mark}")))
+async def test_cancelling_a_run_ends_its_command(any_sandbox, mark):
+    running = asyncio.create_task(any_sandbox.run_goal(run(f"sleep {mark}")))
     while not (sleepers(mark) or running.done()):
         await asyncio.sleep(0.02)
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running
     assert not sleepers(mark)
-    assert anywhere.host.steps_of("tool")[0].data["output"] == "interrupted"
+    assert any_sandbox.host.steps_of("tool")[0].data["output"] == "interrupted"
 
 
-async def test_a_syntax_error_and_a_command_that_reads_input_both_come_back(anywhere):
-    broken, reading = await anywhere.results(run("if then"), run("cat"))
+async def test_a_syntax_error_and_a_command_that_reads_input_both_come_back(any_sandbox):
+    broken, reading = await any_sandbox.results(run("if then"), run("cat"))
     assert "syntax error" in broken.lower()
     assert reading == "[exit code 0]"
 
 
-async def test_long_output_keeps_both_ends(anywhere):
-    (result,) = await anywhere.results(run("echo first; seq 300000; echo last"))
+async def test_long_output_keeps_both_ends(any_sandbox):
+    (result,) = await any_sandbox.results(run("echo first; seq 300000; echo last"))
     assert result.startswith("first\n") and result.endswith("last\n[exit code 0]")
     assert len(result) < TOOL_OUTPUT + 200
-    assert len(repr(anywhere.host.steps_of("tool"))) < 5000
+    assert len(repr(any_sandbox.host.steps_of("tool"))) < 5000
 
 
-async def test_endless_output_is_stopped(anywhere):
-    (result,) = await anywhere.results(run("yes"))
+async def test_endless_output_is_stopped(any_sandbox):
+    (result,) = await any_sandbox.results(run("yes"))
     assert "limits.body_size" in result
 
 
-async def test_secrets_reach_neither_the_model_nor_the_trace(anywhere):
-    anywhere.set_env(TOKEN=SECRET, DEEPSEEK_API_KEY="key-of-deepseek")
-    (anywhere.workspace / "settings").write_text(f"token={SECRET}\nlevel=1\n")
-    outcome = await anywhere.pursue(
+async def test_secrets_reach_neither_the_model_nor_the_trace(any_sandbox):
+    any_sandbox.set_env(TOKEN=SECRET, DEEPSEEK_API_KEY="key-of-deepseek")
+    (any_sandbox.workspace / "settings").write_text(f"token={SECRET}\nlevel=1\n")
+    outcome = await any_sandbox.run_goal(
         run("env") + read("settings") + call("search", pattern="token") + edit("settings", "=1", "=2"),
         say(f"It is {SECRET}.") + read(SECRET),
         say(f"It is {SECRET}."),
         agent={"env": {"TOKEN": "{{ env.TOKEN }}"}},
     )
-    printed = anywhere.model.requests[-1].tool_results[0]
+    printed = any_sandbox.model.requests[-1].tool_results[0]
     assert "TOKEN=[redacted]" in printed and "DEEPSEEK" not in printed
-    assert SECRET not in anywhere.recorded(outcome, anywhere.model.requests)
-    assert anywhere.lines("settings") == [f"token={SECRET}", "level=2"]
+    assert SECRET not in any_sandbox.recorded(outcome, any_sandbox.model.requests)
+    assert any_sandbox.lines("settings") == [f"token={SECRET}", "level=2"]
 
 
 def test_no_cut_leaves_part_of_a_secret(tmp_path):
@@ -238,7 +240,7 @@ async def test_a_long_file_is_read_in_pages_that_lose_no_line(bench):
         return read("long.txt", first_line=int(number[:-1])) if more else say("done")
 
     bench.model.script = page_on
-    await bench.pursue()
+    await bench.run_goal()
     pages = bench.model.requests[-1].tool_results
     assert len(pages) > 2
     assert [line for page in pages for line in page.split("\n") if not line.startswith("[")] == lines
@@ -287,7 +289,7 @@ async def test_a_mistake_goes_back_to_the_model_as_advice(bench, mistake, advice
 
 
 async def test_half_a_character_in_a_reply_does_not_break_the_conversation(bench, protocol):
-    outcome = await bench.pursue(
+    outcome = await bench.run_goal(
         say("a \ud83d") + write("a.txt", "b \ud83d"), say("c \ud83d"), payload="caf\udce9"
     )
     assert outcome.ending == "succeeded", outcome.message
