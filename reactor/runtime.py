@@ -11,7 +11,8 @@ from anyio.abc import TaskGroup
 from executor.attempt.executor import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
-from reactor.alerts import install_alerts
+from reactor.alerts.auto_pause import AutoPause
+from reactor.alerts.counts import RunCounts
 from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
@@ -39,7 +40,7 @@ from reactor_core.services import Services
 from sources.watcher import Watcher
 from sources.webhook import Keys
 
-_LAST_COMMIT_TIME = 5.0
+_SHUTDOWN_TIMEOUT = 5.0
 
 
 class Runtime:
@@ -47,6 +48,7 @@ class Runtime:
 
     def __init__(
         self,
+        *,
         home: Home,
         settings: Settings,
         services: Services,
@@ -61,7 +63,7 @@ class Runtime:
         self.journal, self.reads, self.state_store, self.tasks = journal, reads, state_store, tasks
         self.started = time.time()
         self.url: str | None = None
-        """Where the daemon answers, once it does."""
+        """The daemon's HTTP address. It is None until the server listens."""
         self.zone = settings.zone()
         self.tokens = {kind: home.token(kind) for kind in TokenKind}
         self.owner_token = self.tokens[TokenKind.OWNER]
@@ -88,7 +90,7 @@ class Runtime:
         self.executor = Executor(services, settings.models)
         self.outbox = Outbox(runs, state_store, timer_queue)
         self.requests = RequestBuilder(reads, state_store)
-        self.remote = _remote(runs, state_store, services, settings)
+        self.remote = _remote_executor(runs, state_store, services, settings)
         host_services = HostServices(
             runs=runs,
             journal=journal,
@@ -124,7 +126,37 @@ class Runtime:
         runs.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
         self.registry.observers += [self.bus.rule_changed, lambda _: self.outbox.wake()]
         context.health_observers.append(self.bus.health_changed)
-        self.counts = install_alerts(self)
+        self.run_counts = RunCounts()
+        runs.observers.append(self.run_counts)
+        self._install_monitors()
+
+    def _install_monitors(self) -> None:
+        settings, on_pause = self.settings, None
+        if settings.notify:
+            from reactor.alerts.monitors import Alerts
+
+            alerts = Alerts(
+                urls=settings.notify,
+                runs=self.runs,
+                registry=self.registry,
+                feeds=self.feeds,
+                journal=self.journal,
+                state_store=self.state_store,
+                services=self.services,
+                zone=self.zone,
+                site=lambda: settings.site(self.url),
+            )
+            self.tasks.start_soon(alerts.run, self.tasks, name="alerts")
+            on_pause = alerts.rule_paused
+        if settings.failures_to_pause:
+            auto_pause = AutoPause(
+                registry=self.registry,
+                state_store=self.state_store,
+                max_failures=settings.failures_to_pause,
+                on_pause=on_pause,
+            )
+            self.runs.observers.append(auto_pause.run_changed)
+            self.registry.observers.append(auto_pause.rule_changed)
 
     async def _start(self) -> None:
         runs, settings, tasks = self.runs, self.settings, self.tasks
@@ -134,7 +166,10 @@ class Runtime:
         await self.services.processes.reap_orphans()
         await self.registry.serve(self.registry.read())
         pruner = Pruner(
-            self.journal.connection, settings.limits, settings.max_run_history, runs.pinned_events
+            self.journal.connection,
+            limits=settings.limits,
+            kept_runs=settings.max_run_history,
+            pinned=runs.pinned_events,
         )
         await self._restore(pruner)
         if self.remote:
@@ -152,7 +187,7 @@ class Runtime:
             tasks.start_soon(self.services.http.warm)
 
     async def _restore(self, pruner: Pruner) -> None:
-        """Takes back the spend and the unfinished runs of the last daemon."""
+        """Restores the spend and the unfinished runs that the previous daemon left."""
         ledger = self.runs.ledger
         # A week of days, in case the clock has been set back.
         for day, rule, *spent in await self.reads.spend(ledger.day(time.time() - 7 * 86400)):
@@ -168,13 +203,13 @@ class Runtime:
         self.feeds.stop()
         self.timer_driver.stop()
         await self.runner.drain(self.settings.drain_time)
-        with anyio.move_on_after(_LAST_COMMIT_TIME):
+        with anyio.move_on_after(_SHUTDOWN_TIMEOUT):
             await self.journal.stored()
 
 
 @asynccontextmanager
 async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
-    """The caller holds `home.claim()`."""
+    """Starts the engine, and stops it on exit. The caller must hold `home.claim()`."""
     failure: BaseException | None = None
     served = [path.expanduser().absolute() for path in paths]
     async with AsyncExitStack() as stack:
@@ -185,7 +220,17 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()
         tasks = await stack.enter_async_context(anyio.create_task_group())
         try:
-            runtime = Runtime(home, settings, services, journal, reads, state_store, numbers, served, tasks)
+            runtime = Runtime(
+                home=home,
+                settings=settings,
+                services=services,
+                journal=journal,
+                reads=reads,
+                state_store=state_store,
+                last_numbers=numbers,
+                paths=served,
+                tasks=tasks,
+            )
             await runtime._start()
             try:
                 yield runtime
@@ -199,7 +244,7 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         raise failure
 
 
-def _remote(
+def _remote_executor(
     runs: RunManager, state_store: StateStore, services: Services, settings: Settings
 ) -> RemoteExecutor | None:
     if not settings.temporal:
@@ -210,5 +255,5 @@ def _remote(
 
 
 async def _close(services: Services) -> None:
-    with anyio.move_on_after(_LAST_COMMIT_TIME, shield=True):
+    with anyio.move_on_after(_SHUTDOWN_TIMEOUT, shield=True):
         await services.close()

@@ -1,11 +1,11 @@
-"""Which rules have results that are meant for a person, and so go to the `notify` setting."""
+"""Finds the rules whose results are meant for a person. Those results go to the `notify` addresses."""
 
 from reactor.engine.live_rule import LiveRule
 from reactor.rules.tasks import is_task_id
 
 
 def has_answers(live: LiveRule) -> bool:
-    """Those that prompt an agent, and reminders."""
+    """True for a rule that prompts an agent, and for a reminder."""
     rule, plan = live.definition.rule, live.plan
     if live.policy.starts_agent:
         lists = (rule.all_actions(), *plan.workflows.values())

@@ -1,4 +1,4 @@
-"""The daemon's figures as Prometheus metrics. Only a request for them imports this."""
+"""The daemon's counts as Prometheus metrics. It is imported only when the metrics are requested."""
 
 import time
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
 
-from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -15,28 +15,31 @@ from executor.guards.config import DailyBudget
 from executor.guards.ledger import DAEMON, Spend
 from executor.guards.policy import Reason
 from reactor import __version__
-from reactor.alerts.counts import DURATIONS, RunCounts
-from reactor.engine.rules.registry import RuleState
-from reactor.runtime import Runtime
+from reactor.alerts.counts import DURATION_BUCKETS, RunCounts
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.rules.registry import RuleRegistry, RuleState
+from reactor.engine.runs.manager import RunManager
+from reactor.store.journal import Journal
 from reactor.store.records import OPEN
 
 
-async def exposition(runtime: Runtime) -> bytes:
-    events, _ = await runtime.reads.last_numbers()
-    return generate_latest(_Figures(runtime, runtime.counts, events))
+@dataclass(frozen=True, kw_only=True)
+class MetricsCollector(Collector):
+    """Reads the metrics from the parts of the engine, for one request."""
 
-
-@dataclass(frozen=True)
-class _Figures(Collector):
-    runtime: Runtime
+    runs: RunManager
+    registry: RuleRegistry
+    feeds: Feeds
+    journal: Journal
     counts: RunCounts
     events: int
+    """How many events have been stored."""
 
     def collect(self) -> Iterator[Metric]:
         yield _gauge("reactor_build_info", "The version that is running.", "version", {__version__: 1})
         yield CounterMetricFamily("reactor_events", "Events stored since the home was made.", self.events)
         yield from self._ended_runs()
-        yield from self._present()
+        yield from self._current_state()
         yield from self._budgets()
         yield from ProcessCollector(registry=None).collect()
 
@@ -54,17 +57,17 @@ class _Figures(Collector):
         for reason in Reason:
             blocks.add_metric([reason.value], counts.blocks.get(reason, 0))
         yield from (runs, blocks, tokens, cost)
-        bounds = [*(str(float(bound)) for bound in DURATIONS), "+Inf"]
+        bounds = [*(str(float(bound)) for bound in DURATION_BUCKETS), "+Inf"]
         buckets = list(zip(bounds, accumulate(counts.durations), strict=True))
         yield HistogramMetricFamily(
             "reactor_run_duration_seconds", "The last attempt of each run.", buckets, counts.total_duration
         )
 
-    def _present(self) -> Iterator[Metric]:
-        runtime, registry, journal = self.runtime, self.runtime.registry, self.runtime.journal
-        statuses = Counter(map(attrgetter("status"), runtime.runs.open.values()))
+    def _current_state(self) -> Iterator[Metric]:
+        registry, journal = self.registry, self.journal
+        statuses = Counter(map(attrgetter("status"), self.runs.open.values()))
         states = Counter(map(registry.state, registry.rules.values()))
-        failing = sum(1 for feed in runtime.feeds if feed.failures)
+        failing = sum(1 for feed in self.feeds if feed.failures)
         yield _gauge("reactor_open_runs", "Unfinished runs.", "status", {s.value: statuses[s] for s in OPEN})
         yield _gauge("reactor_rules", "Rules.", "state", {state.value: states[state] for state in RuleState})
         yield GaugeMetricFamily("reactor_rule_mistakes", "Mistakes in rules.", len(registry.mistakes))
@@ -73,8 +76,8 @@ class _Figures(Collector):
         yield GaugeMetricFamily("reactor_storage_ok", "0 while the disk fails.", not journal.problem)
 
     def _budgets(self) -> Iterator[Metric]:
-        ledger, rules, now = self.runtime.runs.ledger, self.runtime.registry.rules, time.time()
-        daemon = _lines(ledger.daemon_budget, ledger.spent(DAEMON, now))
+        ledger, rules, now = self.runs.ledger, self.registry.rules, time.time()
+        daemon = _by_unit(ledger.daemon_budget, ledger.spent(DAEMON, now))
         spent = {unit: used for unit, used, _ in daemon}
         limits = {unit: limit for unit, _, limit in daemon if limit is not None}
         yield _gauge("reactor_budget_used", "What all rules have spent today.", "unit", spent)
@@ -83,14 +86,14 @@ class _Figures(Collector):
         rule_used = GaugeMetricFamily("reactor_rule_budget_used", "A rule's spend today.", labels=labels)
         rule_limit = GaugeMetricFamily("reactor_rule_budget_limit", "A rule's daily limit.", labels=labels)
         for name in filter(rules.__contains__, self.counts.rules):
-            for unit, used, limit in _lines(rules[name].policy.budget, ledger.spent(name, now)):
+            for unit, used, limit in _by_unit(rules[name].policy.budget, ledger.spent(name, now)):
                 if limit is not None:
                     rule_used.add_metric([name, unit], used)
                     rule_limit.add_metric([name, unit], limit)
         yield from (rule_used, rule_limit)
 
 
-def _lines(budget: DailyBudget, spend: Spend) -> list[tuple[str, float, float | None]]:
+def _by_unit(budget: DailyBudget, spend: Spend) -> list[tuple[str, float, float | None]]:
     """Each unit, with what is used and its limit."""
     return [
         ("runs", spend.runs, budget.runs_per_day),

@@ -1,57 +1,133 @@
-"""Starts all that the `notify` setting needs."""
+"""Runs the monitors and the senders of notices. It is imported only with the `notify` setting."""
 
+import json
+import sys
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from traceback import format_exc
-from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 import anyio
 import structlog
+from anyio.abc import TaskGroup
 
 from executor.actions.notify import malformed
-from reactor.alerts.addresses import malformed_among
-from reactor.alerts.disk import DiskWatch
+from reactor.alerts.incidents import Incidents
+from reactor.alerts.notice import Notice, Topic
 from reactor.alerts.queue import Notifier
-from reactor.alerts.rules import RuleWatch
-from reactor.alerts.runs import RunWatch
-from reactor.alerts.sender import Sender
-from reactor.alerts.sources import SourceWatch
-
-if TYPE_CHECKING:
-    from reactor.runtime import Runtime
+from reactor.alerts.rules import RuleMonitor
+from reactor.alerts.runs import RunMonitor
+from reactor.alerts.sender import NoticeSender
+from reactor.alerts.sources import SourceMonitor
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.rules.registry import RuleRegistry
+from reactor.engine.runs.manager import RunManager
+from reactor.store.journal import Journal
+from reactor.store.state import Namespace, StateStore
+from reactor_core.errors import Failure
+from reactor_core.services import Services
 
 log = structlog.get_logger()
-_INTERVAL = 0.5
+_POLL_INTERVAL = 0.5
+_DISK_KEY = "database"
+_ADDRESS_CHECK_TIMEOUT = 20.0
+_ADDRESS_CHECK = """
+import json, sys
+from apprise import Apprise
+print(json.dumps([url for url in json.load(sys.stdin) if Apprise.instantiate(url) is None]))
+"""
 
 
-def keep_lookout(runtime: "Runtime", notifier: Notifier) -> None:
-    watches = (
-        RunWatch(runtime, notifier),
-        SourceWatch(runtime, notifier),
-        RuleWatch(runtime, notifier),
-        DiskWatch(runtime, notifier),
-    )
+class Alerts:
+    """All monitors, and a sender for each address. Make it before the engine starts, so that it sees all.
 
-    async def look_out() -> None:
-        # Until its rules and runs are back, a starting engine looks as if every trouble were over.
-        while runtime.runs.suspended:
-            await anyio.sleep(_INTERVAL)
-        runtime.tasks.start_soon(_start_senders, runtime, notifier)
+    `site` returns the address with which links to the task centre begin.
+    """
+
+    def __init__(
+        self,
+        *,
+        urls: Sequence[str],
+        runs: RunManager,
+        registry: RuleRegistry,
+        feeds: Feeds,
+        journal: Journal,
+        state_store: StateStore,
+        services: Services,
+        zone: ZoneInfo,
+        site: Callable[[], str],
+    ) -> None:
+        self._urls = urls
+        self._runs = runs
+        self._services = services
+        self._notifier = notifier = Notifier(state_store, len(urls))
+        environment = services.environment
+        self._new_sender = partial(
+            NoticeSender, runs=runs, journal=journal, environment=environment, site=site
+        )
+        run_monitor = RunMonitor(
+            runs=runs, registry=registry, state_store=state_store, zone=zone, notifier=notifier
+        )
+        self.rule_paused = run_monitor.rule_paused
+        self._monitors = (
+            run_monitor,
+            SourceMonitor(feeds=feeds, environment=environment, state_store=state_store, notifier=notifier),
+            RuleMonitor(registry=registry, state_store=state_store, notifier=notifier),
+            DiskMonitor(journal=journal, home=services.home, state_store=state_store, notifier=notifier),
+        )
+
+    async def run(self, tasks: TaskGroup) -> None:
+        # Until its rules and runs are restored, a starting engine looks as if every incident had ended.
+        while self._runs.suspended:
+            await anyio.sleep(_POLL_INTERVAL)
+        tasks.start_soon(self._start_senders, tasks)
         while True:
-            for watch in watches:
+            for monitor in self._monitors:
                 try:
-                    watch.look(time.time())
-                except Exception:  # Telling of trouble must not end the daemon.
+                    monitor.poll(time.time())
+                except Exception:  # A fault in a monitor must not end the daemon.
                     log.error("lookout.failed", exception=format_exc())
-            await anyio.sleep(_INTERVAL)
+            await anyio.sleep(_POLL_INTERVAL)
 
-    runtime.tasks.start_soon(look_out, name="lookout")
+    async def _start_senders(self, tasks: TaskGroup) -> None:
+        invalid = await _malformed_addresses(self._urls, self._services)
+        for url, address in zip(self._urls, self._notifier.addresses, strict=True):
+            if url in invalid:
+                log.error("notify.invalid", error=f"the notify setting: {malformed(url, address.number)}")
+            else:
+                tasks.start_soon(self._new_sender(url=url, address=address).run, name="notices")
 
 
-async def _start_senders(runtime: "Runtime", notifier: Notifier) -> None:
-    urls = runtime.settings.notify
-    refused = await malformed_among(urls, runtime.services)
-    for url, mailbox in zip(urls, notifier.mailboxes, strict=True):
-        if url in refused:
-            log.error("notify.invalid", error=f"the notify setting: {malformed(url, mailbox.number)}")
-        else:
-            runtime.tasks.start_soon(Sender(runtime, mailbox, url).run, name="notices")
+class DiskMonitor:
+    """Reports that the database cannot be written. Only its notices are sent without being stored first."""
+
+    def __init__(self, *, journal: Journal, home: Path, state_store: StateStore, notifier: Notifier) -> None:
+        self._journal, self._home = journal, home
+        self._full = Incidents(state_store.state_map(Namespace.INCIDENTS, "disk"), notifier, Topic.DISK)
+        # This hook also runs before each retry, so it sees a failure that ends between two polls.
+        journal.before_commit.append(self._check)
+
+    def poll(self, now: float) -> None:
+        self._full.end_stable(now)
+        if self._full.open and not self._journal.problem:
+            text = f"The database in {self._home} is being written, and runs go on."
+            self._full.end(_DISK_KEY, Notice("the disk works again", text), now)
+
+    def _check(self) -> None:
+        if self._journal.problem:
+            text = f"In {self._home}, {self._journal.problem}. Until then no run starts."
+            self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), time.time())
+
+
+async def _malformed_addresses(urls: Sequence[str], services: Services) -> list[str]:
+    """Checks in a child process, because Apprise takes 30 MB that a daemon without notices does not need."""
+    command, given = [sys.executable, "-P", "-c", _ADDRESS_CHECK], json.dumps(urls).encode()
+    try:
+        done = await services.processes.run(
+            command, cwd=services.home, stdin=given, timeout=_ADDRESS_CHECK_TIMEOUT
+        )
+        return list(json.loads(done.stdout))
+    except (Failure, ValueError):  # The first message to a malformed address reports it too.
+        return []

@@ -1,4 +1,4 @@
-"""What the daemon has to say, and how several notices become one message."""
+"""Notices for the daemon's owner, and how several of them become one message."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ _SHOWN_IN_DIGEST = 5
 
 
 class Topic(StrEnum):
-    """Each has its own queue and pace, so that a flood of one does not hold up another."""
+    """A kind of notice. Each has its own queue and rate, so that a flood of one does not delay another."""
 
     DISK = "disk"
     APPROVALS = "approvals"
@@ -19,16 +19,20 @@ class Topic(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Notice:
+    """One thing that the owner should know. The names of its fields are stored."""
+
     title: str
     text: str
     page: str = ""
-    """In the task centre. The link is made when it is sent, as the daemon's address may have changed."""
+    """A page of the task centre. The link is made at sending, as the daemon's address may have changed."""
     asking: int | None = None
-    """The number of a run. The notice is void once that run no longer awaits approval."""
+    """The number of a run. The notice is dropped once that run no longer awaits approval."""
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """What is sent to an address: one notice, or a digest of several."""
+
     title: str
     text: str
 

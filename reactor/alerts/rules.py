@@ -3,43 +3,42 @@
 import time
 from collections import defaultdict
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.notice import Notice, Topic, rule_page
 from reactor.alerts.queue import Notifier
+from reactor.engine.rules.registry import RuleRegistry
 from reactor.rules.definition import ConfirmationState
 from reactor.rules.from_files import Served
-from reactor.store.state import Namespace
+from reactor.store.state import Namespace, StateStore
 from reactor_core.parsing.json_text import clip
-
-if TYPE_CHECKING:
-    from reactor.runtime import Runtime
 
 _SHOWN_MISTAKES = 3
 
 
-class RuleWatch:
-    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
-        self._registry, state_store = runtime.registry, runtime.state_store
+class RuleMonitor:
+    """Posts a notice when a rule file breaks or is repaired, and when a rule waits for confirmation."""
+
+    def __init__(self, *, registry: RuleRegistry, state_store: StateStore, notifier: Notifier) -> None:
+        self._registry = registry
         self._broken = Incidents(state_store.state_map(Namespace.INCIDENTS, "files"), notifier)
         self._unconfirmed = Incidents(
             state_store.state_map(Namespace.INCIDENTS, "unconfirmed"), notifier, Topic.APPROVALS
         )
         self._seen: Served | None = None
-        self._unsettled = True
-        runtime.registry.observers.append(self._rule_changed)
+        self._changed = True
+        registry.observers.append(self._rule_changed)
 
-    def look(self, now: float) -> None:
-        """Waits for a look without a change, since a file is often broken halfway through a save."""
-        self._broken.settle(now)
+    def poll(self, now: float) -> None:
+        """Checks the files only after a poll without changes: a file is often broken during a save."""
+        self._broken.end_stable(now)
         if self._seen is not self._registry.served:
-            self._seen, self._unsettled = self._registry.served, True
-        elif self._unsettled:
-            self._unsettled = False
-            self._review_files(now)
+            self._seen, self._changed = self._registry.served, True
+        elif self._changed:
+            self._changed = False
+            self._check_files(now)
 
-    def _review_files(self, now: float) -> None:
+    def _check_files(self, now: float) -> None:
         by_file = defaultdict(list)
         for mistake in self._registry.mistakes:
             by_file[mistake.file].append(mistake)
@@ -54,7 +53,7 @@ class RuleWatch:
             self._broken.end(file, recovery, now)
 
     def _rule_changed(self, name: str) -> None:
-        self._unsettled = True
+        self._changed = True
         live = self._registry.rules.get(name)
         if live and live.definition.provenance.standing is ConfirmationState.UNCONFIRMED:
             text = (

@@ -2,7 +2,7 @@
 
 import time
 from datetime import datetime
-from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from executor.guards.ledger import DAEMON, DAEMON_BUDGET
 from executor.guards.policy import Reason
@@ -10,33 +10,50 @@ from reactor.alerts.answers import has_answers
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.notice import Notice, Topic, rule_page
 from reactor.alerts.queue import Notifier
+from reactor.engine.rules.registry import RuleRegistry
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.store.records import Status
-from reactor.store.state import Namespace
+from reactor.store.state import Namespace, StateStore
 from reactor_core.parsing.json_text import clip
 
-if TYPE_CHECKING:
-    from reactor.runtime import Runtime
-
-_SUCCEEDED, _ASKING = Status.SUCCEEDED, Status.AWAITING_APPROVAL  # Reading a member of an enum is slow.
-_SHOWN = 1000
+# Reading a member of an enum is slow.
+_SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
+_MAX_MESSAGE_LENGTH = 1000
 
 
-class RunWatch:
-    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
-        self._registry, self._zone, self._notifier = runtime.registry, runtime.zone, notifier
-        self._failing = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "rules"), notifier)
-        self._spent = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "budgets"), notifier)
+class RunMonitor:
+    """Observes every change of a run, and posts a notice if the owner should know of it."""
+
+    def __init__(
+        self,
+        *,
+        runs: RunManager,
+        registry: RuleRegistry,
+        state_store: StateStore,
+        zone: ZoneInfo,
+        notifier: Notifier,
+    ) -> None:
+        self._registry, self._zone, self._notifier = registry, zone, notifier
+        self._failing = Incidents(state_store.state_map(Namespace.INCIDENTS, "rules"), notifier)
+        self._spent = Incidents(state_store.state_map(Namespace.INCIDENTS, "budgets"), notifier)
         self._answering: set[str] = set()
-        runtime.runs.observers.append(self._run_changed)
-        runtime.registry.observers.append(self._rule_changed)
+        runs.observers.append(self._run_changed)
+        registry.observers.append(self._rule_changed)
 
-    def look(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         for incidents in (self._failing, self._spent):
-            incidents.settle(now)
+            incidents.end_stable(now)
             for name in [name for name in incidents.open if name not in self._registry.rules]:
                 if name != DAEMON:
                     incidents.forget(name)
+
+    def rule_paused(self, run: Run, why: str) -> None:
+        """Reports that a rule was paused automatically after this run failed."""
+        advice = f"Fix the cause, then: reactor resume {run.rule}"
+        text = f"{why}. The last was {run.id}: {clip(run.message, 500)}\n{advice}"
+        notice = Notice(f"{run.rule} is paused", text, rule_page(run.rule))
+        self._notifier.post(Topic.INCIDENTS, notice, time.time())
 
     def _rule_changed(self, name: str) -> None:
         if (live := self._registry.rules.get(name)) and has_answers(live):
@@ -46,16 +63,16 @@ class RunWatch:
 
     def _run_changed(self, run: Run, is_new: bool) -> None:
         if run.finished is None:
-            if run.status is _ASKING and is_new:
-                self._ask(run)
+            if run.status is _AWAITING_APPROVAL and is_new:
+                self._post_approval(run)
             return
-        if run.reason == "budget":  # Also a repeat, which may be the first of a new day.
-            self._refused(run)
+        if run.reason == "budget":  # A repeated block counts too: it may be the first of a new day.
+            self._budget_spent(run)
             return
         if not is_new:
             return
         if self._spent.open:
-            self._afforded(run)
+            self._check_budget_recovery(run)
         if run.status is not _SUCCEEDED:
             if run.failure or run.reason in (Reason.PREFLIGHT, Reason.LOOP):
                 self._failed(run)
@@ -64,9 +81,9 @@ class RunWatch:
                 recovery = Notice(f"{run.rule} works again", f"{run.id} succeeded.", f"runs/{run.id}")
                 self._failing.end(run.rule, recovery, time.time())
             if run.rule in self._answering:
-                self._answer(run)
+                self._post_answer(run)
 
-    def _ask(self, run: Run) -> None:
+    def _post_approval(self, run: Run) -> None:
         tools = clip(", ".join(call["tool"] for call in run.asks or ()), 200)
         subject = f"Its agent wants to use {tools}." if tools else "Its rule has risk: high."
         expiry = f"{datetime.fromtimestamp(run.due, self._zone):%a %H:%M %Z}"
@@ -77,26 +94,28 @@ class RunWatch:
         notice = Notice(f"{run.rule} waits for approval", text, f"runs/{run.id}", run.number)
         self._notifier.post(Topic.APPROVALS, notice, time.time())
 
-    def _answer(self, run: Run) -> None:
+    def _post_answer(self, run: Run) -> None:
         if run.summary and not run.quiet and not run.handed_over:
             self._notifier.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), time.time())
 
     def _failed(self, run: Run) -> None:
         if run.rule not in self._failing.open:
             ending = "failed" if run.failure else "was blocked"
-            text = f"{run.id} {ending} ({run.failure or run.reason}): {clip(run.message, _SHOWN)}"
+            text = (
+                f"{run.id} {ending} ({run.failure or run.reason}): {clip(run.message, _MAX_MESSAGE_LENGTH)}"
+            )
             self._failing.begin(
                 run.rule, Notice(f"{run.rule} is failing", text, f"runs/{run.id}"), time.time()
             )
 
-    def _refused(self, run: Run) -> None:
+    def _budget_spent(self, run: Run) -> None:
         account = DAEMON if run.message.startswith(DAEMON_BUDGET) else run.rule
         if account not in self._spent.open:
-            text = f"{run.id} of {run.rule} was blocked: {clip(run.message, _SHOWN)}"
+            text = f"{run.id} of {run.rule} was blocked: {clip(run.message, _MAX_MESSAGE_LENGTH)}"
             notice = Notice(f"{_budget_of(account)} is spent", text, rule_page(run.rule))
             self._spent.begin(account, notice, time.time(), about=run.message.partition(" is ")[0])
 
-    def _afforded(self, run: Run) -> None:
+    def _check_budget_recovery(self, run: Run) -> None:
         for account in (run.rule, DAEMON):
             incident = self._spent.open.get(account)
             if incident is None or run.reason or run.attempt_started <= incident.since:

@@ -1,75 +1,127 @@
-"""Sends the waiting notices of one address. An address that is down delays no other."""
+"""Sends the queued notices of one address, at a limited rate. An address that is down delays no other."""
 
 import time
+from collections import deque
+from collections.abc import Callable
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import anyio
 import structlog
 
 from executor.actions.notify import send
 from reactor.alerts.notice import Topic, compose
-from reactor.alerts.pace import Pace
-from reactor.alerts.queue import Mailbox, Waiting
+from reactor.alerts.queue import AddressQueues, QueuedNotice
+from reactor.engine.runs.manager import RunManager
+from reactor.store.journal import Journal
 from reactor.store.records import Status
-
-if TYPE_CHECKING:
-    from reactor.runtime import Runtime
+from reactor_core.environment import Environment
 
 log = structlog.get_logger()
-_GATHER = 0.25  # Notices with one cause arrive within this, and so go as one message.
-_COMMIT_PATIENCE = 1.0
-_GIVE_UP = 86400.0
-_SENT_SINGLY = 3
-_ANSWERS_A_MESSAGE = 20_000  # Characters.
+_BATCH_DELAY = 0.25  # Notices with one cause arrive within this, and so go as one message.
+_COMMIT_TIMEOUT = 1.0
+_MAX_NOTICE_AGE = 86400.0
+_MAX_SENT_SINGLY = 3
+_MAX_ANSWERS_LENGTH = 20_000  # Characters.
+_RATE_WINDOW = 3600.0
+_FIRST_PAUSE = 30.0
+_FLOOD_SIZE = 10  # After a message with more notices than this, more are likely on their way.
+_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 600.0
+# For each topic: how many messages an hour go without a pause, and the longest pause between the rest.
+_RATE_LIMITS = {
+    Topic.DISK: (10, 900.0),
+    Topic.APPROVALS: (5, 900.0),
+    Topic.INCIDENTS: (10, 900.0),
+    Topic.ANSWERS: (30, 60.0),
+}
 
 
-class Sender:
-    def __init__(self, runtime: "Runtime", mailbox: Mailbox, url: str) -> None:
-        self._runtime = runtime
-        self._mailbox = mailbox
+class SendRate:
+    """Decides when the next message of a topic may be sent. It reads no clock."""
+
+    def __init__(self, topic: Topic) -> None:
+        self.next_at = 0.0
+        self._without_pause, self._max_pause = _RATE_LIMITS[topic]
+        self._sent: deque[float] = deque()
+        self._retry_delay = _FIRST_RETRY_DELAY
+
+    def remaining(self, now: float) -> int:
+        """How many more messages may go without a pause. It is negative once more than that have gone."""
+        while self._sent and self._sent[0] <= now - _RATE_WINDOW:
+            self._sent.popleft()
+        return self._without_pause - len(self._sent)
+
+    def sent(self, now: float, notices: int = 1) -> None:
+        self._sent.append(now)
+        self._retry_delay = _FIRST_RETRY_DELAY
+        remaining = self.remaining(now)
+        pause = min(_FIRST_PAUSE * 2 ** max(-remaining, 0), self._max_pause)
+        self.next_at = now if remaining > 0 and notices <= _FLOOD_SIZE else now + pause
+
+    def failed(self, now: float) -> None:
+        self.next_at = now + self._retry_delay
+        self._retry_delay = min(2 * self._retry_delay, _MAX_RETRY_DELAY)
+
+
+class NoticeSender:
+    """The task that turns the queued notices of one address into messages, and sends them."""
+
+    def __init__(
+        self,
+        *,
+        url: str,
+        address: AddressQueues,
+        runs: RunManager,
+        journal: Journal,
+        environment: Environment,
+        site: Callable[[], str],
+    ) -> None:
+        self._runs = runs
+        self._journal = journal
+        self._environment = environment
+        self._site = site
+        self._address = address
         self._url = url
-        self._paces = {topic: Pace(topic) for topic in Topic}
+        self._rates = {topic: SendRate(topic) for topic in Topic}
 
     async def run(self) -> None:
         while True:
             await self._await_work()
-            await anyio.sleep(_GATHER)
-            for topic, queue in self._mailbox.queues.items():
-                if queue and self._paces[topic].next_at <= time.monotonic():
+            await anyio.sleep(_BATCH_DELAY)
+            for topic, queue in self._address.queues.items():
+                if queue and self._rates[topic].next_at <= time.monotonic():
                     await self._deliver(topic)
 
     async def _await_work(self) -> None:
-        queues = self._mailbox.queues
-        due = min((pace.next_at for topic, pace in self._paces.items() if queues[topic]), default=None)
+        queues = self._address.queues
+        due = min((rate.next_at for topic, rate in self._rates.items() if queues[topic]), default=None)
         with anyio.move_on_after(None if due is None else due - time.monotonic()):
-            await self._mailbox.arrived.wait()
-        self._mailbox.arrived.clear()
+            await self._address.arrived.wait()
+        self._address.arrived.clear()
 
     async def _deliver(self, topic: Topic) -> None:
-        runtime, pace, queue = self._runtime, self._paces[topic], self._mailbox.queues[topic]
-        lot = _lot(topic, self._current(topic), pace.spare(time.monotonic()))
+        rate, queue = self._rates[topic], self._address.queues[topic]
+        batch = _next_batch(topic, self._drop_outdated(topic), rate.remaining(time.monotonic()))
         left_out = queue.left_out
-        if not lot or not (topic is Topic.DISK or await self._is_stored()):
+        if not batch or not (topic is Topic.DISK or await self._is_stored()):
             return
-        message = compose(topic, [each.notice for each in lot], left_out, runtime.settings.site(runtime.url))
-        redact = runtime.services.environment.redact
+        message = compose(topic, [each.notice for each in batch], left_out, self._site())
+        redact = self._environment.redact
         try:
             await send([self._url], redact(message.title), redact(message.text))
         except Exception as error:  # Apprise has a hundred services; none may end the daemon.
-            log.warning("notice.failed", address=self._mailbox.number, error=redact(str(error)))
-            pace.failed(time.monotonic())
+            log.warning("notice.failed", address=self._address.number, error=redact(str(error)))
+            rate.failed(time.monotonic())
             return
-        pace.sent(time.monotonic(), len(lot))
-        queue.told(lot, left_out)
-        log.info("notice.sent", address=self._mailbox.number, title=redact(message.title))
+        rate.sent(time.monotonic(), len(batch))
+        queue.remove_sent(batch, left_out)
+        log.info("notice.sent", address=self._address.number, title=redact(message.title))
 
-    def _current(self, topic: Topic) -> list[Waiting]:
-        """Drops what is too old, and questions that have been answered."""
-        queue, runs = self._mailbox.queues[topic], self._runtime.runs.open
+    def _drop_outdated(self, topic: Topic) -> list[QueuedNotice]:
+        """Drops notices that are too old or ask an answered question, and returns the rest."""
+        queue, runs = self._address.queues[topic], self._runs.open
         for each in queue.waiting():
-            if time.time() - each.posted > _GIVE_UP:
-                log.error("notice.dropped", address=self._mailbox.number, title=each.notice.title)
+            if time.time() - each.posted > _MAX_NOTICE_AGE:
+                log.error("notice.dropped", address=self._address.number, title=each.notice.title)
                 queue.remove(each)
             elif (number := each.notice.asking) and not (
                 number in runs and runs[number].status is Status.AWAITING_APPROVAL
@@ -78,20 +130,19 @@ class Sender:
         return queue.waiting()
 
     async def _is_stored(self) -> bool:
-        """A message must not tell of something that a crash could still take back."""
-        journal = self._runtime.journal
-        if not journal.problem:
-            with anyio.move_on_after(_COMMIT_PATIENCE):
-                await journal.stored()
+        """A message must not report something that a crash could still undo."""
+        if not self._journal.problem:
+            with anyio.move_on_after(_COMMIT_TIMEOUT):
+                await self._journal.stored()
                 return True
         return False
 
 
-def _lot(topic: Topic, waiting: list[Waiting], spare: int) -> list[Waiting]:
-    """The notices of the next message."""
-    if len(waiting) <= min(_SENT_SINGLY, spare):
+def _next_batch(topic: Topic, waiting: list[QueuedNotice], remaining: int) -> list[QueuedNotice]:
+    """The notices that go into the next message."""
+    if len(waiting) <= min(_MAX_SENT_SINGLY, remaining):
         return waiting[:1]
     if topic is not Topic.ANSWERS:
         return waiting
     sizes = accumulate(len(each.notice.text) for each in waiting)
-    return waiting[: max(1, sum(size <= _ANSWERS_A_MESSAGE for size in sizes))]
+    return waiting[: max(1, sum(size <= _MAX_ANSWERS_LENGTH for size in sizes))]

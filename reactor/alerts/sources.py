@@ -2,33 +2,35 @@
 
 import time
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from executor.excerpt import excerpt
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.notice import Notice, rule_page
 from reactor.alerts.queue import Notifier
 from reactor.engine.events.feed import RunningFeed
-from reactor.store.state import Namespace
+from reactor.engine.events.feeds import Feeds
+from reactor.store.state import Namespace, StateStore
+from reactor_core.environment import Environment
 
-if TYPE_CHECKING:
-    from reactor.runtime import Runtime
-
-_FAILURES = 3
-_LONG = 300.0  # A source that reads seldom needs only two failures this far apart.
-_NAMED = 3
+_FAILURES_TO_ALERT = 3
+_LONG_FAILURE_TIME = 300.0  # A source that reads seldom needs only two failures this far apart.
+_MAX_NAMES_SHOWN = 3
 
 
-class SourceWatch:
-    def __init__(self, runtime: "Runtime", notifier: Notifier) -> None:
-        self._feeds, self._environment = runtime.feeds, runtime.services.environment
-        self._failing = Incidents(runtime.state_store.state_map(Namespace.INCIDENTS, "sources"), notifier)
+class SourceMonitor:
+    """Posts a notice when a source keeps failing, and another when it works again."""
+
+    def __init__(
+        self, *, feeds: Feeds, environment: Environment, state_store: StateStore, notifier: Notifier
+    ) -> None:
+        self._feeds, self._environment = feeds, environment
+        self._failing = Incidents(state_store.state_map(Namespace.INCIDENTS, "sources"), notifier)
         self._first_failures: dict[str, float] = {}
-        runtime.feeds.context.health_observers.append(self._health_changed)
+        feeds.context.health_observers.append(self._health_changed)
 
-    def look(self, now: float) -> None:
-        """After a restart or an edit a source starts out healthy, so nobody is told of its recovery."""
-        self._failing.settle(now)
+    def poll(self, now: float) -> None:
+        """Finds recoveries that no observer reports: after a restart or an edit, a source starts healthy."""
+        self._failing.end_stable(now)
         if not self._failing.open:
             return
         feeds = {feed.key: feed for feed in self._feeds}
@@ -47,14 +49,17 @@ class SourceWatch:
                 self._recovered(feed.key, feed, now)
         elif feed.failures == 1:
             self._first_failures[feed.key] = now
-        elif not feed.paused and feed.key not in self._failing.open and self._is_no_blip(feed, now):
+        elif not feed.paused and feed.key not in self._failing.open and self._keeps_failing(feed, now):
             name, error = feed.primary_rule.name, excerpt(feed.error or "", self._environment, 1000)
             text = f"{feed.failures} reads in a row failed: {error}\nMore: reactor explain {name}"
             alert = Notice(f"{_subject(feed)} is failing", text, rule_page(name))
             self._failing.begin(feed.key, alert, now, about=name)
 
-    def _is_no_blip(self, feed: RunningFeed, now: float) -> bool:
-        return feed.failures >= _FAILURES or now - self._first_failures.get(feed.key, now) >= _LONG
+    def _keeps_failing(self, feed: RunningFeed, now: float) -> bool:
+        return (
+            feed.failures >= _FAILURES_TO_ALERT
+            or now - self._first_failures.get(feed.key, now) >= _LONG_FAILURE_TIME
+        )
 
     def _recovered(self, key: str, feed: RunningFeed, now: float) -> None:
         recovery = Notice(
@@ -64,5 +69,5 @@ class SourceWatch:
 
 
 def _subject(feed: RunningFeed) -> str:
-    names, others = ", ".join(islice(feed.members, _NAMED)), len(feed.members) - _NAMED
+    names, others = ", ".join(islice(feed.members, _MAX_NAMES_SHOWN)), len(feed.members) - _MAX_NAMES_SHOWN
     return f"the source of {names}" + (f" and {others:,} more" if others > 0 else "")

@@ -1,4 +1,7 @@
-"""The part of the budgets that a run takes along: set aside in one ledger, and spent from another."""
+"""The part of the budgets that a run may spend on a worker.
+
+The daemon reserves it in its own ledger, and the worker spends it from a ledger of its own.
+"""
 
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -9,11 +12,13 @@ from executor.guards.policy import Policy
 from executor.spend import BudgetSpent, Price, Reservation, Usage
 
 _FREE = Price(input=0, output=0)
-_NOW = 0.0  # An allowance belongs to the day on which it was set aside, however long its run takes.
+_NOW = 0.0  # An allowance belongs to the day on which it was reserved, however long its run takes.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Allowance:
+    """What a run may spend on a worker. The names of its fields are stored and sent to workers."""
+
     tokens: int = 0
     cost: float | None = None
     """None where no budget limits the cost."""
@@ -28,7 +33,7 @@ def limits_cost(ledger: Ledger, policy: Policy) -> bool:
     return policy.budget.cost_per_day is not None or ledger.daemon_budget.cost_per_day is not None
 
 
-def set_aside(
+def reserve_allowance(
     ledger: Ledger, policy: Policy, run: Spend, price: Price | None, now: float
 ) -> Reservation | None:
     """Reserves all that the run may still use. None means wait, as for `Ledger.reserve`."""
@@ -36,22 +41,22 @@ def set_aside(
     if price is None:
         return ledger.reserve(policy, run, 0, wanted, None, now)
 
-    def room(tokens: int, price: Price) -> Reservation | None:
+    def available(tokens: int, price: Price) -> Reservation | None:
         if found := ledger.reserve(policy, run, 0, tokens, price, now):
             ledger.settle(policy.rule, run, found, Usage())
         return found
 
-    # Tokens and money are measured apart, since most tokens cost far less than the dearest.
-    if (tokens := room(wanted, _FREE)) is None:
+    # Tokens and money are measured apart, since most tokens cost far less than the highest price.
+    if (tokens := available(wanted, _FREE)) is None:
         return None
-    if (money := room(tokens.output, Price(input=0, output=max(price.input, price.output)))) is None:
+    if (money := available(tokens.output, Price(input=0, output=max(price.input, price.output)))) is None:
         return None
     average = Price(input=0, output=money.cost * 1_000_000 / tokens.output)
     return ledger.reserve(policy, run, 0, tokens.output, average, now)
 
 
-class Purse:
-    """An allowance in the worker's hands."""
+class AllowanceLedger:
+    """The worker's ledger for one run. It refuses a model request that the allowance does not cover."""
 
     def __init__(self, allowance: Allowance) -> None:
         budget = Budget(
@@ -66,7 +71,7 @@ class Purse:
 
     @property
     def spent(self) -> Usage:
-        """With the reservations that are still out."""
+        """What the run has used, with the reservations that are not settled yet."""
         return Usage(self._run.tokens - self._allowance.tokens_before, cost=self._run.cost)
 
     def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation | None:

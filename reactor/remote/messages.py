@@ -1,4 +1,7 @@
-"""What travels between the daemon and a worker, and its form on the way."""
+"""The messages between the daemon and a worker, and their encoding.
+
+The two sides may have different versions, so the names of the fields must not change.
+"""
 
 import zlib
 from dataclasses import dataclass, field, replace
@@ -17,55 +20,61 @@ from reactor_core.parsing.json_text import dump, undump
 from reactor_core.trace import Step
 
 T = TypeVar("T")
-LARGEST = 2_000_000  # Temporal refuses a payload of 2 MiB.
+_MAX_PAYLOAD_SIZE = 2_000_000  # Temporal refuses a payload of 2 MiB.
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """What the daemon sends to a worker for one attempt."""
+
     request: RunRequest
     allowance: Allowance
     daemon_home: Path
     rule_paths: tuple[Path, ...]
-    """With the home, what a worker that shares the daemon's disk must keep from agents."""
+    """A worker that shares the daemon's disk hides these and the daemon's home from agents."""
 
 
 @dataclass(frozen=True, slots=True)
-class Advance:
-    """A checkpoint as its difference from the last, so that a long run's history grows only with its work."""
+class CheckpointDelta:
+    """How a checkpoint differs from the last one, so that a long run's history grows only with its work."""
 
     changed: Checkpoint
     dropped: tuple[str, ...]
 
     @classmethod
     def between(cls, old: Checkpoint, new: Checkpoint) -> Self:
-        changed = {place: done for place, done in new.finished.items() if old.finished.get(place) != done}
+        changed = {
+            position: done for position, done in new.finished.items() if old.finished.get(position) != done
+        }
         return cls(replace(new, finished=changed), tuple(old.finished.keys() - new.finished.keys()))
 
     def after(self, old: Checkpoint) -> Checkpoint:
-        kept = {place: done for place, done in old.finished.items() if place not in self.dropped}
+        kept = {position: done for position, done in old.finished.items() if position not in self.dropped}
         return replace(self.changed, finished=kept | self.changed.finished)
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """What a worker tells the daemon about its progress since the last report."""
+
     number: int
-    """Counts from 1, so that one which is sent or read twice is taken once."""
+    """Counts from 1, so that one which is sent or read twice is applied once."""
     spent: Usage = field(default_factory=Usage)
     """The most that the job can have used until the next report: a model request is reported beforehand."""
     steps: tuple[Step, ...] = ()
     verifying: bool = False
-    advance: Advance | None = None
+    advance: CheckpointDelta | None = None
     outcome: Outcome | None = None
-    """In the last report. Its checkpoint travels as `advance`."""
+    """Only the last report has one. Its checkpoint travels as `advance`."""
 
 
 def pack(message: Job | Report) -> bytes:
     data = zlib.compress(dump(_adapters()[type(message)].dump_python(message, mode="json")))
-    if len(data) > LARGEST:
+    if len(data) > _MAX_PAYLOAD_SIZE:
         what = "event and progress" if isinstance(message, Job) else "progress"
         raise Repairable(
             f"the run's {what} come to {len(data):,} bytes compressed, and Temporal carries at most "
-            f"{LARGEST:,}; pass large data by a URL or a file, or remove `worker` from the rule"
+            f"{_MAX_PAYLOAD_SIZE:,}; pass large data by a URL or a file, or remove `worker` from the rule"
         )
     return data
 

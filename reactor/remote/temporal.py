@@ -1,4 +1,4 @@
-"""What both sides agree on with Temporal: the connection, the names, the times and the workflow."""
+"""What the daemon and the workers share: the connection, the names, the time-outs and the workflow."""
 
 import logging
 from datetime import timedelta
@@ -17,23 +17,23 @@ from reactor_core.errors import Transient
 
 ACTIVITY = "reactor-work"
 SIGNAL = "report"
-CALL_TIME = timedelta(seconds=4)
-OFFER_TIME = timedelta(seconds=15)
+RPC_TIMEOUT = timedelta(seconds=4)
+_PICKUP_TIMEOUT = timedelta(seconds=15)
 """A job that no worker takes in this time comes back, and frees what it holds."""
-DEAD_AFTER = timedelta(seconds=12)
-ALONE_AFTER = timedelta(seconds=8)
+HEARTBEAT_TIMEOUT = timedelta(seconds=12)
+CONTACT_TIMEOUT = timedelta(seconds=8)
 """A worker without contact stops its run before the daemon takes it for dead and tries again."""
-_LONGEST_RUN = timedelta(days=365)  # Temporal wants a limit; the rule's own time-outs are the real ones.
+_MAX_RUN_TIME = timedelta(days=365)  # Temporal wants a limit; the rule's own time-outs are the real ones.
 
 
 def task_queue(queue: str) -> str:
-    """Apart from the queues of other programs in the namespace."""
+    """The queue's name in Temporal. The prefix keeps it apart from the queues of other programs."""
     return f"reactor:{queue}"
 
 
 @workflow.defn(name="reactor-attempt")
-class Attempt:
-    """The daemon hosts it, so that it ends even when no worker is left."""
+class AttemptWorkflow:
+    """The workflow of one attempt. The daemon hosts it, so that it ends even when no worker is left."""
 
     @workflow.run
     async def run(self, queue: str, job: bytes) -> None:
@@ -41,24 +41,28 @@ class Attempt:
             ACTIVITY,
             job,
             task_queue=task_queue(queue),
-            schedule_to_start_timeout=OFFER_TIME,
-            start_to_close_timeout=_LONGEST_RUN,
-            heartbeat_timeout=DEAD_AFTER,
+            schedule_to_start_timeout=_PICKUP_TIMEOUT,
+            start_to_close_timeout=_MAX_RUN_TIME,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
 
     @workflow.signal(name=SIGNAL)
     def report(self, report: bytes) -> None:
-        """A report is read from the history."""
+        """Does nothing, because the daemon reads the reports from the workflow's history."""
 
 
-class Unreachable(Transient):
+class TemporalUnreachable(Transient):
+    """The Temporal server does not answer, or refuses the settings."""
+
     def __init__(self, settings: Settings, cause: object) -> None:
         super().__init__(f"Temporal at {settings.temporal} cannot be used ({str(cause)[:300]})")
 
 
-class Connector:
+class TemporalConnector:
+    """Makes clients for the server in the settings. Temporal's own logs go to Python's logging."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
@@ -74,18 +78,18 @@ class Connector:
                 namespace=settings.temporal_namespace,
                 tls=settings.temporal_tls,
                 api_key=settings.temporal_api_key,
-                connect_timeout=CALL_TIME,
+                connect_timeout=RPC_TIMEOUT,
                 runtime=self._runtime,
             )
             await client.workflow_service.describe_namespace(
-                DescribeNamespaceRequest(namespace=client.namespace), timeout=CALL_TIME
+                DescribeNamespaceRequest(namespace=client.namespace), timeout=RPC_TIMEOUT
             )
         except (RuntimeError, ValueError, RPCError) as error:
-            raise Unreachable(settings, error) from None
+            raise TemporalUnreachable(settings, error) from None
         return client
 
 
-async def poll(worker: Worker, patience: float) -> None:
+async def run_until_cancelled(worker: Worker, shutdown_timeout: float) -> None:
     """Runs Temporal's worker until cancelled, and then gives it some time to end in order."""
     running = anyio.CancelScope(shield=True)
 
@@ -98,6 +102,6 @@ async def poll(worker: Worker, patience: float) -> None:
         try:
             await anyio.sleep_forever()
         finally:
-            running.deadline = anyio.current_time() + patience
-            with anyio.move_on_after(patience, shield=True):
+            running.deadline = anyio.current_time() + shutdown_timeout
+            with anyio.move_on_after(shutdown_timeout, shield=True):
                 await worker.shutdown()

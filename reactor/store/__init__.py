@@ -1,1 +1,1 @@
-"""SQLite: the only place that holds SQL."""
+"""The SQLite database. No other package holds SQL."""

@@ -15,21 +15,21 @@ def back_up(home: Home, destination: Path) -> list[Path]:
     if not home.database.exists():
         raise NotFound(f"{home.path} has no database to back up; name the daemon's home with --home")
     copy, written = Home(destination.expanduser().absolute()), []
-    draft = copy.path / "reactor.db.unfinished"
+    unfinished = copy.path / "reactor.db.unfinished"
     try:
-        _make_room(copy.path)
+        _make_empty_folder(copy.path)
         for original in (home.config, home.path / ".env", *sorted(home.path.glob("*.token"))):
             if original.exists():
                 _write_private(file := copy.path / original.name, original.read_bytes())
                 written.append(file)
-        _write_private(draft, b"")
-        written.append(draft)
+        _write_private(unfinished, b"")
+        written.append(unfinished)
         with closing(database.reader(home.database)()) as source:
             # One read transaction: it sees a single commit, and never holds up the writer.
-            source.execute("VACUUM INTO ?", (str(draft),))
-        _flush(draft)
-        written[-1] = draft.rename(copy.database)
-        _flush(copy.path)
+            source.execute("VACUUM INTO ?", (str(unfinished),))
+        _fsync(unfinished)
+        written[-1] = unfinished.rename(copy.database)
+        _fsync(copy.path)
     except (OSError, sqlite3.Error) as error:
         for file in written:
             file.unlink(missing_ok=True)
@@ -37,7 +37,7 @@ def back_up(home: Home, destination: Path) -> list[Path]:
     return written
 
 
-def _make_room(folder: Path) -> None:
+def _make_empty_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Conflict(f"{folder} exists already, and a backup overwrites nothing; name a new folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,10 +47,10 @@ def _make_room(folder: Path) -> None:
 def _write_private(file: Path, content: bytes) -> None:
     file.touch(mode=0o600, exist_ok=False)
     file.write_bytes(content)
-    _flush(file)
+    _fsync(file)
 
 
-def _flush(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

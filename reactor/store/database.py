@@ -1,4 +1,4 @@
-"""Opens the database: refuses what it cannot trust, and migrates the rest."""
+"""Opens and migrates the database. It refuses a file that is corrupt, foreign or from a newer Reactor."""
 
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -14,12 +14,14 @@ from reactor.store.schema import APPLICATION_ID, MIGRATIONS
 from reactor_core.errors import StorageError
 
 T = TypeVar("T")
-_CHECKED_WHOLE = 64 * 1024 * 1024  # Past this size a full check would hold up the start.
+_MAX_CHECKED_SIZE = 64 * 1024 * 1024  # Past this size a full check would hold up the start.
 
 
 class Connection(aiosqlite.Connection):
+    """An aiosqlite connection that can also run a whole function in its thread."""
+
     async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Runs several statements in one trip to the connection's thread, which costs more than they do."""
+        """Runs several statements in one switch to the thread. The switch costs more than a statement."""
         result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
         return result
 
@@ -76,8 +78,8 @@ def _open_writer(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
 
 
 def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
-    """Looks without writing, so that a file that is refused stays as it was."""
-    cure = "it was left untouched; restore a backup, or move it away to start afresh"
+    """Checks the file and returns its format. It writes nothing, so a refused file stays as it was."""
+    advice = "it was left untouched; restore a backup, or move it away to start afresh"
     try:
         with closing(_open_reader(path)) as connection:
             application, version, tables = connection.execute(
@@ -90,13 +92,13 @@ def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
                     "it was left untouched; upgrade Reactor"
                 )
             if tables and application != APPLICATION_ID:
-                raise StorageError(f"{path} is not Reactor's database; {cure}")
-            if path.stat().st_size <= _CHECKED_WHOLE:
+                raise StorageError(f"{path} is not Reactor's database; {advice}")
+            if path.stat().st_size <= _MAX_CHECKED_SIZE:
                 finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
                 if finding != "ok":
                     raise sqlite3.DatabaseError(" ".join(finding.split()))
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError as error:
-        raise StorageError(f"{path} is corrupt ({error}); {cure}") from error
+        raise StorageError(f"{path} is corrupt ({error}); {advice}") from error
     return int(version)

@@ -1,8 +1,8 @@
-"""The one writer. All that changes between two commits goes to disk in one transaction.
+"""The only writer of the database. All changes between two commits go to disk in one transaction.
 
-The daemon's memory runs ahead of the disk, and nothing is answered or started until the disk has caught up.
-When a commit fails, what the daemon did by itself is kept and written later; what a sender is
-still waiting on is undone, so that the sender can be told to resend.
+The daemon's memory is ahead of the disk, and nothing is answered or started until the disk has caught up.
+When a commit fails, the daemon's own changes are kept and written later. A change that a sender
+still waits for is undone, so that the sender can be told to send it again.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ import anyio
 import structlog
 
 from reactor.store.database import Connection
-from reactor.store.tables import Changes, Row, Table
+from reactor.store.tables import Row, Table, WriteBatch
 from reactor_core.errors import StorageError
 
 log = structlog.get_logger()
@@ -23,24 +23,28 @@ _RETRY_DELAY = 0.5
 
 
 class Writer(Protocol):
-    """All that deciding needs of the store."""
+    """The part of the journal that the engine writes through. A simulation has one that stores nothing."""
 
     def put(self, table: Table, key: Row, values: Row | None) -> None:
-        """None deletes the row."""
+        """Writes a row in the next commit. With None as its values, the row is deleted."""
 
     def touch(self) -> None:
         """Asks for a commit, so that the `before_commit` hooks run."""
 
 
 @dataclass(slots=True)
-class _Group:
-    changes: Changes = field(default_factory=Changes)
-    patient: list[asyncio.Future[None]] = field(default_factory=list)
-    refusable: list[tuple[asyncio.Future[None], Callable[[], None]]] = field(default_factory=list)
-    sequels: list[Callable[[], None]] = field(default_factory=list)
+class _CommitGroup:
+    """The rows of one commit, and everything that waits for that commit."""
+
+    batch: WriteBatch = field(default_factory=WriteBatch)
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    undoable: list[tuple[asyncio.Future[None], Callable[[], None]]] = field(default_factory=list)
+    callbacks: list[Callable[[], None]] = field(default_factory=list)
 
 
 class Journal:
+    """Collects rows, and commits them in groups. It retries a failed commit until it succeeds."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.problem: str | None = None
@@ -48,72 +52,73 @@ class Journal:
         self.commits = 0
         self.before_commit: list[Callable[[], None]] = []
         self.after_commit: list[Callable[[], None]] = []
-        self._open = _Group()
-        self._writing: _Group | None = None
-        self._wanted = asyncio.Event()
+        self._open = _CommitGroup()
+        self._writing: _CommitGroup | None = None
+        self._commit_needed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
     def put(self, table: Table, key: Row, values: Row | None) -> None:
-        self._open.changes.set(table, key, values)
-        self._wanted.set()
+        self._open.batch.set(table, key, values)
+        self._commit_needed.set()
 
     def touch(self) -> None:
-        self._wanted.set()
+        self._commit_needed.set()
 
     def require_room(self) -> None:
+        """Raises `StorageError` while the disk cannot be written."""
         if self.problem:
             raise StorageError(self.problem)
 
     async def stored(self) -> None:
         """Waits until every change so far is on disk, however long that takes."""
-        if group := self._open if self._wanted.is_set() else self._writing:
-            group.patient.append(done := self._loop.create_future())
+        if group := self._open if self._commit_needed.is_set() else self._writing:
+            group.waiters.append(done := self._loop.create_future())
             await done
 
     def stored_or_undone(self, undo: Callable[[], None]) -> asyncio.Future[None]:
         """Like `stored`, but a failed commit calls `undo` and gives a `StorageError`."""
-        self._open.refusable.append((done := self._loop.create_future(), undo))
-        self._wanted.set()
+        self._open.undoable.append((done := self._loop.create_future(), undo))
+        self._commit_needed.set()
         return done
 
-    def when_stored(self, sequel: Callable[[], None]) -> None:
-        self._open.sequels.append(sequel)
-        self._wanted.set()
+    def when_stored(self, callback: Callable[[], None]) -> None:
+        self._open.callbacks.append(callback)
+        self._commit_needed.set()
 
     async def run(self) -> None:
         while True:
-            await self._wanted.wait()
+            await self._commit_needed.wait()
             group = self._writing = self._close_group()
             while not await self._commit(group):
                 await anyio.sleep(_RETRY_DELAY)
-                self._absorb_open(group)
+                self._merge_open_group(group)
             self._writing = None
-            for done in (*group.patient, *(done for done, _ in group.refusable)):
+            for done in (*group.waiters, *(done for done, _ in group.undoable)):
                 if not done.done():
                     done.set_result(None)
-            for hook in (*self.after_commit, *group.sequels):
+            for hook in (*self.after_commit, *group.callbacks):
                 hook()
 
-    def _close_group(self) -> _Group:
+    def _close_group(self) -> _CommitGroup:
         for hook in self.before_commit:
             hook()
-        self._wanted.clear()
-        group, self._open = self._open, _Group()
+        self._commit_needed.clear()
+        group, self._open = self._open, _CommitGroup()
         return group
 
-    def _absorb_open(self, group: _Group) -> None:
+    def _merge_open_group(self, group: _CommitGroup) -> None:
         later = self._close_group()
-        group.changes.absorb(later.changes)
-        group.patient += later.patient
-        group.refusable += later.refusable
-        group.sequels += later.sequels
+        group.batch.merge(later.batch)
+        group.waiters += later.waiters
+        group.undoable += later.undoable
+        group.callbacks += later.callbacks
 
-    async def _commit(self, group: _Group) -> bool:
+    async def _commit(self, group: _CommitGroup) -> bool:
         try:
-            if group.changes:
-                await self.connection.call(group.changes.commit)
+            if group.batch:
+                await self.connection.call(group.batch.commit)
         except sqlite3.Error as error:
-            self._refuse(group, error)
+            self._fail_commit(group, error)
             return False
         self.commits += 1
         if self.problem:
@@ -121,15 +126,15 @@ class Journal:
             log.info("store.recovered")
         return True
 
-    def _refuse(self, group: _Group, error: sqlite3.Error) -> None:
+    def _fail_commit(self, group: _CommitGroup, error: sqlite3.Error) -> None:
         if not self.problem:
             log.error("store.failed", error=str(error))
         self.problem = (
             f"the database cannot be written ({error}); free some disk space, and Reactor will go on"
         )
-        refused = group.refusable + self._open.refusable
-        group.refusable, self._open.refusable = [], []
-        for done, undo in reversed(refused):
+        undone = group.undoable + self._open.undoable
+        group.undoable, self._open.undoable = [], []
+        for done, undo in reversed(undone):
             undo()
             if not done.done():
                 done.set_exception(StorageError(self.problem))

@@ -1,4 +1,4 @@
-"""Every query. None costs more as history grows."""
+"""The queries that read the database. None gets slower as history grows."""
 
 import json
 import sqlite3
@@ -8,19 +8,21 @@ from typing import Any
 
 from reactor.store.database import Connection
 from reactor.store.records import OPEN, EventRecord, RunRecord, Status
-from reactor.store.tables import AMONG, TRACE_SHIFT
+from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import undump
 from reactor_core.trace import Step
 
-_NEWEST = 1 << 62
+_MAX_ID = 1 << 62
 _NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use the partial index.
-_SEARCHED_FOR_AUDIENCE = 5000
+_EXTRA_EVENTS_SEARCHED = 5000
 
 
 @dataclass(frozen=True, slots=True)
 class RunFilter:
+    """Which runs to list. A field that is None does not narrow the list."""
+
     rules: Collection[str] | None = None
     status: Status | None = None
     failure: str | None = None
@@ -28,6 +30,8 @@ class RunFilter:
 
 
 class Reads:
+    """Runs queries on a read-only connection, so it sees only what has been committed."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
@@ -38,7 +42,7 @@ class Reads:
             raise StorageError(f"the database cannot be read: {error}") from error
 
     async def last_numbers(self) -> tuple[int, int]:
-        """The newest event's and run's. Pruning leaves those two rows, so numbers are never used again."""
+        """The numbers of the newest event and run. Pruning keeps those rows, so no number is used twice."""
         row = (await self._rows("SELECT (SELECT max(id) FROM events), (SELECT max(id) FROM runs)"))[0]
         return row[0] or 0, row[1] or 0
 
@@ -52,7 +56,7 @@ class Reads:
         return await self._rows("SELECT * FROM tallies WHERE hour >= ?", since_hour)
 
     async def open_runs(self) -> list[RunRecord]:
-        sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {AMONG}"
+        sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {IN_JSON_LIST}"
         rows = await self._rows(sql, json.dumps(OPEN))
         return sorted(map(RunRecord.of, rows), key=lambda record: record.number)
 
@@ -62,24 +66,24 @@ class Reads:
 
     async def runs(self, wanted: RunFilter, limit: int) -> list[RunRecord]:
         """Newest first."""
-        tests: dict[str, object] = {"id < ?": wanted.before or _NEWEST}
+        clauses: dict[str, object] = {"id < ?": wanted.before or _MAX_ID}
         index = "NOT INDEXED"
         if wanted.rules is not None:
             index = "INDEXED BY runs_by_rule"
             if len(wanted.rules) == 1:
-                tests["rule = ?"] = next(iter(wanted.rules))
+                clauses["rule = ?"] = next(iter(wanted.rules))
             else:
-                tests[f"rule {AMONG}"] = json.dumps(list(wanted.rules))
+                clauses[f"rule {IN_JSON_LIST}"] = json.dumps(list(wanted.rules))
         if wanted.status is Status.SUCCEEDED:
-            tests["status = ?"] = wanted.status.value
+            clauses["status = ?"] = wanted.status.value
         elif wanted.status:
-            tests[f"{_NOT_SUCCEEDED} AND status = ?"] = wanted.status.value
+            clauses[f"{_NOT_SUCCEEDED} AND status = ?"] = wanted.status.value
             index = "INDEXED BY runs_by_status"
         if wanted.failure:
-            tests["failure = ?"] = wanted.failure
+            clauses["failure = ?"] = wanted.failure
             index = "INDEXED BY runs_by_failure"
-        sql = f"SELECT * FROM runs {index} WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?"
-        return [RunRecord.of(row) for row in await self._rows(sql, *tests.values(), limit)]
+        sql = f"SELECT * FROM runs {index} WHERE {' AND '.join(clauses)} ORDER BY id DESC LIMIT ?"
+        return [RunRecord.of(row) for row in await self._rows(sql, *clauses.values(), limit)]
 
     async def latest_runs(self, rules: Collection[str]) -> dict[str, RunRecord]:
         newest = "SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?)"
@@ -104,14 +108,16 @@ class Reads:
 
     async def events(self, numbers: Sequence[int]) -> list[EventRecord]:
         """Oldest first, without those that were pruned."""
-        rows = await self._rows(f"SELECT * FROM events WHERE id {AMONG} ORDER BY id", json.dumps(numbers))
+        rows = await self._rows(
+            f"SELECT * FROM events WHERE id {IN_JSON_LIST} ORDER BY id", json.dumps(numbers)
+        )
         return [EventRecord.of(row) for row in rows]
 
     async def latest_events(self, channel: str, audience: str, limit: int) -> list[EventRecord]:
         """Newest first."""
         newest = "SELECT id FROM events WHERE channel = ? ORDER BY id DESC LIMIT ?"
         sql = f"SELECT * FROM events WHERE id IN ({newest}) AND instr(audience, ?) ORDER BY id DESC LIMIT ?"
-        rows = await self._rows(sql, channel, limit + _SEARCHED_FOR_AUDIENCE, audience, limit)
+        rows = await self._rows(sql, channel, limit + _EXTRA_EVENTS_SEARCHED, audience, limit)
         return [EventRecord.of(row) for row in rows]
 
     async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, int]:

@@ -10,6 +10,8 @@ from reactor_core.parsing.json_text import undump
 
 
 class Status(StrEnum):
+    """The status of a run, as users see it. The values are stored."""
+
     QUEUED = "queued"
     AWAITING_APPROVAL = "awaiting-approval"
     RUNNING = "running"
@@ -24,6 +26,8 @@ OPEN = (Status.QUEUED, Status.AWAITING_APPROVAL, Status.RUNNING, Status.VERIFYIN
 
 
 class Flag(IntFlag):
+    """The bits of an event's `flags` column."""
+
     RECURS = 1
     BASELINE = 2
 
@@ -45,6 +49,8 @@ def event_id(number: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
+    """A row of the `runs` table."""
+
     number: int
     rule: str
     created: float
@@ -71,6 +77,8 @@ class RunRecord:
 
 @dataclass(frozen=True, slots=True)
 class EventRecord:
+    """A row of the `events` table. `audience` lists the feeds that saw it, and `size` is its payload's."""
+
     number: int
     event: Event
     audience: str

@@ -11,7 +11,7 @@ from reactor_core.parsing.json_text import dump, undump
 
 
 class Namespace(StrEnum):
-    """The values are stored."""
+    """The kinds of state. The values are stored, in the column `shelf`."""
 
     RULES = "rules"
     WORKFLOWS = "workflows"
@@ -28,12 +28,12 @@ class Namespace(StrEnum):
 
 
 class StateMap(Mapping[str, Json]):
-    """One owner's values on a shelf, least recently used first. A value is never changed in place."""
+    """One owner's values in a namespace, least recently used first. A value is never changed in place."""
 
-    __slots__ = ("_owner", "_shelf", "_values", "_writer", "stamp")
+    __slots__ = ("_namespace", "_owner", "_values", "_writer", "version")
 
-    def __init__(self, writer: Writer, shelf: str, owner: str, stamp: str) -> None:
-        self._writer, self._shelf, self._owner, self.stamp = writer, shelf, owner, stamp
+    def __init__(self, writer: Writer, namespace: str, owner: str, version: str) -> None:
+        self._writer, self._namespace, self._owner, self.version = writer, namespace, owner, version
         self._values: OrderedDict[str, Json] = OrderedDict()
 
     def __getitem__(self, key: str) -> Json:
@@ -46,7 +46,7 @@ class StateMap(Mapping[str, Json]):
         return len(self._values)
 
     def use(self, key: str) -> Json:
-        """The value or None, marked as recently used."""
+        """Returns the value or None, and marks it as recently used."""
         value = self._values.get(key)
         if value is not None:
             self._values.move_to_end(key)
@@ -54,12 +54,12 @@ class StateMap(Mapping[str, Json]):
 
     def put(self, key: str, value: Json) -> None:
         self._values[key] = value
-        self._writer.put(STATE, (self._shelf, self._owner, key), (self.stamp, dump(value)))
+        self._writer.put(STATE, (self._namespace, self._owner, key), (self.version, dump(value)))
 
     def remove(self, key: str) -> None:
         if key in self._values:
             del self._values[key]
-            self._writer.put(STATE, (self._shelf, self._owner, key), None)
+            self._writer.put(STATE, (self._namespace, self._owner, key), None)
 
     def clear(self) -> None:
         for key in list(self._values):
@@ -67,26 +67,31 @@ class StateMap(Mapping[str, Json]):
 
 
 class StateStore:
+    """All small state, as one `StateMap` for each namespace and owner. An owner is often a rule."""
+
     def __init__(self, writer: Writer, rows: Iterable[tuple[str, str, str, str, bytes]] = ()) -> None:
         self._writer = writer
-        self._drawers: defaultdict[str, dict[str, StateMap]] = defaultdict(dict)
-        for shelf, owner, key, stamp, value in rows:
-            self.state_map(Namespace(shelf), owner, stamp)._values[key] = undump(value)
+        self._maps: defaultdict[str, dict[str, StateMap]] = defaultdict(dict)
+        for namespace, owner, key, version, value in rows:
+            self.state_map(Namespace(namespace), owner, version)._values[key] = undump(value)
 
-    def state_map(self, shelf: Namespace, owner: str = "", stamp: str = "") -> StateMap:
-        """The stamp names what the values depend on: under another stamp the state_map starts empty."""
-        state_map = self._drawers[shelf].get(owner)
+    def state_map(self, namespace: Namespace, owner: str = "", version: str = "") -> StateMap:
+        """Returns the map of an owner, and makes it if there is none.
+
+        `version` names what the values depend on. If it differs from the stored one, the map is emptied.
+        """
+        state_map = self._maps[namespace].get(owner)
         if state_map is None:
-            state_map = self._drawers[shelf][owner] = StateMap(self._writer, shelf.value, owner, stamp)
-        elif state_map.stamp != stamp:
+            state_map = self._maps[namespace][owner] = StateMap(self._writer, namespace.value, owner, version)
+        elif state_map.version != version:
             state_map.clear()
-            state_map.stamp = stamp
+            state_map.version = version
         return state_map
 
-    def owners(self, shelf: Namespace) -> Mapping[str, StateMap]:
-        return self._drawers[shelf]
+    def owners(self, namespace: Namespace) -> Mapping[str, StateMap]:
+        return self._maps[namespace]
 
-    def discard(self, shelf: Namespace, owner: str) -> None:
-        state_map = self._drawers[shelf].pop(owner, None)
+    def discard(self, namespace: Namespace, owner: str) -> None:
+        state_map = self._maps[namespace].pop(owner, None)
         if state_map is not None:
             state_map.clear()

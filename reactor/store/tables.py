@@ -1,4 +1,4 @@
-"""The tables that the daemon writes, and a set of changes to them."""
+"""The tables that the daemon writes, and a batch of writes to them."""
 
 import sqlite3
 from collections import defaultdict
@@ -10,21 +10,24 @@ from typing import Any, TypeAlias
 Row: TypeAlias = tuple[Any, ...]
 
 TRACE_SHIFT = 20
-AMONG = "IN (SELECT value FROM json_each(?))"
+"""The id of a row in `traces` is its run's number, shifted left by this many bits, plus a counter."""
+IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
 """Tests a column against a JSON list, however long, in one parameter."""
 _ROWS_PER_STATEMENT = 48
-_LARGEST = 1 << 62
+_MAX_INTEGER = 1 << 62
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Table:
+    """The name and columns of a table. Each field that lists columns has spaces between the names."""
+
     name: str
     key: str
     values: str
-    fixed: str = ""
+    insert_only: str = ""
     """Columns that only the first write sets, so that their indexes are left alone."""
-    adds: bool = False
-    """A write adds to the stored numbers."""
+    accumulates: bool = False
+    """Whether a write adds to the stored numbers, and does not replace them."""
 
 
 EVENTS = Table("events", "id", "time channel audience matched entity flags meta payload")
@@ -34,19 +37,19 @@ RUNS = Table(
     "id",
     "rule created status reason failure attempts tokens cost count started finished event "
     "summary message state",
-    fixed="rule created",
+    insert_only="rule created",
 )
 TRACES = Table("traces", "id", "steps")
 RUN_PARTS = Table("run_parts", "run name", "value")
 REVISIONS = Table("revisions", "digest", "plan")
 CONVERSATIONS = Table("conversations", "session", "history")
 SPEND = Table("spend", "day rule", "runs tokens cost")
-TALLIES = Table("tallies", "hour status", "runs tokens", adds=True)
+TALLIES = Table("tallies", "hour status", "runs tokens", accumulates=True)
 STATE = Table("state", "shelf owner key", "stamp value")
 
 
-class Changes:
-    """Later changes to a row replace earlier ones, so each row is written once a commit."""
+class WriteBatch:
+    """The rows for one transaction. A later write to a row replaces an earlier one, so it is written once."""
 
     def __init__(self) -> None:
         self._rows: defaultdict[Table, dict[Row, Row | None]] = defaultdict(dict)
@@ -55,13 +58,13 @@ class Changes:
         return bool(self._rows)
 
     def set(self, table: Table, key: Row, values: Row | None) -> None:
-        """None deletes the row."""
+        """With None as its values, the row is deleted."""
         rows = self._rows[table]
-        if table.adds and values and (earlier := rows.get(key)):
+        if table.accumulates and values and (earlier := rows.get(key)):
             values = tuple(map(sum, zip(earlier, values, strict=True)))
         rows[key] = values
 
-    def absorb(self, later: "Changes") -> None:
+    def merge(self, later: "WriteBatch") -> None:
         for table, rows in later._rows.items():
             for key, values in rows.items():
                 self.set(table, key, values)
@@ -70,7 +73,7 @@ class Changes:
         try:
             self._write(connection)
         except (OverflowError, UnicodeEncodeError):
-            # A model's absurd count or an odd file name must not keep all else from the disk.
+            # One huge number from a model, or one undecodable file name, must not stop the whole commit.
             for table, rows in self._rows.items():
                 self._rows[table] = {_storable(key): row and _storable(row) for key, row in rows.items()}
             self._write(connection)
@@ -82,19 +85,19 @@ class Changes:
                 kept = [key + values for key, values in rows.items() if values is not None]
                 # Many rows a statement: each statement gives up the GIL, and must then wait for it.
                 for start in range(0, len(kept), _ROWS_PER_STATEMENT):
-                    lot = kept[start : start + _ROWS_PER_STATEMENT]
-                    connection.execute(_upsert(table, len(lot)), [*chain.from_iterable(lot)])
+                    chunk = kept[start : start + _ROWS_PER_STATEMENT]
+                    connection.execute(_upsert(table, len(chunk)), [*chain.from_iterable(chunk)])
                 if len(kept) < len(rows):
                     connection.executemany(_delete(table), [key for key in rows if rows[key] is None])
 
 
 def _storable(row: Row) -> Row:
-    def mended(value: object) -> object:
+    def storable(value: object) -> object:
         if isinstance(value, str):
             return value.encode(errors="backslashreplace").decode()
-        return max(-_LARGEST, min(value, _LARGEST)) if isinstance(value, int) else value
+        return max(-_MAX_INTEGER, min(value, _MAX_INTEGER)) if isinstance(value, int) else value
 
-    return tuple(map(mended, row))
+    return tuple(map(storable, row))
 
 
 @cache
@@ -102,9 +105,9 @@ def _upsert(table: Table, rows: int) -> str:
     key, values = table.key.split(), table.values.split()
     row = f"({', '.join('?' * (len(key) + len(values)))})"
     updates = ", ".join(
-        f"{column} = {f'{column} + ' if table.adds else ''}excluded.{column}"
+        f"{column} = {f'{column} + ' if table.accumulates else ''}excluded.{column}"
         for column in values
-        if column not in table.fixed.split()
+        if column not in table.insert_only.split()
     )
     return (
         f"INSERT INTO {table.name} ({', '.join(key + values)}) VALUES {', '.join([row] * rows)} "

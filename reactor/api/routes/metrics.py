@@ -14,10 +14,19 @@ def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
     async def metrics(request: Request) -> Response:
         if access.identify(request).role not in (Role.OWNER, Role.AGENT):
             raise Forbidden("metrics need the owner's or an agent's token")
-        from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+        from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-        from reactor.alerts.metrics import exposition
+        from reactor.alerts.metrics import MetricsCollector
 
-        return Response(await exposition(runtime), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        events, _ = await runtime.reads.last_numbers()
+        collector = MetricsCollector(
+            runs=runtime.runs,
+            registry=runtime.registry,
+            feeds=runtime.feeds,
+            journal=runtime.journal,
+            counts=runtime.run_counts,
+            events=events,
+        )
+        return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return [Route("/metrics", metrics)]

@@ -12,48 +12,53 @@ from reactor.store.state import Namespace, StateMap, StateStore
 
 
 class Phase(StrEnum):
+    """How far the current workflow of an assignment has come. The values are stored."""
+
     WAITING = "waiting"
-    LEAVING = "leaving"
-    """Its allowance is set aside, and Temporal may have it."""
-    AWAY = "away"
-    BACK = "back"
+    STARTING = "leaving"
+    """The allowance is reserved, and Temporal may or may not have the workflow yet."""
+    STARTED = "away"
+    FINISHED = "back"
 
 
 @dataclass(slots=True)
 class Assignment:
+    """The state of one run's work on a worker. The names of its fields are stored."""
+
     queue: str
     attempt: int
     trips: int = 0
-    """An attempt leaves again after an approval, or when no worker took it."""
+    """How many workflows this attempt has had. It gets another after an approval, or if no worker took it."""
     leg: Phase = Phase.WAITING
     workflow: str = ""
     allowance: Allowance = field(default_factory=Allowance)
     reservation: Reservation | None = None
     reports: int = 0
+    """The number of the last report that was applied."""
     spent: Usage = field(default_factory=Usage)
 
     @property
-    def out(self) -> bool:
-        return self.leg in (Phase.LEAVING, Phase.AWAY)
+    def is_dispatched(self) -> bool:
+        return self.leg in (Phase.STARTING, Phase.STARTED)
 
 
-class Assignments:
-    """An errand is stored in the same transaction as what its reports changed."""
+class AssignmentStore:
+    """The assignments, by run. Each is stored in the same transaction as what its reports changed."""
 
     def __init__(self, state_store: StateStore) -> None:
         self.abandoned: StateMap = state_store.state_map(Namespace.DAEMON, "abandoned")
         """The workflows of ended runs that may still be at work."""
-        self._state_map = state_store.state_map(Namespace.DAEMON, "errands")
+        self._stored = state_store.state_map(Namespace.DAEMON, "errands")
         self._adapter = TypeAdapter(Assignment)
 
     def of(self, run: Run) -> Assignment | None:
-        stored = self._state_map.get(run.id)
+        stored = self._stored.get(run.id)
         return self._adapter.validate_python(stored) if stored else None
 
-    def keep(self, run: Run, errand: Assignment) -> None:
-        self._state_map.put(run.id, self._adapter.dump_python(errand, mode="json"))
+    def save(self, run: Run, assignment: Assignment) -> None:
+        self._stored.put(run.id, self._adapter.dump_python(assignment, mode="json"))
 
     def forget(self, run: Run) -> None:
-        if (errand := self.of(run)) and errand.out:
-            self.abandoned.put(errand.workflow, True)
-        self._state_map.remove(run.id)
+        if (assignment := self.of(run)) and assignment.is_dispatched:
+            self.abandoned.put(assignment.workflow, True)
+        self._stored.remove(run.id)

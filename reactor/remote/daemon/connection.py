@@ -12,51 +12,65 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from reactor.remote.temporal import CALL_TIME, Attempt, Connector, Unreachable, poll, task_queue
+from reactor.remote.temporal import (
+    RPC_TIMEOUT,
+    AttemptWorkflow,
+    TemporalConnector,
+    TemporalUnreachable,
+    run_until_cancelled,
+    task_queue,
+)
 from reactor.settings import Settings
 
 log = structlog.get_logger()
 ANY_QUEUE = ""
-"""For a run that needs only the server."""
-_PAUSE = 1.0
+"""Stands for the queue of a run that needs only the server."""
+_RETRY_DELAY = 1.0
 
 
-class Link:
+class TemporalConnection:
+    """Stays connected to the server, and says why a run cannot be sent to a queue just now."""
+
     def __init__(self, settings: Settings, daemon_id: str) -> None:
         self.workflow_queue = f"reactor-daemon:{daemon_id}"
-        self.heard: defaultdict[str, int] = defaultdict(int)
+        self.last_poll: defaultdict[str, int] = defaultdict(int)
         """When a worker last asked each queue for work, by the server's clock."""
-        self._unanswered: defaultdict[str, int] = defaultdict(int)
+        self._dead_poll: defaultdict[str, int] = defaultdict(int)
+        """For each queue, the last poll that is known to have come from a dead worker."""
         self._settings = settings
         self._client: Client | None = None
         self._problem = ""
-        self._tried = anyio.Event()
+        self._first_try_done = anyio.Event()
 
     @property
     def client(self) -> Client:
-        assert self._client is not None, "`obstacle` comes first"
+        assert self._client is not None, "call `wait_reason` first"
         return self._client
 
     async def run(self) -> None:
-        connector = Connector(self._settings)
+        connector = TemporalConnector(self._settings)
         while True:
             try:
                 self._client = await connector.connect()
-                self._tried.set()
+                self._first_try_done.set()
                 log.info("temporal.connected", address=self._settings.temporal)
-                await poll(self._workflow_host(), _PAUSE)
+                await run_until_cancelled(self._workflow_host(), _RETRY_DELAY)
             except* Exception as errors:
                 error = errors.exceptions[0]
-                problem = str(error if isinstance(error, Unreachable) else Unreachable(self._settings, error))
+                problem = str(
+                    error
+                    if isinstance(error, TemporalUnreachable)
+                    else TemporalUnreachable(self._settings, error)
+                )
                 if problem != self._problem:
                     log.warning("temporal.unreachable", message=problem)
                 self._problem = problem
-                self._tried.set()
-            await anyio.sleep(_PAUSE)
+                self._first_try_done.set()
+            await anyio.sleep(_RETRY_DELAY)
 
-    async def obstacle(self, queue: str) -> str | None:
-        """Why a run for the queue must wait."""
-        await self._tried.wait()
+    async def wait_reason(self, queue: str) -> str | None:
+        """Why a run for the queue must wait, or None if it can be sent."""
+        await self._first_try_done.wait()
         if self._client is None:
             return f"waits for the server: {self._problem}"
         request = DescribeTaskQueueRequest(
@@ -65,30 +79,36 @@ class Link:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
         try:
-            found = await self._client.workflow_service.describe_task_queue(request, timeout=CALL_TIME)
+            found = await self._client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
         except RPCError as error:
-            return self.lost(error)
-        self.heard[queue] = max((each.last_access_time.ToNanoseconds() for each in found.pollers), default=0)
-        return None if queue == ANY_QUEUE or self.heard[queue] > self._unanswered[queue] else no_worker(queue)
+            return self.server_lost_message(error)
+        self.last_poll[queue] = max(
+            (each.last_access_time.ToNanoseconds() for each in found.pollers), default=0
+        )
+        return (
+            None
+            if queue == ANY_QUEUE or self.last_poll[queue] > self._dead_poll[queue]
+            else no_worker_message(queue)
+        )
 
-    def lost(self, error: RPCError) -> str:
-        return f"waits for the server: {Unreachable(self._settings, error)}"
+    def server_lost_message(self, error: RPCError) -> str:
+        return f"waits for the server: {TemporalUnreachable(self._settings, error)}"
 
-    def nobody_came(self, queue: str, heard: int) -> None:
-        """Temporal lists a dead worker for minutes, so the queue stays shut until one is heard anew."""
-        self._unanswered[queue] = max(self._unanswered[queue], heard)
+    def mark_no_worker(self, queue: str, last_poll: int) -> None:
+        """Treats the queue as empty until a worker polls again. Temporal lists dead workers for minutes."""
+        self._dead_poll[queue] = max(self._dead_poll[queue], last_poll)
 
     def _workflow_host(self) -> Worker:
         return Worker(
             self.client,
             task_queue=self.workflow_queue,
-            workflows=[Attempt],
+            workflows=[AttemptWorkflow],
             # The sandbox would import Reactor again for every workflow, to guard a single call.
             workflow_runner=UnsandboxedWorkflowRunner(),
             # After a restart, this is how long a workflow waits for the daemon that is gone.
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=_PAUSE),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=_RETRY_DELAY),
         )
 
 
-def no_worker(queue: str) -> str:
+def no_worker_message(queue: str) -> str:
     return f'waits for a free worker on the queue "{queue}"; start one with `reactor worker --queue {queue}`'

@@ -1,4 +1,4 @@
-"""Takes runs to workers. While there is no server or no free worker, they wait here and hold nothing."""
+"""Sends runs to workers. Without a server or a free worker, a run waits here and holds no slot or budget."""
 
 import heapq
 import time
@@ -14,116 +14,125 @@ from executor.spec.request import RunRequest
 from reactor.engine.runs.attempt_host import AttemptHost, Postponed
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
-from reactor.remote.daemon.assignments import Assignment, Assignments, Phase
-from reactor.remote.daemon.connection import ANY_QUEUE, Link
+from reactor.remote.daemon.assignments import Assignment, AssignmentStore, Phase
+from reactor.remote.daemon.connection import ANY_QUEUE, TemporalConnection
 from reactor.remote.daemon.workflow_call import WorkflowCall
-from reactor.remote.temporal import CALL_TIME
+from reactor.remote.temporal import RPC_TIMEOUT
 from reactor.settings import Settings
 from reactor.store.records import OPEN
 from reactor.store.state import Namespace, StateStore
 from reactor_core.services import Services
 
-_LOOK_EVERY = 1.0
-_WOKEN_AT_ONCE = 32
+_CHECK_INTERVAL = 1.0
+_RESUME_BATCH_SIZE = 32
 
 
 class RemoteDispatcher:
+    """The runner's `RemoteExecutor`. It starts a workflow for each attempt, or postpones the attempt."""
+
     def __init__(
         self, runs: RunManager, state_store: StateStore, services: Services, settings: Settings
     ) -> None:
         self._runs = runs
         self._services = services
         self._models = settings.models
-        self._link = Link(settings, state_store.state_map(Namespace.DAEMON)["id"])
-        self._errands = Assignments(state_store)
-        self._lines: defaultdict[str, set[Run]] = defaultdict(set)
-        self._obstacles: dict[str, str] = {}
+        self._connection = TemporalConnection(settings, state_store.state_map(Namespace.DAEMON)["id"])
+        self._assignments = AssignmentStore(state_store)
+        self._waiting: defaultdict[str, set[Run]] = defaultdict(set)
+        """The postponed runs, by the queue that they wait for."""
+        self._wait_reasons: dict[str, str] = {}
         runs.observers.append(self._forget_if_ended)
 
     def accept(self, run: Run, queue: str | None) -> bool:
-        self._leave_line(run)
-        errand = self._errands.of(run)
-        if errand and errand.out:
+        self._stop_waiting(run)
+        assignment = self._assignments.of(run)
+        if assignment and assignment.is_dispatched:
             return True
         if queue is None:
-            self._errands.forget(run)
+            self._assignments.forget(run)
             return False
-        trips = errand.trips if errand and errand.attempt == run.attempts else 0
-        self._errands.keep(run, Assignment(queue.strip() or "default", run.attempts, trips))
+        trips = assignment.trips if assignment and assignment.attempt == run.attempts else 0
+        self._assignments.save(run, Assignment(queue.strip() or "default", run.attempts, trips))
         return True
 
     def carries(self, run: Run) -> bool:
-        errand = self._errands.of(run)
-        return errand is not None and errand.leg is not Phase.BACK
+        assignment = self._assignments.of(run)
+        return assignment is not None and assignment.leg is not Phase.FINISHED
 
     async def execute(self, request: RunRequest, host: AttemptHost) -> Outcome:
-        errand = self._errands.of(host.run)
-        assert errand is not None
+        assignment = self._assignments.of(host.run)
+        assert assignment is not None
         try:
-            line = _line_of(errand)
-            if obstacle := self._obstacles.get(line) or await self._look(line):
-                raise Postponed(obstacle)
-            trip = WorkflowCall(request, host, errand, self._errands, self._link)
-            if not errand.out:
-                await trip.prepare(self._runs.ledger, self._models)
-            elif errand.reservation:
-                host.hold(errand.reservation)
+            queue = _queue_of(assignment)
+            if wait_reason := self._wait_reasons.get(queue) or await self._check_queue(queue):
+                raise Postponed(wait_reason)
+            call = WorkflowCall(
+                request=request,
+                host=host,
+                assignment=assignment,
+                assignments=self._assignments,
+                connection=self._connection,
+            )
+            if not assignment.is_dispatched:
+                await call.prepare(self._runs.ledger, self._models)
+            elif assignment.reservation:
+                host.hold(assignment.reservation)
             try:
-                return await trip.make(self._services)
+                return await call.execute(self._services)
             except RPCError as error:
-                raise Postponed(self._link.lost(error)) from None
+                raise Postponed(self._connection.server_lost_message(error)) from None
         except Postponed:
-            if not errand.out:
-                errand.leg = Phase.WAITING
-                self._errands.keep(host.run, errand)
-            self._lines[_line_of(errand)].add(host.run)
+            if not assignment.is_dispatched:
+                assignment.leg = Phase.WAITING
+                self._assignments.save(host.run, assignment)
+            self._waiting[_queue_of(assignment)].add(host.run)
             raise
 
     async def run(self) -> None:
-        """Call it once the stored runs are restored."""
+        """Keeps the connection, and resumes waiting runs. Call it once the stored runs are restored."""
         for run in self._runs.open.values():
             if (
                 run.stage is Stage.POSTPONED
-                and (errand := self._errands.of(run))
-                and errand.leg is not Phase.BACK
+                and (assignment := self._assignments.of(run))
+                and assignment.leg is not Phase.FINISHED
             ):
-                self._lines[_line_of(errand)].add(run)
+                self._waiting[_queue_of(assignment)].add(run)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._link.run)
+            tasks.start_soon(self._connection.run)
             while True:
-                for line in {*self._lines, *self._obstacles}:
-                    await self._serve_line(line)
+                for queue in {*self._waiting, *self._wait_reasons}:
+                    await self._resume_waiting(queue)
                 await self._end_abandoned()
-                await anyio.sleep(_LOOK_EVERY)
+                await anyio.sleep(_CHECK_INTERVAL)
 
-    async def _look(self, line: str) -> str | None:
-        if obstacle := await self._link.obstacle(line):
-            self._obstacles[line] = obstacle
+    async def _check_queue(self, queue: str) -> str | None:
+        if wait_reason := await self._connection.wait_reason(queue):
+            self._wait_reasons[queue] = wait_reason
         else:
-            self._obstacles.pop(line, None)
-        return obstacle
+            self._wait_reasons.pop(queue, None)
+        return wait_reason
 
-    async def _serve_line(self, line: str) -> None:
-        obstacle = await self._look(line)
-        waiting = self._lines[line]
-        for run in heapq.nsmallest(_WOKEN_AT_ONCE, waiting, key=attrgetter("number")):
-            if obstacle is None:
+    async def _resume_waiting(self, queue: str) -> None:
+        wait_reason = await self._check_queue(queue)
+        waiting = self._waiting[queue]
+        for run in heapq.nsmallest(_RESUME_BATCH_SIZE, waiting, key=attrgetter("number")):
+            if wait_reason is None:
                 waiting.remove(run)
                 self._runs.end_postponement(run, time.time())
-            elif run.message != obstacle:
-                self._runs.set_message(run, obstacle)
+            elif run.message != wait_reason:
+                self._runs.set_message(run, wait_reason)
         if not waiting:
-            del self._lines[line]
-            self._obstacles.pop(line, None)
+            del self._waiting[queue]
+            self._wait_reasons.pop(queue, None)
 
     async def _end_abandoned(self) -> None:
-        abandoned = self._errands.abandoned
-        if not abandoned or await self._link.obstacle(ANY_QUEUE):
+        abandoned = self._assignments.abandoned
+        if not abandoned or await self._connection.wait_reason(ANY_QUEUE):
             return
         for workflow in list(abandoned):
             try:
-                handle = self._link.client.get_workflow_handle(workflow)
-                await handle.terminate(reason="its run has ended", rpc_timeout=CALL_TIME)
+                handle = self._connection.client.get_workflow_handle(workflow)
+                await handle.terminate(reason="its run has ended", rpc_timeout=RPC_TIMEOUT)
             except RPCError as error:
                 if error.status is not RPCStatusCode.NOT_FOUND:
                     return
@@ -131,13 +140,14 @@ class RemoteDispatcher:
 
     def _forget_if_ended(self, run: Run, is_new: bool) -> None:
         if is_new and run.status not in OPEN:
-            self._leave_line(run)
-            self._errands.forget(run)
+            self._stop_waiting(run)
+            self._assignments.forget(run)
 
-    def _leave_line(self, run: Run) -> None:
-        for waiting in self._lines.values():
+    def _stop_waiting(self, run: Run) -> None:
+        for waiting in self._waiting.values():
             waiting.discard(run)
 
 
-def _line_of(errand: Assignment) -> str:
-    return ANY_QUEUE if errand.out else errand.queue
+def _queue_of(assignment: Assignment) -> str:
+    """A run that is dispatched already needs only the server, and no free worker."""
+    return ANY_QUEUE if assignment.is_dispatched else assignment.queue

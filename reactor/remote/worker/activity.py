@@ -1,10 +1,13 @@
-"""One job on a worker: done by the executor for as long as Temporal can be heard."""
+"""The Temporal activity that executes one job on a worker."""
 
 import asyncio
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import anyio
 import structlog
@@ -17,40 +20,60 @@ from executor.attempt.executor import Executor
 from executor.outcome import Outcome
 from executor.spec.request import Plan
 from reactor.remote.messages import Job, Report, pack, unpack
-from reactor.remote.temporal import ACTIVITY, ALONE_AFTER, CALL_TIME, SIGNAL
-from reactor.remote.worker.reporter import Reporter, failed
-from reactor.remote.worker.services import WorkerServices
+from reactor.remote.temporal import ACTIVITY, CONTACT_TIMEOUT, RPC_TIMEOUT, SIGNAL
+from reactor.remote.worker.reporter import ReportingHost, failed_outcome
 from reactor_core.errors import Repairable
+from reactor_core.limits import Limits
+from reactor_core.sandbox import Sandbox
+from reactor_core.services import Services
 from reactor_core.trace import Step, StepKind
 
 log = structlog.get_logger()
-PULSE = 1.0
+HEARTBEAT_INTERVAL = 1.0
 
 
-class Performer:
+class WorkerServices(Services):
+    """A worker's services. Its sandboxes also hide the files of a daemon on the same machine."""
+
+    def __init__(self, home: Path, limits: Limits) -> None:
+        super().__init__(home, limits)
+        self._homes = {home}
+
+    def hide_from_agents(self, daemon_home: Path, rule_paths: Iterable[Path]) -> None:
+        self._homes.add(daemon_home)
+        self.rule_paths.update(rule_paths)
+        self._homes, self.rule_paths = _existing(self._homes) | {self.home}, _existing(self.rule_paths)
+
+    def sandbox(self, rule: str, workspace: Path, **grants: Any) -> Sandbox:
+        return replace(super().sandbox(rule, workspace, **grants), hidden=tuple(sorted(self._homes)))
+
+
+class JobActivity:
+    """Passes each job to the executor. It stops the job if the contact with Temporal is lost."""
+
     def __init__(self, executor: Executor, services: WorkerServices) -> None:
         self._executor = executor
         self._services = services
 
     @activity.defn(name=ACTIVITY)
-    async def perform(self, packed: bytes) -> bytes:
+    async def run(self, packed: bytes) -> bytes:
         try:
             job = await anyio.to_thread.run_sync(unpack, Job, packed)
         except Repairable as error:
-            return pack(Report(1, outcome=failed(error)))
-        reporter = Reporter(job, _signal)
+            return pack(Report(1, outcome=failed_outcome(error)))
+        reporter = ReportingHost(job, _signal)
         names = {"rule": job.request.plan.rule, "run": job.request.run_id}
         log.info("run.taken", **names)
         try:
-            with anyio.move_on_after(ALONE_AFTER.total_seconds()) as contact:
+            with anyio.move_on_after(CONTACT_TIMEOUT.total_seconds()) as contact:
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(_keep_contact, contact)
+                    tasks.start_soon(_send_heartbeats, contact)
                     outcome = await self._execute(job, reporter)
-                    last_report = await reporter.conclude(outcome)
+                    last_report = await reporter.final_report(outcome)
                     tasks.cancel_scope.cancel()
         except asyncio.CancelledError:
             log.warning("run.stopped", **names)
-            with anyio.move_on_after(PULSE, shield=True):
+            with anyio.move_on_after(HEARTBEAT_INTERVAL, shield=True):
                 await reporter.report()
             raise
         if contact.cancelled_caught:
@@ -59,8 +82,8 @@ class Performer:
         log.info("run.ended", **names, ending=outcome.ending.value)
         return last_report
 
-    async def _execute(self, job: Job, reporter: Reporter) -> Outcome:
-        self._services.keep_from_agents(job.daemon_home, job.rule_paths)
+    async def _execute(self, job: Job, reporter: ReportingHost) -> Outcome:
+        self._services.hide_from_agents(job.daemon_home, job.rule_paths)
         plan = _on_this_machine(job.request.plan, self._services)
         workspace = plan.workspace or self._services.private_folder(plan.rule, "workspaces")
         where = {"worker": activity.client().identity, "workspace": str(workspace)}
@@ -76,7 +99,7 @@ class Performer:
 
 
 def _on_this_machine(plan: Plan, services: WorkerServices) -> Plan:
-    """Where the rule's own folder is missing, its private folder stands in. A stated workspace must exist."""
+    """Uses the rule's private folder if its own folder is missing here. A stated workspace must exist."""
     if os.path.isdir(plan.base):  # noqa: PTH112  Path.is_dir raises for a folder of another user
         return plan
     workspace = None if plan.workspace == plan.base else plan.workspace
@@ -84,23 +107,27 @@ def _on_this_machine(plan: Plan, services: WorkerServices) -> Plan:
 
 
 async def _signal(report: bytes) -> None:
-    """It tries for as long as the run goes on, which the loss of contact ends."""
+    """Retries until the report is sent. The loss of contact cancels it, together with the run."""
     info = activity.info()
     handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
     while True:
         with suppress(RPCError):
-            await handle.signal(SIGNAL, report, rpc_timeout=CALL_TIME)
+            await handle.signal(SIGNAL, report, rpc_timeout=RPC_TIMEOUT)
             return
-        await anyio.sleep(PULSE)
+        await anyio.sleep(HEARTBEAT_INTERVAL)
 
 
-async def _keep_contact(contact: anyio.CancelScope) -> None:
+async def _send_heartbeats(contact: anyio.CancelScope) -> None:
     handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
     while True:
-        await anyio.sleep(PULSE)
+        await anyio.sleep(HEARTBEAT_INTERVAL)
         # The first heartbeat brings a cancellation back; only the second tells whether the server heard.
         activity.heartbeat()
         sent = anyio.current_time()
         with suppress(RPCError, AsyncActivityCancelledError):
-            await handle.heartbeat(rpc_timeout=CALL_TIME)
-            contact.deadline = sent + ALONE_AFTER.total_seconds()
+            await handle.heartbeat(rpc_timeout=RPC_TIMEOUT)
+            contact.deadline = sent + CONTACT_TIMEOUT.total_seconds()
+
+
+def _existing(paths: set[Path]) -> set[Path]:
+    return set(filter(os.path.exists, paths))

@@ -12,13 +12,12 @@ from temporalio.worker import Worker
 from executor.attempt.executor import Executor
 from reactor.home import Home
 from reactor.logs import configure_logs
-from reactor.remote.temporal import Connector, Unreachable, poll, task_queue
-from reactor.remote.worker.activity import PULSE, Performer
-from reactor.remote.worker.services import WorkerServices
+from reactor.remote.temporal import TemporalConnector, TemporalUnreachable, run_until_cancelled, task_queue
+from reactor.remote.worker.activity import HEARTBEAT_INTERVAL, JobActivity, WorkerServices
 from reactor.settings import Settings
 
 log = structlog.get_logger()
-_TIME_TO_STOP = 5.0
+_SHUTDOWN_TIMEOUT = 5.0
 
 
 def run_worker(home: Home, settings: Settings, queue: str, runs: int) -> None:
@@ -49,21 +48,21 @@ async def _work(services: WorkerServices, settings: Settings, queue: str, runs: 
     worker = Worker(
         await _connect(settings),
         task_queue=task_queue(queue),
-        activities=[Performer(Executor(services, settings.models), services).perform],
+        activities=[JobActivity(Executor(services, settings.models), services).run],
         max_concurrent_activities=runs,
-        max_heartbeat_throttle_interval=timedelta(seconds=PULSE),
+        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_INTERVAL),
         graceful_shutdown_timeout=timedelta(seconds=settings.drain_time),
     )
     log.info("worker.ready", queue=queue, runs=runs, pid=os.getpid())
-    await poll(worker, settings.drain_time + _TIME_TO_STOP)
+    await run_until_cancelled(worker, settings.drain_time + _SHUTDOWN_TIMEOUT)
 
 
 async def _connect(settings: Settings) -> Client:
-    connector, told = Connector(settings), ""
+    connector, last_error = TemporalConnector(settings), ""
     while True:
         try:
             return await connector.connect()
-        except Unreachable as error:
-            if str(error) != told:
-                log.warning("worker.waiting", message=(told := str(error)))
-        await anyio.sleep(PULSE)
+        except TemporalUnreachable as error:
+            if str(error) != last_error:
+                log.warning("worker.waiting", message=(last_error := str(error)))
+        await anyio.sleep(HEARTBEAT_INTERVAL)

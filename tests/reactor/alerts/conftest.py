@@ -4,7 +4,7 @@ from tests.support.daemon import eventually
 from tests.support.http_server import HttpServer
 
 
-class Inbox(HttpServer):
+class NoticeInbox(HttpServer):
     """Takes what Apprise's json:// service posts."""
 
     @property
@@ -23,6 +23,6 @@ class Inbox(HttpServer):
 
 @pytest.fixture
 def inbox(daemon):
-    with Inbox() as server:
+    with NoticeInbox() as server:
         daemon.env["REACTOR_NOTIFY"] = server.address
         yield server

@@ -12,7 +12,7 @@ LOG = [{"kind": "log", "text": "done"}]
 EXIT = [{"kind": "shell", "run": "echo {{ env.PASSWORD }} refused >&2; exit {{ payload.code }}"}]
 
 
-def hooked(name, **keys):
+def webhook_rule(name, **keys):
     work = {} if "goal" in keys else {"actions": LOG}
     return {"name": name, "source": {"kind": "webhook"}, **work, **keys}
 
@@ -20,11 +20,11 @@ def hooked(name, **keys):
 def sent(daemon, count):
     """Waits until the daemon has stored that these messages went, so that a kill repeats none."""
     eventually(lambda: len(daemon.logged("notice.sent")) >= count, "the messages")
-    daemon.api("POST", "rules", hooked("barrier"))
+    daemon.api("POST", "rules", webhook_rule("barrier"))
 
 
 def test_ten_equal_failures_a_restart_and_a_success_give_one_alert_and_one_recovery(daemon, inbox):
-    daemon.start(hooked("backup", actions=EXIT), env={"PASSWORD": "hunter2-hunter2"})
+    daemon.start(webhook_rule("backup", actions=EXIT), env={"PASSWORD": "hunter2-hunter2"})
     for _ in range(10):
         daemon.wait(daemon.fire("backup", {"code": 3}), "failed")
     text = inbox.text("backup is failing")
@@ -41,7 +41,10 @@ def test_ten_equal_failures_a_restart_and_a_success_give_one_alert_and_one_recov
 
 
 def test_an_approval_comes_with_its_link_and_command_and_a_flood_of_them_is_a_few_messages(daemon, inbox):
-    rules = [hooked("deploy", risk="high"), hooked("strict", requires={"programs": ["no-such-program"]})]
+    rules = [
+        webhook_rule("deploy", risk="high"),
+        webhook_rule("strict", requires={"programs": ["no-such-program"]}),
+    ]
     daemon.start(rules, env={"REACTOR_PUBLIC_URL": "https://reactor.example/"})
     run = daemon.fire("deploy")
     text = inbox.text("deploy waits for approval")
@@ -55,7 +58,7 @@ def test_an_approval_comes_with_its_link_and_command_and_a_flood_of_them_is_a_fe
 
 def test_a_spent_budget_is_told_once_and_so_is_its_end(daemon, inbox):
     def rules(runs):
-        return [hooked("scarce", guards={"budget": {"runs_per_day": runs}}), hooked("other")]
+        return [webhook_rule("scarce", guards={"budget": {"runs_per_day": runs}}), webhook_rule("other")]
 
     daemon.start(rules(1), env={"REACTOR_BUDGET__RUNS_PER_DAY": "3"})
     for _ in range(4):
@@ -76,7 +79,7 @@ def test_a_thousand_rules_on_one_failing_poll_give_one_message_and_a_blip_gives_
     with HttpServer(good, bad, good, bad, bad, good) as site:
         source = {"kind": "http-poll", "url": site.url, "every": "50ms"}
         never = [{"field": "$.n", "op": "eq", "value": 1}]
-        daemon.start([hooked(f"r{n}", source=source, conditions=never) for n in range(1000)])
+        daemon.start([webhook_rule(f"r{n}", source=source, conditions=never) for n in range(1000)])
         site.wait_for(8)
         site.script(Response(503))
         text = inbox.text("the source of r0, r1, r2 and 997 more is failing")
@@ -101,7 +104,7 @@ def test_a_broken_edit_is_told_with_its_line_and_so_is_its_repair(daemon, inbox)
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit to make writes fail")
 def test_a_disk_that_cannot_be_written_is_told_although_nothing_can_be_stored(daemon, inbox):
-    daemon.start(hooked("ping"))
+    daemon.start(webhook_rule("ping"))
     pid = daemon.process.pid
     usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, usual[1]))
@@ -115,7 +118,10 @@ def test_a_disk_that_cannot_be_written_is_told_although_nothing_can_be_stored(da
 def test_a_notice_outlasts_an_outage_and_a_kill_and_holds_up_no_other_address(daemon, inbox):
     with HttpServer(Response(500)) as down:
         addresses = f"ntfy://127.0.0.1:{down.port}/secret-topic nonsense://hidden-word {inbox.address}"
-        rules = [hooked("job", actions=[{"kind": "shell", "run": "false"}]), hooked("deploy", risk="high")]
+        rules = [
+            webhook_rule("job", actions=[{"kind": "shell", "run": "false"}]),
+            webhook_rule("deploy", risk="high"),
+        ]
         daemon.start(rules, env={"REACTOR_NOTIFY": addresses})
         asking = daemon.fire("deploy")
         daemon.fire("job")
@@ -139,8 +145,8 @@ def test_a_notice_outlasts_an_outage_and_a_kill_and_holds_up_no_other_address(da
 
 def test_a_conversations_reminder_and_its_rule_that_needs_confirming_reach_the_owner(daemon, inbox):
     def as_agent(path, body):
-        seat = {"Reactor-Session": "chat", "Reactor-Folder": str(daemon.work)}
-        reply = daemon.request("POST", f"/api/{path}", body, seat, "agent")
+        headers = {"Reactor-Session": "chat", "Reactor-Folder": str(daemon.work)}
+        reply = daemon.request("POST", f"/api/{path}", body, headers, "agent")
         assert reply.status == 200, reply.body
         return reply.json
 
@@ -150,7 +156,7 @@ def test_a_conversations_reminder_and_its_rule_that_needs_confirming_reach_the_o
     daemon.api("POST", f"rules/{task}/run")
     assert inbox.text(task).startswith("Call the dentist\n")
     inbox.script(Response(delay=600))
-    as_agent("rules", hooked("greedy", actions=EXIT))
+    as_agent("rules", webhook_rule("greedy", actions=EXIT))
     assert "reactor confirm greedy" in inbox.text("greedy waits for confirmation")
     daemon.wait(daemon.api("POST", "rules/own/run")["id"], "succeeded")
     assert len(inbox.titles) == len(daemon.logged("notice.sent")) + 1 == 2, "the last still hangs"
@@ -159,16 +165,16 @@ def test_a_conversations_reminder_and_its_rule_that_needs_confirming_reach_the_o
 def test_a_prompts_answer_is_sent_unless_there_is_nothing_to_report_or_it_was_handed_over(daemon, inbox):
     agent = {"sandbox": "off"}
     rules = [
-        hooked("ask", actions=[{"kind": "prompt", "text": "How is it?"}], agent=agent),
-        hooked("work", goal="Tidy up.", agent=agent),
-        hooked("plain"),
-        hooked("handed", actions=[{"kind": "prompt", "text": "Go.", "session": "dsh:1"}]),
+        webhook_rule("ask", actions=[{"kind": "prompt", "text": "How is it?"}], agent=agent),
+        webhook_rule("work", goal="Tidy up.", agent=agent),
+        webhook_rule("plain"),
+        webhook_rule("handed", actions=[{"kind": "prompt", "text": "Go.", "session": "dsh:1"}]),
     ]
     with ScriptedModel([say("tidied"), call("nothing_to_report"), say("All is well.")]) as model:
         daemon.start(rules, env=model.env)
         handed = daemon.fire("handed")
-        (letter,) = daemon.api("POST", "dsh/letters", {"dsh:1": True})
-        daemon.api("POST", "dsh/receipts", {"session": "dsh:1", "id": letter["id"], "receipt": "arrived"})
+        (message,) = daemon.api("POST", "dsh/letters", {"dsh:1": True})
+        daemon.api("POST", "dsh/receipts", {"session": "dsh:1", "id": message["id"], "receipt": "arrived"})
         daemon.wait(handed, "succeeded")
         for name in ("plain", "work", "ask", "ask"):
             daemon.wait(daemon.fire(name), "succeeded")
@@ -184,7 +190,7 @@ def test_failures_in_a_row_pause_an_agents_rule_and_a_resume_starts_the_count_ag
 
     with ScriptedModel([fail(401), fail(401), say("fixed"), fail(401)]) as model:
         env = {"REACTOR_FAILURES_TO_PAUSE": "3", **model.env}
-        daemon.start(hooked("fixer", goal="Fix it.", agent={"sandbox": "off"}), env=env)
+        daemon.start(webhook_rule("fixer", goal="Fix it.", agent={"sandbox": "off"}), env=env)
         assert state_after(5) == "active"
         assert state_after(1) == "paused"
         assert "3 runs in a row failed" in daemon.api("GET", "rules/fixer")["paused_because"]
@@ -198,8 +204,8 @@ def test_without_notify_a_count_that_spans_a_restart_still_pauses_and_only_an_ag
     failing = {"kind": "shell", "run": "false"}
     prompt = {"kind": "prompt", "text": "Go on."}
     rules = [
-        hooked("fixer", actions=[failing, prompt], agent={"sandbox": "off"}),
-        hooked("plain", actions=failing),
+        webhook_rule("fixer", actions=[failing, prompt], agent={"sandbox": "off"}),
+        webhook_rule("plain", actions=failing),
     ]
     with ScriptedModel() as model:
         daemon.start(rules, env=model.env)

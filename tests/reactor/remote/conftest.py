@@ -31,7 +31,7 @@ def queue():
 
 
 @pytest.fixture
-def hire(tmp_path, queue):
+def start_worker(tmp_path, queue):
     """Starts a worker on the test's queue."""
     workers = []
 

@@ -25,9 +25,11 @@ def spent_today(daemon, name):
     return daemon.api("GET", f"rules/{name}")["budget"]["today"]
 
 
-def test_the_allowance_survives_a_restart_and_settles_to_the_usage(daemon, shared_server, queue, hire, model):
+def test_the_allowance_survives_a_restart_and_settles_to_the_usage(
+    daemon, shared_server, queue, start_worker, model
+):
     model.script = [say("done").using(100, 20).after(gate := threading.Event())]
-    hire(shared_server, env=model.env)
+    start_worker(shared_server, env=model.env)
     budget = {"budget": {"tokens_per_run": 40_000}}
     daemon.start(rule(queue, goal="work", agent=UNCONFINED, guards=budget), env=shared_server.env)
     run = daemon.fire("job")
@@ -40,10 +42,10 @@ def test_the_allowance_survives_a_restart_and_settles_to_the_usage(daemon, share
     assert spent_today(daemon, "job")["tokens"] == 120
 
 
-def test_budgets_hold_across_parallel_runs_on_two_workers(daemon, shared_server, queue, hire, model):
+def test_budgets_hold_across_parallel_runs_on_two_workers(daemon, shared_server, queue, start_worker, model):
     model.script = [call("read_file", path="x").using(3000, 1000)]
     for _ in range(2):
-        hire(shared_server, "--runs", 1, env=model.env)
+        start_worker(shared_server, "--runs", 1, env=model.env)
     budgets = {
         "tokens": {"tokens_per_run": 25_000, "tokens_per_day": 40_000},
         "money": {"cost_per_day": 0.1},
@@ -64,9 +66,11 @@ def test_budgets_hold_across_parallel_runs_on_two_workers(daemon, shared_server,
     assert 0.08 < run["cost"] == pytest.approx(run["tokens"] / 4000 * 0.008) and run["cost"] <= 0.1
 
 
-def test_a_parked_call_is_approved_and_goes_on_on_another_worker(daemon, shared_server, queue, hire, model):
+def test_a_parked_call_is_approved_and_goes_on_on_another_worker(
+    daemon, shared_server, queue, start_worker, model
+):
     model.script = each_conversation(call("run_command", command="echo ran >> done"), say("finished"))
-    first = hire(shared_server, env=model.env)
+    first = start_worker(shared_server, env=model.env)
     agent = UNCONFINED | {"approve": ["run_command"]}
     daemon.start(rule(queue, goal="work", agent=agent, workspace=str(daemon.work)), env=shared_server.env)
     run = daemon.fire("job")
@@ -75,18 +79,18 @@ def test_a_parked_call_is_approved_and_goes_on_on_another_worker(daemon, shared_
     first.stop()
     daemon.api("POST", f"runs/{run}/approve")
     daemon.restart()
-    hire(shared_server, env=model.env)
+    start_worker(shared_server, env=model.env)
     done = daemon.wait(run)
     assert (done["summary"], done["attempts"], len(model.requests)) == ("finished", 1, 2)
     assert lines(daemon.work / "done") == ["ran"]
 
 
 def test_an_agent_on_the_daemons_machine_cannot_reach_its_home_or_rules(
-    daemon, shared_server, queue, hire, model
+    daemon, shared_server, queue, start_worker, model
 ):
     command = f"cat {daemon.home}/owner.token; echo >> {daemon.rules}/rules.yaml; touch {daemon.work}/ran"
     model.script = [call("run_command", command=command), say("done")]
-    hire(shared_server, env=model.env)
+    start_worker(shared_server, env=model.env)
     daemon.start(rule(queue, goal="work", agent={"write": [str(daemon.folder)]}), env=shared_server.env)
     before = (daemon.rules / "rules.yaml").read_text()
     done = daemon.wait(daemon.fire("job"))
@@ -99,8 +103,8 @@ def test_an_agent_on_the_daemons_machine_cannot_reach_its_home_or_rules(
 
 
 @needs_acp
-def test_an_acp_agents_question_fails_the_run_and_is_not_granted(daemon, shared_server, queue, hire):
-    hire(shared_server)
+def test_an_acp_agents_question_fails_the_run_and_is_not_granted(daemon, shared_server, queue, start_worker):
+    start_worker(shared_server)
     once = {"optionId": "yes", "name": "Yes", "kind": "allow_once"}
     params = {"toolCall": {"toolCallId": "call", "title": "deploy"}, "options": [once]}
     script = {"session/prompt": [{"ask": "session/request_permission", "params": params}]}

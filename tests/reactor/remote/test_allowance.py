@@ -14,8 +14,8 @@ from executor.outcome import Checkpoint, Finished
 from executor.spend import BudgetSpent, Price, Usage
 
 pytest.importorskip("temporalio", reason="needs the temporal extra")
-from reactor.remote.allowance import Allowance, Purse, set_aside
-from reactor.remote.messages import Advance, Report, pack, unpack
+from reactor.remote.allowance import Allowance, AllowanceLedger, reserve_allowance
+from reactor.remote.messages import CheckpointDelta, Report, pack, unpack
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 prices = st.builds(Price, input=st.sampled_from([0, 0.3, 3]), output=st.sampled_from([0, 1.1, 15]))
@@ -30,16 +30,26 @@ def test_workers_stay_within_the_budgets_whatever_their_price(per_run, per_day, 
     away = []
     for run in (Spend(), Spend(), Spend()):
         with suppress(BudgetSpent):
-            if held := set_aside(ledger, policy, run, ours, 0):
-                away.append((run, held, Purse(Allowance(held.tokens, held.cost, per_run))))
-    for run, held, purse in away:
+            if held := reserve_allowance(ledger, policy, run, ours, 0):
+                away.append(
+                    (
+                        run,
+                        held,
+                        AllowanceLedger(
+                            Allowance(tokens=held.tokens, cost=held.cost, tokens_per_run=per_run)
+                        ),
+                    )
+                )
+    for run, held, worker_ledger in away:
         for size, most, answered in asked:
             with suppress(BudgetSpent):
-                purse.settle(purse.reserve(size, most, theirs), Usage(size // 2) if answered else None)
-        ledger.settle("r", run, held, purse.spent)
+                worker_ledger.settle(
+                    worker_ledger.reserve(size, most, theirs), Usage(size // 2) if answered else None
+                )
+        ledger.settle("r", run, held, worker_ledger.spent)
         assert run.tokens <= per_run
     spent = ledger.spent("r", 0)
-    assert sum(purse.spent.tokens for *_, purse in away) == spent.tokens <= per_day
+    assert sum(worker_ledger.spent.tokens for *_, worker_ledger in away) == spent.tokens <= per_day
     assert spent.cost <= cost + 1e-9 and spent.held_tokens == 0
 
 
@@ -51,6 +61,6 @@ checkpoints = st.builds(Checkpoint, st.none() | st.floats(0, 2e9), st.dictionari
 @seeded
 @given(checkpoints, checkpoints)
 def test_a_checkpoint_arrives_whole_though_only_its_change_travels(old, new):
-    advance = unpack(Report, pack(Report(1, advance=Advance.between(old, new)))).advance
+    advance = unpack(Report, pack(Report(1, advance=CheckpointDelta.between(old, new)))).advance
     assert advance.after(old) == new
     assert all(old.finished.get(place) != done for place, done in advance.changed.finished.items())

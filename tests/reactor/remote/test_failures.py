@@ -11,9 +11,11 @@ from tests.support.remote import has_ended, held, lines, process_in, rule, shell
 THREE_STEPS = [shell("echo first >> done"), held("second"), shell("echo third >> done")]
 
 
-def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(daemon, shared_server, queue, hire):
+def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(
+    daemon, shared_server, queue, start_worker
+):
     with ScriptedModel([call("read_file", path="x").using(100, 10), hang(), say("ok").using(7, 3)]) as model:
-        first = hire(shared_server, env=model.env)
+        first = start_worker(shared_server, env=model.env)
         rules = [
             rule(queue, actions=THREE_STEPS),
             rule(queue, "goal", goal="work", agent={"sandbox": "off"}),
@@ -34,7 +36,7 @@ def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(daemon, sh
             lambda: len(model.requests) == 2 and all((daemon.rules / f).exists() for f in ("began", "too"))
         )
         first.kill()
-        hire(shared_server, env=model.env)
+        start_worker(shared_server, env=model.env)
         eventually(lambda: has_ended(process))
         (daemon.rules / "go").touch()
 
@@ -54,8 +56,10 @@ def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(daemon, sh
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
-def test_a_restarted_daemon_finds_its_run_and_repeats_nothing(daemon, shared_server, queue, hire, how):
-    hire(shared_server)
+def test_a_restarted_daemon_finds_its_run_and_repeats_nothing(
+    daemon, shared_server, queue, start_worker, how
+):
+    start_worker(shared_server)
     daemon.start(rule(queue, actions=THREE_STEPS), env=shared_server.env)
     run = daemon.fire("job")
     process = process_in(daemon.rules)
@@ -72,8 +76,8 @@ def test_a_restarted_daemon_finds_its_run_and_repeats_nothing(daemon, shared_ser
     assert len(steps(done, "action")) == 3
 
 
-def test_without_the_server_a_worker_stops_and_runs_wait(daemon, own_server, queue, hire):
-    worker = hire(own_server)
+def test_without_the_server_a_worker_stops_and_runs_wait(daemon, own_server, queue, start_worker):
+    worker = start_worker(own_server)
     rules = [
         rule(queue, actions=THREE_STEPS),
         rule(queue, "unwanted", actions=[shell("echo ran >> unwanted; sleep 600")]),
@@ -101,9 +105,11 @@ def test_without_the_server_a_worker_stops_and_runs_wait(daemon, own_server, que
     assert lines(daemon.rules / "unwanted") == ["ran"]
 
 
-def test_a_run_that_no_worker_takes_gives_back_its_slot_and_tokens(daemon, shared_server, queue, hire):
+def test_a_run_that_no_worker_takes_gives_back_its_slot_and_tokens(
+    daemon, shared_server, queue, start_worker
+):
     with ScriptedModel([say("ok").using(7, 3)]) as model:
-        gone = hire(shared_server, env=model.env)
+        gone = start_worker(shared_server, env=model.env)
         goal = {"goal": "work", "agent": {"sandbox": "off"}}
         daemon.start(
             [rule(queue, **goal), rule(queue, "probe", actions=[shell("true")]), rule(None, "local", **goal)],
@@ -116,13 +122,15 @@ def test_a_run_that_no_worker_takes_gives_back_its_slot_and_tokens(daemon, share
         assert daemon.wait(daemon.fire("local"))["status"] == "succeeded"
         assert daemon.wait(run, "queued")["tokens"] == 0
 
-        hire(shared_server, env=model.env)
+        start_worker(shared_server, env=model.env)
         done = daemon.wait(run)
         assert (done["status"], done["attempts"], done["tokens"]) == ("succeeded", 1, 10)
 
 
-def test_a_worker_that_is_told_to_stop_hands_back_what_it_cannot_finish(daemon, shared_server, queue, hire):
-    worker = hire(shared_server, env={"REACTOR_DRAIN_TIME": "200ms"})
+def test_a_worker_that_is_told_to_stop_hands_back_what_it_cannot_finish(
+    daemon, shared_server, queue, start_worker
+):
+    worker = start_worker(shared_server, env={"REACTOR_DRAIN_TIME": "200ms"})
     daemon.start(rule(queue, actions=THREE_STEPS, retries=0), env=shared_server.env)
     run = daemon.fire("job")
     process = process_in(daemon.rules)

@@ -30,10 +30,10 @@ def test_a_worker_without_a_server_setting_says_what_to_set(daemon):
 
 
 def test_work_and_checks_run_on_the_worker_and_its_secrets_stay_out_of_temporal(
-    daemon, shared_server, queue, hire
+    daemon, shared_server, queue, start_worker
 ):
     secret, daemons_own = "known-only-to-the-worker", "known-only-to-the-daemon"
-    hire(shared_server, env={"KEY": secret})
+    start_worker(shared_server, env={"KEY": secret})
     actions = [
         shell("echo {{ env.KEY }} | tee key"),
         held("second"),
@@ -69,7 +69,7 @@ def test_work_and_checks_run_on_the_worker_and_its_secrets_stay_out_of_temporal(
     assert secret not in history and daemons_own not in history
 
 
-def test_a_run_waits_for_a_worker_without_holding_a_slot(daemon, shared_server, queue, hire):
+def test_a_run_waits_for_a_worker_without_holding_a_slot(daemon, shared_server, queue, start_worker):
     local = rule(None, "local", actions=[shell("true")])
     daemon.start(
         [rule(queue, actions=[shell("true")]), local], env=shared_server.env | {"REACTOR_LIMITS__RUNS": "1"}
@@ -81,13 +81,13 @@ def test_a_run_waits_for_a_worker_without_holding_a_slot(daemon, shared_server, 
     assert daemon.wait(daemon.fire("local"))["status"] == "succeeded"
 
     daemon.restart()
-    hire(shared_server)
+    start_worker(shared_server)
     done = daemon.wait(run)
     assert (done["status"], done["attempts"]) == ("succeeded", 1)
 
 
-def test_cancel_and_time_out_end_the_workers_processes(daemon, shared_server, queue, hire):
-    hire(shared_server)
+def test_cancel_and_time_out_end_the_workers_processes(daemon, shared_server, queue, start_worker):
+    start_worker(shared_server)
     slow = rule(queue, "slow", actions=[held("slow") | {"timeout": "1s"}], retries=0)
     daemon.start([rule(queue, actions=[held("job")]), slow], env=shared_server.env)
     run = daemon.fire("job")
@@ -106,8 +106,10 @@ def test_cancel_and_time_out_end_the_workers_processes(daemon, shared_server, qu
     assert daemon.wait(run, "succeeded")["attempts"] == 2
 
 
-def test_a_transient_failure_is_retried_once_and_temporal_adds_none(daemon, shared_server, queue, hire):
-    hire(shared_server)
+def test_a_transient_failure_is_retried_once_and_temporal_adds_none(
+    daemon, shared_server, queue, start_worker
+):
+    start_worker(shared_server)
     actions = [shell("echo first >> done"), shell("echo second >> done; exit 75")]
     daemon.start(rule(queue, actions=actions, on_failure=[shell("echo told >> done")]), env=shared_server.env)
     run = daemon.wait(daemon.fire("job"))
@@ -115,8 +117,8 @@ def test_a_transient_failure_is_retried_once_and_temporal_adds_none(daemon, shar
     assert lines(daemon.rules / "done") == ["first", "second", "second", "told"]
 
 
-def test_what_cannot_travel_is_refused_with_the_fix(daemon, shared_server, queue, hire):
-    hire(shared_server)
+def test_what_cannot_travel_is_refused_with_the_fix(daemon, shared_server, queue, start_worker):
+    start_worker(shared_server)
     talk = rule(queue, "talk", actions=[{"kind": "prompt", "text": "hello", "session": "diary"}])
     daemon.start([rule(queue, actions=[shell("wc -c")]), talk], env=shared_server.env)
 
@@ -131,8 +133,8 @@ def test_what_cannot_travel_is_refused_with_the_fix(daemon, shared_server, queue
     assert 'the session "diary" cannot be reached from a worker' in refused["message"]
 
 
-def test_a_worker_without_the_rules_folder_works_in_its_own(daemon, shared_server, queue, hire):
-    worker = hire(shared_server)
+def test_a_worker_without_the_rules_folder_works_in_its_own(daemon, shared_server, queue, start_worker):
+    worker = start_worker(shared_server)
     daemon.start(env=shared_server.env)
     elsewhere = daemon.folder / "only-on-the-daemon"
     (elsewhere / "repo").mkdir(parents=True)
