@@ -13,14 +13,16 @@ from reactor.home import Home, TokenKind
 from reactor_core.errors import NotFound, ReactorError
 from reactor_core.parsing.json_text import dump
 
-_PATIENCE = 300.0
+_TIMEOUT = 300.0
 
 
-class DaemonAway(ReactorError):
-    pass
+class DaemonUnreachable(ReactorError):
+    """No daemon is running, or it does not answer."""
 
 
-class Refused(ReactorError):
+class RequestRefused(ReactorError):
+    """The daemon answered with an error. `reply` is its JSON."""
+
     def __init__(self, status: int, reply: dict[str, Any]) -> None:
         super().__init__(reply.get("error", f"the daemon answered {status}"))
         self.status = status
@@ -28,6 +30,8 @@ class Refused(ReactorError):
 
 
 class Client:
+    """A blocking HTTP client with one of the home's tokens. `session` and `folder` say who is calling."""
+
     def __init__(
         self,
         home: Home,
@@ -36,11 +40,11 @@ class Client:
         folder: Path | None = None,
     ) -> None:
         if (url := home.daemon_url()) is None:
-            raise DaemonAway(f"no daemon is running on {home.path}; start one with `reactor serve`")
+            raise DaemonUnreachable(f"no daemon is running on {home.path}; start one with `reactor serve`")
         self.url = url
         self._headers = {"Authorization": f"Bearer {home.token(kind)}"}
-        seat = {"Reactor-Session": session, "Reactor-Folder": folder}
-        self._headers |= {name: quote(os.fsencode(value)) for name, value in seat.items() if value}
+        caller = {"Reactor-Session": session, "Reactor-Folder": folder}
+        self._headers |= {name: quote(os.fsencode(value)) for name, value in caller.items() if value}
 
     def call(
         self, method: str, *path: str, query: Mapping[str, object] | None = None, body: object = None
@@ -51,12 +55,12 @@ class Client:
             return self._read(response)
 
     def notices(self, **query: object) -> Iterator[dict[str, Any]]:
-        """The daemon's event stream, until the daemon stops. The first notice is `ready`."""
+        """The daemon's event stream, until the daemon stops. The first update is `ready`."""
         with closing(self._open("GET", ("events",), query, None)) as response:
             try:
                 yield from (json.loads(line[5:]) for line in response if line.startswith(b"data:"))
             except (OSError, HTTPException) as error:
-                raise self._away(error) from None
+                raise self._unreachable(error) from None
 
     def _open(
         self, method: str, path: tuple[str, ...], query: Mapping[str, object] | None, data: bytes | None
@@ -65,29 +69,29 @@ class Client:
         target = (
             "/".join(["/api", *map(_segment, path)]) + "?" * bool(given) + urlencode(given, errors="replace")
         )
-        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=_PATIENCE)
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=_TIMEOUT)
         try:
             # The daemon refuses too large a body before it has all of it, and its answer says so.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(method, target, data, {**self._headers, "Connection": "close"})
             response = connection.getresponse()
         except (OSError, HTTPException) as error:
-            raise self._away(error) from None
+            raise self._unreachable(error) from None
         if response.status >= 400:
             with closing(response):
-                raise Refused(response.status, self._read(response))
+                raise RequestRefused(response.status, self._read(response))
         return response
 
     def _read(self, response: HTTPResponse) -> Any:
         try:
             return json.load(response)
         except (OSError, HTTPException) as error:
-            raise self._away(error) from None
+            raise self._unreachable(error) from None
         except ValueError:
-            raise Refused(response.status, {"error": "the daemon failed; its log says why"}) from None
+            raise RequestRefused(response.status, {"error": "the daemon failed; its log says why"}) from None
 
-    def _away(self, error: Exception) -> DaemonAway:
-        return DaemonAway(f"the daemon at {self.url} does not answer: {error}")
+    def _unreachable(self, error: Exception) -> DaemonUnreachable:
+        return DaemonUnreachable(f"the daemon at {self.url} does not answer: {error}")
 
 
 def _segment(part: str) -> str:

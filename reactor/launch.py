@@ -9,18 +9,18 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from reactor.client import DaemonAway
+from reactor.client import DaemonUnreachable
 from reactor.home import Home
 
-_PATIENCE = 60.0
-_LOG_KEPT = 10_000_000
-_LOG_SHOWN = 600
+_START_TIMEOUT = 60.0
+_MAX_LOG_SIZE = 10_000_000
+_LOG_TAIL_SIZE = 600
 # The shell ends at once, so a client that kills its tree of processes does not find the daemon in it.
 _DETACH = '"$@" >&2 & echo $!'
 
 
 def own_command() -> list[str]:
-    """Runs this Reactor from any folder. Without -P, Python would import from that folder first."""
+    """The command that runs this Reactor. Without -P, Python would import from the current folder first."""
     script = Path(sys.executable).with_name("reactor")
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "reactor"]
 
@@ -32,7 +32,7 @@ def ensure_daemon(home: Home, env: Mapping[str, str] | None = None) -> str:
     home.create()
     with (home.path / "start.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        started, deadline = None, time.monotonic() + _PATIENCE
+        started, deadline = None, time.monotonic() + _START_TIMEOUT
         while not (url := home.daemon_url()):
             if time.monotonic() > deadline:
                 raise _failure(home, "did not come up in time")
@@ -47,7 +47,7 @@ def ensure_daemon(home: Home, env: Mapping[str, str] | None = None) -> str:
 
 def _start(home: Home, env: Mapping[str, str]) -> int:
     log = home.path / "daemon.log"
-    if log.exists() and log.stat().st_size > _LOG_KEPT:
+    if log.exists() and log.stat().st_size > _MAX_LOG_SIZE:
         log.replace(log.with_suffix(".log.1"))
     with log.open("ab") as output:
         shell = subprocess.run(
@@ -85,7 +85,7 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-def _failure(home: Home, what: str) -> DaemonAway:
+def _failure(home: Home, what: str) -> DaemonUnreachable:
     log = home.path / "daemon.log"
-    said = log.read_bytes()[-_LOG_SHOWN:].decode(errors="replace").strip() if log.exists() else ""
-    return DaemonAway(f"the daemon {what}; `reactor serve` shows why. Its log ends: {said}")
+    tail = log.read_bytes()[-_LOG_TAIL_SIZE:].decode(errors="replace").strip() if log.exists() else ""
+    return DaemonUnreachable(f"the daemon {what}; `reactor serve` shows why. Its log ends: {tail}")

@@ -7,9 +7,10 @@ import sys
 import typer
 from typer.main import get_command
 
+from reactor.cli.options import COMPLETE_VARIABLE, complete
 from reactor.cli.output import ExitCode, Span, Tone, say, show_json
-from reactor.cli.root import COMPLETE_VARIABLE, answer_shell, app
-from reactor.client import DaemonAway, Refused
+from reactor.cli.root import app
+from reactor.client import DaemonUnreachable, RequestRefused
 from reactor_core.errors import ReactorError
 
 
@@ -29,27 +30,29 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> int:
     if instruction := os.environ.get(COMPLETE_VARIABLE):
-        return answer_shell(instruction)
+        return complete(get_command(app), instruction)
     root, as_json = get_command(app), "--json" in arguments
     try:
-        with root.make_context("reactor", _as_meant(arguments)) as context:
+        with root.make_context("reactor", _normalize(arguments)) as context:
             root.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
     except typer.TyperException as error:
         used = getattr(error, "ctx", None)
         hint = f"\n`{used.command_path} --help` shows how to use it." if used else ""
-        _complain({"error": error.format_message() + ("" if as_json else hint)}, as_json)
+        _show_error({"error": error.format_message() + ("" if as_json else hint)}, as_json)
         return error.exit_code
     except BrokenPipeError:
         raise
     except (ReactorError, OSError) as error:
-        _complain(error.reply if isinstance(error, Refused) else {"error": _wording(error)}, as_json)
-        return ExitCode.NO_DAEMON if isinstance(error, DaemonAway) else ExitCode.FAILED
+        _show_error(
+            error.reply if isinstance(error, RequestRefused) else {"error": _error_text(error)}, as_json
+        )
+        return ExitCode.NO_DAEMON if isinstance(error, DaemonUnreachable) else ExitCode.FAILED
     return ExitCode.OK
 
 
-def _as_meant(arguments: list[str]) -> list[str]:
+def _normalize(arguments: list[str]) -> list[str]:
     match arguments:
         case [] | ["help", *_]:
             return [*arguments[1:], "--help"]
@@ -58,13 +61,13 @@ def _as_meant(arguments: list[str]) -> list[str]:
     return arguments
 
 
-def _wording(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)
 
 
-def _complain(reply: dict[str, str], as_json: bool) -> None:
+def _show_error(reply: dict[str, str], as_json: bool) -> None:
     if as_json:
         show_json(reply, err=True)
         return

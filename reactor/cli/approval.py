@@ -4,10 +4,10 @@ from reactor.cli.formatting import View, as_text, excerpt
 from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines
 from reactor.cli.times import relative
 
-_SHORT = 50
+_MAX_INLINE_LENGTH = 50
 
 
-def show_question(run: View) -> None:
+def show_approval(run: View) -> None:
     question = run["approval"]
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for approval of this:")
     for entry in question["work"]:
@@ -48,7 +48,7 @@ def _show_details(details: View) -> None:
         if value in (None, {}):
             continue
         label, text = Span(f"    {name}:", Tone.BAD if name == "error" else Tone.FAINT), as_text(value)
-        if "\n" in text or len(text) > _SHORT:
+        if "\n" in text or len(text) > _MAX_INLINE_LENGTH:
             say(label)
             _quote(text)
         else:

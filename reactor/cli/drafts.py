@@ -15,24 +15,27 @@ FileOrRule = Annotated[
     str,
     typer.Argument(metavar="FILE_OR_RULE", help="A rule file, or a live rule.", autocompletion=rule_names),
 ]
-OneOfTheFile = Annotated[str | None, typer.Option("--rule", metavar="NAME", help="One of the file's rules.")]
+RuleInFile = Annotated[str | None, typer.Option("--rule", metavar="NAME", help="One of the file's rules.")]
 
 
 def rule_file(given: str) -> Path | None:
-    """None for a rule's name. With a daemon a folder needs a slash: a workspace may share its rule's name."""
+    """The file that the argument names, or None if it is a rule's name.
+
+    While a daemon runs, a folder needs a slash, because a workspace may have the same name as its rule.
+    """
     path = Path(given).expanduser()
-    if path.is_file() or (path.exists() and ("/" in given or not daemon_runs())):
+    if path.is_file() or (path.exists() and ("/" in given or not daemon_is_running())):
         return path
     if "/" in given or path.suffix.lower() in (".yaml", ".yml", ".json"):
         raise NotFound(f"there is no file {given}")
     return None
 
 
-def daemon_runs() -> bool:
+def daemon_is_running() -> bool:
     return Home.find().daemon_url() is not None
 
 
-def subject(given: str, path: Path | None, name: str | None) -> dict[str, object]:
+def rule_arguments(given: str, path: Path | None, name: str | None) -> dict[str, object]:
     """The arguments that tell the daemon which rule or draft is meant."""
     if path is None:
         return {"name": given}

@@ -1,18 +1,18 @@
-"""Reporting a run that was just set going, at once or when it has ended."""
+"""Shows a run that has just been started, at once or when it has ended."""
 
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, gist, outcome
+from reactor.cli.formatting import View, outcome, result_text
 from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
 from reactor.cli.timeline import Timeline
-from reactor.client import Client, DaemonAway
+from reactor.client import Client, DaemonUnreachable
 
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; the exit code tells the result.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Like --wait, and show each step.")]
-_ENDINGS = {
+_EXIT_CODES = {
     "succeeded": ExitCode.OK,
     "failed": ExitCode.FAILED,
     "blocked": ExitCode.BLOCKED,
@@ -20,41 +20,41 @@ _ENDINGS = {
 }
 
 
-def until_ended(client: Client, run: View, watcher: Callable[[View], None]) -> View:
+def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> View:
     """Shows `watcher` the run with its trace after each change, and returns it as it ended."""
     try:
-        # The first notice comes at once, so no change can fall between subscribing and reading.
+        # The first update comes at once, so no change can fall between subscribing and reading.
         for _ in client.notices(run=run["id"]):
             latest: View = client.call("GET", "runs", run["id"])
             watcher(latest)
-            if latest["status"] in _ENDINGS:
+            if latest["status"] in _EXIT_CODES:
                 return latest
     except KeyboardInterrupt:
         say(err=True)
         hint(f"{run['id']} goes on; `reactor cancel {run['id']}` ends it.")
         raise
-    raise DaemonAway(f"the daemon stopped before {run['id']} ended; the run is not lost")
+    raise DaemonUnreachable(f"the daemon stopped before {run['id']} ended; the run is not lost")
 
 
 def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool) -> None:
     drawn = follow and not as_json
     if wait or follow:
-        run = until_ended(client, run, Timeline().draw if drawn else _Reminder(silent=as_json).see)
+        run = wait_for_end(client, run, Timeline().draw if drawn else _ApprovalHint(silent=as_json).update)
     if as_json:
         show_json(run)
     elif not drawn:
         show_run(run)
     if wait or follow:
-        raise typer.Exit(_ENDINGS[run["status"]])
+        raise typer.Exit(_EXIT_CODES[run["status"]])
 
 
 def show_run(run: View) -> None:
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
-    if text := gist(run):
+    if text := result_text(run):
         say_block(text)
     if run["status"] == "awaiting-approval":
         hint(_how_to_approve(run))
-    elif run["status"] not in _ENDINGS:
+    elif run["status"] not in _EXIT_CODES:
         hint(f"`reactor trace {run['id']} --follow` shows it as it goes.")
     elif run["status"] == "failed":
         hint(f"`reactor trace {run['id']}` shows each step.")
@@ -64,14 +64,14 @@ def _how_to_approve(run: View) -> str:
     return f"`reactor approve {run['id']}` shows what would run, and asks."
 
 
-class _Reminder:
-    """A silent wait for an approval would look like a hang."""
+class _ApprovalHint:
+    """Says that the run waits for approval, because a silent wait would look like a hang."""
 
     def __init__(self, silent: bool) -> None:
         self._silent = silent
         self._asked: View | None = None
 
-    def see(self, run: View) -> None:
+    def update(self, run: View) -> None:
         if run["approval"] and run["approval"] != self._asked and not self._silent:
             hint(f"Waiting for approval: {_how_to_approve(run)}")
         self._asked = run["approval"]

@@ -1,4 +1,4 @@
-"""Rules, runs and budgets, as the daemon gives them, in a few words."""
+"""Turns the rules, runs and budgets in the daemon's replies into short texts."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from reactor.words import counted
 from reactor_core.clock import format_duration
 
 View = dict[str, Any]
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 _TONES = {
     "active": Tone.GOOD,
     "succeeded": Tone.GOOD,
@@ -47,11 +47,11 @@ def outcome(run: View) -> Span:
     return Span(text, _TONES.get(run["status"], Tone.WARNING))
 
 
-def gist(run: View) -> str:
+def result_text(run: View) -> str:
     return str((run["summary"] if run["status"] == "succeeded" else run["message"] or run["summary"]) or "")
 
 
-def took(run: View) -> str:
+def duration_text(run: View) -> str:
     if not (run["started_at"] and run["finished_at"]):
         return ""
     return format_duration(max(0, seconds(run["finished_at"]) - seconds(run["started_at"])))
@@ -85,7 +85,7 @@ def excerpt(value: object, length: int = 300) -> str:
     return text if len(text) <= length else f"{text[:length]}…"
 
 
-def troubles(daemon: View) -> list[str]:
+def daemon_problems(daemon: View) -> list[str]:
     """What is wrong with a daemon, from its status."""
     return [
         *([f"nothing can be stored: {daemon['storage_problem']}"] if daemon["storage_problem"] else []),
@@ -94,8 +94,8 @@ def troubles(daemon: View) -> list[str]:
     ]
 
 
-def warn_of(problems: Sequence[str]) -> None:
-    for problem in problems[:_MOST_WARNINGS]:
+def show_warnings(problems: Sequence[str]) -> None:
+    for problem in problems[:_MAX_WARNINGS]:
         warn(problem)
-    if len(problems) > _MOST_WARNINGS:
-        warn(f"and {len(problems) - _MOST_WARNINGS:,} more; `reactor status --json` has them all")
+    if len(problems) > _MAX_WARNINGS:
+        warn(f"and {len(problems) - _MAX_WARNINGS:,} more; `reactor status --json` has them all")

@@ -8,18 +8,18 @@ from reactor_core.event import Json
 from reactor_core.parsing.documents import decode
 from reactor_core.parsing.json_text import parse, payload_of
 
-STANDARD = "-"
-_LARGEST = 100 * 1024 * 1024
+STDIO = "-"
+_MAX_INPUT_SIZE = 100 * 1024 * 1024
 
 
 def read_input(name: str) -> bytes:
-    if name == STANDARD:
-        data = sys.stdin.buffer.read(_LARGEST + 1)
+    if name == STDIO:
+        data = sys.stdin.buffer.read(_MAX_INPUT_SIZE + 1)
     else:
         with Path(name).expanduser().open("rb") as file:
-            data = file.read(_LARGEST + 1)
-    if len(data) > _LARGEST:
-        raise TooLarge(f"the input is larger than the limit of {_LARGEST:,} bytes")
+            data = file.read(_MAX_INPUT_SIZE + 1)
+    if len(data) > _MAX_INPUT_SIZE:
+        raise TooLarge(f"the input is larger than the limit of {_MAX_INPUT_SIZE:,} bytes")
     return data
 
 
@@ -36,7 +36,7 @@ def read_payload(given: str) -> Json:
             from sources.file_watch.formats import parse_file
 
             return parse_file(given, data, Limits())
-        text = decode(data, _LARGEST).replace("\r\n", "\n")
+        text = decode(data, _MAX_INPUT_SIZE).replace("\r\n", "\n")
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
         raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None

@@ -1,16 +1,20 @@
-"""What commands declare alike: their app, `--json`, and arguments that the shell completes."""
+"""What all commands share: their app, their client, common options, and completion in the shell."""
 
 import sys
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.completion import shell_complete
+from typer.main import get_install_completion_arguments
 
 from reactor.client import Client
 from reactor.home import Home
 from reactor_core.errors import ReactorError
 
-_MOST_COMPLETIONS = 1000
+COMPLETE_VARIABLE = "_REACTOR_COMPLETE"
+"""The shell sets it when it asks for completions."""
+_MAX_COMPLETIONS = 1000
 
 
 def new_app(help: str | None = None) -> typer.Typer:
@@ -25,8 +29,15 @@ def connect() -> Client:
     return Client(Home.find())
 
 
+def complete(root: Any, instruction: str) -> int:
+    """Prints a shell's completion script (`source_bash`), or the words that the shell asks for."""
+    # Typer registers its shells when it makes its completion options, which Reactor does not show.
+    get_install_completion_arguments()
+    return shell_complete(root, {}, "reactor", COMPLETE_VARIABLE, instruction)
+
+
 def rule_names(incomplete: str) -> list[str]:
-    query = {"search": incomplete, "limit": _MOST_COMPLETIONS}
+    query = {"search": incomplete, "limit": _MAX_COMPLETIONS}
     with suppress(ReactorError, OSError):
         return [rule["name"] for rule in connect().call("GET", "rules", query=query)]
     return []
@@ -38,8 +49,8 @@ def run_ids(status: str | None = None) -> list[str]:
     return []
 
 
-def declines(question: str, *, ask: bool) -> bool:
-    """Only a person at a terminal is asked."""
+def user_declines(question: str, *, ask: bool) -> bool:
+    """Asks the question, but only if a person is at a terminal. Otherwise the answer is yes."""
     return ask and sys.stdin.isatty() and sys.stderr.isatty() and not typer.confirm(question, err=True)
 
 

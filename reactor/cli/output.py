@@ -1,4 +1,4 @@
-"""All that a command prints goes through here, so that no text from an event can steer the terminal."""
+"""Prints for all commands. It escapes control characters, so an event's text cannot control the terminal."""
 
 import json
 import os
@@ -16,6 +16,8 @@ _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
 
 
 class ExitCode(IntEnum):
+    """The exit codes of the `reactor` command. Typer itself exits with 2 for a wrong use."""
+
     OK = 0
     FAILED = 1
     NO_DAEMON = 3
@@ -26,7 +28,7 @@ class ExitCode(IntEnum):
 
 
 class Tone(IntEnum):
-    """The values are the terminal's own codes."""
+    """A colour or weight of text. The values are ANSI codes."""
 
     PLAIN = 0
     STRONG = 1
@@ -39,6 +41,8 @@ class Tone(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """A piece of text with its tone."""
+
     text: str
     tone: Tone = Tone.PLAIN
 
@@ -52,7 +56,7 @@ def safe(text: str) -> str:
     """One line, in which control, direction and invisible characters are spelled out."""
     if text.isprintable():
         return text
-    return "".join(each if _harmless(each) else ascii(each)[1:-1] for each in text)
+    return "".join(each if _is_harmless(each) else ascii(each)[1:-1] for each in text)
 
 
 def say(*parts: Part, err: bool = False) -> None:
@@ -62,7 +66,7 @@ def say(*parts: Part, err: bool = False) -> None:
 
 def say_lines(lines: Iterable[Sequence[Part]], *, err: bool = False) -> None:
     coloured = columns(err) is not None and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
-    _write("".join("".join(_painted(part, coloured) for part in line) + "\n" for line in lines), err)
+    _write("".join("".join(_render(part, coloured) for part in line) + "\n" for line in lines), err)
 
 
 def say_block(text: str, margin: Part = "  ", *, err: bool = False) -> None:
@@ -112,7 +116,7 @@ def columns(err: bool = False) -> int | None:
     return (os.get_terminal_size(stream.fileno()).columns or 80) if stream and stream.isatty() else None
 
 
-def _harmless(character: str) -> bool:
+def _is_harmless(character: str) -> bool:
     return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
 
 
@@ -120,7 +124,7 @@ def _json_safe(found: re.Match[str]) -> str:
     return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
 
-def _painted(part: Part, coloured: bool) -> str:
+def _render(part: Part, coloured: bool) -> str:
     if isinstance(part, str):
         return safe(part)
     return f"\x1b[{part.tone}m{safe(part.text)}\x1b[0m" if coloured and part.tone else safe(part.text)

@@ -14,7 +14,6 @@ from reactor.cli import commands
 from reactor.cli.output import say
 from reactor_core.errors import did_you_mean
 
-COMPLETE_VARIABLE = "_REACTOR_COMPLETE"
 _GROUPS = {
     "The daemon": ("serve", "status", "open", "doctor", "service", "worker", "backup"),
     "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
@@ -23,7 +22,7 @@ _GROUPS = {
     "Other programs": ("token", "mcp", "connect", "completion"),
 }
 # What other tools call the same thing.
-_ELSEWHERE = {
+_SYNONYMS = {
     **dict.fromkeys(("log", "logs", "runs"), "history"),
     **dict.fromkeys(("add", "apply", "create"), "define"),
     **dict.fromkeys(("delete", "rm"), "remove"),
@@ -32,15 +31,17 @@ _ELSEWHERE = {
 }
 
 
-class Root(TyperGroup):
+class RootCommand(TyperGroup):
+    """The group of all commands. Each is a module of `reactor.cli.commands`."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in (known := self.list_commands(ctx)):
-            return self._fitted(get_command(import_module(f"{commands.__name__}.{cmd_name}").app))
+            return self._add_shared_options(get_command(import_module(f"{commands.__name__}.{cmd_name}").app))
         if not ctx.resilient_parsing:
-            advice = did_you_mean(_ELSEWHERE.get(cmd_name, cmd_name), known)
+            advice = did_you_mean(_SYNONYMS.get(cmd_name, cmd_name), known)
             ctx.fail(f'there is no command "{cmd_name}"{advice}')
         return None
 
@@ -52,12 +53,12 @@ class Root(TyperGroup):
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
-    def _fitted(self, command: Any) -> Any:
+    def _add_shared_options(self, command: Any) -> Any:
         """Every command takes `--home`, and has plain help, which loads much faster than Rich's."""
         command.rich_markup_mode = None
         command.params += [each for each in self.params if each.name == "home"]
         for each in getattr(command, "commands", {}).values():
-            self._fitted(each)
+            self._add_shared_options(each)
         return command
 
 
@@ -73,7 +74,7 @@ def _show_version(wanted: bool) -> None:
 
 
 app = typer.Typer(
-    cls=Root,
+    cls=RootCommand,
     add_completion=False,
     rich_markup_mode=None,
     epilog="Start with `reactor serve FOLDER`. `reactor COMMAND --help` says more.",
@@ -98,12 +99,3 @@ def reactor(
     ] = None,
 ) -> None:
     """Events in, guarded and verified work out."""
-
-
-def answer_shell(instruction: str) -> int:
-    """Prints a shell's completion script (`source_bash`), or the words that it asks for."""
-    from typer._completion_classes import completion_init
-    from typer.completion import shell_complete
-
-    completion_init()
-    return shell_complete(get_command(app), {}, "reactor", COMPLETE_VARIABLE, instruction)

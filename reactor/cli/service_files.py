@@ -27,6 +27,8 @@ WantedBy=default.target
 
 @dataclass(frozen=True, slots=True)
 class ServiceFile:
+    """The file of a service, and where it belongs."""
+
     path: Path
     text: str
     start: tuple[str, ...]

@@ -1,11 +1,11 @@
-"""Tables that fit the terminal, and stay whole in a pipe. Rich's take seconds for ten thousand rows."""
+"""Tables that fit the terminal, and are not shortened in a pipe. Rich takes seconds for ten thousand rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from reactor.cli.output import Part, Span, Tone, columns, lines_of, safe, say_lines
 
 _GAP = 2
-_NARROWEST = 16
+_MIN_COLUMN_WIDTH = 16
 
 
 def show_table(
@@ -15,16 +15,16 @@ def show_table(
     shorten: Sequence[str] = (),
     optional: Collection[str] = (),
 ) -> None:
-    """In a narrow terminal the columns in `shorten` give way, in that order; then the `optional` ones go.
+    """Prints a table. In a terminal, empty columns are left out.
 
-    A terminal is also spared the columns with nothing in them.
+    If it is too wide, the columns in `shorten` are cut in that order, and then `optional` ones are dropped.
     """
     titles = [Span(heading.upper(), Tone.FAINT) for heading in headings]
     cells = [titles, *([_cell(part) for part in row] for row in rows)]
     widths = {name: max(width(row[at].text) for row in cells) for at, name in enumerate(headings)}
     if room := columns():
         filled = (name for at, name in enumerate(headings) if any(row[at].text for row in cells[1:]))
-        widths = _fitted({name: widths[name] for name in filled}, room, shorten, optional)
+        widths = _fit({name: widths[name] for name in filled}, room, shorten, optional)
     shown = [(at, widths[name]) for at, name in enumerate(headings) if name in widths]
     say_lines(_line(row, shown) for row in cells)
 
@@ -51,7 +51,7 @@ def wrapped(text: str, indent: int) -> Iterator[str]:
 
             from rich.cells import chop_cells
 
-            left = max(room - indent, _NARROWEST)
+            left = max(room - indent, _MIN_COLUMN_WIDTH)
             for piece in wrap(line, left, break_on_hyphens=False):
                 yield from chop_cells(piece, left)
 
@@ -73,25 +73,23 @@ def _cell(part: Part) -> Span:
     return span if span.text.isprintable() else Span(safe(" ".join(span.text.split())), span.tone)
 
 
-def _fitted(
+def _fit(
     wanted: dict[str, int], room: int, shorten: Sequence[str], optional: Collection[str]
 ) -> dict[str, int]:
     widths = dict(wanted)
     excess = sum(widths.values()) + _GAP * (len(widths) - 1) - room
     for name in shorten:
-        given = max(0, min(excess, widths.get(name, 0) - _NARROWEST))
+        given = max(0, min(excess, widths.get(name, 0) - _MIN_COLUMN_WIDTH))
         if given:
             widths[name], excess = widths[name] - given, excess - given
     if excess > 0 and (spare := next((name for name in optional if name in widths), None)):
-        return _fitted(
-            {name: each for name, each in wanted.items() if name != spare}, room, shorten, optional
-        )
+        return _fit({name: each for name, each in wanted.items() if name != spare}, room, shorten, optional)
     return widths
 
 
 def _line(row: Sequence[Span], shown: Sequence[tuple[int, int]]) -> list[Part]:
     parts: list[Part] = []
-    owed = 0
+    padding = 0
     for at, room in shown:
         cell = row[at]
         if (used := width(cell.text)) > room:
@@ -99,7 +97,7 @@ def _line(row: Sequence[Span], shown: Sequence[tuple[int, int]]) -> list[Part]:
 
             cell, used = Span(set_cell_size(cell.text, room - 1) + "…", cell.tone), room
         if used:
-            parts += [" " * owed, cell]
-            owed = 0
-        owed += room - used + _GAP
+            parts += [" " * padding, cell]
+            padding = 0
+        padding += room - used + _GAP
     return parts

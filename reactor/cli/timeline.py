@@ -1,9 +1,9 @@
-"""A run's trace, drawn as a timeline. A live run's grows at its end."""
+"""Prints a run's trace as a timeline."""
 
 from collections.abc import Iterator, Sequence
 
-from reactor.cli.approval import show_question
-from reactor.cli.formatting import View, as_text, dollars, excerpt, took
+from reactor.cli.approval import show_approval
+from reactor.cli.formatting import View, as_text, dollars, duration_text, excerpt
 from reactor.cli.output import MARKS, Part, Span, Tone, say, say_lines
 from reactor.cli.tables import wrapped
 from reactor.cli.times import local, seconds
@@ -19,6 +19,8 @@ _SHOWN_DETAILS = ("output", "stderr")
 
 
 class Timeline:
+    """Prints one run. It remembers what it has printed, so that a live run can be drawn again and again."""
+
     def __init__(self, full: bool = False) -> None:
         self._full = full
         self._drawn: int | None = None
@@ -33,7 +35,7 @@ class Timeline:
         self._drawn = len(run["trace"])
         if run["approval"] and run["approval"] != self._asked:
             say()
-            show_question(run)
+            show_approval(run)
             say(f"Answer with `reactor approve {run['id']}` or `reactor reject {run['id']}`.")
         self._asked = run["approval"]
         delay = run["message"] if run["status"] == "queued" else ""
@@ -45,7 +47,7 @@ class Timeline:
 
     def _lines(self, run: View, step: View) -> Iterator[Sequence[Part]]:
         offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
-        first, *rest = wrapped(_headline(step) + _measures(step["data"]), _INDENT)
+        first, *rest = wrapped(_headline(step) + _time_and_tokens(step["data"]), _INDENT)
         kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
         yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
         yield from ((_RAIL, line) for line in rest)
@@ -79,7 +81,7 @@ def _headline(step: View) -> str:
     return subject if repeats else text
 
 
-def _measures(data: View) -> str:
+def _time_and_tokens(data: View) -> str:
     parts = [format_duration(data["elapsed"])] if data.get("elapsed", 0) >= 0.001 else []
     if data.get("tokens"):
         parts.append(counted(data["tokens"], "token"))
@@ -88,7 +90,7 @@ def _measures(data: View) -> str:
 
 def _totals(run: View) -> str:
     parts = (
-        took(run) and f"took {took(run)}",
+        duration_text(run) and f"took {duration_text(run)}",
         run["attempts"] > 1 and counted(run["attempts"], "attempt"),
         run["tokens"] and counted(run["tokens"], "token"),
         run["cost"] and dollars(run["cost"]),

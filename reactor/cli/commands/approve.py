@@ -1,9 +1,11 @@
+"""The `reactor approve` command."""
+
 import typer
 
-from reactor.cli.approval import show_question
+from reactor.cli.approval import show_approval
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.formatting import outcome
-from reactor.cli.options import AsJson, WaitingRun, Yes, connect, declines, new_app
+from reactor.cli.options import AsJson, WaitingRun, Yes, connect, new_app, user_declines
 from reactor.cli.output import ExitCode, hint
 from reactor_core.errors import Conflict
 
@@ -27,8 +29,8 @@ def approve(
     if not run["approval"]:
         raise Conflict(f"{run['id']} waits for no approval; it is {outcome(run).text}")
     if not as_json:
-        show_question(run)
-    if declines("Approve?", ask=not (yes or as_json)):
+        show_approval(run)
+    if user_declines("Approve?", ask=not (yes or as_json)):
         hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
         raise typer.Exit(ExitCode.FAILED)
     # The time of expiry names the question, so a later one that nobody has seen is not approved.

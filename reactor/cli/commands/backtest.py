@@ -1,3 +1,5 @@
+"""The `reactor backtest` command."""
+
 import json
 import shutil
 import sys
@@ -10,18 +12,18 @@ from typing import Annotated, TextIO
 
 import typer
 
-from reactor.cli.drafts import FileOrRule, OneOfTheFile, daemon_runs, rule_file, subject
-from reactor.cli.inputs import STANDARD
+from reactor.cli.drafts import FileOrRule, RuleInFile, daemon_is_running, rule_arguments, rule_file
+from reactor.cli.inputs import STDIO
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, say, show_json
 from reactor.cli.tables import show_facts
 from reactor.cli.times import local
-from reactor.client import DaemonAway
+from reactor.client import DaemonUnreachable
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
 app = new_app()
-_SENT_TO_DAEMON = 4 * 1024 * 1024
+_MAX_UPLOAD_SIZE = 4 * 1024 * 1024
 _FIRINGS_SHOWN = 10
 
 
@@ -32,26 +34,26 @@ def backtest(
         str | None,
         typer.Option(metavar="FILE", help="JSON lines in place of the recorded events; needs no daemon."),
     ] = None,
-    rule: OneOfTheFile = None,
+    rule: RuleInFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what a draft would have done with its source's recorded events. Nothing runs or changes."""
     path = rule_file(target)
-    compares = daemon_runs() and not (path and path.is_dir())
+    compares = daemon_is_running() and not (path and path.is_dir())
     if events is None:
         if path and not compares:
             reports = _without_daemon(path, rule, None, "")
         else:
-            reports = connect().call("POST", "backtest", body=subject(target, path, rule))
+            reports = connect().call("POST", "backtest", body=rule_arguments(target, path, rule))
     else:
         with _rereadable(events) as file:
-            name = "stdin" if events == STANDARD else events
-            if path and not (compares and file.stat().st_size <= _SENT_TO_DAEMON):
+            name = "stdin" if events == STDIO else events
+            if path and not (compares and file.stat().st_size <= _MAX_UPLOAD_SIZE):
                 reports = _without_daemon(path, rule, file, name)
             else:
                 with _text(file) as lines:
                     given = {"events": lines.read(), "events_file": name}
-                reports = connect().call("POST", "backtest", body=subject(target, path, rule) | given)
+                reports = connect().call("POST", "backtest", body=rule_arguments(target, path, rule) | given)
     if as_json:
         show_json(reports)
         return
@@ -64,10 +66,10 @@ def backtest(
 @contextmanager
 def _rereadable(given: str) -> Iterator[Path]:
     """Each rule reads the events afresh, so that they need not fit in memory. A pipe is saved for that."""
-    if given != STANDARD and (path := Path(given).expanduser()).is_file():
+    if given != STDIO and (path := Path(given).expanduser()).is_file():
         yield path
         return
-    with sys.stdin.buffer if given == STANDARD else path.open("rb") as pipe, NamedTemporaryFile() as saved:
+    with sys.stdin.buffer if given == STDIO else path.open("rb") as pipe, NamedTemporaryFile() as saved:
         shutil.copyfileobj(pipe, saved)
         saved.flush()
         yield Path(saved.name)
@@ -92,10 +94,10 @@ def _without_daemon(path: Path, name: str | None, events: Path | None, events_na
                 rush(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
         elif live.definition.rule.source.kind == "cron":
             rush(replay.forecast(now))
-        elif daemon_runs():
+        elif daemon_is_running():
             raise InvalidInput(f"{path} is a folder; name one file to replay recorded events")
         else:
-            raise DaemonAway(
+            raise DaemonUnreachable(
                 "recorded events need the daemon; start it with `reactor serve`, or give --events FILE.jsonl"
             )
         reports.append(replay.report())

@@ -1,3 +1,5 @@
+"""The `reactor backup` command."""
+
 from pathlib import Path
 from typing import Annotated
 

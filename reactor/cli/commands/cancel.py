@@ -1,3 +1,5 @@
+"""The `reactor cancel` command."""
+
 from reactor.cli.following import show_run
 from reactor.cli.options import AsJson, RunId, connect, new_app
 from reactor.cli.output import show_json

@@ -1,9 +1,11 @@
+"""The `reactor confirm` command."""
+
 from typing import Annotated
 
 import typer
 
 from reactor.cli.formatting import View
-from reactor.cli.options import AnyRule, AsJson, Yes, connect, declines, new_app
+from reactor.cli.options import AnyRule, AsJson, Yes, connect, new_app, user_declines
 from reactor.cli.output import QUOTE_BAR, ExitCode, Span, Tone, hint, say, say_block, show_answer, show_json
 from reactor.cli.tables import show_facts
 from reactor_core.errors import Conflict
@@ -37,7 +39,7 @@ def confirm(
             raise Conflict(f'"{name}" is {rule["state"]}, and waits for no confirmation')
         if not as_json:
             _show(asked)
-        if declines("Confirm?", ask=not (yes or as_json)):
+        if user_declines("Confirm?", ask=not (yes or as_json)):
             hint(f"{name} still waits; `reactor confirm {name} --refuse` removes it.")
             raise typer.Exit(ExitCode.FAILED)
         seen = {"fingerprint": fingerprint or asked["fingerprint"]}

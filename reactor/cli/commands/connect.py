@@ -1,3 +1,5 @@
+"""The `reactor connect` commands."""
+
 import json
 import os
 import shlex

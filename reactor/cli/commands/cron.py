@@ -1,9 +1,11 @@
+"""The `reactor cron` commands."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, gist, outcome, state, warn_of
+from reactor.cli.formatting import View, outcome, result_text, show_warnings, state
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, hint, say, show_answer, show_json
 from reactor.cli.tables import show_table
@@ -17,7 +19,7 @@ app = new_app("Scheduled prompts and reminders, and the next times of an express
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="An id from `reactor cron list`.")]
 Session = Annotated[str | None, typer.Option(metavar="NAME", help="By default named after this folder.")]
 Remind = Annotated[bool, typer.Option("--remind", help="Only send the text; ask no model.")]
-_TAKES_ANY_WORD = {"ignore_unknown_options": True}
+_ALLOW_ANY_WORD = {"ignore_unknown_options": True}
 
 
 @app.command("next")
@@ -46,7 +48,7 @@ def next_times(
         say(each.isoformat(), Span(f"  {each:%a}", Tone.FAINT))
 
 
-@app.command(context_settings=_TAKES_ANY_WORD)
+@app.command(context_settings=_ALLOW_ANY_WORD)
 def add(
     words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] EXPR PROMPT")],
     session: Session = None,
@@ -57,7 +59,7 @@ def add(
     _create(add_arguments(words, _files_here()), session, remind, as_json)
 
 
-@app.command("add-at", context_settings=_TAKES_ANY_WORD)
+@app.command("add-at", context_settings=_ALLOW_ANY_WORD)
 def add_at(
     words: Annotated[list[str], typer.Argument(metavar="[tz=ZONE] TIME PROMPT")],
     session: Session = None,
@@ -89,7 +91,7 @@ def list_tasks(
                 when(task["next_at"]),
                 task["session"] or "",
                 task["prompt"] or (f"workflow {task['workflow']}" if task["workflow"] else task["words"]),
-                f"{outcome(last).text}: {gist(last)}" if (last := task["last_run"]) else "",
+                f"{outcome(last).text}: {result_text(last)}" if (last := task["last_run"]) else "",
             )
             for task in tasks
         )
@@ -120,7 +122,7 @@ def remove(id: TaskId, as_json: AsJson = False) -> None:
 @app.command()
 def accept(id: TaskId, as_json: AsJson = False) -> None:
     """Make an agent's suggestion a task."""
-    _announce(connect().call("POST", "suggestions", id, "accept"), as_json)
+    _show_added(connect().call("POST", "suggestions", id, "accept"), as_json)
 
 
 @app.command()
@@ -141,10 +143,10 @@ def _schedule(task: View) -> str:
 def _create(arguments: dict[str, str], session: str | None, remind: bool, as_json: bool) -> None:
     client = Client(Home.find(), session=session, folder=Path.cwd())
     kind = "reminder" if remind else "prompt"
-    _announce(client.call("POST", "tasks", body={**arguments, "kind": kind}), as_json)
+    _show_added(client.call("POST", "tasks", body={**arguments, "kind": kind}), as_json)
 
 
-def _announce(task: View, as_json: bool) -> None:
+def _show_added(task: View, as_json: bool) -> None:
     show_answer(task, f"Added {task['id']}. {task['words']}", as_json)
     if as_json:
         return
@@ -155,4 +157,4 @@ def _announce(task: View, as_json: bool) -> None:
     if task["agent"]:
         say(f"Its agent works in {task['workspace']}.")
     say(task["results"])
-    warn_of(task["warnings"])
+    show_warnings(task["warnings"])

@@ -1,10 +1,12 @@
+"""The `reactor define` command."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from reactor.cli.formatting import state
-from reactor.cli.inputs import STANDARD, read_input
+from reactor.cli.inputs import STDIO, read_input
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
@@ -26,7 +28,7 @@ def define(
     if path.is_dir():
         raise InvalidInput(f"{file} is a folder; define one file, or use `reactor serve {file}`")
     text, client = read_input(file), connect()
-    query = {"file": "stdin" if file == STANDARD else file, "base": path.absolute().parent}
+    query = {"file": "stdin" if file == STDIO else file, "base": path.absolute().parent}
     rules = client.call("POST", "rules", query=query, body=text)
     if as_json:
         show_json(rules)

@@ -1,12 +1,14 @@
+"""The `reactor doctor` command."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import daemon_runs
+from reactor.cli.drafts import daemon_is_running
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import MARKS, ExitCode, Span, Tone, say, show_json
-from reactor.client import DaemonAway
+from reactor.client import DaemonUnreachable
 from reactor.words import counted
 from reactor_core.event import Json
 
@@ -23,10 +25,10 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the home, disk, database, model, sandbox and every rule's preflight. Spends no token."""
-    running = daemon_runs()
+    running = daemon_is_running()
     try:
         found: list[Json] = connect().call("GET", "doctor") if running else []
-    except DaemonAway as error:
+    except DaemonUnreachable as error:
         found = [{"topic": "daemon", "status": "fault", "text": f"{error}; restart it", "rule": None}]
     if paths or not running:
         import anyio

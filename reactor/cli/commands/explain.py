@@ -1,3 +1,5 @@
+"""The `reactor explain` command."""
+
 from reactor.cli.options import AsJson, RuleName, connect, new_app
 from reactor.cli.output import MARKS, Span, Tone, say, say_lines, show_json
 from reactor.cli.tables import wrapped

@@ -1,8 +1,10 @@
+"""The `reactor history` command."""
+
 from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import gist, outcome, took
+from reactor.cli.formatting import duration_text, outcome, result_text
 from reactor.cli.options import AnyRule, AsJson, connect, new_app
 from reactor.cli.output import Part, hint, show_json
 from reactor.cli.tables import show_table
@@ -35,8 +37,8 @@ def history(
         when = table_time()
         rows: list[tuple[Part, ...]] = [
             (
-                *(run["id"], run["rule"], outcome(run), when(run["created_at"]), took(run)),
-                *(f"{run['tokens']:,}" if run["tokens"] else "", gist(run)),
+                *(run["id"], run["rule"], outcome(run), when(run["created_at"]), duration_text(run)),
+                *(f"{run['tokens']:,}" if run["tokens"] else "", result_text(run)),
             )
             for run in runs
         ]

@@ -1,3 +1,5 @@
+"""The `reactor import` command."""
+
 import getpass
 import os
 import shlex
@@ -7,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.inputs import STANDARD, read_input
+from reactor.cli.inputs import STDIO, read_input
 from reactor.cli.options import AsJson, new_app
 from reactor.cli.output import hint, say, show_document, show_json, warn
 from reactor.words import counted
@@ -21,7 +23,7 @@ app = new_app()
 def import_rules(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A crontab or rules.json; - for standard input.")
-    ] = STANDARD,
+    ] = STDIO,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="PATH", help="A new file, a folder, or - to print.")
     ] = ".",
@@ -35,7 +37,7 @@ def import_rules(
 
     It never overwrites a file, and names whatever it left out. Try `crontab -l | reactor import`.
     """
-    if file == STANDARD and sys.stdin.isatty():
+    if file == STDIO and sys.stdin.isatty():
         raise typer.BadParameter("give a file, or pipe one in: crontab -l | reactor import")
     from reactor.importers import import_crontab, import_dsh
 
@@ -47,7 +49,7 @@ def import_rules(
         name, imported = "crontab.yaml", import_crontab(text, system=system, user=getpass.getuser())
     if not imported.rules:
         raise InvalidInput("\n".join(["there is nothing to import", *imported.left_out]))
-    path = None if output == STANDARD else _write_new(output, name, imported.yaml_text)
+    path = None if output == STDIO else _write_new(output, name, imported.yaml_text)
     if as_json:
         written = {"file": str(path.absolute())} if path else {"yaml": imported.yaml_text}
         show_json({**written, "rules": imported.rules, "left_out": imported.left_out})

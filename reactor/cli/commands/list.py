@@ -1,16 +1,18 @@
+"""The `reactor list` command."""
+
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, outcome, state, troubles, warn_of
+from reactor.cli.formatting import View, daemon_problems, outcome, show_warnings, state
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Part, Span, columns, hint, show_json
 from reactor.cli.tables import show_table
 from reactor.cli.times import table_time
 
 app = new_app()
-_ON_A_TERMINAL = 200
+_TERMINAL_LIMIT = 200
 
 
 @app.command()
@@ -29,7 +31,7 @@ def list_rules(
     """List the rules, with mistakes in rule files and failing sources."""
     client = connect()
     if limit is None and columns() and not as_json:
-        limit = _ON_A_TERMINAL
+        limit = _TERMINAL_LIMIT
     query = {"search": search, "state": only and only.lower(), "limit": limit and limit + 1}
     found = client.call("GET", "rules", query=query)
     rules = found[:limit]
@@ -51,7 +53,7 @@ def list_rules(
         hint("No rules yet. Save this as hello.yaml, then `reactor define hello.yaml`:")
         for line in ("name: hello", "source: {kind: cron, every: 1m}", "actions: [{kind: log, text: Hello}]"):
             hint(f"  {line}")
-    warn_of(troubles(client.call("GET", "status")))
+    show_warnings(daemon_problems(client.call("GET", "status")))
 
 
 def _row(rule: View, when: Callable[[str | None], str]) -> tuple[Part, ...]:

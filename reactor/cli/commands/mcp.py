@@ -1,3 +1,5 @@
+"""The `reactor mcp` command."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The `reactor open` command."""
+
 import os
 import sys
 import webbrowser

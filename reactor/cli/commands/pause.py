@@ -1,3 +1,5 @@
+"""The `reactor pause` command."""
+
 from reactor.cli.options import AsJson, RuleName, connect, new_app
 from reactor.cli.output import say, show_json
 from reactor.words import counted

@@ -1,3 +1,5 @@
+"""The `reactor reject` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `reactor remove` command."""
+
 from reactor.cli.options import AsJson, RuleName, connect, new_app
 from reactor.cli.output import show_answer
 from reactor.words import counted

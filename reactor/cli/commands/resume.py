@@ -1,3 +1,5 @@
+"""The `reactor resume` command."""
+
 from reactor.cli.formatting import state
 from reactor.cli.options import AsJson, RuleName, connect, new_app
 from reactor.cli.output import say, show_json

@@ -1,3 +1,5 @@
+"""The `reactor retry` command."""
+
 import re
 from typing import Annotated
 

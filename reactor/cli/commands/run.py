@@ -1,3 +1,5 @@
+"""The `reactor run` command."""
+
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.inputs import read_payload
 from reactor.cli.options import AsJson, Payload, RuleName, connect, new_app

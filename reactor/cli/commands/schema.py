@@ -1,3 +1,5 @@
+"""The `reactor schema` command."""
+
 from reactor.cli.options import AsJson, new_app
 from reactor.cli.output import show_json
 

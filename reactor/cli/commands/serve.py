@@ -1,3 +1,5 @@
+"""The `reactor serve` command."""
+
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,10 +32,10 @@ def serve(
     from reactor.daemon import run_daemon
     from reactor.settings import load_settings
 
-    def greet(runtime: "Runtime") -> None:
+    def on_ready(runtime: "Runtime") -> None:
         # A closed pipe or a full disk is no reason to stop serving.
         with suppress(OSError):
             show_banner(runtime, as_json)
 
     home = Home.find()
-    run_daemon(home, load_settings(home, port=port, host=host), paths or [], greet)
+    run_daemon(home, load_settings(home, port=port, host=host), paths or [], on_ready)

@@ -1,3 +1,5 @@
+"""The `reactor service` command."""
+
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,19 +1,31 @@
+"""The `reactor status` command."""
+
 from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, by_state, excerpt, gist, outcome, spend, state, troubles, warn_of
+from reactor.cli.formatting import (
+    View,
+    by_state,
+    daemon_problems,
+    excerpt,
+    outcome,
+    result_text,
+    show_warnings,
+    spend,
+    state,
+)
 from reactor.cli.options import AnyRule, AsJson, connect, new_app
 from reactor.cli.output import Span, Tone, hint, say, say_lines, show_document, show_json
 from reactor.cli.tables import show_facts, wrapped
 from reactor.cli.times import in_full, relative
-from reactor.client import Client, Refused
+from reactor.client import Client, RequestRefused
 from reactor.words import counted
 from reactor_core.errors import InvalidInput
 
 app = new_app()
 _APPROVALS_SHOWN = 10
-_QUEUE_SEARCHED = 1000
+_MAX_QUEUE_SEARCHED = 1000
 
 
 @app.command()
@@ -40,7 +52,7 @@ def status(
 def _find_rule(client: Client, name: str) -> View:
     try:
         rule: View = client.call("GET", "rules", name)
-    except Refused:
+    except RequestRefused:
         if mistakes := [
             each["text"] for each in client.call("GET", "status")["mistakes"] if each["rule"] == name
         ]:
@@ -51,7 +63,7 @@ def _find_rule(client: Client, name: str) -> View:
 
 def _show_daemon(client: Client, daemon: View) -> None:
     asking = client.call("GET", "runs", query={"status": "awaiting-approval", "limit": _APPROVALS_SHOWN})
-    problems = troubles(daemon)
+    problems = daemon_problems(daemon)
     say(Span(f"Reactor {daemon['version']}", Tone.STRONG), f" is running at {daemon['url']}")
     show_facts(
         [
@@ -60,7 +72,7 @@ def _show_daemon(client: Client, daemon: View) -> None:
             ("Time zone", daemon["timezone"]),
             ("Model", daemon["model"] or "none; rules with a goal need REACTOR_MODEL"),
             ("Rules", by_state(daemon["rules"])),
-            ("Runs", _under_way(daemon) or "none under way"),
+            ("Runs", _open_runs_text(daemon) or "none under way"),
             ("To approve", "\n".join(f"{run['id']} of {run['rule']}" for run in asking)),
             ("Today", spend(daemon["budget"])),
             (
@@ -69,7 +81,7 @@ def _show_daemon(client: Client, daemon: View) -> None:
             ),
         ]
     )
-    warn_of(problems)
+    show_warnings(problems)
 
 
 def _show_rule(client: Client, rule: View) -> None:
@@ -89,8 +101,8 @@ def _show_rule(client: Client, rule: View) -> None:
                 _last_event(event) if event else "none yet",
             ),
             ("Last run", _last_run(run) if run else "none yet"),
-            ("Runs", _under_way(rule)),
-            ("Held up", _hold_up(client, rule)),
+            ("Runs", _open_runs_text(rule)),
+            ("Held up", _wait_reason(client, rule)),
             ("Cooldown", rule["cooldown_until"] and f"until {in_full(rule['cooldown_until'])}"),
             ("Today", spend(rule["budget"])),
             ("Risk", "high: each run waits for approval" if rule["risk"] == "high" else None),
@@ -98,7 +110,7 @@ def _show_rule(client: Client, rule: View) -> None:
             ("From", _origin(rule)),
         ]
     )
-    warn_of([mistake["text"] for mistake in rule["mistakes"]])
+    show_warnings([mistake["text"] for mistake in rule["mistakes"]])
     if rule["state"] == "disabled":
         hint("Set `enabled: true` in its definition to turn it on.")
     elif event and not run:
@@ -112,14 +124,14 @@ def _last_event(event: View) -> str:
 
 def _last_run(run: View) -> str:
     line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}"
-    return f"{line}\n{excerpt(gist(run))}"
+    return f"{line}\n{excerpt(result_text(run))}"
 
 
-def _hold_up(client: Client, rule: View) -> str | None:
+def _wait_reason(client: Client, rule: View) -> str | None:
     """Later runs may only be waiting behind an older one, which has the reason."""
     if not rule["waiting"]:
         return None
-    query = {"rule": rule["name"], "status": "queued", "limit": _QUEUE_SEARCHED}
+    query = {"rule": rule["name"], "status": "queued", "limit": _MAX_QUEUE_SEARCHED}
     if not (queue := client.call("GET", "runs", query=query)):
         return None
     oldest = client.call("GET", "runs", queue[-1]["id"])
@@ -128,7 +140,7 @@ def _hold_up(client: Client, rule: View) -> str | None:
     return reason and f"{oldest['id']}: {reason}"
 
 
-def _under_way(view: View) -> str:
+def _open_runs_text(view: View) -> str:
     return ", ".join(f"{view[kind]:,} {kind}" for kind in ("running", "waiting") if view[kind])
 
 

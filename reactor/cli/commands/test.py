@@ -1,3 +1,5 @@
+"""The `reactor test` command."""
+
 import json
 import time
 from pathlib import Path
@@ -5,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import FileOrRule, OneOfTheFile, daemon_runs, rule_file, subject
-from reactor.cli.inputs import STANDARD, read_payload
+from reactor.cli.drafts import FileOrRule, RuleInFile, daemon_is_running, rule_arguments, rule_file
+from reactor.cli.inputs import STDIO, read_payload
 from reactor.cli.options import AsJson, Payload, connect, new_app
 from reactor.cli.output import MARKS, Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
@@ -14,7 +16,7 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
 app = new_app()
-_TOLD_OTHERWISE = ("position", "kind", "text", "error", "written")
+_SHOWN_SEPARATELY = ("position", "kind", "text", "error", "written")
 
 
 @app.command()
@@ -27,12 +29,12 @@ def test(
     meta: Annotated[
         str | None, typer.Option(metavar="FILE", help="The event's meta: a file or JSON.")
     ] = None,
-    rule: OneOfTheFile = None,
+    rule: RuleInFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what a rule makes of one event. Nothing runs or changes; a file needs no daemon."""
     given = {"payload": payload, "previous": previous, "meta": meta}
-    if list(given.values()).count(STANDARD) > 1:
+    if list(given.values()).count(STDIO) > 1:
         raise typer.BadParameter("only one of --payload, --previous and --meta can be standard input")
     event = {key: read_payload(value) for key, value in given.items() if value is not None}
     if not isinstance(event.get("meta", {}), dict):
@@ -40,10 +42,10 @@ def test(
     if payload is not None:
         event.setdefault("meta", {})  # So that a payload of null is still a payload.
     path = rule_file(target)
-    if path and ("meta" in event or path.is_dir() or not daemon_runs()):
+    if path and ("meta" in event or path.is_dir() or not daemon_is_running()):
         report = _without_daemon(path, rule, event)
     else:
-        report = connect().call("POST", "dry-run", body=subject(target, path, rule) | event)
+        report = connect().call("POST", "dry-run", body=rule_arguments(target, path, rule) | event)
     if as_json:
         show_json(report)
     else:
@@ -84,7 +86,7 @@ def _show(report: Json) -> None:
         say("  ", Span(step["kind"], Tone.ACCENT), Span(f" ({step['position']})", Tone.FAINT))
         say_block(str(step["text"]), "    ")
         for key, value in step.items():
-            if key not in _TOLD_OTHERWISE and value:
+            if key not in _SHOWN_SEPARATELY and value:
                 say(Span(f"    {key}: ", Tone.FAINT), json.dumps(value, ensure_ascii=False))
         if "error" in step:
             say("    ", MARKS[False], f" this would fail: {step['error']}")

@@ -1,3 +1,5 @@
+"""The `reactor token` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,8 +1,10 @@
+"""The `reactor trace` command."""
+
 from typing import Annotated
 
 import typer
 
-from reactor.cli.following import until_ended
+from reactor.cli.following import wait_for_end
 from reactor.cli.options import AsJson, RunId, connect, new_app
 from reactor.cli.output import hint, show_json
 from reactor.cli.timeline import Timeline
@@ -21,7 +23,7 @@ def trace(
     client, timeline = connect(), Timeline(full)
     run = client.call("GET", "runs", id)
     if follow:
-        run = until_ended(client, run, (lambda _: None) if as_json else timeline.draw)
+        run = wait_for_end(client, run, (lambda _: None) if as_json else timeline.draw)
     if as_json:
         show_json(run)
     elif not follow:

@@ -1,3 +1,5 @@
+"""The `reactor worker` command."""
+
 from typing import Annotated
 
 import typer
