@@ -35,7 +35,7 @@ __all__ = [
     "try_rule",
 ]
 
-_HOMES = {
+_EXPORTS = {
     "executor.actions.base": ("Action", "Result"),
     "executor.checks.base": ("Check", "Finding"),
     "executor.context": ("Context",),
@@ -80,7 +80,7 @@ else:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for module, names in _HOMES.items():
+        for module, names in _EXPORTS.items():
             if name in names:
                 return getattr(import_module(module), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

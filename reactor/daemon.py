@@ -12,7 +12,8 @@ from pathlib import Path
 import anyio
 import structlog
 
-from reactor.api.server import HttpServer, listen, local_url
+from reactor.api.root_app import root_app
+from reactor.api.server import ApiServer, listen, local_url
 from reactor.home import Home
 from reactor.logs import configure_logs
 from reactor.runtime import Runtime, open_runtime
@@ -20,7 +21,7 @@ from reactor.settings import Settings
 from reactor_core.errors import NotFound
 
 log = structlog.get_logger()
-_DESCRIPTORS = 65536
+_MAX_OPEN_FILES = 65536
 
 
 @asynccontextmanager
@@ -38,7 +39,7 @@ async def open_daemon(
         if listener is None:
             yield runtime
             return
-        server, stopped = HttpServer(runtime), anyio.Event()
+        server, stopped = ApiServer(root_app(runtime), settings.limits.body_time), anyio.Event()
         runtime.url = local_url(listener)
 
         async def serve() -> None:
@@ -61,39 +62,39 @@ def run_daemon(
     home: Home, settings: Settings, paths: Sequence[Path], on_ready: Callable[[Runtime], None]
 ) -> None:
     """Takes over the process until SIGINT or SIGTERM. A second signal ends the wait for running work."""
-    secrets: list[Callable[[object], object]] = [lambda value: value]
-    configure_logs(settings.log_level, lambda value: secrets[-1](value))
+    redactors: list[Callable[[object], object]] = [lambda value: value]
+    configure_logs(settings.log_level, lambda value: redactors[-1](value))
     _tune_process()
 
     async def main() -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
 
-            async def hurry(runtime: Runtime) -> None:
+            async def interrupt_on_next_signal(runtime: Runtime) -> None:
                 await anext(signals)
                 runtime.runner.interrupt_all()
 
             async with open_daemon(home, settings, paths) as runtime:
-                secrets.append(runtime.services.environment.redact)
+                redactors.append(runtime.services.environment.redact)
                 gc.freeze()
                 gc.enable()
                 log.info("daemon.ready", url=runtime.url, rules=len(runtime.registry.rules), pid=os.getpid())
                 on_ready(runtime)
                 await anext(signals)
                 log.info("daemon.stopping", running=len(runtime.runner.attempts))
-                runtime.tasks.start_soon(hurry, runtime)
+                runtime.tasks.start_soon(interrupt_on_next_signal, runtime)
         log.info("daemon.stopped")
 
     anyio.run(main, backend_options={"use_uvloop": True})
 
 
 def _tune_process() -> None:
-    # What the start makes lives on, so collecting it would only cost time.
+    # The objects that are made during the start stay in use, so collecting them would only cost time.
     gc.disable()
-    # Rarer collections than by default, but none of the young that is large enough to hold the loop.
+    # Collect less often than by default, but often enough that a young collection never blocks the loop.
     gc.set_threshold(10_000, 2, 50)
     # The store's thread needs the GIL between statements, and by default would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
-        most = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+        wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

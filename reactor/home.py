@@ -14,6 +14,8 @@ from reactor_core.errors import Conflict, StorageError
 
 
 class TokenKind(StrEnum):
+    """Whom a token is for. The value is the name of its file."""
+
     OWNER = "owner"
     AGENT = "agent"
     WEBHOOK = "webhook"
@@ -21,6 +23,8 @@ class TokenKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Home:
+    """The folder of one daemon. Creating this object does not create the folder."""
+
     path: Path
 
     @classmethod
@@ -58,13 +62,13 @@ class Home:
         if not path.exists():
             self.create()
             # A link never replaces, so two first callers agree on one token.
-            draft = self._write_draft(secrets.token_urlsafe(32))
+            temporary = self._write_temporary(secrets.token_urlsafe(32))
             try:
-                os.link(draft, path)
+                os.link(temporary, path)
             except FileExistsError:
                 pass
             finally:
-                draft.unlink()
+                temporary.unlink()
         if not (token := path.read_text().strip()):
             raise StorageError(f"{path} is empty; delete it to get a new token")
         return token
@@ -82,18 +86,19 @@ class Home:
                     f"a daemon is already running on {self.path}; stop it, or set another REACTOR_HOME"
                 ) from None
             try:
-                self._address.unlink(missing_ok=True)
+                self._address_file.unlink(missing_ok=True)
                 yield
             finally:
-                self._address.unlink(missing_ok=True)
+                self._address_file.unlink(missing_ok=True)
 
     def announce(self, url: str) -> None:
-        self._write_draft(json.dumps({"url": url, "pid": os.getpid()})).replace(self._address)
+        """Writes the daemon's address where clients look for it."""
+        self._write_temporary(json.dumps({"url": url, "pid": os.getpid()})).replace(self._address_file)
 
     def daemon_url(self) -> str | None:
         """None if no daemon runs, so that a token never goes to whatever took over a dead daemon's port."""
         try:
-            address = json.loads(self._address.read_text())
+            address = json.loads(self._address_file.read_text())
             if address["pid"] != os.getpid() and not self.is_claimed():
                 return None
         except FileNotFoundError:
@@ -101,7 +106,7 @@ class Home:
         return str(address["url"])
 
     def is_claimed(self) -> bool:
-        """Whether another process holds the home. Closing the file would let go of this one's own lock."""
+        """Whether another process holds the home. In the holder, closing the file would release its lock."""
         try:
             with (self.path / "daemon.lock").open("r+") as lock:
                 os.lockf(lock.fileno(), os.F_TEST, 0)
@@ -112,17 +117,17 @@ class Home:
         return False
 
     @property
-    def _address(self) -> Path:
+    def _address_file(self) -> Path:
         return self.path / "daemon.json"
 
-    def _write_draft(self, text: str) -> Path:
-        draft = self.path / f".draft-{secrets.token_hex(8)}"
+    def _write_temporary(self, text: str) -> Path:
+        temporary = self.path / f".draft-{secrets.token_hex(8)}"
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
             raise StorageError(f"cannot write in {self.path}: {error.strerror}") from error
-        return draft
+        return temporary

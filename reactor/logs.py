@@ -2,6 +2,8 @@
 
 A traceback is logged as text, under `exception`. Given the error itself, the default renderer of a program
 that embeds Reactor would print local variables, and secrets with them.
+
+The renderers are not structlog's: those are slower, and its console renderer prints control characters.
 """
 
 import asyncio
@@ -24,7 +26,7 @@ from reactor_core.parsing.json_text import dump
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31}
 
 
-class _StandardError:
+class _BufferedStderr:
     """The lines of one turn of the event loop leave in one write."""
 
     def __init__(self) -> None:
@@ -49,7 +51,7 @@ class _StandardError:
                 sys.stderr.buffer.flush()
 
 
-class _FromLibraries(logging.Handler):
+class _LibraryLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         details = {"library": record.name, "message": record.getMessage()}
         if record.exc_info:
@@ -58,7 +60,7 @@ class _FromLibraries(logging.Handler):
 
 
 def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: value) -> None:
-    render, output = _readable if sys.stderr.isatty() else _as_json, _StandardError()
+    render, output = _readable if sys.stderr.isatty() else _as_json, _BufferedStderr()
 
     def process(logger: object, method: str, entry: EventDict) -> bytes:
         return render(method, redact(entry))
@@ -69,7 +71,7 @@ def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: va
         logger_factory=lambda *_: output,
         cache_logger_on_first_use=True,
     )
-    logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLogHandler()], force=True)
 
 
 def _as_json(level: str, entry: EventDict) -> bytes:
@@ -78,12 +80,12 @@ def _as_json(level: str, entry: EventDict) -> bytes:
 
 def _readable(level: str, entry: EventDict) -> bytes:
     name, traceback = entry.pop("event"), entry.pop("exception", "")
-    details = " ".join(f"\x1b[2m{key}=\x1b[0m{_shown(value)}" for key, value in entry.items())
+    details = " ".join(f"\x1b[2m{key}=\x1b[0m{_format_value(value)}" for key, value in entry.items())
     line = f"\x1b[2m{time.strftime('%X')}\x1b[0m \x1b[{_COLOURS.get(level, 31)}m{name:<22}\x1b[0m {details}"
     return "\n".join([line, *map(_printable, traceback.splitlines()), ""]).encode(errors="replace")
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     text = str(value)
     return _printable(json.dumps(text, ensure_ascii=False) if " " in text or not text else text)
 

@@ -24,7 +24,7 @@ from reactor_core.fields import Duration, Zone
 from reactor_core.limits import Limits
 from reactor_core.parsing.yaml_text import parse_yaml
 
-Words = Annotated[
+WordList = Annotated[
     tuple[str, ...],
     NoDecode,
     BeforeValidator(lambda value: value.split() if isinstance(value, str) else value),
@@ -33,10 +33,14 @@ Words = Annotated[
 
 
 class DaemonBudget(DailyBudget):
+    """What all rules together may spend in a day."""
+
     tokens_per_day: NonNegativeInt = 5_000_000
 
 
 class Settings(BaseSettings):
+    """Every setting, with its default. Use `load_settings` to read them."""
+
     model_config = SettingsConfigDict(
         env_prefix="REACTOR_", env_nested_delimiter="__", env_ignore_empty=True, extra="ignore", frozen=True
     )
@@ -44,8 +48,8 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(7878, ge=0, le=65535)
     public_url: str | None = None
-    allowed_hosts: Words = ()
-    allowed_origins: Words = ()
+    allowed_hosts: WordList = ()
+    allowed_origins: WordList = ()
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
@@ -58,7 +62,7 @@ class Settings(BaseSettings):
     max_run_history: PositiveInt = 100
     max_jobs: NonNegativeInt = 64
     min_interval: Duration = 60
-    notify: Words = Field((), repr=False)
+    notify: WordList = Field((), repr=False)
     failures_to_pause: NonNegativeInt = 10
     temporal: str | None = None
     temporal_namespace: str = "default"
@@ -71,7 +75,7 @@ class Settings(BaseSettings):
         return ModelDefaults(self.model, self.model_url, self.model_key, self.model_price)
 
     def site(self, local_url: str | None) -> str:
-        """How links to the daemon begin. Empty if it serves no HTTP."""
+        """The address with which links to the daemon begin. It is empty if the daemon serves no HTTP."""
         return (self.public_url or local_url or "").rstrip("/")
 
     def zone(self) -> ZoneInfo:

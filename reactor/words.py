@@ -1,4 +1,4 @@
-"""Small pieces of sentences."""
+"""Helpers that write counts, times and errors as English text."""
 
 from collections.abc import Mapping
 from typing import Any

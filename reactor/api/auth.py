@@ -1,6 +1,7 @@
 """Who is calling: tokens, and the Host and Origin checks that keep web pages out."""
 
 import time
+from collections.abc import Mapping
 from hmac import compare_digest
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,29 +13,32 @@ from reactor.home import TokenKind
 from reactor.operations.base import Caller, Role
 from reactor.permissions.browser_tokens import SESSION, BrowserTokens, widget_key
 from reactor.permissions.origins import origin_of
-from reactor.runtime import Runtime
+from reactor.settings import Settings
+from reactor.store.state import StateStore
 from reactor_core.errors import Forbidden
 
-_LOCAL = ("localhost", "127.0.0.1", "::1")
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
-class Access:
-    def __init__(self, runtime: Runtime) -> None:
-        settings = runtime.settings
+class Authenticator:
+    """Finds the caller of a request from its token, and refuses requests from other web pages."""
+
+    def __init__(self, settings: Settings, tokens: Mapping[TokenKind, str], state_store: StateStore) -> None:
+        owner_token = tokens[TokenKind.OWNER]
         public = [urlsplit(settings.public_url).hostname] if settings.public_url else []
         self._hosts = {
-            host.lower() for host in (*_LOCAL, settings.host, *settings.allowed_hosts, *public) if host
+            host.lower() for host in (*_LOCAL_HOSTS, settings.host, *settings.allowed_hosts, *public) if host
         }
         self._public_origin = origin_of(settings.public_url or "")
         self._tokens = {
-            Role.OWNER: runtime.tokens[TokenKind.OWNER].encode(),
-            Role.AGENT: runtime.tokens[TokenKind.AGENT].encode(),
-            Role.VIEWER: widget_key(runtime.owner_token).encode(),
+            Role.OWNER: owner_token.encode(),
+            Role.AGENT: tokens[TokenKind.AGENT].encode(),
+            Role.VIEWER: widget_key(owner_token).encode(),
         }
-        self.sessions = BrowserTokens(runtime.state_store, runtime.owner_token, SESSION)
+        self.sessions = BrowserTokens(state_store, owner_token, SESSION)
 
     def check_host(self, request: HTTPConnection) -> None:
-        """A strange Host is how a page reaches this port through its own DNS name."""
+        """Refuses an unknown Host, because a web page could reach this port through a DNS name of its own."""
         if _host_name(request.headers.get("host", "")) not in self._hosts:
             raise Forbidden("this Host is not allowed; add it to the allowed_hosts setting")
 
@@ -45,9 +49,9 @@ class Access:
             raise Forbidden("this Origin may not call the API")
 
     def identify(self, request: HTTPConnection) -> Caller:
-        """No cookie counts: a browser would send it to every port of the host, and for any page."""
+        """Cookies are ignored: a browser would send one to every port of the host, and for any page."""
         self.check_origin(request)
-        headers, token = request.headers, bearer(request)
+        headers, token = request.headers, bearer_token(request)
         for role, expected in self._tokens.items():
             if compare_digest(token.encode(), expected):
                 session, folder = headers.get("reactor-session"), headers.get("reactor-folder")
@@ -57,7 +61,7 @@ class Access:
         raise Unauthorised("send `Authorization: Bearer` with the token from `reactor token`")
 
 
-def bearer(request: HTTPConnection) -> str:
+def bearer_token(request: HTTPConnection) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 

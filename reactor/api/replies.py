@@ -20,9 +20,10 @@ from reactor_core.parsing.json_text import dump
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = tuple[tuple[bytes, bytes], ...]
 
-_LATER: Headers = ((b"retry-after", b"5"),)
+_RETRY_AFTER: Headers = ((b"retry-after", b"5"),)
 _STATUSES: tuple[tuple[type[ReactorError], int, Headers], ...] = (
     (TooLarge, 413, ()),
     (InvalidInput, 400, ()),
@@ -30,8 +31,8 @@ _STATUSES: tuple[tuple[type[ReactorError], int, Headers], ...] = (
     (Forbidden, 403, ()),
     (NotFound, 404, ()),
     (Conflict, 409, ()),
-    (Overloaded, 429, _LATER),
-    (StorageError, 503, _LATER),
+    (Overloaded, 429, _RETRY_AFTER),
+    (StorageError, 503, _RETRY_AFTER),
 )
 
 
@@ -48,6 +49,6 @@ async def reply(send: Send, status: int, value: Json, extra: Headers = ()) -> No
     await send({"type": "http.response.body", "body": body})
 
 
-async def refuse(send: Send, error: ReactorError) -> None:
+async def reply_with_error(send: Send, error: ReactorError) -> None:
     status, headers = status_of(error)
     await reply(send, status, {"error": str(error)}, headers)

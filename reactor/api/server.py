@@ -13,18 +13,17 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from reactor.api.root_app import RootApp
-from reactor.runtime import Runtime
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.parsing.json_text import dump
 
-_LARGEST_HEAD = 128 * 1024
+_MAX_HEAD_SIZE = 128 * 1024
 _BACKLOG = 2048
 _KEEP_ALIVE = 75
 _ACCEPTED = b"HTTP/1.1 202 Accepted\r\ncontent-type: application/json\r\ncontent-length: "
-_LAST_REPLY = b"HTTP/1.1 %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
+_ERROR_REPLY = b"HTTP/1.1 %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
 
 
-class _OnePacket:
+class _CoalescingTransport:
     """Sends the head of a 202 together with its body: a second write costs a sixth of a delivery."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
@@ -44,8 +43,8 @@ class _OnePacket:
         return getattr(self._transport, name)
 
 
-class _Connection(HttpToolsProtocol):
-    """uvicorn itself waits for ever for a request that trickles in, and takes headers of any size."""
+class _HttpProtocol(HttpToolsProtocol):
+    """Adds limits. By itself, uvicorn waits for ever for a slow request, and takes headers of any size."""
 
     receiving_since: float | None = None
     idle_since: float | None = None
@@ -53,14 +52,14 @@ class _Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _OnePacket(transport))
+        self.transport = cast(asyncio.Transport, _CoalescingTransport(transport))
         self.receiving_since = time.monotonic()
 
     def data_received(self, data: bytes) -> None:
         if self._head_size is not None:
-            if self._head_size > _LARGEST_HEAD:
-                self.hang_up(
-                    b"431 Request Header Fields Too Large", f"headers may take {_LARGEST_HEAD:,} bytes"
+            if self._head_size > _MAX_HEAD_SIZE:
+                self.close_with_error(
+                    b"431 Request Header Fields Too Large", f"headers may take {_MAX_HEAD_SIZE:,} bytes"
                 )
                 return
             self._head_size += len(data)
@@ -78,21 +77,23 @@ class _Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         if self.pipeline or self.transport.is_closing():
             super().on_response_complete()
-        else:  # The sweep closes idle connections, which is cheaper than a timer for each request.
+        else:  # The server's loop closes idle connections, which is cheaper than a timer for each request.
             self.idle_since = time.monotonic()
             self.flow.resume_reading()
 
-    def hang_up(self, status: bytes, why: str) -> None:
+    def close_with_error(self, status: bytes, why: str) -> None:
         body = dump({"error": why})
-        self.transport.write(_LAST_REPLY % (status, len(body), body))
+        self.transport.write(_ERROR_REPLY % (status, len(body), body))
         self.transport.close()
 
 
-class HttpServer(uvicorn.Server):
-    def __init__(self, runtime: Runtime) -> None:
+class ApiServer(uvicorn.Server):
+    """The HTTP server. It sets `listening` once it takes requests, and stops when `stopping` is set."""
+
+    def __init__(self, app: RootApp, request_timeout: float) -> None:
         config = uvicorn.Config(
-            RootApp(runtime),
-            http=_Connection,
+            app,
+            http=_HttpProtocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -109,7 +110,7 @@ class HttpServer(uvicorn.Server):
         super().__init__(config)
         self.listening = anyio.Event()
         self.stopping = anyio.Event()
-        self._patience = runtime.settings.limits.body_time
+        self._request_timeout = request_timeout
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -118,17 +119,17 @@ class HttpServer(uvicorn.Server):
     async def main_loop(self) -> None:
         self.listening.set()
         while not self.stopping.is_set():
-            with anyio.move_on_after(min(self._patience / 4, 5)):
+            with anyio.move_on_after(min(self._request_timeout / 4, 5)):
                 await self.stopping.wait()
             for each in list(self.server_state.connections):
-                if isinstance(each, _Connection):
-                    self._sweep(each, time.monotonic())
+                if isinstance(each, _HttpProtocol):
+                    self._close_if_late(each, time.monotonic())
 
-    def _sweep(self, connection: _Connection, now: float) -> None:
+    def _close_if_late(self, connection: _HttpProtocol, now: float) -> None:
         if connection.receiving_since:
-            if now - connection.receiving_since > self._patience:
-                why = f"a request may take {self._patience:g}s (limits.body_time)"
-                connection.hang_up(b"408 Request Timeout", why)
+            if now - connection.receiving_since > self._request_timeout:
+                why = f"a request may take {self._request_timeout:g}s (limits.body_time)"
+                connection.close_with_error(b"408 Request Timeout", why)
         elif connection.idle_since and now - connection.idle_since > _KEEP_ALIVE:
             connection.transport.close()
 

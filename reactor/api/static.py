@@ -10,16 +10,18 @@ _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".
 
 @dataclass(frozen=True, slots=True)
 class StaticFile:
+    """One file of the task centre or the widget, held in memory."""
+
     content: bytes
     media_type: str
-    lasting: bool
-    """Its name changes with its content, so a browser need never ask for it again."""
+    immutable: bool
+    """Whether its name changes with its content, so that a browser can cache it for ever."""
 
 
 def static_files() -> dict[str, StaticFile]:
-    """Each by its own name, and also in a folder named after this version of them all.
+    """Each file by its own name, and also in a folder whose name is a digest of all the files.
 
-    The pages refer to that folder. Checking fifty modules for changes would be most of a page's time.
+    The pages refer to that folder. Checking fifty modules for changes would be most of a page's load time.
     """
     paths = sorted(path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
     contents = {path.relative_to(_FOLDER): path.read_bytes() for path in paths}
@@ -30,6 +32,6 @@ def static_files() -> dict[str, StaticFile]:
         if path.suffix == ".html":
             content = content.replace(b'"/web/', f'"/web/{version}/'.encode())
         else:
-            files[f"{version}/{name}"] = StaticFile(content, media_type, lasting=True)
-        files[name] = StaticFile(content, media_type, lasting=False)
+            files[f"{version}/{name}"] = StaticFile(content, media_type, immutable=True)
+        files[name] = StaticFile(content, media_type, immutable=False)
     return files

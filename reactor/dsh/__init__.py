@@ -1,1 +1,1 @@
-"""Reactor inside DeepSeek Harness: the plugin, its set-up, and what it asks of the daemon."""
+"""Reactor inside DeepSeek Harness (DSH): the plugin, its set-up, and the messages that it delivers."""

@@ -24,11 +24,11 @@ def patch_path(dsh_home: Path | None) -> Path:
 
 
 def connect(home: Home, patch: Path, origins: Sequence[str]) -> bool:
-    """Whether the origins are new, which a running daemon does not notice."""
+    """Adds the plugin. Returns whether the origins changed, which a running daemon does not notice."""
     if wrong := [origin for origin in origins if not origin_of(origin)]:
         raise InvalidInput(f'"{wrong[0]}" is not an origin; write it like {WEB_ORIGINS[0]}')
     plugin = {"name": str(PLUGIN), "config": {"home": str(home.path), "python": sys.executable}}
-    with _naming(patch):
+    with _explaining_errors(patch):
         text = with_entry(_read(patch), plugin)
         home.token(TokenKind.AGENT)
         _write(patch, text)
@@ -39,8 +39,8 @@ def connect(home: Home, patch: Path, origins: Sequence[str]) -> bool:
 
 
 def disconnect(home: Home, patch: Path) -> bool:
-    """Whether the plugin was there."""
-    with _naming(patch):
+    """Removes the plugin, and returns whether it was there."""
+    with _explaining_errors(patch):
         before = _read(patch)
         if (text := without_entry(before)) == before:
             return False
@@ -55,7 +55,7 @@ def disconnect(home: Home, patch: Path) -> bool:
 
 
 @contextmanager
-def _naming(patch: Path) -> Iterator[None]:
+def _explaining_errors(patch: Path) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, UnicodeDecodeError) as error:
@@ -69,7 +69,7 @@ def _read(patch: Path) -> str:
 
 
 def _write(patch: Path, text: str) -> None:
-    """In one step, as a running DSH reloads the file; and through a link, which stays one."""
+    """Replaces the file in one step, because a running DSH reloads it. A symbolic link stays a link."""
     if text == _read(patch):
         return
     target = patch.resolve()

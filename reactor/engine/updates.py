@@ -3,43 +3,83 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from reactor.engine.events.feed import RunningFeed
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Journal
-from reactor_core.event import Json
+from reactor.store.records import Status
 
-Notice = dict[str, Json]
-_BACKLOG = 1000
+_MAX_BACKLOG = 1000
+
+
+class RunUpdate(TypedDict):
+    """`run` means that a run is new or has a new status. `step` means any other change of it."""
+
+    type: Literal["run", "step"]
+    id: str
+    rule: str
+    status: Status
+    attempts: int
+
+
+class RuleUpdate(TypedDict):
+    """A rule was added, changed, paused, resumed or removed."""
+
+    type: Literal["rule"]
+    rule: str
+
+
+class SourceUpdate(TypedDict):
+    """The source of a rule began to fail, or recovered."""
+
+    type: Literal["source"]
+    rule: str
+    ok: bool
+
+
+class StreamUpdate(TypedDict):
+    """News of the stream itself: it is `ready`, the reader must `resync`, or the daemon is `stopping`."""
+
+    type: Literal["ready", "resync", "stopping"]
+
+
+Update = RunUpdate | RuleUpdate | SourceUpdate | StreamUpdate
 
 
 class Subscription:
+    """The updates that one reader has not taken yet."""
+
     def __init__(self) -> None:
-        self._notices: list[Notice] = []
+        self._updates: list[Update] = []
         self._arrived = asyncio.Event()
 
-    def push(self, notices: list[Notice]) -> None:
-        self._notices += notices
-        if len(self._notices) > _BACKLOG:
-            self._notices = [{"type": "resync"}]
+    def push(self, updates: list[Update]) -> None:
+        self._updates += updates
+        if len(self._updates) > _MAX_BACKLOG:
+            self._updates = [{"type": "resync"}]
         self._arrived.set()
 
-    async def take(self) -> list[Notice]:
-        """All that came since the last call. A reader that fell behind gets `resync`."""
+    async def next_batch(self) -> list[Update]:
+        """Waits for updates, and returns all since the last call. A reader that fell behind gets `resync`."""
         await self._arrived.wait()
         self._arrived.clear()
-        notices, self._notices = self._notices, []
-        return notices
+        updates, self._updates = self._updates, []
+        return updates
 
 
 class UpdateBus:
+    """Observes runs, rules and sources. It sends their updates to all subscriptions after the commit."""
+
     def __init__(self, journal: Journal) -> None:
         self.closed = False
         self._journal = journal
         self._subscriptions: set[Subscription] = set()
-        self._unwritten: list[Notice] = []
-        self._being_written: list[Notice] = []
-        journal.before_commit.append(self._seal)
+        self._unwritten: list[Update] = []
+        self._being_written: list[Update] = []
+        journal.before_commit.append(self._begin_commit)
         journal.after_commit.append(self._publish)
 
     @contextmanager
@@ -55,24 +95,30 @@ class UpdateBus:
         for subscription in self._subscriptions:
             subscription.push([{"type": "stopping"}])
 
-    def post(self, notice: Notice) -> None:
+    def _post(self, update: Update) -> None:
         if self._subscriptions:
-            self._unwritten.append(notice)
+            self._unwritten.append(update)
             self._journal.touch()
 
     def run_changed(self, run: Run, is_new: bool) -> None:
         if self._subscriptions:
-            notice = {"id": run.id, "rule": run.rule, "status": run.status.value, "attempts": run.attempts}
-            self.post({"type": "run" if is_new else "step", **notice})
+            update: RunUpdate = {
+                "type": "run" if is_new else "step",
+                "id": run.id,
+                "rule": run.rule,
+                "status": run.status,
+                "attempts": run.attempts,
+            }
+            self._post(update)
 
     def rule_changed(self, name: str) -> None:
-        self.post({"type": "rule", "rule": name})
+        self._post({"type": "rule", "rule": name})
 
     def health_changed(self, feed: RunningFeed) -> None:
         if feed.failures <= 1:
-            self.post({"type": "source", "rule": feed.primary_rule.name, "ok": not feed.failures})
+            self._post({"type": "source", "rule": feed.primary_rule.name, "ok": not feed.failures})
 
-    def _seal(self) -> None:
+    def _begin_commit(self) -> None:
         self._being_written += self._unwritten
         self._unwritten.clear()
 

@@ -1,1 +1,1 @@
-"""Every module here gives the daemon routes through `routes(runtime, access)`."""
+"""Every module here gives the daemon routes through `routes(runtime, auth)`."""

@@ -6,36 +6,38 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from reactor.api.access import Access
-from reactor.api.app import JsonReply, read_body
-from reactor.dsh.messages import letter_view
+from reactor.api.auth import Authenticator
+from reactor.api.handlers import JsonReply, read_body
+from reactor.dsh.messages import message_view
 from reactor.engine.runs.outbox import OutboxMessage
 from reactor.operations.base import Role, stored
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
 
-_LONGEST_WAIT = 60.0
+_LONG_POLL_TIMEOUT = 60.0
 
 
-def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     async def collect(request: Request) -> Response:
-        if access.identify(request).role is Role.VIEWER:
+        if auth.identify(request).role is Role.VIEWER:
             raise Forbidden("a read-only key does not collect prompts")
         idle = _conversations(await read_body(request))
-        letters: list[OutboxMessage] = []
+        messages: list[OutboxMessage] = []
 
-        async def notice_hang_up(waiting: anyio.CancelScope) -> None:
+        async def cancel_on_disconnect(waiting: anyio.CancelScope) -> None:
             await request.receive()
             waiting.cancel()
 
-        with runtime.outbox.mark_open(list(idle)), anyio.move_on_after(_LONGEST_WAIT):
+        with runtime.outbox.mark_open(list(idle)), anyio.move_on_after(_LONG_POLL_TIMEOUT):
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(notice_hang_up, tasks.cancel_scope)
-                letters = await runtime.outbox.offer([session for session in idle if idle[session]])
+                tasks.start_soon(cancel_on_disconnect, tasks.cancel_scope)
+                messages = await runtime.outbox.offer([session for session in idle if idle[session]])
                 tasks.cancel_scope.cancel()
-        if letters:
+        if messages:
             await stored(runtime)
-        return JsonReply([letter_view(letter) for letter in letters], 503 if runtime.outbox.closed else 200)
+        return JsonReply(
+            [message_view(message) for message in messages], 503 if runtime.outbox.closed else 200
+        )
 
     return [Route("/api/dsh/letters", collect, methods=["POST"])]
 

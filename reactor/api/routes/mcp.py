@@ -10,8 +10,8 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from reactor.api.access import Access
-from reactor.api.app import JsonReply, read_body
+from reactor.api.auth import Authenticator
+from reactor.api.handlers import JsonReply, read_body
 from reactor.api.replies import Receive, Scope, Send
 from reactor.mcp.toolbox import call_tool, catalogue
 from reactor.operations.base import Call, Role
@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from reactor.mcp.server import Context
 
 
-class Tools:
-    def __init__(self, runtime: Runtime, access: Access) -> None:
+class ToolEndpoints:
+    """The handlers for an agent's tools. The MCP server starts with the first request to `/mcp`."""
+
+    def __init__(self, runtime: Runtime, auth: Authenticator) -> None:
         self._runtime = runtime
-        self._access = access
+        self._auth = auth
         self._manager: StreamableHTTPSessionManager | None = None
         self._starting = anyio.Lock()
 
@@ -37,9 +39,9 @@ class Tools:
         self._call_of(HTTPConnection(scope))
         async with self._starting:
             if self._manager is None:
-                # The SDK takes about a second to import, which the event loop cannot spare.
+                # The SDK takes about a second to import, which would block the event loop.
                 await anyio.to_thread.run_sync(import_module, "reactor.mcp.server")
-                self._manager = await self._runtime.tasks.start(self._keep_manager)
+                self._manager = await self._runtime.tasks.start(self._run_manager)
         await self._manager.handle_request(scope, receive, send)
 
     async def list(self, request: Request) -> Response:
@@ -53,12 +55,12 @@ class Tools:
         return JsonReply(await call_tool(call, request.path_params["name"], arguments))
 
     def _call_of(self, request: HTTPConnection) -> Call:
-        caller = self._access.identify(request)
+        caller = self._auth.identify(request)
         if caller.role not in (Role.OWNER, Role.AGENT):
             raise Forbidden("the tools need the token from `reactor token --agent`")
         return Call(self._runtime, caller)
 
-    async def _keep_manager(self, task_status: TaskStatus["StreamableHTTPSessionManager"]) -> None:
+    async def _run_manager(self, task_status: TaskStatus["StreamableHTTPSessionManager"]) -> None:
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
         from reactor.mcp.server import build_server
@@ -76,8 +78,8 @@ class Tools:
             await anyio.sleep_forever()
 
 
-def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
-    tools = Tools(runtime, access)
+def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
+    tools = ToolEndpoints(runtime, auth)
     return [
         Route("/mcp", tools),
         Route("/api/tools", tools.list),

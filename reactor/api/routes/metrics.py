@@ -4,15 +4,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from reactor.api.access import Access
+from reactor.api.auth import Authenticator
 from reactor.operations.base import Role
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden
 
 
-def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     async def metrics(request: Request) -> Response:
-        if access.identify(request).role not in (Role.OWNER, Role.AGENT):
+        if auth.identify(request).role not in (Role.OWNER, Role.AGENT):
             raise Forbidden("metrics need the owner's or an agent's token")
         from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 

@@ -6,8 +6,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from reactor.api.access import Access, bearer
-from reactor.api.app import JsonReply
+from reactor.api.auth import Authenticator, bearer_token
+from reactor.api.handlers import JsonReply
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.operations.base import stored
 from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
@@ -16,22 +16,22 @@ from reactor.runtime import Runtime
 _PATH = "/api/browser-session"
 
 
-def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     links = BrowserTokens(runtime.state_store, runtime.owner_token, LINK)
 
     async def sign_in(request: Request) -> Response:
-        access.check_origin(request)
-        code, now = bearer(request), time.time()
+        auth.check_origin(request)
+        code, now = bearer_token(request), time.time()
         if not links.is_valid(code, now):
             raise Unauthorised("this link is used or has expired; `reactor open` gives a new one")
         links.revoke(code)
-        key = access.sessions.issue(now)
+        key = auth.sessions.issue(now)
         await stored(runtime)
         return JsonReply({"key": key, "widget_key": widget_key(runtime.owner_token)})
 
     async def sign_out(request: Request) -> Response:
-        access.identify(request)
-        access.sessions.revoke(bearer(request))
+        auth.identify(request)
+        auth.sessions.revoke(bearer_token(request))
         await stored(runtime)
         return JsonReply({"signed_in": False})
 

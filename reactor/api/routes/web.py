@@ -7,13 +7,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from reactor.api.access import Access
+from reactor.api.auth import Authenticator
 from reactor.api.static import static_files
 from reactor.permissions.origins import widget_origins
 from reactor.runtime import Runtime
 from reactor_core.errors import NotFound
 
-_ENTRANCES = {"/": "index.html", "/widget.js": "widget.js"}
+_ENTRY_POINTS = {"/": "index.html", "/widget.js": "widget.js"}
 _WIDGET_FRAME = "widget/frame.html"
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -22,12 +22,12 @@ _POLICY = (
 )
 
 
-def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
+def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     origins = widget_origins(runtime.settings)
     files = cache(static_files)
 
     async def serve(request: Request) -> Response:
-        name = request.path_params.get("name") or _ENTRANCES.get(request.url.path, "")
+        name = request.path_params.get("name") or _ENTRY_POINTS.get(request.url.path, "")
         if (file := files().get(name)) is None:
             raise NotFound("there is no such file")
         policy = _POLICY + (" ".join(origins) if origins and name == _WIDGET_FRAME else "'none'")
@@ -35,7 +35,7 @@ def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
             "content-security-policy": policy,
             "x-content-type-options": "nosniff",
             "referrer-policy": "no-referrer",
-            "cache-control": "max-age=31536000, immutable" if file.lasting else "no-cache",
+            "cache-control": "max-age=31536000, immutable" if file.immutable else "no-cache",
             "vary": "origin",
             "etag": f'"{blake2b(file.content + policy.encode(), digest_size=8).hexdigest()}"',
         }
@@ -43,9 +43,9 @@ def routes(runtime: Runtime, access: Access) -> list[BaseRoute]:
         if (origin := request.headers.get("origin")) in origins:
             headers["access-control-allow-origin"] = origin
         elif origin:
-            access.check_origin(request)
+            auth.check_origin(request)
         if request.headers.get("if-none-match") == headers["etag"]:
             return Response(status_code=304, headers=headers)
         return Response(file.content, headers=headers, media_type=file.media_type)
 
-    return [Route(path, serve) for path in (*_ENTRANCES, "/web/{name:path}")]
+    return [Route(path, serve) for path in (*_ENTRY_POINTS, "/web/{name:path}")]

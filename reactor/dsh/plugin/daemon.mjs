@@ -11,7 +11,7 @@ import { promisify } from "node:util";
 export class Daemon {
   /** Null while no daemon is known to run. */
   url = null;
-  #announcement = null;
+  #addressFile = null;
   #home;
   #python;
 
@@ -20,7 +20,7 @@ export class Daemon {
     this.#python = python;
   }
 
-  isWithinReach() {
+  canReadHome() {
     return existsSync(join(this.#home, "agent.token"));
   }
 
@@ -38,7 +38,7 @@ export class Daemon {
       });
       reply = await json(response);
     } catch (error) {
-      if (!signal?.aborted) this.url = this.#announcement = null;
+      if (!signal?.aborted) this.url = this.#addressFile = null;
       throw new Error(`Reactor's daemon did not answer (${error.message}); look at the result before you try again`);
     }
     if (response.statusCode !== 200) throw new Error(reply.error ?? "Reactor's daemon is stopping");
@@ -47,14 +47,14 @@ export class Daemon {
 
   // Python can test the home's lock, so the token never goes to whatever took over a dead daemon's port.
   async #locate(start) {
-    const announcement = await readFile(join(this.#home, "daemon.json"), "utf8").catch(() => "");
-    if (announcement !== this.#announcement || (start && !this.url)) {
+    const addressFile = await readFile(join(this.#home, "daemon.json"), "utf8").catch(() => "");
+    if (addressFile !== this.#addressFile || (start && !this.url)) {
       const words = ["-P", "-m", "reactor.dsh.locate", this.#home, ...(start ? ["--start"] : [])];
       const found = await promisify(execFile)(this.#python, words).catch((error) => {
-        [this.url, this.#announcement] = [null, announcement];
+        [this.url, this.#addressFile] = [null, addressFile];
         throw new Error(error.stderr?.trim() || `${error.message}; run \`reactor connect dsh\` again`);
       });
-      [this.url, this.#announcement] = [found.stdout.trim(), announcement];
+      [this.url, this.#addressFile] = [found.stdout.trim(), addressFile];
     }
     if (!this.url) throw new Error("Reactor's daemon is not running");
     return this.url;

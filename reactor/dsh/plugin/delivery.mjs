@@ -1,11 +1,11 @@
 // Brings due prompts into open conversations. The conversation's own log says what has arrived before.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { folderOf, isSubagent, sessionOf } from "./seats.mjs";
+import { folderOf, isSubagent, sessionOf } from "./sessions.mjs";
 
 const PAUSE_MS = 500;
 
-export class Courier {
+export class DeliveryLoop {
   #ctx;
   #daemon;
   #busy = new Set();
@@ -42,17 +42,17 @@ export class Courier {
     const open = new Map(agents.map((agent) => [sessionOf(agent.id), agent]));
     const body = {};
     for (const [session, agent] of open) body[session] = agent.status === "idle" && !this.#busy.has(agent);
-    for (const letter of await this.#daemon.call("/api/dsh/letters", { body, signal })) {
-      this.#handle(open.get(letter.session), letter);
+    for (const message of await this.#daemon.call("/api/dsh/letters", { body, signal })) {
+      this.#handle(open.get(message.session), message);
     }
   }
 
-  /** A letter whose receipt is lost is offered again. */
-  async #handle(agent, letter) {
+  /** A message whose receipt is lost is offered again. */
+  async #handle(agent, message) {
     this.#busy.add(agent);
     try {
-      const receipt = await this.#deliver(agent, letter);
-      const body = { session: letter.session, id: letter.id, receipt };
+      const receipt = await this.#deliver(agent, message);
+      const body = { session: message.session, id: message.id, receipt };
       if (receipt) await this.#daemon.call("/api/dsh/receipts", { body });
     } catch (error) {
       this.#ctx.logger.warn(`reactor: ${error.message}`);
@@ -63,26 +63,26 @@ export class Courier {
     }
   }
 
-  async #deliver(agent, letter) {
-    const isLetter = (event) => event.type === "user/message" && event.data.id === letter.id;
-    const hasArrived = () => agent.session.snapshotEvents().some(isLetter);
-    if (letter.text && !hasArrived()) {
-      const call = letter.workflow ? await this.#callFor(agent, letter) : "";
+  async #deliver(agent, message) {
+    const isThisMessage = (event) => event.type === "user/message" && event.data.id === message.id;
+    const hasArrived = () => agent.session.snapshotEvents().some(isThisMessage);
+    if (message.text && !hasArrived()) {
+      const call = message.workflow ? await this.#callFor(agent, message) : "";
       if (call === null) return "no-workflow";
       if (agent.status !== "idle") return null;
       const arrival = Promise.withResolvers();
-      const stopListening = this.#ctx.on("session/event", (_, event) => isLetter(event) && arrival.resolve());
+      const stopListening = this.#ctx.on("session/event", (_, event) => isThisMessage(event) && arrival.resolve());
       try {
-        agent.inbox.remove(letter.id); // A crash may have left it there.
+        agent.inbox.remove(message.id); // A crash may have left it there.
         // Not of the kind "user", which DSH trusts as a person's own words: a prompt can quote an event.
-        const content = [{ type: "text", text: letter.text + call }];
-        agent.followup({ id: letter.id, role: "user", content, source: { kind: "reactor" } });
+        const content = [{ type: "text", text: message.text + call }];
+        agent.followup({ id: message.id, role: "user", content, source: { kind: "reactor" } });
         await Promise.race([arrival.promise, agent.whenIdle()]);
       } finally {
         stopListening();
       }
     }
-    agent.inbox.remove(letter.id);
+    agent.inbox.remove(message.id);
     await this.#ctx.sessions.flush(agent.session);
     return hasArrived() ? "arrived" : "absent";
   }

@@ -1,8 +1,8 @@
 // Reactor's plugin for DeepSeek Harness. It only carries messages: the daemon decides everything.
 
-import { Courier } from "./courier.mjs";
+import { DeliveryLoop } from "./delivery.mjs";
 import { Daemon } from "./daemon.mjs";
-import { seatOf } from "./seats.mjs";
+import { callerHeaders } from "./sessions.mjs";
 
 export const name = "reactor";
 export const inject = ["agents", "sessions", "tools"];
@@ -13,10 +13,10 @@ const TEXT = { schema: { type: "string" }, render: (_args, text) => [{ type: "te
 export async function apply(ctx, config) {
   const daemon = new Daemon(config);
   // A DSH that Reactor runs in its sandbox cannot see the home, and must not start a second daemon.
-  if (!daemon.isWithinReach()) return ctx.logger.warn(`reactor: cannot read ${config.home}`);
+  if (!daemon.canReadHome()) return ctx.logger.warn(`reactor: cannot read ${config.home}`);
 
   const ask = async (path, body, agent, signal) => {
-    const reply = await daemon.call(path, { body, headers: seatOf(ctx, agent), signal, start: true });
+    const reply = await daemon.call(path, { body, headers: callerHeaders(ctx, agent), signal, start: true });
     if (reply.is_error) throw new Error(reply.text);
     return reply.text;
   };
@@ -54,5 +54,5 @@ export async function apply(ctx, config) {
   });
 
   await offerTools(true).catch((error) => ctx.logger.warn(`reactor: ${error.message}`));
-  new Courier(ctx, daemon).run(() => offerTools(false));
+  new DeliveryLoop(ctx, daemon).run(() => offerTools(false));
 }

@@ -7,7 +7,7 @@ export const isSubagent = (agent) => agent.session.header.origin === "subagent";
 export const folderOf = (ctx, agent) => ctx.get("workingDirectory")?.get(agent.session) ?? agent.session.header.cwd;
 
 /** A sub-agent soon ends, so its tasks go to the conversation that it works for. */
-export function seatOf(ctx, agent) {
+export function callerHeaders(ctx, agent) {
   if (!agent) throw new Error("Reactor's tools work only inside a conversation");
   let id = agent.id;
   while (agent.id === id && isSubagent(agent)) {
