@@ -10,5 +10,5 @@ def has_answers(live: LiveRule) -> bool:
     if live.policy.starts_agent:
         lists = (rule.all_actions(), *plan.workflows.values())
         return any(action.kind == "prompt" for actions in lists for action in actions)
-    is_task = rule.source.kind == "cron" and (plan.session is not None or is_task_id(live.name))
+    is_task = rule.source.is_schedule and (plan.session is not None or is_task_id(live.name))
     return is_task and any(action.kind == "log" for action in rule.actions)

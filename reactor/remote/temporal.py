@@ -18,7 +18,7 @@ from reactor_core.errors import Transient
 ACTIVITY = "reactor-work"
 SIGNAL = "report"
 RPC_TIMEOUT = timedelta(seconds=4)
-_PICKUP_TIMEOUT = timedelta(seconds=15)
+PICKUP_TIMEOUT = timedelta(seconds=15)
 """A job that no worker takes in this time comes back, and frees what it holds."""
 HEARTBEAT_TIMEOUT = timedelta(seconds=12)
 CONTACT_TIMEOUT = timedelta(seconds=8)
@@ -41,7 +41,7 @@ class AttemptWorkflow:
             ACTIVITY,
             job,
             task_queue=task_queue(queue),
-            schedule_to_start_timeout=_PICKUP_TIMEOUT,
+            schedule_to_start_timeout=PICKUP_TIMEOUT,
             start_to_close_timeout=_MAX_RUN_TIME,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RetryPolicy(maximum_attempts=1),

@@ -1,5 +1,7 @@
 """Rules and probes for runs on workers."""
 
+import os
+
 import psutil
 
 from tests.support.daemon import eventually
@@ -13,7 +15,7 @@ def shell(command, **keys):
     return {"kind": "shell", "run": command, **keys}
 
 
-def held(label):
+def gated(label):
     """Notes its start and its process, and goes on once the file `go` exists."""
     return shell(f"echo {label} >> done; echo $$ > pid; until [ -e go ]; do sleep 0.05; done")
 
@@ -38,6 +40,17 @@ def has_ended(process):
 
 def steps(run, kind):
     return [step["text"] for step in run["trace"] if step["kind"] == kind]
+
+
+def with_pickup_timeout(daemon, seconds):
+    """The variables for a daemon whose jobs come back this soon when no worker takes them."""
+    (folder := daemon.folder / "site").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "from datetime import timedelta\n"
+        "from reactor.remote import temporal\n"
+        f"temporal.PICKUP_TIMEOUT = timedelta(seconds={seconds})\n"
+    )
+    return {"PYTHONPATH": f"{folder}{os.pathsep}{daemon.env['PYTHONPATH']}"}
 
 
 def wait_for_message(daemon, run, words):

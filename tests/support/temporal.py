@@ -26,7 +26,7 @@ def _free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
-class Server:
+class TemporalServer:
     """It keeps its address and its data when it is killed and started again."""
 
     def __init__(self, folder):
@@ -80,7 +80,7 @@ class Server:
         ).returncode
 
 
-class Worker(Daemon):
+class WorkerProcess(Daemon):
     """`reactor worker`, with a home of its own."""
 
     def start(self, *options, env=None):

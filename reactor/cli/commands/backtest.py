@@ -76,6 +76,7 @@ def _rereadable(given: str) -> Iterator[Path]:
 
 
 def _text(file: Path) -> TextIO:
+    """Opens the file as a stream, because it may be too large to decode at once."""
     with file.open("rb") as start:
         return file.open(encoding=json.detect_encoding(start.read(4)), errors="replace")
 
@@ -92,7 +93,7 @@ def _without_daemon(path: Path, name: str | None, events: Path | None, events_na
         if events:
             with _text(events) as lines:
                 rush(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
-        elif live.definition.rule.source.kind == "cron":
+        elif live.definition.rule.source.is_schedule:
             rush(replay.forecast(now))
         elif daemon_is_running():
             raise InvalidInput(f"{path} is a folder; name one file to replay recorded events")

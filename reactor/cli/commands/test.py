@@ -62,7 +62,7 @@ def _without_daemon(path: Path, name: str | None, given: dict[str, Json]) -> Jso
     sampler, source = Sampler(live), live.definition.rule.source
     if "meta" in given:
         reading = sampler.reading(given.get("payload"), given["meta"])
-    elif source.kind == "cron":
+    elif source.is_schedule:
         reading = sampler.tick(int(now))
     else:
         raise InvalidInput("give the event with --payload FILE; only a daemon knows a source's last one")

@@ -147,7 +147,8 @@ def use_what_agents_may(api, role):
     assert send("GET", "tasks") and send("GET", "workflows")
     for each in send("GET", "rules"):
         send("GET", f"rules/{each['name']}")
-        send("GET", f"rules/{each['name']}/explain")
+        if role == "owner" or each["name"] == name:
+            send("GET", f"rules/{each['name']}/explain")
     for each in send("GET", "runs"):
         send("GET", f"runs/{each['id']}")
     send("DELETE", f"rules/{task}")
@@ -158,7 +159,9 @@ def use_what_agents_may(api, role):
 def use_what_only_the_owner_may(api):
     for name in ("wanted", "unwanted"):
         api.agent(
-            "POST", "rules", {"name": name, "source": HOOK, "actions": [{"kind": "shell", "run": "true"}]}
+            "POST",
+            "rules",
+            {"name": name, "source": HOOK, "actions": [{"kind": "shell", "run": "echo {{ env.KEY }}"}]},
         )
     for path in ("status", "overview", "attention", "activity", "doctor", "widget", "widget/rules"):
         assert api.owner("GET", path)

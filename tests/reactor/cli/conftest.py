@@ -41,7 +41,7 @@ RULES = """
 """
 
 
-class Shared(Daemon):
+class SharedDaemon(Daemon):
     def ok(self, *arguments, **options):
         done = self.cli(*arguments, **options)
         assert done.returncode == 0, done.stderr
@@ -54,7 +54,7 @@ class Shared(Daemon):
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
     """One daemon for all tests of commands; each test makes its own runs."""
-    running = Shared(tmp_path_factory.mktemp("served")).start(RULES)
+    running = SharedDaemon(tmp_path_factory.mktemp("served")).start(RULES)
     yield running
     running.stop()
     assert "Traceback" not in running.log

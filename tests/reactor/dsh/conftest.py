@@ -16,7 +16,7 @@ _QUIET = [{"id": name, "disabled": True} for name in ("tool-web", "session-title
 _TYPIST = {"insert": [{"id": "typist", "name": str(Path(__file__).with_name("typist.mjs"))}]}
 
 
-class Dsh:
+class DshHarness:
     """The real DSH with the plugin. `replies` maps words of a prompt to the model's reply."""
 
     def __init__(self, daemon, model, cache):
@@ -60,15 +60,15 @@ class Dsh:
         """The last tool result of the turn, once that has ended."""
         self.replies[text] = reply or say("Noted.")
         self._client.session_prompt(session, [{"type": "text", "text": text}])
-        self.rest(session)
+        self.wait_until_idle(session)
         return "".join(self.model.requests[-1].tool_results[-1:])
 
-    def rest(self, session):
+    def wait_until_idle(self, session):
         from pydantic import create_model
 
         self._client.request("session/wait", {"sessionId": session}, response_model=create_model("Empty"))
 
-    def heard(self, words):
+    def times_seen(self, words):
         """How often the words stand in the conversation, as the model last saw it."""
         return sum(prompt.count(words) for prompt in self.model.requests[-1].prompts)
 
@@ -95,7 +95,7 @@ class Dsh:
 @pytest.fixture
 def dsh(daemon, tmp_path_factory):
     with ScriptedModel() as model:
-        dsh = Dsh(daemon, model, tmp_path_factory.getbasetemp() / "dsh-cache")
+        dsh = DshHarness(daemon, model, tmp_path_factory.getbasetemp() / "dsh-cache")
         yield dsh
         dsh.stop()
     home = Home(daemon.home)

@@ -24,13 +24,13 @@ def collect(daemon, idle=True):
     return daemon.request("POST", "/api/dsh/letters", {CHAT: idle}, token="agent")
 
 
-def take(daemon):
-    (letter,) = collect(daemon).json
-    return letter
+def next_message(daemon):
+    (message,) = collect(daemon).json
+    return message
 
 
-def settle(daemon, letter, receipt="arrived"):
-    body = {"session": CHAT, "id": letter["id"], "receipt": receipt}
+def send_receipt(daemon, message, receipt="arrived"):
+    body = {"session": CHAT, "id": message["id"], "receipt": receipt}
     assert daemon.request("POST", "/api/dsh/receipts", body, token="agent").status == 200
 
 
@@ -44,11 +44,11 @@ def test_a_run_stays_queued_until_its_prompt_arrives_and_no_action_repeats(daemo
     run = daemon.fire("hook", {"n": 1})
     assert waiting(daemon, run)["status"] == "queued"
 
-    letter = take(daemon)
-    assert letter["text"].endswith("Look at 1.")
-    assert take(daemon.restart()) == letter
-    settle(daemon, letter)
-    settle(daemon, letter)
+    message = next_message(daemon)
+    assert message["text"].endswith("Look at 1.")
+    assert next_message(daemon.restart()) == message
+    send_receipt(daemon, message)
+    send_receipt(daemon, message)
 
     ended = daemon.wait(run)
     assert (ended["status"], ended["attempts"], ended["tokens"]) == ("succeeded", 1, 0)
@@ -65,10 +65,10 @@ def test_one_time_events_all_wait_in_order_but_not_cancelled_or_paused_ones(daem
     daemon.restart()
 
     for n in (1, 3):
-        settle(daemon, letter := take(daemon))
-        assert letter["text"].endswith(f"Look at {n}.")
+        send_receipt(daemon, message := next_message(daemon))
+        assert message["text"].endswith(f"Look at {n}.")
     daemon.api("POST", "rules/paused/resume")
-    settle(daemon, take(daemon))
+    send_receipt(daemon, next_message(daemon))
 
     statuses = [daemon.wait(run)["status"] for run in (*runs, held)]
     assert statuses == ["succeeded", "cancelled", "succeeded", "succeeded"]
@@ -88,12 +88,12 @@ def test_only_the_newest_time_waits_for_a_closed_conversation(daemon):
 @pytest.mark.parametrize(("receipt", "status"), [("arrived", "succeeded"), ("absent", "blocked")])
 def test_an_outdated_prompt_that_may_have_arrived_is_asked_after_and_not_sent(daemon, receipt, status):
     daemon.start(ticking())
-    letter = take(daemon)
+    message = next_message(daemon)
     first = daemon.runs("tick", "queued")[0]["id"]
     eventually(lambda: any(run["message"] for run in daemon.runs("tick", "queued")[1:]))
 
-    assert take(daemon) == {"id": letter["id"], "session": CHAT}
-    settle(daemon, letter, receipt)
+    assert next_message(daemon) == {"id": message["id"], "session": CHAT}
+    send_receipt(daemon, message, receipt)
 
     if status == "succeeded":
         assert daemon.wait(first)["status"] == status
@@ -108,16 +108,16 @@ def test_catch_up_none_drops_a_prompt_for_a_closed_conversation_and_keeps_one_fo
         return {"name": name, "source": source, "actions": [PROMPT | {"text": "Now.", "session": session}]}
 
     with ScriptedModel() as model, ThreadPoolExecutor() as pool:
-        attending = pool.submit(collect, daemon.start(env=model.env), idle=False)
+        polling = pool.submit(collect, daemon.start(env=model.env), idle=False)
         daemon.api("POST", "rules", [once("busy", CHAT), once("closed", "dsh:gone")])
 
         (dropped,) = daemon.wait_runs("closed", 1)
 
         assert (dropped["status"], dropped["reason"]) == ("blocked", "closed")
-        assert take(daemon)["text"].endswith("Now.")
+        assert next_message(daemon)["text"].endswith("Now.")
         assert model.requests == []
         daemon.stop(signal.SIGTERM)
-        assert attending.result().status == 503
+        assert polling.result().status == 503
 
 
 def test_a_hand_over_goes_on_while_every_agent_slot_is_taken(daemon):
@@ -129,7 +129,7 @@ def test_a_hand_over_goes_on_while_every_agent_slot_is_taken(daemon):
         eventually(lambda: model.requests)
         run = daemon.fire("hook", {"n": 1})
 
-        settle(daemon, take(daemon))
+        send_receipt(daemon, next_message(daemon))
 
         assert daemon.wait(run)["status"] == "succeeded"
         assert daemon.run(thought)["status"] == "running"
@@ -140,7 +140,7 @@ def test_a_prompt_that_dsh_keeps_refusing_fails_its_run(daemon):
     run = daemon.start(HOOK).fire("hook", {"n": 1})
 
     for _ in range(3):
-        settle(daemon, take(daemon), "absent")
+        send_receipt(daemon, next_message(daemon), "absent")
 
     ended = daemon.wait(run)
     assert (ended["status"], ended["failure"]) == ("failed", "repairable")

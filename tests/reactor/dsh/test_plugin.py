@@ -66,8 +66,12 @@ def test_a_prompt_lands_once_in_its_conversation_through_restarts_of_both_sides(
     assert "DSH conversation" in said
 
     assert daemon.wait_runs("cron-2", 1)[0]["status"] == "succeeded"
-    dsh.rest("chat")
-    assert (dsh.heard("Every year."), dsh.heard("Feed the cat."), dsh.heard("Hello.")) == (1, 1, 0)
+    dsh.wait_until_idle("chat")
+    assert (dsh.times_seen("Every year."), dsh.times_seen("Feed the cat."), dsh.times_seen("Hello.")) == (
+        1,
+        1,
+        0,
+    )
 
     # The daemon comes back on another port, and DSH dies in the middle of the turn.
     daemon.restart()
@@ -86,7 +90,7 @@ def test_a_prompt_lands_once_in_its_conversation_through_restarts_of_both_sides(
     daemon.start()
     dsh.start(resume="chat")
     assert daemon.wait(second)["status"] == "succeeded"
-    dsh.rest("chat")
+    dsh.wait_until_idle("chat")
     dsh.kill()
     daemon.kill()
     before.backup(database := sqlite3.connect(daemon.home / "reactor.db"))
@@ -97,7 +101,7 @@ def test_a_prompt_lands_once_in_its_conversation_through_restarts_of_both_sides(
     assert daemon.wait(second)["status"] == "succeeded"
 
     dsh.tell("chat", "How often?")
-    assert (dsh.heard("Feed the cat."), dsh.heard("Water the plants.")) == (1, 2)
+    assert (dsh.times_seen("Feed the cat."), dsh.times_seen("Water the plants.")) == (1, 2)
 
 
 def test_the_plugin_starts_the_daemon_and_files_cron_and_a_sub_agents_task_under_the_conversation(
@@ -141,7 +145,7 @@ def test_a_workflow_task_starts_a_workflow_or_skill_of_dsh_and_fails_for_an_unkn
     dsh.model.script = obey
     for task in ("cron-1", "cron-2"):
         assert daemon.wait(fire(daemon, task))["status"] == "succeeded"
-        dsh.rest("chat")
+        dsh.wait_until_idle("chat")
     last = dsh.model.requests[-1]
     spoken = [block for each in last.messages if each["role"] == "assistant" for block in each["content"]]
     runs = [block["input"] for block in spoken if block.get("name") == "workflow"]

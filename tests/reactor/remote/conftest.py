@@ -2,13 +2,13 @@ from secrets import token_hex
 
 import pytest
 
-from tests.support.temporal import Server, Worker, what_is_missing
+from tests.support.temporal import TemporalServer, WorkerProcess, what_is_missing
 
 
 def _server(folder):
     if missing := what_is_missing():
         pytest.skip(missing)
-    server = Server(folder)
+    server = TemporalServer(folder)
     yield server
     server.kill()
 
@@ -36,7 +36,7 @@ def start_worker(tmp_path, queue):
     workers = []
 
     def start(server, *options, env=None):
-        workers.append(worker := Worker(tmp_path / f"worker-{len(workers)}"))
+        workers.append(worker := WorkerProcess(tmp_path / f"worker-{len(workers)}"))
         return worker.start("--queue", queue, *options, env=server.env | (env or {}))
 
     yield start

@@ -27,29 +27,31 @@ requests = st.lists(st.tuples(st.integers(1, 9000), st.integers(1, 4000), st.boo
 def test_workers_stay_within_the_budgets_whatever_their_price(per_run, per_day, cost, ours, theirs, asked):
     ledger = Ledger(ZoneInfo("UTC"), DailyBudget(tokens_per_day=per_day))
     policy = Policy("r", Guards(), Budget(tokens_per_run=per_run, cost_per_day=cost), starts_agent=True)
-    away = []
+    dispatched = []
     for run in (Spend(), Spend(), Spend()):
         with suppress(BudgetSpent):
-            if held := reserve_allowance(ledger, policy, run, ours, 0):
-                away.append(
+            if reservation := reserve_allowance(ledger, policy, run, ours, 0):
+                dispatched.append(
                     (
                         run,
-                        held,
+                        reservation,
                         AllowanceLedger(
-                            Allowance(tokens=held.tokens, cost=held.cost, tokens_per_run=per_run)
+                            Allowance(
+                                tokens=reservation.tokens, cost=reservation.cost, tokens_per_run=per_run
+                            )
                         ),
                     )
                 )
-    for run, held, worker_ledger in away:
+    for run, reservation, worker_ledger in dispatched:
         for size, most, answered in asked:
             with suppress(BudgetSpent):
                 worker_ledger.settle(
                     worker_ledger.reserve(size, most, theirs), Usage(size // 2) if answered else None
                 )
-        ledger.settle("r", run, held, worker_ledger.spent)
+        ledger.settle("r", run, reservation, worker_ledger.spent)
         assert run.tokens <= per_run
     spent = ledger.spent("r", 0)
-    assert sum(worker_ledger.spent.tokens for *_, worker_ledger in away) == spent.tokens <= per_day
+    assert sum(worker_ledger.spent.tokens for *_, worker_ledger in dispatched) == spent.tokens <= per_day
     assert spent.cost <= cost + 1e-9 and spent.held_tokens == 0
 
 

@@ -6,9 +6,19 @@ import pytest
 
 from tests.support.daemon import eventually
 from tests.support.model import ScriptedModel, call, hang, say
-from tests.support.remote import has_ended, held, lines, process_in, rule, shell, steps, wait_for_message
+from tests.support.remote import (
+    gated,
+    has_ended,
+    lines,
+    process_in,
+    rule,
+    shell,
+    steps,
+    wait_for_message,
+    with_pickup_timeout,
+)
 
-THREE_STEPS = [shell("echo first >> done"), held("second"), shell("echo third >> done")]
+THREE_STEPS = [shell("echo first >> done"), gated("second"), shell("echo third >> done")]
 
 
 def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(
@@ -113,7 +123,10 @@ def test_a_run_that_no_worker_takes_gives_back_its_slot_and_tokens(
         goal = {"goal": "work", "agent": {"sandbox": "off"}}
         daemon.start(
             [rule(queue, **goal), rule(queue, "probe", actions=[shell("true")]), rule(None, "local", **goal)],
-            env=shared_server.env | model.env | {"REACTOR_LIMITS__AGENTS": "1"},
+            env=shared_server.env
+            | model.env
+            | with_pickup_timeout(daemon, 3)
+            | {"REACTOR_LIMITS__AGENTS": "1"},
         )
         daemon.wait(daemon.fire("probe"))
         gone.kill()

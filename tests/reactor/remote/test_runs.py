@@ -6,7 +6,7 @@ import random
 import psutil
 
 from tests.support.daemon import eventually
-from tests.support.remote import has_ended, held, lines, process_in, rule, shell, steps, wait_for_message
+from tests.support.remote import gated, has_ended, lines, process_in, rule, shell, steps, wait_for_message
 
 
 def test_a_rule_with_a_worker_is_blocked_without_temporal(daemon):
@@ -36,7 +36,7 @@ def test_work_and_checks_run_on_the_worker_and_its_secrets_stay_out_of_temporal(
     start_worker(shared_server, env={"KEY": secret})
     actions = [
         shell("echo {{ env.KEY }} | tee key"),
-        held("second"),
+        gated("second"),
         {"kind": "log", "text": "{{ payload.n }}"},
     ]
     failing = rule(queue, "failing", actions=[shell("echo {{ env.KEY }} >&2; exit 3")])
@@ -88,8 +88,8 @@ def test_a_run_waits_for_a_worker_without_holding_a_slot(daemon, shared_server, 
 
 def test_cancel_and_time_out_end_the_workers_processes(daemon, shared_server, queue, start_worker):
     start_worker(shared_server)
-    slow = rule(queue, "slow", actions=[held("slow") | {"timeout": "1s"}], retries=0)
-    daemon.start([rule(queue, actions=[held("job")]), slow], env=shared_server.env)
+    slow = rule(queue, "slow", actions=[gated("slow") | {"timeout": "1s"}], retries=0)
+    daemon.start([rule(queue, actions=[gated("job")]), slow], env=shared_server.env)
     run = daemon.fire("job")
     process = process_in(daemon.rules)
     daemon.api("POST", f"runs/{run}/cancel")
