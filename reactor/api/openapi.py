@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from reactor import __version__
 from reactor.api.handlers import ErrorReply
-from reactor.api.root_app import ChallengeReply, WebhookReply
+from reactor.api.replies import ChallengeReply, WebhookReply
 from reactor.engine.updates import Update
 from reactor.operations.base import RAW_BODY, Operation, arguments_model
 from reactor_core.event import Json

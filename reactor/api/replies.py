@@ -1,7 +1,9 @@
 """JSON replies, and the status that each error gets."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
-from typing import Any
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from reactor.engine.events.webhooks import Unauthorised
 from reactor_core.errors import (
@@ -34,6 +36,20 @@ _STATUSES: tuple[tuple[type[ReactorError], int, Headers], ...] = (
     (Overloaded, 429, _RETRY_AFTER),
     (StorageError, 503, _RETRY_AFTER),
 )
+
+
+class WebhookReply(TypedDict):
+    """The answer to a delivery. `runs` is empty if no rule matched, or if the delivery came before."""
+
+    event_id: str
+    runs: list[str]
+    duplicate: NotRequired[Literal[True]]
+
+
+class ChallengeReply(TypedDict):
+    """The answer to a sender that only tests the address, as Slack does."""
+
+    challenge: str
 
 
 def status_of(error: ReactorError) -> tuple[int, Headers]:

@@ -1,13 +1,19 @@
-"""The ASGI app that receives every request, and the replies to a webhook."""
+"""The ASGI app that receives every request."""
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict
 
 from reactor.api.bodies import BodyReader
-from reactor.api.replies import App, Receive, Scope, Send, reply, reply_with_error
+from reactor.api.replies import (
+    App,
+    ChallengeReply,
+    Receive,
+    Scope,
+    Send,
+    WebhookReply,
+    reply,
+    reply_with_error,
+)
 from reactor.engine.events.webhooks import WebhookReceiver
 from reactor.runtime import Runtime
 from reactor.settings import Settings
@@ -16,20 +22,6 @@ from reactor_core.errors import Forbidden, ReactorError
 from sources.webhook import Delivery
 
 _HOOKS = "/hooks/"
-
-
-class WebhookReply(TypedDict):
-    """The answer to a delivery. `runs` is empty if no rule matched, or if the delivery came before."""
-
-    event_id: str
-    runs: list[str]
-    duplicate: NotRequired[Literal[True]]
-
-
-class ChallengeReply(TypedDict):
-    """The answer to a sender that only tests the address, as Slack does."""
-
-    challenge: str
 
 
 class RootApp:

@@ -1,15 +1,15 @@
 // Starts the task centre, and keeps the page that the address names drawn and up to date.
 
 import { frame } from "./frame.js";
-import { Api, Away } from "./lib/api.js";
+import { Api, DaemonUnreachable } from "./lib/api.js";
 import { draw } from "./lib/dom.js";
-import { follow, paced } from "./lib/live.js";
+import { follow, throttled } from "./lib/live.js";
 import { applyPreferences, preferences } from "./lib/preferences.js";
 import { sessionKey } from "./lib/storage.js";
 import { Page } from "./page.js";
 import { redeemLink, signInView } from "./sign-in.js";
 
-const FRESHEN_MS = 15_000; // Polls that start nothing send no notice, and "3 min. ago" ages.
+const REFRESH_MS = 15_000; // Polls that start nothing send no update, and "3 min. ago" ages.
 
 const root = document.getElementById("app");
 const api = new Api(() => sessionKey.get());
@@ -44,7 +44,7 @@ async function load(target) {
     centre.connection = "live";
   } catch (error) {
     if (error.status === 401) setConnection("signed-out");
-    else if (error instanceof Away) setConnection("away");
+    else if (error instanceof DaemonUnreachable) setConnection("away");
     else throw error;
   }
 }
@@ -71,15 +71,15 @@ async function navigate() {
     scrollTo(0, 0);
     root.querySelector("h1")?.focus({ preventScroll: true });
   }
-  if (!reconnect) reconnect = follow(api, { onnotice: freshen, onstate: setConnection });
+  if (!reconnect) reconnect = follow(api, { onupdate: refreshSoon, onstate: setConnection });
   else if (reconnects) reconnect();
 }
 
-const freshen = paced(refresh);
+const refreshSoon = throttled(refresh);
 
 applyPreferences();
 addEventListener("hashchange", navigate);
 sessionKey.watch(() => (centre.signedIn && sessionKey.get() ? reconnect?.() : navigate()));
 for (const memory of Object.values(preferences)) memory.watch(redraw);
-setInterval(freshen, FRESHEN_MS);
+setInterval(refreshSoon, REFRESH_MS);
 navigate();

@@ -11,9 +11,9 @@ export class Trials {
   #show = null;
   #triedText;
 
-  /** `isSound` checks the draft, and shows its mistakes if it has any. */
-  constructor(draft, isSound) {
-    Object.assign(this, { draft, isSound });
+  /** `isValid` checks the draft, and shows its mistakes if it has any. */
+  constructor(draft, isValid) {
+    Object.assign(this, { draft, isValid });
   }
 
   view() {
@@ -67,7 +67,7 @@ export class Trials {
   }
 
   async #try(target, show, more) {
-    if (!(await this.isSound())) return;
+    if (!(await this.isValid())) return;
     const { page, text, base } = this.draft;
     this.#show = await page.api.post(target, { text, base, ...more }).then(
       (result) => () => show(result),

@@ -9,7 +9,7 @@ export class Refused extends Error {
   }
 }
 
-export class Away extends Error {}
+export class DaemonUnreachable extends Error {}
 
 /** A tag for paths: path`rules/${name}` keeps any name within its segment. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -46,7 +46,7 @@ export class Api {
 }
 
 function away() {
-  throw new Away(t("The daemon does not answer."));
+  throw new DaemonUnreachable(t("The daemon does not answer."));
 }
 
 // An id of 19 digits must not be shown rounded to someone who approves it.

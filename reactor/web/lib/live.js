@@ -2,13 +2,13 @@
 
 const RETRY_MS = 1500;
 const SILENCE_MS = 40_000; // The daemon sends a heartbeat every 15 seconds.
-const LEAST_PAUSE_MS = 300;
+const MIN_PAUSE_MS = 300;
 const PAUSE_PER_WORK = 8;
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 /** Tells `onstate` "live", "away" or "signed-out". Returns a function that connects anew. */
-export function follow(api, { onnotice, onstate }) {
+export function follow(api, { onupdate, onstate }) {
   let current;
 
   async function listen(stop) {
@@ -37,7 +37,7 @@ export function follow(api, { onnotice, onstate }) {
       timer = expect();
       const lines = (rest + chunk.value).split("\n");
       rest = lines.pop();
-      for (const line of lines) if (line.startsWith("data:")) onnotice(JSON.parse(line.slice(5)));
+      for (const line of lines) if (line.startsWith("data:")) onupdate(JSON.parse(line.slice(5)));
     }
   }
 
@@ -54,7 +54,7 @@ export function follow(api, { onnotice, onstate }) {
 }
 
 /** However often the result is called, `work` runs one at a time, with a rest that grows with its cost. */
-export function paced(work) {
+export function throttled(work) {
   let wanted = false;
   let busy = false;
   return async () => {
@@ -66,7 +66,7 @@ export function paced(work) {
         wanted = false;
         const started = performance.now();
         await work();
-        await sleep(Math.max(LEAST_PAUSE_MS, PAUSE_PER_WORK * Math.min(performance.now() - started, 500)));
+        await sleep(Math.max(MIN_PAUSE_MS, PAUSE_PER_WORK * Math.min(performance.now() - started, 500)));
       }
     } finally {
       busy = false;

@@ -1,8 +1,8 @@
 // The theme and language, shared by the task centre and the widget. Null follows the surroundings.
 
-import { Memory } from "./storage.js";
+import { StoredValue } from "./storage.js";
 
-export const preferences = { theme: new Memory("theme"), lang: new Memory("lang") };
+export const preferences = { theme: new StoredValue("theme"), lang: new StoredValue("lang") };
 
 export function applyPreferences(surroundings = {}) {
   const lang = preferences.lang.get() ?? surroundings.lang ?? navigator.language;

@@ -1,6 +1,6 @@
 // What this browser remembers. Unlike a cookie, it is kept apart for each port and is never sent by itself.
 
-export class Memory {
+export class StoredValue {
   #name;
   #unsaved = null;
 
@@ -32,5 +32,5 @@ export class Memory {
   }
 }
 
-export const sessionKey = new Memory("session");
-export const widgetKey = new Memory("widget-key");
+export const sessionKey = new StoredValue("session");
+export const widgetKey = new StoredValue("widget-key");

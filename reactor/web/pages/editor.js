@@ -17,7 +17,7 @@ export async function load(page) {
   const rule = page.subject ? await page.api.get(path`rules/${page.subject}`) : null;
   const draft = new Draft(page, rule?.yaml ?? PRESETS[page.query.preset] ?? PRESETS.webhook, rule?.name);
   await draft.check();
-  const trials = new Trials(draft, () => isSound(page));
+  const trials = new Trials(draft, () => isValid(page));
   const data = { rule, draft, trials, tab: "form", asPrompt: !rule && page.query.preset === "prompt" };
   if (!rule) page.centre.newRules.set(page.address, data);
   return data;
@@ -114,7 +114,7 @@ async function showTab(page, tab) {
   page.centre.redraw();
 }
 
-async function isSound({ data: { draft }, centre }) {
+async function isValid({ data: { draft }, centre }) {
   await draft.check();
   draft.submitted = true;
   centre.redraw();
@@ -126,7 +126,7 @@ async function isSound({ data: { draft }, centre }) {
 }
 
 async function save(page) {
-  if (!(await isSound(page))) return;
+  if (!(await isValid(page))) return;
   const { text, replaces, was, fields } = page.data.draft;
   const saved = await (page.data.asPrompt
     ? page.api.post("tasks", taskOf(fields))

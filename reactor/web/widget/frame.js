@@ -2,18 +2,18 @@
 
 import { Api, path } from "../lib/api.js";
 import { draw } from "../lib/dom.js";
-import { follow, paced } from "../lib/live.js";
+import { follow, throttled } from "../lib/live.js";
 import { applyPreferences, preferences } from "../lib/preferences.js";
-import { Memory, widgetKey } from "../lib/storage.js";
+import { StoredValue, widgetKey } from "../lib/storage.js";
 import { panelView } from "./panel.js";
 import { alertOf, faceOf } from "./signals.js";
 
-const FRESHEN_MS = 20_000;
+const REFRESH_MS = 20_000;
 
 const tag = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value));
 const api = new Api(() => tag.key ?? widgetKey.get());
 const widget = {
-  alertLevel: new Memory("widget-alerts"),
+  alertLevel: new StoredValue("widget-alerts"),
   connection: "live",
   attention: null,
   open: false,
@@ -61,12 +61,12 @@ function show(change) {
   return refresh();
 }
 
-const freshen = paced(refresh);
+const refreshSoon = throttled(refresh);
 const reconnect = follow(api, {
-  onnotice(notice) {
+  onupdate(notice) {
     const alert = alertOf(notice, widget.alertLevel.get());
     if (alert && !widget.open) tell({ alert });
-    freshen();
+    refreshSoon();
   },
   onstate(connection) {
     widget.connection = connection;
@@ -86,4 +86,4 @@ addEventListener("message", ({ source, origin, data }) => {
 addEventListener("keydown", (event) => event.key === "Escape" && tell({ close: true }));
 widgetKey.watch(reconnect);
 for (const memory of Object.values(preferences)) memory.watch(redraw);
-setInterval(freshen, FRESHEN_MS);
+setInterval(refreshSoon, REFRESH_MS);

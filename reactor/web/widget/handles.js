@@ -1,6 +1,6 @@
 // Dragging, by pointer or by arrow keys.
 
-const LEAST_DRAG = 4;
+const MIN_DRAG = 4;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** `begin()` gives a function that hears the distance so far. A drag is no click. */
@@ -13,7 +13,7 @@ export function draggable(element, { begin, end, step }) {
     element.setPointerCapture(down.pointerId);
     element.onpointermove = ({ clientX, clientY }) => {
       const [x, y] = [clientX - down.clientX, clientY - down.clientY];
-      dragged ||= Math.hypot(x, y) >= LEAST_DRAG;
+      dragged ||= Math.hypot(x, y) >= MIN_DRAG;
       if (dragged) move(x, y);
     };
     element.onpointerup = element.onpointercancel = () => {

@@ -4,7 +4,7 @@ export const MARGIN = 16;
 const SIZES = { least: 40, usual: 60, most: 120 };
 const GAP = 12;
 const CORNER_PULL = 64;
-const LEAST_PANEL = { width: 300, height: 320 };
+const MIN_PANEL = { width: 300, height: 320 };
 
 export const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 
@@ -12,14 +12,14 @@ export const clamp = (value, least, most) => Math.max(least, Math.min(value, mos
 export const USUAL = { x: 1, y: 1, size: SIZES.usual, width: 380, height: 540 };
 
 /** Whatever the page's storage held, as a valid place. */
-export function sound(stored) {
+export function validPlace(stored) {
   const number = (name) => (Number.isFinite(stored?.[name]) ? stored[name] : USUAL[name]);
   return {
     x: clamp(number("x"), 0, 1),
     y: clamp(number("y"), 0, 1),
     size: clamp(number("size"), SIZES.least, SIZES.most),
-    width: Math.max(number("width"), LEAST_PANEL.width),
-    height: Math.max(number("height"), LEAST_PANEL.height),
+    width: Math.max(number("width"), MIN_PANEL.width),
+    height: Math.max(number("height"), MIN_PANEL.height),
   };
 }
 

@@ -2,11 +2,11 @@
 // All data stays in the panel's frame, which is of the daemon's origin and tells this part only what to show.
 
 import { draw, h } from "../lib/dom.js";
-import { Memory } from "../lib/storage.js";
+import { StoredValue } from "../lib/storage.js";
 import { icon } from "../parts/icons.js";
 import { clockFace } from "./clock.js";
 import { draggable } from "./handles.js";
-import { USUAL, clockBox, inward, panelBox, roomFor, snapped, sound } from "./placement.js";
+import { USUAL, clockBox, inward, panelBox, roomFor, snapped, validPlace } from "./placement.js";
 
 const TAG = "reactor-widget";
 const ALERT_MS = 6000;
@@ -19,8 +19,8 @@ export async function mount(daemon, options) {
 }
 
 class Shell {
-  #memory = new Memory("widget-place");
-  #place = sound(this.#memory.get());
+  #memory = new StoredValue("widget-place");
+  #place = validPlace(this.#memory.get());
   #alerts = new Map();
   #open = false;
 
@@ -91,7 +91,7 @@ class Shell {
       const from = this.#place;
       return (x, y) => {
         this.layer.classList.add("dragging");
-        this.#lay(sound(change(from, x, y)));
+        this.#lay(validPlace(change(from, x, y)));
       };
     };
     draggable(element, { begin, step, end: () => this.#keep(this.#place) });
@@ -100,7 +100,7 @@ class Shell {
   #keep(place) {
     this.layer.classList.remove("dragging");
     this.layer.classList.add("settling");
-    this.#lay(snapped(sound(place), this.#view));
+    this.#lay(snapped(validPlace(place), this.#view));
     this.#memory.set(this.#place);
   }
 
