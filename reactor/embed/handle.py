@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from reactor.daemon import open_daemon
-from reactor.embed.lifetime import Lifetime
+from reactor.embed.daemon_task import DaemonTask
 from reactor.embed.records import Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
 from reactor.operations import definitions, rules, runs
-from reactor.operations.base import Call, Caller, Role, stored
+from reactor.operations.base import Call, stored
 from reactor.operations.views import run_view
+from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
 from reactor.runtime import Runtime
 from reactor.settings import load_settings
@@ -44,23 +45,23 @@ class Reactor:
         self._home = Home.find(None if home is None else Path(home))
         self._settings = load_settings(self._home, **settings)
         self._paths, self._http = [Path(path) for path in paths], http
-        self._lifetime: Lifetime | None = None
+        self._daemon_task: DaemonTask | None = None
         self._waits: dict[int, set[asyncio.Future[None]]] = {}
 
     async def __aenter__(self) -> Self:
         daemon = open_daemon(self._home, self._settings, self._paths, http=self._http)
-        self._lifetime = lifetime = Lifetime(self._home.path, daemon)
-        await lifetime.started()
-        lifetime.runtime.runs.observers.append(self._run_changed)
+        self._daemon_task = task = DaemonTask(self._home.path, daemon)
+        await task.started()
+        task.runtime.runs.observers.append(self._run_changed)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._life.stop()
+        await self._daemon.stop()
 
     @property
     def url(self) -> str | None:
         """Where HTTP is served, with `http=True`."""
-        return self._life.runtime.url
+        return self._daemon.runtime.url
 
     async def define(self, rule: str | Path | Mapping[str, Json] | list[Json]) -> list[Rule]:
         """Stores rules in the home, replacing those of the same names: YAML text, a file, or plain data."""
@@ -69,7 +70,9 @@ class Reactor:
             file, base = str(rule), rule.absolute().parent
             text = decode(await asyncio.to_thread(rule.read_bytes), self._settings.limits.rule_file_size)
         else:
-            text = rule if isinstance(rule, str) else dump_document(_plain(rule, self._settings.limits)[0])
+            text = (
+                rule if isinstance(rule, str) else dump_document(_stored_form(rule, self._settings.limits)[0])
+            )
         views = await self._call(definitions.define_rules, text, file, base)
         return [Rule.model_validate(view) for view in views]
 
@@ -81,8 +84,8 @@ class Reactor:
         A second event with the same `id` starts nothing.
         """
         limits = self._settings.limits
-        payload, encoded = _plain(payload, limits)
-        about = {"headers": {}, "query": {}, **(_plain(meta, limits)[0] if meta else {})}
+        payload, encoded = _stored_form(payload, limits)
+        about = {"headers": {}, "query": {}, **(_stored_form(meta, limits)[0] if meta else {})}
         reading = Reading(payload, about, delivery_id=id, encoded=encoded)
 
         async def deliver(runtime: Runtime) -> Emitted:
@@ -92,7 +95,7 @@ class Reactor:
             started = tuple(receipt.runs or ())
             return Emitted(event_id=receipt.event_id, runs=started, duplicate=receipt.runs is None)
 
-        return await self._life.perform(deliver)
+        return await self._daemon.run(deliver)
 
     async def wait(self, run: str, *statuses: Status | str) -> Run:
         """The run, once it has ended or has one of `statuses`. Bound the wait with `asyncio.timeout`."""
@@ -103,10 +106,10 @@ class Reactor:
             return Run.model_validate(run_view(await runs.find_run(runtime, run)))
 
         while True:
-            live = self._life.runtime.runs.open.get(number)
+            live = self._daemon.runtime.runs.open.get(number)
             if live and live.status not in wanted:
                 await self._next_change(number)
-            elif (found := await self._life.perform(read)).status in wanted or found.status not in OPEN:
+            elif (found := await self._daemon.run(read)).status in wanted or found.status not in OPEN:
                 return found
 
     async def rules(self) -> list[Rule]:
@@ -127,7 +130,7 @@ class Reactor:
 
     async def run(self, rule: str, payload: Json = None) -> Run:
         """Starts a run now, past the rule's conditions but through its guards."""
-        payload = _plain(payload, self._settings.limits)[0]
+        payload = _stored_form(payload, self._settings.limits)[0]
         return Run.model_validate(await self._call(rules.run_rule, rule, payload))
 
     async def history(
@@ -157,22 +160,22 @@ class Reactor:
         return Run.model_validate(await self._call(runs.retry_run, run))
 
     @property
-    def _life(self) -> Lifetime:
-        if self._lifetime is None:
+    def _daemon(self) -> DaemonTask:
+        if self._daemon_task is None:
             raise Conflict("this Reactor has not started; use it in `async with Reactor(...) as app:`")
-        return self._lifetime
+        return self._daemon_task
 
     async def _call(
         self, operation: Callable[Concatenate[Call, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         owner = Caller(Role.OWNER)
-        return await self._life.perform(lambda runtime: operation(Call(runtime, owner), *args, **kwargs))
+        return await self._daemon.run(lambda runtime: operation(Call(runtime, owner), *args, **kwargs))
 
     async def _next_change(self, number: int) -> None:
         waits = self._waits.setdefault(number, set())
         waits.add(changed := asyncio.get_running_loop().create_future())
         try:
-            await self._life.until(changed)
+            await self._daemon.wait_for(changed)
         finally:
             waits.remove(changed)
             if not waits:
@@ -196,7 +199,7 @@ def _as_json(view: Mapping[str, Json]) -> dict[str, Json]:
     return dict(undump(dump(view)))
 
 
-def _plain(value: object, limits: Limits) -> tuple[Json, bytes]:
+def _stored_form(value: object, limits: Limits) -> tuple[Json, bytes]:
     """A copy as it would read back from the disk, and its JSON."""
     try:
         encoded = dump(value)

@@ -11,10 +11,10 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from sources.base import SOURCES, Source
 
-Kind = TypeVar("Kind", bound=type[Source] | type[Action] | type[Check])
+KindClass = TypeVar("KindClass", bound=type[Source] | type[Action] | type[Check])
 
 
-def register(kind: Kind) -> Kind:
+def register(kind: KindClass) -> KindClass:
     """A class decorator. Rules name the class by the default of its `kind` field."""
     registries: dict[type, Registry[Any]] = {Source: SOURCES, Action: ACTIONS, Check: CHECKS}
     for base, registry in registries.items():

@@ -12,6 +12,8 @@ class _Record(BaseModel):
 
 
 class Run(_Record):
+    """A run, as it was when it was read."""
+
     id: str
     rule: str
     status: Status
@@ -31,6 +33,8 @@ class Run(_Record):
 
 
 class Rule(_Record):
+    """A rule's state, as it was when it was read."""
+
     name: str
     description: str
     state: str
@@ -43,6 +47,8 @@ class Rule(_Record):
 
 
 class Emitted(_Record):
+    """What came of `Reactor.emit`. A `duplicate` had the id of an earlier event, and started nothing."""
+
     event_id: str
     runs: tuple[str, ...]
     """The ids of the runs that the event started or joined."""

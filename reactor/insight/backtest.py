@@ -9,7 +9,7 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import LiveRule
-from reactor.insight.event_lines import GivenEvents, Numbered
+from reactor.insight.event_lines import GivenEvents, NumberedValues
 from reactor.insight.pacing import Steps
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Firing, Simulation, TypicalRun
@@ -20,12 +20,12 @@ from reactor.store.event_reader import Arrival
 from reactor.store.records import RunRecord
 from reactor.words import counted, times
 from reactor_core.clock import format_duration, rfc3339
-from sources.scheduled import Scheduled
+from sources.base import Source
 
-_FORECAST = 7 * 86400
-_MOST_TICKS = 20_000
-_UNPAIRED_KEPT = _MOST_TICKS
-_EXAMPLES = 10
+_FORECAST_SECONDS = 7 * 86400
+_MAX_TICKS = 20_000
+_MAX_UNPAIRED = _MAX_TICKS
+_MAX_EXAMPLES = 10
 
 
 class FiringView(TypedDict):
@@ -92,11 +92,11 @@ class BacktestReport(BacktestCounts, _Period):
 
 
 def typical_run(records: Sequence[RunRecord]) -> TypicalRun | None:
-    """From runs that finished. Without one that spent tokens, tokens stay unknown."""
+    """The typical length and spend of the runs that finished. Tokens stay 0 if none of them spent any."""
     done = [run for run in records if run.started and run.finished and run.reason is None]
     if not done:
         return None
-    # A run that was retried or parked spent much of its time waiting.
+    # A run that was retried or needed an approval spent much of its time waiting.
     seconds = median([(run.finished or 0) - (run.started or 0) for run in done if run.attempts == 1] or [0])
     if spent := [run for run in done if run.tokens]:
         tokens, cost = fmean(run.tokens for run in spent), fmean(run.cost for run in spent)
@@ -105,50 +105,61 @@ def typical_run(records: Sequence[RunRecord]) -> TypicalRun | None:
 
 
 @dataclass(slots=True)
-class _Side:
+class _UnpairedFirings:
     """The firings of one version that the other has not had for the same event."""
 
     count: int = 0
     unpaired: OrderedDict[object, Firing] = field(default_factory=OrderedDict)
 
-    def note(self, other: "_Side", firing: Firing) -> None:
+    def add(self, other: "_UnpairedFirings", firing: Firing) -> None:
         key = (firing.event or firing.time, firing.entity, firing.clearing)
         if other.unpaired.pop(key, None):
             other.count -= 1
             return
         self.count += 1
         self.unpaired[key] = firing
-        if len(self.unpaired) > _UNPAIRED_KEPT:
+        if len(self.unpaired) > _MAX_UNPAIRED:
             self.unpaired.popitem(last=False)
 
     def examples(self) -> list[FiringView]:
-        return [_firing_view(firing) for firing in list(self.unpaired.values())[-_EXAMPLES:]]
+        return [_firing_view(firing) for firing in list(self.unpaired.values())[-_MAX_EXAMPLES:]]
 
 
 class Backtest:
+    """Simulates a draft, and beside it the `live` version of the rule if one is given.
+
+    The methods that replay return `Steps`, and do nothing until those are run.
+    """
+
     def __init__(
         self,
         draft: LiveRule,
         settings: Settings,
+        *,
         live: LiveRule | None = None,
         typical: TypicalRun | None = None,
     ) -> None:
         self.notes: list[str] = []
         self._settings = settings
         self._typical = typical or TypicalRun()
-        self._only_draft, self._only_live = ours, theirs = _Side(), _Side()
+        self._only_draft, self._only_live = ours, theirs = _UnpairedFirings(), _UnpairedFirings()
         if not draft.policy.starts_agent:
             self._typical = TypicalRun(self._typical.seconds)
         compared = live is not None and live is not draft
         self._draft = Simulation(
-            draft, settings, self._typical, (lambda firing: ours.note(theirs, firing)) if compared else None
+            draft,
+            settings,
+            typical=self._typical,
+            on_firing=(lambda firing: ours.add(theirs, firing)) if compared else None,
         )
         self._live = None
         if live and compared:
-            self._live = Simulation(live, settings, typical, lambda firing: theirs.note(ours, firing))
-        self._both = [each for each in (self._draft, self._live) if each]
+            self._live = Simulation(
+                live, settings, typical=typical, on_firing=lambda firing: theirs.add(ours, firing)
+            )
+        self._simulations = [each for each in (self._draft, self._live) if each]
         self._until: float | None = None
-        self._coming = False
+        self._is_forecast = False
 
     @property
     def events(self) -> int:
@@ -156,32 +167,33 @@ class Backtest:
 
     def replay(self, arrivals: Iterable[Arrival]) -> Steps:
         for arrival in arrivals:
-            for simulation in self._both:
+            for simulation in self._simulations:
                 yield from simulation.receive(arrival)
             self._until = arrival.time
 
     def end_at(self, now: float) -> Steps:
-        """For recorded events: nothing has come since the last of them."""
+        """Lets time pass from the last recorded event until now."""
         if self.events:
             self._until = now
-            for simulation in self._both:
+            for simulation in self._simulations:
                 yield from simulation.advance(now)
 
-    def replay_given(self, values: Numbered, name: str, now: float) -> Steps:
+    def replay_given(self, values: NumberedValues, name: str, now: float) -> Steps:
         given = GivenEvents(self._draft.live, self._draft.ledger.zone, name, now)
         yield from self.replay(given.arrivals(values))
-        for simulation in self._both:
+        for simulation in self._simulations:
             yield from simulation.drain()
         self.notes += given.notes()
 
     def forecast(self, now: float) -> Steps:
-        """A schedule needs no history: each version gets its own coming ticks."""
-        ends, self._coming = now + _FORECAST, True
-        for simulation in self._both:
-            for tick in _ticks(simulation, now, ends):
+        """For a draft whose source is a schedule: each version gets its own coming ticks."""
+        ends, self._is_forecast = now + _FORECAST_SECONDS, True
+        schedule = self._draft.live.definition.rule.source
+        for simulation in self._simulations:
+            for tick in _ticks(simulation, schedule, now, ends):
                 yield from simulation.receive(tick)
             if simulation is self._draft:
-                whole = simulation.tally.events < _MOST_TICKS
+                whole = simulation.tally.events < _MAX_TICKS
                 self._until = ends = max(ends, simulation.now) if whole else simulation.now
             yield from simulation.drain()
         self.notes.append(f"These are the schedule's ticks in the coming {format_duration(ends - now)}.")
@@ -208,9 +220,11 @@ class Backtest:
         tally = self._draft.tally
         if not tally.events:
             return "There are no events to replay."
-        over = counted(tally.events, "tick" if self._coming else "event")
+        over = counted(tally.events, "tick" if self._is_forecast else "event")
         would = (
-            ("will fire", "will not fire") if self._coming else ("would have fired", "would not have fired")
+            ("will fire", "will not fire")
+            if self._is_forecast
+            else ("would have fired", "would not have fired")
         )
         answer = f"Over {over} it {f'{would[0]} {times(tally.runs)}' if tally.runs else would[1]}"
         if blocked := tally.blocked.total():
@@ -267,17 +281,19 @@ class Backtest:
             yield "Its past runs took more than guards.budget.tokens_per_run, so runs would be cut short."
 
 
-def _ticks(simulation: Simulation, now: float, ends: float) -> Iterator[Arrival]:
-    """Those up to `ends`, and in any case the first."""
-    source = simulation.live.definition.rule.source
-    if not isinstance(source, Scheduled):
-        return
-    timetable, sampler, slot = source.timetable(now, simulation.ledger.zone), Sampler(simulation.live), now
-    for count in range(_MOST_TICKS):
-        if (following := timetable.after(slot)) is None or (count and following > ends):
+def _ticks(simulation: Simulation, schedule: Source, now: float, ends: float) -> Iterator[Arrival]:
+    """The ticks up to `ends`, and in any case the first.
+
+    Their payloads come from the draft's `schedule`, since the live version may be a poll, which has no tick.
+    """
+    source, zone = simulation.live.definition.rule.source, simulation.ledger.zone
+    sampler, slot = Sampler(simulation.live), now
+    for count in range(_MAX_TICKS):
+        following = source.next_time(slot, zone, anchor=now)
+        if following is None or (count and following > ends):
             return
         slot = following
-        yield Arrival(slot, sampler.tick(slot), f"tick {rfc3339(slot)}")
+        yield Arrival(slot, sampler.reading(schedule.tick(slot).payload), f"tick {rfc3339(slot)}")
 
 
 def _counts(simulation: Simulation) -> BacktestCounts:

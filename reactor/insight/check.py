@@ -1,4 +1,4 @@
-"""All that can be told about rule files without a daemon: their mistakes, loose ends and own tests."""
+"""`reactor check`: finds the mistakes in rule files and runs their tests, without a daemon."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from pathlib import Path
 from executor.spec.work import workflow_names
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.offline import Offline
-from reactor.insight.trial import Trial, play
+from reactor.insight.trial import Trial, run_trial
 from reactor.rules.definition import Definition
 from reactor.rules.from_files import Served
 from reactor.rules.loading.result import Mistake
@@ -16,13 +16,14 @@ from reactor.rules.test_cases import Case
 from reactor.words import counted
 from reactor_core.errors import did_you_mean
 from reactor_core.parsing.documents import Place
-from sources.run import RunFinished
 
-_NAMES_SEARCHED = 2000
+_MAX_NAMES_SEARCHED = 2000
 
 
 @dataclass(slots=True)
-class Checked:
+class CheckResult:
+    """What was found in the files. `passed` and `failed` count the rules' tests."""
+
     rules: int
     workflows: int
     errors: list[Mistake]
@@ -31,75 +32,75 @@ class Checked:
     failed: int = 0
 
 
-def check(offline: Offline, paths: Sequence[Path]) -> Checked:
+def check(offline: Offline, paths: Sequence[Path]) -> CheckResult:
     served = offline.read(paths)
-    checked = Checked(len(served.rules), len(served.workflows), list(served.mistakes))
+    checked = CheckResult(len(served.rules), len(served.workflows), list(served.mistakes))
     if not (served.rules or served.workflows or served.mistakes):
         checked.errors.append(Mistake(", ".join(map(str, paths)), None, (), "there is no rule here"))
-    checked.warnings += _loose_ends(served)
+    checked.warnings += _unknown_names(served)
     for definition in served.rules.values():
         rule = definition.rule
         if problem := cost_budget_problem(rule, offline.settings.models):
-            checked.errors.append(_at(definition, ("guards", "budget", "cost_per_day"), problem))
+            checked.errors.append(_mistake_at(definition, ("guards", "budget", "cost_per_day"), problem))
         if rule.tests:
             _run_tests(offline, offline.prepare(definition, served.workflows), checked)
     return checked
 
 
-def _loose_ends(served: Served) -> Iterator[Mistake]:
+def _unknown_names(served: Served) -> Iterator[Mistake]:
     """Only warnings: the name may be in another file, or defined in the daemon."""
     broken = {mistake.rule for mistake in served.mistakes}
 
     def unknown(noun: str, names: Iterable[str], known: dict[str, object]) -> Iterator[str]:
         for name in sorted(name for name in names if name not in known and name not in broken):
-            near = did_you_mean(name, known) if len(known) <= _NAMES_SEARCHED else ""
+            near = did_you_mean(name, known) if len(known) <= _MAX_NAMES_SEARCHED else ""
             yield f'the {noun} "{name}" is not in these files{near or "; it must be defined elsewhere"}'
 
     rules, workflows = dict[str, object](served.rules), dict[str, object](served.workflows)
     for definition in served.rules.values():
         rule = definition.rule
         for message in unknown("workflow", rule.workflow_names(), workflows):
-            yield _at(definition, (), message)
-        if isinstance(rule.source, RunFinished):
-            for message in unknown("rule", [rule.source.rule], rules):
-                yield _at(definition, ("source", "rule"), message)
+            yield _mistake_at(definition, (), message)
+        if followed := rule.source.followed_rule():
+            for message in unknown("rule", [followed], rules):
+                yield _mistake_at(definition, ("source", "rule"), message)
     for name, flow in served.workflows.items():
         for message in unknown("workflow", workflow_names(flow.workflow.actions), workflows):
             yield Mistake(str(flow.provenance.file), None, ("workflows", name), message, name)
 
 
-def _run_tests(offline: Offline, live: LiveRule, checked: Checked) -> None:
+def _run_tests(offline: Offline, live: LiveRule, checked: CheckResult) -> None:
     for index, case in enumerate(live.definition.rule.tests):
-        trial, place = play(offline, live, case.events, case.wait), ("tests", index)
+        trial, place = run_trial(offline, live, case.events, case.wait), ("tests", index)
         title = f'test "{case.name}" of {live.name}' if case.name else f"test {index + 1} of {live.name}"
-        if fault := _fault(case, trial):
+        if failure := _failure(case, trial):
             checked.failed += 1
-            checked.errors.append(_at(live.definition, place, f"{title} failed: {fault}"))
+            checked.errors.append(_mistake_at(live.definition, place, f"{title} failed: {failure}"))
             continue
         checked.passed += 1
         # A step that reads `steps` or `run` may only be missing what a real run knows.
         for step in trial.work:
             if trial.runs and "error" in step and "written" not in step:
                 message = f"in {title}, {step['position']} would fail: {step['error']}"
-                checked.warnings.append(_at(live.definition, place, message))
+                checked.warnings.append(_mistake_at(live.definition, place, message))
 
 
-def _fault(case: Case, trial: Trial) -> str | None:
-    faults = []
+def _failure(case: Case, trial: Trial) -> str | None:
+    reasons = []
     if case.expect.runs not in (None, trial.runs):
-        faults.append(f"expected {counted(case.expect.runs or 0, 'run')}, got {trial.runs}")
+        reasons.append(f"expected {counted(case.expect.runs or 0, 'run')}, got {trial.runs}")
     if case.expect.blocked not in (None, trial.blocked):
-        faults.append(f"expected {case.expect.blocked} blocked, got {trial.blocked}")
-    if not faults:
+        reasons.append(f"expected {case.expect.blocked} blocked, got {trial.blocked}")
+    if not reasons:
         return None
-    faults += [f"{count} blocked as {reason}" for reason, count in trial.blocked_by.items()]
+    reasons += [f"{count} blocked as {reason}" for reason, count in trial.blocked_by.items()]
     if trial.waiting:
-        faults.append(f'{trial.waiting} still waiting (a longer "wait" lets that start)')
+        reasons.append(f'{trial.waiting} still waiting (a longer "wait" lets that start)')
     if trial.answer:
         seen = [each["text"] for each in trial.conditions if each["text"] not in trial.answer]
-        faults.append(" ".join([f"on the last event: {trial.answer}", "; ".join(seen[:3])]).strip())
-    return "; ".join(faults)
+        reasons.append(" ".join([f"on the last event: {trial.answer}", "; ".join(seen[:3])]).strip())
+    return "; ".join(reasons)
 
 
-def _at(definition: Definition, path: Place, message: str) -> Mistake:
+def _mistake_at(definition: Definition, path: Place, message: str) -> Mistake:
     return Mistake(str(definition.provenance.file), definition.line, path, message, definition.rule.name)

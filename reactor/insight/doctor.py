@@ -31,11 +31,13 @@ from reactor_core.templates import render_text, variables
 from sources.templating import source_scope
 
 _MB = 1024 * 1024
-_LEAST_FREE = 50 * _MB
-_PREFLIGHTS_AT_ONCE = 16
+_MIN_FREE_BYTES = 50 * _MB
+_MAX_PARALLEL_PREFLIGHTS = 16
 
 
 class Health(StrEnum):
+    """How serious a diagnosis is. Only a fault makes `reactor doctor` fail."""
+
     OK = "ok"
     WARNING = "warning"
     FAULT = "fault"
@@ -52,6 +54,8 @@ class DiagnosisView(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
+    """What was found about one topic, such as the disk, or about one rule."""
+
     topic: str
     health: Health
     text: str
@@ -89,11 +93,11 @@ async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosi
 async def examine_machine(home: Home, settings: Settings, services: Services) -> list[Diagnosis]:
     """A missing model or sandbox is only a warning here: a rule that needs one fails its preflight."""
     return [
-        _of_home(home),
-        _of_disk(home, settings),
-        await run_sync(_of_database, home),
-        _of_model(settings, services),
-        await _of_sandbox(services),
+        _examine_home(home),
+        _examine_disk(home, settings),
+        await run_sync(_examine_database, home),
+        _examine_model(settings, services),
+        await _examine_sandbox(services),
     ]
 
 
@@ -110,7 +114,7 @@ async def examine_rules(rules: Sequence[LiveRule], executor: Executor, services:
             await anyio.lowlevel.checkpoint()
 
     async with anyio.create_task_group() as tasks:
-        for _ in range(_PREFLIGHTS_AT_ONCE):
+        for _ in range(_MAX_PARALLEL_PREFLIGHTS):
             tasks.start_soon(examine)
     diagnoses = [
         Diagnosis("rule", Health.FAULT, problem, live.name)
@@ -124,7 +128,7 @@ async def examine_rules(rules: Sequence[LiveRule], executor: Executor, services:
     return diagnoses
 
 
-def _of_home(home: Home) -> Diagnosis:
+def _examine_home(home: Home) -> Diagnosis:
     try:
         home.create()
     except StorageError as error:
@@ -138,10 +142,10 @@ def _of_home(home: Home) -> Diagnosis:
     return Diagnosis("home", Health.OK, str(home.path))
 
 
-def _of_disk(home: Home, settings: Settings) -> Diagnosis:
+def _examine_disk(home: Home, settings: Settings) -> Diagnosis:
     free = shutil.disk_usage(next(place for place in (home.path, *home.path.parents) if place.exists())).free
     text = f"{free // _MB:,} MB free"
-    if free < _LEAST_FREE:
+    if free < _MIN_FREE_BYTES:
         return Diagnosis("disk", Health.FAULT, f"only {text}; free some space, or events will be refused")
     if free < settings.limits.history_size:
         advice = "less than the history may take; free some space, or lower limits.history_size"
@@ -149,7 +153,7 @@ def _of_disk(home: Home, settings: Settings) -> Diagnosis:
     return Diagnosis("disk", Health.OK, text)
 
 
-def _of_database(home: Home) -> Diagnosis:
+def _examine_database(home: Home) -> Diagnosis:
     if not home.database.exists():
         return Diagnosis("database", Health.OK, "none yet; `reactor serve` makes it")
     try:
@@ -161,7 +165,7 @@ def _of_database(home: Home) -> Diagnosis:
     return Diagnosis("database", Health.OK, f"format {version}, {home.database.stat().st_size / _MB:,.1f} MB")
 
 
-def _of_model(settings: Settings, services: Services) -> Diagnosis:
+def _examine_model(settings: Settings, services: Services) -> Diagnosis:
     try:
         find_endpoint(AgentOptions(), settings.models, services)
     except Failure as problem:
@@ -171,7 +175,7 @@ def _of_model(settings: Settings, services: Services) -> Diagnosis:
     return Diagnosis("model", Health.OK, f"{settings.model} is set up (it was not called)")
 
 
-async def _of_sandbox(services: Services) -> Diagnosis:
+async def _examine_sandbox(services: Services) -> Diagnosis:
     with tempfile.TemporaryDirectory() as folder:
         if problem := await services.processes.sandbox_problem(services.sandbox("doctor", Path(folder))):
             return Diagnosis("sandbox", Health.WARNING, f"only for agents: {problem}")

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from conditions.matcher import Decision, Memory, Signal, Verdict
 from executor.attempt.executor import Executor
 from executor.spec.request import RunRequest
+from reactor.engine.events.matches import starts_run
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.guard_prediction import GuardsView
 from reactor.insight.samples import Sampler
@@ -40,6 +41,8 @@ class DryRunReport(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class DryRun:
+    """A rule's decision on one event, with the verdict of every condition."""
+
     live: LiveRule
     event: Event
     decision: Decision
@@ -54,12 +57,10 @@ class DryRun:
 
     @property
     def starts_run(self) -> bool:
-        return self.fires or (
-            self.decision.signal is Signal.CLEAR and bool(self.live.definition.rule.on_clear)
-        )
+        return starts_run(self.live, self.decision)
 
     def report(self, executor: Executor) -> DryRunReport:
-        """A match that must first last or repeat shows its work too."""
+        """The work is also shown for a match that must first last or repeat."""
         event, decision = self.event, self.decision
         clearing = self.starts_run and not self.fires
         request = RunRequest(
@@ -101,7 +102,7 @@ def memory_after(live: LiveRule, previous: Json, event: Event) -> Memory | None:
 
 
 def why_unmatched(verdicts: Sequence[Verdict]) -> str:
-    """If every leaf holds, one under a `not` is the cause."""
+    """The first few conditions that failed. If all of them hold, one under a `not` is the cause."""
     against = [verdict for verdict in verdicts if verdict.result is not True]
     if verdicts and not against:
         return f"a condition under `not` holds: {'; '.join(verdict.text for verdict in verdicts[:3])}"

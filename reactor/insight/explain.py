@@ -8,23 +8,23 @@ from itertools import takewhile
 from typing_extensions import TypedDict
 
 from conditions.matcher import Decision, Signal
+from reactor.engine.events.feeds import Feeds
+from reactor.engine.events.matches import match_traits
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.rules.registry import RuleState
-from reactor.insight.answer import Answer, Cause
+from reactor.engine.rules.registry import RuleRegistry, RuleState
+from reactor.engine.runs.manager import RunManager
+from reactor.insight.conclusion import Cause, Conclusion
 from reactor.insight.dry_run import DryRun, why_unmatched
-from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, ruling
-from reactor.insight.history import LastReading, memory_now
+from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, predict_guards
+from reactor.insight.history import LastReading, RuleHistory
 from reactor.insight.run_explainer import RunExplainer
-from reactor.insight.samples import Sampler
 from reactor.insight.views import ConditionView, condition_views
-from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord, Flag, RunRecord, Status
 from reactor.store.state import Namespace
 from reactor.words import ago, ahead, counted, sentence, times
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
-from sources.webhook import Webhook
 
 _RUNS_SEARCHED = 20
 
@@ -37,9 +37,23 @@ class Evidence(TypedDict):
     ok: bool | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExplainerServices:
+    """The parts of the daemon that an explanation looks at."""
+
+    history: RuleHistory
+    registry: RuleRegistry
+    feeds: Feeds
+    runs: RunManager
+    site: str
+    """How links to the daemon begin."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Explanation:
-    answer: Answer
+    """The answer, and all that it rests on."""
+
+    answer: Conclusion
     evidence: list[Evidence]
     conditions: list[ConditionView]
     reading: EventRecord | None
@@ -47,19 +61,23 @@ class Explanation:
     guards: GuardPrediction | None
 
 
-async def explain(runtime: Runtime, live: LiveRule, last: LastReading | None) -> Explanation:
-    runs = await runtime.reads.runs(RunFilter([live.name]), _RUNS_SEARCHED)
-    reading, judged, traced = None, None, None
+async def explain(services: ExplainerServices, live: LiveRule, last: LastReading | None) -> Explanation:
+    reads = services.history.reads
+    runs = await reads.runs(RunFilter(rules=[live.name]), _RUNS_SEARCHED)
+    reading, dry_run, traced = None, None, None
     if last:
-        reading, judged = last.record, DryRun.of(live, last.record.event, last.memory)
+        reading, dry_run = last.record, DryRun.of(live, last.record.event, last.memory)
         if run := _run_of(reading, runs):
-            traced = _traced_conditions(await runtime.reads.trace(run.number), reading.event.id)
-    by_timer = None
+            traced = _traced_conditions(await reads.trace(run.number), reading.event.id)
+    # A run that is newer than the last event was started by a timer, or by a person.
+    timer_run = None
     if runs and (not reading or runs[0].event > reading.number):
         # A run that a person asked for says nothing about the source or the conditions.
-        events = await runtime.reads.events([runs[0].event])
-        by_timer = None if events and events[0].event.meta.get("manual") else runs[0]
-    return _Inquiry(runtime, live, reading, judged, runs).conclude(traced, by_timer)
+        events = await reads.events([runs[0].event])
+        timer_run = None if events and events[0].event.meta.get("manual") else runs[0]
+    return _RuleExplainer(services, live, reading=reading, dry_run=dry_run, runs=runs).conclude(
+        traced, timer_run
+    )
 
 
 def _run_of(reading: EventRecord, runs: Sequence[RunRecord]) -> RunRecord | None:
@@ -75,116 +93,128 @@ def _traced_conditions(steps: list[dict[str, Json]], event: str) -> list[Conditi
     return []
 
 
-class _Inquiry:
+class _RuleExplainer:
+    """Looks for the first thing that explains the rule, given its last event and its newest runs."""
+
     def __init__(
         self,
-        runtime: Runtime,
+        services: ExplainerServices,
         live: LiveRule,
+        *,
         reading: EventRecord | None,
-        judged: DryRun | None,
+        dry_run: DryRun | None,
         runs: list[RunRecord],
     ) -> None:
-        self._runtime, self._live, self._rule = runtime, live, live.definition.rule
-        self._reading, self._judged, self._runs = reading, judged, runs
+        self._services, self._live, self._rule = services, live, live.definition.rule
+        self._reading, self._dry_run, self._runs = reading, dry_run, runs
         self._now = time.time()
-        self._state = runtime.registry.state(live)
-        self._feed = runtime.feeds.of_rule.get(live.name)
+        self._state = services.registry.state(live)
+        self._feed = services.feeds.of_rule.get(live.name)
         self._entity = live.matcher.entity(reading.event) if reading else ""
-        self._fates = RunExplainer(runtime, live, self._entity if live.matcher.keyed else "", self._now)
+        self._match = Decision(Signal.FIRE, one_time=live.matcher.stateful)
+        lane = match_traits(live, self._entity, self._match, recurs=False).lane
+        self._run_explainer = RunExplainer(services.runs, live, lane, self._now)
 
-    def conclude(self, traced: list[ConditionView] | None, by_timer: RunRecord | None) -> Explanation:
-        verdicts = self._judged.decision.verdicts if self._judged else ()
+    def conclude(self, traced: list[ConditionView] | None, timer_run: RunRecord | None) -> Explanation:
+        verdicts = self._dry_run.decision.verdicts if self._dry_run else ()
         conditions = traced or condition_views(verdicts)
         guards = self._guards_now()
-        answer = self._standing() or self._outcome(by_timer)
-        if answer.cause is not Cause.STATE and (mistake := self._mistake()):
-            answer = Answer(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
+        answer = self._of_state() or self._outcome(timer_run)
+        if answer.cause is not Cause.STATE and (mistake := self._of_broken_edit()):
+            answer = Conclusion(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         evidence = [
             Evidence(topic=topic, text=text, ok=ok) for topic, text, ok in self._evidence(conditions, guards)
         ]
-        return Explanation(answer, evidence, conditions, self._reading, next(iter(self._runs), None), guards)
+        return Explanation(
+            answer=answer,
+            evidence=evidence,
+            conditions=conditions,
+            reading=self._reading,
+            last_run=next(iter(self._runs), None),
+            guards=guards,
+        )
 
-    def _standing(self) -> Answer | None:
+    def _of_state(self) -> Conclusion | None:
         name, state = self._live.name, self._state
         if state is RuleState.ACTIVE:
             return None
         if state is RuleState.PAUSED:
-            why = self._runtime.registry.pauses[name]
-            return Answer(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
+            why = self._services.registry.pauses[name]
+            return Conclusion(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
         if state is RuleState.DISABLED:
-            return Answer(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
+            return Conclusion(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
         text = f"It is {state}: it does nothing until the owner agrees to it."
-        return Answer(Cause.STATE, text, f"the owner runs `reactor confirm {name}`")
+        return Conclusion(Cause.STATE, text, f"the owner runs `reactor confirm {name}`")
 
-    def _mistake(self) -> Answer | None:
-        """A file that no longer parses names no rule."""
+    def _of_broken_edit(self) -> Conclusion | None:
+        """A file that no longer parses names no rule, so its mistakes are found by the file's name."""
         file = str(self._live.definition.provenance.file)
-        for mistake in self._runtime.registry.mistakes:
+        for mistake in self._services.registry.mistakes:
             if mistake.rule == self._live.name or (mistake.rule is None and mistake.file == file):
-                return Answer(
+                return Conclusion(
                     Cause.MISTAKE, "An edit is broken, so the last good version runs.", str(mistake)
                 )
         return None
 
-    def _outcome(self, by_timer: RunRecord | None) -> Answer:
-        reading, judged, latest = self._reading, self._judged, next(iter(self._runs), None)
+    def _outcome(self, timer_run: RunRecord | None) -> Conclusion:
+        reading, dry_run, latest = self._reading, self._dry_run, next(iter(self._runs), None)
         if reading and (run := _run_of(reading, self._runs)):
-            return self._fates.of(run)
-        if failing := self._failing():
+            return self._run_explainer.of(run)
+        if failing := self._of_failing_source():
             return failing
-        if by_timer:
-            return self._fates.of(by_timer)
-        if self._rule.silence and not reading and (timer := self._timer()):
-            return Answer(Cause.PATTERN, f"It fires on silence, and has had no event yet: {timer}.")
-        if not (reading and judged):
-            return self._never_heard()
-        found = self._of_conditions(reading, judged)
+        if timer_run:
+            return self._run_explainer.of(timer_run)
+        if self._rule.silence and not reading and (timer := self._timer_words()):
+            return Conclusion(Cause.PATTERN, f"It fires on silence, and has had no event yet: {timer}.")
+        if not (reading and dry_run):
+            return self._of_no_event()
+        found = self._of_conditions(reading, dry_run)
         # An older run that is held or went wrong is more likely what the asker misses.
         if latest and latest.status not in (Status.SUCCEEDED, Status.CANCELLED):
-            earlier = self._fates.of(latest)
-            return Answer(earlier.cause, f"{earlier.text} {found.text}", earlier.fix or found.fix)
+            earlier = self._run_explainer.of(latest)
+            return Conclusion(earlier.cause, f"{earlier.text} {found.text}", earlier.fix or found.fix)
         return found
 
-    def _failing(self) -> Answer | None:
+    def _of_failing_source(self) -> Conclusion | None:
         if not (self._feed and self._feed.failures):
             return None
         text = f"Its source is failing ({times(self._feed.failures)} in a row): {self._feed.error}"
-        return Answer(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
+        return Conclusion(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
 
-    def _never_heard(self) -> Answer:
-        source, text = self._rule.source, "Its source has had no event yet."
-        if isinstance(source, Webhook):
-            url = f"{self._runtime.settings.site(self._runtime.url)}/hooks{self._live.channel}"
-            return Answer(Cause.NO_EVENT, "No delivery has been accepted yet.", _how_to_send(source, url))
+    def _of_no_event(self) -> Conclusion:
         if due := self._next_due():
-            return Answer(Cause.NO_EVENT, f"{text} The next is due {ahead(due, self._now)}.")
-        if source.kind == "cron":
-            return Answer(Cause.NO_EVENT, f"{text} Its time has passed.", "give it a time that lies ahead")
-        return Answer(Cause.NO_EVENT, sentence(f"{text} It waits until {source.describe()}"))
+            text = f"Its source has had no event yet. The next is due {ahead(due, self._now)}."
+            return Conclusion(Cause.NO_EVENT, text)
+        reason = self._rule.source.why_silent(self._live.name, self._services.site)
+        return Conclusion(Cause.NO_EVENT, sentence(reason.text), reason.fix)
 
     def _next_due(self) -> float | None:
         return self._feed.due if self._feed and self._state is RuleState.ACTIVE else None
 
-    def _of_conditions(self, reading: EventRecord, judged: DryRun) -> Answer:
-        decision, last = judged.decision, f"The last event, {ago(reading.event.time, self._now)},"
+    def _of_conditions(self, reading: EventRecord, dry_run: DryRun) -> Conclusion:
+        decision, last = dry_run.decision, f"The last event, {ago(reading.event.time, self._now)},"
         if reading.flags & Flag.BASELINE:
-            return Answer(
+            return Conclusion(
                 Cause.CONDITIONS, f"{last} was only the baseline: the rule fires on what comes next."
             )
-        if judged.starts_run:
+        if dry_run.starts_run:
             text = f"{last} would match, but the rule was new, edited or paused at that time."
-            return Answer(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
+            return Conclusion(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
         if self._rule.silence:
-            return Answer(Cause.PATTERN, sentence(f"It fires on silence: {self._timer() or decision.note}"))
+            return Conclusion(
+                Cause.PATTERN, sentence(f"It fires on silence: {self._timer_words() or decision.note}")
+            )
         if decision.matched:
-            return Answer(Cause.PATTERN, sentence(f"{last} matched, but {self._timer() or decision.note}"))
+            return Conclusion(
+                Cause.PATTERN, sentence(f"{last} matched, but {self._timer_words() or decision.note}")
+            )
         hint = next((verdict.hint for verdict in decision.verdicts if verdict.hint), None)
         why = why_unmatched(decision.verdicts) or decision.note
-        return Answer(Cause.CONDITIONS, sentence(f"{last} did not match: {why}"), hint)
+        return Conclusion(Cause.CONDITIONS, sentence(f"{last} did not match: {why}"), hint)
 
-    def _timer(self) -> str | None:
-        """From the state as it is now: a note on the last reading is as old as that reading."""
-        due = self._live.matcher.wake_at(memory_now(self._runtime, self._live, self._entity))
+    def _timer_words(self) -> str | None:
+        """When a `for` or `silence` timer fires. It reads the state: the last event's note is old."""
+        due = self._live.matcher.wake_at(self._services.history.memory_now(self._live, self._entity))
         if due is None or self._rule.count:
             return None
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
@@ -193,21 +223,21 @@ class _Inquiry:
     def _guards_now(self) -> GuardPrediction | None:
         if self._state is not RuleState.ACTIVE:
             return None
-        runtime, live = self._runtime, self._live
-        decision = Decision(Signal.FIRE, one_time=live.matcher.stateful)
-        recurs = Sampler(self._live).recurs
-        return ruling(runtime.runs, runtime.settings.limits, live, self._entity, decision, recurs, self._now)
+        runs, limits = self._services.runs, self._services.history.settings.limits
+        return predict_guards(
+            runs, limits, self._live, entity=self._entity, decision=self._match, now=self._now
+        )
 
     def _evidence(
         self, conditions: list[ConditionView], guards: GuardPrediction | None
     ) -> Iterator[tuple[str, str, bool | None]]:
         yield "state", self._state.value, self._state is RuleState.ACTIVE
-        if mistake := self._mistake():
+        if mistake := self._of_broken_edit():
             yield "edit", mistake.fix or "", False
-        failing, due = self._failing(), self._next_due()
+        failing, due = self._of_failing_source(), self._next_due()
         coming = f"; next {ahead(due, self._now)}" if due else ""
         yield "source", failing.text if failing else self._rule.source.describe() + coming, not failing
-        health = self._runtime.state_store.owners(Namespace.HEALTH).get(self._live.name)
+        health = self._services.history.state_store.owners(Namespace.HEALTH).get(self._live.name)
         if health and "missed" in health:
             yield "missed", f"{counted(health['missed'], 'tick')}, the last at {health['last_missed']}", False
         if self._reading:
@@ -218,23 +248,15 @@ class _Inquiry:
             yield "event", "none yet", False
         for condition in conditions:
             yield "condition", condition["text"], condition["result"]
-        if pattern := self._timer() or (self._judged and self._rule.pattern() and self._judged.decision.note):
+        if pattern := self._timer_words() or (
+            self._dry_run and self._rule.pattern() and self._dry_run.decision.note
+        ):
             yield "pattern", pattern, None
         if guards:
             lifts = f" (lifts {ahead(guards.lifts_at, self._now)})" if guards.lifts_at else ""
             yield "guards", f"for a match now: {guards.message}{lifts}", guards.outcome is GuardOutcome.START
         if self._runs:
-            found = self._fates.of(self._runs[0])
+            found = self._run_explainer.of(self._runs[0])
             yield "last run", found.text, found.cause is Cause.FIRED
         else:
             yield "last run", "none yet", None
-
-
-def _how_to_send(source: Webhook, url: str) -> str:
-    if source.auth.kind == "none":
-        return f"send one: curl {url} --json '{{}}'"
-    if source.auth.model_dump(exclude_none=True) == {"kind": "token"}:
-        return f"send one: curl {url} -H \"Authorization: Bearer $(reactor token --webhook)\" --json '{{}}'"
-    return (
-        f"POST to {url} {source.auth.describe()}; a sender with a wrong secret gets 401, and leaves no event"
-    )

@@ -1,4 +1,4 @@
-"""What the guards would say to a match now. A dispatcher of its own is asked, on a copy of the live state."""
+"""Predicts what the guards would do with a match now, by asking a new dispatcher with a copy of the state."""
 
 from collections.abc import Callable
 from copy import copy
@@ -8,19 +8,24 @@ from itertools import islice
 
 from typing_extensions import TypedDict
 
-from conditions.matcher import Decision, Signal
+from conditions.matcher import Decision
 from executor.guards.dispatcher import WAITS_FOR_EARLIER_RUN, Dispatcher
 from executor.guards.ledger import DAEMON, Ledger
 from executor.guards.policy import QueueEntry, Reason, Stage
+from reactor.engine.events.matches import match_traits
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
+from reactor.insight.samples import Sampler
 from reactor.insight.views import Timestamp
+from reactor.insight.waits import lifts_at
 from reactor_core.clock import rfc3339
 from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
 
 class GuardOutcome(StrEnum):
+    """What the guards do with a match."""
+
     START = "start"
     WAIT = "wait"
     ASK = "ask"
@@ -38,6 +43,8 @@ class GuardsView(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class GuardPrediction:
+    """What the guards would do, why, and when they would let the match through."""
+
     outcome: GuardOutcome
     message: str
     reason: Reason | None = None
@@ -52,8 +59,8 @@ class GuardPrediction:
         }
 
 
-class _Hearing:
-    """Listens for the last word on one entry."""
+class _OutcomeListener:
+    """A dispatcher's listener that keeps the last thing it is told about one entry."""
 
     def __init__(self, entry: QueueEntry) -> None:
         self._entry = entry
@@ -61,16 +68,16 @@ class _Hearing:
         self.reason: Reason | None = None
 
     def on_start(self, entry: QueueEntry, now: float) -> None:
-        self._hear(entry, GuardOutcome.START, "it would start at once")
+        self._record(entry, GuardOutcome.START, "it would start at once")
 
     def on_block(self, entry: QueueEntry, reason: Reason, message: str, now: float) -> None:
-        self._hear(entry, GuardOutcome.BLOCK, message, reason)
+        self._record(entry, GuardOutcome.BLOCK, message, reason)
 
     def on_wait(self, entry: QueueEntry, why: str, now: float) -> None:
-        self._hear(entry, GuardOutcome.WAIT, why or self.message)
+        self._record(entry, GuardOutcome.WAIT, why or self.message)
 
     def on_ask(self, entry: QueueEntry, now: float) -> None:
-        self._hear(entry, GuardOutcome.ASK, "risk: high waits for the owner's approval")
+        self._record(entry, GuardOutcome.ASK, "risk: high waits for the owner's approval")
 
     def on_replace(self, entry: QueueEntry, now: float) -> None:
         pass
@@ -81,56 +88,38 @@ class _Hearing:
     def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
         pass
 
-    def _hear(
+    def _record(
         self, entry: QueueEntry, outcome: GuardOutcome, message: str, reason: Reason | None = None
     ) -> None:
         if entry is self._entry:
             self.outcome, self.message, self.reason = outcome, message, reason
 
 
-def ruling(
-    runs: RunManager,
-    limits: Limits,
-    live: LiveRule,
-    entity: str,
-    decision: Decision,
-    recurs: bool,
-    now: float,
+def predict_guards(
+    runs: RunManager, limits: Limits, live: LiveRule, *, entity: str, decision: Decision, now: float
 ) -> GuardPrediction:
     if problem := runs.backlog_problem(live.name):
         return GuardPrediction(GuardOutcome.BLOCK, problem, Reason.OVERLAP)
-    key, queue = entity if live.matcher.keyed else "", runs.queues[live.name]
-    entry = QueueEntry(live.name, now, key, entity)
-    entry.recurs, entry.clearing = recurs and not decision.one_time, decision.signal is Signal.CLEAR
-    ledger, hearing = Ledger(runs.ledger.zone, runs.ledger.daemon_budget), _Hearing(entry)
+    key, recurs, clearing = match_traits(live, entity, decision, recurs=Sampler(live).recurs)
+    queue = runs.queues[live.name]
+    entry = QueueEntry(live.name, now, lane=key, entity=entity, recurs=recurs, clearing=clearing)
+    ledger, listener = Ledger(runs.ledger.zone, runs.ledger.daemon_budget), _OutcomeListener(entry)
     for account in (live.name, DAEMON):
         ledger.restore(ledger.day(now), account, copy(runs.ledger.spent(account, now)))
-    dispatcher = Dispatcher(hearing, ledger, TimerQueue(), limits)
+    dispatcher = Dispatcher(listener, ledger, TimerQueue(), limits)
     dispatcher.suspend()
     dispatcher.configure(live.name, live.policy, now)
     if key in queue.cooldowns:
         dispatcher.queues[live.name].cooldowns[key] = queue.cooldowns[key]
     if lane := queue.lanes.get(key):
         dispatcher.queues[live.name].lane(key).awaiting_approval = lane.awaiting_approval
-        for stage, ahead in ((Stage.RUNNING, lane.active), (Stage.WAITING, lane.waiting)):
-            for other in islice(ahead, 1):
+        for stage, entries in ((Stage.RUNNING, lane.active), (Stage.WAITING, lane.waiting)):
+            for other in islice(entries, 1):
                 stand_in = QueueEntry(live.name, other.created, key, other.entity, stage=stage)
                 stand_in.approved, stand_in.never_skip = other.approved, other.never_skip
                 dispatcher.restore(stand_in)
     dispatcher.submit(entry, now)
     dispatcher.resume(now)
-    held = hearing.outcome in (GuardOutcome.WAIT, GuardOutcome.BLOCK)
+    held = listener.outcome in (GuardOutcome.WAIT, GuardOutcome.BLOCK)
     until = entry.due if entry.stage is Stage.GATHERING else lifts_at(runs, live, key, now)
-    return GuardPrediction(hearing.outcome, hearing.message, hearing.reason, until if held else None)
-
-
-def lifts_at(runs: RunManager, live: LiveRule, lane: str, now: float) -> float | None:
-    """When cooldown, active hours and budget are all out of the way. None if now, or never."""
-    moment = runs.queues[live.name].cooldown_ends(lane, now) or now
-    if runs.ledger.refusal(live.policy, now):
-        if Ledger(runs.ledger.zone, runs.ledger.daemon_budget).refusal(live.policy, now):
-            return None  # A budget of 0 is no larger tomorrow.
-        moment = max(moment, runs.ledger.day_ends(now))
-    if active := live.policy.guards.active:
-        moment = active.opens(moment, runs.ledger.zone)
-    return moment if moment > now else None
+    return GuardPrediction(listener.outcome, listener.message, listener.reason, until if held else None)

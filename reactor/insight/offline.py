@@ -1,4 +1,4 @@
-"""Rules made ready without a daemon, for trying them out."""
+"""Loads and compiles rules without a daemon, so that they can be tried out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +17,8 @@ from reactor_core.services import Services
 
 
 class Offline:
+    """The settings, services and executor that a daemon would have, for a command that runs without one."""
+
     def __init__(self, home: Home | None = None, settings: Settings | None = None) -> None:
         self.home = home or Home.find()
         self.settings = settings or load_settings(self.home)
@@ -39,11 +41,13 @@ class Offline:
         if served.mistakes:
             raise InvalidRules(served.mistakes)
         return [
-            self.prepare(served.rules[each], served.workflows) for each in chosen(served.rules, name, origin)
+            self.prepare(served.rules[each], served.workflows)
+            for each in select_names(served.rules, name, origin)
         ]
 
 
 def as_served(loaded: Loaded, provenance: Provenance) -> Served:
+    """Loaded text, in the form that rule files have once they are read."""
     return Served(
         {
             each.rule.name: Definition(each.rule, each.document, provenance, each.line)
@@ -57,7 +61,8 @@ def as_served(loaded: Loaded, provenance: Provenance) -> Served:
     )
 
 
-def chosen(rules: Mapping[str, object], name: str | None, origin: str) -> list[str]:
+def select_names(rules: Mapping[str, object], name: str | None, origin: str) -> list[str]:
+    """All the rules' names, or only `name` if it is given. `origin` names the file in an error."""
     if not rules:
         raise InvalidInput(f"{origin} holds no rule")
     if name is not None and name not in rules:

@@ -8,16 +8,18 @@ from typing import TypeAlias
 from anyio.lowlevel import checkpoint
 
 Steps: TypeAlias = Iterator[None]
-_TURN = 0.002
+_TIME_SLICE = 0.002
 
 
 async def pace(steps: Steps) -> None:
-    ends = time.monotonic() + _TURN
+    """Runs the steps, and lets other tasks run after each time slice."""
+    ends = time.monotonic() + _TIME_SLICE
     for _ in steps:
         if time.monotonic() > ends:
             await checkpoint()
-            ends = time.monotonic() + _TURN
+            ends = time.monotonic() + _TIME_SLICE
 
 
 def rush(steps: Steps) -> None:
+    """Runs the steps without a break."""
     deque(steps, maxlen=0)

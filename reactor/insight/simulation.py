@@ -1,4 +1,7 @@
-"""One rule in the engine's own core, on a virtual clock. Nothing is stored, logged or done."""
+"""Runs one rule through the engine's own decider and guards, on a virtual clock.
+
+Nothing is stored, logged or done.
+"""
 
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
@@ -25,10 +28,12 @@ from reactor_core.event import Event, Json
 from reactor_core.timers import TimerQueue
 from reactor_core.trace import Step
 
-_FIRINGS_KEPT = 100
+_MAX_FIRINGS = 100
 
 
 class Firing(NamedTuple):
+    """The start of one simulated run."""
+
     time: float
     event: str | None
     """The label of the event that it carries; None if `for`, `count` or `silence` ran out."""
@@ -46,7 +51,9 @@ class TypicalRun:
 
 
 @dataclass(slots=True)
-class Tally:
+class SimulationCounts:
+    """What has happened in a simulation so far."""
+
     events: int = 0
     runs: int = 0
     clears: int = 0
@@ -55,11 +62,11 @@ class Tally:
     tokens: int = 0
     blocked: Counter[str] = field(default_factory=Counter)
     runs_by_day: Counter[str] = field(default_factory=Counter)
-    fired: deque[Firing] = field(default_factory=lambda: deque(maxlen=_FIRINGS_KEPT))
+    fired: deque[Firing] = field(default_factory=lambda: deque(maxlen=_MAX_FIRINGS))
     """The latest ones."""
 
 
-class _Nowhere:
+class _NullWriter:
     def put(self, table: Table, key: Row, values: Row | None) -> None:
         pass
 
@@ -67,8 +74,8 @@ class _Nowhere:
         pass
 
 
-class _Alone(RuleIndex[LiveRule]):
-    """For one rule, a look-up costs more than asking it."""
+class _SingleRuleIndex(RuleIndex[LiveRule]):
+    """With only one rule, an index look-up would cost more than evaluating the rule."""
 
     def __init__(self, live: LiveRule) -> None:
         super().__init__()
@@ -78,18 +85,18 @@ class _Alone(RuleIndex[LiveRule]):
         return self._only
 
 
-class _Forgetful(Recorder):
-    """Keeps only which event each unfinished run carries."""
+class _LabelRecorder(Recorder):
+    """A recorder that keeps only the label of each unfinished run's event."""
 
     keeps_history = False
 
     def __init__(self) -> None:
-        super().__init__(_Nowhere())
+        super().__init__(_NullWriter())
         self.arriving: str | None = None
-        self.carried: dict[Run, str | None] = {}
+        self.labels: dict[Run, str | None] = {}
 
     def add(self, run: Run) -> None:
-        self.carried[run] = self.arriving
+        self.labels[run] = self.arriving
 
     def set_events(self, run: Run, events: list[int]) -> None:
         self.add(run)
@@ -98,7 +105,7 @@ class _Forgetful(Recorder):
         self.add(run)
 
     def record_end(self, run: Run, last_input: RunInput | None, now: float) -> None:
-        del self.carried[run]
+        del self.labels[run]
 
     def changed(self, run: Run) -> None:
         pass
@@ -111,37 +118,38 @@ class _Forgetful(Recorder):
 
 
 class Simulation(RunManager):
-    """Every run succeeds, and every approval is given at once."""
+    """A `RunManager` that only counts. Every run succeeds, and every approval is given at once."""
 
     def __init__(
         self,
         live: LiveRule,
         settings: Settings,
+        *,
         typical: TypicalRun | None = None,
         on_firing: Callable[[Firing], None] | None = None,
     ) -> None:
-        nowhere, limits = _Nowhere(), settings.limits
-        self._runs = _Forgetful()
-        state_store, self.timer_queue = StateStore(nowhere), TimerQueue()
+        writer, limits = _NullWriter(), settings.limits
+        self._label_recorder = _LabelRecorder()
+        state_store, self.timer_queue = StateStore(writer), TimerQueue()
         super().__init__(
-            writer=nowhere,
-            recorder=self._runs,
+            writer=writer,
+            recorder=self._label_recorder,
             state_store=state_store,
             timer_queue=self.timer_queue,
             limits=limits,
             zone=settings.zone(),
             budget=settings.budget,
         )
-        self.decider = Decider(nowhere, state_store, self, self.timer_queue, limits)
+        self.decider = Decider(writer, state_store, self, self.timer_queue, limits)
         self.live = self.rules[live.name] = copy(live)
         self.live.timers, self.live.judged = {}, None
-        self.tally = Tally()
+        self.tally = SimulationCounts()
         self.began: float | None = None
         self.now = 0.0
         self._typical = typical or TypicalRun()
         self._on_firing = on_firing
-        self._audiences = (Audience("", _Alone(self.live)),)
-        self._at_once: deque[Callable[[float], None]] = deque()
+        self._audiences = (Audience("", _SingleRuleIndex(self.live)),)
+        self._pending: deque[Callable[[float], None]] = deque()
         self.configure(live.name, live.policy, self.now)
 
     @property
@@ -163,33 +171,33 @@ class Simulation(RunManager):
             yield from self.advance(arrival.time)
         self.now = arrival.time
         self.tally.events += 1
-        self._runs.arriving = arrival.label
+        self._label_recorder.arriving = arrival.label
         self.decider.take(arrival.reading, "", self._audiences, self.now)
-        self._runs.arriving = None
+        self._label_recorder.arriving = None
         yield
-        while self._at_once:
-            self._at_once.popleft()(self.now)
+        while self._pending:
+            self._pending.popleft()(self.now)
             yield
 
     def advance(self, until: float) -> Steps:
-        while self._at_once or ((due := self.timer_queue.next_due()) is not None and due <= until):
-            if self._at_once:
-                self._at_once.popleft()(self.now)
+        while self._pending or ((due := self.timer_queue.next_due()) is not None and due <= until):
+            if self._pending:
+                self._pending.popleft()(self.now)
             else:
                 self.now = max(self.now, due or 0)
                 self.timer_queue.run_next(self.now)
             yield
 
     def drain(self) -> Steps:
-        """Lets waiting runs start. What followed the last event is unknown, so no condition's timer rings."""
+        """Lets waiting runs start. What followed the last event is unknown, so no condition's timer fires."""
         self.decider.disarm(self.live)
         return self.advance(float("inf"))
 
     def on_start(self, run: Run, now: float) -> None:
         if self._typical.tokens and not run.clearing and (refusal := self._charge(run, now)):
-            self._at_once.append(partial(self._refuse, run, refusal))
+            self._pending.append(partial(self._refuse, run, refusal))
             return
-        tally, firing = self.tally, Firing(now, self._runs.carried[run], run.entity, run.clearing)
+        tally, firing = self.tally, Firing(now, self._label_recorder.labels[run], run.entity, run.clearing)
         tally.runs += 1
         tally.clears += run.clearing
         tally.runs_by_day[self.ledger.day(now)] += 1
@@ -199,21 +207,21 @@ class Simulation(RunManager):
         if self._typical.seconds:
             self.timer_queue.add(now + self._typical.seconds, partial(self._end, run))
         else:
-            self._at_once.append(partial(self._end, run))
+            self._pending.append(partial(self._end, run))
 
     def when_stored(self, callback: Callable[[float], None]) -> None:
         callback(self.now)
 
     def on_replace(self, run: Run, now: float) -> None:
-        self._at_once.append(partial(self._end, run))
+        self._pending.append(partial(self._end, run))
 
     def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         self.tally.blocked[reason.value] += 1
-        self._runs.record_end(run, None, now)
+        self._label_recorder.record_end(run, None, now)
 
     def on_ask(self, run: Run, now: float) -> None:
         self.tally.approvals += 1
-        self._at_once.append(partial(self._dispatcher.approve, run))
+        self._pending.append(partial(self._dispatcher.approve, run))
 
     def on_wait(self, run: Run, why: str, now: float) -> None:
         pass
@@ -238,5 +246,5 @@ class Simulation(RunManager):
 
     def _end(self, run: Run, now: float) -> None:
         if run.stage is Stage.RUNNING:
-            self._runs.record_end(run, None, now)
+            self._label_recorder.record_end(run, None, now)
             self._dispatcher.finish(run, now)

@@ -1,4 +1,4 @@
-"""A made-up story played to one rule: for a rule's `tests:`, and for tests written in Python."""
+"""Gives made-up events to one rule: for a rule's `tests:`, and for tests written in Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class Trial:
     """What would run, rendered: each has `kind` and `text`, and `error` if a template fails."""
 
 
-def play(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wait: float) -> Trial:
+def run_trial(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wait: float) -> Trial:
     simulation, sampler = Simulation(live, offline.settings), Sampler(live)
     zone, active = simulation.ledger.zone, live.policy.guards.active
     now = _MONDAY_NOON.replace(tzinfo=zone).timestamp()
@@ -101,7 +101,9 @@ def try_rule(
         loaded = load_text(rule, "rule", limits) if isinstance(rule, str) else load_data(dict(rule))
         origin, served = "the text", as_served(loaded, Provenance(Origin.OWNER, Path.cwd()))
     try:
-        story = [*(CaseEvent(payload=each) for each in payloads), *map(CaseEvent.model_validate, events)]
+        all_events = [*(CaseEvent(payload=each) for each in payloads), *map(CaseEvent.model_validate, events)]
     except ValidationError as error:
         raise InvalidInput(f"events: {refusal(error.errors()[0])}") from None
-    return play(offline, the_one(offline.rules(served, origin, name), origin), story, parse_duration(wait))
+    return run_trial(
+        offline, the_one(offline.rules(served, origin, name), origin), all_events, parse_duration(wait)
+    )

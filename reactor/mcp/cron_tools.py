@@ -1,18 +1,18 @@
-"""The cron_* tools."""
+"""The cron_* tools, which schedule tasks. A tool's docstring is the description that the model reads."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from reactor.mcp import rule_tools
-from reactor.mcp.replies import ToolReply, line, listing, shaped, with_next_step
+from reactor.mcp.replies import ToolReply, compact, list_item, listing, with_next_step
 from reactor.mcp.tool import Tool
 from reactor.operations import schedules
 from reactor.operations.base import Call
 from reactor.rules.tasks import TaskKind
 from reactor_core.event import Json
 
-_TASK_LINE = (
+_TASK_KEYS = (
     *("id", "state", "kind", "prompt", "workflow", "args", "cron", "at", "time_zone", "next_at"),
     *("description", "paused_because"),
 )
@@ -41,8 +41,17 @@ async def cron_create(
 ) -> ToolReply:
     """Schedule a repeating prompt, reminder or named workflow for this session. Times missed while the
     daemon is down are not replayed."""
-    return _made(
-        await schedules.add_task(call, prompt, cron, None, time_zone, _kind(kind), workflow, args, "none")
+    return _stored_task_reply(
+        await schedules.add_task(
+            call,
+            prompt=prompt,
+            cron=cron,
+            time_zone=time_zone,
+            kind=_to_enum(kind),
+            workflow=workflow,
+            args=args,
+            catch_up="none",
+        )
     )
 
 
@@ -60,7 +69,11 @@ async def cron_add(
     """Schedule a prompt or a plain reminder, repeating (cron) or once (at). A prompt is a turn in this
     session's lasting background conversation, which has not seen this one: make it self-contained. After
     downtime only the latest missed time runs. The reply says where the result arrives."""
-    return _made(await schedules.add_task(call, prompt, cron or None, at or None, time_zone, _kind(kind)))
+    return _stored_task_reply(
+        await schedules.add_task(
+            call, prompt=prompt, cron=cron or None, at=at or None, time_zone=time_zone, kind=_to_enum(kind)
+        )
+    )
 
 
 async def cron_suggest(
@@ -79,15 +92,26 @@ async def cron_suggest(
     never fires until it is accepted."""
     # A repeating one is like cron_create's; one that comes once is better late than never.
     catch_up: schedules.CatchUp = "latest" if at else "none"
-    when = (cron or None, at or None, time_zone)
-    return _made(
-        await schedules.add_task(call, prompt, *when, _kind(kind), workflow, args, catch_up, reason, True)
+    return _stored_task_reply(
+        await schedules.add_task(
+            call,
+            prompt=prompt,
+            cron=cron or None,
+            at=at or None,
+            time_zone=time_zone,
+            kind=_to_enum(kind),
+            workflow=workflow,
+            args=args,
+            catch_up=catch_up,
+            description=reason,
+            suggest=True,
+        )
     )
 
 
 async def cron_accept(call: Call, /, id: SuggestionId) -> ToolReply:
     """Make a suggestion a task, once the user has agreed. The reply has its new id and first time."""
-    return _made(await schedules.accept_suggestion(call, id))
+    return _stored_task_reply(await schedules.accept_suggestion(call, id))
 
 
 async def cron_reject(call: Call, /, id: SuggestionId) -> ToolReply:
@@ -108,8 +132,18 @@ async def cron_update(
     args: Args | None = None,
 ) -> ToolReply:
     """Change a task. What is left out stays, as do its id and history."""
-    return _made(
-        await schedules.update_task(call, id, prompt, cron, at, time_zone, _kind(kind), workflow, args)
+    return _stored_task_reply(
+        await schedules.update_task(
+            call,
+            id,
+            prompt=prompt,
+            cron=cron,
+            at=at,
+            time_zone=time_zone,
+            kind=_to_enum(kind),
+            workflow=workflow,
+            args=args,
+        )
     )
 
 
@@ -117,9 +151,9 @@ async def cron_list(call: Call, /) -> ToolReply:
     """This session's tasks by next time, each with its last answer, and its pending suggestions."""
     tasks, suggestions = list[ToolReply](), list[ToolReply]()
     for view in await schedules.list_tasks(call):
-        entry = line(view, *_TASK_LINE) | ({"state": "finished"} if view["finished"] else {})
+        entry = list_item(view, *_TASK_KEYS) | ({"state": "finished"} if view["finished"] else {})
         if last := view["last_run"]:
-            entry["last_run"] = line(last, "id", "status", "summary", "message", "created_at")
+            entry["last_run"] = list_item(last, "id", "status", "summary", "message", "created_at")
         (suggestions if view["state"] == "suggested" else tasks).append(entry)
     advice = "reactor_list has them all"
     return listing("tasks", tasks, advice, share=2) | listing("suggestions", suggestions, advice, share=1)
@@ -161,15 +195,19 @@ async def cron_run(call: Call, /, id: Id) -> ToolReply:
     return await rule_tools.reactor_run(call, id)
 
 
-def _kind(kind: str | None) -> TaskKind | None:
+def _to_enum(kind: str | None) -> TaskKind | None:
     return None if kind is None else TaskKind(kind)
 
 
-def _made(task: schedules.DefinedTask) -> ToolReply:
-    said = ("words", "next_times", "worst_case", "results", "needs", "warnings", "next_step")
+def _stored_task_reply(task: schedules.DefinedTask) -> ToolReply:
+    summary = ("words", "next_times", "worst_case", "results", "needs", "warnings", "next_step")
     view = with_next_step(task)
-    return shaped(
-        {key: view[key] for key in ("id", "state", "session", "next_at", "time_zone", *said) if key in view}
+    return compact(
+        {
+            key: view[key]
+            for key in ("id", "state", "session", "next_at", "time_zone", *summary)
+            if key in view
+        }
     )
 
 

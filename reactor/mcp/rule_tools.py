@@ -1,11 +1,11 @@
-"""The reactor_* tools."""
+"""The reactor_* tools, which manage rules. A tool's docstring is the description that the model reads."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 
 from reactor.mcp.guide import BARE_RULE_KEYS, RULE_KEYS
-from reactor.mcp.replies import ToolReply, line, listing, shaped, with_next_step
+from reactor.mcp.replies import ToolReply, compact, list_item, listing, with_next_step
 from reactor.mcp.tool import Tool
 from reactor.operations import definitions, insight, probe, rules, runs, workflows
 from reactor.operations.base import Call
@@ -14,16 +14,18 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 
-_PROBED_PAYLOAD = 8000
+_MAX_PROBED_LENGTH = 8000
 _TRACE_ENDS = 20
-RUN_LINE = (
+_RUN_KEYS = (
     *("id", "rule", "status", "reason", "failure", "attempts", "tokens", "summary", "message"),
     *("created_at", "withheld"),
 )
-Keys = dict[str, Json]
+JsonObject = dict[str, Json]
 RuleName = Annotated[str, Field(description="The rule's name")]
 Payload = Annotated[Json, WithJsonSchema({"type": "object"})]
-Draft = Annotated[Keys | None, Field(description="A draft with the keys of reactor_define, in place of name")]
+Draft = Annotated[
+    JsonObject | None, Field(description="A draft with the keys of reactor_define, in place of name")
+]
 
 
 async def reactor_define(
@@ -54,10 +56,14 @@ async def reactor_list(call: Call, /, search: str = "", offset: Annotated[int, F
     """List the rules with state, next time and last run. The owner's are shown in outline only."""
     keys = ("name", "description", "state", "source", "origin", "session", "next_at")
     lines = [
-        line(view, *keys)
+        list_item(view, *keys)
         | ({} if view["health"]["ok"] else {"source_fails": True})
-        | ({"last_run": line(view["last_run"], "id", "status", "created_at")} if view["last_run"] else {})
-        for view in await rules.list_rules(call, search, offset=offset, limit=500)
+        | (
+            {"last_run": list_item(view["last_run"], "id", "status", "created_at")}
+            if view["last_run"]
+            else {}
+        )
+        for view in await rules.list_rules(call, search=search, offset=offset, limit=500)
     ]
     return listing("rules", lines, "narrow the search, or raise offset")
 
@@ -75,19 +81,23 @@ async def reactor_test(
     payload: Annotated[Payload, Field(description="By default the source's last real event")] = None,
     payload_text: Annotated[str | None, Field(description="A payload that is plain text")] = None,
     previous: Annotated[Payload, Field(description="The payload before, for changed")] = None,
-    meta: Keys | None = None,
+    meta: JsonObject | None = None,
 ) -> ToolReply:
     """Dry run: whether an event would match, the value each condition saw, and what would run. Nothing is
     sent, run or saved."""
     event = payload if payload_text is None else payload_text
     text = _draft(name, rule)
     name = None if text else name
-    return shaped(await insight.dry_run(call, name, text, "draft.json", None, event, previous, meta))
+    return compact(
+        await insight.dry_run(
+            call, name=name, text=text, file="draft.json", payload=event, previous=previous, meta=meta
+        )
+    )
 
 
 async def reactor_explain(call: Call, /, name: RuleName) -> ToolReply:
     """Why a rule of yours did or did not fire, in plain words, with the evidence and the fix."""
-    return shaped(await insight.explain_rule(call, name), 1500)
+    return compact(await insight.explain_rule(call, name), 1500)
 
 
 async def reactor_backtest(
@@ -102,8 +112,10 @@ async def reactor_backtest(
     """Replay the recorded events of one of your sources through a rule or a draft, with no side effects:
     when it would have fired, what guards would have blocked, and the likely tokens."""
     text = _draft(name, rule)
-    (report,) = await insight.backtest_rule(call, None if text else name, text, "draft.json", None, events)
-    return shaped({**report, "fired": report["fired"][:_TRACE_ENDS]})
+    (report,) = await insight.backtest_rule(
+        call, name=None if text else name, text=text, file="draft.json", events=events
+    )
+    return compact({**report, "fired": report["fired"][:_TRACE_ENDS]})
 
 
 async def reactor_history(
@@ -117,13 +129,15 @@ async def reactor_history(
 ) -> ToolReply:
     """Runs, newest first, with status, tokens and summary; or one run's trace, step by step."""
     if run is None:
-        found = await runs.list_runs(call, name, status and Status(status), None, before, limit)
-        return listing("runs", [line(view, *RUN_LINE) for view in found], "pass the last id as before")
+        found = await runs.list_runs(
+            call, rule=name, status=status and Status(status), before=before, limit=limit
+        )
+        return listing("runs", [list_item(view, *_RUN_KEYS) for view in found], "pass the last id as before")
     view = await runs.run_trace(call, run)
-    steps = [shaped(step, 250) for step in view.pop("trace", ())]
+    steps = [compact(step, 250) for step in view.pop("trace", ())]
     if (omitted := len(steps) - 2 * _TRACE_ENDS) > 0:
         steps[_TRACE_ENDS:-_TRACE_ENDS] = [{"omitted_steps": omitted}]
-    return shaped(view) | ({"trace": steps} if steps else {})
+    return compact(view) | ({"trace": steps} if steps else {})
 
 
 async def reactor_remove(call: Call, /, name: RuleName) -> ToolReply:
@@ -133,12 +147,12 @@ async def reactor_remove(call: Call, /, name: RuleName) -> ToolReply:
 
 async def reactor_pause(call: Call, /, name: RuleName) -> ToolReply:
     """Stop a rule of yours from firing until it is resumed."""
-    return line(await rules.pause_rule(call, name), "name", "state", "paused_because", "running")
+    return list_item(await rules.pause_rule(call, name), "name", "state", "paused_because", "running")
 
 
 async def reactor_resume(call: Call, /, name: RuleName) -> ToolReply:
     """End a pause that you made. What happened during it is not made up for."""
-    return line(await rules.resume_rule(call, name), "name", "state", "next_at")
+    return list_item(await rules.resume_rule(call, name), "name", "state", "next_at")
 
 
 async def reactor_run(
@@ -149,7 +163,7 @@ async def reactor_run(
 ) -> ToolReply:
     """Start a run of a rule of yours now, past its conditions but through its guards. The reply comes at
     once; reactor_history has the result."""
-    return line(await rules.run_rule(call, name, payload), *RUN_LINE)
+    return list_item(await rules.run_rule(call, name, payload), *_RUN_KEYS)
 
 
 async def reactor_workflow(
@@ -157,7 +171,7 @@ async def reactor_workflow(
     /,
     name: str | None = None,
     actions: Annotated[
-        list[Keys] | None, Field(description="As in reactor_define; templates also see args")
+        list[JsonObject] | None, Field(description="As in reactor_define; templates also see args")
     ] = None,
     description: str = "",
     remove: bool = False,
@@ -169,24 +183,26 @@ async def reactor_workflow(
     if name and remove:
         return await workflows.remove_workflow(call, name)
     if name and actions is not None:
-        return shaped(await workflows.define_workflow(call, name, actions, description))
+        return compact(await workflows.define_workflow(call, name, actions, description))
     found = [view for view in await workflows.list_workflows(call) if name in (None, view["name"])]
-    return listing("workflows", [shaped(view) if name else line(view, *view) for view in found], "name one")
+    return listing(
+        "workflows", [compact(view) if name else list_item(view, *view) for view in found], "name one"
+    )
 
 
 async def reactor_probe(
-    call: Call, /, source: Annotated[Keys, Field(description="As in reactor_define")]
+    call: Call, /, source: Annotated[JsonObject, Field(description="As in reactor_define")]
 ) -> ToolReply:
     """Read a file-watch, http-poll or command source once, to see its real payload and meta before you write
     a JSONPath. It has the same bounds as your rules."""
-    return shaped(await probe.probe_source(call, source), _PROBED_PAYLOAD)
+    return compact(await probe.probe_source(call, source), _MAX_PROBED_LENGTH)
 
 
-def _draft(name: str | None, rule: Keys | None) -> str | None:
+def _draft(name: str | None, rule: JsonObject | None) -> str | None:
     return _as_rule({"name": name or "draft", **rule}) if rule else None
 
 
-def _as_rule(keys: Keys) -> str:
+def _as_rule(keys: JsonObject) -> str:
     if "rules" in keys or "workflows" in keys:
         raise InvalidInput("give one rule's keys; define a workflow with reactor_workflow")
     return dump(keys).decode()

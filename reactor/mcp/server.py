@@ -1,4 +1,4 @@
-"""The MCP server, around any way of reaching the tools."""
+"""Builds the MCP server. The caller says how a tool call reaches the daemon."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -11,10 +11,10 @@ from reactor import __version__
 from reactor_core.event import Json
 
 Context = ServerRequestContext[Any, Any]
-ToolCall = Callable[[Context, str, dict[str, Json]], Awaitable[dict[str, Json]]]
+ToolCallHandler = Callable[[Context, str, dict[str, Json]], Awaitable[dict[str, Json]]]
 
 
-def build_server(catalogue: dict[str, Json], call: ToolCall) -> Server[Any]:
+def build_server(catalogue: dict[str, Json], call: ToolCallHandler) -> Server[Any]:
     tools = [types.Tool.model_validate(each) for each in catalogue["tools"]]
 
     async def list_tools(_context: Context, _page: object) -> types.ListToolsResult:

@@ -1,4 +1,4 @@
-"""A function as a tool: a plain schema for its arguments, and a lenient reading of what a model sends."""
+"""Makes a tool of a function: a plain schema for its arguments, and a lenient reading of a model's call."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,12 +15,14 @@ from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import parse
 
-Function = Callable[..., Awaitable[ToolReply]]
+ToolFunction = Callable[..., Awaitable[ToolReply]]
 
 
 @dataclass(frozen=True)
 class Tool:
-    function: Function
+    """One tool. Its name, description and arguments are those of the function."""
+
+    function: ToolFunction
     read_only: bool = False
     free_keys: dict[str, Json] | None = None
     """Schemas of further arguments, which go to `**keys` unchecked: the rule's own model checks them."""

@@ -1,1 +1,1 @@
-"""What can be asked of the daemon, each written once for the CLI, HTTP, MCP and the web page."""
+"""The requests that the daemon answers. Each is written once, for the CLI, HTTP, MCP and the web page."""

@@ -1,63 +1,117 @@
-"""What an operation is: who may call it, where it is served, and when it may answer."""
+"""The `@operation` decorator, the `Call` that each operation receives, and how servers find operations.
+
+An operation is an async function. Its parameters are the request's arguments, and its return type is the
+reply's schema. Its name and docstring appear in the OpenAPI document.
+"""
 
 import inspect
 import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import wraps
 from importlib import import_module
-from pathlib import Path
 from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, get_type_hints
 
 import anyio
 from pydantic import BaseModel, ConfigDict, create_model
 
+from reactor.engine.live_rule import LiveRule
+from reactor.insight.history import RuleHistory
+from reactor.permissions.admission import Admission
+from reactor.permissions.ownership import Caller as Caller
+from reactor.permissions.ownership import CallerScope, CallerScopes, not_yours
+from reactor.permissions.ownership import Role as Role
+from reactor.permissions.tombstones import Tombstones
+from reactor.permissions.visibility import Visibility
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, StorageError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Method = Literal["GET", "POST", "PUT", "DELETE"]
-_COMMIT_PATIENCE = 20.0
+_COMMIT_TIMEOUT = 20.0
 
 RAW_BODY = object()
 RuleText = Annotated[str, RAW_BODY]
 """Over HTTP, this argument is the whole body, in YAML or JSON."""
 
 
-class Role(StrEnum):
-    OWNER = "owner"
-    AGENT = "agent"
-    VIEWER = "viewer"
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    role: Role
-    session: str | None = None
-    folder: Path | None = None
-    """Where the client works."""
-
-
 @dataclass(frozen=True, slots=True)
 class Call:
+    """The first argument of every operation: the daemon, and who is asking.
+
+    It also hands permissions and insight the few parts of the daemon that they work with.
+    """
+
     runtime: Runtime
     caller: Caller
+
+    @property
+    def by_agent(self) -> bool:
+        return self.caller.role is Role.AGENT
+
+    def scopes(self) -> CallerScopes:
+        runtime = self.runtime
+        return CallerScopes(runtime.state_store, runtime.home.path, runtime.settings.default_workspace)
+
+    def scope(self) -> CallerScope:
+        """The caller's session and folder. Raises if the client sent ones that it may not use."""
+        return self.scopes().of(self.caller)
+
+    def visibility(self) -> Visibility:
+        scope = None if self.caller.role is Role.OWNER else self.scope()
+        return Visibility(scope, self.runtime.registry.rules, Tombstones(self.runtime.state_store))
+
+    def own_rule(self, name: str) -> LiveRule:
+        """The rule, if the caller may change it."""
+        live = self.runtime.registry.get(name)
+        if self.caller.role is not Role.OWNER and not self.scope().owns(live.definition):
+            raise not_yours(name, live.definition.provenance)
+        return live
+
+    def admission(self) -> Admission:
+        runtime, registry = self.runtime, self.runtime.registry
+        return Admission(
+            live_rules=registry.rules,
+            stored=registry.defined,
+            from_files=registry.served,
+            tombstones=Tombstones(runtime.state_store),
+            has_open_runs=lambda name: bool(runtime.runs.queues[name].entries),
+            settings=runtime.settings,
+            services=runtime.services,
+            zone=runtime.zone,
+            own_url=runtime.url,
+        )
+
+    def history(self) -> RuleHistory:
+        runtime = self.runtime
+        return RuleHistory(
+            reads=runtime.reads,
+            journal=runtime.journal,
+            state_store=runtime.state_store,
+            settings=runtime.settings,
+            database=runtime.home.database,
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Operation:
+    """A function, and the HTTP method and path at which it is served."""
+
     method: Method
     path: str
     function: Callable[..., Awaitable[Any]]
 
 
 def operation(
-    method: Method, path: str, *also: Role, changes: bool | None = None
+    method: Method, path: str, *also: Role, writes: bool | None = None
 ) -> Callable[[Callable[Concatenate[Call, P], Awaitable[R]]], Callable[Concatenate[Call, P], Awaitable[R]]]:
-    """The owner may call any operation; `also` names who else. All but GET change something, unless told."""
-    writes = method != "GET" if changes is None else changes
+    """Declares an operation. The owner may call every one, and `also` names who else may.
+
+    One that `writes` is refused while the database is full, and answers only once its work is stored.
+    By default every method but GET writes.
+    """
+    writes = method != "GET" if writes is None else writes
 
     def decorate(
         function: Callable[Concatenate[Call, P], Awaitable[R]],
@@ -80,7 +134,8 @@ def operation(
 
 
 async def stored(runtime: Runtime) -> None:
-    with anyio.move_on_after(_COMMIT_PATIENCE):
+    """Waits until all that was written so far is on disk."""
+    with anyio.move_on_after(_COMMIT_TIMEOUT):
         return await runtime.journal.stored()
     raise StorageError(
         f"the change is made, but not stored yet: {runtime.journal.problem or 'the disk is slow'}"
@@ -88,7 +143,7 @@ async def stored(runtime: Runtime) -> None:
 
 
 def all_operations() -> list[Operation]:
-    """Those with a fixed path first, so that a name in a path cannot hide one."""
+    """Every operation in this package. Fixed paths come first, so that a `{name}` cannot hide one."""
     package = import_module(__package__)
     modules = [import_module(f"{__package__}.{each.name}") for each in pkgutil.iter_modules(package.__path__)]
     values = (value for module in modules for value in vars(module).values())
@@ -97,7 +152,7 @@ def all_operations() -> list[Operation]:
 
 
 def arguments_model(function: Callable[..., object], extra: Literal["allow", "forbid"]) -> type[BaseModel]:
-    """The first parameter is the call itself, which nobody sends."""
+    """A pydantic model of the function's parameters, without the first, which is the `Call`."""
     hints = get_type_hints(function, include_extras=True)
     _call, *parameters = inspect.signature(function).parameters.values()
     fields: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Letting a browser in, and what the widget's read-only key may see."""
+"""Sign-in links for the task centre, and the replies for the widget's read-only key."""
 
 import time
 from html import escape
@@ -7,11 +7,12 @@ from typing_extensions import TypedDict
 
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.views import Timestamp
-from reactor.operations.base import Call, Caller, Role, operation
+from reactor.operations.base import Call, operation
 from reactor.operations.rules import list_rules
 from reactor.operations.runs import find_run, list_runs, trace_views
 from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.permissions.origins import widget_origins
+from reactor.permissions.ownership import Caller, Role
 from reactor.store.records import Status
 from reactor_core.clock import rfc3339
 from reactor_core.trace import StepKind
@@ -101,7 +102,7 @@ async def widget_tag(call: Call) -> WidgetTag:
 @operation("GET", "/api/widget/rules", Role.VIEWER)
 async def widget_rules(call: Call, search: str = "") -> list[WidgetRule]:
     """The first rules by name, without their definitions."""
-    rules = await list_rules(_as_owner(call), search, limit=_MAX_WIDGET_ROWS)
+    rules = await list_rules(_as_owner(call), search=search, limit=_MAX_WIDGET_ROWS)
     return [
         {
             "name": rule["name"],

@@ -1,4 +1,4 @@
-"""The owner's word on a rule with which an agent asks for more than the allow-list gives."""
+"""Confirming or refusing an agent's rule that asks for more than the allow-list gives."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ async def list_confirmations(call: Call) -> list[ConfirmationView]:
 async def confirm_rule(call: Call, name: str, fingerprint: str) -> DefinedRule:
     """Lets the rule start. The fingerprint names the text that the owner saw, and no other is covered."""
     runtime, registry = call.runtime, call.runtime.registry
-    definition = (live := _waiting(runtime, name)).definition
+    definition = (live := _unconfirmed_rule(runtime, name)).definition
     review = review_of(runtime, live)
     if fingerprint != review.fingerprint:
         raise Conflict(f'"{name}" has changed since it was shown; read it again')
@@ -40,11 +40,11 @@ async def confirm_rule(call: Call, name: str, fingerprint: str) -> DefinedRule:
 @operation("POST", "/api/rules/{name}/refuse")
 async def refuse_rule(call: Call, name: str) -> RemovedRule:
     """Removes a rule that waits for confirmation."""
-    _waiting(call.runtime, name)
+    _unconfirmed_rule(call.runtime, name)
     return await discard(call.runtime, name)
 
 
-def _waiting(runtime: Runtime, name: str) -> LiveRule:
+def _unconfirmed_rule(runtime: Runtime, name: str) -> LiveRule:
     live = runtime.registry.get(name)
     if live.definition.provenance.standing is not ConfirmationState.UNCONFIRMED:
         raise Conflict(f'"{name}" is {runtime.registry.state(live)}, and waits for no confirmation')

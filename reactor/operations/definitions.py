@@ -10,10 +10,12 @@ from typing_extensions import TypedDict
 
 from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
-from reactor.operations.base import Call, Role, RuleText, operation
+from reactor.operations.base import Call, RuleText, operation
 from reactor.operations.rule_summary import DefinedRule, defined_view
-from reactor.permissions.admission import admit, drafted, require_free_names, require_modest, surplus_one_offs
-from reactor.permissions.ownership import CallerScope, claim_session, own_rule, seat_of
+from reactor.permissions.admission import (
+    require_size_limit,
+)
+from reactor.permissions.ownership import CallerScope, Role
 from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import Origin, Provenance
 from reactor.rules.loading.loader import load_data, load_text
@@ -23,6 +25,8 @@ from reactor.runtime import Runtime
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
+
+_CANCEL_BATCH_SIZE = 500
 
 
 class RemovedRule(TypedDict):
@@ -41,83 +45,82 @@ async def define_rules(
 
     Relative paths start from `base`, and for an agent from its folder. With any mistake, nothing is stored.
     """
-    runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
-    if by_agent:
-        require_modest(text)
-    loaded = await load_sound(runtime, text, file)
-    if by_agent:
-        await require_free_names(runtime, seat_of(call), [each.rule.name for each in loaded.rules])
-    return [defined_view(runtime, name) for name in await install(runtime, loaded, provenance_of(call, base))]
+    runtime = call.runtime
+    if call.by_agent:
+        require_size_limit(text)
+    loaded = await load_validated(runtime, text, file)
+    if call.by_agent:
+        scope, names = call.scope(), [each.rule.name for each in loaded.rules]
+        latest_runs = await runtime.reads.latest_runs(names)
+        call.admission().require_free_names(scope, names, latest_runs)
+    return [defined_view(runtime, name) for name in await install(call, loaded, provenance_of(call, base))]
 
 
 @operation("PUT", "/api/rules/{name}", Role.AGENT)
 async def update_rule(call: Call, name: str, changes: dict[str, Json]) -> DefinedRule:
     """Replaces these top-level keys of a defined rule; a null removes its key."""
-    definition = own_rule(call, name).definition
-    require_no_file(definition.provenance, name, "edit it there")
+    definition = call.own_rule(name).definition
+    require_not_from_file(definition.provenance, name, "edit it there")
     merged = {**definition.document, **changes, "name": name}
     document = {key: value for key, value in merged.items() if value is not None}
     provenance = definition.provenance
-    if call.caller.role is Role.AGENT:  # Otherwise it could speak in the conversation of the rule's author.
-        provenance = replace(provenance, session=seat_of(call).session)
-    return await store_rule(call.runtime, document, provenance)
+    if call.by_agent:  # Otherwise it could speak in the conversation of the rule's author.
+        provenance = replace(provenance, session=call.scope().session)
+    await install(call, load_document(call.runtime, document, provenance), provenance)
+    return defined_view(call.runtime, name)
 
 
 @operation("DELETE", "/api/rules/{name}", Role.AGENT)
 async def remove_rule(call: Call, name: str) -> RemovedRule:
     """Removes a defined rule and cancels its unfinished runs. Its history stays."""
-    runtime, by_agent = call.runtime, call.caller.role is Role.AGENT
-    if by_agent or name not in runtime.registry.defined.broken:
-        require_no_file(own_rule(call, name).definition.provenance, name, "remove it there, or pause it")
-    return await discard(runtime, name)
+    if call.by_agent or name not in call.runtime.registry.defined.broken:
+        require_not_from_file(call.own_rule(name).definition.provenance, name, "remove it there, or pause it")
+    return await discard(call.runtime, name)
 
 
 def provenance_of(call: Call, base: Path | None) -> Provenance:
-    if call.caller.role is Role.AGENT:
-        return seat_of(call).provenance()
+    """For a rule that the caller defines now. Only the owner can choose its `base`."""
+    if call.by_agent:
+        return call.scope().provenance()
     folder = base or call.caller.folder or call.runtime.settings.default_workspace or Path.home()
     return Provenance(Origin.OWNER, folder.expanduser().absolute())
 
 
 async def discard(runtime: Runtime, name: str) -> RemovedRule:
+    """Removes a stored rule, without asking who may."""
     registry = runtime.registry
     if (live := registry.rules.get(name)) and live.definition.provenance.origin is Origin.AGENT:
-        Tombstones(runtime).leave(live)
+        Tombstones(runtime.state_store).record(live.definition)
     registry.defined.remove(name)
     registry.forget(name)
     unfinished = list(runtime.runs.queues[name].entries)
     await registry.refresh([name, *registry.defined.review(registry.served)])
-    await cancel_all(runtime, unfinished, "its rule was removed")
+    await _cancel_all(runtime, unfinished, "its rule was removed")
     return {"name": name, "removed": True, "cancelled": len(unfinished)}
 
 
-async def cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
+async def _cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
     for count, run in enumerate(runs, 1):
         if run.number in runtime.runs.open:
             runtime.runs.stop(run, Stop(why), time.time())
-        if count % 500 == 0:
+        if count % _CANCEL_BATCH_SIZE == 0:
             await runtime.journal.stored()
 
 
-async def store_rule(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> DefinedRule:
-    (name,) = await install(runtime, load_document(runtime, document, provenance), provenance)
-    return defined_view(runtime, name)
-
-
-async def load_sound(runtime: Runtime, text: str, file: str) -> Loaded:
+async def load_validated(runtime: Runtime, text: str, file: str) -> Loaded:
     def load() -> Loaded:
-        return _sound(runtime, load_text(text, file, runtime.settings.limits), file)
+        return _validated(runtime, load_text(text, file, runtime.settings.limits), file)
 
     return await anyio.to_thread.run_sync(load)
 
 
 def load_document(runtime: Runtime, document: Json, provenance: Provenance) -> Loaded:
     if provenance.origin is Origin.AGENT:
-        require_modest(dump(document))
-    return _sound(runtime, load_data(document), "")
+        require_size_limit(dump(document))
+    return _validated(runtime, load_data(document), "")
 
 
-def _sound(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
+def _validated(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
     for each in loaded.rules:
         if problem := cost_budget_problem(each.rule, runtime.settings.models):
             path = ("guards", "budget", "cost_per_day")
@@ -129,34 +132,42 @@ def _sound(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
     return loaded
 
 
-async def install(runtime: Runtime, loaded: Loaded, provenance: Provenance) -> list[str]:
-    """Nothing is awaited between the checks and the change, so two callers cannot pass one limit."""
+async def install(
+    call: Call, loaded: Loaded, provenance: Provenance, *, replaces: str | None = None
+) -> list[str]:
+    """Checks and stores the rules and workflows, makes them live, and returns the rules' names.
+
+    `replaces` names a suggestion, which is removed if the checks pass. Nothing is awaited between the checks
+    and the storing, so two callers cannot both take the last place under a limit.
+    """
+    runtime, admission = call.runtime, call.admission()
     registry, names = runtime.registry, [each.rule.name for each in loaded.rules]
     for name in names:
         if served := registry.served.rules.get(name):
-            require_no_file(served.provenance, name, "edit it there, or choose another name")
+            require_not_from_file(served.provenance, name, "edit it there, or choose another name")
     for name in loaded.workflows:
         if flow := registry.served.workflows.get(name):
-            require_no_file(flow.provenance, name, "edit it there, or choose another name")
-    rules, workflows = drafted(runtime, loaded, provenance)
+            require_not_from_file(flow.provenance, name, "edit it there, or choose another name")
+    rules, workflows = admission.definitions(loaded, provenance)
     if provenance.origin is Origin.AGENT:
-        admit(runtime, CallerScope.of(provenance), rules, workflows)
-        claim_session(runtime, CallerScope.of(provenance))
+        scope = CallerScope.of(provenance)
+        admission.require_allowed(scope, rules, workflows, replaces=replaces)
+        call.scopes().claim(scope)
+    if replaces:
+        registry.defined.remove(replaces)
     for name, workflow in workflows.items():
         registry.defined.put_workflow(name, workflow)
-    legacies = Tombstones(runtime)
     for definition in rules:
-        legacies.hand_down(definition)
+        admission.tombstones.restore(definition)
         registry.defined.put(definition)
-    await registry.refresh(
-        [*names, *(registry.rules if workflows else ()), *registry.defined.review(registry.served)]
-    )
+    affected = [*names, *([replaces] if replaces else ()), *(registry.rules if workflows else ())]
+    await registry.refresh([*affected, *registry.defined.review(registry.served)])
     if provenance.origin is Origin.AGENT:
-        for live in surplus_one_offs(runtime):
-            await discard(runtime, live.name)
+        for name in call.admission().surplus_one_offs():
+            await discard(runtime, name)
     return names
 
 
-def require_no_file(provenance: Provenance, name: str, advice: str) -> None:
+def require_not_from_file(provenance: Provenance, name: str, advice: str) -> None:
     if provenance.origin is Origin.FILE:
         raise Conflict(f'"{name}" comes from {provenance.file}, which Reactor never rewrites; {advice}')

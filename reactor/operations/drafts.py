@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
-from reactor.operations.definitions import define_rules, install, load_sound
+from reactor.operations.definitions import define_rules, install, load_validated
 from reactor.operations.rule_summary import DefinedRule
 from reactor.operations.views import MistakeView, RuleView, mistake_views, rule_view
 from reactor.rules.dump import dump_document
@@ -48,7 +48,7 @@ class CheckedDraft(TypedDict):
     schedule: ScheduleView | None
 
 
-@operation("POST", "/api/drafts/check", changes=False)
+@operation("POST", "/api/drafts/check", writes=False)
 async def check_draft(
     call: Call,
     text: DraftText,
@@ -58,7 +58,7 @@ async def check_draft(
     """Applies a form's `edits` to the YAML, and gives it back with its mistakes by field and its schedule."""
     runtime = call.runtime
     document, text = await anyio.to_thread.run_sync(
-        _apply, text, edits, runtime.settings.limits.rule_file_size
+        _apply_edits, text, edits, runtime.settings.limits.rule_file_size
     )
     mistakes: list[Mistake] = []
     try:
@@ -82,7 +82,7 @@ async def save_draft(
 ) -> DefinedRule | RuleView:
     """Stores a new rule, or a new version of the rule `replaces`, unless its YAML is no longer `was`.
 
-    A new version keeps the old one's folder, session, standing and sandbox.
+    A new version keeps the old one's folder, session, confirmation state and sandbox.
     """
     runtime = call.runtime
     loaded = await _load_one(runtime, text, replaces)
@@ -91,11 +91,11 @@ async def save_draft(
     old = runtime.registry.get(replaces).definition
     if was is not None and was != dump_document(old.document):
         raise Conflict(f'"{replaces}" was changed since this edit began; open it again, and redo the edit')
-    await install(runtime, loaded, old.provenance)
+    await install(call, loaded, old.provenance)
     return rule_view(runtime, runtime.registry.get(replaces), None)
 
 
-def _apply(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dict[str, Json] | None, str]:
+def _apply_edits(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dict[str, Json] | None, str]:
     """The document is None if no form could show the text without losing part of it."""
     try:
         read = read_yaml(text, max_size)
@@ -109,7 +109,7 @@ def _apply(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dict[str,
 
 
 async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded:
-    loaded = await load_sound(runtime, text, _FILE)
+    loaded = await load_validated(runtime, text, _FILE)
     if len(loaded.rules) != 1 or loaded.workflows:
         raise InvalidInput("a draft is one rule; store several, or workflows, with `reactor define`")
     name, line = loaded.rules[0].rule.name, loaded.rules[0].line
@@ -123,7 +123,7 @@ async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded
 
 
 def _schedule(runtime: Runtime, source: Json) -> ScheduleView | None:
-    """Apart from the rest of the rule, which may still be unfinished."""
+    """Reads only the schedule's keys, because the rest of the rule may still be unfinished."""
     if not isinstance(source, dict):
         return None
     try:

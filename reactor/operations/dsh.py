@@ -1,4 +1,4 @@
-"""What the DSH plugin asks of the daemon, beside the tools."""
+"""The requests that the DSH plugin makes besides tool calls: delivery receipts and `/cron`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing_extensions import TypedDict
 
 from reactor.engine.runs.outbox import DeliveryResult
-from reactor.operations.base import Call, Role, operation
+from reactor.operations.base import Call, operation
 from reactor.operations.definitions import remove_rule
 from reactor.operations.rules import pause_rule, resume_rule
 from reactor.operations.schedules import (
@@ -17,6 +17,7 @@ from reactor.operations.schedules import (
     list_tasks,
     reject_suggestion,
 )
+from reactor.permissions.ownership import Role
 from reactor.rules.task_arguments import add_arguments, add_at_arguments
 from reactor_core.errors import InvalidInput
 
@@ -28,7 +29,7 @@ _CRON_USAGE = """Use one of:
 _MAX_WORK_LENGTH = 120
 _WORD = re.compile(r"""(?:"([^"]*)"|'([^']*)'|“([^”]*)”)(?=\s|$)|(\S+)""")
 _PARSERS = {"add": add_arguments, "add-at": add_at_arguments}
-_CHANGES = {
+_TASK_COMMANDS = {
     "pause": (pause_rule, "Paused"),
     "resume": (resume_rule, "Resumed"),
     "remove": (remove_rule, "Removed"),
@@ -53,7 +54,7 @@ async def settle_letter(call: Call, session: str, id: str, receipt: DeliveryResu
     return {}
 
 
-@operation("POST", "/api/dsh/cron", Role.AGENT, changes=False)
+@operation("POST", "/api/dsh/cron", Role.AGENT, writes=False)
 async def cron_command(call: Call, line: str) -> CronCommandReply:
     """Does what follows `/cron` in a conversation, and answers in `text`."""
     verb, *rest = line.split(maxsplit=1) or ["list"]
@@ -61,16 +62,20 @@ async def cron_command(call: Call, line: str) -> CronCommandReply:
     if verb in _PARSERS:
         given = task_arguments(tail, _PARSERS[verb])
         task = await add_task(
-            call, given["prompt"], given.get("cron"), given.get("at"), given.get("time_zone")
+            call,
+            prompt=given["prompt"],
+            cron=given.get("cron"),
+            at=given.get("at"),
+            time_zone=given.get("time_zone"),
         )
         return {"text": _added_text(task)}
     if verb == "list" and not tail:
         return {"text": _tasks_text(await list_tasks(call))}
     if verb == "accept" and len(tail.split()) == 1:
         return {"text": _added_text(await accept_suggestion(call, tail))}
-    if verb in _CHANGES and len(tail.split()) == 1:
-        change, done = _CHANGES[verb]
-        await change(call, tail)
+    if verb in _TASK_COMMANDS and len(tail.split()) == 1:
+        command, done = _TASK_COMMANDS[verb]
+        await command(call, tail)
         return {"text": f"{done} {tail}."}
     raise InvalidInput(_CRON_USAGE)
 

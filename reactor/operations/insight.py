@@ -1,6 +1,8 @@
-"""Knowing before and knowing why: dry runs, backtests and explanations. None of them changes anything."""
+"""Dry runs, backtests and explanations. None of them changes anything."""
 
 import time
+from copy import copy
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
@@ -9,23 +11,22 @@ from typing_extensions import TypedDict
 from executor.attempt.executor import Executor
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
-from reactor.insight import history
-from reactor.insight.answer import Cause
 from reactor.insight.backtest import Backtest, BacktestReport
+from reactor.insight.conclusion import Cause
 from reactor.insight.dry_run import DryRun, DryRunReport, event_of, memory_after
 from reactor.insight.event_lines import parsed_lines
-from reactor.insight.explain import Evidence, explain
-from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, GuardsView, ruling
-from reactor.insight.history import last_event
-from reactor.insight.offline import the_one
-from reactor.insight.pacing import pace
+from reactor.insight.explain import Evidence, ExplainerServices, explain
+from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, GuardsView, predict_guards
+from reactor.insight.history import EventLenders
+from reactor.insight.offline import as_served, select_names, the_one
+from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler
 from reactor.insight.views import ConditionView, EventView, event_view
-from reactor.operations.base import Call, Role, operation
-from reactor.operations.rules_under_test import as_shown, donors_for, own_live_rule, subjects
+from reactor.operations.base import Call, operation
+from reactor.operations.definitions import load_validated, provenance_of
 from reactor.operations.views import RunView, SourceHealthView, health_view, redacted, run_view
-from reactor.rules.definition import ConfirmationState
-from reactor_core.errors import InvalidInput
+from reactor.permissions.ownership import Role
+from reactor_core.errors import InvalidInput, NotFound
 from reactor_core.event import Json
 
 
@@ -45,9 +46,10 @@ class ExplanationView(TypedDict):
     last_run: RunView | None
 
 
-@operation("POST", "/api/dry-run", Role.AGENT, changes=False)
+@operation("POST", "/api/dry-run", Role.AGENT, writes=False)
 async def dry_run(
     call: Call,
+    *,
     name: str | None = None,
     text: str | None = None,
     file: str = "draft",
@@ -57,43 +59,54 @@ async def dry_run(
     meta: dict[str, Json] | None = None,
 ) -> DryRunReport:
     """What a live rule, or a draft in `text`, makes of one event; by default its source's last real one."""
-    runtime, now = call.runtime, time.time()
-    rule = the_one(await subjects(call, name, text, file, base), file)
+    runtime, history, now = call.runtime, call.history(), time.time()
+    rule = the_one(await _rules_to_try(call, name=name, text=text, file=file, base=base), file)
     source = rule.definition.rule.source
-    sampler, donor = Sampler(rule), donors_for(call).of(rule)
+    sampler, lender = Sampler(rule), _lenders(call).of(rule)
     if payload is not None or meta is not None:
-        if source.kind == "file-watch" and donor and not sampler.reading(payload, meta).entity:
-            meta = await _last_file(call, donor) | (meta or {})
+        if source.entity_is_file and lender and not sampler.reading(payload, meta).entity:
+            meta = await _last_file(call, lender) | (meta or {})
         event = event_of(sampler.reading(payload, meta), now)
-        memory = None if text else history.memory_now(runtime, rule, rule.matcher.entity(event))
-    elif donor and (last := await history.last_reading(runtime, rule, donor)):
+        memory = None if text else history.memory_now(rule, rule.matcher.entity(event))
+    elif lender and (last := await history.last_reading(rule, lender)):
         event, memory = last.record.event, last.memory
-    elif source.kind == "cron":
-        event, memory = event_of(sampler.tick(int(now)), now), None
+    elif source.is_schedule:
+        event, memory = event_of(source.tick(int(now)), now), None
     else:
         raise InvalidInput(f'no event of the source of "{rule.name}" is recorded; give a payload')
     if previous is not None:
         memory = memory_after(rule, previous, event)
-    tried = DryRun.of(as_shown(call, rule), event, memory)
+    tried = DryRun.of(_without_hidden_workflows(call, rule), event, memory)
     report = tried.report(Executor(runtime.services, runtime.settings.models))
     if not text and tried.starts_run:
         if (state := runtime.registry.state(rule)) is RuleState.ACTIVE:
-            entity, limits = rule.matcher.entity(event), runtime.settings.limits
-            said = ruling(runtime.runs, limits, rule, entity, tried.decision, sampler.recurs, now)
+            prediction = predict_guards(
+                runtime.runs,
+                runtime.settings.limits,
+                rule,
+                entity=rule.matcher.entity(event),
+                decision=tried.decision,
+                now=now,
+            )
         else:
-            said = GuardPrediction(GuardOutcome.BLOCK, f"the rule is {state}")
-        report["guards"] = said.as_json()
+            prediction = GuardPrediction(GuardOutcome.BLOCK, f"the rule is {state}")
+        report["guards"] = prediction.as_json()
     return redacted(runtime, report)
 
 
 @operation("GET", "/api/rules/{name}/explain", Role.AGENT)
 async def explain_rule(call: Call, name: str) -> ExplanationView:
     """Why the rule did or did not fire, in plain words, with the evidence."""
-    runtime, live = call.runtime, own_live_rule(call, name)
-    visible = (
-        call.caller.role is Role.OWNER or live.definition.provenance.standing is ConfirmationState.ACCEPTED
+    runtime, history, live = call.runtime, call.history(), _visible_rule(call, name)
+    last = await history.last_reading(live, live) if call.visibility().sees_events(live.definition) else None
+    services = ExplainerServices(
+        history=history,
+        registry=runtime.registry,
+        feeds=runtime.feeds,
+        runs=runtime.runs,
+        site=runtime.settings.site(runtime.url),
     )
-    found = await explain(runtime, live, await history.last_reading(runtime, live, live) if visible else None)
+    found = await explain(services, live, last)
     view: ExplanationView = {
         "rule": name,
         "answer": found.answer.text,
@@ -110,9 +123,10 @@ async def explain_rule(call: Call, name: str) -> ExplanationView:
     return redacted(runtime, view)
 
 
-@operation("POST", "/api/backtest", Role.AGENT, changes=False)
+@operation("POST", "/api/backtest", Role.AGENT, writes=False)
 async def backtest_rule(
     call: Call,
+    *,
     name: str | None = None,
     text: str | None = None,
     file: str = "draft",
@@ -124,15 +138,18 @@ async def backtest_rule(
 
     `events` replaces those: a list or JSON lines, each a payload or `{time, payload, meta}`.
     """
-    runtime, now, donors = call.runtime, time.time(), donors_for(call)
+    history, now, lenders = call.history(), time.time(), _lenders(call)
     reports = []
-    for rule in await subjects(call, name, text, file, base):
-        live = donors.rules.get(rule.name)
-        donor = donors.of(rule) if events is None else None
-        is_cron = rule.definition.rule.source.kind == "cron"
-        comparable = live and (events is not None or donor is live or is_cron)
+    for rule in await _rules_to_try(call, name=name, text=text, file=file, base=base):
+        live = lenders.rules.get(rule.name)
+        lender = lenders.of(rule) if events is None else None
+        is_schedule = rule.definition.rule.source.is_schedule
+        comparable = live and (events is not None or lender is live or is_schedule)
         backtest = Backtest(
-            rule, runtime.settings, live if comparable else None, await history.past_runs(runtime, live)
+            rule,
+            call.runtime.settings,
+            live=live if comparable else None,
+            typical=await history.typical_run(live) if live else None,
         )
         if events is not None:
             values = (
@@ -142,28 +159,72 @@ async def backtest_rule(
             )
             await pace(backtest.replay_given(values, events_file, now))
         else:
-            if donor and (donor is live or not is_cron):
-                await history.replay_recorded(runtime, backtest, donor, now)
-            if is_cron and not backtest.events:
+            if lender and (lender is live or not is_schedule):
+                await history.replay_recorded(backtest, lender, now)
+            if is_schedule and not backtest.events:
                 await pace(backtest.forecast(now))
             else:
-                backtest.notes += _about_source(rule, donor, backtest.events)
+                backtest.notes += _source_notes(rule, lender, backtest.events)
         reports.append(backtest.report())
     return reports
 
 
-async def _last_file(call: Call, donor: LiveRule) -> dict[str, Json]:
-    """A folder keeps a baseline for each file, so a made-up event must be about one of them."""
-    last = await last_event(call.runtime, donor)
+def _visible_rule(call: Call, name: str) -> LiveRule:
+    registry = call.runtime.registry
+    if call.by_agent and not (name in registry.rules and call.visibility().sees_rule(name)):
+        raise NotFound(f'you have no rule "{name}"')
+    return registry.get(name)
+
+
+def _lenders(call: Call) -> EventLenders:
+    rules, visibility = call.runtime.registry.rules, call.visibility()
+    return EventLenders(
+        {name: live for name, live in rules.items() if visibility.sees_events(live.definition)}
+    )
+
+
+async def _rules_to_try(
+    call: Call, *, name: str | None, text: str | None, file: str, base: Path | None
+) -> list[LiveRule]:
+    """The drafts in `text`, or else the live rule `name`."""
+    if not text:
+        if name is None:
+            raise InvalidInput('give a live rule\'s "name", or the "text" of a draft')
+        return [_visible_rule(call, name)]
+    runtime = call.runtime
+    draft = as_served(await load_validated(runtime, text, file), provenance_of(call, base))
+    workflows = {**runtime.registry.workflows, **draft.workflows}
+    starts_agent, drafts = Executor(runtime.services, runtime.settings.models).starts_agent, []
+
+    def prepare() -> Steps:
+        for each in select_names(draft.rules, name, file):
+            drafts.append(LiveRule(draft.rules[each], workflows, starts_agent, runtime.zone))
+            yield
+
+    await pace(prepare())
+    return drafts
+
+
+def _without_hidden_workflows(call: Call, rule: LiveRule) -> LiveRule:
+    """A copy in which the workflows that the caller may not see have no actions."""
+    hidden = call.visibility().hidden_workflows(rule.plan.workflows, call.runtime.registry.workflows)
+    shown = copy(rule)
+    shown.plan = replace(rule.plan, workflows={**rule.plan.workflows, **dict.fromkeys(hidden, ())})
+    return shown
+
+
+async def _last_file(call: Call, lender: LiveRule) -> dict[str, Json]:
+    """The `meta` that names the file of the last event. Each file has its own baseline, so one is needed."""
+    last = await call.history().last_event(lender)
     return {key: last.meta[key] for key in ("path", "name") if key in last.meta} if last else {}
 
 
-def _about_source(rule: LiveRule, donor: LiveRule | None, events: int) -> list[str]:
-    if not (donor and events):
-        why = "Its source has had no event yet" if donor else "No live rule has this source"
+def _source_notes(rule: LiveRule, lender: LiveRule | None, events: int) -> list[str]:
+    if not (lender and events):
+        why = "Its source has had no event yet" if lender else "No live rule has this source"
         return [f"{why}, so nothing is recorded; give events of your own (--events FILE.jsonl)."]
-    ours, theirs = rule.definition.rule.source, donor.definition.rule.source
-    notes = [] if donor.name == rule.name else [f'The events are those that "{donor.name}" saw.']
-    if ours != theirs and rule.source_id != donor.source_id:
+    ours, theirs = rule.definition.rule.source, lender.definition.rule.source
+    notes = [] if lender.name == rule.name else [f'The events are those that "{lender.name}" saw.']
+    if ours != theirs and rule.source_id != lender.source_id:
         notes.append(f"They were recorded as the live source has it: {theirs.describe()}.")
     return notes

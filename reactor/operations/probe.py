@@ -9,10 +9,9 @@ from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import digest
 from reactor.insight.views import MAX_PAYLOAD_SHOWN
-from reactor.operations.base import Call, Role, operation
+from reactor.operations.base import Call, operation
 from reactor.operations.definitions import load_document, provenance_of
-from reactor.permissions.admission import beside_the_live, drafted
-from reactor.permissions.ownership import claim_session, seat_of
+from reactor.permissions.ownership import Role
 from reactor.rules.definition import Definition
 from reactor.runtime import Runtime
 from reactor_core.clock import format_duration
@@ -21,7 +20,7 @@ from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
 from sources.base import Feed
 
-_PATIENCE = 45
+_TIMEOUT = 45
 
 
 class ProbedReading(TypedDict):
@@ -31,8 +30,8 @@ class ProbedReading(TypedDict):
     payload: Json
 
 
-class _Glance:
-    """The part of a feed that a probe uses: no state, and nobody who listens."""
+class _ProbeFeed:
+    """The part of a `Feed` that a probe uses. It saves no state, and takes no readings."""
 
     def __init__(self, runtime: Runtime, definition: Definition) -> None:
         self.services, self.watcher, self.timezone = runtime.services, runtime.watcher, runtime.zone
@@ -44,24 +43,25 @@ class _Glance:
         pass
 
 
-@operation("POST", "/api/probe", Role.AGENT, changes=False)
+@operation("POST", "/api/probe", Role.AGENT, writes=False)
 async def probe_source(call: Call, source: dict[str, Json], base: Path | None = None) -> ProbedReading:
     """The payload and meta that the source gives now. An agent is held to the allow-list."""
     runtime, provenance = call.runtime, provenance_of(call, base)
     document = {"name": "probe", "source": source, "actions": [{"kind": "log", "text": ""}]}
-    (definition,), _ = drafted(runtime, load_document(runtime, document, provenance), provenance)
-    if call.caller.role is Role.AGENT:
-        if needs := beside_the_live(runtime, [], {}).review(definition).needs:
+    admission = call.admission()
+    (definition,), _ = admission.definitions(load_document(runtime, document, provenance), provenance)
+    if call.by_agent:
+        if needs := admission.reviewer_with_drafts([], {}).review(definition).needs:
             raise Forbidden(
                 f"a probe cannot wait for the owner, and this one needs {'; '.join(needs)}. "
                 "Leave that out, or define the rule and have the owner confirm it"
             )
-        claim_session(runtime, seat := seat_of(call))
+        call.scopes().claim(scope := call.scope())
         # No rule's name begins with a dot, so the probe's HOME is no rule's.
-        name = f".probe-{digest(seat.session.encode())}"
+        name = f".probe-{digest(scope.session.encode())}"
         definition = replace(definition, rule=definition.rule.model_copy(update={"name": name}))
-    with anyio.move_on_after(_PATIENCE):
-        reading = await definition.rule.source.probe(cast(Feed, _Glance(runtime, definition)))
+    with anyio.move_on_after(_TIMEOUT):
+        reading = await definition.rule.source.probe(cast(Feed, _ProbeFeed(runtime, definition)))
         payload, meta = runtime.services.environment.redact([reading.payload, dict(reading.meta)])
         return {"meta": meta, "payload": clip(payload, MAX_PAYLOAD_SHOWN)}
-    raise Transient(f"the source gave nothing within {format_duration(_PATIENCE)}")
+    raise Transient(f"the source gave nothing within {format_duration(_TIMEOUT)}")

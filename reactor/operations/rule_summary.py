@@ -1,4 +1,4 @@
-"""A rule said back: in plain words, with its next times, its worst case and what it waits for."""
+"""The views that describe a rule to its author and to the owner: in words, with its worst case and needs."""
 
 from typing_extensions import TypedDict
 
@@ -27,7 +27,7 @@ class WorstCase(TypedDict):
 
 
 class DefinedRule(RuleView):
-    """A rule that was just stored, said back so that its author can check it."""
+    """A rule that was just stored, described so that its author can check it."""
 
     words: str
     workspace: str | None
@@ -109,7 +109,7 @@ def _worst_case(runtime: Runtime, live: LiveRule) -> WorstCase:
     rule, budget, daemon = live.definition.rule, live.policy.budget, runtime.settings.budget
     cooled = int(86400 // rule.guards.cooldown) + 1 if rule.guards.cooldown and not rule.key else None
     scheduled = None if rule.key else rule.source.most_per_day(runtime.zone)
-    runs = _least(scheduled, cooled, budget.runs_per_day, daemon.runs_per_day)
+    runs = _lowest(scheduled, cooled, budget.runs_per_day, daemon.runs_per_day)
     if not live.policy.starts_agent:
         return {"runs_per_day": runs, "tokens_per_day": 0}
     if live.policy.hands_over:  # DSH spends the tokens, and no budget here holds them.
@@ -117,11 +117,11 @@ def _worst_case(runtime: Runtime, live: LiveRule) -> WorstCase:
     by_runs = runs and budget.tokens_per_run and runs * budget.tokens_per_run
     return {
         "runs_per_day": runs,
-        "tokens_per_day": _least(by_runs, budget.tokens_per_day, daemon.tokens_per_day),
+        "tokens_per_day": _lowest(by_runs, budget.tokens_per_day, daemon.tokens_per_day),
     }
 
 
-def _least(*bounds: int | None) -> int | None:
+def _lowest(*bounds: int | None) -> int | None:
     return min((bound for bound in bounds if bound is not None), default=None)
 
 

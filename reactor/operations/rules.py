@@ -6,14 +6,10 @@ from typing import Annotated, NotRequired
 
 from pydantic import Field
 
-from conditions.when import When
-from executor.guards.config import Risk
-from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
-from reactor.insight.history import last_event
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
-from reactor.operations.base import Call, Role, operation, stored
+from reactor.operations.base import Call, operation, stored
 from reactor.operations.rule_summary import ConfirmationNeeds, ConfirmationView, confirmation_view, in_words
 from reactor.operations.runs import find_run
 from reactor.operations.views import (
@@ -23,19 +19,24 @@ from reactor.operations.views import (
     RunView,
     budget_view,
     mistake_views,
-    moment,
     next_times,
     rule_view,
     run_view,
+    timestamp,
 )
-from reactor.permissions.ownership import held_by_owner, own_rule, seat_of
-from reactor.permissions.visibility import Visibility
+from reactor.permissions.ownership import (
+    Role,
+    owners_pause,
+    pause_reason,
+    require_may_run,
+    require_no_owners_pause,
+)
 from reactor.rules.dump import dump_document
 from reactor_core.clock import rfc3339
-from reactor_core.errors import Conflict, Forbidden
+from reactor_core.errors import Conflict
 from reactor_core.event import Json, Reading
 
-_RULES_A_TURN = 200
+_LIST_BATCH_SIZE = 200
 
 
 class RuleDetail(RuleView):
@@ -57,6 +58,7 @@ class RuleDetail(RuleView):
 @operation("GET", "/api/rules", Role.AGENT)
 async def list_rules(
     call: Call,
+    *,
     search: str = "",
     state: RuleState | None = None,
     session: str | None = None,
@@ -64,7 +66,7 @@ async def list_rules(
     limit: Annotated[int, Field(ge=1)] | None = None,
 ) -> list[RuleView]:
     """The rules by name. `search` looks in names and descriptions."""
-    runtime, words, sight = call.runtime, search.casefold(), Visibility(call)
+    runtime, words, visibility = call.runtime, search.casefold(), call.visibility()
     found = (
         live
         for _, live in sorted(runtime.registry.rules.items())
@@ -73,9 +75,9 @@ async def list_rules(
         and (session is None or live.definition.provenance.session == session)
     )
     page, views = islice(found, offset, limit and offset + limit), []
-    while lot := list(islice(page, _RULES_A_TURN)):
-        latest = await runtime.reads.latest_runs([live.name for live in lot])
-        views += [sight.rule(rule_view(runtime, live, latest.get(live.name))) for live in lot]
+    while batch := list(islice(page, _LIST_BATCH_SIZE)):
+        latest = await runtime.reads.latest_runs([live.name for live in batch])
+        views += [visibility.rule(rule_view(runtime, live, latest.get(live.name))) for live in batch]
     return views
 
 
@@ -84,7 +86,7 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
     """One rule in full: its definition, source health, last reading, budget and cooldown."""
     runtime, now = call.runtime, time.time()
     live = runtime.registry.get(name)
-    rule, reading = live.definition.rule, await last_event(runtime, live)
+    rule, event = live.definition.rule, await call.history().last_event(live)
     view: RuleDetail = {
         **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
         "when": rule.source.describe(),
@@ -92,22 +94,22 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
         "workspace": str(live.plan.workspace or runtime.services.private_folder(name, "workspaces")),
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 5)],
         "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
-        "cooldown_until": moment(runtime.runs.queues[name].cooldown_ends("", now)),
-        "last_event": event_view(reading) if reading else None,
+        "cooldown_until": timestamp(runtime.runs.queues[name].cooldown_ends("", now)),
+        "last_event": event_view(event) if event else None,
         "mistakes": mistake_views(each for each in runtime.registry.mistakes if each.rule == name),
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
         "confirmation": confirmation_view(runtime, live),
     }
-    return Visibility(call).rule(view)
+    return call.visibility().rule(view)
 
 
 @operation("POST", "/api/rules/{name}/pause", Role.AGENT)
 async def pause_rule(call: Call, name: str) -> RuleView:
     """Nothing fires, and waiting runs stay waiting, until the rule is resumed. A running one finishes."""
-    live = own_rule(call, name)
-    if not held_by_owner(call.runtime, name):
-        call.runtime.registry.pause(live, f"paused by the {call.caller.role}")
+    live = call.own_rule(name)
+    if not owners_pause(call.runtime.registry.pauses, name):
+        call.runtime.registry.pause(live, pause_reason(call.caller.role))
     return rule_view(call.runtime, live, None)
 
 
@@ -115,8 +117,9 @@ async def pause_rule(call: Call, name: str) -> RuleView:
 async def resume_rule(call: Call, name: str) -> RuleView:
     """Ends a pause. What happened during it is not made up for."""
     registry = call.runtime.registry
-    live = own_rule(call, name)
-    _require_not_held(call, name)
+    live = call.own_rule(name)
+    if call.by_agent:
+        require_no_owners_pause(registry.pauses, name)
     if name in registry.pauses:
         await registry.resume(live)
     elif registry.state(live) is RuleState.DISABLED:
@@ -132,39 +135,19 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
     if payload is not None:
         sample = Sampler(live).reading(payload)
         reading = Reading(payload, {"ok": True, **sample.meta, "manual": True}, sample.entity)
-    elif live.definition.rule.source.kind == "cron":
-        reading = Reading({"scheduled_at": rfc3339(int(now))}, {"missed": 0, "manual": True})
-    elif last := await last_event(runtime, live):
+    elif (source := live.definition.rule.source).is_schedule:
+        tick = source.tick(int(now))
+        reading = Reading(tick.payload, {**tick.meta, "manual": True})
+    elif last := await call.history().last_event(live):
         reading = Reading(last.payload, {**last.meta, "manual": True}, last.entity)
     else:
         reading = Reading({}, {"manual": True})
     live = runtime.registry.get(name)
     if (state := runtime.registry.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
         raise Conflict(f'"{name}" is {state}, so it cannot run until the owner agrees')
-    if call.caller.role is Role.AGENT:
-        _require_agent_may_run(call, live, payload)
+    if call.by_agent:
+        require_no_owners_pause(runtime.registry.pauses, name)
+        require_may_run(call.scope(), live.definition, with_payload=payload is not None)
     run = runtime.decider.run_now(live, reading, now)
     await stored(runtime)
-    return Visibility(call).run(run_view(await find_run(runtime, run.id)))
-
-
-def _require_not_held(call: Call, name: str) -> None:
-    if call.caller.role is Role.AGENT and held_by_owner(call.runtime, name):
-        raise Forbidden(
-            f'"{name}" is not yours to resume or run ({call.runtime.registry.pauses[name]}); '
-            f"the owner can end that with `reactor resume {name}`"
-        )
-
-
-def _require_agent_may_run(call: Call, live: LiveRule, payload: Json) -> None:
-    """Conditions and events are part of what the owner allowed, so only an approval can stand in for them."""
-    _require_not_held(call, live.name)
-    rule, own = live.definition.rule, seat_of(call).owns(live)
-    if own and live.definition.provenance.grant is None:
-        return
-    unconditional = own and not When.describe(rule)
-    if payload is not None or not rule.enabled or not (unconditional or rule.risk is Risk.HIGH):
-        raise Forbidden(
-            f'"{live.name}" has powers that are not yours, so you cannot choose its event or pass its '
-            f"conditions; the owner can run it with `reactor run {live.name}`"
-        )
+    return call.visibility().run(run_view(await find_run(runtime, run.id)))

@@ -9,9 +9,9 @@ from typing_extensions import TypedDict
 from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
-from reactor.operations.base import Call, Role, operation, stored
-from reactor.operations.views import RunView, moment, run_view
-from reactor.permissions.visibility import Visibility
+from reactor.operations.base import Call, operation, stored
+from reactor.operations.views import RunView, run_view, timestamp
+from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
@@ -20,7 +20,8 @@ from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
 
-_RETRIED_A_TURN = 300
+_RETRY_BATCH_SIZE = 300
+_READ_BATCH_SIZE = 1000
 
 
 class TraceStepView(TypedDict):
@@ -66,6 +67,7 @@ class RetriedRuns(TypedDict):
 @operation("GET", "/api/runs", Role.AGENT)
 async def list_runs(
     call: Call,
+    *,
     rule: str | None = None,
     status: Status | None = None,
     failure: FailureClass | None = None,
@@ -73,18 +75,23 @@ async def list_runs(
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
 ) -> list[RunView]:
     """Runs, newest first. For the next page, pass the last id as `before`."""
-    reads, sight = call.runtime.reads, Visibility(call)
+    reads, visibility = call.runtime.reads, call.visibility()
     views: list[RunView] = []
     below = run_number(before) if before else None
     while len(views) < limit:
-        wanted = RunFilter(None if rule is None else [rule], status, failure and failure.value, below)
-        records = await reads.runs(wanted, size := min(limit - len(views), 1000))
-        views += [sight.run(run_view(record)) for record in records]
+        wanted = RunFilter(
+            rules=None if rule is None else [rule],
+            status=status,
+            failure=failure and failure.value,
+            before=below,
+        )
+        records = await reads.runs(wanted, size := min(limit - len(views), _READ_BATCH_SIZE))
+        views += [visibility.run(run_view(record)) for record in records]
         if len(records) < size:
             break
         below = records[-1].number
     if not views and rule is not None and not await reads.latest_runs([rule]):
-        call.runtime.registry.get(rule)
+        call.runtime.registry.get(rule)  # Raises for a name that no rule has had.
     return views
 
 
@@ -98,23 +105,25 @@ async def run_trace(call: Call, id: str) -> RunDetail:
     view: RunDetail = {
         **run_view(record),
         "event": event_view(events[0].event) if events else None,
-        "approval": await _question(runtime, run) if run and run.status is Status.AWAITING_APPROVAL else None,
+        "approval": await _approval_view(runtime, run)
+        if run and run.status is Status.AWAITING_APPROVAL
+        else None,
         "trace": steps,
     }
-    return Visibility(call).run(view)
+    return call.visibility().run(view)
 
 
 @operation("POST", "/api/runs/{id}/approve")
 async def approve_run(call: Call, id: str, expires_at: str | None = None) -> RunView:
-    """Lets this one run, or the tool calls that it is parked on, go ahead.
+    """Lets this one run, or the tool calls that it waits on, go ahead.
 
     With the `expires_at` of the question that was shown, it approves no later question of the run.
     """
     run = await _unfinished(call.runtime, id)
-    if expires_at not in (None, moment(run.due)):
+    if expires_at not in (None, timestamp(run.due)):
         raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
     call.runtime.runs.approve(run, time.time())
-    return await _fresh_view(call.runtime, id)
+    return await _stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/reject")
@@ -123,7 +132,7 @@ async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=5
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.reject(run, why, time.time())
     await call.runtime.runner.wait_until_stopped(run)
-    return await _fresh_view(call.runtime, id)
+    return await _stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/cancel")
@@ -132,7 +141,7 @@ async def cancel_run(call: Call, id: str) -> RunView:
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), time.time())
     await call.runtime.runner.wait_until_stopped(run)
-    return await _fresh_view(call.runtime, id)
+    return await _stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/retry")
@@ -144,7 +153,7 @@ async def retry_run(call: Call, id: str) -> RunView:
         if not await call.runtime.reads.events([record.event]):
             raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
         call.runtime.runs.retry(record, time.time())
-    return await _fresh_view(call.runtime, id)
+    return await _stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/rules/{name}/retry")
@@ -158,15 +167,16 @@ async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> 
 async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
     records: list[RunRecord] = []
     await stored(runtime)
-    while lot := await runtime.reads.runs(
-        RunFilter([name], status, None, records[-1].number if records else None), 1000
+    while batch := await runtime.reads.runs(
+        RunFilter(rules=[name], status=status, before=records[-1].number if records else None),
+        _READ_BATCH_SIZE,
     ):
-        records += lot
+        records += batch
     retried = []
     for record in reversed(records):
         if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
             retried.append(runtime.runs.retry(record, time.time()).id)
-            if len(retried) % _RETRIED_A_TURN == 0:
+            if len(retried) % _RETRY_BATCH_SIZE == 0:
                 await stored(runtime)
     return retried
 
@@ -199,12 +209,12 @@ async def _unfinished(runtime: Runtime, id: str) -> Run:
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
 
 
-async def _fresh_view(runtime: Runtime, id: str) -> RunView:
+async def _stored_view(runtime: Runtime, id: str) -> RunView:
     await stored(runtime)
     return run_view(await find_run(runtime, id))
 
 
-async def _question(runtime: Runtime, run: Run) -> ApprovalView:
+async def _approval_view(runtime: Runtime, run: Run) -> ApprovalView:
     calls = [ToolCallView(tool=ask["tool"], arguments=ask["arguments"]) for ask in run.asks or ()]
     question: ApprovalView = {"expires_at": rfc3339(run.due), "calls": calls, "work": []}
     if not run.asks:

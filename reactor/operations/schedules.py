@@ -10,17 +10,14 @@ from typing_extensions import TypedDict
 
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.views import Timestamp
-from reactor.operations.base import Call, Role, operation
+from reactor.operations.base import Call, operation
 from reactor.operations.definitions import discard, install, load_document
 from reactor.operations.rule_summary import DefinedRule, defined_view, in_words
 from reactor.operations.views import RuleView, rule_view
-from reactor.permissions.admission import is_finished
 from reactor.permissions.folders import folder_problem
-from reactor.permissions.ownership import claim_session, own_rule, seat_of
-from reactor.permissions.visibility import Visibility
+from reactor.permissions.ownership import Role
 from reactor.rules.definition import ConfirmationState, Origin, Provenance
 from reactor.rules.tasks import TaskKind, is_task_id, require_future, task_action, task_work
-from reactor.runtime import Runtime
 from reactor.store.records import RunRecord
 from reactor.store.state import Namespace
 from reactor_core.errors import Conflict, InvalidInput
@@ -56,7 +53,7 @@ class TaskView(RuleView):
 
 
 class DefinedTask(DefinedRule, TaskView):
-    """A task that was just stored, said back so that its author can check it."""
+    """A task that was just stored, described so that its author can check it."""
 
 
 class RejectedSuggestion(TypedDict):
@@ -77,15 +74,17 @@ async def cron_next(
 @operation("GET", "/api/tasks", Role.AGENT)
 async def list_tasks(call: Call) -> list[TaskView]:
     """Tasks and pending suggestions by next time. An agent gets those of its session."""
-    runtime, sight = call.runtime, Visibility(call)
-    session = seat_of(call).session if call.caller.role is Role.AGENT else call.caller.session
+    runtime, visibility = call.runtime, call.visibility()
+    session = call.scope().session if call.by_agent else call.caller.session
     found = [
         live
         for name, live in runtime.registry.rules.items()
-        if is_task_id(name) and session in (None, live.definition.provenance.session) and sight.sees(name)
+        if is_task_id(name)
+        and session in (None, live.definition.provenance.session)
+        and visibility.sees_rule(name)
     ]
     latest = await runtime.reads.latest_runs([live.name for live in found])
-    views = [_task_view(runtime, live, latest.get(live.name)) for live in found]
+    views = [_task_view(call, live, latest.get(live.name)) for live in found]
     return sorted(
         views, key=lambda view: (view["next_at"] is None, view["next_at"] or "", len(view["id"]), view["id"])
     )
@@ -94,6 +93,7 @@ async def list_tasks(call: Call) -> list[TaskView]:
 @operation("POST", "/api/tasks", Role.AGENT)
 async def add_task(
     call: Call,
+    *,
     prompt: str | None = None,
     cron: str | None = None,
     at: str | None = None,
@@ -106,7 +106,7 @@ async def add_task(
     suggest: bool = False,
 ) -> DefinedTask:
     """Schedules a prompt, a reminder (its text in `prompt`) or a workflow. A suggestion never fires."""
-    runtime, provenance = call.runtime, _provenance(call)
+    provenance = _provenance(call)
     if (cron is None) == (at is None):
         raise InvalidInput('give one of "cron", for a repeating task, and "at", for one time')
     kind = kind or (TaskKind.WORKFLOW if workflow else TaskKind.PROMPT)
@@ -114,19 +114,20 @@ async def add_task(
     source = {"kind": "cron", "cron": cron, "at": at, "timezone": time_zone, "catch_up": catch_up}
     document = {
         "description": description,
-        "source": _stated(source),
+        "source": _without_empty(source),
         "actions": [task_action(kind, text or "", args, provenance.session)],
     }
     if suggest:
         suggested = replace(provenance, standing=ConfirmationState.SUGGESTED)
-        return await _store(runtime, f"cron_s_{token_hex(4)}", _stated(document), suggested)
-    return await _store_new(runtime, _stated(document), provenance)
+        return await _store(call, f"cron_s_{token_hex(4)}", _without_empty(document), suggested)
+    return await _store_new(call, _without_empty(document), provenance)
 
 
 @operation("PUT", "/api/tasks/{id}", Role.AGENT)
 async def update_task(
     call: Call,
     id: str,
+    *,
     prompt: str | None = None,
     cron: str | None = None,
     at: str | None = None,
@@ -137,7 +138,7 @@ async def update_task(
     catch_up: CatchUp | None = None,
 ) -> DefinedTask:
     """Changes what is given. The task keeps its id, session, history and pause."""
-    definition = own_rule(call, id).definition
+    definition = call.own_rule(id).definition
     if (work := task_work(definition.rule)) is None or not is_task_id(id):
         raise Conflict(f'"{id}" is not a scheduled task; edit it as a rule')
     old_kind, old_text, old_args = work
@@ -152,36 +153,24 @@ async def update_task(
         old_args if args is None else args,
         definition.provenance.session,
     )
-    source = definition.document["source"] | _stated({"timezone": time_zone, "catch_up": catch_up})
+    source = definition.document["source"] | _without_empty({"timezone": time_zone, "catch_up": catch_up})
     if cron or at:
-        source = _stated(source | {"cron": cron, "at": at, "every": None})
+        source = _without_empty(source | {"cron": cron, "at": at, "every": None})
     document = {**definition.document, "source": source, "actions": [action]}
-    return await _store(call.runtime, id, document, definition.provenance)
+    return await _store(call, id, document, definition.provenance)
 
 
 @operation("POST", "/api/suggestions/{id}/accept", Role.AGENT)
 async def accept_suggestion(call: Call, id: str) -> DefinedTask:
     """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming."""
-    runtime, live = call.runtime, _suggestion(call, id)
-    definition = live.definition
-    standing = (
+    definition = _suggestion(call, id).definition
+    confirmation = (
         ConfirmationState.UNCONFIRMED
         if definition.provenance.origin is Origin.AGENT
         else ConfirmationState.ACCEPTED
     )
-    # It goes first, so that it is accepted once and does not count twice against max_jobs.
-    runtime.registry.defined.remove(id)
-    del runtime.registry.rules[id]
-    try:
-        return await _store_new(
-            runtime, definition.document, replace(definition.provenance, standing=standing)
-        )
-    except Exception:
-        runtime.registry.defined.put(definition)
-        raise
-    finally:
-        runtime.registry.rules[id] = live
-        await runtime.registry.refresh([id])
+    provenance = replace(definition.provenance, standing=confirmation)
+    return await _store_new(call, definition.document, provenance, replaces=id)
 
 
 @operation("POST", "/api/suggestions/{id}/reject", Role.AGENT)
@@ -193,49 +182,58 @@ async def reject_suggestion(call: Call, id: str) -> RejectedSuggestion:
 
 
 def _suggestion(call: Call, id: str) -> LiveRule:
-    live = own_rule(call, id)
+    live = call.own_rule(id)
     if live.definition.provenance.standing is not ConfirmationState.SUGGESTED:
         raise Conflict(f'"{id}" is not a pending suggestion; their ids begin with cron_s_')
     return live
 
 
 def _provenance(call: Call) -> Provenance:
-    seat = seat_of(call)
-    if call.caller.role is Role.AGENT:
-        return seat.provenance()
-    if folder_problem(seat.folder, call.runtime.home.path):
-        # A shell that happens to stand in the user's home does not hand all of it to an agent.
-        seat = seat_of(Call(call.runtime, replace(call.caller, folder=None)))
-    claim_session(call.runtime, seat)
-    return Provenance(Origin.OWNER, seat.folder, session=seat.session)
+    scopes = call.scopes()
+    scope = scopes.of(call.caller)
+    if call.by_agent:
+        return scope.provenance()
+    if folder_problem(scope.folder, call.runtime.home.path):
+        # A command that happens to run in the user's home must not hand all of it to an agent.
+        scope = scopes.of(replace(call.caller, folder=None))
+    scopes.claim(scope)
+    return Provenance(Origin.OWNER, scope.folder, session=scope.session)
 
 
-async def _store_new(runtime: Runtime, document: dict[str, Json], provenance: Provenance) -> DefinedTask:
+async def _store_new(
+    call: Call, document: dict[str, Json], provenance: Provenance, *, replaces: str | None = None
+) -> DefinedTask:
+    """Stores a task under the next free id."""
+    runtime = call.runtime
     counter = runtime.state_store.state_map(Namespace.DAEMON)
     number = counter.get("last-task", 0) + 1
     while f"cron-{number}" in runtime.registry.rules:
         number += 1
     counter.put("last-task", number)
     try:
-        return await _store(runtime, f"cron-{number}", document, provenance)
+        return await _store(call, f"cron-{number}", document, provenance, replaces=replaces)
     finally:
         if f"cron-{number}" not in runtime.registry.defined.rules and counter["last-task"] == number:
             counter.put("last-task", number - 1)  # It was refused, so nobody has seen the id.
 
 
-async def _store(runtime: Runtime, id: str, document: dict[str, Json], provenance: Provenance) -> DefinedTask:
+async def _store(
+    call: Call, id: str, document: dict[str, Json], provenance: Provenance, *, replaces: str | None = None
+) -> DefinedTask:
+    runtime = call.runtime
+    # The name comes first in the document, and replaces that of an accepted suggestion.
     loaded = load_document(runtime, {"name": id} | document | {"name": id}, provenance)
     require_future(loaded.rules[0].rule, runtime.zone, time.time())
-    await install(runtime, loaded, provenance)
-    return {**defined_view(runtime, id), **_task_view(runtime, runtime.registry.get(id), None)}
+    await install(call, loaded, provenance, replaces=replaces)
+    return {**defined_view(runtime, id), **_task_view(call, runtime.registry.get(id), None)}
 
 
-def _stated(keys: dict[str, Json]) -> dict[str, Json]:
+def _without_empty(keys: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in keys.items() if value not in (None, "")}
 
 
-def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> TaskView:
-    rule = live.definition.rule
+def _task_view(call: Call, live: LiveRule, latest: RunRecord | None) -> TaskView:
+    runtime, rule = call.runtime, live.definition.rule
     kind, text, args = task_work(rule) or (None, None, None)
     source = rule.source.model_dump(mode="json")
     return {
@@ -249,6 +247,6 @@ def _task_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> Ta
         "at": source.get("at"),
         "catch_up": source.get("catch_up"),
         "time_zone": source.get("timezone") or str(runtime.zone),
-        "finished": is_finished(runtime, live),
+        "finished": call.admission().is_finished(live.definition),
         "words": in_words(live),
     }

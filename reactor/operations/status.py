@@ -1,4 +1,4 @@
-"""What needs the owner now, what is due next, and how much has run."""
+"""Reports on the daemon as a whole: its status, what waits for the owner, its activity, and the doctor."""
 
 import heapq
 import time
@@ -12,9 +12,11 @@ from executor.guards.ledger import DAEMON
 from reactor import __version__
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
+from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, examine_rules
 from reactor.insight.views import Timestamp
-from reactor.operations.base import Call, Role, operation
-from reactor.operations.views import BudgetView, MistakeView, budget_view, mistake_views
+from reactor.operations.base import Call, operation
+from reactor.operations.views import BudgetView, MistakeView, budget_view, mistake_views, redacted
+from reactor.permissions.ownership import Role
 from reactor.rules.tasks import is_task_id, task_work
 from reactor.runtime import Runtime
 from reactor.store.records import Status
@@ -23,7 +25,7 @@ from reactor_core.parsing.json_text import clip
 
 _SHOWN = 6
 _APPROVALS_SHOWN = 20
-_DESCRIBED = 120
+_MAX_DESCRIPTION_LENGTH = 120
 _HOUR = 3600
 
 
@@ -160,8 +162,8 @@ async def attention(call: Call) -> Attention:
     asking = [run for run in unfinished if run.status is Status.AWAITING_APPROVAL]
     failing = [name for feed in runtime.feeds if feed.failures for name in feed.members if name in active]
 
-    def named(names: list[str]) -> FirstRules:
-        return {"count": len(names), "first": [_named(runtime, name) for name in names[:_SHOWN]]}
+    def first_of(names: list[str]) -> FirstRules:
+        return {"count": len(names), "first": [_described(runtime, name) for name in names[:_SHOWN]]}
 
     running = len(runtime.runner.attempts)
     return {
@@ -169,9 +171,9 @@ async def attention(call: Call) -> Attention:
             "count": len(asking),
             "first": [{"id": run.id, "rule": run.rule} for run in asking[:_APPROVALS_SHOWN]],
         },
-        "unconfirmed": named(by_state[RuleState.UNCONFIRMED]),
-        "suggested": named(by_state[RuleState.SUGGESTED]),
-        "failing_sources": named(failing),
+        "unconfirmed": first_of(by_state[RuleState.UNCONFIRMED]),
+        "suggested": first_of(by_state[RuleState.SUGGESTED]),
+        "failing_sources": first_of(failing),
         "mistakes": {"count": len(runtime.registry.mistakes)},
         "due": _due(runtime, active),
         "rules": {state: len(by_state[state]) for state in RuleState},
@@ -215,18 +217,23 @@ def _due(runtime: Runtime, active: set[str]) -> list[DueRule]:
     coming = (
         (feed.due, name)
         for feed in runtime.feeds
-        if feed.due and feed.primary_rule.definition.rule.source.kind == "cron"
+        if feed.due and feed.primary_rule.definition.rule.source.is_schedule
         for name in feed.members
         if name in active
     )
-    return [{**_named(runtime, name), "at": rfc3339(due)} for due, name in heapq.nsmallest(_SHOWN, coming)]
+    return [
+        {**_described(runtime, name), "at": rfc3339(due)} for due, name in heapq.nsmallest(_SHOWN, coming)
+    ]
 
 
-def _named(runtime: Runtime, name: str) -> DescribedRule:
+def _described(runtime: Runtime, name: str) -> DescribedRule:
     """A task's id says nothing, so its prompt stands in for a description."""
     rule = runtime.registry.get(name).definition.rule
     work = task_work(rule) if is_task_id(name) else None
-    return {"rule": name, "description": clip(rule.description or (work[1] if work else ""), _DESCRIBED)}
+    return {
+        "rule": name,
+        "description": clip(rule.description or (work[1] if work else ""), _MAX_DESCRIPTION_LENGTH),
+    }
 
 
 def _most_used_budgets(runtime: Runtime, now: float) -> list[RuleBudget]:
@@ -272,3 +279,20 @@ async def daemon_status(call: Call) -> DaemonStatus:
         ],
         "mistakes": mistake_views(registry.mistakes),
     }
+
+
+@operation("GET", "/api/doctor")
+async def doctor(call: Call) -> list[DiagnosisView]:
+    """Home, disk, database, model, sandbox and every rule's preflight, as the daemon finds them."""
+    runtime, registry = call.runtime, call.runtime.registry
+    found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
+    found += await examine_machine(runtime.home, runtime.settings, runtime.services)
+    if runtime.journal.problem:
+        found.append(Diagnosis("database", Health.FAULT, runtime.journal.problem))
+    found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in registry.mistakes]
+    for feed in runtime.feeds:
+        if feed.failures:
+            text = f"its source is failing: {feed.error}"
+            found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.members]
+    found += await examine_rules(list(registry.rules.values()), runtime.executor, runtime.services)
+    return [redacted(runtime, each.as_json()) for each in found]

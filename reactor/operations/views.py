@@ -122,7 +122,7 @@ def redacted(runtime: Runtime, view: AnyView) -> AnyView:
     return masked
 
 
-def moment(seconds: float | None) -> str | None:
+def timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else rfc3339(seconds)
 
 
@@ -141,8 +141,8 @@ def run_view(record: RunRecord) -> RunView:
         "message": record.message,
         "event_id": event_id(record.event),
         "created_at": rfc3339(record.created),
-        "started_at": moment(record.started),
-        "finished_at": moment(record.finished),
+        "started_at": timestamp(record.started),
+        "finished_at": timestamp(record.finished),
     }
 
 
@@ -172,7 +172,7 @@ def health_view(runtime: Runtime, live: LiveRule) -> SourceHealthView:
         "ok": not (feed and feed.failures),
         "error": feed.error if feed else None,
         "failures": feed.failures if feed else 0,
-        "last_read_at": moment(feed.last_read if feed else None),
+        "last_read_at": timestamp(feed.last_read if feed else None),
     }
     if stored := runtime.state_store.owners(Namespace.HEALTH).get(live.name):
         view["missed"], view["last_missed"] = stored["missed"], stored["last_missed"]
@@ -181,14 +181,14 @@ def health_view(runtime: Runtime, live: LiveRule) -> SourceHealthView:
 
 def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> RuleView:
     rule, provenance = live.definition.rule, live.definition.provenance
-    queue = runtime.runs.queues[live.name]
+    queue, hook_path = runtime.runs.queues[live.name], rule.source.hook_path(live.name)
     return {
         "name": live.name,
         "description": rule.description,
         "state": runtime.registry.state(live),
         "paused_because": runtime.registry.pauses.get(live.name),
         "source": rule.source.kind,
-        "hook": f"/hooks{live.channel}" if rule.source.kind == "webhook" else None,
+        "hook": hook_path and f"/hooks{hook_path}",
         "agent": live.policy.starts_agent,
         "risk": rule.risk,
         "origin": provenance.origin,

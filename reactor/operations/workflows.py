@@ -1,12 +1,12 @@
-"""Named lists of actions, which rules and tasks run."""
+"""Listing, defining and removing workflows: named lists of actions, which rules and tasks run."""
 
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from reactor.operations.base import Call, Role, operation
-from reactor.operations.definitions import install, load_document, provenance_of, require_no_file
-from reactor.permissions.ownership import not_yours, owns_workflow
+from reactor.operations.base import Call, operation
+from reactor.operations.definitions import install, load_document, provenance_of, require_not_from_file
+from reactor.permissions.ownership import Role, not_yours
 from reactor.rules.definition import Origin, WorkflowDefinition
 from reactor_core.errors import NotFound, did_you_mean
 from reactor_core.event import Json
@@ -42,7 +42,7 @@ async def define_workflow(call: Call, name: str, actions: Json, description: str
     runtime, provenance = call.runtime, provenance_of(call, None)
     document = {"workflows": {name: {"description": description, "actions": actions}}}
     loaded = load_document(runtime, document, provenance)
-    await install(runtime, loaded, provenance)
+    await install(call, loaded, provenance)
     return _view(call, name, runtime.registry.workflows[name])
 
 
@@ -52,9 +52,9 @@ async def remove_workflow(call: Call, name: str) -> RemovedWorkflow:
     registry = call.runtime.registry
     if (flow := registry.workflows.get(name)) is None:
         raise NotFound(f'there is no workflow "{name}"{did_you_mean(name, registry.workflows)}')
-    if not owns_workflow(call, flow):
+    if call.by_agent and not call.scope().owns_workflow(flow):
         raise not_yours(name, flow.provenance)
-    require_no_file(flow.provenance, name, "remove it there")
+    require_not_from_file(flow.provenance, name, "remove it there")
     registry.defined.remove_workflow(name)
     await registry.refresh([*registry.defined.review(registry.served), *registry.rules])
     return {"name": name, "removed": True}
@@ -67,6 +67,6 @@ def _view(call: Call, name: str, flow: WorkflowDefinition) -> WorkflowView:
         "origin": flow.provenance.origin,
         "open_to_agents": flow.workflow.open_to_agents,
     }
-    if not owns_workflow(call, flow):
+    if not call.visibility().sees_workflow(flow):
         return view
     return {**view, "definition": flow.document, "needs": list(flow.provenance.claim.needs)}

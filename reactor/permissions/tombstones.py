@@ -1,47 +1,58 @@
-"""What outlives a rule of an agent, so that defining it again undoes nothing."""
+"""What is remembered of an agent's removed rule.
+
+Without it, an agent could end an owner's pause, or lower a rule's risk, by removing the rule and
+defining it again.
+"""
 
 import time
 from dataclasses import asdict, dataclass
 
 from executor.guards.config import Risk
-from reactor.engine.live_rule import LiveRule
-from reactor.permissions.ownership import held_by_owner
+from reactor.permissions.ownership import owners_pause
 from reactor.rules.definition import Definition, Origin
-from reactor.runtime import Runtime
-from reactor.store.state import Namespace
+from reactor.store.state import Namespace, StateStore
 
-_MOST_KEPT = 5000
+_MAX_TOMBSTONES = 5000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Tombstone:
+    """The record of one removed rule. The names of the fields are stored."""
+
     session: str | None
     high_risk: bool
     pause: str | None
+    """The reason of a pause that only the owner may end."""
     ended: float
-    """Later runs under the name were another's."""
+    """When it was removed. Later runs under its name belong to another rule."""
 
 
 class Tombstones:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._state_map = runtime.state_store.state_map(Namespace.DAEMON, "legacies")
+    """The tombstones by rule name. The oldest is dropped when there are too many."""
+
+    def __init__(self, state_store: StateStore) -> None:
+        self._stored = state_store.state_map(Namespace.DAEMON, "legacies")
+        self._pauses = state_store.state_map(Namespace.PAUSES)
 
     def get(self, name: str) -> Tombstone | None:
-        return Tombstone(**stored) if (stored := self._state_map.get(name)) else None
+        return Tombstone(**stored) if (stored := self._stored.get(name)) else None
 
-    def leave(self, live: LiveRule) -> None:
-        definition, name = live.definition, live.name
-        pause = self._runtime.registry.pauses[name] if held_by_owner(self._runtime, name) else None
-        legacy = Tombstone(
-            definition.provenance.session, definition.rule.risk is Risk.HIGH, pause, time.time()
+    def record(self, definition: Definition) -> None:
+        """Call it before the rule's pause is forgotten."""
+        rule = definition.rule
+        tombstone = Tombstone(
+            session=definition.provenance.session,
+            high_risk=rule.risk is Risk.HIGH,
+            pause=owners_pause(self._pauses, rule.name),
+            ended=time.time(),
         )
-        self._state_map.put(name, asdict(legacy))
-        if len(self._state_map) > _MOST_KEPT:
-            self._state_map.remove(next(iter(self._state_map)))
+        self._stored.put(rule.name, asdict(tombstone))
+        if len(self._stored) > _MAX_TOMBSTONES:
+            self._stored.remove(next(iter(self._stored)))
 
-    def hand_down(self, definition: Definition) -> None:
+    def restore(self, definition: Definition) -> None:
+        """Drops the tombstone of a name that is in use again. An agent's new rule gets the old pause."""
         name = definition.rule.name
-        if (legacy := self.get(name)) and legacy.pause and definition.provenance.origin is Origin.AGENT:
-            self._runtime.registry.pauses.put(name, legacy.pause)
-        self._state_map.remove(name)
+        if (tombstone := self.get(name)) and tombstone.pause and definition.provenance.origin is Origin.AGENT:
+            self._pauses.put(name, tombstone.pause)
+        self._stored.remove(name)

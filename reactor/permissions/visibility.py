@@ -1,22 +1,25 @@
-"""What a caller is shown. Rules may hold secrets outright, so an agent gets only the outline of others'."""
+"""What a caller is shown.
 
-from collections.abc import Container, Mapping
+Rules, workflows and events may hold secrets, so an agent sees only a few public keys of those that
+are not its own.
+"""
+
+from collections.abc import Container, Iterable, Mapping
 from datetime import datetime
 from typing import TypeVar, cast
 
-from reactor.operations.base import Call, Role
-from reactor.permissions.ownership import seat_of
+from reactor.permissions.ownership import CallerScope, HasDefinition
 from reactor.permissions.tombstones import Tombstones
-from reactor.rules.definition import ConfirmationState
+from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
 from reactor_core.event import Json
 
 View = TypeVar("View", bound=Mapping[str, Json])
 
-_RULE_OUTLINE = frozenset(
+_PUBLIC_RULE_KEYS = frozenset(
     {"name", "description", "state", "source", "agent", "risk", "origin", "next_at", "next_times"}
     | {"running", "waiting", "budget", "cooldown_until"}
 )
-_RUN_OUTLINE = frozenset(
+_PUBLIC_RUN_KEYS = frozenset(
     {"id", "rule", "status", "reason", "failure", "attempts", "tokens", "cost", "count"}
     | {"created_at", "started_at", "finished_at"}
 )
@@ -24,41 +27,59 @@ _WITHHELD = "it is not this session's, so the rest is shown to the owner only"
 
 
 class Visibility:
-    def __init__(self, call: Call) -> None:
-        self._runtime = call.runtime
-        self._seat = None if call.caller.role is Role.OWNER else seat_of(call)
+    """What one caller may see. The owner has no scope, and sees everything."""
 
-    def sees(self, rule: str) -> bool:
-        live = self._runtime.registry.rules.get(rule)
-        return self._seat is None or (live is not None and self._seat.owns(live))
+    def __init__(
+        self, scope: CallerScope | None, rules: Mapping[str, HasDefinition], tombstones: Tombstones
+    ) -> None:
+        self._scope = scope
+        self._rules = rules
+        self._tombstones = tombstones
+
+    def sees_rule(self, name: str) -> bool:
+        """Whether it sees the whole rule, and may try it out."""
+        live = self._rules.get(name)
+        return self._scope is None or (live is not None and self._scope.owns(live.definition))
+
+    def sees_events(self, definition: Definition) -> bool:
+        """A rule that is not yet accepted may name a source whose events are meant for someone else."""
+        accepted = definition.provenance.standing is ConfirmationState.ACCEPTED
+        return self._scope is None or (accepted and self._scope.owns(definition))
+
+    def sees_workflow(self, workflow: WorkflowDefinition) -> bool:
+        """Whether it sees the workflow's actions."""
+        return self._scope is None or self._scope.owns_workflow(workflow)
+
+    def hidden_workflows(self, names: Iterable[str], known: Mapping[str, WorkflowDefinition]) -> list[str]:
+        """Those of `names` whose actions a dry run must not show."""
+        return [name for name in names if name in known and not self.sees_workflow(known[name])]
 
     def rule(self, view: View) -> View:
-        if self._seat is None:
+        """The part of a rule's view that the caller may see."""
+        if self._scope is None:
             return view
-        if not self.sees(view["name"]):
+        if not self.sees_rule(view["name"]):
             last_run, health = view["last_run"] and self.run(view["last_run"]), {"ok": view["health"]["ok"]}
-            return _reduced(view, _RULE_OUTLINE, withheld=_WITHHELD, health=health, last_run=last_run)
-        if (
-            view["state"] in (ConfirmationState.UNCONFIRMED, ConfirmationState.SUGGESTED)
-            and "last_event" in view
-        ):
-            # Its source may be one that it has only asked to hear.
-            asked = view["confirmation"] and {"needs": view["confirmation"]["needs"]}
-            return _reduced(view, view, last_event=None, confirmation=asked)
+            return _reduced(view, _PUBLIC_RULE_KEYS, withheld=_WITHHELD, health=health, last_run=last_run)
+        waits = view["state"] in (ConfirmationState.UNCONFIRMED, ConfirmationState.SUGGESTED)
+        if waits and "last_event" in view:  # For the same reason as in `sees_events`.
+            needs = view["confirmation"] and {"needs": view["confirmation"]["needs"]}
+            return _reduced(view, view, last_event=None, confirmation=needs)
         return view
 
     def run(self, view: View) -> View:
-        if not (self.sees(view["rule"]) or self._was_its_own(view)):
-            return _reduced(view, _RUN_OUTLINE, withheld=_WITHHELD)
-        if self._seat and view.get("approval"):  # The rendered work may be an owner's workflow.
+        """The part of a run's view that the caller may see."""
+        if not (self.sees_rule(view["rule"]) or self._is_of_own_removed_rule(view)):
+            return _reduced(view, _PUBLIC_RUN_KEYS, withheld=_WITHHELD)
+        if self._scope and view.get("approval"):  # The rendered work may be an owner's workflow.
             return _reduced(view, view, approval={"expires_at": view["approval"]["expires_at"]})
         return view
 
-    def _was_its_own(self, run: Mapping[str, Json]) -> bool:
-        legacy = Tombstones(self._runtime).get(run["rule"])
-        if legacy is None or self._seat is None or legacy.session != self._seat.session:
+    def _is_of_own_removed_rule(self, run: Mapping[str, Json]) -> bool:
+        tombstone = self._tombstones.get(run["rule"])
+        if tombstone is None or self._scope is None or tombstone.session != self._scope.session:
             return False
-        return datetime.fromisoformat(run["created_at"]).timestamp() <= round(legacy.ended, 3)
+        return datetime.fromisoformat(run["created_at"]).timestamp() <= round(tombstone.ended, 3)
 
 
 def _reduced(view: View, kept: Container[str], **replaced: Json) -> View:

@@ -12,12 +12,12 @@ from mcp.client.streamable_http import streamable_http_client
 
 
 class Refusal(Exception):
-    pass
+    """The error that a tool or the API answered with."""
 
 
-def seat_headers(folder, session):
-    seat = {"Reactor-Folder": folder, "Reactor-Session": session}
-    return {name: quote(str(value)) for name, value in seat.items() if value}
+def scope_headers(folder, session):
+    headers = {"Reactor-Folder": folder, "Reactor-Session": session}
+    return {name: quote(str(value)) for name, value in headers.items() if value}
 
 
 class Conversation:
@@ -59,7 +59,7 @@ def over_stdio(daemon, folder=None, session=None, mode="auto"):
 
 def over_http(daemon, folder=None, session=None, mode="auto", token="agent"):
     """With `folder=False` it names none."""
-    headers = seat_headers(daemon.work if folder is None else folder, session)
+    headers = scope_headers(daemon.work if folder is None else folder, session)
     headers["Authorization"] = f"Bearer {daemon.token(token)}"
 
     @asynccontextmanager
@@ -77,7 +77,7 @@ class RawAgent:
     """Does what the tools of the same names do, straight through the API."""
 
     def __init__(self, daemon, folder=None, session=None):
-        self._daemon, self._headers = daemon, seat_headers(folder or daemon.work, session)
+        self._daemon, self._headers = daemon, scope_headers(folder or daemon.work, session)
 
     def api(self, method, path, body=None):
         reply = self._daemon.request(method, f"/api/{path}", body, self._headers, "agent")

@@ -213,7 +213,7 @@ async def test_a_time_limit_of_asyncio_or_anyio_at_any_moment_leaves_the_home_fr
 
 
 async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_the_stop(own_kinds):
-    began, leaving = asyncio.Event(), asyncio.Event()
+    began, leaving, stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     @register
     class Once(Source):
@@ -221,6 +221,11 @@ async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_
 
         async def run(self, feed):
             feed.emit(Reading({"n": 5}))
+            try:
+                await anyio.sleep_forever()
+            finally:
+                if leaving.is_set():  # The stop begins by cancelling the sources.
+                    stopping.set()
 
     @register
     class Relay(Action):
@@ -228,8 +233,7 @@ async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_
 
         async def run(self, context):
             began.set()
-            await leaving.wait()
-            await asyncio.sleep(0.05)
+            await stopping.wait()
             await app.emit("echo", context.event.payload)
 
     class Nameless(Action):

@@ -35,8 +35,8 @@ def folder(shared, name):
 
 
 @pytest.fixture(params=["tools", "api"])
-def seat(request, shared):
-    """Opens an agent's way in, for a folder and a session."""
+def connect_agent(request, shared):
+    """Connects an agent with a folder and a session: once through the tools, and once through the API."""
     with ExitStack() as stack:
         if request.param == "api":
             yield lambda folder, session=None: RawAgent(shared, folder, session)
@@ -45,8 +45,8 @@ def seat(request, shared):
 
 
 @pytest.fixture
-def agent(seat, folder):
-    return seat(folder)
+def agent(connect_agent, folder):
+    return connect_agent(folder)
 
 
 @pytest.fixture

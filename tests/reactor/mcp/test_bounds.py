@@ -84,12 +84,12 @@ def test_a_dry_run_shows_no_env_value(agent):
     assert reply["matched"] and "hunt" not in json.dumps(reply).lower()
 
 
-def test_a_folder_that_is_no_project_waits(shared, seat, folder, name):
+def test_a_folder_that_is_no_project_waits(shared, connect_agent, folder, name):
     (folder / ".aws").mkdir()
     (folder.parent / f"{name}-home").symlink_to(user := shared.folder / "user")
     places = ["/", user, user / ".ssh", folder, folder.parent / f"{name}-home", shared.home / "homes" / "a"]
     for place in places:
-        agent = seat(place, name)
+        agent = connect_agent(place, name)
         assert agent.reactor_define(name=name, source=HOOK, actions=shell("true"))["state"] == "unconfirmed"
         with pytest.raises(Refusal, match="the folder"):
             agent.reactor_probe(source={"kind": "file-watch", "path": "nothing-of-this-name"})
@@ -157,11 +157,11 @@ def test_a_confirmation_covers_only_the_text_that_was_shown(shared, agent, name)
     assert agent.reactor_define(**rule)["state"] == "unconfirmed"
 
 
-def test_a_confirmed_rule_is_not_carried_to_another_folder(shared, seat, folder, name):
+def test_a_confirmed_rule_is_not_carried_to_another_folder(shared, connect_agent, folder, name):
     rule = {"name": name, "source": HOOK, "actions": LOG, "agent": {"network": True}}
-    seat(folder, name).reactor_define(**rule)
+    connect_agent(folder, name).reactor_define(**rule)
     confirm(shared, name)
-    assert seat(folder / "other", name).reactor_define(**rule)["state"] == "unconfirmed"
+    assert connect_agent(folder / "other", name).reactor_define(**rule)["state"] == "unconfirmed"
 
 
 def test_a_confirmation_covers_the_agents_workflows_as_they_were(shared, agent, name):

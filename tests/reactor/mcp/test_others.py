@@ -146,7 +146,7 @@ def test_an_owners_workflow_runs_only_while_it_is_open(shared, agent, name, sand
     assert confirm(shared, name)["state"] == "active"
 
 
-def test_an_agents_workflow_stays_out_of_others_rules(shared, seat, agent, folder, name):
+def test_an_agents_workflow_stays_out_of_others_rules(shared, connect_agent, agent, folder, name):
     shared.api("PUT", f"workflows/{name}-owners", {"actions": LOG})
     for change in ({"actions": LOG}, {"remove": True}):
         with pytest.raises(Refusal, match="the owner's"):
@@ -154,14 +154,14 @@ def test_an_agents_workflow_stays_out_of_others_rules(shared, seat, agent, folde
     own(shared, name, **runs_workflow(name))
     agent.reactor_workflow(name=name, actions=LOG)
     assert "no workflow" in shared.wait(shared.fire(name))["message"]
-    stranger = seat(folder.parent / f"{name}-b")
+    stranger = connect_agent(folder.parent / f"{name}-b")
     assert stranger.reactor_define(name=f"{name}-b", **runs_workflow(name))["state"] == "unconfirmed"
     with pytest.raises(Refusal, match="another session"):
         stranger.reactor_workflow(name=name, actions=LOG)
 
 
-def test_a_conversation_belongs_to_its_session_even_within_a_folder(shared, seat, folder, name):
-    first, second = seat(folder, f"{name}-a"), seat(folder, f"{name}-b")
+def test_a_conversation_belongs_to_its_session_even_within_a_folder(shared, connect_agent, folder, name):
+    first, second = connect_agent(folder, f"{name}-a"), connect_agent(folder, f"{name}-b")
     id = first.cron_add(prompt="x", cron="0 0 29 2 *")["id"]
     assert second.cron_list()["tasks"] == []
     with pytest.raises(Refusal, match="another session"):
@@ -171,9 +171,9 @@ def test_a_conversation_belongs_to_its_session_even_within_a_folder(shared, seat
     assert second.reactor_update(name=name, actions=turn)["state"] == "unconfirmed"
 
 
-def test_naming_an_owners_session_does_not_open_its_conversation(shared, seat, folder, name):
+def test_naming_an_owners_session_does_not_open_its_conversation(shared, connect_agent, folder, name):
     own(shared, name, actions=[{"kind": "prompt", "text": "x", "session": name}], agent={"network": True})
-    assert seat(folder, name).cron_add(prompt="x", cron="0 0 29 2 *")["state"] == "unconfirmed"
+    assert connect_agent(folder, name).cron_add(prompt="x", cron="0 0 29 2 *")["state"] == "unconfirmed"
 
 
 def test_risk_is_not_lowered_by_an_edit_or_by_starting_over(shared, agent, name):
@@ -235,11 +235,11 @@ def test_what_the_owner_paused_stays_paused(shared, agent, name):
     assert shared.api("POST", f"rules/{name}/resume")["state"] == "active"
 
 
-def test_a_draft_does_not_see_into_another_sessions_workflow(seat, agent, folder, name):
+def test_a_draft_does_not_see_into_another_sessions_workflow(connect_agent, agent, folder, name):
     agent.reactor_workflow(name=name, actions=TELLING)
     draft = {"rule": runs_workflow(name), "payload": {}}
     assert LITERAL in json.dumps(agent.reactor_test(**draft))
-    assert LITERAL not in json.dumps(seat(folder.parent / f"{name}-b").reactor_test(**draft))
+    assert LITERAL not in json.dumps(connect_agent(folder.parent / f"{name}-b").reactor_test(**draft))
 
 
 @pytest.mark.parametrize("defined", ["beside it", "after it", "on another path"])

@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -91,6 +92,27 @@ def test_a_suggestion_never_fires_and_is_answered_once(shared, agent):
             agent.cron_accept(id=id)
     assert shared.cli("cron", "reject", waiting).returncode == 0
     assert agent.cron_list()["suggestions"] == []
+
+
+def test_a_suggestion_that_is_accepted_by_several_at_once_becomes_one_task(shared, folder):
+    agent = RawAgent(shared, folder)
+    id = agent.cron_add(prompt="x", cron=RARELY, suggest=True)["id"]
+    with ThreadPoolExecutor(4) as pool:
+        replies = pool.map(lambda _: shared.request("POST", f"/api/suggestions/{id}/accept"), range(4))
+    assert sorted(reply.status for reply in replies) == [200, 404, 404, 404]
+    assert [task["state"] for task in agent.cron_list()["tasks"]] == ["active"]
+
+
+def test_a_suggestion_stays_if_accepting_it_is_refused(daemon):
+    daemon.start()
+    agent = RawAgent(daemon)
+    id = agent.cron_add(prompt="x", cron="*/10 * * * *", suggest=True)["id"]
+    daemon.stop()
+    daemon.start(env={"REACTOR_MIN_INTERVAL": "1h"})
+    with pytest.raises(Refusal, match="make it less frequent"):
+        agent.api("POST", f"suggestions/{id}/accept")
+    agent.cron_update(id, cron=RARELY)
+    assert agent.api("POST", f"suggestions/{id}/accept")["id"] == "cron-1"
 
 
 def test_folders_of_one_name_get_sessions_of_their_own(shared, folder):

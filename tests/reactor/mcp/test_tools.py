@@ -5,10 +5,8 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from reactor.mcp.guide import RULE_KEYS
-from reactor.mcp.replies import LONGEST_REPLY
-from reactor.rules.schema import Rule
-from tests.support.mcp import Refusal, over_http, seat_headers
+from reactor.mcp.replies import MAX_REPLY_LENGTH
+from tests.support.mcp import Refusal, over_http, scope_headers
 
 HOOK = {"kind": "webhook"}
 LOG = [{"kind": "log", "text": "{{ payload.text }}"}]
@@ -53,12 +51,6 @@ def test_the_tool_list_is_whole_small_and_plain(agent):
             assert schema.keys() <= plain and isinstance(schema["type"], str), tool["name"]
             assert schema["type"] != "array" or "items" in schema
     assert "cron_suggest" in agent.client.instructions
-
-
-def test_the_described_keys_are_the_rules_own():
-    keys = {field.alias or name for name, field in Rule.model_fields.items()}
-    assert keys - RULE_KEYS.keys() == {"name", "retry_delay", "tests", "worker"}
-    assert RULE_KEYS.keys() <= keys
 
 
 @pytest.mark.parametrize(
@@ -109,14 +101,14 @@ def test_replies_are_bounded_and_still_json(shared, agent, name, folder):
         agent.text("reactor_test", name=name),
         agent.text("reactor_probe", source={"kind": "file-watch", "path": "big.json"}),
     ):
-        assert len(text) <= LONGEST_REPLY and json.loads(text)
+        assert len(text) <= MAX_REPLY_LENGTH and json.loads(text)
     assert agent.reactor_status(name=name)["state"] == "active"
 
 
-def test_plain_http_calls_the_same_tools_with_a_seat_for_each_call(shared, agent, folder):
+def test_plain_http_calls_the_same_tools_with_a_scope_for_each_call(shared, agent, folder):
     def call(tool, session, **arguments):
         return shared.request(
-            "POST", f"/api/tools/{tool}", arguments, seat_headers(folder, session), "agent"
+            "POST", f"/api/tools/{tool}", arguments, scope_headers(folder, session), "agent"
         ).json
 
     listed = shared.request("GET", "/api/tools", token="agent").json

@@ -16,10 +16,12 @@ from reactor_core.errors import Conflict
 T = TypeVar("T")
 
 # The home's lock belongs to the whole process: a second claim would pass, and its end would lift the first.
-_open_homes: dict[Path, "Lifetime"] = {}
+_open_homes: dict[Path, "DaemonTask"] = {}
 
 
-class Lifetime:
+class DaemonTask:
+    """The asyncio task in which one embedded daemon runs, from its start to its stop."""
+
     def __init__(self, home: Path, daemon: AbstractAsyncContextManager[Runtime]) -> None:
         if _open_homes.setdefault(home, self) is not self:
             raise Conflict(f"this program has {home} open already; use that Reactor, or another home")
@@ -30,13 +32,13 @@ class Lifetime:
         # As `anyio.run` does. Without it, anyio finds no event loop in the callback of a timer.
         self._context = copy_context()
         self._context.run(sniffio.current_async_library_cvar.set, "asyncio")
-        self._task = asyncio.create_task(self._live(daemon), name="reactor", context=self._context.copy())
-        self._task.add_done_callback(lambda _: self._ended(home))
+        self._task = asyncio.create_task(self._serve(daemon), name="reactor", context=self._context.copy())
+        self._task.add_done_callback(lambda _: self._on_task_done(home))
 
     @property
     def runtime(self) -> Runtime:
         if self._runtime is None or self._task.done():
-            raise self._gone()
+            raise self._stopped_error()
         return self._runtime
 
     async def started(self) -> None:
@@ -64,12 +66,12 @@ class Lifetime:
             raise cancelled
         self._task.result()
 
-    async def perform(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
+    async def run(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
         """A task of the daemon does the work, so that a caller who is cancelled leaves nothing half done."""
         runtime = self.runtime
         outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-        async def carry_out() -> None:
+        async def run_work() -> None:
             try:
                 result = await work(runtime)
                 if not outcome.done():
@@ -78,10 +80,10 @@ class Lifetime:
                 if not outcome.done():
                     outcome.set_exception(error)
 
-        self._context.run(runtime.tasks.start_soon, carry_out)
-        return await self.until(outcome)
+        self._context.run(runtime.tasks.start_soon, run_work)
+        return await self.wait_for(outcome)
 
-    async def until(self, outcome: asyncio.Future[T]) -> T:
+    async def wait_for(self, outcome: asyncio.Future[T]) -> T:
         """Raises `Conflict` if the daemon ends first."""
         self._awaited.add(outcome)
         try:
@@ -89,7 +91,7 @@ class Lifetime:
         finally:
             self._awaited.remove(outcome)
 
-    async def _live(self, daemon: AbstractAsyncContextManager[Runtime]) -> None:
+    async def _serve(self, daemon: AbstractAsyncContextManager[Runtime]) -> None:
         async with daemon as runtime:
             self._runtime = runtime
             self._started.set()
@@ -101,14 +103,14 @@ class Lifetime:
             finally:
                 self._runtime = None
 
-    def _ended(self, home: Path) -> None:
+    def _on_task_done(self, home: Path) -> None:
         del _open_homes[home]
         self._started.set()
         for outcome in self._awaited:
             if not outcome.done():
-                outcome.set_exception(self._gone())
+                outcome.set_exception(self._stopped_error())
 
-    def _gone(self) -> Conflict:
+    def _stopped_error(self) -> Conflict:
         error = Conflict("this Reactor has stopped; use it inside its `async with` block")
         if self._task.done() and not self._task.cancelled():
             error.__cause__ = self._task.exception()
