@@ -48,7 +48,7 @@ def openapi_document(operations: Sequence[Operation]) -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "Reactor", "version": __version__},
-        "paths": paths,
+        "paths": paths | _other_paths(),
         "components": {
             "schemas": components,
             "responses": responses,
@@ -62,6 +62,35 @@ def raw_body_argument(operation: Operation) -> str | None:
     """The name of the argument that takes the whole body, if there is one."""
     hints = get_type_hints(operation.function, include_extras=True)
     return next((name for name, hint in hints.items() if RAW_BODY in get_args(hint)), None)
+
+
+def _other_paths() -> dict[str, Json]:
+    """The event stream and the webhooks, which are not operations."""
+
+    def response(name: str) -> Json:
+        return {"$ref": f"#/components/responses/{name}"}
+
+    stream = {
+        "operationId": "follow_updates",
+        "description": "What changes, once it is on disk. `run` keeps to one run, and `brief` thins a flood.",
+        "parameters": [
+            {"name": "run", "in": "query", "schema": {"type": "string"}},
+            {"name": "brief", "in": "query", "schema": {"type": "boolean"}},
+        ],
+        "responses": {"200": response("EventStream"), "default": _ERROR},
+    }
+    webhook = {
+        "operationId": "deliver_webhook",
+        "description": "Takes an event. It needs the webhook token, or what the rule's `auth` asks for.",
+        "parameters": [{"name": "path", "in": "path", "required": True, "schema": {"type": "string"}}],
+        "requestBody": {"content": {"*/*": {}}},
+        "responses": {
+            "202": response("WebhookAccepted"),
+            "200": response("WebhookIgnored"),
+            "default": _ERROR,
+        },
+    }
+    return {"/api/events": {"get": stream}, "/hooks/{path}": {"post": webhook}}
 
 
 def _schemas(

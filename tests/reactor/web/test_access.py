@@ -84,6 +84,8 @@ def test_the_widgets_key_reads_a_little_and_an_allowed_origin_alone_reads_nothin
     run = shared.fire("risky", {"private": "in the payload"})
     key, open_to_it = shared.api("GET", "widget")["key"], set()
     for path, methods in shared.api("GET", "openapi.json")["paths"].items():
+        if path in ("/api/events", "/hooks/{path}"):  # These are not operations.
+            continue
         target = re.sub(r"\{\w+\}", "risky", path.replace("{id}", run)).removeprefix("/api/")
         for method in map(str.upper, methods):
             assert request_with_key(shared, "", method, target, Origin=ALLOWED).status in (401, 403)
