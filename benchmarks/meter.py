@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 from benchmarks.bench import PROGRAMS, expect
 from benchmarks.daemon import Daemon
-from benchmarks.results import Scaling, Trial, Unit
+from benchmarks.results import Measurement, Scaling, Unit
 
 
 class Meter:
@@ -25,14 +25,16 @@ class Meter:
         may_stall: bool = False,
     ) -> None:
         self._counting = counting
-        self._trials: list[Trial] = []
+        self._trials: list[Measurement] = []
         self._values: dict[int, list[float]] = defaultdict(list)
         self._stalls: dict[int, list[float]] = defaultdict(list)
         self.row = Scaling(work, unit, self._trials, fair_growth, limit, may_stall)
 
     def note(self, size: int, value: float) -> None:
         if size not in self._values:
-            self._trials.append(Trial(f"{size:,} {self._counting}", self._values[size], self._stalls[size]))
+            self._trials.append(
+                Measurement(f"{size:,} {self._counting}", self._values[size], self._stalls[size])
+            )
         self._values[size].append(value)
 
     async def take(self, daemon: Daemon, size: int, figure: Awaitable[float]) -> None:

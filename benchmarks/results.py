@@ -49,7 +49,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     size: str
     values: Sequence[float]
     stalls: Sequence[float] = ()
@@ -62,7 +62,7 @@ class Scaling:
 
     work: str
     unit: Unit
-    trials: Sequence[Trial]
+    trials: Sequence[Measurement]
     fair_growth: float = 1
     """How many times worse the larger size may make the figure, because it is more work."""
     limit: float | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from conditions.nodes import Join, Leaf, Node, leaves
-from conditions.operators.base import Comparison, Tracker
+from conditions.operators.base import BaselineOperator, Comparison
 from conditions.values import with_sorted_keys
 from conditions.verdict import Verdict
 from reactor_core.event import Json
@@ -31,13 +31,14 @@ class Evaluation:
     def would_repeat(self) -> bool:
         """Whether the same reading would match again, when nothing in it is new any more."""
         again = (
-            verdict.result and not isinstance(verdict.leaf.operator, Tracker) for verdict in self.verdicts
+            verdict.result and not isinstance(verdict.leaf.operator, BaselineOperator)
+            for verdict in self.verdicts
         )
         return _join(self._nodes, Join.ALL, again) is True
 
     def _evaluate(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
         selector, operator = leaf.selector, leaf.operator
-        if isinstance(operator, Tracker) and not selector.path.plain:
+        if isinstance(operator, BaselineOperator) and not selector.path.plain:
             # These paths select in the order of an object's keys, which must not look like a change.
             payload, meta = (
                 (None, with_sorted_keys(meta)) if selector.in_meta else (with_sorted_keys(payload), None)
@@ -45,7 +46,7 @@ class Evaluation:
         found = selector.find(payload, meta)
         values = selector.pick(found)
         trusted = self._ok or selector.in_meta
-        if isinstance(operator, Tracker):
+        if isinstance(operator, BaselineOperator):
             return self._track(leaf, operator, values, trusted)
         if not trusted and not (found and isinstance(payload, (dict, list))):
             return Verdict(leaf, values, None, _FAILED)
@@ -53,7 +54,7 @@ class Evaluation:
             return Verdict(leaf, found, operator.negated, "`extract` found nothing in it")
         return _compare(leaf, operator, values)
 
-    def _track(self, leaf: Leaf, tracker: Tracker, values: list[Json], trusted: bool) -> Verdict:
+    def _track(self, leaf: Leaf, tracker: BaselineOperator, values: list[Json], trusted: bool) -> Verdict:
         slot = _slot(leaf)
         baseline = self._known.get(slot)
         if not trusted:

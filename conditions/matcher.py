@@ -8,7 +8,7 @@ from conditions.evaluate import Evaluation
 from conditions.hints import suggest_path
 from conditions.key import entity_name, key_value
 from conditions.nodes import Node, leaves
-from conditions.operators.base import Tracker
+from conditions.operators.base import BaselineOperator
 from conditions.paths import parse_path
 from conditions.patterns.base import Signal, Transition
 from conditions.patterns.hold import Hold
@@ -64,7 +64,7 @@ class Matcher:
         self.stateful = (
             keep_previous
             or self._pattern is not None
-            or any(isinstance(leaf.operator, Tracker) for leaf in leaves(self.conditions))
+            or any(isinstance(leaf.operator, BaselineOperator) for leaf in leaves(self.conditions))
         )
 
     def entity(self, event: Event) -> str:

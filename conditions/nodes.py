@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
-from conditions.operators.base import Comparison, Tracker, ValueTest
+from conditions.operators.base import BaselineOperator, Comparison, ValueTest
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
 from reactor_core.event import Json
@@ -21,7 +21,7 @@ class Leaf:
     """`value` as text, or empty. It tells 1.10 from 1.1 and true from 1, which Python's == does not."""
     by: CompiledPath | None
     value: Json = field(compare=False)
-    operator: Comparison | Tracker = field(compare=False, repr=False)
+    operator: Comparison | BaselineOperator = field(compare=False, repr=False)
     _test: ValueTest | None = field(default=None, compare=False, repr=False)
 
     def test(self) -> ValueTest:

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from conditions.nodes import Group, Join, Leaf, Node
-from conditions.operators.base import OPERATORS, Comparison, Tracker, ValueUse, operator_named
+from conditions.operators.base import OPERATORS, BaselineOperator, Comparison, ValueUse, operator_named
 from conditions.paths import CompiledPath, parse_path
 from conditions.regex import compile_regex
 from conditions.selector import selector_for
@@ -132,7 +132,9 @@ def _read_by(written: dict[str, Json], op: str, at: Location) -> CompiledPath:
     return _parsed(written, "by", at, parse_path)
 
 
-def _check_value(written: dict[str, Json], op: str, operator: Comparison | Tracker, at: Location) -> None:
+def _check_value(
+    written: dict[str, Json], op: str, operator: Comparison | BaselineOperator, at: Location
+) -> None:
     if "value" not in written:
         if operator.takes is ValueUse.REQUIRED:
             raise mistake_at((*at, "op"), f'"{op}" needs a "value" to compare with; add one')

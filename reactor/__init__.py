@@ -25,7 +25,9 @@ __all__ = [
     "Result",
     "Rule",
     "Run",
+    "SilenceReason",
     "Source",
+    "SourceAccess",
     "Status",
     "StorageError",
     "Transient",
@@ -36,7 +38,8 @@ __all__ = [
 ]
 
 _EXPORTS = {
-    "executor.actions.base": ("Action", "Result"),
+    "executor.actions.base": ("Action",),
+    "executor.outcome": ("Result",),
     "executor.checks.base": ("Check", "Finding"),
     "executor.context": ("Context",),
     "reactor.embed.handle": ("Reactor",),
@@ -49,14 +52,15 @@ _EXPORTS = {
         *("Repairable", "StorageError", "Transient"),
     ),
     "reactor_core.event": ("Event", "Reading"),
-    "sources.base": ("Feed", "Source"),
+    "sources.base": ("Feed", "SilenceReason", "Source", "SourceAccess"),
 }
 
 TYPE_CHECKING = False  # Type checkers take it as true, and `typing` need not be imported.
 if TYPE_CHECKING:
-    from executor.actions.base import Action, Result
+    from executor.actions.base import Action
     from executor.checks.base import Check, Finding
     from executor.context import Context
+    from executor.outcome import Result
     from reactor.embed.handle import Reactor
     from reactor.embed.kinds import register, register_operator
     from reactor.embed.records import Emitted, Rule, Run
@@ -74,7 +78,7 @@ if TYPE_CHECKING:
         Transient,
     )
     from reactor_core.event import Event, Reading
-    from sources.base import Feed, Source
+    from sources.base import Feed, SilenceReason, Source, SourceAccess
 else:
 
     def __getattr__(name: str) -> object:

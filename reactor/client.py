@@ -54,7 +54,7 @@ class Client:
         with closing(self._open(method, path, query, data)) as response:
             return self._read(response)
 
-    def notices(self, **query: object) -> Iterator[dict[str, Any]]:
+    def updates(self, **query: object) -> Iterator[dict[str, Any]]:
         """The daemon's event stream, until the daemon stops. The first update is `ready`."""
         with closing(self._open("GET", ("events",), query, None)) as response:
             try:

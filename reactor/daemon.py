@@ -52,7 +52,7 @@ async def open_daemon(
         try:
             yield runtime
         finally:
-            runtime.bus.close()
+            runtime.updates.close()
             runtime.outbox.close()
             server.stopping.set()
             await stopped.wait()

@@ -11,12 +11,12 @@ from anyio.abc import TaskGroup
 from executor.attempt.executor import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
-from reactor.alerts.auto_pause import AutoPause
 from reactor.alerts.counts import RunCounts
 from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.webhooks import WebhookReceiver
+from reactor.engine.rules.auto_pause import AutoPause
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.rules.reload import follow_files
 from reactor.engine.rules.stored import StoredRules
@@ -34,11 +34,11 @@ from reactor.settings import Settings
 from reactor.store import database
 from reactor.store.journal import Journal
 from reactor.store.pruning import Pruner, prune_forever
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.state import StateStore
 from reactor_core.services import Services
 from sources.watcher import Watcher
-from sources.webhook import Keys
+from sources.webhook import WebhookSecrets
 
 _SHUTDOWN_TIMEOUT = 5.0
 
@@ -53,7 +53,7 @@ class Runtime:
         settings: Settings,
         services: Services,
         journal: Journal,
-        reads: Reads,
+        reads: StoreReader,
         state_store: StateStore,
         last_numbers: tuple[int, int],
         paths: Sequence[Path],
@@ -89,7 +89,7 @@ class Runtime:
         self.decider = Decider(journal, state_store, runs, timer_queue, limits, last_event)
         self.executor = Executor(services, settings.models)
         self.outbox = Outbox(runs, state_store, timer_queue)
-        self.requests = RequestBuilder(reads, state_store)
+        self.request_builder = RequestBuilder(reads, state_store)
         self.remote = _remote_executor(runs, state_store, services, settings)
         host_services = HostServices(
             runs=runs,
@@ -98,7 +98,7 @@ class Runtime:
             conversations=ConversationStore(journal, reads),
             outbox=self.outbox,
         )
-        self.runner = Runner(host_services, self.requests, self.executor, self.remote, tasks)
+        self.runner = Runner(host_services, self.request_builder, self.executor, self.remote, tasks)
         context = FeedContext(
             decider=self.decider,
             journal=journal,
@@ -110,8 +110,8 @@ class Runtime:
             latest_start=runs.latest_start,
         )
         self.feeds = Feeds(context, tasks)
-        self.intake = WebhookReceiver(
-            self.feeds, reads, Keys(services.environment, self.tokens[TokenKind.WEBHOOK])
+        self.webhooks = WebhookReceiver(
+            self.feeds, reads, WebhookSecrets(services.environment, self.tokens[TokenKind.WEBHOOK])
         )
         self.registry = RuleRegistry(
             runs,
@@ -122,10 +122,10 @@ class Runtime:
             settings.models,
         )
         journal.before_commit.append(recorder.flush)
-        self.bus = UpdateBus(journal)
-        runs.observers += [self.feeds.follow, self.bus.run_changed, self.outbox.run_changed]
-        self.registry.observers += [self.bus.rule_changed, lambda _: self.outbox.wake()]
-        context.health_observers.append(self.bus.health_changed)
+        self.updates = UpdateBus(journal)
+        runs.observers += [self.feeds.run_changed, self.updates.run_changed, self.outbox.run_changed]
+        self.registry.observers += [self.updates.rule_changed, lambda _: self.outbox.wake()]
+        context.health_observers.append(self.updates.health_changed)
         self.run_counts = RunCounts()
         runs.observers.append(self.run_counts)
         self._install_monitors()
@@ -214,7 +214,7 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
     served = [path.expanduser().absolute() for path in paths]
     async with AsyncExitStack() as stack:
         journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
-        reads = Reads(await stack.enter_async_context(database.connect(database.reader(home.database))))
+        reads = StoreReader(await stack.enter_async_context(database.connect(database.reader(home.database))))
         services = Services(home.path, settings.limits)
         stack.push_async_callback(_close, services)
         state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()

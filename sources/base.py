@@ -245,7 +245,7 @@ SOURCES: Registry[type[Source]] = Registry(
     "source",
     "reactor.sources",
     {
-        "cron": "sources.cron:Cron",
+        "cron": "sources.schedule.cron:Cron",
         "http-poll": "sources.http_poll:HttpPoll",
         "command": "sources.command:Command",
         "file-watch": "sources.file_watch:FileWatch",

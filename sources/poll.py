@@ -11,7 +11,7 @@ from pydantic import model_validator
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed
-from sources.scheduled import Scheduled
+from sources.schedule.scheduled import Scheduled
 
 _MAX_SIZE_ON_LOOP = 64 * 1024
 

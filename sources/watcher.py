@@ -30,7 +30,7 @@ _MAX_READER_THREADS = 6
 T = TypeVar("T")
 
 
-class Place(NamedTuple):
+class WatchTarget(NamedTuple):
     """A folder to watch, or one entry of it."""
 
     folder: str
@@ -49,11 +49,11 @@ class Watch:
 
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
-        self._places: frozenset[Place] = frozenset()
+        self._places: frozenset[WatchTarget] = frozenset()
         self._touched: set[str] = set()
         self._was_touched = asyncio.Event()
 
-    async def cover(self, places: frozenset[Place]) -> bool:
+    async def cover(self, places: frozenset[WatchTarget]) -> bool:
         """Returns once exactly these are watched: True if any is new, and so needs another look."""
         if places is self._places:
             return False
@@ -107,8 +107,8 @@ class Watcher:
     """Watches the places of all sources with a few threads, and tells each `Watch` of its own."""
 
     def __init__(self) -> None:
-        self._by_folder: defaultdict[str, dict[tuple[Watch, Place], None]] = defaultdict(dict)
-        self._by_path: defaultdict[str, dict[tuple[Watch, Place], None]] = defaultdict(dict)
+        self._by_folder: defaultdict[str, dict[tuple[Watch, WatchTarget], None]] = defaultdict(dict)
+        self._by_path: defaultdict[str, dict[tuple[Watch, WatchTarget], None]] = defaultdict(dict)
         self._groups: list[_Group] = []
         self._group_of: dict[str, _Group] = {}
         self._outdated: dict[_Group, None] = {}
@@ -153,7 +153,7 @@ class Watcher:
                 for listener in self._listeners:
                     listener.steps_left = 0
 
-    def change(self, watch: Watch, added: Iterable[Place], removed: Iterable[Place]) -> None:
+    def change(self, watch: Watch, added: Iterable[WatchTarget], removed: Iterable[WatchTarget]) -> None:
         for place in added:
             self._by_folder[place.folder][watch, place] = self._by_path[place.path][watch, place] = None
             group = self._group_of.get(place.folder) or self._group_with_room()
@@ -171,7 +171,7 @@ class Watcher:
                 del group.folders[place.folder]
                 self._outdate(group)
 
-    async def armed(self, places: Iterable[Place]) -> None:
+    async def armed(self, places: Iterable[WatchTarget]) -> None:
         for place in places:
             group = self._group_of[place.folder]
             while place.folder in group.unarmed or place.folder in group.arming:

@@ -1,6 +1,6 @@
 """`added`: some selected item has never been seen before."""
 
-from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.operators.base import FIRST_READING, BaselineOperator, Observation
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
 from conditions.values import fingerprint
@@ -32,4 +32,4 @@ def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], se
     return Observation(True, [*absent[-MAX_ABSENT_ITEMS:], *present], reason=reason, added=new)
 
 
-ADDED = Tracker("has new items", _observe)
+ADDED = BaselineOperator("has new items", _observe)

@@ -52,7 +52,7 @@ class Observation(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Tracker:
+class BaselineOperator:
     """An operator that compares with earlier readings. At the first reading its baseline is None."""
 
     words: str
@@ -147,7 +147,7 @@ CONTAINS = Comparison("contains", _contains)
 MATCHES = Comparison("matches", _matches, check=_check_pattern)
 EXISTS = Comparison("exists", lambda _: partial(operator.is_not, None), ValueUse.FORBIDDEN)
 
-OPERATORS: Registry[Comparison | Tracker | Callable[[Json, Json], object]] = Registry(
+OPERATORS: Registry[Comparison | BaselineOperator | Callable[[Json, Json], object]] = Registry(
     "op",
     "reactor.operators",
     {
@@ -180,14 +180,14 @@ _OPPOSITES = {"notin": "in", "nin": "in", "notcontains": "contains", "notmatches
 _OPPOSITES |= {"notexists": "exists", "missing": "exists", "unchanged": "changed", "notchanged": "changed"}
 
 
-def operator_named(name: str) -> Comparison | Tracker:
+def operator_named(name: str) -> Comparison | BaselineOperator:
     try:
         found = OPERATORS[name]
     except InvalidInput:
         if name not in OPERATORS.names():
             _refuse_synonym(name)
         raise
-    return found if isinstance(found, (Comparison, Tracker)) else _from_function(name, found)
+    return found if isinstance(found, (Comparison, BaselineOperator)) else _from_function(name, found)
 
 
 def _refuse_synonym(name: str) -> None:

@@ -1,6 +1,6 @@
 """`changed`: the selected values differ from those of the last good reading."""
 
-from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.operators.base import FIRST_READING, BaselineOperator, Observation
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
 from conditions.values import fingerprint
@@ -21,4 +21,4 @@ def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], ba
     return Observation(True, moved, baseline["value"], "it was null" if baseline["value"] is None else "")
 
 
-CHANGED = Tracker("changed", _observe)
+CHANGED = BaselineOperator("changed", _observe)

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from conditions.operators.base import FIRST_READING, Observation, Tracker
+from conditions.operators.base import FIRST_READING, BaselineOperator, Observation
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
 from conditions.values import number_of
@@ -37,5 +37,5 @@ def _observe(
     return Observation(False, kept, reason="it is not a number" if values else "")
 
 
-INCREASED = Tracker("increased", partial(_observe, operator.gt))
-DECREASED = Tracker("decreased", partial(_observe, operator.lt))
+INCREASED = BaselineOperator("increased", partial(_observe, operator.gt))
+DECREASED = BaselineOperator("decreased", partial(_observe, operator.lt))

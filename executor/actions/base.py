@@ -10,8 +10,6 @@ from reactor_core.event import Json
 from reactor_core.fields import one_or_many
 from reactor_core.templates import render_json
 
-__all__ = ["ACTIONS", "Action", "ActionList", "AnyAction", "Result", "describe_all"]
-
 
 class Action(Config):
     """A fixed step of a rule."""
@@ -42,12 +40,12 @@ ACTIONS: Registry[type[Action]] = Registry(
     "action",
     "reactor.actions",
     {
-        "shell": "executor.actions.shell:Shell",
-        "webhook": "executor.actions.webhook:Webhook",
-        "log": "executor.actions.log:Log",
-        "notify": "executor.actions.notify:Notify",
-        "prompt": "executor.actions.prompt:Prompt",
-        "workflow": "executor.actions.workflow:Workflow",
+        "shell": "executor.actions.shell:ShellAction",
+        "webhook": "executor.actions.webhook:WebhookAction",
+        "log": "executor.actions.log:LogAction",
+        "notify": "executor.actions.notify:NotifyAction",
+        "prompt": "executor.actions.prompt:PromptAction",
+        "workflow": "executor.actions.workflow:WorkflowAction",
     },
     Action,
 )

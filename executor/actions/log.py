@@ -3,9 +3,10 @@
 from functools import cache
 from typing import Any, Literal
 
-from executor.actions.base import Action, Result
+from executor.actions.base import Action
 from executor.context import Context
 from executor.excerpt import excerpt
+from executor.outcome import Result
 from reactor_core.event import Json
 from reactor_core.templates import Template
 
@@ -19,7 +20,7 @@ def _logger() -> Any:
     return structlog.get_logger()
 
 
-class Log(Action):
+class LogAction(Action):
     """The `log` action."""
 
     kind: Literal["log"] = "log"

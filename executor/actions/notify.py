@@ -10,8 +10,9 @@ from urllib.parse import unquote
 import anyio.to_thread
 from pydantic import AfterValidator, Field
 
-from executor.actions.base import Action, Result
+from executor.actions.base import Action
 from executor.context import Context
+from executor.outcome import Result
 from reactor_core.environment import REDACTED
 from reactor_core.errors import InvalidInput, Repairable, Transient
 from reactor_core.event import Json
@@ -109,7 +110,7 @@ def _independent_of_the_event(url: str) -> str:
     return url
 
 
-class Notify(Action):
+class NotifyAction(Action):
     """The `notify` action."""
 
     kind: Literal["notify"] = "notify"

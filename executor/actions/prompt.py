@@ -4,14 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from executor.actions.base import Action, Result
+from executor.actions.base import Action
 from executor.context import Context
+from executor.outcome import Result
 from reactor_core.event import Json
 from reactor_core.fields import Text
 from reactor_core.templates import PromptTemplate, render_prompt
 
 
-class Prompt(Action):
+class PromptAction(Action):
     """The `prompt` action."""
 
     kind: Literal["prompt"] = "prompt"

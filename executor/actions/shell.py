@@ -3,14 +3,15 @@
 import os
 from typing import Literal
 
-from executor.actions.base import Action, Result
+from executor.actions.base import Action
 from executor.context import Context
+from executor.outcome import Result
 from executor.shared_keys import CommandKeys, describe_exit
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Json
 
 
-class Shell(CommandKeys, Action):
+class ShellAction(CommandKeys, Action):
     """The `shell` action."""
 
     kind: Literal["shell"] = "shell"

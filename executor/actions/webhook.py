@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from executor.actions.base import Action, Result
+from executor.actions.base import Action
 from executor.context import Context
 from executor.excerpt import bounded
+from executor.outcome import Result
 from executor.shared_keys import RequestKeys, host_of
 from reactor_core.event import Json
 from reactor_core.fields import Method
@@ -19,7 +20,7 @@ _SUMMARY = re.compile(r"\brun\s*(?:\.\s*summary|[\[|]|\}\})")
 _PREVIEWED_EVENT = 2000
 
 
-class Webhook(RequestKeys, Action):
+class WebhookAction(RequestKeys, Action):
     """The `webhook` action."""
 
     kind: Literal["webhook"] = "webhook"

@@ -16,7 +16,7 @@ from reactor_core.services import Services
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class AgentTask:
     """Everything that a back end needs to work on one goal or prompt."""
 
     prompt: str
@@ -29,17 +29,17 @@ class Task:
     services: Services
     models: ModelDefaults
     host: Host
-    review: Callable[["Answer"], Awaitable[str | None]]
+    review: Callable[["AgentAnswer"], Awaitable[str | None]]
     """Call it with each final answer. If a check failed, it returns the text to send to the agent next."""
     session: str | None = None
     conversation: Conversation | None = None
     """The stored history of `session`. It is set whenever `session` is."""
     resume: Json = None
-    """The `state` of the `Parked` whose calls the owner has now approved."""
+    """The `state` of the `ApprovalNeeded` whose calls the owner has now approved."""
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class AgentAnswer:
     """The agent's final reply."""
 
     text: str
@@ -48,13 +48,13 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
-class Parked:
+class ApprovalNeeded:
     """The agent has stopped, because some of its tool calls need the approval of the owner."""
 
     asks: tuple[dict[str, Json], ...]
     """The calls to approve."""
     state: Json
-    """What the back end needs to go on. It comes back as `Task.resume`."""
+    """What the back end needs to go on. It comes back as `AgentTask.resume`."""
 
 
 class Backend(ABC):
@@ -77,7 +77,7 @@ class Backend(ABC):
         """What must be set or installed before the agent can start, if anything."""
 
     @abstractmethod
-    async def run(self, task: Task) -> Answer | Parked:
+    async def run(self, task: AgentTask) -> AgentAnswer | ApprovalNeeded:
         """Raises a `Failure` or `BudgetSpent`. No process of the agent outlives the call."""
 
 

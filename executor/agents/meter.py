@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.excerpt import EVIDENCE, excerpt, one_line
 from executor.spend import Reservation, Usage
 from reactor_core.event import Json
@@ -13,7 +13,7 @@ from reactor_core.trace import Step, StepKind
 class RequestMeter:
     """Records how one model request ended. Only the first call of a `record_` method has an effect."""
 
-    def __init__(self, task: Task, model: str, reservation: Reservation) -> None:
+    def __init__(self, task: AgentTask, model: str, reservation: Reservation) -> None:
         self._task = task
         self._model = model
         self._reservation = reservation

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from executor.actions.base import Action
-from executor.actions.workflow import Workflow
+from executor.actions.workflow import WorkflowAction
 from executor.attempt.request_context import RequestContext, scope_of
 from executor.checks.base import Check
 from executor.errors import CRASHES, failure_of
@@ -97,7 +97,7 @@ def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> 
         position = f"{place}.{index}"
         entry = preview_of(action, context)
         yield {"position": position, **entry}
-        if isinstance(action, Workflow):
+        if isinstance(action, WorkflowAction):
             args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
             inner = RequestContext(
                 context.request, context.compiled, context.place, {**context.scope, "args": args}

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 
-from executor.agents.base import BACKENDS, Answer, Parked, Task
+from executor.agents.base import BACKENDS, AgentAnswer, AgentTask, ApprovalNeeded
 from executor.attempt.checkpoints import Pause
 from executor.attempt.preflight import Preflight
 from executor.attempt.prompts import goal_prompt, repair_prompt
@@ -115,7 +115,7 @@ class AgentTurn:
         env = self.context.agent_env()
         resume = await self._approved_state()
         stopwatch = _Stopwatch(options.timeout)
-        task = Task(
+        task = AgentTask(
             prompt=prompt,
             options=options,
             workspace=state.workspace.path,
@@ -130,7 +130,7 @@ class AgentTurn:
             resume=resume,
         )
         answer = await self._ask(task, stopwatch)
-        if isinstance(answer, Parked):
+        if isinstance(answer, ApprovalNeeded):
             redact = compiled.services.environment.redact
             state.progress.pause = Pause(self.position, self.digest, redact(answer.state), self.repairs)
             raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
@@ -154,7 +154,7 @@ class AgentTurn:
         self.state.asked_model = True
         return pause.state
 
-    async def _ask(self, task: Task, stopwatch: _Stopwatch) -> Answer | Parked:
+    async def _ask(self, task: AgentTask, stopwatch: _Stopwatch) -> AgentAnswer | ApprovalNeeded:
         try:
             async with stopwatch.timeout:
                 return await BACKENDS[task.options.backend]().run(task)
@@ -171,8 +171,8 @@ class AgentTurn:
                 ) from error
             raise
 
-    def _reviewer(self, stopwatch: _Stopwatch) -> Callable[[Answer], Awaitable[str | None]]:
-        async def review(_answer: Answer) -> str | None:
+    def _reviewer(self, stopwatch: _Stopwatch) -> Callable[[AgentAnswer], Awaitable[str | None]]:
+        async def review(_answer: AgentAnswer) -> str | None:
             if self.failed_checks is None or self.repairs >= self.state.request.plan.work.agent.repair:
                 return None
             with stopwatch.stopped():

@@ -51,11 +51,11 @@ CHECKS: Registry[type[Check]] = Registry(
     "check",
     "reactor.checks",
     {
-        "file-exists": "executor.checks.file_exists:FileExists",
-        "file-changed": "executor.checks.file_changed:FileChanged",
-        "file-contains": "executor.checks.file_contains:FileContains",
-        "command": "executor.checks.command:Command",
-        "http": "executor.checks.http:Http",
+        "file-exists": "executor.checks.file_exists:FileExistsCheck",
+        "file-changed": "executor.checks.file_changed:FileChangedCheck",
+        "file-contains": "executor.checks.file_contains:FileContainsCheck",
+        "command": "executor.checks.command:CommandCheck",
+        "http": "executor.checks.http:HttpCheck",
     },
     Check,
 )

@@ -8,7 +8,7 @@ from executor.shared_keys import CommandKeys, describe_exit
 from reactor_core.event import Json
 
 
-class Command(CommandKeys, Check):
+class CommandCheck(CommandKeys, Check):
     """The `command` check."""
 
     kind: Literal["command"] = "command"

@@ -24,7 +24,7 @@ _TICK = 0.02
 _TICK_OF_WHOLE_SECONDS = 2.0
 
 
-class FileChanged(FileCheck):
+class FileChangedCheck(FileCheck):
     """The `file-changed` check."""
 
     kind: Literal["file-changed"] = "file-changed"

@@ -18,7 +18,7 @@ from reactor_core.fields import Text
 from reactor_core.templates import Template
 
 
-class FileContains(FileCheck):
+class FileContainsCheck(FileCheck):
     """The `file-contains` check."""
 
     kind: Literal["file-contains"] = "file-contains"

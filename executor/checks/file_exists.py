@@ -10,7 +10,7 @@ from executor.context import Context
 from reactor_core.event import Json
 
 
-class FileExists(FileCheck):
+class FileExistsCheck(FileCheck):
     """The `file-exists` check."""
 
     kind: Literal["file-exists"] = "file-exists"

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from conditions.matcher import check_all
 from conditions.nodes import Leaf, Node, describe, leaves
-from conditions.operators.base import Tracker
+from conditions.operators.base import BaselineOperator
 from conditions.parse import Conditions
 from executor.checks.base import Check, Finding
 from executor.context import Context
@@ -19,7 +19,7 @@ from reactor_core.fields import Method
 from reactor_core.templates import Scope, render_json, render_url, variables
 
 
-class Http(RequestKeys, Check):
+class HttpCheck(RequestKeys, Check):
     """The `http` check."""
 
     kind: Literal["http"] = "http"
@@ -30,7 +30,7 @@ class Http(RequestKeys, Check):
     @classmethod
     def _need_no_memory(cls, conditions: tuple[Node, ...]) -> tuple[Node, ...]:
         for leaf in leaves(conditions):
-            if isinstance(leaf.operator, Tracker):
+            if isinstance(leaf.operator, BaselineOperator):
                 raise InvalidInput(f'a check reads once, so "{leaf.op}" has nothing to compare with; use eq')
             variables(leaf.value)
         return conditions

@@ -8,8 +8,8 @@ from hashlib import blake2b
 from pathlib import Path
 
 from executor.actions.base import Action
-from executor.actions.prompt import Prompt
-from executor.actions.workflow import Workflow
+from executor.actions.prompt import PromptAction
+from executor.actions.workflow import WorkflowAction
 from executor.checks.base import Check
 from executor.host import is_external
 from executor.spec.request import Plan
@@ -42,7 +42,7 @@ def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
     found = list(actions)
     entered = set()
     for action in found:
-        if isinstance(action, Workflow) and action.name not in entered:
+        if isinstance(action, WorkflowAction) and action.name not in entered:
             entered.add(action.name)
             found += plan.workflows.get(action.name, ())
     return found
@@ -51,8 +51,10 @@ def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
 def _prompt_sessions(plan: Plan) -> list[str | None]:
     """The session of each action that takes an agent's turn."""
     actions = _reachable(plan, plan.work.all_actions())
-    sessions = [action.session for action in actions if isinstance(action, Prompt)]
-    unknown = any(isinstance(action, Workflow) and action.name not in plan.workflows for action in actions)
+    sessions = [action.session for action in actions if isinstance(action, PromptAction)]
+    unknown = any(
+        isinstance(action, WorkflowAction) and action.name not in plan.workflows for action in actions
+    )
     return [*sessions, plan.session] if unknown and is_external(plan.session) else sessions
 
 
@@ -147,7 +149,7 @@ class CompiledPlan:
         plan, options = self.plan, self.plan.work.agent
         parts: list[Action | Check] = [*_reachable(plan, listed), *checks]
         agent = goal is not None or any(
-            isinstance(part, Prompt)
+            isinstance(part, PromptAction)
             and (part.session is None or (sessions and not is_external(part.session)))
             for part in parts
         )

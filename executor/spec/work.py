@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, field_serializer, field_validator, model_validator
 
 from executor.actions.base import Action, ActionList, describe_all
-from executor.actions.workflow import Workflow
+from executor.actions.workflow import WorkflowAction
 from executor.agents.base import BACKENDS
 from executor.agents.options import AgentOptions
 from executor.checks.base import CheckList
@@ -23,7 +23,7 @@ _NO_REQUIREMENTS = Requires.model_construct()
 
 
 def workflow_names(actions: Iterable[Action]) -> set[str]:
-    return {action.name for action in actions if isinstance(action, Workflow)}
+    return {action.name for action in actions if isinstance(action, WorkflowAction)}
 
 
 class Work(Config):

@@ -9,7 +9,7 @@ from reactor.alerts.notice import Notice, Topic, rule_page
 from reactor.alerts.queue import Notifier
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.rules.definition import ConfirmationState
-from reactor.rules.from_files import Served
+from reactor.rules.from_files import ServedFiles
 from reactor.store.state import Namespace, StateStore
 from reactor_core.parsing.json_text import clip
 
@@ -25,7 +25,7 @@ class RuleMonitor:
         self._unconfirmed = Incidents(
             state_store.state_map(Namespace.INCIDENTS, "unconfirmed"), notifier, Topic.APPROVALS
         )
-        self._seen: Served | None = None
+        self._seen: ServedFiles | None = None
         self._changed = True
         registry.observers.append(self._rule_changed)
 

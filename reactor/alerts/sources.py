@@ -69,5 +69,5 @@ class SourceMonitor:
 
 
 def _subject(feed: RunningFeed) -> str:
-    names, others = ", ".join(islice(feed.members, _MAX_NAMES_SHOWN)), len(feed.members) - _MAX_NAMES_SHOWN
+    names, others = ", ".join(islice(feed.rules, _MAX_NAMES_SHOWN)), len(feed.rules) - _MAX_NAMES_SHOWN
     return f"the source of {names}" + (f" and {others:,} more" if others > 0 else "")

@@ -10,9 +10,9 @@ from starlette.requests import HTTPConnection
 
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.home import TokenKind
-from reactor.operations.base import Caller, Role
 from reactor.permissions.browser_tokens import SESSION, BrowserTokens, widget_key
 from reactor.permissions.origins import origin_of
+from reactor.permissions.ownership import Caller, Role
 from reactor.settings import Settings
 from reactor.store.state import StateStore
 from reactor_core.errors import Forbidden

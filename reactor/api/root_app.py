@@ -88,7 +88,7 @@ def root_app(runtime: Runtime) -> RootApp:
         return build_app(runtime, body_reader)
 
     return RootApp(
-        webhooks=runtime.intake,
+        webhooks=runtime.webhooks,
         journal=runtime.journal,
         settings=runtime.settings,
         build_app=build_routed_app,

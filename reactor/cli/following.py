@@ -24,7 +24,7 @@ def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> 
     """Shows `watcher` the run with its trace after each change, and returns it as it ended."""
     try:
         # The first update comes at once, so no change can fall between subscribing and reading.
-        for _ in client.notices(run=run["id"]):
+        for _ in client.updates(run=run["id"]):
             latest: View = client.call("GET", "runs", run["id"])
             watcher(latest)
             if latest["status"] in _EXIT_CODES:

@@ -12,7 +12,7 @@ from reactor.embed.records import Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
 from reactor.operations import definitions, rules, runs
-from reactor.operations.base import Call, stored
+from reactor.operations.base import Call, wait_until_stored
 from reactor.operations.views import run_view
 from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
@@ -89,7 +89,7 @@ class Reactor:
         reading = Reading(payload, about, delivery_id=id, encoded=encoded)
 
         async def deliver(runtime: Runtime) -> Emitted:
-            intake = runtime.intake
+            intake = runtime.webhooks
             while not (receipt := await intake.deliver(reading, list(intake.listeners(path)))):
                 pass
             started = tuple(receipt.runs or ())
@@ -102,7 +102,7 @@ class Reactor:
         number, wanted = run_number(run), set(map(_status, statuses))
 
         async def read(runtime: Runtime) -> Run:
-            await stored(runtime)
+            await wait_until_stored(runtime)
             return Run.model_validate(run_view(await runs.find_run(runtime, run)))
 
         while True:

@@ -25,7 +25,7 @@ class LiveRule:
 
     __slots__ = (
         *("_revision", "channel", "definition", "matcher", "name", "plan", "policy"),
-        *("judged", "source_id", "timers"),
+        *("last_decided", "source_id", "timers"),
     )
 
     def __init__(
@@ -64,7 +64,7 @@ class LiveRule:
         """The name under which its events are stored. Hooks on one path share it, whatever their auth."""
         self.timers: dict[str, Timer] = {}
         """For each entity, the timer of a condition that waits, such as `for` or `silence`."""
-        self.judged: tuple[str, Memory | None] | None = None
+        self.last_decided: tuple[str, Memory | None] | None = None
         """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
 
@@ -72,7 +72,7 @@ class LiveRule:
         """The id of the rule's plan in the store. The first call stores it."""
         if not self._revision:
             try:
-                encoded = plans().dump_json(self.plan)
+                encoded = plan_adapter().dump_json(self.plan)
             except ValueError:
                 # Such as a path that is not UTF-8. The run goes on, and a restart would ask for a retry.
                 encoded = b""
@@ -86,6 +86,6 @@ def digest(data: bytes) -> str:
 
 
 @cache
-def plans() -> TypeAdapter[Plan]:
+def plan_adapter() -> TypeAdapter[Plan]:
     """Writes and reads stored plans. It is built on first use, to keep the start quick."""
     return TypeAdapter(Plan)

@@ -98,7 +98,7 @@ class UpdateBus:
     def _post(self, update: Update) -> None:
         if self._subscriptions:
             self._unwritten.append(update)
-            self._journal.touch()
+            self._journal.request_commit()
 
     def run_changed(self, run: Run, is_new: bool) -> None:
         if self._subscriptions:

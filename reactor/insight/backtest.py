@@ -16,7 +16,7 @@ from reactor.insight.simulation import Firing, Simulation, TypicalRun
 from reactor.insight.views import Timestamp
 from reactor.rules.schema import Rule
 from reactor.settings import Settings
-from reactor.store.event_reader import Arrival
+from reactor.store.event_reader import ReplayedEvent
 from reactor.store.records import RunRecord
 from reactor.words import counted, times
 from reactor_core.clock import format_duration, rfc3339
@@ -165,7 +165,7 @@ class Backtest:
     def events(self) -> int:
         return self._draft.tally.events
 
-    def replay(self, arrivals: Iterable[Arrival]) -> Steps:
+    def replay(self, arrivals: Iterable[ReplayedEvent]) -> Steps:
         for arrival in arrivals:
             for simulation in self._simulations:
                 yield from simulation.receive(arrival)
@@ -281,7 +281,7 @@ class Backtest:
             yield "Its past runs took more than guards.budget.tokens_per_run, so runs would be cut short."
 
 
-def _ticks(simulation: Simulation, schedule: Source, now: float, ends: float) -> Iterator[Arrival]:
+def _ticks(simulation: Simulation, schedule: Source, now: float, ends: float) -> Iterator[ReplayedEvent]:
     """The ticks up to `ends`, and in any case the first.
 
     Their payloads come from the draft's `schedule`, since the live version may be a poll, which has no tick.
@@ -293,7 +293,7 @@ def _ticks(simulation: Simulation, schedule: Source, now: float, ends: float) ->
         if following is None or (count and following > ends):
             return
         slot = following
-        yield Arrival(slot, sampler.reading(schedule.tick(slot).payload), f"tick {rfc3339(slot)}")
+        yield ReplayedEvent(slot, sampler.reading(schedule.tick(slot).payload), f"tick {rfc3339(slot)}")
 
 
 def _counts(simulation: Simulation) -> BacktestCounts:

@@ -9,13 +9,13 @@ from reactor.engine.live_rule import LiveRule
 from reactor.insight.offline import Offline
 from reactor.insight.trial import Trial, run_trial
 from reactor.rules.definition import Definition
-from reactor.rules.from_files import Served
+from reactor.rules.from_files import ServedFiles
 from reactor.rules.loading.result import Mistake
 from reactor.rules.schema import cost_budget_problem
 from reactor.rules.test_cases import Case
 from reactor.words import counted
 from reactor_core.errors import did_you_mean
-from reactor_core.parsing.documents import Place
+from reactor_core.parsing.documents import WatchTarget
 
 _MAX_NAMES_SEARCHED = 2000
 
@@ -47,7 +47,7 @@ def check(offline: Offline, paths: Sequence[Path]) -> CheckResult:
     return checked
 
 
-def _unknown_names(served: Served) -> Iterator[Mistake]:
+def _unknown_names(served: ServedFiles) -> Iterator[Mistake]:
     """Only warnings: the name may be in another file, or defined in the daemon."""
     broken = {mistake.rule for mistake in served.mistakes}
 
@@ -102,5 +102,5 @@ def _failure(case: Case, trial: Trial) -> str | None:
     return "; ".join(reasons)
 
 
-def _mistake_at(definition: Definition, path: Place, message: str) -> Mistake:
+def _mistake_at(definition: Definition, path: WatchTarget, message: str) -> Mistake:
     return Mistake(str(definition.provenance.file), definition.line, path, message, definition.rule.name)

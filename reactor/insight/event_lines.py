@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.samples import Sampler
-from reactor.store.event_reader import Arrival
+from reactor.store.event_reader import ReplayedEvent
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -45,7 +45,7 @@ class GivenEvents:
         self._without_time = 0
         self._first_ambiguous_line: int | None = None
 
-    def arrivals(self, values: NumberedValues) -> Iterator[Arrival]:
+    def arrivals(self, values: NumberedValues) -> Iterator[ReplayedEvent]:
         last: float | None = None
         for number, value in values:
             try:
@@ -61,7 +61,7 @@ class GivenEvents:
             except InvalidInput as error:
                 raise InvalidInput(f"{self._name}:{number}: {error}") from None
             last = time
-            yield Arrival(time, self._sampler.reading(payload, meta), f"line {number}")
+            yield ReplayedEvent(time, self._sampler.reading(payload, meta), f"line {number}")
 
     def notes(self) -> list[str]:
         notes = []

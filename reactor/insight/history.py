@@ -14,9 +14,9 @@ from reactor.insight.backtest import Backtest, typical_run
 from reactor.insight.pacing import pace
 from reactor.insight.simulation import Simulation, TypicalRun
 from reactor.settings import Settings
-from reactor.store.event_reader import open_replays
+from reactor.store.event_reader import open_event_reader
 from reactor.store.journal import Journal
-from reactor.store.reads import Reads, RunFilter
+from reactor.store.reads import RunFilter, StoreReader
 from reactor.store.records import EventRecord
 from reactor.store.state import Namespace, StateStore
 from reactor_core.event import Event
@@ -66,7 +66,7 @@ class LastReading(NamedTuple):
 class RuleHistory:
     """Reads a running daemon's records. A `lender` is the live rule whose events are read."""
 
-    reads: Reads
+    reads: StoreReader
     journal: Journal
     state_store: StateStore
     settings: Settings
@@ -77,7 +77,7 @@ class RuleHistory:
         return record.event if record else None
 
     async def last_reading(self, rule: LiveRule, lender: LiveRule) -> LastReading | None:
-        judged = rule.judged
+        judged = rule.last_decided
         await self._wait_for_commit()
         if judged and (kept := await self.reads.events([int(judged[0].rpartition("-")[2])])):
             return LastReading(kept[0], judged[1])
@@ -96,7 +96,7 @@ class RuleHistory:
     async def replay_recorded(self, backtest: Backtest, lender: LiveRule, now: float) -> None:
         await self._wait_for_commit()
         last, _ = await self.reads.last_numbers()
-        async with open_replays(self.database) as replays:
+        async with open_event_reader(self.database) as replays:
             async for batch in replays.since_start(lender.channel, feed_key(lender), last):
                 await pace(backtest.replay(each for each in batch if _was_listening(lender, each.time)))
         await pace(backtest.end_at(now))
@@ -114,7 +114,7 @@ class RuleHistory:
         if not rule.matcher.stateful:
             return None
         simulation = Simulation(rule, self.settings)
-        async with open_replays(self.database) as replays:
+        async with open_event_reader(self.database) as replays:
             earlier = await replays.before(lender.channel, feed_key(lender), record.number)
         received = (each for each in earlier if _was_listening(lender, each.time))
         await pace(step for each in received for step in simulation.receive(each))

@@ -8,7 +8,7 @@ from executor.attempt.executor import Executor
 from reactor.engine.live_rule import LiveRule
 from reactor.home import Home
 from reactor.rules.definition import Definition, Provenance, WorkflowDefinition
-from reactor.rules.from_files import Served, read_served
+from reactor.rules.from_files import ServedFiles, read_served
 from reactor.rules.loading.discovery import ExcludedFolders
 from reactor.rules.loading.result import InvalidRules, Loaded
 from reactor.settings import Settings, load_settings
@@ -26,9 +26,9 @@ class Offline:
         self.executor = Executor(self.services, self.settings.models)
         self._zone = self.settings.zone()
 
-    def read(self, paths: Sequence[Path]) -> Served:
+    def read(self, paths: Sequence[Path]) -> ServedFiles:
         return read_served(
-            [path.expanduser() for path in paths], self.settings.limits, Served(), ExcludedFolders()
+            [path.expanduser() for path in paths], self.settings.limits, ServedFiles(), ExcludedFolders()
         )
 
     def prepare(self, definition: Definition, workflows: Mapping[str, WorkflowDefinition]) -> LiveRule:
@@ -36,7 +36,7 @@ class Offline:
             definition = replace(definition, provenance=replace(provenance, base=provenance.base.absolute()))
         return LiveRule(definition, workflows, self.executor.starts_agent, self._zone)
 
-    def rules(self, served: Served, origin: str, name: str | None = None) -> list[LiveRule]:
+    def rules(self, served: ServedFiles, origin: str, name: str | None = None) -> list[LiveRule]:
         """All of them, or the one with that name. Any mistake is an error."""
         if served.mistakes:
             raise InvalidRules(served.mistakes)
@@ -46,9 +46,9 @@ class Offline:
         ]
 
 
-def as_served(loaded: Loaded, provenance: Provenance) -> Served:
+def as_served(loaded: Loaded, provenance: Provenance) -> ServedFiles:
     """Loaded text, in the form that rule files have once they are read."""
-    return Served(
+    return ServedFiles(
         {
             each.rule.name: Definition(each.rule, each.document, provenance, each.line)
             for each in loaded.rules
@@ -70,7 +70,7 @@ def select_names(rules: Mapping[str, object], name: str | None, origin: str) -> 
     return list(rules) if name is None else [name]
 
 
-def the_one(rules: Sequence[LiveRule], origin: str) -> LiveRule:
+def only_rule(rules: Sequence[LiveRule], origin: str) -> LiveRule:
     if len(rules) > 1:
         names = ", ".join(rule.name for rule in rules[:10]) + (", ..." if len(rules) > 10 else "")
         raise InvalidInput(f"{origin} holds {len(rules):,} rules; name the one to try (--rule NAME): {names}")

@@ -20,6 +20,6 @@ async def pace(steps: Steps) -> None:
             ends = time.monotonic() + _TIME_SLICE
 
 
-def rush(steps: Steps) -> None:
+def run_to_end(steps: Steps) -> None:
     """Runs the steps without a break."""
     deque(steps, maxlen=0)

@@ -33,9 +33,6 @@ class Sampler:
             whole["ok"] = False
         return Reading(payload, whole, entity, recurs=self.recurs, baseline=baseline)
 
-    def tick(self, slot: float) -> Reading:
-        return self._source.tick(slot)
-
 
 def _file_meta(path: str) -> dict[str, Json]:
     return {"path": path, "name": PurePath(path).name} if path else {}

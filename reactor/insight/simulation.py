@@ -14,14 +14,14 @@ from conditions.index import RuleIndex
 from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
 from executor.spend import BudgetSpent, Price
-from reactor.engine.events.decider import Audience, Decider
+from reactor.engine.events.decider import Decider, Subscribers
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.recorder import Recorder
 from reactor.engine.runs.run import Run, RunInput
 from reactor.insight.pacing import Steps
 from reactor.settings import Settings
-from reactor.store.event_reader import Arrival
+from reactor.store.event_reader import ReplayedEvent
 from reactor.store.state import StateStore
 from reactor.store.tables import Row, Table
 from reactor_core.event import Event, Json
@@ -70,7 +70,7 @@ class _NullWriter:
     def put(self, table: Table, key: Row, values: Row | None) -> None:
         pass
 
-    def touch(self) -> None:
+    def request_commit(self) -> None:
         pass
 
 
@@ -142,13 +142,13 @@ class Simulation(RunManager):
         )
         self.decider = Decider(writer, state_store, self, self.timer_queue, limits)
         self.live = self.rules[live.name] = copy(live)
-        self.live.timers, self.live.judged = {}, None
+        self.live.timers, self.live.last_decided = {}, None
         self.tally = SimulationCounts()
         self.began: float | None = None
         self.now = 0.0
         self._typical = typical or TypicalRun()
         self._on_firing = on_firing
-        self._audiences = (Audience("", _SingleRuleIndex(self.live)),)
+        self._audiences = (Subscribers("", _SingleRuleIndex(self.live)),)
         self._pending: deque[Callable[[float], None]] = deque()
         self.configure(live.name, live.policy, self.now)
 
@@ -164,7 +164,7 @@ class Simulation(RunManager):
         self.began = self.now = now
         self.decider.arm(self.live, now)
 
-    def receive(self, arrival: Arrival) -> Steps:
+    def receive(self, arrival: ReplayedEvent) -> Steps:
         if self.began is None:
             self.go_live(arrival.time)
         if self.timer_queue.next_due() is not None:
@@ -172,7 +172,7 @@ class Simulation(RunManager):
         self.now = arrival.time
         self.tally.events += 1
         self._label_recorder.arriving = arrival.label
-        self.decider.take(arrival.reading, "", self._audiences, self.now)
+        self.decider.process(arrival.reading, "", self._audiences, self.now)
         self._label_recorder.arriving = None
         yield
         while self._pending:

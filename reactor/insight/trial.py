@@ -9,15 +9,15 @@ from pydantic import ValidationError
 
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.dry_run import DryRun, event_of
-from reactor.insight.offline import Offline, as_served, the_one
-from reactor.insight.pacing import rush
+from reactor.insight.offline import Offline, as_served, only_rule
+from reactor.insight.pacing import run_to_end
 from reactor.insight.samples import Sampler
 from reactor.insight.simulation import Simulation
 from reactor.rules.definition import Origin, Provenance
 from reactor.rules.loading.loader import load_data, load_text
 from reactor.rules.test_cases import CaseEvent
 from reactor.settings import Settings
-from reactor.store.event_reader import Arrival
+from reactor.store.event_reader import ReplayedEvent
 from reactor.words import refusal
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -52,13 +52,13 @@ def run_trial(offline: Offline, live: LiveRule, events: Sequence[CaseEvent], wai
     last = None
     for each in events:
         now += each.after
-        rush(simulation.advance(now))
+        run_to_end(simulation.advance(now))
         reading = sampler.reading(each.payload, each.meta, baseline=each.baseline)
         if not each.baseline:
             event = event_of(reading, now)
             last = DryRun.of(live, event, simulation.memory(live.matcher.entity(event)))
-        rush(simulation.receive(Arrival(now, reading, "")))
-    rush(simulation.advance(now + wait))
+        run_to_end(simulation.receive(ReplayedEvent(now, reading, "")))
+    run_to_end(simulation.advance(now + wait))
     tally = simulation.tally
     trial = Trial(
         runs=tally.runs,
@@ -105,5 +105,5 @@ def try_rule(
     except ValidationError as error:
         raise InvalidInput(f"events: {refusal(error.errors()[0])}") from None
     return run_trial(
-        offline, the_one(offline.rules(served, origin, name), origin), all_events, parse_duration(wait)
+        offline, only_rule(offline.rules(served, origin, name), origin), all_events, parse_duration(wait)
     )

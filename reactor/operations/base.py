@@ -18,9 +18,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.history import RuleHistory
 from reactor.permissions.admission import Admission
-from reactor.permissions.ownership import Caller as Caller
-from reactor.permissions.ownership import CallerScope, CallerScopes, not_yours
-from reactor.permissions.ownership import Role as Role
+from reactor.permissions.ownership import Caller, CallerScope, CallerScopes, Role, not_yours
 from reactor.permissions.tombstones import Tombstones
 from reactor.permissions.visibility import Visibility
 from reactor.runtime import Runtime
@@ -121,10 +119,10 @@ def operation(
             if call.caller.role is not Role.OWNER and call.caller.role not in also:
                 raise Forbidden("only the owner may do this, with the `reactor` command or the task centre")
             if writes:
-                call.runtime.journal.require_room()
+                call.runtime.journal.require_writable()
             result = await function(call, *args, **kwargs)
             if writes:
-                await stored(call.runtime)
+                await wait_until_stored(call.runtime)
             return result
 
         guarded.operation = Operation(method, path, guarded)  # type: ignore[attr-defined]
@@ -133,7 +131,7 @@ def operation(
     return decorate
 
 
-async def stored(runtime: Runtime) -> None:
+async def wait_until_stored(runtime: Runtime) -> None:
     """Waits until all that was written so far is on disk."""
     with anyio.move_on_after(_COMMIT_TIMEOUT):
         return await runtime.journal.stored()

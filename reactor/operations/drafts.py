@@ -21,8 +21,8 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, InvalidInput, ReactorError
 from reactor_core.event import Json
 from reactor_core.parsing.yaml_text import read_yaml
-from sources.cron import Cron
 from sources.schedule import parse_cron
+from sources.schedule.cron import Cron
 
 _FILE = "draft"
 _TIMES_SHOWN = 3

@@ -18,7 +18,7 @@ from reactor.insight.event_lines import parsed_lines
 from reactor.insight.explain import Evidence, ExplainerServices, explain
 from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, GuardsView, predict_guards
 from reactor.insight.history import EventLenders
-from reactor.insight.offline import as_served, select_names, the_one
+from reactor.insight.offline import as_served, only_rule, select_names
 from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler
 from reactor.insight.views import ConditionView, EventView, event_view
@@ -60,7 +60,7 @@ async def dry_run(
 ) -> DryRunReport:
     """What a live rule, or a draft in `text`, makes of one event; by default its source's last real one."""
     runtime, history, now = call.runtime, call.history(), time.time()
-    rule = the_one(await _rules_to_try(call, name=name, text=text, file=file, base=base), file)
+    rule = only_rule(await _rules_to_try(call, name=name, text=text, file=file, base=base), file)
     source = rule.definition.rule.source
     sampler, lender = Sampler(rule), _lenders(call).of(rule)
     if payload is not None or meta is not None:

@@ -19,6 +19,7 @@ from reactor_core.errors import Forbidden, Transient
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
 from sources.base import Feed
+from sources.templating import KeyRenderer
 
 _TIMEOUT = 45
 
@@ -61,7 +62,10 @@ async def probe_source(call: Call, source: dict[str, Json], base: Path | None = 
         name = f".probe-{digest(scope.session.encode())}"
         definition = replace(definition, rule=definition.rule.model_copy(update={"name": name}))
     with anyio.move_on_after(_TIMEOUT):
-        reading = await definition.rule.source.probe(cast(Feed, _ProbeFeed(runtime, definition)))
+        probed = definition.rule.source
+        if probed.managed:
+            probed = KeyRenderer(runtime.services.environment).render(probed)
+        reading = await probed.probe(cast(Feed, _ProbeFeed(runtime, definition)))
         payload, meta = runtime.services.environment.redact([reading.payload, dict(reading.meta)])
         return {"meta": meta, "payload": clip(payload, MAX_PAYLOAD_SHOWN)}
     raise Transient(f"the source gave nothing within {format_duration(_TIMEOUT)}")

@@ -83,7 +83,7 @@ def defined_view(runtime: Runtime, name: str) -> DefinedRule:
 
 
 def review_of(runtime: Runtime, live: LiveRule) -> Review:
-    return runtime.registry.defined.neighbours(runtime.registry.served).review(live.definition)
+    return runtime.registry.defined.reviewer(runtime.registry.served).review(live.definition)
 
 
 def confirmation_view(runtime: Runtime, live: LiveRule) -> ConfirmationView | None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
-from reactor.operations.base import Call, operation, stored
+from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.rule_summary import ConfirmationNeeds, ConfirmationView, confirmation_view, in_words
 from reactor.operations.runs import find_run
 from reactor.operations.views import (
@@ -149,5 +149,5 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
         require_no_owners_pause(runtime.registry.pauses, name)
         require_may_run(call.scope(), live.definition, with_payload=payload is not None)
     run = runtime.decider.run_now(live, reading, now)
-    await stored(runtime)
+    await wait_until_stored(runtime)
     return call.visibility().run(run_view(await find_run(runtime, run.id)))

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
-from reactor.operations.base import Call, operation, stored
+from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.views import RunView, run_view, timestamp
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
@@ -148,7 +148,7 @@ async def cancel_run(call: Call, id: str) -> RunView:
 async def retry_run(call: Call, id: str) -> RunView:
     """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
     async with call.runtime.retry_lock:
-        await stored(call.runtime)
+        await wait_until_stored(call.runtime)
         record = await find_run(call.runtime, id)
         if not await call.runtime.reads.events([record.event]):
             raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
@@ -166,7 +166,7 @@ async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> 
 
 async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
     records: list[RunRecord] = []
-    await stored(runtime)
+    await wait_until_stored(runtime)
     while batch := await runtime.reads.runs(
         RunFilter(rules=[name], status=status, before=records[-1].number if records else None),
         _READ_BATCH_SIZE,
@@ -177,7 +177,7 @@ async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
         if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
             retried.append(runtime.runs.retry(record, time.time()).id)
             if len(retried) % _RETRY_BATCH_SIZE == 0:
-                await stored(runtime)
+                await wait_until_stored(runtime)
     return retried
 
 
@@ -203,14 +203,14 @@ async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
 async def _unfinished(runtime: Runtime, id: str) -> Run:
     if run := runtime.runs.open.get(run_number(id)):
         return run
-    await stored(runtime)
+    await wait_until_stored(runtime)
     record = await find_run(runtime, id)
     cause = f" ({record.reason})" if record.reason else ""
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
 
 
 async def _stored_view(runtime: Runtime, id: str) -> RunView:
-    await stored(runtime)
+    await wait_until_stored(runtime)
     return run_view(await find_run(runtime, id))
 
 
@@ -219,7 +219,7 @@ async def _approval_view(runtime: Runtime, run: Run) -> ApprovalView:
     question: ApprovalView = {"expires_at": rfc3339(run.due), "calls": calls, "work": []}
     if not run.asks:
         try:
-            question["work"] = work_views(runtime.executor, await runtime.requests.build(run))
+            question["work"] = work_views(runtime.executor, await runtime.request_builder.build(run))
         except ReactorError as error:
             question["work"] = [{"kind": "error", "text": str(error)}]
     return question

@@ -22,7 +22,7 @@ from reactor.store.records import RunRecord
 from reactor.store.state import Namespace
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
-from sources.upcoming import upcoming
+from sources.schedule.upcoming import upcoming
 
 CatchUp = Literal["latest", "none"]
 

@@ -160,7 +160,7 @@ async def attention(call: Call) -> Attention:
     active = set(by_state[RuleState.ACTIVE])
     unfinished = runtime.runs.open.values()
     asking = [run for run in unfinished if run.status is Status.AWAITING_APPROVAL]
-    failing = [name for feed in runtime.feeds if feed.failures for name in feed.members if name in active]
+    failing = [name for feed in runtime.feeds if feed.failures for name in feed.rules if name in active]
 
     def first_of(names: list[str]) -> FirstRules:
         return {"count": len(names), "first": [_described(runtime, name) for name in names[:_SHOWN]]}
@@ -218,7 +218,7 @@ def _due(runtime: Runtime, active: set[str]) -> list[DueRule]:
         (feed.due, name)
         for feed in runtime.feeds
         if feed.due and feed.primary_rule.definition.rule.source.is_schedule
-        for name in feed.members
+        for name in feed.rules
         if name in active
     )
     return [
@@ -275,7 +275,7 @@ async def daemon_status(call: Call) -> DaemonStatus:
             {"rule": name, "error": feed.error}
             for feed in runtime.feeds
             if feed.failures
-            for name in feed.members
+            for name in feed.rules
         ],
         "mistakes": mistake_views(registry.mistakes),
     }
@@ -293,6 +293,6 @@ async def doctor(call: Call) -> list[DiagnosisView]:
     for feed in runtime.feeds:
         if feed.failures:
             text = f"its source is failing: {feed.error}"
-            found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.members]
+            found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.rules]
     found += await examine_rules(list(registry.rules.values()), runtime.executor, runtime.services)
     return [redacted(runtime, each.as_json()) for each in found]

@@ -15,7 +15,7 @@ from reactor.permissions.ownership import CallerScope, HasDefinition, not_yours
 from reactor.permissions.review import RuleSetReviewer
 from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.from_files import Served
+from reactor.rules.from_files import ServedFiles
 from reactor.rules.loading.result import Loaded
 from reactor.rules.tasks import is_task_id, require_future
 from reactor.settings import Settings
@@ -56,7 +56,7 @@ class Admission:
 
     live_rules: Mapping[str, HasDefinition]
     stored: StoredDefinitions
-    from_files: Served
+    from_files: ServedFiles
     tombstones: Tombstones
     has_open_runs: Callable[[str], bool]
     settings: Settings
@@ -131,7 +131,7 @@ class Admission:
         for definition in rules:
             self._require_own_name(scope, definition)
             require_future(definition.rule, self.zone, now)
-            too_frequent = self._allow_list(scope).haste(definition.rule, now)
+            too_frequent = self._allow_list(scope).too_frequent(definition.rule, now)
             if too_frequent and reviewer.review(definition).starts_agent:
                 raise InvalidInput(f"the schedule would start {too_frequent}; make it less frequent")
         jobs = {each.rule.name for each in self._agents_rules() if not self.is_finished(each)} - {replaces}

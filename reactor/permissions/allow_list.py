@@ -8,7 +8,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from executor.actions.base import ACTIONS, Action
-from executor.actions.notify import Notify
+from executor.actions.notify import NotifyAction
 from executor.agents.options import AgentOptions
 from executor.checks.base import CHECKS, Check
 from executor.checks.file import FileCheck
@@ -71,14 +71,14 @@ class AllowList:
         ]
         if rule.retries > Work.model_fields["retries"].default:
             needs.append(f"retries: {rule.retries}, which is more than the default")
-        with_agent = [*self._budget_needs(rule), *filter(None, [self.haste(rule, now)])]
+        with_agent = [*self._budget_needs(rule), *filter(None, [self.too_frequent(rule, now)])]
         return RequestedPermissions(tuple(dict.fromkeys(needs)), tuple(with_agent), workspace, watched)
 
     def of_workflow(self, workflow: Workflow, document: Json) -> RequestedPermissions:
         needs = [*_env_needs(document), *self._part_needs(workflow.actions, self.folder)]
         return RequestedPermissions(tuple(dict.fromkeys(needs)))
 
-    def haste(self, rule: Rule, now: float) -> str | None:
+    def too_frequent(self, rule: Rule, now: float) -> str | None:
         """Says so if the rule is due more often than `min_interval` lets an agent run.
 
         Only a schedule raises the default budget by its count, so only a schedule needs this bound.
@@ -129,7 +129,7 @@ class AllowList:
                 yield f"the {part.kind} {kinds.noun}, which a plugin adds"
             elif isinstance(part, RequestKeys) and (problem := web_problem(part.url, self.own_port)):
                 yield problem
-            elif isinstance(part, Notify):
+            elif isinstance(part, NotifyAction):
                 yield from filter(None, (message_problem(url, self.own_port) for url in part.to))
             elif isinstance(part, CommandKeys) and part.env:
                 yield _variables_need(part.env)

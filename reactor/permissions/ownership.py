@@ -71,7 +71,7 @@ class CallerScope:
         Any other rule also belongs to its folder.
         """
         provenance, rule = definition.provenance, definition.rule
-        if not self.provenance().is_kin(provenance):
+        if not self.provenance().same_owner(provenance):
             return False
         if provenance.session == self.session:
             return True
@@ -80,7 +80,7 @@ class CallerScope:
         )
 
     def owns_workflow(self, workflow: WorkflowDefinition) -> bool:
-        return workflow.provenance.is_kin(self.provenance())
+        return workflow.provenance.same_owner(self.provenance())
 
 
 class CallerScopes:

@@ -7,7 +7,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from executor.actions.base import Action
-from executor.actions.prompt import Prompt
+from executor.actions.prompt import PromptAction
 from executor.spec.work import workflow_names
 from reactor.rules.definition import (
     ConfirmationState,
@@ -76,7 +76,7 @@ class RuleSetReviewer:
 
     def review(self, definition: Definition) -> Review:
         claim, reached = definition.provenance.claim, self._reached(definition)
-        prompts = [each for each in self._actions(definition) if isinstance(each, Prompt)]
+        prompts = [each for each in self._actions(definition) if isinstance(each, PromptAction)]
         starts_agent = definition.rule.goal is not None or bool(prompts)
         needs = [
             *claim.needs,
@@ -109,7 +109,7 @@ class RuleSetReviewer:
         for name, flow in reached.items():
             if flow.provenance.origin is Origin.AGENT:
                 yield from (f'{need}, in the workflow "{name}"' for need in flow.provenance.claim.needs)
-                if not flow.provenance.is_kin(definition.provenance):
+                if not flow.provenance.same_owner(definition.provenance):
                     yield f'the workflow "{name}" of another session'
             elif name in named and not flow.workflow.open_to_agents:
                 yield f'the owner\'s workflow "{name}", which is not open_to_agents'
@@ -118,14 +118,14 @@ class RuleSetReviewer:
         rule, provenance = definition.rule, definition.provenance
         if (name := rule.source.followed_rule()) is not None:
             followed = self._rules.get(name)
-            if followed is None or not followed.provenance.is_kin(provenance):
+            if followed is None or not followed.provenance.same_owner(provenance):
                 yield f'the results of "{name}", which is not a rule of this session'
         if address := rule.source.hook_path(rule.name):
             for other in self._rules_by_address[address]:
-                if not other.provenance.is_kin(provenance):
+                if not other.provenance.same_owner(provenance):
                     yield f'the deliveries to /hooks{address}, which are meant for "{other.rule.name}"'
         for other in self._rules_by_address[rule.name]:
-            if not other.provenance.is_kin(provenance) and other.provenance.origin is not Origin.AGENT:
+            if not other.provenance.same_owner(provenance) and other.provenance.origin is not Origin.AGENT:
                 yield f'starting the owner\'s rule "{other.rule.name}", which follows this one'
 
     def _session_needs(self, definition: Definition, sessions: set[str]) -> Iterator[str]:
@@ -152,7 +152,7 @@ class RuleSetReviewer:
         for definition in filter(_is_accepted, self._rules.values()):
             if any(action.kind in ("prompt", "workflow") for action in definition.rule.all_actions()):
                 for action in self._actions(definition):
-                    if isinstance(action, Prompt) and action.session:
+                    if isinstance(action, PromptAction) and action.session:
                         by_session[action.session].append(definition)
         return by_session
 

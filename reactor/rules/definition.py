@@ -68,7 +68,7 @@ class Provenance:
     hears_since: float = 0
     """When an agent's rule got its hook. Earlier deliveries to that path were meant for another rule."""
 
-    def is_kin(self, other: "Provenance") -> bool:
+    def same_owner(self, other: "Provenance") -> bool:
         """Whether both come from agents of one session or one folder."""
         agents = self.origin is other.origin is Origin.AGENT
         return agents and (self.session == other.session or self.base == other.base)

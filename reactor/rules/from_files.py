@@ -20,7 +20,7 @@ class _LoadedFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Served:
+class ServedFiles:
     """What the served paths held at one moment."""
 
     rules: dict[str, Definition] = field(default_factory=dict)
@@ -33,9 +33,11 @@ class Served:
         return (path for path, file in self.files.items() if file.rules or file.workflows)
 
 
-def read_served(paths: Sequence[Path], limits: Limits, before: Served, excluded: ExcludedFolders) -> Served:
+def read_served(
+    paths: Sequence[Path], limits: Limits, before: ServedFiles, excluded: ExcludedFolders
+) -> ServedFiles:
     """Reads only the files that changed since `before`. It blocks, and is safe in a thread."""
-    served = Served()
+    served = ServedFiles()
     for path in [*rule_files(paths, excluded.folders), *sorted(filter(Path.is_file, excluded.kept))]:
         served.files[path] = _read(path, limits, path in paths, before.files.get(path))
     for path in _new_files_in_closed_folders(paths, excluded):
@@ -82,7 +84,7 @@ def _refuse(path: Path, limits: Limits, before: _LoadedFile | None) -> _LoadedFi
         "not loaded, since an agent may write in this folder; "
         "name the file to `reactor serve`, or keep rules in a folder of their own"
     )
-    data = load_file(path, limits, named=False).passed_over
+    data = load_file(path, limits, named=False).skipped
     return _LoadedFile(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
 
 

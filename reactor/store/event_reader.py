@@ -20,7 +20,7 @@ _EVENTS_OF_FEED = (
 _RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
 
 
-class Arrival(NamedTuple):
+class ReplayedEvent(NamedTuple):
     """A reading with its time, as a backtest replays it."""
 
     time: float
@@ -35,14 +35,16 @@ class EventReader:
     def __init__(self, connection: database.Connection) -> None:
         self._connection = connection
 
-    async def since_start(self, channel: str, audience: str, last: int) -> AsyncIterator[Iterable[Arrival]]:
+    async def since_start(
+        self, channel: str, audience: str, last: int
+    ) -> AsyncIterator[Iterable[ReplayedEvent]]:
         """The events up to number `last`, oldest first."""
         sql, after = f"{_EVENTS_OF_FEED} AND id > ? AND id <= ? ORDER BY id", 0
         while rows := await self._read_batch(sql, channel, audience, after, last):
             after = rows[-1]["id"]
             yield map(_arrival, rows)
 
-    async def before(self, channel: str, audience: str, number: int) -> Iterable[Arrival]:
+    async def before(self, channel: str, audience: str, number: int) -> Iterable[ReplayedEvent]:
         """One batch of the events just before this one, oldest first."""
         rows = await self._read_batch(
             f"{_EVENTS_OF_FEED} AND id < ? ORDER BY id DESC", channel, audience, number
@@ -65,13 +67,13 @@ class EventReader:
             raise StorageError(f"the database cannot be read: {error}") from error
 
 
-def _arrival(row: sqlite3.Row) -> Arrival:
+def _arrival(row: sqlite3.Row) -> ReplayedEvent:
     number, time, entity, flags, meta, payload = row
     reading = Reading(undump(payload), undump(meta), entity, flags & _RECURS > 0, flags & _BASELINE > 0)
-    return Arrival(time, reading, event_id(number))
+    return ReplayedEvent(time, reading, event_id(number))
 
 
 @asynccontextmanager
-async def open_replays(path: Path) -> AsyncIterator[EventReader]:
+async def open_event_reader(path: Path) -> AsyncIterator[EventReader]:
     async with database.connect(database.reader(path)) as connection:
         yield EventReader(connection)

@@ -28,7 +28,7 @@ class Writer(Protocol):
     def put(self, table: Table, key: Row, values: Row | None) -> None:
         """Writes a row in the next commit. With None as its values, the row is deleted."""
 
-    def touch(self) -> None:
+    def request_commit(self) -> None:
         """Asks for a commit, so that the `before_commit` hooks run."""
 
 
@@ -61,10 +61,10 @@ class Journal:
         self._open.batch.set(table, key, values)
         self._commit_needed.set()
 
-    def touch(self) -> None:
+    def request_commit(self) -> None:
         self._commit_needed.set()
 
-    def require_room(self) -> None:
+    def require_writable(self) -> None:
         """Raises `StorageError` while the disk cannot be written."""
         if self.problem:
             raise StorageError(self.problem)

@@ -29,7 +29,7 @@ class RunFilter:
     before: int | None = None
 
 
-class Reads:
+class StoreReader:
     """Runs queries on a read-only connection, so it sees only what has been committed."""
 
     def __init__(self, connection: Connection) -> None:

@@ -23,7 +23,7 @@ class Namespace(StrEnum):
     LAST_RUNS = "last-runs"
     SESSIONS = "sessions"
     INCIDENTS = "incidents"
-    AGENT_GROUND = "agent-ground"
+    AGENT_WRITABLE_FOLDERS = "agent-ground"
     DAEMON = "daemon"
 
 

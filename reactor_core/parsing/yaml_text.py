@@ -29,8 +29,8 @@ from reactor_core.parsing.documents import (
     MAX_DEPTH,
     Documents,
     Flaw,
-    Place,
     Unparsable,
+    WatchTarget,
     decode,
     duplicate_key,
     is_detailed,
@@ -56,7 +56,7 @@ def parse_yaml(text: str | bytes, max_size: int) -> Json:
     return documents.values if len(documents.values) > 1 else next(iter(documents.values), None)
 
 
-def read_yaml(text: str, max_size: int, detailed: Collection[Place] = ()) -> Documents:
+def read_yaml(text: str, max_size: int, detailed: Collection[WatchTarget] = ()) -> Documents:
     """Reads a rule file: every document, and the line of each value under the `detailed` places.
 
     Numbers keep their spelling. The first syntax error raises `Unparsable`.
@@ -69,7 +69,9 @@ def _plain_scalar(text: str) -> Json:
     return text if isinstance(value, SpeltInt | SpeltFloat) else value
 
 
-def _read(text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[Place]) -> Documents:
+def _read(
+    text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[WatchTarget]
+) -> Documents:
     try:
         return _Builder(text, max_size=max_size, resolve=resolve, detailed=detailed).build()
     except (ReaderError, UnicodeEncodeError) as error:
@@ -118,7 +120,7 @@ class _Builder:
         *,
         max_size: int,
         resolve: Callable[[str], Json],
-        detailed: Collection[Place],
+        detailed: Collection[WatchTarget],
     ) -> None:
         self._next: Callable[[], Any] = CParser(text).get_event
         self._resolve = resolve
@@ -141,7 +143,7 @@ class _Builder:
                 values.append(self._node(event, place))
         return self._documents
 
-    def _node(self, event: Any, place: Place) -> Json:
+    def _node(self, event: Any, place: WatchTarget) -> Json:
         kind = type(event)
         if kind is AliasEvent:
             return self._alias(event, place)
@@ -167,7 +169,7 @@ class _Builder:
             self._deepest = deepest_before
         return value
 
-    def _list(self, place: Place, with_lines: bool) -> tuple[Json, Any]:
+    def _list(self, place: WatchTarget, with_lines: bool) -> tuple[Json, Any]:
         items: list[Json] = []
         while type(event := self._next()) is not SequenceEndEvent:
             inner = (*place, len(items))
@@ -176,7 +178,7 @@ class _Builder:
             items.append(self._node(event, inner))
         return items, event
 
-    def _mapping(self, place: Place, with_lines: bool) -> tuple[Json, Any]:
+    def _mapping(self, place: WatchTarget, with_lines: bool) -> tuple[Json, Any]:
         mapping: dict[str, Json] = {}
         merged: dict[str, Json] = {}
         next_event, scalars, keys = self._next, self._scalars, self._keys
@@ -200,7 +202,7 @@ class _Builder:
                 mapping[key] = self._scalar(event, (*place, key))
         return merged | mapping if merged else mapping, start
 
-    def _key(self, event: Any, place: Place) -> str:
+    def _key(self, event: Any, place: WatchTarget) -> str:
         """Keys are always text, as in JSON."""
         flaws = len(self._documents.flaws)
         value = self._node(event, (*place, ""))
@@ -212,7 +214,7 @@ class _Builder:
             self._keys[key] = key
         return key
 
-    def _merge(self, event: Any, place: Place, merged: dict[str, Json]) -> None:
+    def _merge(self, event: Any, place: WatchTarget, merged: dict[str, Json]) -> None:
         value = self._node(event, (*place, "<<"))
         for part in value if isinstance(value, list) else [value]:
             if isinstance(part, dict):
@@ -220,7 +222,7 @@ class _Builder:
             else:
                 self._flag(event, place, '"<<" merges a mapping or a list of them, as in <<: *defaults')
 
-    def _scalar(self, event: Any, place: Place) -> Json:
+    def _scalar(self, event: Any, place: WatchTarget) -> Json:
         text: str = event.value
         if event.tag is not None:
             if event.tag.startswith(_STANDARD_TAG):
@@ -235,7 +237,7 @@ class _Builder:
         value = self._scalars[text] = self._resolve(text)
         return value
 
-    def _alias(self, event: Any, place: Place) -> Json:
+    def _alias(self, event: Any, place: WatchTarget) -> Json:
         if (anchored := self._anchors.get(event.anchor)) is None:
             message = f'no anchor "&{event.anchor}" is complete before this; quote text that starts with "*"'
             self._flag(event, place, message)
@@ -251,9 +253,9 @@ class _Builder:
             self._flag(event, place, message, valid_yaml=anchored.flaw.valid_yaml)
         return anchored.value
 
-    def _flag_tag(self, event: Any, place: Place) -> None:
+    def _flag_tag(self, event: Any, place: WatchTarget) -> None:
         message = f'YAML reads "{event.tag}" as a tag; put quotes around a value that starts with "!"'
         self._flag(event, place, message, valid_yaml=True)
 
-    def _flag(self, event: Any, place: Place, message: str, *, valid_yaml: bool = False) -> None:
+    def _flag(self, event: Any, place: WatchTarget, message: str, *, valid_yaml: bool = False) -> None:
         self._documents.flaws.append(Flaw(place, event.start_mark.line + 1, message, valid_yaml))

@@ -100,7 +100,7 @@ class ChildProcess:
 
 
 def _open_exit_fd(pid: int) -> int:
-    """Opens a descriptor that becomes readable when the process fds."""
+    """Opens a descriptor that becomes readable when the process ends."""
     if sys.platform == "linux":
         if not hasattr(os, "pidfd_open"):  # portable builds of Python leave it out
             return _pidfd_open(pid)

@@ -21,7 +21,7 @@ from reactor_core.processes.child import ChildProcess
 from reactor_core.processes.exchange import EndReason, PipeExchange
 from reactor_core.processes.pid_file import PidFile
 from reactor_core.processes.reaper import Reaper
-from reactor_core.processes.streams import Child, connect
+from reactor_core.processes.streams import StreamingChild, connect
 from reactor_core.processes.watchdog import clear_if_abandoned, start_watchdog
 from reactor_core.sandbox import Sandbox
 from reactor_core.sandbox.launcher import Launcher
@@ -114,7 +114,7 @@ class Processes:
         cwd: Path,
         env: Mapping[str, str] = _NO_VARIABLES,
         sandbox: Sandbox | None = None,
-    ) -> AsyncIterator[Child]:
+    ) -> AsyncIterator[StreamingChild]:
         """Starts a child to talk to. It and all that it started are ended when the block ends."""
         child = await self._start(argv, cwd, env, sandbox)
         with ExitStack() as transports:

@@ -11,7 +11,7 @@ _MAX_STDERR_SIZE = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Child:
+class StreamingChild:
     """A running child that the caller talks to through streams. `Processes.open` makes one."""
 
     stdin: asyncio.StreamWriter
@@ -34,7 +34,7 @@ class Child:
             del kept[:-_MAX_STDERR_SIZE]
 
 
-async def connect(process: ChildProcess, line_limit: int, transports: ExitStack) -> Child:
+async def connect(process: ChildProcess, line_limit: int, transports: ExitStack) -> StreamingChild:
     loop = asyncio.get_running_loop()
 
     async def reader(fd: int) -> asyncio.StreamReader:
@@ -50,4 +50,4 @@ async def connect(process: ChildProcess, line_limit: int, transports: ExitStack)
         os.fdopen(process.detach(process.stdin), "wb", 0),
     )
     transports.callback(transport.close)
-    return Child(asyncio.StreamWriter(transport, protocol, None, loop), stdout, stderr, process)
+    return StreamingChild(asyncio.StreamWriter(transport, protocol, None, loop), stdout, stderr, process)

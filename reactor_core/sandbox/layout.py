@@ -64,7 +64,7 @@ class ResolvedPath:
 _MAX_LINKS = 40  # the kernel's own limit
 
 
-def follow(path: Path) -> ResolvedPath:
+def resolve_path(path: Path) -> ResolvedPath:
     """Resolves a path as the kernel does, and records each symlink on the way."""
     real, links = Path("/"), list[Path]()
     ahead = list(reversed(path.absolute().parts))

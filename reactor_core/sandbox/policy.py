@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reactor_core.errors import Repairable
 from reactor_core.sandbox import host
-from reactor_core.sandbox.layout import Layout, PathAccess, ResolvedPath, follow
+from reactor_core.sandbox.layout import Layout, PathAccess, ResolvedPath, resolve_path
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Sandbox:
         A running command can change where a path leads: open the resolved path, following no symlink.
         """
         try:
-            access = self._cached_layout.access(follow(self.workspace / path).real)
+            access = self._cached_layout.access(resolve_path(self.workspace / path).real)
         except (Repairable, ValueError):
             return False
         return access >= (PathAccess.WRITE if write else PathAccess.READ)
@@ -50,11 +50,11 @@ class Sandbox:
 
     def layout(self) -> Layout:
         """Applies the policy to the file system as it is now. Raises Repairable if that is not safe."""
-        own = [follow(path) for path in (self.workspace, self.home, self.temporary)]
+        own = [resolve_path(path) for path in (self.workspace, self.home, self.temporary)]
         if self.pinned and own[0].links:
             raise Repairable(f"{own[0].links[0]} has become a symlink; restore it, or define the rule again")
-        write, read, hidden = ([*map(follow, paths)] for paths in (self.write, self.read, self.hidden))
-        rules = [*map(follow, self.read_only)]
+        write, read, hidden = ([*map(resolve_path, paths)] for paths in (self.write, self.read, self.hidden))
+        rules = [*map(resolve_path, self.read_only)]
         writable = Layout({resolved.real: PathAccess.WRITE for resolved in own + write})
         _refuse_grants_in(hidden, [own[0], *write, *read])
         # A served folder that is itself granted takes no new rule files; those that it has are listed too.
@@ -71,21 +71,23 @@ class Sandbox:
             layout = _allow_list(own + write, read, writable)
         for resolved in hidden:
             layout.hide(resolved.real, keep={grant.real for grant in own + write + read})
-        for resolved in rules if self.loose else [*rules, *map(follow, host.own_code())]:
+        for resolved in rules if self.loose else [*rules, *map(resolve_path, host.own_code())]:
             if layout.access(resolved.real) is PathAccess.WRITE:
                 layout.entries[resolved.real] = PathAccess.READ
         return layout
 
 
 def _allow_list(write: list[ResolvedPath], read: list[ResolvedPath], writable: Layout) -> Layout:
-    tools = [resolved for resolved in map(follow, host.toolchains()) if not _movable_link(resolved, writable)]
+    tools = [
+        resolved for resolved in map(resolve_path, host.toolchains()) if not _movable_link(resolved, writable)
+    ]
     granted = tools + read + write
     layout = Layout(
         entries={resolved.real: max(PathAccess.READ, writable.access(resolved.real)) for resolved in granted},
         links={link: link.readlink() for resolved in granted for link in resolved.links},
     )
     named = {resolved.real for resolved in read + write}
-    credentials = {follow(path).real for path in host.credentials()}
+    credentials = {resolve_path(path).real for path in host.credentials()}
     layout.entries.update(dict.fromkeys(credentials - named, PathAccess.NONE))
     return layout
 

@@ -10,10 +10,10 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from reactor_core.sandbox.layout import follow
+from reactor_core.sandbox.layout import resolve_path
 from sources.file_watch.access import FileAccess, printable
 from sources.file_watch.pattern import GlobPattern
-from sources.watcher import Place
+from sources.watcher import WatchTarget
 
 
 class FileTree:
@@ -21,14 +21,14 @@ class FileTree:
 
     def __init__(self, root: Path, pattern: GlobPattern, access: FileAccess) -> None:
         self.root = root
-        self.places: frozenset[Place] = frozenset()
+        self.places: frozenset[WatchTarget] = frozenset()
         self._pattern = pattern
         self._access = access
         self._real = ""
         self._entries: dict[str, set[str]] = {}
-        self._places_by_name: dict[str, list[Place]] = {}
+        self._places_by_name: dict[str, list[WatchTarget]] = {}
         """The places on which each folder, each symlink and the root depend."""
-        self._route: list[Place] = []
+        self._route: list[WatchTarget] = []
         self._links: dict[str, set[str]] = {}
         self._places_changed = False
 
@@ -88,7 +88,7 @@ class FileTree:
             kept = self._entries[folder] = set()
             real = self._real_path(folder)
             try:
-                self._set_places(folder, _watchable([Place(real, os.stat(real).st_ino)]))
+                self._set_places(folder, _watchable([WatchTarget(real, os.stat(real).st_ino)]))
                 with os.scandir(real) as entries:
                     for entry in entries:
                         name = f"{folder}/{entry.name}" if folder else entry.name
@@ -125,7 +125,7 @@ class FileTree:
             elif name:
                 found.add(name)
 
-    def _set_places(self, name: str, places: list[Place]) -> None:
+    def _set_places(self, name: str, places: list[WatchTarget]) -> None:
         self._places_by_name[name] = places
         self._places_changed = True
 
@@ -144,9 +144,9 @@ class FileTree:
         return os.path.join(self._real, name) if name else self._real
 
 
-def _route_to(path: str) -> tuple[str, list[Place]]:
+def _route_to(path: str) -> tuple[str, list[WatchTarget]]:
     """The real path, and the entries that decide it: each symlink, and the end or the first missing part."""
-    route = follow(Path(path))
+    route = resolve_path(Path(path))
     places = []
     for entry in (*route.links, route.real):
         while entry.name:
@@ -155,12 +155,12 @@ def _route_to(path: str) -> tuple[str, list[Place]]:
             except OSError:
                 status = None
             if status is not None and stat.S_ISDIR(status.st_mode):
-                places.append(Place(str(entry.parent), status.st_ino, entry.name))
+                places.append(WatchTarget(str(entry.parent), status.st_ino, entry.name))
                 break
             entry = entry.parent
     return str(route.real), _watchable(places)
 
 
-def _watchable(places: list[Place]) -> list[Place]:
+def _watchable(places: list[WatchTarget]) -> list[WatchTarget]:
     """watchfiles takes only UTF-8. Other folders are left to the sweep."""
     return [place for place in places if printable(place.folder) == place.folder]

@@ -9,10 +9,10 @@ from reactor_core.errors import InvalidInput
 from reactor_core.fields import Text
 from sources.base import SilenceReason, Source, SourceAccess
 from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
-from sources.webhook.delivery import Delivery, Keys
+from sources.webhook.delivery import Delivery, WebhookSecrets
 from sources.webhook.reading import read_delivery
 
-__all__ = ["Auth", "Delivery", "Keys", "Webhook", "read_delivery"]
+__all__ = ["Auth", "Delivery", "Webhook", "WebhookSecrets", "read_delivery"]
 
 
 def _normalised(path: str) -> str:

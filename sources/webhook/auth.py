@@ -15,7 +15,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.fields import PositiveDuration
 from reactor_core.templates import Template
 from sources.templating import ENV_ONLY
-from sources.webhook.delivery import Delivery, Keys
+from sources.webhook.delivery import Delivery, WebhookSecrets
 
 
 def _not_blank(secret: str) -> str:
@@ -41,7 +41,7 @@ class Auth(Config):
 
     sender: ClassVar[str] = ""
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         """Raises Repairable if the secret is not set."""
         raise NotImplementedError
 
@@ -67,7 +67,7 @@ class Open(Auth):
     kind: Literal["none"] = "none"
     sender = "anyone"
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         return True
 
 
@@ -78,7 +78,7 @@ class Token(Auth):
     secret: Secret | None = None
     header: HeaderName | None = None
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         secret = keys.secret(self.secret)
         if self.header is not None:
             return hmac.compare_digest(delivery.raw(self.header), secret)
@@ -101,7 +101,7 @@ class GitHub(Auth):
     secret: Secret
     sender = "GitHub"
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         expected = b"sha256=" + binascii.hexlify(_sign(keys.secret(self.secret), b"", delivery))
         return hmac.compare_digest(delivery.raw("x-hub-signature-256"), expected)
 
@@ -115,7 +115,7 @@ class Hmac(Auth):
     algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
     prefix: str | None = None
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         digest = hmac.digest(keys.secret(self.secret), delivery.body, self.algorithm)
         prefix = f"{self.algorithm}=" if self.prefix is None else self.prefix
         given = delivery.raw(self.header).removeprefix(prefix.encode()).strip()
@@ -140,7 +140,7 @@ class Stripe(_Timestamped):
     kind: Literal["stripe"] = "stripe"
     sender = "Stripe"
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         secret = keys.secret(self.secret)
         items = [item.strip().partition(b"=") for item in delivery.raw("stripe-signature").split(b",")]
         timestamp = next((value for name, _, value in items if name == b"t"), b"")
@@ -159,7 +159,7 @@ class Slack(_Timestamped):
     kind: Literal["slack"] = "slack"
     sender = "Slack"
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         secret, timestamp = keys.secret(self.secret), delivery.raw("x-slack-request-timestamp")
         return self._is_fresh(timestamp, now) and hmac.compare_digest(
             delivery.raw("x-slack-signature"),
@@ -183,7 +183,7 @@ class Standard(_Timestamped):
     kind: Literal["standard"] = "standard"
 
     # The reference library reads the clock itself, and takes no tolerance.
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         return self._is_signed(delivery, keys.secret(self.secret), now)
 
     def _is_signed(self, delivery: Delivery, secret: bytes, now: float) -> bool:
@@ -210,7 +210,7 @@ class GitLab(Standard):
     kind: Literal["gitlab"] = "gitlab"  # type: ignore[assignment]
     sender = "GitLab"
 
-    def accepts(self, delivery: Delivery, keys: Keys, now: float) -> bool:
+    def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         secret = keys.secret(self.secret)
         if hmac.compare_digest(delivery.raw("x-gitlab-token"), secret):
             return True

@@ -21,7 +21,7 @@ class Delivery:
         return self.headers.get(header, "").encode("latin-1", "replace")
 
 
-class Keys:
+class WebhookSecrets:
     """Gives an auth its secret: the rule's own, or the daemon's webhook token."""
 
     def __init__(self, environment: Environment, webhook_token: str) -> None:

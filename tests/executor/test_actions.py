@@ -6,9 +6,9 @@ import pytest
 from pydantic_core import to_json
 from structlog.testing import capture_logs
 
-from executor.actions.base import ACTIONS, Action, Result
+from executor.actions.base import ACTIONS, Action
 from executor.actions.notify import send
-from executor.outcome import Ending
+from executor.outcome import Ending, Result
 from reactor_core.errors import Repairable, Transient
 from reactor_core.event import Event
 from tests.support.bench import log, resumed, shell

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executor.agents.base import BACKENDS, Answer, Backend
+from executor.agents.base import BACKENDS, AgentAnswer, Backend
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT
 from executor.outcome import Ending
 from executor.spec.request import LastRun
@@ -109,10 +109,10 @@ class Echo(Backend):
                 await task.host.ask({"tool": "x", "arguments": task.env})
             case "leak":
                 task.host.step(Step(time.time(), StepKind.TOOL, str(task.env), True, {"output": task.env}))
-                return Answer(str(task.env))
+                return AgentAnswer(str(task.env))
             case "fail":
                 raise ExceptionGroup("tasks", [Transient("the line dropped")])
-        return Answer(task.prompt)
+        return AgentAnswer(task.prompt)
 
 
 @pytest.fixture(autouse=True)

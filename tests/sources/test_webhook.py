@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from reactor_core.environment import Environment
 from reactor_core.errors import InvalidInput, Repairable, TooLarge
 from reactor_core.limits import Limits
-from sources.webhook import Delivery, Keys, read_delivery
+from sources.webhook import Delivery, WebhookSecrets, read_delivery
 from tests.support.daemon import ROOT
 from tests.support.feed import source
 
@@ -23,7 +23,7 @@ SECRET = "whsec_" + base64.b64encode(b"a key of twenty-four byte").decode()
 BODY = '{ "id":"evt_1",  "amount" : 1.0, "note": "🚀" }\n'.encode()
 JSON = {"content-type": "application/json"}
 FORM = {"content-type": "application/x-www-form-urlencoded"}
-KEYS = Keys(Environment(Path(__file__).parent), "daemon-token")
+KEYS = WebhookSecrets(Environment(Path(__file__).parent), "daemon-token")
 SAMPLES = ROOT.parent / "shared/data/github-webhooks"
 
 
@@ -136,7 +136,7 @@ def test_none_lets_anyone_in_and_equal_auths_are_equal():
 
 @pytest.mark.parametrize("kind", [*SIGNING, "token"])
 def test_a_secret_that_is_unset_or_empty_lets_nothing_in(kind, tmp_path):
-    auth, keys = auth_of(kind, "{{ env.HOOK_SECRET }}"), Keys(Environment(tmp_path), "daemon-token")
+    auth, keys = auth_of(kind, "{{ env.HOOK_SECRET }}"), WebhookSecrets(Environment(tmp_path), "daemon-token")
     with pytest.raises(Repairable, match="HOOK_SECRET is not set"):
         accepts(auth, {}, keys=keys)
     (tmp_path / ".env").write_text("HOOK_SECRET=\n")

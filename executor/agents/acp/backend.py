@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 import anyio.to_thread
 
-from executor.agents.base import Answer, Backend, Task
+from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
 from executor.agents.external.process import LaunchPlan
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
@@ -46,14 +46,14 @@ class AcpBackend(Backend):
                 return f'agent.command: there is no program "{program}"; install it, or give its full path'
         return None
 
-    async def run(self, task: Task) -> Answer:
+    async def run(self, task: AgentTask) -> AgentAnswer:
         await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
         from executor.agents.acp.session import run_session
 
         return await run_session(task, _plan_launch(task))
 
 
-def _plan_launch(task: Task) -> LaunchPlan:
+def _plan_launch(task: AgentTask) -> LaunchPlan:
     argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
     if _starts_dsh(argv):
         argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env

@@ -5,7 +5,7 @@ from typing import Any
 import anyio
 from acp import schema
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.external.process import Abort
 from executor.agents.external.session import ToolLog
 from executor.agents.tool_call import ToolCall
@@ -22,7 +22,7 @@ class AcpClient:
     It offers the agent no files and no terminal, because those would run outside the agent's sandbox.
     """
 
-    def __init__(self, task: Task, tools: ToolLog, abort: Abort) -> None:
+    def __init__(self, task: AgentTask, tools: ToolLog, abort: Abort) -> None:
         self._task = task
         self._tools = tools
         self._abort = abort

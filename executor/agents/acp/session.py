@@ -10,7 +10,7 @@ from acp.core import ClientSideConnection
 from pydantic import ValidationError
 
 from executor.agents.acp.client import AcpClient
-from executor.agents.base import Answer, Task
+from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.external.process import LaunchPlan, abortable, start_agent
 from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
 from executor.excerpt import EVIDENCE, excerpt, one_line
@@ -30,7 +30,7 @@ _STOP_REASONS = {
 _CLOSE_TIMEOUT = 2
 
 
-async def run_session(task: Task, launch: LaunchPlan) -> Answer:
+async def run_session(task: AgentTask, launch: LaunchPlan) -> AgentAnswer:
     saved_id = load_session_id(task)
     with ToolLog(task) as tools, abortable() as abort:
         async with start_agent(launch, task.services) as process:
@@ -56,14 +56,16 @@ async def run_session(task: Task, launch: LaunchPlan) -> Answer:
 
 
 class _AcpSession:
-    def __init__(self, task: Task, name: str, connection: ClientSideConnection, client: AcpClient) -> None:
+    def __init__(
+        self, task: AgentTask, name: str, connection: ClientSideConnection, client: AcpClient
+    ) -> None:
         self._task = task
         self._name = name
         self._connection = connection
         self._client = client
         self._workspace = str(task.workspace.resolve())
 
-    async def run(self, saved_id: str | None) -> Answer:
+    async def run(self, saved_id: str | None) -> AgentAnswer:
         session_id = await self._open(saved_id)
         save_session_id(self._task, session_id)
         prompt: str | None = self._task.prompt
@@ -98,7 +100,7 @@ class _AcpSession:
                 return saved_id
         return (await self._connection.new_session(cwd=self._workspace, mcp_servers=[])).session_id
 
-    async def _ask(self, session_id: str, prompt: str) -> Answer:
+    async def _ask(self, session_id: str, prompt: str) -> AgentAnswer:
         self._client.begin_turn()
         text = schema.TextContentBlock(type="text", text=prompt)
         reply = await self._connection.prompt(session_id=session_id, prompt=[text])
@@ -107,10 +109,10 @@ class _AcpSession:
         message = self._client.last_message
         data = {"output": excerpt(message, self._task.services.environment, EVIDENCE)}
         self._task.host.step(Step(time.time(), StepKind.MODEL, f"{self._name}: answers", True, data))
-        return Answer(message)
+        return AgentAnswer(message)
 
 
-def _failure(task: Task, name: str, error: acp.RequestError) -> Failure:
+def _failure(task: AgentTask, name: str, error: acp.RequestError) -> Failure:
     details = "" if error.data is None else dump(error.data).decode()
     message = f"{name} failed: {one_line(f'{error} {details}', task.services.environment, 500)}"
     if error.code == _AUTH_REQUIRED:

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
-from executor.agents.base import Answer, Parked, Task
+from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded
 from executor.agents.builtin.metered_model import ContextFull, MeteredModel, ModelReply
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
 from executor.agents.builtin.transcript import Transcript
@@ -34,7 +34,7 @@ class _ParkedState:
 class AgentLoop:
     """Asks the model and runs its tool calls, until it answers or a call needs approval."""
 
-    def __init__(self, task: Task, endpoint: ModelEndpoint) -> None:
+    def __init__(self, task: AgentTask, endpoint: ModelEndpoint) -> None:
         self._task = task
         self._parked = _ParkedState(**cast("dict[str, Any]", task.resume or {}))
         self._steps = self._parked.steps
@@ -47,7 +47,7 @@ class AgentLoop:
         instructions = redacted(_instructions(task), environment)
         self._model = MeteredModel(task, endpoint, instructions, self._toolbox.definitions())
 
-    async def run(self) -> Answer | Parked:
+    async def run(self) -> AgentAnswer | ApprovalNeeded:
         if self._task.resume:
             calls = cast("ModelResponse", self._transcript.turn[-1]).tool_calls
             if parked := await self._run_tools(calls, approved=self._parked.asks):
@@ -97,7 +97,7 @@ class AgentLoop:
                 raise Transient("the model's server broke off its reply")
         return True
 
-    def _answer_in(self, response: ModelResponse) -> Answer | None:
+    def _answer_in(self, response: ModelResponse) -> AgentAnswer | None:
         calls = response.tool_calls
         if any(call.tool_name != NOTHING_TO_REPORT.name for call in calls):
             return None
@@ -105,11 +105,13 @@ class AgentLoop:
             self._transcript.add(
                 ModelRequest([ToolReturnPart(c.tool_name, "ok", c.tool_call_id) for c in calls])
             )
-        return Answer(
+        return AgentAnswer(
             redacted(response.text or "", self._task.services.environment).strip(), quiet=bool(calls)
         )
 
-    async def _run_tools(self, calls: list[ToolCallPart], approved: list[dict[str, Json]]) -> Parked | None:
+    async def _run_tools(
+        self, calls: list[ToolCallPart], approved: list[dict[str, Json]]
+    ) -> ApprovalNeeded | None:
         """Runs the calls in order, or none of them if one still needs approval."""
         self._check_step_limit()
         asks = [ask for call in calls if (ask := self._toolbox.approval_request(call))]
@@ -117,7 +119,9 @@ class AgentLoop:
             # The stored calls are redacted. They are the ones that will run, so they are the ones to show.
             stored = cast("ModelResponse", self._transcript.turn[-1]).tool_calls
             asks = [ask for call in stored if (ask := self._toolbox.approval_request(call))]
-            return Parked(tuple(asks), asdict(_ParkedState(self._transcript.dump_turn(), self._steps, asks)))
+            return ApprovalNeeded(
+                tuple(asks), asdict(_ParkedState(self._transcript.dump_turn(), self._steps, asks))
+            )
         self._transcript.add(ModelRequest([await self._toolbox.run(call) for call in calls]))
         return None
 
@@ -133,7 +137,7 @@ class AgentLoop:
             )
 
 
-def _instructions(task: Task) -> str:
+def _instructions(task: AgentTask) -> str:
     text = _INSTRUCTIONS.format(workspace=task.workspace)
     if task.sandbox:
         network = "" if task.options.network else " You have no network."

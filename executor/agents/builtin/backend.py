@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
-from executor.agents.base import Answer, Backend, Parked, Task
+from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded, Backend
 from executor.agents.endpoint import choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import Price
@@ -39,7 +39,7 @@ class BuiltinBackend(Backend):
             return str(problem)
         return None
 
-    async def run(self, task: Task) -> Answer | Parked:
+    async def run(self, task: AgentTask) -> AgentAnswer | ApprovalNeeded:
         endpoint = find_endpoint(task.options, task.models, task.services)
 
         def prepare() -> "AgentLoop":

@@ -17,7 +17,7 @@ from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.builtin.providers import create_model
 from executor.agents.builtin.transcript import size_bound
 from executor.agents.builtin.transport import SdkTransport
@@ -60,7 +60,7 @@ class MeteredModel:
     """A model client that reserves tokens before each request, and settles and traces it afterwards."""
 
     def __init__(
-        self, task: Task, endpoint: ModelEndpoint, instructions: str, tools: list[ToolDefinition]
+        self, task: AgentTask, endpoint: ModelEndpoint, instructions: str, tools: list[ToolDefinition]
     ) -> None:
         self._task = task
         self._endpoint = endpoint

@@ -6,7 +6,7 @@ and races, which a comparison of paths cannot do safely. And a FIFO can block on
 
 import anyio.to_thread
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from reactor_core.errors import Repairable
 from reactor_core.processes import Completed
 
@@ -39,7 +39,7 @@ grep -rnHIE -D skip --include="$3" --exclude-dir=.git --exclude-dir=node_modules
 class SandboxedFiles:
     """Reads, writes and searches files and runs commands, all inside the task's sandbox."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: AgentTask) -> None:
         self._task = task
         self.environment = task.services.environment
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.tools import ToolDefinition
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.builtin.tools import TOOLS, AgentTool, ToolResult
 from executor.agents.tool_call import ToolCall
@@ -26,7 +26,7 @@ NOTHING_TO_REPORT = ToolDefinition(
 class Toolbox:
     """The tools that one rule's agent may use. It validates, runs and traces each call."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: AgentTask) -> None:
         self._task = task
         self._files = SandboxedFiles(task)
         allowed = task.options.tools

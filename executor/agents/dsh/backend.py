@@ -5,7 +5,7 @@ from importlib import import_module
 
 import anyio.to_thread
 
-from executor.agents.base import Answer, Backend, Task
+from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
 from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider, choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
@@ -44,7 +44,7 @@ class DshBackend(Backend):
             return str(problem)
         return None
 
-    async def run(self, task: Task) -> Answer:
+    async def run(self, task: AgentTask) -> AgentAnswer:
         endpoint = messages_endpoint(task.options, task.services)
         await task.services.http.warm()
         await anyio.to_thread.run_sync(import_module, "executor.agents.dsh.session")

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.external.process import LaunchPlan
 from reactor_core.errors import Repairable
 
@@ -34,7 +34,7 @@ def find_runtime() -> Path:
 
 
 @asynccontextmanager
-async def state_folder(task: Task) -> AsyncIterator[Path]:
+async def state_folder(task: AgentTask) -> AsyncIterator[Path]:
     """The folder for DSH_HOME. A named session keeps its folder. Any other run gets a temporary one."""
     if task.session is not None:
         folder = task.services.home / "dsh-sessions" / sha256(task.session.encode()).hexdigest()[:32]
@@ -51,7 +51,7 @@ async def state_folder(task: Task) -> AsyncIterator[Path]:
             await anyio.to_thread.run_sync(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-def plan_launch(task: Task, state: Path, gateway_url: str, gateway_key: str) -> LaunchPlan:
+def plan_launch(task: AgentTask, state: Path, gateway_url: str, gateway_key: str) -> LaunchPlan:
     runtime = find_runtime()
     unattended = ("--patch", str(_HERE / "unattended.patch.yml"))
     granted = (

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from executor.agents.base import Answer, Task
+from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.dsh.launch import plan_launch, state_folder
 from executor.agents.endpoint import ModelEndpoint
 from executor.agents.external.process import AgentProcess, abortable, start_agent
@@ -34,7 +34,7 @@ class _RpcError(Repairable):
     """The runtime answered a request with an error."""
 
 
-async def run_session(task: Task, endpoint: ModelEndpoint) -> Answer:
+async def run_session(task: AgentTask, endpoint: ModelEndpoint) -> AgentAnswer:
     saved_id = load_session_id(task)
     with ToolLog(task) as tools, abortable() as abort:
         async with (
@@ -56,7 +56,7 @@ async def run_session(task: Task, endpoint: ModelEndpoint) -> Answer:
 
 class _DshSession:
     def __init__(
-        self, task: Task, *, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
+        self, task: AgentTask, *, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
     ) -> None:
         self._task = task
         self._model = model
@@ -83,14 +83,14 @@ class _DshSession:
                 await self._call("session/working-directory/set", sessionId=saved_id, path=workspace)
         save_session_id(self._task, self._id)
 
-    async def ask(self, prompt: str) -> Answer:
+    async def ask(self, prompt: str) -> AgentAnswer:
         await self._turn(prompt)
         # If a budget cut the reply short, ask again: the next reservation succeeds or reports that budget.
         while self._turn_end.get("kind") == "max-tokens" and self._gateway.limited_by_budget:
             await self._turn(_CONTINUE_PROMPT)
         if self._turn_end.get("kind") != "completed":
             raise self._failure()
-        return Answer(self._last_message.strip())
+        return AgentAnswer(self._last_message.strip())
 
     async def close(self) -> None:
         if self._task.conversation:

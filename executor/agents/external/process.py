@@ -13,7 +13,7 @@ import anyio.lowlevel
 from executor.excerpt import excerpt
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.parsing.json_text import dump, parse
-from reactor_core.processes import Child
+from reactor_core.processes import StreamingChild
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 
@@ -39,7 +39,7 @@ class LaunchPlan:
 class AgentProcess:
     """A running agent. Each line on its standard input and output is one JSON-RPC message."""
 
-    def __init__(self, name: str, child: Child, services: Services) -> None:
+    def __init__(self, name: str, child: StreamingChild, services: Services) -> None:
         self.name = name
         self._child = child
         self._services = services

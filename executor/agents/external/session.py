@@ -5,7 +5,7 @@ The agent stores the history of a persistent session. Reactor stores only the se
 
 import time
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import one_line
 from reactor_core.errors import Repairable
@@ -14,7 +14,7 @@ from reactor_core.trace import Step, StepKind
 _SUBJECT_KEYS = ("command", "file_path", "path", "pattern", "url", "description")
 
 
-def load_session_id(task: Task) -> str | None:
+def load_session_id(task: AgentTask) -> str | None:
     """The agent's id for the task's session, if it has had a turn."""
     history = task.conversation.history if task.conversation else None
     if not history:
@@ -24,19 +24,19 @@ def load_session_id(task: Task) -> str | None:
     return str(history["id"])
 
 
-def wrong_backend_error(task: Task) -> Repairable:
+def wrong_backend_error(task: AgentTask) -> Repairable:
     return Repairable(
         f'the session "{task.session}" was begun with another agent.backend; '
         "use that one, or give this prompt a session of its own"
     )
 
 
-def save_session_id(task: Task, session_id: str) -> None:
+def save_session_id(task: AgentTask, session_id: str) -> None:
     if task.conversation:
         task.conversation.replace({"backend": task.options.backend, "id": session_id})
 
 
-def trace_lost_session(task: Task, reason: str) -> None:
+def trace_lost_session(task: AgentTask, reason: str) -> None:
     text = f'the session "{task.session}" starts afresh, since the agent could not resume it: {reason}'
     task.host.step(Step(time.time(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
 
@@ -47,7 +47,7 @@ class ToolLog:
     When the `with` block ends, the calls that never finished are traced as interrupted.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: AgentTask) -> None:
         self._host = task.host
         self._environment = task.services.environment
         self._open: dict[str, ToolCall] = {}

@@ -9,7 +9,7 @@ import anyio
 import anyio.to_thread
 from aiohttp import web
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.endpoint import ModelChoice, ModelEndpoint
 from executor.agents.external.process import Abort
 from executor.agents.gateway.request import MessagesRequest
@@ -34,7 +34,9 @@ class Gateway:
     The agent gets a key for this gateway only, and never sees the provider's API key.
     """
 
-    def __init__(self, task: Task, endpoint: ModelEndpoint, *, price: Price | None, abort: Abort) -> None:
+    def __init__(
+        self, task: AgentTask, endpoint: ModelEndpoint, *, price: Price | None, abort: Abort
+    ) -> None:
         self.url = ""
         self.key = f"reactor-run-{secrets.token_urlsafe(24)}"
         self.limited_by_budget = False
@@ -171,7 +173,7 @@ class _Relay:
 
 
 @asynccontextmanager
-async def open_gateway(task: Task, endpoint: ModelEndpoint, abort: Abort) -> AsyncIterator[Gateway]:
+async def open_gateway(task: AgentTask, endpoint: ModelEndpoint, abort: Abort) -> AsyncIterator[Gateway]:
     """`abort` gets whatever must end the run: a spent budget, the step limit, a server of another kind."""
     price = await anyio.to_thread.run_sync(endpoint.model.price_bound)
     gateway = Gateway(task, endpoint, price=price, abort=abort)

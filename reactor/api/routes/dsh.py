@@ -10,7 +10,8 @@ from reactor.api.auth import Authenticator
 from reactor.api.handlers import JsonReply, read_body
 from reactor.dsh.messages import message_view
 from reactor.engine.runs.outbox import OutboxMessage
-from reactor.operations.base import Role, stored
+from reactor.operations.base import wait_until_stored
+from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
 
@@ -34,7 +35,7 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
                 messages = await runtime.outbox.offer([session for session in idle if idle[session]])
                 tasks.cancel_scope.cancel()
         if messages:
-            await stored(runtime)
+            await wait_until_stored(runtime)
         return JsonReply(
             [message_view(message) for message in messages], 503 if runtime.outbox.closed else 200
         )

@@ -14,7 +14,8 @@ from reactor.api.auth import Authenticator
 from reactor.api.handlers import JsonReply, read_body
 from reactor.api.replies import Receive, Scope, Send
 from reactor.mcp.toolbox import call_tool, catalogue
-from reactor.operations.base import Call, Role
+from reactor.operations.base import Call
+from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden, InvalidInput
 from reactor_core.event import Json

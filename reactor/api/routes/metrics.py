@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from reactor.api.auth import Authenticator
-from reactor.operations.base import Role
+from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor_core.errors import Forbidden
 

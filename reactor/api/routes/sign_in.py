@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.auth import Authenticator, bearer_token
 from reactor.api.handlers import JsonReply
 from reactor.engine.events.webhooks import Unauthorised
-from reactor.operations.base import stored
+from reactor.operations.base import wait_until_stored
 from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.runtime import Runtime
 
@@ -26,13 +26,13 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
             raise Unauthorised("this link is used or has expired; `reactor open` gives a new one")
         links.revoke(code)
         key = auth.sessions.issue(now)
-        await stored(runtime)
+        await wait_until_stored(runtime)
         return JsonReply({"key": key, "widget_key": widget_key(runtime.owner_token)})
 
     async def sign_out(request: Request) -> Response:
         auth.identify(request)
         auth.sessions.revoke(bearer_token(request))
-        await stored(runtime)
+        await wait_until_stored(runtime)
         return JsonReply({"signed_in": False})
 
     return [Route(_PATH, sign_in, methods=["POST"]), Route(_PATH, sign_out, methods=["DELETE"])]

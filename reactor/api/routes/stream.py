@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.auth import Authenticator
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.engine.updates import Update
-from reactor.operations.base import Role
+from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor.store.records import Status
 from reactor_core.errors import Forbidden
@@ -26,15 +26,17 @@ _URGENT = (Status.FAILED, Status.AWAITING_APPROVAL)
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     async def updates(request: Request) -> AsyncIterator[bytes]:
         run, brief = request.query_params.get("run"), request.query_params.get("brief") == "true"
-        with runtime.bus.subscribe() as subscription:
+        with runtime.updates.subscribe() as subscription:
+            closed = runtime.updates.closed
             # This reader gets no updates of a commit that is under way, so it is ready only after that.
             with anyio.move_on_after(_HEARTBEAT_INTERVAL):
                 await runtime.journal.stored()
             yield b'retry: 1000\ndata: {"type":"ready"}\n\n'
-            while not runtime.bus.closed:
+            while not closed:
                 batch: list[Update] = []
                 with anyio.move_on_after(_HEARTBEAT_INTERVAL):
                     batch = await subscription.next_batch()
+                closed = runtime.updates.closed  # If so, this batch ends with `stopping`.
                 try:
                     auth.identify(request)
                 except Unauthorised:  # The browser has signed out.

@@ -85,16 +85,16 @@ def _without_daemon(path: Path, name: str | None, events: Path | None, events_na
     from reactor.insight.backtest import Backtest
     from reactor.insight.event_lines import parsed_lines
     from reactor.insight.offline import Offline
-    from reactor.insight.pacing import rush
+    from reactor.insight.pacing import run_to_end
 
     offline, now, reports = Offline(), time.time(), []
     for live in offline.rules(offline.read([path]), str(path), name):
         replay = Backtest(live, offline.settings)
         if events:
             with _text(events) as lines:
-                rush(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
+                run_to_end(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
         elif live.definition.rule.source.is_schedule:
-            rush(replay.forecast(now))
+            run_to_end(replay.forecast(now))
         elif daemon_is_running():
             raise InvalidInput(f"{path} is a folder; name one file to replay recorded events")
         else:

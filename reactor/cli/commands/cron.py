@@ -31,7 +31,7 @@ def next_times(
     as_json: AsJson = False,
 ) -> None:
     """Print the next times of a cron expression. Needs no daemon."""
-    from sources.upcoming import upcoming
+    from sources.schedule.upcoming import upcoming
 
     if tz is None:
         from reactor.settings import load_settings

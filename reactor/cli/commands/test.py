@@ -54,16 +54,16 @@ def test(
 
 def _without_daemon(path: Path, name: str | None, given: dict[str, Json]) -> Json:
     from reactor.insight.dry_run import DryRun, event_of, memory_after
-    from reactor.insight.offline import Offline, the_one
+    from reactor.insight.offline import Offline, only_rule
     from reactor.insight.samples import Sampler
 
     offline, now = Offline(), time.time()
-    live = the_one(offline.rules(offline.read([path]), str(path), name), str(path))
+    live = only_rule(offline.rules(offline.read([path]), str(path), name), str(path))
     sampler, source = Sampler(live), live.definition.rule.source
     if "meta" in given:
         reading = sampler.reading(given.get("payload"), given["meta"])
     elif source.is_schedule:
-        reading = sampler.tick(int(now))
+        reading = source.tick(int(now))
     else:
         raise InvalidInput("give the event with --payload FILE; only a daemon knows a source's last one")
     event = event_of(reading, now)

@@ -37,7 +37,7 @@ _Decided = tuple[LiveRule, str, Decision]
 
 
 @dataclass(slots=True, eq=False)
-class Audience:
+class Subscribers:
     """The rules that are subscribed to one source's events."""
 
     tag: str
@@ -78,11 +78,11 @@ class Decider:
         """The number of the newest event."""
         return self._last_event
 
-    def take(
+    def process(
         self,
         reading: Reading,
         channel: str,
-        audiences: Sequence[Audience],
+        audiences: Sequence[Subscribers],
         now: float,
         undo: Undo | None = None,
     ) -> ProcessedReading:
@@ -114,7 +114,7 @@ class Decider:
         )
 
     def process_in_chunks(
-        self, reading: Reading, channel: str, audience: Audience, now: float
+        self, reading: Reading, channel: str, audience: Subscribers, now: float
     ) -> list[Callable[[float], None]]:
         """Stores the event, and returns the work of deciding in chunks of rules, to be called in order."""
         stored = self._store_undecided(reading, now, channel, audience.tag)
@@ -177,7 +177,7 @@ class Decider:
             if matcher.stateful:
                 entity = matcher.entity(event)
                 memory = self.memory(live).use(entity)
-                live.judged = (event.id, memory)
+                live.last_decided = (event.id, memory)
                 return live, entity, matcher.decide(event, memory, now, baseline=baseline)
             decision = matcher.decide(event, None, now, baseline=baseline)
             return None if decision.signal is Signal.NONE else (live, matcher.entity(event), decision)

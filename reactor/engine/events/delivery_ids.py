@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 from reactor.store.journal import Journal
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.tables import DELIVERIES
 from reactor_core.limits import Limits
 
@@ -20,7 +20,7 @@ def delivery_digest(scope: str, delivery_id: str) -> bytes:
 class DeliveryIds:
     """The digests of the delivery ids that came within `limits.delivery_id_time`."""
 
-    def __init__(self, journal: Journal, reads: Reads, limits: Limits) -> None:
+    def __init__(self, journal: Journal, reads: StoreReader, limits: Limits) -> None:
         self._journal = journal
         self._reads = reads
         self._limits = limits

@@ -13,7 +13,7 @@ import anyio
 import structlog
 
 from executor.errors import CRASHES
-from reactor.engine.events.decider import RULES_PER_CHUNK, Audience, Decider
+from reactor.engine.events.decider import RULES_PER_CHUNK, Decider, Subscribers
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
@@ -53,7 +53,7 @@ class RunningFeed:
 
     __slots__ = (
         *("_chunks", "_context", "_ready", "channel", "due", "error", "failures", "key", "last_read"),
-        *("members", "paused", "primary_rule", "scope", "subscribers"),
+        *("rules", "paused", "primary_rule", "scope", "subscribers"),
     )
 
     def __init__(self, key: str, primary_rule: LiveRule, context: FeedContext) -> None:
@@ -61,9 +61,9 @@ class RunningFeed:
         self.primary_rule = primary_rule
         """The rule whose source, folders and sandbox are used. Any of the rules would do."""
         self.channel = primary_rule.channel
-        self.subscribers = Audience(key)
+        self.subscribers = Subscribers(key)
         """The rules that get its events now."""
-        self.members: dict[str, LiveRule] = {}
+        self.rules: dict[str, LiveRule] = {}
         """All rules that have this source, also those that are paused."""
         self.paused = False
         """Its one rule is paused. It reads on, so that a resume has nothing to catch up."""
@@ -129,7 +129,7 @@ class RunningFeed:
         ):
             reading = replace(reading, depth=depth)
         if len(self.subscribers.index) <= RULES_PER_CHUNK and not self._chunks:
-            self._context.decider.take(reading, self.channel, (self.subscribers,), now)
+            self._context.decider.process(reading, self.channel, (self.subscribers,), now)
         elif self._chunks:
             self._chunks += self._context.decider.process_in_chunks(
                 reading, self.channel, self.subscribers, now

@@ -10,13 +10,13 @@ from anyio.abc import TaskGroup
 
 from executor.errors import CRASHES
 from executor.guards.policy import Reason
-from reactor.engine.events.decider import Audience
+from reactor.engine.events.decider import Subscribers
 from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
 from reactor.engine.events.managed_feed import ManagedFeed
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.state import Namespace
 from reactor_core.event import Reading
 
@@ -34,7 +34,7 @@ class Feeds:
         """Passive feeds by their `listen_address`: a hook's `/path`, or the name of the followed rule."""
         self._tasks = tasks
         journal = context.journal
-        self._delivery_ids = DeliveryIds(journal, Reads(journal.connection), context.services.limits)
+        self._delivery_ids = DeliveryIds(journal, StoreReader(journal.connection), context.services.limits)
         self._feeds: dict[str, RunningFeed] = {}
         self._to_start: dict[RunningFeed, None] = {}
         self._joining: defaultdict[RunningFeed, list[LiveRule]] = defaultdict(list)
@@ -51,9 +51,9 @@ class Feeds:
         if feed and (feed.key != key or feed.primary_rule.source_id != live.source_id):
             self.detach(live.name, forget=True)
         feed = self._feeds.get(key) or self._open(key, live)
-        earlier = feed.members.get(live.name)
+        earlier = feed.rules.get(live.name)
         was_subscribed = earlier is not None and self._unsubscribe(feed, earlier)
-        feed.members[live.name], self.of_rule[live.name] = live, feed
+        feed.rules[live.name], self.of_rule[live.name] = live, feed
         source = live.definition.rule.source
         if feed.primary_rule.name == live.name:
             feed.primary_rule = live
@@ -77,11 +77,11 @@ class Feeds:
         """Takes a rule off its feed. With `forget`, the last rule to leave also drops the saved state."""
         if (feed := self.of_rule.pop(name, None)) is None:
             return
-        self._unsubscribe(feed, feed.members.pop(name))
+        self._unsubscribe(feed, feed.rules.pop(name))
         self._stop_if_unused(feed)
-        if feed.members:
+        if feed.rules:
             if feed.primary_rule.name == name:
-                feed.primary_rule = next(iter(feed.members.values()))
+                feed.primary_rule = next(iter(feed.rules.values()))
             return
         del self._feeds[feed.key]
         if (address := feed.source.listen_address(name)) is not None:
@@ -131,7 +131,7 @@ class Feeds:
         for feed in self._feeds.values():
             feed.stop()
 
-    def follow(self, run: Run, is_new: bool) -> None:
+    def run_changed(self, run: Run, is_new: bool) -> None:
         """Makes a finished run an event for the rules that follow its rule."""
         followers = self.by_address.get(run.rule)
         if not followers or not is_new or run.finished is None or run.clearing or run.reason == Reason.LOOP:
@@ -149,7 +149,7 @@ class Feeds:
         for feed in followers:
             if feed.source.follows_status(run.status):
                 feed.last_read = now = time.time()
-                self.context.decider.take(
+                self.context.decider.process(
                     Reading(payload, depth=run.depth + 1), feed.channel, [feed.subscribers], now
                 )
 
@@ -160,10 +160,10 @@ class Feeds:
         with suppress(*CRASHES):  # The poll itself will report it.
             reading = await feed.probe()
             if feed.due == due:
-                subscribers = Audience(feed.key)
+                subscribers = Subscribers(feed.key)
                 for live in filter(self._subscribed.__contains__, rules):
                     subscribers.index.add(live, live.matcher)
-                self.context.decider.take(reading, feed.channel, [subscribers], time.time())
+                self.context.decider.process(reading, feed.channel, [subscribers], time.time())
 
     def _open(self, key: str, live: LiveRule) -> RunningFeed:
         if live.definition.rule.source.managed:
@@ -184,7 +184,7 @@ class Feeds:
         return True
 
     def _stop_if_unused(self, feed: RunningFeed) -> None:
-        if not any(live in self._subscribed for live in feed.members.values()):
+        if not any(live in self._subscribed for live in feed.rules.values()):
             self._to_start.pop(feed, None)
             feed.stop()
 

@@ -152,7 +152,7 @@ class ManagedFeed(RunningFeed):
                 digests = [call.digest for call in batch.calls if isinstance(call, _Emit) and call.digest]
                 known = await self._known(digests)
                 # Once the last rule has left, the saved state may belong to a new version of the source.
-                if self.members:
+                if self.rules:
                     self._apply(batch.calls, known)
             except CRASHES as error:  # A plugin's odd reading must not stop the daemon.
                 self._note_crash(error)

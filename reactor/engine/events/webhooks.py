@@ -9,11 +9,11 @@ from reactor.engine.events.feed import RunningFeed
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import Undo
 from reactor.engine.tasks import BatchLoader
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.records import event_id
 from reactor_core.errors import Failure, NotFound, ReactorError
 from reactor_core.event import Reading
-from sources.webhook import Delivery, Keys, Webhook, read_delivery
+from sources.webhook import Delivery, Webhook, WebhookSecrets, read_delivery
 
 _SLOW_DECISION = 0.002
 
@@ -35,7 +35,7 @@ class DeliveryReceipt(NamedTuple):
 class WebhookReceiver:
     """Brings requests to `/hooks/...`, and events of an embedding program, to the webhook rules."""
 
-    def __init__(self, feeds: Feeds, reads: Reads, keys: Keys) -> None:
+    def __init__(self, feeds: Feeds, reads: StoreReader, keys: WebhookSecrets) -> None:
         self._feeds = feeds
         self._keys = keys
         self._journal = feeds.context.journal
@@ -89,9 +89,9 @@ class WebhookReceiver:
         self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
     ) -> DeliveryReceipt:
         journal, now = self._journal, time.time()
-        journal.require_room()
+        journal.require_writable()
         undo: Undo = []
-        processed = self._decider.take(
+        processed = self._decider.process(
             reading, feeds[0].channel, [feed.subscribers for feed in feeds], now, undo
         )
         self._slow = time.time() - now > _SLOW_DECISION
@@ -121,7 +121,7 @@ class WebhookReceiver:
             first = first or known
         if not fresh:
             return DeliveryReceipt(event_id(first or 0))
-        if not all(feed.members for feed in feeds):
+        if not all(feed.rules for feed in feeds):
             return None
         return await self._accept(reading, list(fresh.values()), tuple(fresh))
 

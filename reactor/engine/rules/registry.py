@@ -17,7 +17,7 @@ from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.manager import RunManager
 from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
-from reactor.rules.from_files import Served, read_served
+from reactor.rules.from_files import ServedFiles, read_served
 from reactor.rules.loading.result import Mistake
 from reactor.rules.schema import cost_budget_problem
 from reactor.store.state import Namespace
@@ -53,11 +53,11 @@ class RuleRegistry:
         self.rules = runs.rules
         self.defined = defined
         self.paths = paths
-        self.served = Served()
+        self.served = ServedFiles()
         self._state_store = feeds.context.state_store
         self._services = feeds.context.services
         self.writable_folders = AgentWritableFolders(
-            self._state_store.state_map(Namespace.AGENT_GROUND), paths, self._services.home
+            self._state_store.state_map(Namespace.AGENT_WRITABLE_FOLDERS), paths, self._services.home
         )
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
@@ -104,11 +104,11 @@ class RuleRegistry:
             return RuleState.DISABLED
         return RuleState.PAUSED if live.name in self.pauses else RuleState.ACTIVE
 
-    def read(self) -> Served:
+    def read(self) -> ServedFiles:
         """Looks at the served paths again. It blocks, and is safe in a thread."""
         return read_served(self.paths, self._services.limits, self.served, self.writable_folders.excluded)
 
-    async def serve(self, served: Served) -> None:
+    async def serve(self, served: ServedFiles) -> None:
         """Takes up a new reading of the served files."""
         before, self.served = self.served, served
         self.writable_folders.keep_only(served.files)

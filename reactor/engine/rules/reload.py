@@ -11,7 +11,7 @@ import structlog
 
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.rules.loading.discovery import is_candidate
-from sources.watcher import Place, Watch, Watcher
+from sources.watcher import Watch, Watcher, WatchTarget
 
 log = structlog.get_logger()
 _SETTLE = 0.08  # An editor may empty or move a file before it writes it.
@@ -64,12 +64,12 @@ def _concerns_rules(touched: Iterable[str]) -> bool:
     return any(is_candidate(path.name) or not path.suffix or path.is_dir() for path in map(Path, touched))
 
 
-def _places(paths: Sequence[Path], files: Iterable[Path]) -> frozenset[Place]:
+def _places(paths: Sequence[Path], files: Iterable[Path]) -> frozenset[WatchTarget]:
     folders = {path for path in paths if path.is_dir()}
     for file in files:
         folders |= {file.parent, file.resolve().parent}
     places = set()
     for folder in folders:
         with suppress(OSError):
-            places.add(Place(str(folder.resolve()), folder.stat().st_ino))
+            places.add(WatchTarget(str(folder.resolve()), folder.stat().st_ino))
     return frozenset(places)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from reactor.permissions.review import RuleSetReviewer
 from reactor.rules.definition import ConfirmationState, Definition, Origin, Provenance, WorkflowDefinition
 from reactor.rules.dump import dump_document
-from reactor.rules.from_files import Served
+from reactor.rules.from_files import ServedFiles
 from reactor.rules.loading.loader import load_text
 from reactor.rules.loading.result import Loaded, Mistake
 from reactor.store.state import Namespace, StateStore
@@ -59,10 +59,10 @@ class StoredRules:
         self.workflows.pop(name, None)
         self._stored_workflows.remove(name)
 
-    def neighbours(self, served: Served) -> RuleSetReviewer:
+    def reviewer(self, served: ServedFiles) -> RuleSetReviewer:
         return RuleSetReviewer(self.rules | served.rules, self.workflows | served.workflows)
 
-    def review(self, served: Served) -> list[str]:
+    def review(self, served: ServedFiles) -> list[str]:
         """Reviews each agent's rule beside all other rules, and returns the names of those that changed."""
         for name in self.rules.keys() & served.rules.keys():
             # Merely hidden, it would come back to the history and private folders of the file's rule.
@@ -71,7 +71,7 @@ class StoredRules:
         by_agents = [each for each in self.rules.values() if each.provenance.origin is Origin.AGENT]
         if not by_agents:
             return []
-        reviewer, changed = self.neighbours(served), []
+        reviewer, changed = self.reviewer(served), []
         for definition in by_agents:
             provenance = reviewer.review(definition).provenance
             accepted = provenance.standing is ConfirmationState.ACCEPTED

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from executor.host import Conversation
 from reactor.store.journal import Journal
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.tables import CONVERSATIONS
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
@@ -28,7 +28,7 @@ class _StoredConversation:
 class ConversationStore:
     """The stored history of each session, with a lock so that it takes one turn at a time."""
 
-    def __init__(self, journal: Journal, reads: Reads) -> None:
+    def __init__(self, journal: Journal, reads: StoreReader) -> None:
         self._journal = journal
         self._reads = reads
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

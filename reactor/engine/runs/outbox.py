@@ -23,7 +23,6 @@ from reactor.store.state import Namespace, StateStore
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.timers import Timer, TimerQueue
-from sources.cron import CatchUp, Cron
 
 _GRACE = 5.0  # The plugin needs a moment to find a daemon that has restarted.
 _MAX_MISSES = 3
@@ -171,11 +170,9 @@ class Outbox:
 
     def _drops_if_closed(self, run: Run) -> bool:
         live = self._runs.rules.get(run.rule)
-        source = live and live.definition.rule.source
+        asked_for = run.manual or run.never_skip
         return (
-            isinstance(source, Cron)
-            and source.catch_up is CatchUp.NONE
-            and not (run.manual or run.never_skip)
+            live is not None and live.definition.rule.source.drops_if_conversation_closed() and not asked_for
         )
 
     def _run_awaiting(self, message: OutboxMessage) -> Run | None:

@@ -63,7 +63,7 @@ class Recorder:
 
     def changed(self, run: Run) -> None:
         self._changed[run] = None
-        self._writer.touch()
+        self._writer.request_commit()
 
     def add_step(self, run: Run, step: Step) -> None:
         if run.steps is None:

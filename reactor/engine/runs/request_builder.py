@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from executor.outcome import Checkpoint
 from executor.spec.request import LastRun, Plan, RunRequest
-from reactor.engine.live_rule import plans
+from reactor.engine.live_rule import plan_adapter
 from reactor.engine.runs.run import ADDED_PARTS, Run, RunInput
 from reactor.engine.tasks import BatchLoader
-from reactor.store.reads import Reads
+from reactor.store.reads import StoreReader
 from reactor.store.records import EventRecord
 from reactor.store.state import Namespace, StateStore
 from reactor_core.errors import Repairable
@@ -21,7 +21,7 @@ from reactor_core.parsing.json_text import undump
 class RequestBuilder:
     """Turns a run into the request for its next attempt."""
 
-    def __init__(self, reads: Reads, state_store: StateStore) -> None:
+    def __init__(self, reads: StoreReader, state_store: StateStore) -> None:
         self._reads = reads
         self._last_runs = state_store.state_map(Namespace.LAST_RUNS)
         self._events: BatchLoader[int, EventRecord] = BatchLoader(self._find_events)
@@ -63,7 +63,9 @@ class RequestBuilder:
     async def _load_plan(self, revision: str) -> Plan:
         if revision not in self._plans:
             try:
-                self._plans[revision] = plans().validate_json(await self._reads.revision(revision) or b"")
+                self._plans[revision] = plan_adapter().validate_json(
+                    await self._reads.revision(revision) or b""
+                )
             except ValidationError as error:
                 cause = error.errors()[0]["msg"]
                 raise Repairable(

@@ -24,8 +24,8 @@ from reactor_core.parsing.documents import (
     TOP_LEVEL_DEPTH,
     Documents,
     Flaw,
-    Place,
     Unparsable,
+    WatchTarget,
     decode,
     duplicate_key,
 )
@@ -50,7 +50,7 @@ def load_file(
     except OSError as error:
         return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
     if not named and not has_rule_keys(data, limits.rule_file_size):
-        return Loaded(passed_over=True)
+        return Loaded(skipped=True)
     return _load(data, str(path), limits, named=named, known=known)
 
 
@@ -76,7 +76,7 @@ def _load(
     except InvalidInput as error:
         return _refused(name, error)
     if not named and not any(map(resembles_rules, documents.values)):
-        return Loaded(passed_over=True)
+        return Loaded(skipped=True)
     return _FileLoader(name, read, known).run(documents)
 
 
@@ -94,7 +94,10 @@ class _FileLoader:
     """Turns the parsed documents of one file into rules, workflows and mistakes."""
 
     def __init__(
-        self, file: str, reread: Callable[[Collection[Place]], Documents], known: Mapping[str, LoadedRule]
+        self,
+        file: str,
+        reread: Callable[[Collection[WatchTarget]], Documents],
+        known: Mapping[str, LoadedRule],
     ) -> None:
         self._file = file
         self._reread = reread
@@ -103,9 +106,9 @@ class _FileLoader:
         self._loaded = Loaded()
         self._names: set[str] = set()
         # Each with the place of its rule or workflow. `_report` finds the lines that are missing.
-        self._mistakes: list[tuple[Place, Mistake]] = []
-        self._lines: dict[Place, int] = {}
-        self._flaws: dict[Place, list[Flaw]] = {}
+        self._mistakes: list[tuple[WatchTarget, Mistake]] = []
+        self._lines: dict[WatchTarget, int] = {}
+        self._flaws: dict[WatchTarget, list[Flaw]] = {}
         self._unreported: set[Flaw] = set()
 
     def run(self, documents: Documents) -> Loaded:
@@ -123,7 +126,7 @@ class _FileLoader:
             self._report()
         return self._loaded
 
-    def _document(self, place: Place, document: Json) -> None:
+    def _document(self, place: WatchTarget, document: Json) -> None:
         if isinstance(document, dict) and not document.keys().isdisjoint(RuleFile.model_fields):
             self._sections(place, document)
         elif isinstance(document, list):
@@ -131,7 +134,7 @@ class _FileLoader:
         elif document is not None:
             self._rule(place, document)
 
-    def _sections(self, place: Place, sections: dict[str, Json]) -> None:
+    def _sections(self, place: WatchTarget, sections: dict[str, Json]) -> None:
         for key, value in sections.items():
             inner = (*place, key)
             if key == "rules" and isinstance(value, list):
@@ -142,11 +145,11 @@ class _FileLoader:
             elif problem := _section_problem(key, value):
                 self._fail(place, None, [((key,), problem)])
 
-    def _rules(self, place: Place, documents: list[Json]) -> None:
+    def _rules(self, place: WatchTarget, documents: list[Json]) -> None:
         for index, document in enumerate(documents):
             self._rule((*place, index), document)
 
-    def _rule(self, place: Place, document: Json) -> None:
+    def _rule(self, place: WatchTarget, document: Json) -> None:
         if not isinstance(document, dict) and place in self._flaws:
             self._report_flaws(place, None, self._flaws[place])
             return
@@ -174,7 +177,7 @@ class _FileLoader:
             self._names.add(rule.name)
             self._loaded.rules.append(LoadedRule(rule, document, self._lines.get(place)))
 
-    def _workflow(self, place: Place, name: str, document: Json) -> None:
+    def _workflow(self, place: WatchTarget, name: str, document: Json) -> None:
         if problem := _name_problem(name):
             self._fail(place, name, [((), problem)])
         elif name in self._loaded.workflows:
@@ -184,7 +187,7 @@ class _FileLoader:
             self._loaded.workflows[name] = LoadedWorkflow(workflow, document, self._lines.get(place))
 
     def _validate(
-        self, model: Model, build: Callable[[Json], T], place: Place, name: str | None, document: Json
+        self, model: Model, build: Callable[[Json], T], place: WatchTarget, name: str | None, document: Json
     ) -> T | None:
         if flaws := self._flaws.get(place):
             self._report_flaws(place, name, flaws)
@@ -197,7 +200,7 @@ class _FileLoader:
             self._fail(place, name, [((), f"checking this failed with {type(error).__name__}: {error}")])
         return None
 
-    def _report_flaws(self, place: Place, name: str | None, flaws: list[Flaw]) -> None:
+    def _report_flaws(self, place: WatchTarget, name: str | None, flaws: list[Flaw]) -> None:
         self._unreported.difference_update(flaws)
         for flaw in flaws:
             path, message = flaw.place[len(place) :], flaw.message
@@ -206,13 +209,19 @@ class _FileLoader:
             self._add_mistake(place, name, path, message, line=flaw.line)
         self._mark_broken(name)
 
-    def _fail(self, place: Place, name: str | None, problems: list[tuple[Place, str]]) -> None:
+    def _fail(self, place: WatchTarget, name: str | None, problems: list[tuple[WatchTarget, str]]) -> None:
         for path, message in problems:
             self._add_mistake(place, name, path, message)
         self._mark_broken(name)
 
     def _add_mistake(
-        self, place: Place, name: str | None, path: Place, message: str, *, line: int | None = None
+        self,
+        place: WatchTarget,
+        name: str | None,
+        path: WatchTarget,
+        message: str,
+        *,
+        line: int | None = None,
     ) -> None:
         self._mistakes.append((place, Mistake(self._file, line, path, message, name)))
 

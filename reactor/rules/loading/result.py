@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.parsing.documents import Place
+from reactor_core.parsing.documents import WatchTarget
 
 _MAX_MISTAKES_IN_MESSAGE = 20
 
@@ -16,7 +16,7 @@ class Mistake:
 
     file: str
     line: int | None
-    path: Place
+    path: WatchTarget
     """The keys that lead to it, from the top of its rule or workflow."""
     message: str
     rule: str | None = None
@@ -72,5 +72,5 @@ class Loaded:
     """The file as a whole did not parse."""
     nameless: bool = False
     """A broken part has no valid name, so a rule that seems to be gone may be that part."""
-    passed_over: bool = False
+    skipped: bool = False
     """The file was found in a folder, and it holds other data than rules."""

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executor.agents.base import Task
+from executor.agents.base import AgentTask
 from executor.agents.dsh.backend import messages_endpoint
 from executor.agents.gateway import Gateway, open_gateway
 from executor.agents.gateway.request import IMAGE_TOKENS, MessagesRequest
@@ -80,7 +80,9 @@ def metered(tmp_path, monkeypatch):
         monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
         monkeypatch.setenv("DEEPSEEK_BASE_URL", url)
         services, host, halts = Services(tmp_path, Limits()), RecordingHost(allowance), []
-        task = Task("", AgentOptions(**options), tmp_path, None, {}, services, ModelDefaults(), host, None)
+        task = AgentTask(
+            "", AgentOptions(**options), tmp_path, None, {}, services, ModelDefaults(), host, None
+        )
         async with aiohttp.ClientSession() as client:
             async with open_gateway(task, messages_endpoint(task.options, services), halts.append) as gateway:
                 yield Metered(gateway, host, client, halts)

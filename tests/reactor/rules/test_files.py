@@ -72,7 +72,7 @@ def test_a_path_named_outright_is_taken_whatever_its_name(tmp_path):
 def test_other_data_is_passed_over_in_a_walk_and_refused_when_named(tmp_path, name, content):
     (tmp_path / name).write_text(content, encoding="latin-1")
     walked = load_file(tmp_path / name, Limits(rule_file_size=1000), named=False)
-    assert (walked.passed_over, walked.problems) == (True, [])
+    assert (walked.skipped, walked.problems) == (True, [])
     assert load_file(tmp_path / name, Limits(rule_file_size=1000), named=True).problems
 
 

@@ -103,7 +103,7 @@ def test_the_overview_tells_what_is_due_failing_and_spent(daemon):
 def test_the_brief_stream_thins_a_flood_but_keeps_what_is_urgent(daemon):
     rule = {"source": {"kind": "webhook", "path": "all"}, "actions": [{"kind": "log", "text": "hi"}]}
     daemon.start([{**rule, "name": f"r{n}", "risk": "high" if n == 0 else "low"} for n in range(100)])
-    notices, heard = Client(Home(daemon.home)).notices(brief="true"), []
+    notices, heard = Client(Home(daemon.home)).updates(brief="true"), []
     next(notices)
     daemon.hook("all")
     while not any(each.get("status") == "awaiting-approval" for each in heard):

@@ -13,8 +13,8 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed, SilenceReason, Source, SourceAccess
+from sources.schedule.scheduled import Scheduled
 from sources.schedule.timetable import Once, Timetable
-from sources.scheduled import Scheduled
 
 _MAX_LATENESS = 30
 """Seconds by which a running daemon may be late for a slot. More than that is downtime."""
