@@ -105,6 +105,16 @@ Text = Annotated[str, BeforeValidator(as_text)]
 """A text field for which people leave out the quotes: `run: true`, `VERSION: 1.10`."""
 
 
+def _refuse_template(text: str) -> str:
+    if "{{" in text:
+        raise InvalidInput("this key takes no template, so {{ would be taken literally; write the value out")
+    return text
+
+
+PlainText = Annotated[Text, AfterValidator(_refuse_template)]
+"""The text of a key that is never rendered."""
+
+
 @lru_cache(maxsize=256)
 def zone_name(typed: str) -> str:
     """The IANA name of a time zone that was typed in any letter case."""

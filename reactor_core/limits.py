@@ -23,4 +23,7 @@ class Limits(Config):
     chain: PositiveInt = 20
     history_time: PositiveDuration = 30 * 86400
     history_size: ByteSize = ByteSize(1024 * _MB)
+    workspace_files: PositiveInt = 500_000
+    workspace_size: ByteSize = ByteSize(10 * 1024 * _MB)
+    changes_size: ByteSize = ByteSize(1024 * _MB)
     delivery_id_time: PositiveDuration = 7 * 86400

@@ -1,6 +1,6 @@
 """What sources, actions and checks share for as long as the daemon runs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from reactor_core.environment import Environment
@@ -21,6 +21,10 @@ class Services:
         self.processes = Processes(home, limits)
         self.rule_paths: set[Path] = set()
         """The served rule files and folders, which no agent may write."""
+        self.hidden = {home}
+        """The homes of Reactor on this machine, which no agent may read."""
+        self.is_rule_file: Callable[[Path, bytes | None], bool] = self._may_be_rule_file
+        """Whether the daemon would load this content from this real path. None stands for any content."""
 
     def private_folder(self, rule: str, purpose: str) -> Path:
         """Where a rule keeps its own files. The folder may not exist yet."""
@@ -43,10 +47,13 @@ class Services:
             network=network,
             read=tuple(read),
             write=tuple(write),
-            hidden=(self.home,),
+            hidden=tuple(sorted(self.hidden)),
             read_only=tuple(sorted(self.rule_paths)),
             pinned=pinned,
         )
+
+    def _may_be_rule_file(self, path: Path, _content: bytes | None) -> bool:
+        return any(path.is_relative_to(served.resolve()) for served in self.rule_paths)
 
     async def close(self) -> None:
         try:

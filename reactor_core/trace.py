@@ -18,6 +18,7 @@ class StepKind(StrEnum):
     MODEL = "model"
     TOOL = "tool"
     CHECK = "check"
+    CHANGE = "change"
     RETRY = "retry"
     RESULT = "result"
 

@@ -126,6 +126,10 @@ class Processes:
     async def sandbox_kind(self) -> str | None:
         return await run_sync(self._launcher.kind)
 
+    async def can_mount(self) -> bool:
+        """Whether the sandbox can show a private copy at its original's path."""
+        return await run_sync(self._launcher.can_mount)
+
     async def sandbox_problem(self, sandbox: Sandbox) -> str | None:
         """Why this sandbox cannot be enforced here, and what to change. None if it can."""
         return await run_sync(self._launcher.problem, sandbox)

@@ -19,6 +19,7 @@ class Bubblewrap(SandboxBackend):
     """Runs a command through the `bwrap` program. It is the first choice on Linux."""
 
     name = "bubblewrap"
+    can_mount = True
 
     def __init__(self) -> None:
         self._program = shutil.which("bwrap")
@@ -27,7 +28,7 @@ class Bubblewrap(SandboxBackend):
         if self._program is None:
             raise Repairable("bwrap is not installed")
         start = [self._program, "--die-with-parent"]
-        mounts = [*_mounts(layout), "--chdir", str(cwd.resolve())]
+        mounts = [*_mounts(sandbox, layout), "--chdir", str(cwd.resolve())]
         if not sandbox.loose:
             network = ["--share-net"] if sandbox.network else []
             isolate = ["--unshare-all", *network, "--cap-drop", "ALL", "--tmpfs", str(_TMP)]
@@ -41,9 +42,11 @@ class Bubblewrap(SandboxBackend):
         return not sandbox.loose  # a process namespace would keep a nested bwrap from mounting /proc
 
 
-def _mounts(layout: Layout) -> Iterator[str]:
+def _mounts(sandbox: Sandbox, layout: Layout) -> Iterator[str]:
     # A mount cannot be renamed, so each folder that must not move becomes one.
     wanted = dict.fromkeys(layout.unmovable_folders(), PathAccess.WRITE) | dict(layout.boundaries())
+    if sandbox.mounts_copies:  # also where the folder around a copy is writable
+        wanted |= dict.fromkeys(sandbox.copied, PathAccess.WRITE)
     mounts = {path: access for path, access in wanted.items() if os.access(path, os.F_OK)}
     for path in list(mounts):
         if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is PathAccess.NONE:
@@ -52,9 +55,9 @@ def _mounts(layout: Layout) -> Iterator[str]:
     for path in sorted(mounts, key=lambda path: path.parts):
         name = str(path)
         if mounts[path] is PathAccess.WRITE:
-            yield from ("--dev-bind" if name == "/" else "--bind", name, name)
+            yield from ("--dev-bind" if name == "/" else "--bind", str(sandbox.on_host(path)), name)
         elif mounts[path] is PathAccess.READ:
-            yield from ("--ro-bind", name, name)
+            yield from ("--ro-bind", str(sandbox.on_host(path)), name)
         elif path.is_dir():
             yield from ("--tmpfs", name)
             hidden_folders.append(name)

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from reactor_core.child_variables import basic_variables, login_variables
@@ -39,6 +40,9 @@ class Launcher:
         except Repairable:
             return None
 
+    def can_mount(self) -> bool:
+        return self.kind() is not None and self._backend().can_mount
+
     def problem(self, sandbox: Sandbox) -> str | None:
         try:
             self._backend().prefix(sandbox, sandbox.layout(), sandbox.workspace)
@@ -56,8 +60,10 @@ class Launcher:
         backend = self._backend()
         _prepare_folders(sandbox)
         variables = {**_variables(sandbox), **env}
-        _require_program(argv[0], cwd, variables["PATH"])
+        _require_program(sandbox, argv[0], cwd, variables["PATH"])
         late = [f"{name}={variables.pop(name)}" for name in env if name.startswith(_LOADER_VARIABLES)]
+        if sandbox.pinned and backend.can_mount:
+            sandbox = _with_git_scripts_guarded(sandbox)
         prefix = backend.prefix(sandbox, sandbox.layout(), cwd)
         return [*prefix, *(["/usr/bin/env", *late] if late else []), *argv], variables
 
@@ -67,6 +73,12 @@ class Launcher:
             if self._chosen is None:
                 self._chosen = _choose()
             return self._chosen
+
+
+def _with_git_scripts_guarded(sandbox: Sandbox) -> Sandbox:
+    """The fixed commands of an agent's rule work in the owner's folder, whose git must not run their code."""
+    scripts = [sandbox.workspace / ".git" / name for name in ("config", "hooks")]
+    return replace(sandbox, read_only=(*sandbox.read_only, *filter(os.path.exists, scripts)))
 
 
 def _choose() -> SandboxBackend:
@@ -127,8 +139,11 @@ def _variables(sandbox: Sandbox) -> dict[str, str]:
     return basic_variables() | manager_variables() | temporary | {"HOME": str(sandbox.home.resolve())}
 
 
-def _require_program(program: str, cwd: Path, search_path: str) -> None:
+def _require_program(sandbox: Sandbox, program: str, cwd: Path, search_path: str) -> None:
     """Once wrapped, a missing program would look like one that failed."""
     folders = [""] if "/" in program else search_path.split(os.pathsep)
-    if not any(os.access(cwd / folder / program, os.F_OK) for folder in folders):
+    places = (cwd / folder / program for folder in folders)
+    if sandbox.mounts_copies:
+        places = (sandbox.on_host(sandbox.resolve(place)) for place in places)
+    if not any(os.access(place, os.F_OK) for place in places):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)

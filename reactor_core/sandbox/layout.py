@@ -1,5 +1,6 @@
 """Which parts of the file system a sandboxed command may read or write."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -64,15 +65,15 @@ class ResolvedPath:
 _MAX_LINKS = 40  # the kernel's own limit
 
 
-def resolve_path(path: Path) -> ResolvedPath:
-    """Resolves a path as the kernel does, and records each symlink on the way."""
+def resolve_path(path: Path, on_host: Callable[[Path], Path] | None = None) -> ResolvedPath:
+    """Resolves a path as the kernel does, and records each symlink. `on_host` finds what a mount shows."""
     real, links = Path("/"), list[Path]()
     ahead = list(reversed(path.absolute().parts))
     while ahead:
         name = ahead.pop()
         step = real.parent if name == ".." else real / name
         try:
-            target = step.readlink() if len(links) < _MAX_LINKS else None
+            target = (on_host(step) if on_host else step).readlink() if len(links) < _MAX_LINKS else None
         except OSError:  # no symlink
             target = None
         if target is None:

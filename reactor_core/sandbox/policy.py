@@ -1,7 +1,7 @@
 """What a sandbox allows, and the interface of the backends that enforce it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -27,6 +27,31 @@ class Sandbox:
     # `hidden` and `read_only`.
     loose: bool = False
     pinned: bool = False  # the workspace was a real path when it was allowed, and must still be one
+    copy_root: Path | None = None  # holds the private copy of the path `/a` as `copy_root/a`
+    copied: Collection[Path] = ()  # the real paths that have a copy; the originals are out of reach
+
+    @property
+    def mounts_copies(self) -> bool:
+        """Whether each copy is shown at its original's path. If not, the workspace is inside `copy_root`."""
+        return self.copy_root is not None and not self.workspace.is_relative_to(self.copy_root)
+
+    def on_host(self, path: Path) -> Path:
+        """Where the file really is that a command sees at this real path."""
+        if self.copy_root is not None and self.mounts_copies:
+            for place in (path, *path.parents):
+                if place in self.copied:
+                    return self.copy_root / path.relative_to("/")
+                if place in self._real_hidden:  # Reactor's home is not copied with a folder around it.
+                    break
+        return path
+
+    def resolve(self, path: Path) -> Path:
+        """The real path that a command would reach by this one, from the workspace."""
+        return resolve_path(self.workspace / path, self.on_host).real
+
+    @cached_property
+    def _real_hidden(self) -> set[Path]:
+        return {path.resolve() for path in self.hidden}
 
     @property
     def temporary(self) -> Path:
@@ -39,7 +64,7 @@ class Sandbox:
         A running command can change where a path leads: open the resolved path, following no symlink.
         """
         try:
-            access = self._cached_layout.access(resolve_path(self.workspace / path).real)
+            access = self._cached_layout.access(self.resolve(path))
         except (Repairable, ValueError):
             return False
         return access >= (PathAccess.WRITE if write else PathAccess.READ)
@@ -51,12 +76,14 @@ class Sandbox:
     def layout(self) -> Layout:
         """Applies the policy to the file system as it is now. Raises Repairable if that is not safe."""
         own = [resolve_path(path) for path in (self.workspace, self.home, self.temporary)]
+        if self.copy_root is not None:
+            own += map(resolve_path, self.copied if self.mounts_copies else [self.copy_root])
         if self.pinned and own[0].links:
             raise Repairable(f"{own[0].links[0]} has become a symlink; restore it, or define the rule again")
         write, read, hidden = ([*map(resolve_path, paths)] for paths in (self.write, self.read, self.hidden))
-        rules = [*map(resolve_path, self.read_only)]
+        rules = self._not_copied(self.read_only)
         writable = Layout({resolved.real: PathAccess.WRITE for resolved in own + write})
-        _refuse_grants_in(hidden, [own[0], *write, *read])
+        _refuse_grants_in(hidden, [own[0], *map(resolve_path, self.copied), *write, *read])
         # A served folder that is itself granted takes no new rule files; those that it has are listed too.
         rules = [
             resolved
@@ -71,10 +98,17 @@ class Sandbox:
             layout = _allow_list(own + write, read, writable)
         for resolved in hidden:
             layout.hide(resolved.real, keep={grant.real for grant in own + write + read})
-        for resolved in rules if self.loose else [*rules, *map(resolve_path, host.own_code())]:
+        for resolved in rules if self.loose else [*rules, *self._not_copied(host.own_code())]:
             if layout.access(resolved.real) is PathAccess.WRITE:
                 layout.entries[resolved.real] = PathAccess.READ
+        for original in () if self.mounts_copies else self.copied:
+            layout.hide(original, keep={grant.real for grant in own})
         return layout
+
+    def _not_copied(self, paths: Iterable[Path]) -> list[ResolvedPath]:
+        """A copy needs no guard on its files, since a change to them is reviewed before it is applied."""
+        resolved = map(resolve_path, paths)
+        return [each for each in resolved if not any(map(each.real.is_relative_to, self.copied))]
 
 
 def _allow_list(write: list[ResolvedPath], read: list[ResolvedPath], writable: Layout) -> Layout:
@@ -132,6 +166,8 @@ class SandboxBackend(ABC):
     """An operating system feature that can limit a command to a layout."""
 
     name: str
+    can_mount = False
+    """Whether it can show a folder at another path."""
 
     @abstractmethod
     def prefix(self, sandbox: Sandbox, layout: Layout, cwd: Path) -> list[str]:
