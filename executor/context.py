@@ -62,7 +62,7 @@ class Context(ABC):
     @property
     def workspace(self) -> Path:
         """The folder that holds the files of the work."""
-        return self.place.path
+        return self.place.files
 
     def render(self, template: str) -> str:
         return render_text(template, self.scope)
@@ -84,7 +84,13 @@ class Context(ABC):
             return output if isinstance(output, str) else output.decode(errors="replace")
 
     async def command(
-        self, run: str | Sequence[str], *, timeout: float, env: Mapping[str, str] = {}, stdin: bytes = b""
+        self,
+        run: str | Sequence[str],
+        *,
+        timeout: float,
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+        network: bool | None = None,
     ) -> Completed:
         """Runs in the workspace, and in the rule's sandbox if it has one. `run` and `env` are templates."""
         raise NotImplementedError("a preview must not run a command")

@@ -22,7 +22,11 @@ class Halt(ReactorError):
         return self.ending in (Ending.AWAITING_APPROVAL, Ending.HANDED_OFF)
 
 
-class ChecksFailed(Repairable):
+class WorkMustBeRedone(Repairable):
+    """The work is done but cannot be used, so a manual retry does all of it again."""
+
+
+class ChecksFailed(WorkMustBeRedone):
     """The work is done, and at least one of its checks failed."""
 
 

@@ -6,6 +6,10 @@ from enum import StrEnum
 from reactor_core.errors import FailureClass
 from reactor_core.event import Json
 
+# Records in a checkpoint that stand for no work.
+ROUND_RECORD = "round"
+WORKSPACE_RECORD = "workspace"
+
 
 @dataclass(frozen=True, slots=True)
 class Finished:
@@ -35,6 +39,11 @@ class Checkpoint:
     """The run has failed for good, and only `on_failure` remains."""
     agent: Json = None
     """The state of an agent that waits for an approval."""
+
+    @property
+    def has_records(self) -> bool:
+        """Whether any step of the run has finished."""
+        return bool(self.finished.keys() - {ROUND_RECORD, WORKSPACE_RECORD})
 
 
 class Ending(StrEnum):

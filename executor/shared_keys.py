@@ -38,12 +38,17 @@ class CommandKeys(Config):
     )
     timeout: PositiveDuration = 600
     env: dict[Annotated[str, AfterValidator(_variable_name)], Template] = Field(default_factory=dict)
+    network: bool | None = Field(
+        None, description="in a sandbox: this step's own access; by default agent.network"
+    )
 
     runs_commands: ClassVar[bool] = True
 
     async def execute(self, context: Context) -> "Completed":
         stdin = dump(context.event_document()) + b"\n"
-        return await context.command(self.command, timeout=self.timeout, env=self.env, stdin=stdin)
+        return await context.command(
+            self.command, timeout=self.timeout, env=self.env, stdin=stdin, network=self.network
+        )
 
     def written(self) -> str:
         return self.command.strip() if isinstance(self.command, str) else shlex.join(self.command)
@@ -62,6 +67,8 @@ class CommandKeys(Config):
             "workspace": str(context.place.path),
             "sandbox": context.place.command_sandbox() is not None,
         }
+        if self.network is not None:
+            details["network"] = self.network
         if self.env:
             details["env"] = {name: context.render(value) for name, value in self.env.items()}
         return details

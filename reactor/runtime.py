@@ -25,7 +25,7 @@ from reactor.engine.runs.conversations import ConversationStore
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.outbox import Outbox
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.request_builder import RequestBuilder
+from reactor.engine.runs.request_builder import RequestBuilder, run_number_of
 from reactor.engine.runs.runner import RemoteExecutor, Runner
 from reactor.engine.tasks import TimerDriver
 from reactor.engine.updates import UpdateBus
@@ -164,6 +164,7 @@ class Runtime:
         tasks.start_soon(self.journal.run)
         tasks.start_soon(self.watcher.run)
         await self.services.processes.reap_orphans()
+        await self.executor.recover()
         await self.registry.serve(self.registry.read())
         pruner = Pruner(
             self.journal.connection,
@@ -180,6 +181,7 @@ class Runtime:
         tasks.start_soon(
             prune_forever, pruner, self.journal, lambda: runs.waiting_size, settings.limits.history_time
         )
+        tasks.start_soon(self.executor.prune_forever, lambda key: run_number_of(key) in runs.open)
         if self.registry.paths:
             tasks.start_soon(follow_files, self.registry, self.watcher)
         rules = (live.definition.rule for live in runs.rules.values())

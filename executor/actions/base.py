@@ -18,6 +18,8 @@ class Action(Config):
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
+    uses_workspace: ClassVar[bool] = True
+    """It may read or write the workspace, so a private copy is made ready for it."""
 
     async def run(self, context: Context) -> Result | Json:
         """Returns the action's output, or a `Result` to say more. Raise `Transient` to be retried."""

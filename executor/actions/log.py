@@ -1,7 +1,7 @@
 """Writes a text, in the run's summary and in the daemon's log."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from executor.actions.base import Action
 from executor.context import Context
@@ -25,6 +25,8 @@ class LogAction(Action):
 
     kind: Literal["log"] = "log"
     text: Template
+
+    uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
         text = context.render(self.text)

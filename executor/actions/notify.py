@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from urllib.parse import unquote
 
 import anyio.to_thread
@@ -121,6 +121,8 @@ class NotifyAction(Action):
     ]
     text: Template
     title: Template = "{{ rule.name }}"
+
+    uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
         urls = [context.render(url) for url in self.to]

@@ -1,6 +1,6 @@
 """Takes one turn in an agent's conversation."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -8,7 +8,7 @@ from executor.actions.base import Action
 from executor.context import Context
 from executor.outcome import Result
 from reactor_core.event import Json
-from reactor_core.fields import Text
+from reactor_core.fields import PlainText
 from reactor_core.templates import PromptTemplate, render_prompt
 
 
@@ -17,9 +17,11 @@ class PromptAction(Action):
 
     kind: Literal["prompt"] = "prompt"
     text: PromptTemplate = Field(min_length=1)
-    session: Text | None = Field(
+    session: PlainText | None = Field(
         None, min_length=1, description="a lasting conversation; by default a fresh one"
     )
+
+    uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
         text = context.services.environment.redact(render_prompt(self.text, context.scope))

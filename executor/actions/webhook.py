@@ -1,7 +1,7 @@
 """Sends an HTTP request."""
 
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -26,6 +26,8 @@ class WebhookAction(RequestKeys, Action):
     kind: Literal["webhook"] = "webhook"
     method: Method = "POST"
     body: JsonTemplate = Field(None, alias="json", description="by default the event")
+
+    uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
         url = render_url(self.url, context.scope)

@@ -1,6 +1,6 @@
 """Runs a named list of actions."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -8,7 +8,7 @@ from executor.actions.base import Action
 from executor.context import Context
 from executor.outcome import Result
 from reactor_core.event import Json
-from reactor_core.fields import Text
+from reactor_core.fields import PlainText
 from reactor_core.templates import JsonTemplate, render_json
 
 
@@ -16,8 +16,10 @@ class WorkflowAction(Action):
     """The `workflow` action."""
 
     kind: Literal["workflow"] = "workflow"
-    name: Text = Field(min_length=1)
+    name: PlainText = Field(min_length=1)
     args: dict[str, JsonTemplate] = Field(default_factory=dict, description="its actions read these as args")
+
+    uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
         return await context.run_workflow(self.name, render_json(self.args, context.scope))

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from executor.spend import Price
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import PositiveDuration
+from reactor_core.fields import PlainText, PositiveDuration
 from reactor_core.templates import Template
 
 ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command"]
@@ -19,7 +19,7 @@ class AgentOptions(Config):
     """Which agent does the work, with which model, tools and limits."""
 
     backend: str = "builtin"
-    model: str | None = Field(None, description="provider:name; by default the daemon's model")
+    model: PlainText | None = Field(None, description="provider:name; by default the daemon's model")
     price: Price | None = None
     command: tuple[str, ...] | None = Field(None, description="starts the ACP agent")
     max_steps: PositiveInt = Field(50, description="the most model requests in one attempt")
@@ -31,8 +31,8 @@ class AgentOptions(Config):
     sandbox: Literal["on", "off"] = "on"
     network: bool = False
     env: dict[str, Template] = Field(default_factory=dict)
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
+    read: tuple[PlainText, ...] = ()
+    write: tuple[PlainText, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

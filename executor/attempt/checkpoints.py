@@ -1,9 +1,10 @@
 """Records the finished steps of a run, so that a retry or a restart does not repeat them."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 from executor.host import Host
-from executor.outcome import Checkpoint, FailureInfo, Finished, Result
+from executor.outcome import ROUND_RECORD, Checkpoint, FailureInfo, Finished, Result
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
@@ -15,7 +16,7 @@ NOT_KEPT = object()
 # Records in a checkpoint that are not finished work.
 BASELINE = "before"
 VERIFIED = "verify"
-_ROUND = "round"
+VERIFIED_OUTSIDE = "verify-outside"
 _FAILURE_CONTEXT = "on_failure"
 
 _WORK = ("actions", "goal")
@@ -68,6 +69,13 @@ class Progress:
         """Checks that passed say nothing of work that is done after them."""
         if self._finished and position.startswith(_WORK):
             self._finished.pop(VERIFIED, None)
+            self._finished.pop(VERIFIED_OUTSIDE, None)
+
+    def forget_setup(self, digests: Collection[str]) -> None:
+        """A fresh copy lacks what these actions of `setup` wrote, so they must run again."""
+        for position, record in list(self.checkpoint().finished.items()):
+            if position.startswith("setup") and record.digest in digests:
+                del self._finished[position]
 
     def finish(self, position: str, digest: str, result: Result) -> None:
         """The result's texts must be redacted and bounded already."""
@@ -75,12 +83,12 @@ class Progress:
 
     @property
     def has_work(self) -> bool:
-        return any(position.startswith(_WORK) for position in self._finished)
+        return any(position.startswith(_WORK) for position in (*self._finished, *self._unsaved))
 
     @property
     def round(self) -> int:
         """One more for each time that the work failed its checks."""
-        record = self._finished.get(_ROUND)
+        record = self._finished.get(ROUND_RECORD)
         return record.output if record else 1
 
     @property
@@ -126,7 +134,7 @@ class Progress:
 
     def next_round(self) -> Checkpoint:
         """Work that failed its checks is to be done again, under new idempotency keys."""
-        return Checkpoint(finished={_ROUND: Finished("", self.round + 1)})
+        return Checkpoint(finished={ROUND_RECORD: Finished("", self.round + 1)})
 
     def _kept(self, result: Result) -> dict[str, Json]:
         kept = {"note": result.note, "summary": result.summary, "quiet": result.quiet}

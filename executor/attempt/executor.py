@@ -1,6 +1,14 @@
 """One attempt at a run: preflight, the work, its checks, and what follows them."""
 
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import anyio
+import structlog
+from anyio.to_thread import run_sync
 
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import FailureContext
@@ -10,17 +18,26 @@ from executor.attempt.state import AttemptState
 from executor.attempt.steps import StepContext, run_actions, step_of
 from executor.attempt.turn import AgentTurn
 from executor.attempt.verification import Verification
-from executor.errors import CRASHES, ActionFailed, ChecksFailed, Halt, failure_of
+from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.host import Host
 from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome
 from executor.spec.compiled_plan import CompiledPlan, digest_of
 from executor.spec.request import Plan, RunRequest
+from executor.workspace.base import Workspace
 from reactor_core.errors import FailureClass
 from reactor_core.event import Json
 from reactor_core.services import Services
 from reactor_core.trace import StepKind
 
+if TYPE_CHECKING:
+    from executor.attempt.kept_changes import KeptChanges
+    from executor.workspace.pool import WorkspacePool
+
+log = structlog.get_logger()
+
 _MAX_COMPILED_PLANS = 20_000
+_PRUNE_INTERVAL = 10.0
+_PRUNE_AGE_INTERVAL = 3600.0
 
 
 class Executor:
@@ -34,6 +51,8 @@ class Executor:
     async def execute(self, request: RunRequest, host: Host) -> Outcome:
         """Raises nothing but cancellation. Whether to try again is the caller's decision."""
         state = AttemptState(request, self._compile(request.plan), self._models, host)
+        if state.compiled.has_own_workspace:
+            state.workspace = self._own_workspace(state)
         try:
             return await _Attempt(state).run()
         except Halt as halt:
@@ -59,6 +78,58 @@ class Executor:
     def preview(self, request: RunRequest) -> list[dict[str, Json]]:
         return preview(request, self._compile(request.plan))
 
+    @cached_property
+    def workspaces(self) -> "WorkspacePool":
+        """It is imported on first use, since a daemon without agents never needs it."""
+        from executor.workspace.pool import WorkspacePool
+
+        return WorkspacePool(self._services)
+
+    async def recover(self) -> None:
+        """Call it at the start, before any attempt: an earlier process may have died during an apply."""
+        if self._stored_state():
+            await run_sync(self.workspaces.recover)
+
+    async def prune_forever(self, keep: Callable[[str], bool]) -> None:
+        """Keeps stored changes and copies within their limits. `keep` tells the keys of unfinished runs."""
+        pruned, last_time = None, 0.0
+        while True:
+            state, now = self._stored_state(), time.monotonic()
+            if state and (state != pruned or now - last_time > _PRUNE_AGE_INTERVAL):
+                pruned, last_time = state, now
+                try:
+                    for key in await run_sync(self.workspaces.prune, keep):
+                        log.warning("change.pruned", key=key, hint="raise limits.changes_size to keep more")
+                except (OSError, ValueError) as error:
+                    log.warning("change.prune_failed", error=str(error))
+            await anyio.sleep(min(_PRUNE_INTERVAL, self._services.limits.history_time))
+
+    async def kept_changes(self, key: str) -> "KeptChanges":
+        """The stored changes of the run whose requests have this `key`."""
+        from executor.attempt.kept_changes import KeptChanges
+
+        pool = self.workspaces
+        return KeptChanges(await run_sync(pool.store.of_run, key), pool, self._services, self._compile)
+
+    def _stored_state(self) -> list[int]:
+        """Changes whenever a run's changes are stored. It is empty in a home where no agent has worked."""
+        folders = (self._services.home / name for name in ("changes", "copies"))
+        return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
+
+    def _own_workspace(self, state: AttemptState) -> Workspace:
+        from executor.attempt.agent_workspace import AgentWorkspace, AttemptParts
+        from executor.attempt.copied_workspace import CopiedWorkspace
+
+        parts = AttemptParts(
+            request=state.request,
+            compiled=state.compiled,
+            progress=state.progress,
+            tracer=state.tracer,
+            scope=state.scope,
+            pool=self.workspaces,
+        )
+        return AgentWorkspace(parts) if state.request.plan.work.in_place else CopiedWorkspace(parts)
+
     def _compile(self, plan: Plan) -> CompiledPlan:
         compiled = self._compiled_plans.get(plan.rule)
         if compiled is None or compiled.plan is not plan:
@@ -71,13 +142,14 @@ class Executor:
 class _Attempt:
     """The steps of an attempt, in their order."""
 
-    __slots__ = ("_progress", "_request", "_state", "_work")
+    __slots__ = ("_progress", "_request", "_state", "_verification", "_work")
 
     def __init__(self, state: AttemptState) -> None:
         self._state = state
         self._progress = state.progress
         self._request = state.request
         self._work = state.request.plan.work
+        self._verification = Verification(state) if self._work.verify else None
 
     async def run(self) -> Outcome:
         state, progress = self._state, self._progress
@@ -85,7 +157,7 @@ class _Attempt:
             return await self._resume_failure(progress.problem)
         try:
             await self._preflight()
-            await state.workspace.set_up()
+            await state.workspace.set_up(self._run_setup, self._verify_again)
             if self._request.clearing:
                 await run_actions(state, self._work.on_clear, "on_clear", state.scope)
             else:
@@ -93,7 +165,7 @@ class _Attempt:
         except Halt:
             raise
         except CRASHES as error:
-            return await self._fail(failure_of(error), failed_check=isinstance(error, ChecksFailed))
+            return await self._fail(failure_of(error), failed_check=isinstance(error, WorkMustBeRedone))
         summary = state.run["summary"]
         return Outcome(Ending.SUCCEEDED, progress.after_success(), summary, quiet=state.quiet)
 
@@ -116,8 +188,7 @@ class _Attempt:
             state.tracer.step(StepKind.PREFLIGHT, "all that the work needs is in place", True, {})
 
     async def _do_work(self) -> None:
-        state, work = self._state, self._work
-        verification = Verification(state) if work.verify else None
+        state, work, verification = self._state, self._work, self._verification
         if verification:
             await verification.prepare()
         if work.goal is None:
@@ -126,9 +197,22 @@ class _Attempt:
             await self._run_goal(work.goal, verification)
         if verification:
             await verification.require()
+        await state.workspace.deliver_work(verification.passed_texts if verification else [])
+        if verification:
+            await verification.require_outside()
         if work.on_success:
             state.run["status"] = "succeeded"
             await run_actions(state, work.on_success, "on_success", state.scope)
+
+    async def _run_setup(self) -> None:
+        """Its actions read each other's outputs as `steps`, and leave the run's own `steps` alone."""
+        state = self._state
+        state.setup_steps.clear()
+        await run_actions(state, self._work.setup, "setup", {**state.scope, "steps": state.setup_steps})
+
+    async def _verify_again(self) -> None:
+        if self._verification:
+            await self._verification.require(again=True)
 
     async def _run_goal(self, goal: str, verification: Verification | None) -> None:
         state, digest = self._state, digest_of(goal)
@@ -180,7 +264,7 @@ class _Attempt:
         state.run.update(status="failed", error=problem.message, failure=problem.failure.value)
         try:
             await self._progress.save()
-            await state.workspace.set_up()
+            await state.workspace.set_up(self._run_setup, self._verify_again)
             with suppress(ActionFailed):
                 await run_actions(state, self._work.on_failure, "on_failure", state.scope)
         except CRASHES as error:

@@ -3,6 +3,8 @@
 import os
 import shutil
 import socket
+from dataclasses import replace
+from functools import partial
 
 import anyio
 
@@ -10,7 +12,9 @@ from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
 from executor.spec.compiled_plan import CompiledPlan, PreflightNeeds
 from executor.spec.requires import host_and_port
+from reactor_core.errors import ReactorError
 from reactor_core.sandbox import Sandbox
+from reactor_core.templates import render_text
 
 _CONNECT_TIMEOUT = 5
 
@@ -30,6 +34,8 @@ class Preflight:
             problems.append(problem)
         elif needs.sandbox:
             problems += await self._sandbox_problems()
+        if needs.workspace and self._work.clones and not problems:
+            problems += self._clone_problems()
         if needs.agent and (problem := await self._backend_problem()):
             problems.append(problem)
         if requires:
@@ -59,6 +65,8 @@ class Preflight:
 
     def _workspace_problem(self) -> str | None:
         folder = self._compiled.workspace.path
+        if self._work.clones:
+            return None
         if self._compiled.plan.workspace is None:
             folder.mkdir(parents=True, exist_ok=True)
         elif not folder.is_dir():
@@ -67,9 +75,46 @@ class Preflight:
         return None
 
     async def _sandbox_problems(self) -> list[str]:
-        sandbox = self._compiled.workspace.agent_sandbox()
+        compiled, folder = self._compiled, self._compiled.agent_folder
+        if self._work.in_place and compiled.has_own_workspace:
+            from executor.workspace.repository import Repository
+
+            repository = Repository.at(folder)
+            sandbox = compiled.sandbox_for(folder)
+            if sandbox and repository:
+                sandbox = replace(sandbox, read_only=(*sandbox.read_only, *repository.scripts()))
+        elif not compiled.has_own_workspace:
+            sandbox = compiled.workspace.agent_sandbox()
+        elif compiled.plan.confined and not self._work.clones and folder.resolve() != folder:
+            return [f"{folder} has become a symlink; restore it, or define the rule again"]
+        else:
+            root = self._services.home / "copies" / "preflight" / "root"
+            sandbox = compiled.copy_sandbox(root, [folder.resolve()], mounted=await compiled.mounts_copy())
+            if sandbox is None and (marker := next(folder.glob("*/pyvenv.cfg"), None)):
+                return [
+                    f"with agent.sandbox: off, the copy of {folder} has another path, so its virtual "
+                    f"environment {marker.parent.name} would test the original's files; "
+                    "turn the sandbox on, or set workspace: {path: ..., in_place: true}"
+                ]
         problem = sandbox and await self._services.processes.sandbox_problem(sandbox)
         return [problem] if problem else []
+
+    def _clone_problems(self) -> list[str]:
+        """A pull request that could not be opened is better known before the agent has worked."""
+        from executor.workspace.delivery import forge_of
+        from executor.workspace.mirror import Mirror
+
+        if shutil.which("git") is None:
+            return ['the program "git" was not found; install it, since workspace.repo needs it']
+        workspace, publish = self._work.workspace, self._work.publish
+        if workspace and workspace.repo and publish and publish.pull_request:
+            render = partial(render_text, scope={"env": self._compiled.env})
+            try:
+                mirror = Mirror(render(workspace.repo), self._compiled.plan.base, self._services)
+                forge_of(mirror, publish.pull_request, render)
+            except ReactorError as error:
+                return [str(error)]
+        return []
 
     def _program_problems(self, sandbox: Sandbox | None) -> list[str]:
         problems = []

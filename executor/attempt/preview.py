@@ -29,7 +29,10 @@ class _Placeholder(str):
 
 def preview_context(request: RunRequest, compiled: CompiledPlan) -> RequestContext:
     later = _Placeholder("{{ run }}")
-    run = {name: later.get(name) for name in ("status", "summary", "error", "failure", "attempt")}
+    run = {
+        name: later.get(name)
+        for name in ("status", "summary", "error", "failure", "attempt", "changes", "branch", "pull_request")
+    }
     scope = scope_of(request, compiled)
     scope.update(env=masked_env(), steps=_Placeholder("{{ steps }}"), run={"id": request.run_id, **run})
     return RequestContext(request, compiled, compiled.workspace, scope)
@@ -68,13 +71,26 @@ def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
     if context.request.clearing:
         yield from _actions(work.on_clear, "on_clear", context)
         return
+    if work.workspace and work.workspace.describe():
+        yield _rendered("workspace", work.workspace.describe(), context)
+    yield from _actions(work.setup, "setup", context)
     if work.goal is not None:
         yield _goal(work.goal, context)
     yield from _actions(work.actions, "actions", context)
     for index, check in enumerate(work.verify):
         yield {"position": f"verify.{index}", **preview_of(check, context)}
+    for key, words in work.change_rules().items():
+        yield _rendered(key, words, context)
     yield from _actions(work.on_success, "on_success", context)
     yield from _actions(work.on_failure, "on_failure", context)
+
+
+def _rendered(key: str, template: str, context: RequestContext) -> dict[str, Json]:
+    entry: dict[str, Json] = {"position": key, "kind": key, "text": template}
+    try:
+        return entry | {"text": context.render(template)}
+    except CRASHES as error:
+        return entry | {"error": failure_of(error).message}
 
 
 def _goal(goal: str, context: RequestContext) -> dict[str, Json]:

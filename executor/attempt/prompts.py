@@ -16,7 +16,7 @@ _MAX_EVENT_LENGTH = 30_000
 _MAX_NOTE_LENGTH = 8000
 
 
-def goal_prompt(goal: str, context: RequestContext) -> str:
+def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json]) -> str:
     request = context.request
     parts = [
         render_prompt(goal, context.scope).strip(),
@@ -32,13 +32,22 @@ def goal_prompt(goal: str, context: RequestContext) -> str:
     if last := request.last_run:
         outcome = {"status": last.status, "time": rfc3339(last.time), "summary": last.summary}
         parts.append(_block("The previous run of this rule:", outcome, _MAX_NOTE_LENGTH, context))
-    if checks := request.plan.work.verify:
+    work = request.plan.work
+    if setup_steps:
+        outputs = [
+            {"step": action.describe(), "output": step["output"]}
+            for action, step in zip(work.setup, setup_steps, strict=True)
+        ]
+        parts.append(_block("These set-up steps have just run:", outputs, _MAX_NOTE_LENGTH, context))
+    if checks := work.verify:
         masked = preview_context(request, context.compiled)
         texts = [preview_of(check, masked)["text"] for check in checks]
         # Their paths and arguments may hold event text.
         parts.append(
             _block("The run succeeds only if these checks then pass:", texts, _MAX_NOTE_LENGTH, context)
         )
+        if not work.in_place and work.protect != () and any(check.runs_commands for check in checks):
+            parts.append(f"They must also pass with your changes to {_protected(work.protect)} taken back.")
     return str(context.services.environment.redact("\n\n".join(parts)))
 
 
@@ -46,6 +55,12 @@ def repair_prompt(failed: Sequence[Finding], context: RequestContext) -> str:
     findings = [{"check": finding.text, "output": finding.output} for finding in failed]
     block = _block("Your work failed these checks:", findings, _MAX_EVENT_LENGTH, context)
     return f"{block}\n\nFix the cause, not the check, and then answer again."
+
+
+def _protected(globs: Sequence[str] | None) -> str:
+    return ", ".join(
+        "tests and test settings" if glob == "defaults" else glob for glob in globs or ["defaults"]
+    )
 
 
 def _block(title: str, data: Json, limit: int, context: RequestContext) -> str:

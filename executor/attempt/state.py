@@ -10,6 +10,7 @@ from executor.host import Host
 from executor.outcome import Result
 from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import RunRequest
+from executor.workspace.base import Workspace
 from reactor_core.event import Json
 
 
@@ -24,7 +25,7 @@ class AttemptState:
         self.compiled = compiled
         self.models = models
         self.host = host
-        self.workspace = compiled.workspace
+        self.workspace: Workspace = compiled.workspace
         self.tracer = Tracer(host, environment)
         self.progress = Progress(request.checkpoint, time.time(), host, environment)
         self.key = request.key or request.run_id
@@ -39,10 +40,15 @@ class AttemptState:
             "error": None,
             "failure": None,
             "attempt": request.attempt,
+            "changes": [],
+            "branch": None,
+            "pull_request": None,
         }
         self.scope = scope_of(request, compiled)
         self.scope["run"] = self.run
         self.scope["steps"] = self.steps
+        self.setup_steps: list[dict[str, Json]] = []
+        """The outputs of `setup`, which the agent is shown."""
         self.quiet = False
         """The agent had nothing to report, so reports are skipped."""
         self.asked_model = False
@@ -51,6 +57,8 @@ class AttemptState:
 
     def update_summary(self, result: Result, position: str) -> None:
         """Until something states a summary, the last action's note is used as one."""
+        if position.startswith("setup"):
+            return
         if result.quiet is not None:
             self.quiet = result.quiet
         if result.summary is None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pydantic_core import to_jsonable_python
 
@@ -10,7 +11,7 @@ from executor.attempt.checkpoints import KEPT_OUTPUT, NOT_KEPT
 from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
-from executor.errors import CRASHES, ActionFailed, Halt, failure_of
+from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.outcome import FailureInfo, Result
 from executor.spec.compiled_plan import require_within_limits
 from reactor_core.errors import Repairable, Transient, did_you_mean
@@ -39,17 +40,27 @@ class StepContext(RequestContext):
         return self._state.progress.started
 
     async def command(
-        self, run: str | Sequence[str], *, timeout: float, env: Mapping[str, str] = {}, stdin: bytes = b""
+        self,
+        run: str | Sequence[str],
+        *,
+        timeout: float,
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+        network: bool | None = None,
     ) -> Completed:
         argv, values = render_command(run, self.scope)
         environment = {
-            **(self.agent_env() if self.compiled.follows_agent else {}),
+            **(self.agent_env() if self.place.confined and self.compiled.starts_agent else {}),
             **{name: self.render(value) for name, value in env.items()},
             **values,
             "REACTOR_IDEMPOTENCY_KEY": self.key,
             "REACTOR_DEPTH": str(self.depth),
         }
         sandbox = self.place.command_sandbox()
+        if sandbox and network is not None:
+            sandbox = replace(sandbox, network=network)
+        elif network is False:
+            raise Repairable("network: false needs a sandbox, and this command runs as you; remove the key")
         try:
             return await self.services.processes.run(
                 argv, cwd=self.place.path, env=environment, stdin=stdin, timeout=timeout, sandbox=sandbox
@@ -91,6 +102,7 @@ async def run_actions(state: AttemptState, actions: Sequence[Action], place: str
         )
         scope["steps"].append(step_of(result))
         state.update_summary(result, position)
+        await state.workspace.deliver_step(position)
         whole = result if index == 0 else _joined(whole, result)
     return whole
 
@@ -122,17 +134,25 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
     if progress.unsaved:
         await progress.save()
     progress.begin(position)
+    if action.uses_workspace:
+        await state.workspace.begin_step(position)
     state.action_count += 1
     began = time.monotonic()
     try:
         require_within_limits(position.count(".") - 1, state.action_count)
-        given = await action.run(StepContext(state, position, scope, digest))
+        try:
+            given = await action.run(StepContext(state, position, scope, digest))
+        finally:
+            await state.workspace.end_step()
         if not isinstance(given, Result):
             given = Result(to_jsonable_python(given, fallback=str), "done")
-    except (Halt, ActionFailed):
+    except (Halt, ActionFailed, WorkMustBeRedone):
         raise
     except CRASHES as error:
-        raise _traced_failure(state, action, position, failure_of(error), time.monotonic() - began) from error
+        failure = _traced_failure(state, action, position, failure_of(error), time.monotonic() - began)
+        if action.uses_workspace:
+            await state.workspace.deliver_step(position, failed=failure.failure_class)
+        raise failure from error
     result = state.storable(given)
     if not progress.result_at(position, digest):  # A turn of a session has saved itself.
         progress.finish(position, digest, result)

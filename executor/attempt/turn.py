@@ -63,6 +63,7 @@ class _AgentHost:
         return reservation
 
     async def ask(self, call: dict[str, Json]) -> None:
+        self._state.workspace.give_up_turn()
         with self._stopwatch.stopped():
             await self._host.ask(self._state.compiled.services.environment.redact(call))
 
@@ -95,12 +96,14 @@ class AgentTurn:
     repairs: int = 0
 
     async def run_goal(self, goal: str) -> Result:
-        return await self._run(goal_prompt(goal, self.context))
+        await self.state.workspace.begin_step(self.position, agent=True)
+        return await self._run(goal_prompt(goal, self.context, self.state.setup_steps))
 
     async def run_prompt(self, prompt: str, session: str | None) -> Result:
         state = self.state
         if problems := await Preflight(state.compiled, state.models).agent_problems():
             raise Halt(Ending.PREFLIGHT, "; ".join(problems))
+        await state.workspace.begin_step(self.position, agent=True)
         if session is None:
             return await self._run(prompt)
         async with state.host.conversation(session) as conversation:
@@ -129,7 +132,10 @@ class AgentTurn:
             conversation=held,
             resume=resume,
         )
-        answer = await self._ask(task, stopwatch)
+        try:
+            answer = await self._ask(task, stopwatch)
+        finally:
+            await state.workspace.end_step()
         if isinstance(answer, ApprovalNeeded):
             redact = compiled.services.environment.redact
             state.progress.pause = Pause(self.position, self.digest, redact(answer.state), self.repairs)
@@ -180,6 +186,7 @@ class AgentTurn:
             if not failed:
                 return None
             self.repairs += 1
+            await self.state.workspace.begin_step(self.position, agent=True)
             return repair_prompt(failed, self.context)
 
         return review

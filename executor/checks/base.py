@@ -29,6 +29,8 @@ class Check(Config):
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
+    looks_outside: ClassVar[bool] = False
+    """It tests the world outside the workspace, so it runs after an agent's change has been applied."""
 
     async def prepare(self, context: Context) -> Json:
         """Called once before the work. `run` gets the value back, also after a restart."""

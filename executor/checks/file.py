@@ -35,17 +35,19 @@ class FileCheck(Check):
         name = context.render(self.path)
         if not name.strip():
             raise Repairable("the path came out empty")
-        path = self._in_workspace(name, context)
-        real = Path(os.path.realpath(path))
-        sandbox = context.place.command_sandbox()
-        if sandbox is None and context.starts_agent and path.is_relative_to(context.workspace):
-            sandbox = context.place.agent_sandbox()  # a prompt's agent may have left a symlink
+        place = context.place
+        path = place.in_copy(self._in_workspace(name, context))
+        sandbox = place.command_sandbox()
+        if sandbox is None and context.starts_agent and path.is_relative_to(place.path):
+            sandbox = place.agent_sandbox()  # The agent of an earlier run may have left a symlink.
         if sandbox is not None:
-            if not sandbox.allows(real, write=False):
+            if not sandbox.allows(path, write=False):
                 raise Repairable(
                     f"{name} leads outside the sandbox; if that is meant, add its folder to agent.read"
                 )
-        elif variables(self.path) - _NOT_FROM_THE_EVENT and not self._stays_in_place(real, context):
+            return name, sandbox.on_host(sandbox.resolve(path))
+        real = Path(os.path.realpath(path))
+        if variables(self.path) - _NOT_FROM_THE_EVENT and not self._stays_in_place(real, context):
             raise Repairable(
                 f"the event's text leads {name} out of the workspace; "
                 "begin the path with the folder that is meant"
@@ -53,13 +55,13 @@ class FileCheck(Check):
         return name, real
 
     def _in_workspace(self, name: str, context: Context) -> Path:
-        return context.workspace / (Path(name).expanduser() if self.path.startswith("~") else name)
+        return context.place.path / (Path(name).expanduser() if self.path.startswith("~") else name)
 
     def _stays_in_place(self, real: Path, context: Context) -> bool:
         """Inside the workspace, the folder that the rule spells out, or that of the watched file."""
         spelt = _LITERAL_PREFIX.match(self.path)
         folder, slash, _ = context.render(spelt[0] if spelt else "").rpartition("/")
-        places = [context.workspace, self._in_workspace(folder + slash, context)]
+        places = [context.place.path, self._in_workspace(folder + slash, context)]
         if isinstance(watched := context.event.meta.get("path"), str) and "change" in context.event.meta:
             places.append((context.base / watched).parent)
         return any(real.is_relative_to(os.path.realpath(place)) for place in places)

@@ -1,6 +1,7 @@
 """A file must be written during the run.
 
-The file is compared with how it stood before. Its time alone would mislead: `wget` and `cp -p` set an
+A private copy knows what the work wrote. Any other file is compared with how it stood before.
+Its time alone would mislead: `wget` and `cp -p` set an
 old one, and a network drive has a clock of its own.
 """
 
@@ -45,21 +46,34 @@ class FileChangedCheck(FileCheck):
         name, path, status = await anyio.to_thread.run_sync(self._stat, context, abandon_on_cancel=True)
         if status is None:
             return Finding(False, f"{name} does not exist")
-        if before.get("path") == _fingerprint(path):
-            changed = _version(status) != before["version"]
-        else:
-            changed = status.st_ctime > context.started
+        changed = context.place.was_written(path)
+        if changed is None:
+            original = context.place.original(path)
+            changed = await anyio.to_thread.run_sync(
+                _has_changed, original, before, context.started, abandon_on_cancel=True
+            )
         return Finding(changed, f"{name} was {'' if changed else 'not '}written during this run")
 
     def _stat(self, context: Context) -> tuple[str, Path, os.stat_result | None]:
         name, path = self.locate(context)
-        try:
-            return name, path, path.stat()
-        except (FileNotFoundError, NotADirectoryError):
-            return name, path, None
+        return name, path, _status(path)
 
     def requirement(self, path: str) -> str:
         return f"{path} is written during the run"
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _has_changed(path: Path, before: Json, started: float) -> bool:
+    status = _status(path)
+    if status and before.get("path") == _fingerprint(path):
+        return bool(_version(status) != before["version"])
+    return status is not None and status.st_ctime > started
 
 
 def _version(status: os.stat_result | None) -> str | None:

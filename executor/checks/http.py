@@ -1,7 +1,7 @@
 """A server must answer well."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -25,6 +25,8 @@ class HttpCheck(RequestKeys, Check):
     kind: Literal["http"] = "http"
     method: Method = "GET"
     conditions: Conditions = Field((), description="on the reply; their values may be templates")
+
+    looks_outside: ClassVar[bool] = True
 
     @field_validator("conditions")
     @classmethod

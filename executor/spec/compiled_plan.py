@@ -1,8 +1,8 @@
 """What follows from a plan alone, worked out once for all of its runs."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
@@ -92,13 +92,32 @@ class CompiledPlan:
         self.env = env_scope(services.environment)
         self.rule = {"name": plan.rule, "description": plan.description}
         self.follows_agent = plan.work.goal is not None
-        """Commands run what an agent wrote, so they run as its own commands do."""
+        self.confined_from_start = self.follows_agent or plan.work.clones
+        """All commands may run what an agent or a stranger wrote, so they run as the agent's own do."""
         self._digests: dict[int, str] = {}
 
     @cached_property
     def workspace(self) -> Workspace:
+        """Where actions work, as long as no agent has."""
         path = self.plan.workspace or self.services.private_folder(self.plan.rule, "workspaces")
-        return Workspace(path, self._sandbox_for, confined=self.follows_agent or self.plan.confined)
+        return Workspace(path, self.sandbox_for, confined=self.confined_from_start or self.plan.confined)
+
+    @property
+    def agent_folder_is_private(self) -> bool:
+        plan = self.plan
+        return not plan.work.clones and (plan.workspace is None or plan.prompts_in_private_folder)
+
+    @property
+    def agent_folder(self) -> Path:
+        """The folder that an agent gets, or gets a copy of."""
+        if self.plan.prompts_in_private_folder:
+            return self.services.private_folder(self.plan.rule, "workspaces")
+        return self.workspace.path
+
+    @cached_property
+    def has_own_workspace(self) -> bool:
+        """Whether each attempt needs a workspace of its own, for one of Reactor's agents or a clone."""
+        return self.plan.work.clones or (self.starts_agent and not only_hands_over(self.plan))
 
     @cached_property
     def starts_agent(self) -> bool:
@@ -114,10 +133,10 @@ class CompiledPlan:
             self._digests[id(part)] = digest_of(part.kind + part.model_dump_json(exclude_defaults=True))
         return self._digests[id(part)]
 
-    def _sandbox_for(self, folder: Path) -> Sandbox | None:
-        """Made anew for each use, since the served rule files change."""
+    def sandbox_for(self, folder: Path) -> Sandbox | None:
+        """The agent's sandbox around a folder. It is made for each use, since served rule files change."""
         options = self.plan.work.agent
-        if options.sandbox == "off" and not self.plan.confined:
+        if not self._has_sandbox:
             return None
         return self.services.sandbox(
             self.plan.rule,
@@ -128,11 +147,32 @@ class CompiledPlan:
             pinned=self.plan.confined,
         )
 
+    def copy_sandbox(self, root: Path, copied: Sequence[Path], *, mounted: bool) -> Sandbox | None:
+        """The agent's sandbox around the copy in `root` of these paths. The first is the workspace."""
+        sandbox = self.sandbox_for(copied[0] if mounted else root / copied[0].relative_to("/"))
+        return sandbox and replace(sandbox, copy_root=root, copied=tuple(copied))
+
+    async def mounts_copy(self) -> bool:
+        """Whether commands see a private copy at its original's own path."""
+        return self._has_sandbox and await self.services.processes.can_mount()
+
+    @property
+    def _has_sandbox(self) -> bool:
+        return self.plan.work.agent.sandbox == "on" or self.plan.confined
+
+    @cached_property
+    def setup_commands(self) -> set[str]:
+        """The digests of the actions of `setup` that may write to the workspace."""
+        actions = _reachable(self.plan, self.plan.work.setup)
+        return {
+            self.digest(each) for each in actions if each.uses_workspace or isinstance(each, WorkflowAction)
+        }
+
     @cached_property
     def needs_to_run(self) -> PreflightNeeds:
         """A flaw in `on_failure` does not hold up work that may well succeed."""
         work = self.plan.work
-        return self._needs(work.goal, (*work.actions, *work.on_success), work.verify)
+        return self._needs(work.goal, (*work.setup, *work.actions, *work.on_success), work.verify)
 
     @cached_property
     def needs_to_clear(self) -> PreflightNeeds:
@@ -155,11 +195,13 @@ class CompiledPlan:
         )
         commands = any(part.runs_commands for part in parts)
         texts = [goal, *(part.model_dump() for part in parts)]
-        if agent or (commands and self.follows_agent):
+        if agent or (commands and self.confined_from_start):
             texts.append(options.env)
+        if plan.work.clones:
+            texts += [keys.model_dump() for keys in (plan.work.workspace, plan.work.publish) if keys]
         return PreflightNeeds(
             workspace=agent or commands or plan.workspace != plan.base,
             agent=agent,
-            sandbox=agent or (commands and (self.follows_agent or plan.confined)),
+            sandbox=agent or (commands and (self.confined_from_start or plan.confined)),
             env=tuple(dict.fromkeys(_required_env(texts))),
         )

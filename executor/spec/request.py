@@ -29,6 +29,8 @@ class Plan:
     """An agent defined the rule, so all of its commands run in the sandbox."""
     session: str | None = None
     """The conversation that defined the rule."""
+    prompts_in_private_folder: bool = False
+    """The rule names no workspace. Its actions work in `workspace`, but only until an agent starts."""
 
 
 @dataclass(frozen=True, slots=True)

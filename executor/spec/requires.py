@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import Text, one_or_many
+from reactor_core.fields import PlainText, one_or_many
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -34,7 +34,7 @@ def _one_address(value: object) -> object:
     return value
 
 
-Names = Annotated[tuple[Text, ...], one_or_many(str)]
+Names = Annotated[tuple[PlainText, ...], one_or_many(str)]
 
 
 class Requires(Config):

@@ -1,25 +1,38 @@
 """The keys of a rule that say what a run does."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, field_serializer, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, field_serializer, field_validator, model_validator
 
+from conditions.parse import mistake_at
 from executor.actions.base import Action, ActionList, describe_all
+from executor.actions.prompt import PromptAction
 from executor.actions.workflow import WorkflowAction
 from executor.agents.base import BACKENDS
 from executor.agents.options import AgentOptions
 from executor.checks.base import CheckList
 from executor.spec.requires import Requires
+from executor.workspace.config import PublishKeys, WorkspaceKey
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.fields import Duration
+from reactor_core.fields import Duration, PlainText, one_or_many
 from reactor_core.templates import PromptTemplate
 
 # Shared by all rules that leave the key out, and made without building the models' validators.
 _DEFAULT_AGENT = AgentOptions.model_construct()
 _NO_REQUIREMENTS = Requires.model_construct()
+
+
+def _valid_globs(globs: tuple[str, ...]) -> tuple[str, ...]:
+    from executor.workspace.protect import check_globs
+
+    check_globs(globs)
+    return globs
+
+
+Globs = Annotated[tuple[PlainText, ...], AfterValidator(_valid_globs), one_or_many(str)]
 
 
 def workflow_names(actions: Iterable[Action]) -> set[str]:
@@ -29,9 +42,16 @@ def workflow_names(actions: Iterable[Action]) -> set[str]:
 class Work(Config):
     """The goal or actions of a rule, with its checks, follow-ups and retries."""
 
+    workspace: WorkspaceKey | None = Field(None, description="the folder or repository to work in")
+    setup: ActionList = Field(
+        (), description="run before the goal; what they write is not part of its change"
+    )
     goal: PromptTemplate | None = Field(None, description="what an agent must achieve; or give actions")
     actions: ActionList = Field((), description="fixed steps, run in order; or give a goal")
     verify: CheckList = Field((), description="checks that must all pass")
+    protect: Globs | None = Field(None, description="files that checks must also pass without changes to")
+    review: bool | None = Field(None, description="true: each change waits for approval; false: almost none")
+    publish: PublishKeys | None = Field(None, description="for a repo: the branch and pull request")
     on_success: ActionList = ()
     on_failure: ActionList = ()
     on_clear: ActionList = Field((), description="run when the match of `trigger: edge` ends")
@@ -62,20 +82,76 @@ class Work(Config):
             raise InvalidInput('"goal" is empty; say what the agent must achieve')
         return self
 
+    @model_validator(mode="after")
+    def _keys_fit_the_workspace(self) -> Self:
+        if self.setup and self.goal is None:
+            raise mistake_at(
+                ("setup",), '"setup" runs before a "goal"; here, put its steps first in "actions"'
+            )
+        if any(isinstance(action, PromptAction) for action in self.setup):
+            raise mistake_at(("setup",), '"setup" cannot hold a prompt; say it in the goal')
+        if self.publish and not self.clones:
+            raise mistake_at(("publish",), '"publish" pushes a clone; set workspace: {repo: URL}')
+        if self.review and self.clones and not self.publish:
+            raise mistake_at(
+                ("review",), 'the change of a "repo" is only kept; add "publish" to send it somewhere'
+            )
+        may_prompt = any(isinstance(action, PromptAction | WorkflowAction) for action in self.all_actions())
+        for key in (key for key in ("review", "protect") if getattr(self, key)):
+            if self.in_place:
+                raise mistake_at((key,), f'"{key}" needs a private copy; remove it, or remove in_place')
+            if self.goal is None and not (may_prompt or self.clones):
+                raise mistake_at(
+                    (key,), f'"{key}" is about an agent\'s change, and this rule starts no agent'
+                )
+        return self
+
+    @property
+    def clones(self) -> bool:
+        return self.workspace is not None and self.workspace.repo is not None
+
+    @property
+    def in_place(self) -> bool:
+        return self.workspace is not None and self.workspace.in_place
+
     def all_actions(self) -> tuple[Action, ...]:
-        return (*self.actions, *self.on_success, *self.on_failure, *self.on_clear)
+        return (*self.setup, *self.actions, *self.on_success, *self.on_failure, *self.on_clear)
 
     def workflow_names(self) -> set[str]:
         """The workflows that the rule names itself."""
         return workflow_names(self.all_actions())
+
+    def change_rules(self) -> dict[str, str]:
+        """What the stated keys say of the agent's change, in plain words, by key."""
+        rules = {}
+        if self.protect is not None:
+            protected = ", ".join(self.protect)
+            rules["protect"] = (
+                f"check again without its changes to {protected}" if protected else "let it change any test"
+            )
+        if self.review is not None:
+            rules["review"] = (
+                "wait for your review of the change"
+                if self.review
+                else "deliver the change unasked, unless it touches served rules"
+            )
+        if self.publish:
+            pull_request = " and open a pull request" * bool(self.publish.pull_request)
+            rules["publish"] = f"push it to the branch {self.publish.branch}{pull_request}"
+        return rules
 
     def describe(self) -> str:
         """The work in plain words, to follow "When ..., "."""
         text = (
             describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
         )
+        if self.setup:
+            text = f"{describe_all(self.setup)}, then {text}"
+        if self.workspace and (place := self.workspace.describe()):
+            text = f"{place}, {text}"
         if self.verify:
             text += "; check that " + " and ".join(check.describe() for check in self.verify)
+        text += "".join(f"; {words}" for words in self.change_rules().values())
         follow_ups = {
             "on success": self.on_success,
             "on failure": self.on_failure,

@@ -1,24 +1,30 @@
 """What an attempt needs of its workspace, and the plain case: a folder that it works in directly."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+from reactor_core.errors import FailureClass
 from reactor_core.sandbox import Sandbox
 
 
 class Workspace:
-    """A folder that an attempt works in directly. A subclass sets up and tears down another kind."""
+    """The folder of a rule that starts no agent. Its hooks do nothing: the subclasses fill them in.
+
+    An attempt calls them in the order in which they stand here.
+    """
 
     def __init__(self, path: Path, sandbox_for: Callable[[Path], Sandbox | None], *, confined: bool) -> None:
         self.path = path
+        """The folder as commands see it."""
         self._sandbox_for = sandbox_for
-        self._confined = confined
+        self.confined = confined
+        """Commands run in the agent's sandbox."""
 
-    async def set_up(self) -> None:
-        """Called after preflight, and again before `on_failure`."""
-
-    async def tear_down(self) -> None:
-        """Called when the attempt ends, however it ends. It must finish even if it is cancelled."""
+    @property
+    def files(self) -> Path:
+        """Where the daemon's own code finds the folder."""
+        return self.path
 
     def agent_sandbox(self) -> Sandbox | None:
         """None if the rule turns the sandbox off."""
@@ -26,4 +32,57 @@ class Workspace:
 
     def command_sandbox(self) -> Sandbox | None:
         """None if commands run as the owner."""
-        return self.agent_sandbox() if self._confined else None
+        return self.agent_sandbox() if self.confined else None
+
+    def in_copy(self, path: Path) -> Path:
+        """For a copy that is not at its original's path: where a path of the original is in the copy."""
+        return path
+
+    def original(self, path: Path) -> Path:
+        """For a path under `files`: the same path in the folder that was copied."""
+        return path
+
+    def was_written(self, path: Path) -> bool | None:
+        """Whether the run's work wrote this real path. None if the workspace keeps no such record."""
+        return None
+
+    async def set_up(
+        self, run_setup: Callable[[], Awaitable[None]], verify: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Follows preflight. A workspace calls `run_setup` for each fresh copy, and `verify` if it must."""
+
+    async def begin_step(self, position: str, *, agent: bool = False) -> None:
+        """An agent or an action is about to work in the folder."""
+
+    def give_up_turn(self) -> None:
+        """The step waits for a person, so other runs on the folder may go on."""
+
+    async def end_step(self) -> None:
+        """The step has ended, in whatever way."""
+
+    async def begin_checks(self) -> list[str]:
+        """Checks are about to run. Returns the protected files that the work has changed."""
+        return []
+
+    @asynccontextmanager
+    async def protected_files_restored(self) -> AsyncIterator[None]:
+        """Within the block, the protected files are as they were before the work."""
+        yield
+
+    @property
+    def holds_work_back(self) -> bool:
+        """Whether the outside world sees the work only after `deliver_work`."""
+        return False
+
+    async def deliver_work(self, checks: list[str]) -> None:
+        """The work has passed these checks. It may halt the attempt, to wait for the owner."""
+
+    async def take_work_back(self) -> str:
+        """A check of the outside world has failed. Returns what became of the work, in words."""
+        return ""
+
+    async def deliver_step(self, position: str, *, failed: FailureClass | None = None) -> None:
+        """An action has ended, in this attempt or in an earlier one."""
+
+    async def tear_down(self) -> None:
+        """The attempt has ended, in whatever way. It finishes even if it is cancelled."""

@@ -49,6 +49,7 @@ class LiveRule:
             description=rule.description,
             confined=provenance.confined,
             session=provenance.session,
+            prompts_in_private_folder=definition.prompts_in_private_folder,
         )
         written = [definition.document, *(each.document for each in reached.values())]
         self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))

@@ -28,7 +28,7 @@ from sources.base import Source, SourceAccess
 _KNOWN_KEYS = frozenset(
     {"name", "description", "enabled", "source", "conditions", "trigger", "key", "for", "count", "within"}
     | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
-    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests"}
+    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests", "setup"}
 )
 _NEVER_RENDERED = ("description", "conditions", "tests")
 _NARROWING_OPTIONS = ("tools", "approve", "repair")
@@ -54,14 +54,17 @@ class AllowList:
     zone: ZoneInfo
 
     def of_rule(self, rule: Rule, document: dict[str, Json], now: float) -> RequestedPermissions:
-        workspace = real(rule.workspace or ".", self.folder)
+        workspace = real((rule.workspace and rule.workspace.path) or ".", self.folder)
         access, watched = self._declared_access(rule.source), None
         if access and access.path is not None:
             watched = real(access.path, self.folder)
             watched = None if watched.is_relative_to(workspace) else watched
         parts: list[Action | Check] = [*rule.all_actions(), *rule.verify]
+        safe_keys = _KNOWN_KEYS | ({"review"} if rule.review else set())
+        if rule.in_place or rule.clones:
+            safe_keys -= {"workspace"}
         needs = [
-            *(f"{key}: {document[key]}" for key in sorted(document.keys() - _KNOWN_KEYS)),
+            *(f"{key}: {document[key]}" for key in sorted(document.keys() - safe_keys)),
             *_env_needs({key: value for key, value in document.items() if key not in _NEVER_RENDERED}),
             *self._folder_needs(rule, workspace, parts),
             *self._source_needs(rule.source, access, watched),
@@ -124,6 +127,8 @@ class AllowList:
 
     def _part_needs(self, parts: Iterable[Action | Check], workspace: Path) -> Iterator[str]:
         for part in parts:
+            if isinstance(part, CommandKeys) and part.network:
+                yield "a command with network: true"
             kinds = ACTIONS if isinstance(part, Action) else CHECKS
             if part.kind not in kinds.built_in:
                 yield f"the {part.kind} {kinds.noun}, which a plugin adds"

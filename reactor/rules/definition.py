@@ -7,6 +7,7 @@ from pathlib import Path
 
 from executor.spec.work import workflow_names
 from reactor.rules.schema import Rule, Workflow
+from reactor.rules.tasks import is_task_id
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
@@ -96,14 +97,22 @@ class Definition:
 
     @property
     def workspace(self) -> Path | None:
-        """The folder where the rule works. None stands for the rule's private folder."""
+        """The folder where the rule works. None stands for the rule's private folder, or for a clone."""
         if self.provenance.claim.workspace is not None:
             return self.provenance.claim.workspace
-        if self.rule.workspace is not None:
-            return (self.provenance.base / Path(self.rule.workspace).expanduser()).resolve()
+        if (keys := self.rule.workspace) is not None:
+            return (
+                None if keys.path is None else (self.provenance.base / Path(keys.path).expanduser()).resolve()
+            )
         if self.rule.goal is None or self.provenance.origin is Origin.AGENT:
             return self.provenance.base
         return None
+
+    @property
+    def prompts_in_private_folder(self) -> bool:
+        """A task or an agent's rule was defined for the folder that its author was in. A file names one."""
+        stated = self.rule.workspace is not None or self.rule.goal is not None
+        return not (stated or self.provenance.origin is Origin.AGENT or is_task_id(self.rule.name))
 
     def usable_workflows(self, workflows: Mapping[str, WorkflowDefinition]) -> dict[str, WorkflowDefinition]:
         """Those that it reaches and may run. What an agent wrote must not run with the owner's powers."""

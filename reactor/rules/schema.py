@@ -17,7 +17,7 @@ from reactor.rules.names import Name
 from reactor.rules.test_cases import Case
 from reactor_core.config import Config
 from reactor_core.event import Json
-from reactor_core.fields import Text, as_text
+from reactor_core.fields import PlainText, Text, as_text
 from sources.base import AnySource
 
 _SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
@@ -31,8 +31,7 @@ class Rule(When, Work):
     description: Text = ""
     enabled: bool = True
     source: AnySource = Field(description="where events come from")
-    workspace: Text | None = Field(None, description="the folder where commands, checks and the agent work")
-    worker: Text | None = Field(None, description="the remote worker that does the work")
+    worker: PlainText | None = Field(None, description="the remote worker that does the work")
     risk: Risk = Field(Risk.LOW, description="with high, each run waits for a person's approval")
     guards: Guards = Field(
         default_factory=lambda: _NO_GUARDS, description="limits on when and how much the rule runs"

@@ -133,10 +133,12 @@ def _prepare_folders(sandbox: Sandbox) -> None:
 
 
 def _variables(sandbox: Sandbox) -> dict[str, str]:
-    temporary = {"TMPDIR": str(sandbox.temporary.resolve())}
+    own = {"TMPDIR": str(sandbox.temporary.resolve())}
+    if len(sandbox.copied) > 1:  # The copy of a subfolder and that of its `.git` are two mounts.
+        own["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
     if sandbox.loose:
-        return login_variables() | temporary
-    return basic_variables() | manager_variables() | temporary | {"HOME": str(sandbox.home.resolve())}
+        return login_variables() | own
+    return basic_variables() | manager_variables() | own | {"HOME": str(sandbox.home.resolve())}
 
 
 def _require_program(sandbox: Sandbox, program: str, cwd: Path, search_path: str) -> None:

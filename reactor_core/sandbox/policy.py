@@ -77,7 +77,8 @@ class Sandbox:
         """Applies the policy to the file system as it is now. Raises Repairable if that is not safe."""
         own = [resolve_path(path) for path in (self.workspace, self.home, self.temporary)]
         if self.copy_root is not None:
-            own += map(resolve_path, self.copied if self.mounts_copies else [self.copy_root])
+            root = Path("/") if self.mounts_copies else self.copy_root
+            own += [resolve_path(root / path.relative_to("/")) for path in self.copied]
         if self.pinned and own[0].links:
             raise Repairable(f"{own[0].links[0]} has become a symlink; restore it, or define the rule again")
         write, read, hidden = ([*map(resolve_path, paths)] for paths in (self.write, self.read, self.hidden))

@@ -99,7 +99,7 @@ def test_an_agent_that_claims_success_without_the_work_fails(shared, model, tmp_
     shared.api("POST", "rules", goal(name="claims", workspace=str(tmp_path), verify=verify))
     run = shared.wait(shared.fire("claims"))
     assert (run["status"], run["failure"], run["attempts"]) == ("failed", "repairable", 1)
-    assert len(list(tmp_path.iterdir())) == 18
+    assert not list(tmp_path.iterdir())
 
 
 def test_without_a_model_a_goal_is_blocked_with_the_line_to_set_and_costs_no_budget(daemon):

@@ -68,7 +68,8 @@ async def test_an_agent_that_says_done_with_18_of_50_files_has_failed(bench, mod
     model.script = [call("run_command", command="touch $(seq -f 'f%g' 18)"), say("done")]
     verify = {"kind": "command", "run": "test $(ls | wc -l) -eq 50"}
     outcome = await bench.run(goal="Write 50 files.", agent=PLAIN, verify=verify)
-    assert len(list(bench.workspace.iterdir())) == 18
+    assert not list(bench.workspace.iterdir())
+    assert "18 files" in bench.recorded()
     assert (outcome.ending, outcome.failure, outcome.summary) == (Ending.FAILED, "repairable", "done")
 
 
@@ -183,7 +184,8 @@ async def test_a_failed_check_goes_back_to_the_agent_and_passing_ones_are_not_ru
     outcome = await bench.run(goal="Write.", agent=PLAIN | {"repair": 3}, verify=verify)
     assert (outcome.ending, outcome.summary) == (Ending.SUCCEEDED, "now done")
     assert "No such file" in blocks(model.requests[1].prompts[-1])[0][0]["output"]
-    assert (bench.lines("checked"), bench.host.verifications) == (["x", "x"], 1)
+    assert (bench.lines_in_copy("checked"), bench.host.verifications) == (["x", "x"], 1)
+    assert [path.name for path in bench.workspace.iterdir()] == ["report.md"]
 
 
 async def test_repairs_stop_at_their_number(bench, model):
@@ -293,8 +295,9 @@ async def test_a_failure_is_reported_even_if_the_agent_was_quiet(bench, model, s
 async def test_a_prompt_continues_its_session_and_is_saved_with_its_history(bench, model):
     model.script = [say("Hello Ada."), say("You are Ada."), say("Who?")]
     await bench.run("Ada", actions=prompt("I am {{ payload }}", session="chat"), agent=PLAIN)
-    assert [list(saved.finished) for saved in bench.host.saved] == [["actions.0"]]
-    assert "Hello Ada." in str(bench.host.saved_histories[0]["chat"])
+    *earlier, last = bench.host.saved
+    assert "actions.0" in last.finished and not any(saved.has_records for saved in earlier)
+    assert "Hello Ada." in str(bench.host.saved_histories[-1]["chat"])
     outcome = await bench.run(actions=prompt("Who am I?", session="chat"), agent=PLAIN)
     assert (outcome.summary, model.requests[1].prompts) == ("You are Ada.", ['I am "Ada"', "Who am I?"])
     await bench.run(actions=prompt("Who am I?"), agent=PLAIN)

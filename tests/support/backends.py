@@ -53,9 +53,16 @@ class Rig:
         work = Work.model_validate(work | {"agent": self.keys(agent or {})})
         return Plan(rule, work, self.folder, workspace or self.workspace, confined=confined)
 
-    async def run(self, payload=None, **keys):
+    def request(self, payload=None, **keys):
         event = Event(id=uuid4().hex, time=time.time(), payload=payload, meta={})
-        return await self.executor.execute(RunRequest(uuid4().hex, self.plan(**keys), event), self.host)
+        return RunRequest(uuid4().hex, self.plan(**keys), event)
+
+    async def run(self, payload=None, **keys):
+        return await self.executor.execute(self.request(payload, **keys), self.host)
+
+    def in_copy(self, name):
+        """A file as the last run left it in its private copy."""
+        return in_copy(self.home, self.workspace / name)
 
     async def prompt(self, text, session=None, **keys):
         return await self.run(actions=[{"kind": "prompt", "text": text, "session": session}], **keys)
@@ -77,6 +84,11 @@ class Rig:
         return _running_processes(
             lambda process: any(value.startswith(here) for value in process.environ().values())
         )
+
+
+def in_copy(home, path):
+    (root,) = home.glob("copies/*/*/root")
+    return root / path.relative_to("/")
 
 
 def _running_processes(wanted):

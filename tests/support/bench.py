@@ -13,6 +13,7 @@ from executor.spec.work import Work
 from reactor_core.event import Event
 from reactor_core.limits import Limits
 from reactor_core.services import Services
+from tests.support.backends import in_copy
 from tests.support.host import RecordingHost
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
@@ -69,6 +70,10 @@ class Bench:
     def lines(self, name):
         path = self.workspace / name
         return path.read_text().splitlines() if path.exists() else []
+
+    def lines_in_copy(self, name):
+        """A file that only the private copy has."""
+        return in_copy(self.services.home, self.workspace / name).read_text().splitlines()
 
     def recorded(self, *more):
         """All that the host was given to keep, as one text."""

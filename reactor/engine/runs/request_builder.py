@@ -40,8 +40,7 @@ class RequestBuilder:
             run_id=run.id,
             plan=plan,
             event=run_input.events[-1],
-            # With the time, since a restored backup counts the same numbers again.
-            key=f"{self._daemon_id}-{int(run.created * 1000):x}-{run.number}",
+            key=self.key(run.number, run.created),
             attempt=max(run.attempts, 1),
             last_attempt=run.attempts - run.earlier_attempts > plan.work.retries,
             clearing=run.clearing,
@@ -52,6 +51,10 @@ class RequestBuilder:
             checkpoint=run_input.checkpoint,
             approved=bool(run.asks) and run.approved,
         )
+
+    def key(self, number: int, created: float) -> str:
+        """What tells a run from all others. It has the time, since a restored backup repeats numbers."""
+        return f"{self._daemon_id}-{int(created * 1000):x}-{number}"
 
     def remember_result(self, run: Run) -> None:
         """Keeps how a goal ended, which the rule's next agent is told."""
@@ -93,6 +96,12 @@ class RequestBuilder:
 
     async def _find_events(self, numbers: list[int]) -> dict[int, EventRecord]:
         return {record.number: record for record in await self._reads.events(numbers)}
+
+
+def run_number_of(key: str) -> int:
+    """The number of the run that has this key, or 0."""
+    number = key.rpartition("-")[2]
+    return int(number) if number.isdecimal() else 0
 
 
 def _without_failure(checkpoint: Checkpoint) -> Checkpoint:

@@ -197,9 +197,7 @@ class Runner:
         elif ending is Ending.AWAITING_APPROVAL:
             runs.ask_to_continue(run, outcome.asks, now)
         elif ending in _BLOCKS:
-            did_work = (
-                run.continues_attempt or run.spend.tokens or outcome.checkpoint.finished.keys() - {"round"}
-            )
+            did_work = run.continues_attempt or run.spend.tokens or outcome.checkpoint.has_records
             runs.block(run, _BLOCKS[ending], outcome.message, now, refund=not did_work)
         elif (
             outcome.failure is FailureClass.TRANSIENT

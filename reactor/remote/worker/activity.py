@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import anyio
 import structlog
@@ -23,8 +22,6 @@ from reactor.remote.messages import Job, Report, pack, unpack
 from reactor.remote.temporal import ACTIVITY, CONTACT_TIMEOUT, RPC_TIMEOUT, SIGNAL
 from reactor.remote.worker.reporter import ReportingHost, failed_outcome
 from reactor_core.errors import Repairable
-from reactor_core.limits import Limits
-from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 from reactor_core.trace import Step, StepKind
 
@@ -35,17 +32,10 @@ HEARTBEAT_INTERVAL = 1.0
 class WorkerServices(Services):
     """A worker's services. Its sandboxes also hide the files of a daemon on the same machine."""
 
-    def __init__(self, home: Path, limits: Limits) -> None:
-        super().__init__(home, limits)
-        self._homes = {home}
-
     def hide_from_agents(self, daemon_home: Path, rule_paths: Iterable[Path]) -> None:
-        self._homes.add(daemon_home)
+        self.hidden.add(daemon_home)
         self.rule_paths.update(rule_paths)
-        self._homes, self.rule_paths = _existing(self._homes) | {self.home}, _existing(self.rule_paths)
-
-    def sandbox(self, rule: str, workspace: Path, **grants: Any) -> Sandbox:
-        return replace(super().sandbox(rule, workspace, **grants), hidden=tuple(sorted(self._homes)))
+        self.hidden, self.rule_paths = _existing(self.hidden) | {self.home}, _existing(self.rule_paths)
 
 
 class JobActivity:

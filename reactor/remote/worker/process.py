@@ -34,8 +34,11 @@ async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -
     try:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             await services.processes.reap_orphans()
+            executor = Executor(services, settings.models)
+            await executor.recover()
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_work, services, settings, queue, runs)
+                tasks.start_soon(executor.prune_forever, lambda _: False)
+                tasks.start_soon(_work, executor, services, settings, queue, runs)
                 await anext(signals)
                 log.info("worker.stopping")
                 tasks.cancel_scope.cancel()
@@ -44,11 +47,13 @@ async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -
     log.info("worker.stopped")
 
 
-async def _work(services: WorkerServices, settings: Settings, queue: str, runs: int) -> None:
+async def _work(
+    executor: Executor, services: WorkerServices, settings: Settings, queue: str, runs: int
+) -> None:
     worker = Worker(
         await _connect(settings),
         task_queue=task_queue(queue),
-        activities=[JobActivity(Executor(services, settings.models), services).run],
+        activities=[JobActivity(executor, services).run],
         max_concurrent_activities=runs,
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_INTERVAL),
         graceful_shutdown_timeout=timedelta(seconds=settings.drain_time),

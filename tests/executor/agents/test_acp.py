@@ -49,7 +49,7 @@ def asks(*kinds, **fields):
 
 
 def heard(rig):
-    return [json.loads(line) for line in (rig.workspace / "heard.jsonl").read_text().splitlines()]
+    return [json.loads(line) for line in rig.in_copy("heard.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ async def test_reactor_reads_no_file_and_runs_no_command_for_the_agent(rig):
 async def test_an_agent_other_than_dsh_gets_no_model_key_unasked(rig):
     await rig.run(agent={"command": ["sh", "-c", "env > env.txt", "/projects/dsh"]})
 
-    variables = (rig.workspace / "env.txt").read_text()
+    variables = rig.in_copy("env.txt").read_text()
     assert "DEEPSEEK_API_KEY" not in variables
     assert "DSH_TELEMETRY_DISABLED=1" in variables
 

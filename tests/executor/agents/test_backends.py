@@ -122,8 +122,7 @@ async def test_a_model_server_that_answers_500_is_a_transient_failure_that_costs
 async def test_the_agent_gets_its_grants_and_nothing_of_the_daemons(rig, monkeypatch):
     token = rig.home / "token"
     token.write_text("the-owners-token")
-    guards_inside = await rig.services.processes.sandbox_kind() != "landlock"
-    rule_file = (rig.workspace if guards_inside else rig.folder) / "rule.yaml"
+    rule_file = rig.folder / "rule.yaml"
     rule_file.write_text("as served")
     rig.services.rule_paths.add(rule_file)
     monkeypatch.setenv("REACTOR_TOKEN", "the-daemons-token")

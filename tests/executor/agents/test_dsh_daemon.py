@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.backends import open_rig
+from tests.support.backends import in_copy, open_rig
 from tests.support.daemon import Daemon, eventually
 from tests.support.dsh import KEY, bash, dsh_variables, needs_acp, needs_dsh
 from tests.support.model import say
@@ -68,4 +68,5 @@ def test_a_permission_request_is_an_approval_that_the_owner_gives_or_refuses(rig
     ended = daemon.wait(run)
 
     assert (ended["status"], ended["reason"]) == ("blocked", "rejected")
-    assert [path.name for path in daemon.work.iterdir()] == ["report.md"]
+    assert [path.name for path in in_copy(daemon.home, daemon.work).iterdir()] == ["report.md"]
+    assert not list(daemon.work.iterdir())

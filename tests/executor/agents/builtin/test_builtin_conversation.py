@@ -61,14 +61,15 @@ async def test_deepseek_gets_its_thoughts_back_after_an_approval(bench):
 async def test_an_approval_does_not_cover_the_same_call_again(bench):
     request = bench.goal(append("x"), append("x"), say("done"), agent=ASK)
     again = await approve(bench, request, await bench.execute(request))
-    assert (again.ending, bench.lines("log")) == ("parked", ["x"])
+    assert (again.ending, bench.lines_in_copy("log")) == ("parked", ["x"])
 
 
 async def test_a_retry_does_not_repeat_an_approved_call_unasked(bench):
     request = bench.goal(append("x"), fail(500), append("x"), agent=ASK, last_attempt=False)
     failed = await approve(bench, request, await bench.execute(request))
     assert failed.failure == "transient"
-    assert ((await approve(bench, request, failed)).ending, bench.lines("log")) == ("parked", ["x"])
+    assert bench.lines_in_copy("log") == ["x"]
+    assert ((await approve(bench, request, failed)).ending, len(bench.host.steps_of("tool"))) == ("parked", 1)
 
 
 async def test_a_call_that_needs_approval_only_since_an_edit_is_asked_for(bench):

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import time
 
 import psutil
@@ -131,7 +130,7 @@ async def test_a_served_rule_file_in_the_workspace_cannot_be_changed(sandboxed):
     outcome = await sandboxed.run_goal(
         write("rule.yaml") + run("rm rule.yaml; echo x >rule.yaml"), say("done")
     )
-    assert outcome.ending in ("succeeded", "preflight")
+    assert outcome.asks[0]["arguments"]["reasons"] == ["it changes rule.yaml, a served rule file"]
     assert rule.read_text() == "risk: high"
 
 
@@ -149,11 +148,12 @@ async def test_the_private_workspace_and_granted_folders_are_writable(sandboxed)
 
 
 async def test_a_fifo_stalls_no_tool(any_sandbox):
-    os.mkfifo(any_sandbox.workspace / "pipe")
     results = await any_sandbox.results(
-        read("pipe"), write("pipe"), edit("pipe", "a", "b"), call("search", pattern="a")
+        run("mkfifo pipe"), read("pipe"), write("pipe"), edit("pipe", "a", "b"), call("search", pattern="a")
     )
-    assert results == ["error: pipe: not a regular file"] * 3 + ["[no match]"]
+    assert not (any_sandbox.workspace / "pipe").exists()
+    assert "pipes and devices never leave the copy" in any_sandbox.recorded()
+    assert results[1:] == ["error: pipe: not a regular file"] * 3 + ["[no match]"]
 
 
 async def test_no_process_outlives_its_call(any_sandbox, mark):

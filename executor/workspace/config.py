@@ -1,0 +1,107 @@
+"""The `workspace` and `publish` keys of a rule."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reactor_core.config import Config
+from reactor_core.errors import InvalidInput, Repairable
+from reactor_core.fields import PlainText
+from reactor_core.templates import Template, variables
+from reactor_core.templates.parsing import is_plain
+
+# What `git check-ref-format` refuses, and what git would read as an option or an expression.
+_NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-+/]|[./]$|^(@|HEAD)?$")
+
+
+_CREDENTIALS = re.compile(r"(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@", re.IGNORECASE)
+
+
+def without_credentials(text: str) -> str:
+    """The text without the user and password of any web address in it."""
+    return _CREDENTIALS.sub("", text)
+
+
+def is_plain_ref(name: str) -> bool:
+    return len(name) < 250 and not _NOT_A_REF.search(name)
+
+
+def rendered_ref(key: str, name: str) -> str:
+    """A branch or tag from a template. An event may choose the name, and nothing more."""
+    if not is_plain_ref(name):
+        raise Repairable(f'{key} came out as "{name[:200]}", which is not the name of a branch or a tag')
+    return name
+
+
+def _ref_template(template: str) -> str:
+    if is_plain(template) and not is_plain_ref(template):
+        raise InvalidInput(f'"{template}" is not the name of a branch or a tag')
+    return template
+
+
+def _only_env(template: str) -> str:
+    if variables(template) - {"env"}:
+        raise InvalidInput("an event must not choose this; write it out, or use {{ env.NAME }}")
+    return template
+
+
+RefTemplate = Annotated[Template, AfterValidator(_ref_template)]
+EnvTemplate = Annotated[Template, Field(min_length=1), AfterValidator(_only_env)]
+
+
+class WorkspaceKeys(Config):
+    """Where a rule works: a folder, or a fresh clone of a repository."""
+
+    path: PlainText | None = Field(None, description="a folder; an agent gets a private copy of it")
+    in_place: bool = Field(False, description="the agent gets the folder itself, with no diff or undo")
+    repo: EnvTemplate | None = Field(None, description="a git URL or path; each run gets a fresh clone")
+    ref: RefTemplate | None = Field(None, description="the branch, tag or commit; by default the main branch")
+
+    @model_validator(mode="after")
+    def _is_a_folder_or_a_repository(self) -> Self:
+        if (self.path is None) == (self.repo is None):
+            raise InvalidInput('give "path" for a folder, or "repo" for a fresh clone, and not both')
+        if self.repo is None and self.ref is not None:
+            raise InvalidInput('"ref" needs "repo"; a folder is copied as it stands')
+        if self.repo is not None and self.in_place:
+            raise InvalidInput('"in_place" needs "path"; a "repo" is always cloned')
+        return self
+
+    def describe(self) -> str:
+        """Where the work is done, in plain words. It is empty for the usual case of a folder."""
+        if self.repo is not None:
+            return (
+                f"in a fresh clone of {without_credentials(self.repo)}{f' at {self.ref}' if self.ref else ''}"
+            )
+        return f"directly in {self.path}, with no private copy" if self.in_place else ""
+
+
+def _expand_path(written: object) -> object:
+    return written if isinstance(written, dict | WorkspaceKeys) else {"path": written}
+
+
+WorkspaceKey = Annotated[
+    WorkspaceKeys, BeforeValidator(_expand_path, json_schema_input_type=str | WorkspaceKeys)
+]
+
+
+class PullRequestKeys(Config):
+    """The pull request to open for a pushed branch."""
+
+    token: EnvTemplate = Field(description="an API token that may open pull requests")
+    title: Template | None = Field(None, description="by default the first line of the agent's answer")
+    body: Template | None = Field(None, description="by default the answer and the checks")
+    base: RefTemplate | None = Field(None, description="by default the branch that was cloned")
+    draft: bool = False
+    kind: Literal["github", "gitlab", "gitea"] | None = Field(
+        None, description="needed for a server of your own"
+    )
+    api_url: EnvTemplate | None = None
+
+
+class PublishKeys(Config):
+    """Where the verified change of a `repo` goes."""
+
+    branch: RefTemplate = "reactor/{{ run.id }}"
+    pull_request: PullRequestKeys | None = None

@@ -1,0 +1,238 @@
+"""Reads and writes single files of a workspace without following a symlink, and stores their contents."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from secrets import token_hex
+from typing import IO
+
+UNKNOWN = "unknown"
+"""The digest of an original that was changed outside before Reactor could keep it."""
+CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
+"""Tools write these whenever they run. They are never part of a change."""
+MAX_TEXT_SIZE = 1024 * 1024
+"""A larger file is not compared line by line."""
+
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_MAX_SINGLE_SYNCS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class FileState:
+    """What is at a path: a file, a symlink or a folder."""
+
+    mode: int
+    """The type and the permissions, as in `stat`."""
+    digest: str = ""
+    """Names its content in the `Blobs`. A symlink's content is its target."""
+    size: int = field(default=0, compare=False)
+    mtime_ns: int = field(default=0, compare=False)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_special(self) -> bool:
+        """A socket, a pipe or a device, which cannot be copied."""
+        return not (self.is_folder or self.is_link or stat.S_ISREG(self.mode))
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """One path of a change, relative to the workspace. None means that nothing is there."""
+
+    path: str
+    before: FileState | None
+    after: FileState | None
+
+    def reversed(self) -> "FileChange":
+        return FileChange(self.path, self.after, self.before)
+
+    @property
+    def is_folder(self) -> bool:
+        return all(state is None or state.is_folder for state in (self.before, self.after))
+
+
+class Blobs:
+    """The contents of a run's changed files, before and after, each under its digest."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._unsynced: list[Path] = []
+
+    def path(self, digest: str) -> Path:
+        return self.folder / digest
+
+    def read(self, state: FileState) -> bytes:
+        return self.path(state.digest).read_bytes()
+
+    def text(self, state: FileState | None) -> bytes | None:
+        """The content of a file that is small enough to compare. Nothing has an empty one."""
+        if state is None or state.is_folder:
+            return b""
+        return None if state.digest == UNKNOWN or state.size > MAX_TEXT_SIZE else self.read(state)
+
+    def add_bytes(self, data: bytes) -> str:
+        return self.add(BytesIO(data))
+
+    def add(self, reader: IO[bytes]) -> str:
+        """Stores the content of an open file, which it closes. Returns the digest."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft, digest = self.folder / f".{token_hex(8)}", hashlib.sha256()
+        try:
+            with reader, draft.open("xb") as writer:
+                while block := reader.read(1024 * 1024):
+                    digest.update(block)
+                    writer.write(block)
+            self._unsynced.append(draft.replace(self.path(digest.hexdigest())))
+        finally:
+            draft.unlink(missing_ok=True)
+        return digest.hexdigest()
+
+    def sync(self) -> None:
+        if self._unsynced:
+            sync_to_disk([*self._unsynced, self.folder])
+            self._unsynced.clear()
+
+
+@contextmanager
+def open_parent(root: Path, path: str) -> Iterator[tuple[int, str]]:
+    """The folder that holds `path`, and the last name. A symlink on the way is `NotADirectoryError`."""
+    *folders, name = path.split("/")
+    descriptor = os.open(root, _OPEN_FOLDER)
+    try:
+        for folder in folders:
+            try:
+                inner = os.open(folder, _OPEN_FOLDER, dir_fd=descriptor)
+            except OSError as error:
+                if error.errno == errno.ELOOP:
+                    raise NotADirectoryError(errno.ENOTDIR, "a symlink is in the way", path) from None
+                raise
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor, name
+    finally:
+        os.close(descriptor)
+
+
+def state_at(root: Path, path: str, blobs: Blobs | None = None) -> FileState | None:
+    """What is at the path now. With `blobs`, its content is stored too."""
+    with suppress(FileNotFoundError, NotADirectoryError), open_parent(root, path) as (parent, name):
+        status = os.lstat(name, dir_fd=parent)
+        digest = ""
+        if stat.S_ISLNK(status.st_mode):
+            target = os.readlink(os.fsencode(name), dir_fd=parent)
+            digest = blobs.add_bytes(target) if blobs else hashlib.sha256(target).hexdigest()
+        elif stat.S_ISREG(status.st_mode) and blobs:
+            digest = blobs.add(os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb"))
+        elif stat.S_ISREG(status.st_mode):
+            with os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return FileState(plain_mode(status.st_mode), digest, status.st_size, status.st_mtime_ns)
+    return None
+
+
+def plain_mode(mode: int) -> int:
+    """The type and the nine permission bits. An agent's file never arrives with set-user-id."""
+    return stat.S_IFLNK | 0o777 if stat.S_ISLNK(mode) else stat.S_IFMT(mode) | mode & 0o777
+
+
+def create(path: Path, state: FileState, blobs: Blobs) -> None:
+    """Makes a file, a symlink or an empty folder where nothing is. A folder gets its mode later."""
+    if state.is_folder:
+        path.mkdir()
+    elif state.is_link:
+        path.symlink_to(os.fsdecode(blobs.read(state)))
+    else:
+        shutil.copyfile(blobs.path(state.digest), path)
+        path.chmod(stat.S_IMODE(state.mode))
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(data)
+        if durable:
+            sync_to_disk([draft])
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable:
+        sync_to_disk([path.parent])
+
+
+def sync_to_disk(paths: Collection[Path]) -> None:
+    """Makes files and folders survive a power cut. For many, one call for the whole system is quicker."""
+    if len(paths) > _MAX_SINGLE_SYNCS:
+        os.sync()
+        return
+    for path in paths:
+        try:
+            descriptor = os.open(path, _OPEN_FILE)
+        except OSError:  # A symlink or an unreadable file is synced with its folder.
+            continue
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_tree(path: Path) -> None:
+    """Removes whatever is there, also if an agent has made it read-only or very deep."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
+        subprocess.run(["rm", "-rf", path], capture_output=True)
+
+
+def try_lock(folder: Path, *, wait: bool = False) -> int | None:
+    """A descriptor that holds the folder's lock against other threads and processes, until it is closed."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    except OSError:  # Some network file systems cannot lock a folder. Turns and conflicts still hold.
+        pass
+    return descriptor
+
+
+def depth_of(path: str) -> int:
+    return path.count("/")
+
+
+def parents_of(path: str) -> Iterator[str]:
+    """The folders above a relative path, the nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def printable(path: str) -> str:
+    """A name as text that can be stored and shown, also if it is not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def name_some(paths: Collection[str], limit: int = 5) -> str:
+    """A list of paths for a message."""
+    shown = ", ".join(printable(path) for path in sorted(paths)[:limit])
+    return shown if len(paths) <= limit else f"{shown} and {len(paths) - limit:,} more"

@@ -1,0 +1,47 @@
+"""What all workspaces of one home share: turns on folders, copies, and the kept changes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from executor.workspace.mirror import prune_mirrors
+from executor.workspace.slots import Slots
+from executor.workspace.store import ChangeStore
+from executor.workspace.transaction import recover
+from reactor_core.services import Services
+
+_IDLE_COPY_TIME = 8 * 86400  # A weekly rule finds its copy again.
+
+
+class Turn(asyncio.Lock):
+    """The right to work on one folder."""
+
+    holder = ""
+    """The run that has it."""
+
+
+class WorkspacePool:
+    """The turns, copies and changes of one daemon or worker."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.store = ChangeStore(services.home)
+        self.slots = Slots(services.home)
+        self._turns: WeakValueDictionary[Path, Turn] = WeakValueDictionary()
+
+    def turn(self, folder: Path) -> Turn:
+        return self._turns.setdefault(folder, Turn())
+
+    def recover(self) -> None:
+        """Ends each apply that an earlier process left half done, and removes its spare copies. It blocks."""
+        recover(self.store)
+        self.slots.prune(before=time.time() - _IDLE_COPY_TIME)
+
+    def prune(self, keep: Callable[[str], bool]) -> list[str]:
+        """Removes what is past its limit. Returns the runs whose changes did not fit. It blocks."""
+        limits, now = self._services.limits, time.time()
+        self.slots.prune(before=now - _IDLE_COPY_TIME)
+        prune_mirrors(self._services.home, before=now - max(limits.history_time, _IDLE_COPY_TIME))
+        return self.store.prune(before=now - limits.history_time, max_size=limits.changes_size, keep=keep)

@@ -1,0 +1,280 @@
+"""Works out what a step has changed in a private copy, and puts stored changes back into a fresh one."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from anyio.to_thread import run_sync
+
+from executor.workspace import commits
+from executor.workspace.change import WORK, Change, FileSummary, RefChange, RepoChange, is_git_path
+from executor.workspace.copy import PrivateCopy, is_cache
+from executor.workspace.files import FileChange, FileState, name_some, parents_of, printable, state_at
+from executor.workspace.git import GitError
+from executor.workspace.patch import summary_of
+from executor.workspace.refs import DETACHED, RepoState, index_entries, packed
+from executor.workspace.sandboxed_git import SandboxedGit
+from executor.workspace.scanner import STAGING_PREFIX
+from executor.workspace.store import RunChanges
+from executor.workspace.swap import FileSwap, overwriting
+
+_HOLDS_REFS = re.compile(r"/(HEAD|packed-refs|\.git)$|/(refs|reftable)/")
+_GIT_SETTINGS = re.compile(r"/(config|config\.worktree|hooks/[^/]+)$")
+
+
+class ChangeRecorder:
+    """Tells the writes of an agent or a follow-up from those of set-up and checks, and stores the former."""
+
+    def __init__(
+        self,
+        copy: PrivateCopy,
+        git: SandboxedGit,
+        run: RunChanges,
+        spare_branch: str,
+        note: Callable[[str], None],
+    ) -> None:
+        self._copy = copy
+        self._git = git
+        self._run = run
+        self._spare_branch = spare_branch
+        """For work that the agent left on no branch."""
+        self._note = note
+        """Tells the owner of something that does not arrive."""
+        self._rewound: dict[str, FileState | None] = {}
+        """Files of the copy that were set back to an earlier commit."""
+
+    @property
+    def is_rewound(self) -> bool:
+        return bool(self._rewound)
+
+    def ignore_writes(self) -> None:
+        """Whatever was written since the last look is not part of any change. It blocks."""
+        self._copy.written()
+
+    async def record(self, change: Change, earlier: Sequence[Change]) -> None:
+        """Adds to `change` what was written since the last look. `earlier` are the changes before it."""
+        written = await run_sync(self._copy.written)
+        if not written:
+            return
+        in_git = {path for path in written if self._copy.is_git(path)}
+        paths = {self._copy.relative(path) for path in written - in_git}
+        if settings := [path for path in in_git if _GIT_SETTINGS.search(path) and "/refs/" not in path]:
+            self._note(f"git's settings and hooks never leave the copy: {name_some(settings)}")
+        moved = any(map(_HOLDS_REFS.search, in_git))
+        if not change.repos or moved:
+            paths |= await self._record_refs(change, earlier, moved=moved)
+        new_repos = await self._new_repositories(change) if moved else []
+        await run_sync(self._record_files, change, earlier, paths, new_repos)
+        await self._record_ignored(change)
+        await run_sync(self._copy.restore_caches, written)
+        change.summary = await run_sync(self._summarise, change)
+
+    async def replay(self, changes: Sequence[Change]) -> None:
+        """Gives a fresh copy the state that it had after the last of the changes."""
+        last = changes[-1]
+        # Follow-ups must see the commit that was verified, also if the owner's branch has moved on.
+        rewinds = any(change.has_arrived for change in changes)
+        await run_sync(self.ignore_writes)
+        for repo in last.repos:
+            refs = {ref.name: ref.in_copy for change in changes for ref in _refs_of(change, repo.path)}
+            if (rewinds or repo.head != repo.checkout) and repo.commit:
+                refs[repo.head] = repo.commit
+            state = self._copy.repos.get(repo.path)
+            if (
+                isinstance(state, RepoState)
+                and refs
+                and (
+                    state.head != repo.head
+                    or any(state.refs.get(name, "") != id for name, id in refs.items())
+                )
+            ):
+                with await run_sync(self._pack_of, last, repo, refs.values()) as pack:
+                    await self._git.restore(repo.path, pack, refs, repo.head, files=rewinds)
+        await run_sync(self._replay_files, changes)
+
+    def overwrite(self, files: Iterable[FileChange]) -> list[FileChange]:
+        """Gives each path of the copy its `after`. Returns the steps that take this back. It blocks."""
+        root = self._copy.in_slot(self._copy.folder)
+        steps = overwriting(root, files, self._run.blobs)
+        swap = FileSwap(root, steps, f"{STAGING_PREFIX}copy")
+        swap.clean_up()
+        swap.stage(self._run.blobs, for_owner=False)
+        swap.swap()
+        swap.clean_up()
+        return [step.reversed() for step in steps]
+
+    def reset_caches(self) -> None:
+        """A cache tells files apart by their size and second, so it can mistake one version for another."""
+        self._copy.restore_caches(self._copy.written())
+
+    def _record_files(
+        self, change: Change, earlier: Sequence[Change], paths: set[str], new_repos: list[FileChange]
+    ) -> None:
+        copy, blobs = self._copy, self._run.blobs
+        known = self._rewound | {file.path: file.after for each in earlier for file in each.files}
+        known |= {file.path: file.before for file in change.files}
+
+        def before(path: str) -> FileState | None:
+            return known[path] if path in known else copy.original(f"{copy.folder}/{path}", blobs)
+
+        files = {file.path: file for file in change.files}
+        rewritten, special = set(change.rewritten), []
+        paths = {path for path in paths if not is_cache(path) and STAGING_PREFIX not in path}
+        # A folder that only set-up made has to arrive with the files in it.
+        parents = {parent for path in paths for parent in parents_of(path)} - paths
+        for path in paths | {parent for parent in parents if not ((was := before(parent)) and was.is_folder)}:
+            was, now = before(path), copy.state(f"{copy.folder}/{path}", blobs)
+            files.pop(path, None)
+            if (now and now.is_special) or (was and was.is_special):
+                special.append(path)
+            elif was != now:
+                files[path] = FileChange(path, was, now)
+            elif now:
+                rewritten.add(path)
+        files |= {file.path: FileChange(file.path, known.get(file.path), file.after) for file in new_repos}
+        change.files, change.rewritten = sorted(files.values(), key=lambda file: file.path), sorted(rewritten)
+        if special:
+            self._note(f"sockets, pipes and devices never leave the copy: {name_some(special)}")
+
+    async def _record_refs(self, change: Change, earlier: Sequence[Change], *, moved: bool) -> set[str]:
+        """Returns the files that the current branch's new commits change. They must arrive with it."""
+        repos, paths, tops = [], set(), self._copy.repository_tops()
+        for top, copied in self._copy.repos.items():
+            if isinstance(copied, str):
+                if moved:
+                    raise GitError(f"the agent's commits cannot be brought over: {copied}")
+                continue
+            was, delivered, repo = _before_step(top, copied, change, earlier)
+            now = was
+            if moved and (top in tops or not top.startswith(str(self._copy.folder))):
+                now = await self._git.refs(top)
+            elif moved:
+                self._note(f"the .git of {printable(top)} is gone from the copy, and stays as it is for you")
+            self._set_refs(change, repo, was, now, delivered)
+            if repo.refs:
+                with await self._git.export(top, (ref.new for ref in repo.refs), was.refs.values()) as pack:
+                    paths |= await run_sync(self._take_commits, change, repo, was, pack)
+            repos.append(repo)
+        change.repos = repos
+        return paths
+
+    def _set_refs(
+        self, change: Change, repo: RepoChange, was: RepoState, now: RepoState, delivered: dict[str, str]
+    ) -> None:
+        repo.head, repo.commit = now.head, now.commit
+        switched = now.head != repo.checkout and (change.step == WORK or now.head != was.head)
+        repo.leaves_checkout = switched or bool(change.mirror)
+        new = dict(now.refs)
+        if repo.leaves_checkout and change.step == WORK:
+            repo.lands_on = now.head
+            if now.head == DETACHED and not change.mirror:
+                repo.lands_on = self._spare_branch
+                new[repo.lands_on] = now.commit
+        names = was.refs.keys() | new.keys()
+        if change.mirror:  # Only what is checked out is published.
+            repo.refs = [RefChange(now.head, repo.base, now.commit, now.commit)] * (now.commit != repo.base)
+            return
+        if not now.head == repo.checkout == DETACHED:
+            names -= {DETACHED}
+        repo.refs = [
+            RefChange(name, delivered.get(name, was.refs.get(name, "")), new.get(name, ""), new.get(name, ""))
+            for name in sorted(names)
+            if was.refs.get(name, "") != new.get(name, "")
+        ]
+
+    def _take_commits(self, change: Change, repo: RepoChange, was: RepoState, pack: IO[bytes]) -> set[str]:
+        git = self._run.git(change, repo)
+        commits.take_pack(git, pack)
+        commits.describe(git, repo, was.refs.values(), {} if change.mirror else was.refs)
+        moves = [ref for ref in repo.refs if ref.name == repo.head and ref.old and ref.new]
+        inside = f"{self._copy.folder}/"
+        changed = (f"{repo.path}/{path}" for ref in moves for path in index_entries(git, ref.old, ref.new))
+        return {path.removeprefix(inside) for path in changed if path.startswith(inside)}
+
+    async def _new_repositories(self, change: Change) -> list[FileChange]:
+        """Each repository that the step has made, as the files of a `.git` that Reactor builds anew."""
+        files = []
+        for top in self._copy.repository_tops():
+            if change.mirror or self._copy.original(f"{top}/.git", self._run.blobs):
+                continue
+            try:
+                state = await self._git.refs(top)
+                with await self._git.export(top, state.refs.values(), ()) as pack:
+                    files += await run_sync(self._built_git_folder, top, state, pack if state.refs else None)
+            except GitError as error:
+                self._note(f"{printable(top)} arrives without its git history: {error}")
+        return files
+
+    def _built_git_folder(self, top: str, state: RepoState, pack: IO[bytes] | None) -> list[FileChange]:
+        with tempfile.TemporaryDirectory(dir=self._copy.slot.folder) as name:
+            commits.build_repository(folder := Path(name), state, pack)
+            paths = [str(path.relative_to(folder)) for path in folder.rglob("*")]
+            return [
+                FileChange(
+                    self._copy.relative(f"{top}/{path}"), None, state_at(folder, path, self._run.blobs)
+                )
+                for path in paths
+            ]
+
+    async def _record_ignored(self, change: Change) -> None:
+        change.ignored = []
+        for repo in (repo for repo in change.repos if repo.lands_on):
+            new = [
+                file.path for file in change.files if not file.before and change.repo_of(file.path) is repo
+            ]
+            nested = tuple(f"{top}/" for top in self._copy.repository_tops() if len(top) > len(repo.path))
+            change.ignored += [path for path in new if f"{change.folder}/{path}".startswith(nested)]
+            from_top = {
+                f"{change.folder}/{path}".removeprefix(f"{repo.path}/"): path
+                for path in set(new).difference(change.ignored)
+            }
+            if from_top:
+                change.ignored += [from_top[path] for path in await self._git.ignored(repo.path, from_top)]
+
+    def _summarise(self, change: Change) -> list[FileSummary]:
+        self._run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return summary_of(self._run, change)
+
+    def _pack_of(self, change: Change, repo: RepoChange, ids: Collection[str]) -> IO[bytes]:
+        with packed(self._run.git(change, repo), ids, [repo.base]) as pack:
+            return os.fdopen(os.dup(pack.fileno()), "rb")
+
+    def _replay_files(self, changes: Sequence[Change]) -> None:
+        copy = self._copy
+        for path in copy.written():
+            if not (copy.is_git(path) or is_cache(copy.relative(path))):
+                self._rewound[copy.relative(path)] = copy.state(path, self._run.blobs)
+        # A repository that the agent made came with the copy, once it had arrived.
+        files = (
+            file
+            for change in changes
+            for file in change.files
+            if change.undoable and not (change.has_arrived and not change.private and is_git_path(file.path))
+        )
+        self.overwrite(files)
+        self.ignore_writes()
+
+
+def _refs_of(change: Change, top: str) -> list[RefChange]:
+    return [ref for repo in change.repos if repo.path == top for ref in repo.refs]
+
+
+def _before_step(
+    top: str, copied: RepoState, change: Change, earlier: Sequence[Change]
+) -> tuple[RepoState, dict[str, str], RepoChange]:
+    """The copy's refs when the step began, where earlier changes put the owner's, and an empty record."""
+    head, refs = copied.head, dict(copied.refs)
+    delivered: dict[str, str] = {}
+    own = next((repo for repo in change.repos if repo.path == top), None)
+    for repo in (repo for each in earlier for repo in each.repos if repo.path == top):
+        head, refs[repo.head] = repo.head, repo.commit
+        refs |= {ref.name: ref.in_copy for ref in repo.refs}
+        delivered |= {ref.name: ref.new for ref in repo.refs}
+    if own and not change.mirror:  # The step goes on in a fresh copy, whose original may have moved on.
+        refs |= {ref.name: ref.old for ref in own.refs if ref.name not in delivered}
+    checkout, base = (own.checkout, own.base) if own else (copied.head, copied.commit)
+    state = RepoState(head, {name: id for name, id in refs.items() if id})
+    return state, delivered, RepoChange(top, checkout, base, head, state.commit)

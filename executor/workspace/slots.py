@@ -1,0 +1,92 @@
+"""The places in Reactor's home where private copies lie.
+
+Each workspace keeps one copy between runs, so that the next run copies only what has changed. Runs that go
+side by side get more, which are removed when they end.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+
+from executor.workspace.files import remove_tree, try_lock
+from executor.workspace.store import short_digest
+
+
+class Slot:
+    """The folder of one copy. Whoever holds the object holds its lock, also against other processes."""
+
+    def __init__(self, folder: Path, lock: int) -> None:
+        self.folder = folder
+        self.root = folder / "root"
+        """The copy of the path `/a/b` is `root/a/b`."""
+        self.originals = folder / "originals"
+        self.checkout = folder / "checkout"
+        """For a `repo`: Reactor's own checkout, which the copy is made from."""
+        self.exchange = folder / "exchange"
+        """For packs of commits on their way into and out of the sandbox."""
+        self.last_user = _last_user(folder)
+        """The run that left the copy as its stored changes describe it."""
+        self._lock = lock
+        (folder / "user").unlink(missing_ok=True)
+        os.utime(folder)
+
+    def release(self, user: str = "") -> None:
+        """Keeps it for the next run, and removes any other copy that is not in use."""
+        with suppress(OSError):
+            if user:
+                (self.folder / "user").write_text(user)
+        _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
+        os.close(self._lock)
+
+    def discard(self) -> None:
+        remove_tree(self.folder)
+        os.close(self._lock)
+
+
+class Slots:
+    """The folder `copies` of a home."""
+
+    def __init__(self, home: Path) -> None:
+        self.folder = home.resolve() / "copies"
+
+    def take(self, workspace: str | Path, user: str) -> Slot:
+        """A copy that is not in use: the one that `user` left, if it is still there."""
+        group = self.folder / short_digest(workspace)
+        group.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folders = sorted(group.iterdir(), key=lambda folder: _last_user(folder) != user)
+        while True:
+            if not folders:
+                (new := group / token_hex(4)).mkdir(mode=0o700, parents=True)
+                folders.append(new)
+            # Another run may remove an idle copy at any moment before it is locked.
+            with suppress(FileNotFoundError):
+                if (lock := try_lock(folder := folders.pop(0))) is not None:
+                    if folder.exists():
+                        return Slot(folder, lock)
+                    os.close(lock)
+
+    def prune(self, *, before: float) -> None:
+        """Removes the copies that have not been used since then, and all but one of each workspace."""
+        for group in self.folder.glob("*"):
+            with suppress(OSError):
+                newest_first = sorted(group.iterdir(), key=lambda folder: -folder.stat().st_mtime)
+                kept = [folder for folder in newest_first[:1] if folder.stat().st_mtime >= before]
+                _remove_idle(newest_first[len(kept) :])
+                if not kept:
+                    group.rmdir()
+
+
+def _last_user(folder: Path) -> str:
+    with suppress(OSError):
+        return (folder / "user").read_text()
+    return ""
+
+
+def _remove_idle(folders: Iterable[Path]) -> None:
+    for folder in list(folders):
+        with suppress(OSError):
+            if (lock := try_lock(folder)) is not None:
+                remove_tree(folder)
+                os.close(lock)
