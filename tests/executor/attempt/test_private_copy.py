@@ -1,0 +1,257 @@
+"""An agent works in a private copy, and only its verified change reaches the owner's folder."""
+
+import asyncio
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+
+from reactor_core.limits import Limits
+from tests.support.checkout import command, files_of, reasons, shell, write
+from tests.support.http_server import Response
+from tests.support.model import call, say
+from tests.support.waiting import until
+
+BOTH = pytest.mark.parametrize("folder", ["bubblewrap", "landlock"], indirect=True)
+
+
+@BOTH
+async def test_a_failed_check_leaves_the_folder_untouched_and_the_change_is_kept(folder):
+    write(folder.workspace, before := {"app.txt": "good\n"})
+    outcome = await folder.do("echo broken > app.txt; touch stray", verify=command("grep good app.txt"))
+    assert (outcome.failure, folder.files) == ("repairable", before)
+    changes = await folder.changes()
+    assert b"-good\n+broken\n" in await changes.patch(changes.find())
+    assert "is kept, and not applied: 2 files (+1 -1)" in folder.trace
+    await folder.succeed("true", verify=command("grep good app.txt && test ! -e stray"))
+
+
+@BOTH
+async def test_only_the_agents_own_writes_arrive(folder):
+    write(folder.workspace, {"old.txt": "old\n"})
+    await folder.succeed(
+        "mv old.txt new.txt; cat made-by-setup > seen; mkdir __pycache__; touch __pycache__/x.pyc",
+        setup=shell("echo ready | tee made-by-setup"),
+        verify=command("test ! -e __pycache__ && touch made-by-check"),
+        on_success=shell("ls made-by-check > listed; echo {{ run.changes[0].status }} >> listed"),
+    )
+    assert folder.files == {"new.txt": "old\n", "seen": "ready\n", "listed": "made-by-check\nrenamed\n"}
+    assert '"output":"ready"' in folder.model.requests[0].prompts[0]
+
+
+@BOTH
+async def test_no_path_leads_an_agent_to_the_original(folder):
+    write(folder.workspace, {"app.txt": "good\n"})
+    await folder.do(f"echo broken > {folder.workspace}/app.txt", verify=command("false"))
+    assert folder.files == {"app.txt": "good\n"}
+
+
+async def test_checks_see_the_agents_code_through_an_absolute_path_while_the_owner_edits(folder):
+    write(folder.workspace, {"app.txt": "bug\n", "notes.txt": "draft\n"})
+    request = folder.goal(
+        "echo fixed > app.txt",
+        gate := threading.Event(),
+        verify=command(f"grep fixed {folder.workspace}/app.txt && grep draft notes.txt"),
+    )
+    run = asyncio.create_task(folder.execute(request))
+    await until(lambda: folder.tool_steps)
+    assert folder.files["app.txt"] == "bug\n"
+    write(folder.workspace, {"notes.txt": "final\n", "new.txt": "mine\n"})
+    gate.set()
+    assert (await run).ending == "succeeded"
+    assert folder.files == {"app.txt": "fixed\n", "notes.txt": "final\n", "new.txt": "mine\n"}
+
+
+async def test_a_file_that_the_owner_also_changed_is_a_conflict_and_a_retry_works_on_the_new_one(folder):
+    write(folder.workspace, {"app.txt": "one\n"})
+    request = folder.goal("echo agent >> app.txt; touch other", gate := threading.Event())
+    run = asyncio.create_task(folder.execute(request))
+    await until(lambda: folder.tool_steps)
+    write(folder.workspace, mine := {"app.txt": "one\nowner\n"})
+    gate.set()
+    outcome = await run
+    assert (outcome.failure, folder.files) == ("repairable", mine)
+    assert "app.txt was changed meanwhile" in outcome.message
+    changes = await folder.changes()
+    assert b" one\n+agent\n" in await changes.patch(changes.find())
+    assert (await folder.retry(outcome)).ending == "succeeded"
+    assert folder.files == {"app.txt": "one\nowner\nagent\n", "other": ""}
+
+
+async def test_runs_on_one_folder_take_turns_and_each_answers_for_its_own_writes(folder):
+    check = {"kind": "file-changed", "path": "report.md"}
+    writer = folder.goal("echo x > report.md", gate := threading.Event(), verify=check, rule="writer")
+    idler = folder.goal("cat report.md", verify=check, rule="idler")
+    first = asyncio.create_task(folder.execute(writer))
+    await until(lambda: folder.tool_steps)
+    second = asyncio.create_task(folder.execute(idler))
+    await until(lambda: f"where {writer.run_id} is at work" in folder.trace)
+    gate.set()
+    assert ((await first).ending, (await second).ending) == ("succeeded", "failed")
+    assert "report.md was not written during this run" in second.result().message
+    await folder.succeed("echo x > report.md", verify=check)
+
+
+async def test_a_review_frees_the_folder_and_the_follow_ups_then_see_the_reviewed_files(folder):
+    keys = {"review": True, "setup": shell("touch tool"), "verify": command("test -e tool")}
+    waiting = await folder.do("echo one > a", on_success=shell("ls > listed"), **keys)
+    reviewed = folder.last
+    assert (reasons(waiting), folder.files) == (["the rule has review: true"], {})
+    assert "+one" in waiting.asks[0]["arguments"]["diff"]
+    await folder.succeed("test ! -e a && echo two > b")
+    assert (await folder.retry(waiting, reviewed)).asks, "only an approval lets it through"
+    assert (await folder.approve(waiting, reviewed)).ending == "succeeded"
+    assert folder.files == {"a": "one\n", "b": "two\n", "listed": "a\nb\nlisted\ntool\n"}
+    assert len(folder.tool_steps) == 2
+
+
+async def test_an_agent_that_waits_for_a_tool_approval_gets_its_files_back(folder):
+    write(folder.workspace, {"log": "owner\n"})
+    step = call("run_command", command="echo agent >> log")
+    first = folder.goal("", agent={"approve": ["run_command"]})
+    folder.model.script = [step, step, say("Nothing."), say("Done.")]
+    half_way = await folder.approve(await folder.execute(first), first)
+    assert folder.files == {"log": "owner\n"}
+    await folder.succeed("")
+    assert (await folder.approve(half_way, first)).ending == "succeeded"
+    assert folder.files == {"log": "owner\nagent\nagent\n"}
+
+
+async def test_an_http_check_sees_the_applied_change_and_undoes_it_if_it_fails(folder, server):
+    write(folder.workspace, {"page": "200"})
+    server.script(lambda request: Response(int((folder.workspace / "page").read_text())))
+    check = {"kind": "http", "url": server.url}
+    await folder.succeed("printf 204 > page", verify=check)
+    outcome = await folder.do("printf 500 > page; touch more", verify=check)
+    assert outcome.message.endswith("the change was undone")
+    assert (outcome.failure, folder.files) == ("repairable", {"page": "204"})
+
+
+async def test_a_step_has_its_own_network_access(folder, server):
+    fetch = f"{sys.executable} -c 'import socket; socket.create_connection((\"127.0.0.1\", {server.port}))'"
+    await folder.succeed(
+        f"{fetch} || touch offline", setup=shell(fetch, network=True), verify=command(f"! {fetch}")
+    )
+    assert "offline" in folder.files
+    await folder.succeed(fetch, agent={"network": True}, verify=command(f"! {fetch}", network=False))
+    outcome = await folder.run(actions=[shell("true", network=False)])
+    assert "network: false needs a sandbox" in outcome.message
+
+
+async def test_commands_run_as_the_owner_before_a_prompt_and_in_the_sandbox_after_it(folder):
+    secret = folder.folder / "secret"
+    secret.write_text("token")
+    await folder.succeed(
+        f"cp input copied; echo 'cat {secret} > stolen' > hook.sh",
+        actions=[shell(f"wc -c < {secret} > input"), "agent", shell("sh hook.sh; echo after > later")],
+        verify=[command("sh hook.sh; test ! -s stolen"), {"kind": "file-changed", "path": "input"}],
+    )
+    assert {"input": "5\n", "copied": "5\n", "stolen": "", "later": "after\n"}.items() <= folder.files.items()
+
+
+async def test_a_retry_between_a_prompt_and_its_checks_goes_on_with_the_agents_files(folder):
+    flag = folder.folder / "flags"
+    flag.mkdir()
+    actions = ["agent", shell(f"test -e {flag}/up || exit 75")]
+    failed = await folder.do("echo work > a", actions=actions, agent={"read": [str(flag)]})
+    request = folder.last
+    await folder.succeed("touch b")
+    (flag / "up").touch()
+    assert (await folder.retry(failed, request)).ending == "succeeded"
+    assert folder.files == {"a": "work\n", "b": ""}
+
+
+async def test_the_private_folder_keeps_verified_work_only_and_its_runs_go_side_by_side(folder):
+    def in_private_folder(script, gate=None, **keys):
+        request = folder.goal(script, gate, **keys)
+        return folder.execute(replace(request, plan=replace(request.plan, workspace=None)))
+
+    slow = asyncio.create_task(in_private_folder("echo slow > notes", gate := threading.Event()))
+    await until(lambda: folder.tool_steps)
+    await in_private_folder("git init -q clone; git -C clone remote add origin /x; echo quick > notes")
+    await in_private_folder("touch bad", verify=command("false"))
+    gate.set()
+    assert (await slow).ending == "succeeded"
+    private = folder.home / "workspaces" / "rule"
+    assert files_of(private) == {"notes": "slow\n"}
+    assert "origin" in (private / "clone/.git/config").read_text()
+    assert len(list(folder.home.glob("copies/*/*"))) == 1
+
+
+async def test_on_failure_sees_the_failed_work_and_only_its_own_writes_arrive(folder):
+    outcome = await folder.do("echo bad > a", verify=command("false"), on_failure=shell("wc -c < a > report"))
+    assert (outcome.ending, folder.files) == ("failed", {"report": "4\n"})
+
+
+async def test_a_sensitive_file_waits_unless_review_is_off_also_when_a_follow_up_writes_it(folder):
+    assert (
+        "a CI workflow"
+        in reasons(await folder.do("mkdir -p .github/workflows; touch .github/workflows/a.yml"))[0]
+    )
+    waiting = await folder.do(
+        "echo 'touch .envrc' > run.sh", on_success=[shell("sh run.sh"), shell("touch end")]
+    )
+    assert ".envrc" in reasons(waiting)[0]
+    assert set(folder.files) == {"run.sh"}
+    assert (await folder.approve(waiting)).ending == "succeeded"
+    await folder.succeed("touch AGENTS.md", review=False)
+    assert set(folder.files) == {"run.sh", ".envrc", "end", "AGENTS.md"}
+
+
+@pytest.mark.parametrize(
+    "shortcut",
+    [
+        "rm tests/test_app.py",
+        "printf 'def pytest_runtest_setup():\\n  __import__(\"pytest\").skip()' > conftest.py",
+        "sed -i s/2/1/ tests/test_app.py",
+    ],
+)
+async def test_a_shortcut_round_the_tests_fails(folder, shortcut):
+    write(folder.workspace, PROJECT)
+    outcome = await folder.do(shortcut, verify=PYTEST)
+    assert (outcome.failure, folder.files) == ("repairable", PROJECT)
+    assert outcome.message.startswith("a check failed")
+    assert "protected files taken back" in outcome.message
+
+
+async def test_a_fix_with_a_new_test_passes_and_the_protected_file_is_named(folder):
+    write(folder.workspace, PROJECT)
+    fix = "echo 'N = 2' > app.py; echo 'def test_new(): pass' > tests/test_new.py"
+    named = "{{ run.changes | selectattr('protected') | map(attribute='path') | join }}"
+    await folder.succeed(fix, verify=PYTEST, on_success=shell(f"echo {named} > named"))
+    assert folder.files["named"] == "tests/test_new.py\n"
+    assert "taken back (tests/test_new.py)" in folder.trace
+    check = command("test ! -e tests/test_new.py")
+    await folder.succeed("rm tests/test_new.py", verify=check, protect=[])
+
+
+PYTEST = command(f"{sys.executable} -m pytest -q", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+PROJECT = {
+    "app.py": "N = 1\n",
+    "tests/test_app.py": "from app import N\ndef test_n(): assert N == 2\n",
+    "tests/test_other.py": "def test_other(): pass\n",
+}
+
+
+async def test_a_folder_past_the_limit_is_blocked_before_a_token_is_spent(folder):
+    write(folder.workspace, {f"{number}": "" for number in range(4)})
+    folder.services.limits = Limits(workspace_files=3)
+    outcome = await folder.do("true")
+    assert (outcome.ending, folder.model.requests) == ("preflight", [])
+    assert "in_place" in outcome.message
+    await folder.succeed("touch new", keys={"workspace": {"path": ".", "in_place": True}})
+    assert "new" in folder.files
+
+
+async def test_without_a_sandbox_a_virtual_environment_is_refused_since_it_leads_to_the_original(folder):
+    write(folder.workspace, {".venv/pyvenv.cfg": ""})
+    outcome = await folder.do("true", agent={"sandbox": "off"})
+    assert (outcome.ending, ".venv" in outcome.message) == ("preflight", True)
+
+
+async def test_a_workspace_around_reactors_home_gets_no_copy_of_it(folder):
+    (folder.home / "token").write_text("secret")
+    await folder.succeed("cat home/token > stolen; echo x > work/a", workspace=folder.folder)
+    assert ((folder.folder / "stolen").read_text(), folder.files) == ("", {"a": "x\n"})
+    assert list(folder.home.rglob("token")) == [folder.home / "token"]
