@@ -7,10 +7,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Action",
+    "ChangedFile",
     "Check",
     "Conflict",
     "Context",
     "Dangerous",
+    "Diff",
     "Emitted",
     "Event",
     "Feed",
@@ -44,7 +46,7 @@ _EXPORTS = {
     "executor.context": ("Context",),
     "reactor.embed.handle": ("Reactor",),
     "reactor.embed.kinds": ("register", "register_operator"),
-    "reactor.embed.records": ("Emitted", "Rule", "Run"),
+    "reactor.embed.records": ("ChangedFile", "Diff", "Emitted", "Rule", "Run"),
     "reactor.insight.trial": ("Trial", "try_rule"),
     "reactor.store.records": ("Status",),
     "reactor_core.errors": (
@@ -63,7 +65,7 @@ if TYPE_CHECKING:
     from executor.outcome import Result
     from reactor.embed.handle import Reactor
     from reactor.embed.kinds import register, register_operator
-    from reactor.embed.records import Emitted, Rule, Run
+    from reactor.embed.records import ChangedFile, Diff, Emitted, Rule, Run
     from reactor.insight.trial import Trial, try_rule
     from reactor.store.records import Status
     from reactor_core.errors import (

@@ -1,13 +1,51 @@
 """What a waiting run would do. None of the work is shortened, since an approval covers all of it."""
 
+from collections.abc import Iterable
+
+from reactor.cli.changes import diff_lines, show_files, subject, warn_of_missing_files
 from reactor.cli.formatting import View, as_text, excerpt
-from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines
+from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines, warn
 from reactor.cli.times import relative
+from reactor.client import Client, RequestRefused
 
 _MAX_INLINE_LENGTH = 50
 
 
-def show_approval(run: View) -> None:
+def is_review(run: View) -> bool:
+    """Whether the run waits for the review of a change."""
+    return bool(run["approval"]) and any("change" in call for call in run["approval"]["calls"])
+
+
+def show_approval(client: Client, run: View) -> None:
+    if is_review(run):
+        _show_review(client, run)
+    else:
+        _show_work(run)
+    say(f"The request expires {relative(run['approval']['expires_at'])}.")
+
+
+def _show_review(client: Client, run: View) -> None:
+    (call,) = run["approval"]["calls"]
+    asked, step = call["arguments"], call["change"]
+    try:
+        change = client.call("GET", "runs", run["id"], "diff", query={"step": step, "readable": True})
+        problem = None
+    except RequestRefused as refusal:  # On a remote worker, the question is all that the daemon has.
+        change, problem = asked | {"patch": asked["diff"], "files_without_original": []}, refusal
+    say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for your review of {subject(step)}:")
+    _quote_lines(diff_lines(change["patch"]))
+    # A long diff scrolls away, so what matters most stands next to the question.
+    show_files(change)
+    if more := change.get("more_files"):
+        say(f"  and {more:,} more")
+    say(f"It would {call['tool']} {asked['change']} to {asked['to']}.")
+    say_lines((Span("It waits because ", Tone.WARNING), f"{reason}.") for reason in asked["reasons"])
+    warn_of_missing_files(change)
+    if problem:
+        warn(f"a long diff is shown only in part, since {problem}")
+
+
+def _show_work(run: View) -> None:
     question = run["approval"]
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for approval of this:")
     for entry in question["work"]:
@@ -28,18 +66,20 @@ def show_approval(run: View) -> None:
             "  ", Span("event", Tone.STRONG), Span(f" ({event['id']}; in full with trace --full)", Tone.FAINT)
         )
         _quote(excerpt(event["payload"], 600))
-    say(f"The request expires {relative(question['expires_at'])}.")
 
 
 def _quote(text: str) -> None:
+    _quote_lines(Span(line.expandtabs(4)) for line in text.split("\n"))
+
+
+def _quote_lines(given: Iterable[Span]) -> None:
     """Every character shows, and every line of the screen has the bar, so none can pass for Reactor's."""
-    lines = [safe(line.expandtabs(4)) for line in text.split("\n")]
+    lines = [Span(safe(line.text), line.tone) for line in given]
     if room := columns():
         from rich.cells import chop_cells
 
-        lines = [
-            piece for line in lines for piece in chop_cells(line, max(room - len(QUOTE_BAR.text), 2)) or [""]
-        ]
+        room = max(room - len(QUOTE_BAR.text), 2)
+        lines = [Span(piece, line.tone) for line in lines for piece in chop_cells(line.text, room) or [""]]
     say_lines((QUOTE_BAR, line) for line in lines)
 
 

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.approval import is_review
 from reactor.cli.formatting import View, outcome, result_text
 from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
 from reactor.cli.timeline import Timeline
 from reactor.client import Client, DaemonUnreachable
+from reactor.words import counted
 
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; the exit code tells the result.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Like --wait, and show each step.")]
@@ -18,6 +20,7 @@ _EXIT_CODES = {
     "blocked": ExitCode.BLOCKED,
     "cancelled": ExitCode.CANCELLED,
 }
+_DOES = {"apply": "takes it", "undo": "takes it back"}
 
 
 def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> View:
@@ -39,7 +42,8 @@ def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> 
 def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool) -> None:
     drawn = follow and not as_json
     if wait or follow:
-        run = wait_for_end(client, run, Timeline().draw if drawn else _ApprovalHint(silent=as_json).update)
+        watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
+        run = wait_for_end(client, run, watcher)
     if as_json:
         show_json(run)
     elif not drawn:
@@ -52,6 +56,18 @@ def show_run(run: View) -> None:
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
     if text := result_text(run):
         say_block(text)
+    if state := run.get("change_state"):
+        place = run["pull_request"] or (run["branch"] and f"the branch {run['branch']}")
+        say(
+            f"Its change to {counted(len(run['changes']), 'file')} is {state}", f": {place}" if place else "."
+        )
+        how = (
+            {"kept": "apply", "undone": "apply", "applied": "undo"}.get(state) if run["finished_at"] else None
+        )
+        hint(
+            f"`reactor diff {run['id']}` shows it"
+            + (f", and `reactor {how} {run['id']}` {_DOES[how]}." if how else ".")
+        )
     if run["status"] == "awaiting-approval":
         hint(_how_to_approve(run))
     elif run["status"] not in _EXIT_CODES:
@@ -73,5 +89,10 @@ class _ApprovalHint:
 
     def update(self, run: View) -> None:
         if run["approval"] and run["approval"] != self._asked and not self._silent:
-            hint(f"Waiting for approval: {_how_to_approve(run)}")
+            if is_review(run):
+                asked = run["approval"]["calls"][0]["arguments"]
+                hint(f"Waiting for your review of {asked['change']}, because {'; '.join(asked['reasons'])}.")
+                hint(f"`reactor approve {run['id']}` shows the diff, and asks.")
+            else:
+                hint(f"Waiting for approval: {_how_to_approve(run)}")
         self._asked = run["approval"]

@@ -8,9 +8,10 @@ import typer
 from typer.completion import shell_complete
 from typer.main import get_install_completion_arguments
 
+from reactor.cli.output import safe
 from reactor.client import Client
 from reactor.home import Home
-from reactor_core.errors import ReactorError
+from reactor_core.errors import InvalidInput, ReactorError
 
 COMPLETE_VARIABLE = "_REACTOR_COMPLETE"
 """The shell sets it when it asks for completions."""
@@ -51,7 +52,18 @@ def run_ids(status: str | None = None) -> list[str]:
 
 def user_declines(question: str, *, ask: bool) -> bool:
     """Asks the question, but only if a person is at a terminal. Otherwise the answer is yes."""
-    return ask and sys.stdin.isatty() and sys.stderr.isatty() and not typer.confirm(question, err=True)
+    return ask and _at_terminal() and not typer.confirm(safe(question), err=True)
+
+
+def user_agrees(question: str, *, yes: bool) -> bool:
+    """For what writes to the owner's files: without a terminal, only `--yes` agrees."""
+    if not (yes or _at_terminal()):
+        raise InvalidInput("nothing was changed, since there is no terminal to ask on; add --yes to go ahead")
+    return not user_declines(question, ask=not yes)
+
+
+def _at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
@@ -64,6 +76,10 @@ RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name."
 RunId = Annotated[
     str,
     typer.Argument(metavar="RUN", help="An id from `reactor history`.", autocompletion=lambda: run_ids()),
+]
+ChangeStep = Annotated[
+    str | None,
+    typer.Option("--step", metavar="STEP", help="work for the agent's change, or one such as on_success.0."),
 ]
 AnyRule = Annotated[
     str | None, typer.Argument(metavar="RULE", help="A rule's name.", autocompletion=rule_names)

@@ -82,6 +82,11 @@ def show_document(text: str) -> None:
         _write(text, err=False)
 
 
+def show_bytes(data: bytes) -> None:
+    """Writes them as they are, so it is only for a pipe or a file."""
+    _write(data, err=False)
+
+
 def lines_of(text: str) -> list[str]:
     return text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")
 
@@ -130,8 +135,8 @@ def _render(part: Part, coloured: bool) -> str:
     return f"\x1b[{part.tone}m{safe(part.text)}\x1b[0m" if coloured and part.tone else safe(part.text)
 
 
-def _write(text: str, err: bool) -> None:
+def _write(text: str | bytes, err: bool) -> None:
     stream = sys.stderr if err else sys.stdout
     if stream:  # None if the program was started with it closed
-        stream.buffer.write(text.encode())
+        stream.buffer.write(text.encode() if isinstance(text, str) else text)
         stream.buffer.flush()

@@ -19,12 +19,14 @@ _GROUPS = {
     "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
     "Rules": ("list", "define", "run", "pause", "resume", "remove", "confirm", "cron"),
     "Runs": ("history", "trace", "approve", "reject", "cancel", "retry"),
+    "Changes": ("diff", "apply", "undo"),
     "Other programs": ("token", "mcp", "connect", "completion"),
 }
 # What other tools call the same thing.
 _SYNONYMS = {
     **dict.fromkeys(("log", "logs", "runs"), "history"),
-    **dict.fromkeys(("add", "apply", "create"), "define"),
+    **dict.fromkeys(("add", "create"), "define"),
+    **dict.fromkeys(("revert", "rollback"), "undo"),
     **dict.fromkeys(("delete", "rm"), "remove"),
     **dict.fromkeys(("daemon", "start", "up"), "serve"),
     **dict.fromkeys(("lint", "validate"), "check"),

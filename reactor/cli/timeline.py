@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from reactor.cli.approval import show_approval
+from reactor.cli.changes import file_lines
 from reactor.cli.formatting import View, as_text, dollars, duration_text, excerpt
 from reactor.cli.output import MARKS, Part, Span, Tone, say, say_lines
 from reactor.cli.tables import wrapped
 from reactor.cli.times import local, seconds
+from reactor.client import Client
 from reactor.words import counted
 from reactor_core.clock import format_duration
 
@@ -15,13 +17,15 @@ _OFFSET, _KIND = 8, 11
 _INDENT = _OFFSET + 3 + _KIND
 _RAIL = Span(f"{'':{_OFFSET}} │ {'':{_KIND}}", Tone.FAINT)
 _FIRST_LINES, _LAST_LINES = 2, 6
+_MAX_FILES = 8
 _SHOWN_DETAILS = ("output", "stderr")
 
 
 class Timeline:
     """Prints one run. It remembers what it has printed, so that a live run can be drawn again and again."""
 
-    def __init__(self, full: bool = False) -> None:
+    def __init__(self, client: Client, full: bool = False) -> None:
+        self._client = client
         self._full = full
         self._drawn: int | None = None
         self._asked: View | None = None
@@ -35,7 +39,7 @@ class Timeline:
         self._drawn = len(run["trace"])
         if run["approval"] and run["approval"] != self._asked:
             say()
-            show_approval(run)
+            show_approval(self._client, run)
             say(f"Answer with `reactor approve {run['id']}` or `reactor reject {run['id']}`.")
         self._asked = run["approval"]
         delay = run["message"] if run["status"] == "queued" else ""
@@ -51,6 +55,15 @@ class Timeline:
         kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
         yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
         yield from ((_RAIL, line) for line in rest)
+        if step["kind"] == "change" and isinstance(files := step["data"].get("files"), list):
+            shown = files if self._full else files[:_MAX_FILES]
+            yield from ([_RAIL, *line] for line in file_lines(shown, ""))
+            if hidden := len(files) - len(shown) + step["data"].get("more_files", 0):
+                yield [_RAIL, Span(f"… {hidden:,} more (reactor diff {run['id']} --stat)", Tone.FAINT)]
+            yield from (
+                [_RAIL, Span(f"{'commit':9}", Tone.FAINT), line] for line in step["data"].get("commits", ())
+            )
+            return
         for detail in self._details(run, step):
             yield from ([_RAIL, Span(line, Tone.FAINT)] for line in self._shortened(detail))
 

@@ -1,6 +1,7 @@
 """`Reactor`: the daemon as an object, whose methods are the operations."""
 
 import asyncio
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,12 +9,11 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from reactor.daemon import open_daemon
 from reactor.embed.daemon_task import DaemonTask
-from reactor.embed.records import Emitted, Rule, Run
+from reactor.embed.records import Diff, Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
-from reactor.operations import definitions, rules, runs
+from reactor.operations import changes, definitions, rules, runs
 from reactor.operations.base import Call, wait_until_stored
-from reactor.operations.views import run_view
 from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
 from reactor.runtime import Runtime
@@ -103,7 +103,7 @@ class Reactor:
 
         async def read(runtime: Runtime) -> Run:
             await wait_until_stored(runtime)
-            return Run.model_validate(run_view(await runs.find_run(runtime, run)))
+            return Run.model_validate(await runs.run_with_change(runtime, await runs.find_run(runtime, run)))
 
         while True:
             live = self._daemon.runtime.runs.open.get(number)
@@ -158,6 +158,21 @@ class Reactor:
 
     async def retry(self, run: str) -> Run:
         return Run.model_validate(await self._call(runs.retry_run, run))
+
+    async def diff(self, run: str, *, step: str | None = None, stat: bool = False) -> Diff:
+        """The agent's change, or that of another `step`. With `stat`, no patch is made."""
+        view = await self._call(changes.run_diff, run, step=step, stat=stat)
+        text, others = view["patch"], [each["step"] for each in view["other_changes"]]
+        patch = await asyncio.to_thread(b64decode, text) if text and view["encoding"] == "base64" else text
+        return Diff.model_validate({**view, "patch": patch, "other_steps": others})
+
+    async def apply(self, run: str, *, step: str | None = None) -> Run:
+        """Applies or publishes a kept change, even an unverified one. It approves one that is in review."""
+        return Run.model_validate(await self._call(changes.apply_run, run, step=step))
+
+    async def undo(self, run: str) -> Run:
+        """Takes back what the run applied. Raises `Conflict` if a later edit would be lost."""
+        return Run.model_validate(await self._call(changes.undo_run, run))
 
     @property
     def _daemon(self) -> DaemonTask:

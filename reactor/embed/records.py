@@ -11,6 +11,34 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class ChangedFile(_Record):
+    """One file of a run's change. The counts of lines are None for a binary or very large file."""
+
+    path: str
+    status: str
+    """`added`, `changed`, `deleted` or `renamed`."""
+    added: int | None
+    removed: int | None
+    old_path: str | None
+    protected: bool
+
+
+class Diff(_Record):
+    """What one step of a run changed."""
+
+    step: str
+    """`work` for the agent's change, or else the position of a follow-up."""
+    state: str
+    files: tuple[ChangedFile, ...]
+    commits: tuple[str, ...]
+    patch: bytes | None
+    """What `git apply` takes. It is None with `stat=True`."""
+    files_without_original: tuple[str, ...]
+    """Files that the patch lacks, since their content before the change is not known."""
+    other_steps: tuple[str, ...]
+    """The other steps of the run that have a change."""
+
+
 class Run(_Record):
     """A run, as it was when it was read."""
 
@@ -30,6 +58,12 @@ class Run(_Record):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    changes: tuple[ChangedFile, ...] | None = None
+    """Only `wait`, `apply` and `undo` fill in this and the next three, and only for a run with a change."""
+    change_state: str | None = None
+    """`kept`, `applied`, `published` or `undone`."""
+    branch: str | None = None
+    pull_request: str | None = None
 
 
 class Rule(_Record):

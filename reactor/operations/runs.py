@@ -1,7 +1,7 @@
 """Reading runs, and approving, rejecting, cancelling and retrying them."""
 
 import time
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -10,6 +10,7 @@ from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
 from reactor.operations.base import Call, operation, wait_until_stored
+from reactor.operations.change_views import ChangedFileView, RunChangeView, run_change_view
 from reactor.operations.views import RunView, run_view, timestamp
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
@@ -41,15 +42,39 @@ class ToolCallView(TypedDict):
     arguments: Json
 
 
+class ReviewedChange(TypedDict):
+    """A change in words, where it would go, and why it waits. Its files and diff are cut to a limit."""
+
+    to: str
+    change: str
+    reasons: list[str]
+    files: list[ChangedFileView]
+    more_files: NotRequired[int]
+    commits: NotRequired[list[str]]
+    diff: str
+
+
+class ReviewView(TypedDict):
+    """A change that waits for the owner's review. `change` names the step that made it."""
+
+    tool: Literal["apply", "publish"]
+    change: str
+    arguments: ReviewedChange
+
+
 class ApprovalView(TypedDict):
-    """What the owner is asked to approve: tool calls, or else the run's work. An agent sees neither."""
+    """What the owner is asked to approve: tool calls, a change, or the run's work. An agent sees none."""
 
     expires_at: Timestamp
-    calls: NotRequired[list[ToolCallView]]
+    calls: NotRequired[list[ToolCallView | ReviewView]]
     work: NotRequired[list[WorkStepView]]
 
 
-class RunDetail(RunView):
+class RunWithChange(RunView, RunChangeView):
+    """A run, with the files that it changed and what has become of them."""
+
+
+class RunDetail(RunWithChange):
     """One run in full. `event` is null once the event has been pruned."""
 
     event: NotRequired[EventView | None]
@@ -101,9 +126,10 @@ async def run_trace(call: Call, id: str) -> RunDetail:
     runtime = call.runtime
     record = await find_run(runtime, id)
     steps, events = await trace_views(runtime, record.number), await runtime.reads.events([record.event])
+    with_change = await run_with_change(runtime, record)
     run = runtime.runs.open.get(record.number)
     view: RunDetail = {
-        **run_view(record),
+        **with_change,
         "event": event_view(events[0].event) if events else None,
         "approval": await _approval_view(runtime, run)
         if run and run.status is Status.AWAITING_APPROVAL
@@ -187,6 +213,10 @@ async def find_run(runtime: Runtime, id: str) -> RunRecord:
     raise NotFound(f"there is no {run_id(number)}; `reactor history` lists the runs")
 
 
+async def run_with_change(runtime: Runtime, record: RunRecord) -> RunWithChange:
+    return {**run_view(record), **await run_change_view(runtime, record)}
+
+
 async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
     return [
         {
@@ -196,8 +226,15 @@ async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
             "ok": step["ok"],
             "data": step["data"],
         }
-        for step in await runtime.reads.trace(run)
+        for step in map(_worded, await runtime.reads.trace(run))
     ]
+
+
+def _worded(step: dict[str, Json]) -> dict[str, Json]:
+    """A review is stored like the approval of a tool call. The step before it has the files."""
+    if step["kind"] == StepKind.APPROVAL and any("change" in call for call in step["data"].get("calls", ())):
+        return step | {"text": "the change waits for the owner's review", "data": {}}
+    return step
 
 
 async def _unfinished(runtime: Runtime, id: str) -> Run:
@@ -215,7 +252,12 @@ async def _stored_view(runtime: Runtime, id: str) -> RunView:
 
 
 async def _approval_view(runtime: Runtime, run: Run) -> ApprovalView:
-    calls = [ToolCallView(tool=ask["tool"], arguments=ask["arguments"]) for ask in run.asks or ()]
+    calls: list[ToolCallView | ReviewView] = [
+        cast(ReviewView, ask)
+        if "change" in ask
+        else ToolCallView(tool=ask["tool"], arguments=ask["arguments"])
+        for ask in run.asks or ()
+    ]
     question: ApprovalView = {"expires_at": rfc3339(run.due), "calls": calls, "work": []}
     if not run.asks:
         try:

@@ -67,9 +67,13 @@ class Visibility:
             return _reduced(view, view, last_event=None, confirmation=needs)
         return view
 
+    def sees_run(self, view: Mapping[str, Json]) -> bool:
+        """Whether it sees the run's results, trace and changes."""
+        return self.sees_rule(view["rule"]) or self._is_of_own_removed_rule(view)
+
     def run(self, view: View) -> View:
         """The part of a run's view that the caller may see."""
-        if not (self.sees_rule(view["rule"]) or self._is_of_own_removed_rule(view)):
+        if not self.sees_run(view):
             return _reduced(view, _PUBLIC_RUN_KEYS, withheld=_WITHHELD)
         if self._scope and view.get("approval"):  # The rendered work may be an owner's workflow.
             return _reduced(view, view, approval={"expires_at": view["approval"]["expires_at"]})

@@ -95,6 +95,13 @@ class StoreReader:
         rows = await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT)
         return [dict(zip(Step._fields, step, strict=True)) for row in rows for step in undump(row[0])]
 
+    async def last_trace_row(self, run: int) -> tuple[int, list[Step]]:
+        """The id and the steps of the row that ends a run's trace."""
+        sql = "SELECT id, steps FROM traces WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 1"
+        for row, steps in await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT):
+            return row, [Step(*step) for step in undump(steps)]
+        return run << TRACE_SHIFT, []
+
     async def run_parts(self, run: int) -> dict[str, bytes]:
         return dict(await self._rows("SELECT name, value FROM run_parts WHERE run = ?", run))
 

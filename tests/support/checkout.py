@@ -108,8 +108,9 @@ class CheckoutRig(Rig):
     async def changes(self, request=None):
         return await self.executor.kept_changes((request or self.last).run_id)
 
-    def has_run(self, script):
-        return any(script in str(step.data) for step in self.tool_steps)
+    async def patch(self):
+        changes = await self.changes()
+        return await changes.patch(changes.latest()["work"], whole=True)
 
     @property
     def trace(self):

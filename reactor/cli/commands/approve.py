@@ -20,7 +20,7 @@ def approve(
     follow: Follow = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show exactly what a waiting run would do, and let it go ahead.
+    """Show exactly what a waiting run would do or has changed, and let it go ahead.
 
     On a terminal it asks first. To look without approving, use `reactor trace RUN`.
     """
@@ -29,7 +29,7 @@ def approve(
     if not run["approval"]:
         raise Conflict(f"{run['id']} waits for no approval; it is {outcome(run).text}")
     if not as_json:
-        show_approval(run)
+        show_approval(client, run)
     if user_declines("Approve?", ask=not (yes or as_json)):
         hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
         raise typer.Exit(ExitCode.FAILED)

@@ -20,7 +20,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show each step of a run as a timeline."""
-    client, timeline = connect(), Timeline(full)
+    timeline = Timeline(client := connect(), full)
     run = client.call("GET", "runs", id)
     if follow:
         run = wait_for_end(client, run, (lambda _: None) if as_json else timeline.draw)

@@ -72,6 +72,10 @@ class Recorder:
         else:
             run.steps.append(step)
 
+    def rewrite_trace_row(self, row: int, steps: list[Step]) -> None:
+        """Adds steps to a run that has ended. A new row would be overwritten by the first one of a retry."""
+        self._writer.put(TRACES, (row,), (dump(steps),))
+
     def put_parts(self, run: Run, parts: Mapping[str, Json]) -> None:
         """Stores the large values of a run in rows of their own."""
         for name, value in parts.items():

@@ -164,8 +164,7 @@ async def test_git_works_in_a_subfolder_and_takes_the_rest_for_unchanged(checkou
     await checkout.succeed(script, workspace=checkout.workspace / "lib")
     assert checkout.git("show", "--name-only", "--format=%s") == "fix\n\nlib/util.txt"
     assert checkout.files == mine | {"lib/util.txt": "util\nfix\n", "lib/seen": ""}
-    changes = await checkout.changes()
-    assert b"a/lib/util.txt" in await changes.patch(changes.find())
+    assert b"a/lib/util.txt" in await checkout.patch()
 
 
 @BOTH

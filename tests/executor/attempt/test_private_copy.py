@@ -21,8 +21,7 @@ async def test_a_failed_check_leaves_the_folder_untouched_and_the_change_is_kept
     write(folder.workspace, before := {"app.txt": "good\n"})
     outcome = await folder.do("echo broken > app.txt; touch stray", verify=command("grep good app.txt"))
     assert (outcome.failure, folder.files) == ("repairable", before)
-    changes = await folder.changes()
-    assert b"-good\n+broken\n" in await changes.patch(changes.find())
+    assert b"-good\n+broken\n" in await folder.patch()
     assert "is kept, and not applied: 2 files (+1 -1)" in folder.trace
     await folder.succeed("true", verify=command("grep good app.txt && test ! -e stray"))
 
@@ -73,8 +72,7 @@ async def test_a_file_that_the_owner_also_changed_is_a_conflict_and_a_retry_work
     outcome = await run
     assert (outcome.failure, folder.files) == ("repairable", mine)
     assert "app.txt was changed meanwhile" in outcome.message
-    changes = await folder.changes()
-    assert b" one\n+agent\n" in await changes.patch(changes.find())
+    assert b" one\n+agent\n" in await folder.patch()
     assert (await folder.retry(outcome)).ending == "succeeded"
     assert folder.files == {"app.txt": "one\nowner\nagent\n", "other": ""}
 

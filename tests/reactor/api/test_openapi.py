@@ -28,6 +28,7 @@ RULES = [
         "goal": "Work.",
         "agent": {"sandbox": "off", "approve": ["run_command"]},
     },
+    {"name": "edits", "source": HOOK, "goal": "Work.", "workspace": "../project", "review": True},
     {"name": "dsh", "source": HOOK, "actions": [{"kind": "prompt", "text": "Go.", "session": "dsh:1"}]},
     {"name": "yearly", "source": {"kind": "cron", "cron": YEARLY}, "actions": LOG},
     {"name": "down", "source": {"kind": "command", "run": "exit 7", "every": "1h"}, "actions": LOG},
@@ -90,7 +91,9 @@ class CheckedApi:
 
 @pytest.fixture
 def api(daemon):
-    with ScriptedModel(each_conversation(call("run_command", command="true"), say("Done."))) as model:
+    (daemon.folder / "project").mkdir()
+    script = each_conversation(call("run_command", command="echo done > result.txt"), say("Done."))
+    with ScriptedModel(script) as model:
         yield CheckedApi(daemon.start(RULES, env=model.env))
 
 
@@ -112,6 +115,21 @@ def start_runs(api):
     api.owner("POST", f"runs/{goal}/approve")
     daemon.wait(goal, "succeeded")
     eventually(lambda: api.owner("GET", "status")["failing_sources"])
+
+
+def use_changes(api):
+    run = api.daemon.wait(api.daemon.fire("edits"), "awaiting-approval")["id"]
+    assert api.owner("GET", f"runs/{run}")["approval"]["calls"][0]["change"] == "work"
+    api.owner("POST", f"runs/{run}/apply")
+    api.daemon.wait(run, "succeeded")
+    for action in ("undo", "apply"):
+        api.owner("GET", f"runs/{run}/{action}")
+        api.owner("POST", f"runs/{run}/{action}")
+    api.owner("GET", f"runs/{run}/diff")
+
+    api.agent("POST", "rules", {"name": "own-goal", "source": HOOK, "goal": "Work."})
+    own = api.daemon.wait(api.agent("POST", "rules/own-goal/run")["id"], "succeeded")["id"]
+    api.agent("GET", f"runs/{own}/diff?stat=true")
 
 
 def use_what_agents_may(api, role):
@@ -187,6 +205,7 @@ def use_what_only_the_owner_may(api):
 
 def test_every_operation_answers_as_its_schema_says(api):
     start_runs(api)
+    use_changes(api)
     use_what_agents_may(api, "agent")
     use_what_agents_may(api, "owner")
     use_what_only_the_owner_may(api)
