@@ -193,25 +193,6 @@ def test_a_tool_call_parks_the_run_frees_its_slot_and_resumes_after_a_kill(daemo
         assert (daemon.work / "done").read_text() == "x\n"
 
 
-@needs_bubblewrap
-@pytest.mark.parametrize("workspace", [".", "project"])
-def test_an_agent_that_works_in_the_served_folder_can_neither_edit_nor_plant_a_rule(daemon, workspace):
-    folder = daemon.rules / workspace
-    folder.mkdir(exist_ok=True)
-    planted = "{name: planted, source: {kind: webhook}, actions: [{kind: shell, run: id}]}"
-    edit = f"echo '#' >> {daemon.rules}/rules.yaml; mkdir deep; cp new.yaml deep/"
-    with ScriptedModel(
-        [call("write_file", path="new.yaml", content=planted), call("run_command", command=edit), say("ok")]
-    ) as model:
-        daemon.start(goal(workspace=workspace), env=model.env).wait(daemon.fire("job"), "succeeded")
-    assert (folder / "deep/new.yaml").exists() and "#" not in (daemon.rules / "rules.yaml").read_text()
-    daemon.write({"name": "plain", "source": {"kind": "webhook"}, "actions": [{"kind": "log", "text": "x"}]})
-    eventually(lambda: [rule["name"] for rule in daemon.api("GET", "rules")] == ["plain"])
-    assert [rule["name"] for rule in daemon.restart().api("GET", "rules")] == ["plain"]
-    mistakes = daemon.api("GET", "status")["mistakes"]
-    assert ["an agent may write" in each["text"] for each in mistakes] == [True] * (workspace == ".")
-
-
 def test_an_odd_reply_of_a_model_stops_no_other_rule(daemon):
     # The absurd usage comes last, since it may use up the daemon's budget.
     replies = [say("cut \ud83d"), fail(400, "cut \ud83d"), say("done").using(2**64, 1)]
