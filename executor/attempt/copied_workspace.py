@@ -171,7 +171,9 @@ class CopiedWorkspace(AgentWorkspace):
     async def deliver_work(self, checks: list[str]) -> None:
         if not self._after_agent or self._record.get("delivered"):
             return
-        if work := self._work:
+        if (work := self._work) and work.has_arrived:
+            self._trace(f"the change was {work.state} already", True)
+        elif work:
             work.verified, work.checks = True, checks or work.checks
             await self._deliver(work)
         else:
@@ -261,7 +263,12 @@ class CopiedWorkspace(AgentWorkspace):
 
     def _require_stored_work(self) -> None:
         progress = self._parts.progress
-        if self._work or not self._record.get("stored") or self._record.get("delivered") or progress.problem:
+        work, delivered = self._work, self._record.get("delivered")
+        if work and delivered and work.state is ChangeState.UNDONE and not progress.problem:
+            raise WorkMustBeRedone(
+                "its change was undone, so its follow-ups do not run; retry to do the work again"
+            )
+        if work or delivered or not self._record.get("stored") or progress.problem:
             return
         lost = "the change that the agent had made is not here: it was pruned, or is on another worker"
         if progress.has_work:
@@ -280,9 +287,11 @@ class CopiedWorkspace(AgentWorkspace):
             with explained("copy the workspace"):
                 copied = await self._make_copy()
         except BaseException as error:
-            if self._slot:  # Half a copy must not keep a full disk full.
+            if slot := self._slot:
+                # Half a copy must not keep a full disk full.
+                useless = isinstance(error, TooLarge) or isinstance(error.__cause__, OSError)
                 with anyio.CancelScope(shield=True):
-                    await run_sync(self._slot.discard)
+                    await run_sync(slot.discard if useless else slot.release)
             self._slot = self._copy = None
             if isinstance(error, TooLarge):
                 raise Halt(Ending.PREFLIGHT, str(error)) from None

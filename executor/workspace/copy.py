@@ -29,6 +29,7 @@ from executor.workspace.git import Git, GitError, join_names, split_names
 from executor.workspace.listing import LARGE_TREE, TICK, Listing
 from executor.workspace.refs import RepoState
 from executor.workspace.repository import Repository
+from executor.workspace.scanner import STAGING_PREFIX
 from executor.workspace.slots import Slot
 from executor.workspace.store import short_digest
 from reactor_core.errors import TooLarge
@@ -330,7 +331,8 @@ def _boot_id() -> str:
 
 
 def is_cache(path: str) -> bool:
-    return not CACHE_FOLDERS.isdisjoint(path.split("/"))
+    """Whether the path is one that never leaves the copy, and that the checks must do without."""
+    return STAGING_PREFIX in path or not CACHE_FOLDERS.isdisjoint(path.split("/"))
 
 
 def _open_no_link(path: str, flags: int) -> int:

@@ -122,7 +122,7 @@ class ChangeRecorder:
 
         files = {file.path: file for file in change.files}
         rewritten, special = set(change.rewritten), []
-        paths = {path for path in paths if not is_cache(path) and STAGING_PREFIX not in path}
+        paths = {path for path in paths if not is_cache(path)}
         # A folder that only set-up made has to arrive with the files in it.
         parents = {parent for path in paths for parent in parents_of(path)} - paths
         for path in paths | {parent for parent in parents if not ((was := before(parent)) and was.is_folder)}:

@@ -18,6 +18,10 @@ from reactor_core.sandbox import host
 _MAX_PATHS_AS_ARGUMENTS = 500
 _MAX_LINES_COMPARED = 5000
 _BUILD_OUTPUT = (".o", ".a", ".so", ".d", ".pyc", ".class", ".log", ".tmp", ".coverage", ".tsbuildinfo")
+_BUILD_FOLDERS = frozenset(
+    {"build", "dist", "out", "target", "bin", "obj", "coverage", "htmlcov", "tmp", "logs", "vendor"}
+    | {"node_modules", "venv", ".venv", ".tox", ".nox", ".cache", ".next", ".nuxt", ".turbo", ".gradle"}
+)
 
 IsRuleFile = Callable[[Path, bytes | None], bool]
 
@@ -107,16 +111,20 @@ class _OwnersWork:
             return set()
         named = sorted(paths) if len(paths) <= _MAX_PATHS_AS_ARGUMENTS else []
         options = ("--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules")
-        found = set()
-        for line in split_names(self._git.run("status", *options, "--", *named)):
-            state, path = line[:2], line[3:]
-            # An ignored file such as `.env` is work too. Ignored folders and build output are not.
-            if path in paths and not (state == "!!" and path.endswith(_BUILD_OUTPUT)):
-                current = state_at(Path(self._repo.path), path)
-                in_workspace = f"{self._repo.path}/{path}".removeprefix(f"{self._change.folder}/")
-                if self._by_runs.get(in_workspace) != (current.digest if current else ""):
-                    found.add(path)
-        return found
+        lines = split_names(self._git.run("status", *options, "--", *named))
+        # An ignored file such as `.env` is work too, unless a build makes it.
+        found = {line[3:] for line in lines if not (line[:2] == "!!" and _is_build_output(line[3:]))}
+        folders = tuple(path for path in found if path.endswith("/"))
+        deleted = (path for path, file in self._files.items() if file.after is None)
+        found.update(path for path in deleted if path.startswith(folders) and not _is_build_output(path))
+        return {path for path in found & paths if not self._is_from_a_run(path)}
+
+    def _is_from_a_run(self, path: str) -> bool:
+        written = self._by_runs.get(f"{self._repo.path}/{path}".removeprefix(f"{self._change.folder}/"))
+        if written is None:
+            return False
+        current = state_at(Path(self._repo.path), path)
+        return written == (current.digest if current else "")
 
     def _destinations(self) -> dict[str, FileChange]:
         """Where each deleted file has gone, if it was moved."""
@@ -150,6 +158,10 @@ class _OwnersWork:
             if tag != "equal" and 2 * (Counter(edit) & undone).total() > len(edit):
                 return True
         return False
+
+
+def _is_build_output(path: str) -> bool:
+    return path.endswith(_BUILD_OUTPUT) or not _BUILD_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
 def _lines(text: bytes) -> list[bytes]:

@@ -9,7 +9,7 @@ import os
 import sys
 
 STAGING_PREFIX = ".reactor-apply-"
-"""The name of the folder in which a change is prepared. It is never listed."""
+"""The name of the folder in which a change is prepared. It is never copied."""
 
 _TYPE, _FOLDER = 0o170000, 0o040000
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -32,7 +32,7 @@ def read_folder(prefix: str, folder: str, skip: frozenset[str]) -> dict[str, Row
             mode = status.st_mode
             if mode & _TYPE != _FOLDER:
                 rows[name] = (mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-            elif not name.startswith(STAGING_PREFIX):
+            elif prefix or not name.startswith(STAGING_PREFIX):
                 if prefix and mode & 0o700 != 0o700:
                     os.chmod(name, (mode := mode | 0o700) & 0o7777, dir_fd=descriptor)
                 rows[name] = (mode, 0, 0, 0, 0)

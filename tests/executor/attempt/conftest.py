@@ -22,6 +22,6 @@ async def folder(request, tmp_path, monkeypatch):
 def checkout(folder):
     """A rig whose workspace is a git checkout with one commit."""
     make_repository(
-        folder.workspace, {"app.txt": APP, "lib/util.txt": "util\n", ".gitignore": ".env\nbuild/\n"}
+        folder.workspace, {"app.txt": APP, "lib/util.txt": "util\n", ".gitignore": ".env\nbuild/\ndata/\n"}
     )
     return folder

@@ -19,11 +19,11 @@ def edit_as_owner(rig):
 
 
 async def test_resetting_and_cleaning_waits_for_the_owner(checkout):
-    write(checkout.workspace, {".env": "KEY=1\n", "build/out": "x"})
+    write(checkout.workspace, {".env": "KEY=1\n", "build/out": "x", "data/2026/a.csv": "1,2"})
     mine = edit_as_owner(checkout)
     outcome = await checkout.do("git checkout -f && git clean -fdx")
     assert reasons(outcome) == [
-        "it would delete your uncommitted work in .env, notes.txt",
+        "it would delete your uncommitted work in .env, data/2026/a.csv, notes.txt",
         "it would revert or overwrite your uncommitted work in app.txt",
     ]
     assert checkout.files == mine

@@ -253,3 +253,17 @@ async def test_a_workspace_around_reactors_home_gets_no_copy_of_it(folder):
     await folder.succeed("cat home/token > stolen; echo x > work/a", workspace=folder.folder)
     assert ((folder.folder / "stolen").read_text(), folder.files) == ("", {"a": "x\n"})
     assert list(folder.home.rglob("token")) == [folder.home / "token"]
+
+
+async def test_a_retry_does_not_ship_a_change_that_the_owner_has_undone(folder):
+    failed = await folder.do("echo x > a", on_success=shell("cp a shipped; exit 75"))
+    await (await folder.changes()).undo()
+    outcome = await folder.retry(failed)
+    assert ("was undone" in outcome.message, folder.files) == (True, {})
+
+
+async def test_checks_do_without_what_would_not_arrive(folder):
+    outcome = await folder.do(
+        "mkdir .reactor-apply-x; touch .reactor-apply-x/a", verify=command("ls .reactor*/a")
+    )
+    assert outcome.ending == "failed"
