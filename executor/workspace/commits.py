@@ -9,10 +9,12 @@ from typing import IO
 from executor.workspace.change import Change, RefChange, RepoChange, is_git_path
 from executor.workspace.files import create, printable
 from executor.workspace.git import Git, join_names, split_names
+from executor.workspace.mirror import WITHOUT_OWNERS_SETTINGS
 from executor.workspace.refs import DETACHED, RepoState, index_entries
 from executor.workspace.store import RunChanges
 
 _MAX_LOG_LINES = 50
+_SUBMODULE = b"160000"
 _REACTOR = {"NAME": "Reactor", "EMAIL": "reactor@localhost"}
 
 
@@ -35,50 +37,56 @@ def describe(git: Git, repo: RepoChange, known: Collection[str], earlier: dict[s
 
 def commit_the_rest(run: RunChanges, change: Change, repo: RepoChange, message: str) -> None:
     """Adds a commit to `repo.lands_on`, so that its tip has the very files that were verified."""
-    git, ignored = run.git(change, repo), set(change.ignored)
-    inside = f"{change.folder}/"
+    git = run.git(change, repo)
+    parent = repo.commit
+    if change.mirror and (not parent or git.succeeds("merge-base", "--is-ancestor", parent, repo.base)):
+        # Only on top of the cloned commit does a pull request show the change that was verified.
+        parent = repo.base
+    tree = _verified_tree(git, run, change, repo, parent)
+    ref = next((ref for ref in repo.refs if ref.name == repo.lands_on), None)
+    if parent and tree == git.line("rev-parse", f"{parent}^{{tree}}"):
+        if ref:  # It may point to a commit of files that the agent has changed again since.
+            ref.new = parent
+        return
+    command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", tree, *(("-p", parent) if parent else ()))
+    commit = _with_author(git).line(*command, stdin=message.replace("\0", "").encode(errors="replace"))
+    if ref is None:
+        repo.refs.append(ref := RefChange(repo.lands_on, repo.commit, "", repo.commit))
+    ref.new = commit
+    repo.log.insert(0, f"{commit[:7]} {printable(message.splitlines()[0])}")
+    changed = git.run("diff-tree", "-r", "--root", "--no-commit-id", "--name-only", "-z", commit)
+    repo.committed = sorted({*repo.committed, *split_names(changed)})
+
+
+def _verified_tree(git: Git, run: RunChanges, change: Change, repo: RepoChange, parent: str) -> str:
+    ignored = set(change.ignored)
     files = {
-        (inside + file.path).removeprefix(f"{repo.path}/"): file.after
+        f"{change.folder}/{file.path}".removeprefix(f"{repo.path}/"): file.after
         for file in change.files
         if change.repo_of(file.path) is repo
         and not (file.is_folder or file.path in ignored or is_git_path(file.path))
     }
+    present = {path: state for path, state in files.items() if state and not state.is_folder}
     with tempfile.TemporaryDirectory(dir=run.folder) as name:
-        (tree_folder := Path(name, "tree")).mkdir()
-        variables = {"GIT_DIR": git.path("--git-dir"), "GIT_WORK_TREE": tree_folder}
-        git = Git(tree_folder, git.env).with_env(GIT_INDEX_FILE=Path(name, "index"), **variables)
-        git.run("-c", "core.sparseCheckout=false", "read-tree", repo.commit or "--empty")
-        if change.mirror and repo.commit:
-            # What the agent committed and then took back out of its files was never verified.
-            entries = index_entries(git, repo.commit, repo.base)
-            stray = (line for path, line in entries.items() if path not in files and line[:6] != b"160000")
-            git.run("update-index", "-z", "--index-info", stdin=b"".join(stray))
-        present = {path: state for path, state in files.items() if state and not state.is_folder}
-        for path, state in present.items():
-            (tree_folder / path).parent.mkdir(parents=True, exist_ok=True)
-            create(tree_folder / path, state, run.blobs)
-        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_names(files.keys() - present))
-        git.run(
-            "update-index",
-            "--no-split-index",
-            "--add",
-            "--replace",
-            "-z",
-            "--stdin",
-            stdin=join_names(present),
+        (folder := Path(name, "tree")).mkdir()
+        git = Git(folder, {**git.env, **(WITHOUT_OWNERS_SETTINGS if change.mirror else {})}).with_env(
+            GIT_DIR=git.path("--git-dir"), GIT_WORK_TREE=folder, GIT_INDEX_FILE=Path(name, "index")
         )
-        tree = git.line("write-tree")
-        if repo.commit and tree == git.line("rev-parse", f"{repo.commit}^{{tree}}"):
-            return
-        parent = ("-p", repo.commit) if repo.commit else ()
-        commit = _with_author(git).line("commit-tree", tree, *parent, stdin=message.encode(errors="replace"))
-        changed = index_entries(git, repo.commit, commit) if repo.commit else present
-    ref = next((ref for ref in repo.refs if ref.name == repo.lands_on), None)
-    if ref is None:
-        repo.refs.append(ref := RefChange(repo.lands_on, repo.commit, "", repo.commit))
-    ref.new = commit
-    repo.log.insert(0, f"{commit[:7]} {message.splitlines()[0]}")
-    repo.committed = sorted({*repo.committed, *changed})
+        git.run("-c", "core.sparseCheckout=false", "read-tree", parent or "--empty")
+        update = ("update-index", "--no-split-index", "-z")
+        if change.mirror and parent != repo.base:
+            # What the agent committed and then took back out of its files was never verified. A
+            # submodule has no files in a clone, so it stays as the agent committed it.
+            entries = index_entries(git, parent, repo.base)
+            stray = (line for path, line in entries.items() if path not in files and line[:6] != _SUBMODULE)
+            git.run(*update, "--index-info", stdin=b"".join(stray))
+        for path, state in present.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            create(folder / path, state, run.blobs)
+        if gone := files.keys() - present:
+            git.run(*update, "--force-remove", "--stdin", stdin=join_names(gone))
+        git.run(*update, "--add", "--replace", "--stdin", stdin=join_names(present))
+        return git.line("write-tree")
 
 
 def build_repository(folder: Path, state: RepoState, pack: IO[bytes] | None) -> None:

@@ -1,5 +1,6 @@
 """The `workspace` and `publish` keys of a rule."""
 
+import json
 import re
 from typing import Annotated, Literal, Self
 
@@ -13,9 +14,8 @@ from reactor_core.templates.parsing import is_plain
 
 # What `git check-ref-format` refuses, and what git would read as an option or an expression.
 _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-+/]|[./]$|^(@|HEAD)?$")
-
-
-_CREDENTIALS = re.compile(r"(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@", re.IGNORECASE)
+# On the web a token may stand in place of the user. Elsewhere, a user without a password is no secret.
+_CREDENTIALS = re.compile(r"(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@|(?<=://)[^/@\s]*:\S*@", re.IGNORECASE)
 
 
 def without_credentials(text: str) -> str:
@@ -30,7 +30,8 @@ def is_plain_ref(name: str) -> bool:
 def rendered_ref(key: str, name: str) -> str:
     """A branch or tag from a template. An event may choose the name, and nothing more."""
     if not is_plain_ref(name):
-        raise Repairable(f'{key} came out as "{name[:200]}", which is not the name of a branch or a tag')
+        shown = json.dumps(name[:200], ensure_ascii=not name.isprintable())
+        raise Repairable(f"{key} came out as {shown}, which is not the name of a branch or a tag")
     return name
 
 
@@ -56,7 +57,7 @@ class WorkspaceKeys(Config):
     path: PlainText | None = Field(None, description="a folder; an agent gets a private copy of it")
     in_place: bool = Field(False, description="the agent gets the folder itself, with no diff or undo")
     repo: EnvTemplate | None = Field(None, description="a git URL or path; each run gets a fresh clone")
-    ref: RefTemplate | None = Field(None, description="the branch, tag or commit; by default the main branch")
+    ref: RefTemplate | None = Field(None, description="the branch, tag or commit; or else the default branch")
 
     @model_validator(mode="after")
     def _is_a_folder_or_a_repository(self) -> Self:
@@ -93,15 +94,15 @@ class PullRequestKeys(Config):
     title: Template | None = Field(None, description="by default the first line of the agent's answer")
     body: Template | None = Field(None, description="by default the answer and the checks")
     base: RefTemplate | None = Field(None, description="by default the branch that was cloned")
-    draft: bool = False
+    draft: bool = Field(False, description="open it as a draft")
     kind: Literal["github", "gitlab", "gitea"] | None = Field(
         None, description="needed for a server of your own"
     )
-    api_url: EnvTemplate | None = None
+    api_url: EnvTemplate | None = Field(None, description="needed if it does not follow from the repo's URL")
 
 
 class PublishKeys(Config):
     """Where the verified change of a `repo` goes."""
 
-    branch: RefTemplate = "reactor/{{ run.id }}"
-    pull_request: PullRequestKeys | None = None
+    branch: RefTemplate = Field("reactor/{{ run.id }}", description="the branch to push to, never by force")
+    pull_request: PullRequestKeys | None = Field(None, description="also open a pull request for the branch")

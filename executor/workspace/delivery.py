@@ -5,6 +5,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from executor.errors import WorkMustBeRedone
 from executor.workspace import commits, review
 from executor.workspace.change import Change, ChangeState
 from executor.workspace.config import PublishKeys, PullRequestKeys, rendered_ref
@@ -12,6 +13,7 @@ from executor.workspace.files import printable
 from executor.workspace.mirror import Mirror
 from executor.workspace.pull_requests import Forge, PullRequest, find_forge, open_pull_request
 from executor.workspace.refs import DETACHED, short_name
+from executor.workspace.remote import PushRejected
 from executor.workspace.store import ChangeStore, RunChanges
 from executor.workspace.transaction import apply_change, explained
 from reactor_core.services import Services
@@ -35,9 +37,7 @@ class Delivery:
         if not change.sealed:
             with explained("commit the change"):
                 for repo in (repo for repo in change.repos if repo.lands_on):
-                    commits.commit_the_rest(
-                        self._run, change, repo, f"{title_of(change)}\n\n{change.origin}\n"
-                    )
+                    commits.commit_the_rest(self._run, change, repo, _commit_message(change))
                 change.sealed = True
                 self._run.save()
 
@@ -57,47 +57,63 @@ class Delivery:
 
     def publishes_nothing(self) -> bool:
         """Whether the branch would have the very files that were cloned. It blocks."""
-        repo = self._change.repos[0]
-        return not repo.refs or not self._run.git(self._change, repo).run(
-            "diff-tree", repo.base, repo.refs[0].new
-        )
+        repo = next(iter(self._change.repos), None)
+        if not (repo and repo.refs):
+            return True
+        return not self._run.git(self._change, repo).run("diff-tree", repo.base, repo.refs[0].new)
 
     async def publish(self, mirror: Mirror, keys: PublishKeys, render: Render) -> None:
         """Each part is recorded when it is done, and may be done again without a second effect."""
-        change, repo = self._change, self._change.repos[0]
-        commit = repo.refs[0].new
+        change, wanted = self._change, keys.pull_request
+        branch = change.branch or rendered_ref("publish.branch", render(keys.branch))
+        # Before the push, so that a mistake in the pull request's keys leaves no branch behind.
+        pull_request = wanted and await self._pull_request(mirror, wanted, branch, render)
         if not change.branch:
-            branch = rendered_ref("publish.branch", render(keys.branch))
-            await mirror.push(commit, branch, (await run_sync(self._run.git, change, repo)).env)
-            change.branch = branch
-            await run_sync(self._run.save)
-        if (wanted := keys.pull_request) and not change.pull_request:
-            if wanted.base:
-                base = rendered_ref("publish.pull_request.base", render(wanted.base))
-            elif repo.checkout != DETACHED and short_name(repo.checkout) != change.branch:
-                base = short_name(repo.checkout)
-            else:
-                base = await mirror.default_branch()
-            redact = self._services.environment.redact
-            pull_request = PullRequest(
-                head=change.branch,
-                base=base,
-                commit=commit,
-                title=redact(" ".join(render(wanted.title).split()) if wanted.title else "")
-                or title_of(change),
-                body=redact(render(wanted.body)) if wanted.body else _default_body(change),
-                draft=wanted.draft,
-            )
+            await self._push(mirror, branch)
+        if wanted and pull_request and not change.pull_request:
+            self._services.environment.protect(token := render(wanted.token))
             forge = forge_of(mirror, wanted, render)
-            change.pull_request = await open_pull_request(
-                self._services.http, forge, render(wanted.token), pull_request
-            )
+            change.pull_request = await open_pull_request(self._services.http, forge, token, pull_request)
         change.state = ChangeState.PUBLISHED
         await run_sync(self._run.save)
 
+    async def _push(self, mirror: Mirror, branch: str) -> None:
+        change, repo = self._change, self._change.repos[0]
+        try:
+            await mirror.push(repo.refs[0].new, branch, (await run_sync(self._run.git, change, repo)).env)
+        except PushRejected:
+            if repo.checkout != f"refs/heads/{branch}":
+                raise
+            raise WorkMustBeRedone(
+                f"nothing was pushed, since {branch} has commits that the change lacks, and Reactor never "
+                "forces a push; retry the run to do the work again on the branch as it is now"
+            ) from None
+        change.branch = branch
+        await run_sync(self._run.save)
+
+    async def _pull_request(
+        self, mirror: Mirror, keys: PullRequestKeys, branch: str, render: Render
+    ) -> PullRequest:
+        change, repo = self._change, self._change.repos[0]
+        if keys.base:
+            base = rendered_ref("publish.pull_request.base", render(keys.base))
+        elif repo.checkout != DETACHED and short_name(repo.checkout) != branch:
+            base = short_name(repo.checkout)
+        else:
+            base = await mirror.default_branch()
+        redact = self._services.environment.redact
+        return PullRequest(
+            head=branch,
+            base=base,
+            commit=repo.refs[0].new,
+            title=redact(render(keys.title or "")).strip() or title_of(change),
+            body=redact(render(keys.body) if keys.body else _default_body(change)),
+            draft=keys.draft,
+        )
+
 
 def forge_of(mirror: Mirror, keys: PullRequestKeys, render: Render) -> Forge:
-    return find_forge(mirror.url, keys.kind, keys.api_url and render(keys.api_url))
+    return find_forge(mirror.shown_url, keys.kind, keys.api_url and render(keys.api_url))
 
 
 def title_of(change: Change) -> str:
@@ -120,9 +136,13 @@ def in_words(change: Change) -> str:
     return ", ".join(parts) or ("only folders" if change.files else "nothing")
 
 
+def _commit_message(change: Change) -> str:
+    return "\n\n".join(dict.fromkeys((title_of(change), change.origin))) + "\n"
+
+
 def _default_body(change: Change) -> str:
     checks = [f"- {check}" for check in change.checks] or ["The rule has no checks."]
     heading = "Checks that passed:" if change.verified else "**This change did not pass its checks.**"
     return "\n".join(
         [change.answer, "", heading, "", *(checks if change.verified else ()), "", change.origin]
-    )
+    ).lstrip()

@@ -32,6 +32,13 @@ class PullRequest:
     body: str
     draft: bool
 
+    def __post_init__(self) -> None:
+        if self.head == self.base:
+            raise Repairable(
+                f'a pull request cannot go from "{self.head}" into itself; '
+                "change publish.branch or publish.pull_request.base"
+            )
+
 
 class BranchNotVisible(Transient):
     """The forge's API does not know the branch that was just pushed."""

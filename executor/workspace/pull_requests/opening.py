@@ -23,11 +23,6 @@ async def open_pull_request(http: HttpClient, forge: Forge, token: str, wanted: 
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise Repairable("the token is empty, or is not one line of ASCII; check publish.pull_request.token")
-    if wanted.head == wanted.base:
-        raise Repairable(
-            f'a pull request cannot go from "{wanted.head}" into itself; '
-            "change publish.branch or publish.pull_request.base"
-        )
     api = _APIS[forge.kind](http, forge, token, wanted)
     known_open = False
     for delay in _RETRY_DELAYS:
