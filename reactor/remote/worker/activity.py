@@ -44,6 +44,11 @@ class JobActivity:
     def __init__(self, executor: Executor, services: WorkerServices) -> None:
         self._executor = executor
         self._services = services
+        self._active: list[str] = []
+
+    def is_active(self, key: str) -> bool:
+        """Whether the run with this key is at work here, so that its changes must not be pruned."""
+        return key in self._active
 
     @activity.defn(name=ACTIVITY)
     async def run(self, packed: bytes) -> bytes:
@@ -54,6 +59,7 @@ class JobActivity:
         reporter = ReportingHost(job, _signal)
         names = {"rule": job.request.plan.rule, "run": job.request.run_id}
         log.info("run.taken", **names)
+        self._active.append(job.request.key)
         try:
             with anyio.move_on_after(CONTACT_TIMEOUT.total_seconds()) as contact:
                 async with anyio.create_task_group() as tasks:
@@ -66,6 +72,8 @@ class JobActivity:
             with anyio.move_on_after(HEARTBEAT_INTERVAL, shield=True):
                 await reporter.report()
             raise
+        finally:
+            self._active.remove(job.request.key)
         if contact.cancelled_caught:
             log.warning("run.abandoned", **names, message="the contact with Temporal is lost")
             raise ApplicationError("it lost contact with Temporal", category=ApplicationErrorCategory.BENIGN)
@@ -75,9 +83,11 @@ class JobActivity:
     async def _execute(self, job: Job, reporter: ReportingHost) -> Outcome:
         self._services.hide_from_agents(job.daemon_home, job.rule_paths)
         plan = _on_this_machine(job.request.plan, self._services)
-        workspace = plan.workspace or self._services.private_folder(plan.rule, "workspaces")
-        where = {"worker": activity.client().identity, "workspace": str(workspace)}
-        text = f"the worker {where['worker']} takes it, in {workspace}"
+        where = {"worker": activity.client().identity}
+        text = f"the worker {where['worker']} takes it"
+        if not plan.work.clones:
+            where["workspace"] = str(plan.workspace or self._services.private_folder(plan.rule, "workspaces"))
+            text += f", in {where['workspace']}"
         reporter.step(Step(time.time(), StepKind.PREFLIGHT, text, None, where))
         # With this on record before any work, a job without reports is one that never began.
         await reporter.report()
@@ -92,7 +102,7 @@ def _on_this_machine(plan: Plan, services: WorkerServices) -> Plan:
     """Uses the rule's private folder if its own folder is missing here. A stated workspace must exist."""
     if os.path.isdir(plan.base):  # noqa: PTH112  Path.is_dir raises for a folder of another user
         return plan
-    workspace = None if plan.workspace == plan.base else plan.workspace
+    workspace = None if plan.workspace == plan.base and plan.work.workspace is None else plan.workspace
     return replace(plan, base=services.private_folder(plan.rule, "workspaces"), workspace=workspace)
 
 

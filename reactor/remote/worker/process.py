@@ -36,9 +36,10 @@ async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -
             await services.processes.reap_orphans()
             executor = Executor(services, settings.models)
             await executor.recover()
+            jobs = JobActivity(executor, services)
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(executor.prune_forever, lambda _: False)
-                tasks.start_soon(_work, executor, services, settings, queue, runs)
+                tasks.start_soon(executor.prune_forever, jobs.is_active)
+                tasks.start_soon(_work, jobs, settings, queue, runs)
                 await anext(signals)
                 log.info("worker.stopping")
                 tasks.cancel_scope.cancel()
@@ -47,13 +48,11 @@ async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -
     log.info("worker.stopped")
 
 
-async def _work(
-    executor: Executor, services: WorkerServices, settings: Settings, queue: str, runs: int
-) -> None:
+async def _work(jobs: JobActivity, settings: Settings, queue: str, runs: int) -> None:
     worker = Worker(
         await _connect(settings),
         task_queue=task_queue(queue),
-        activities=[JobActivity(executor, services).run],
+        activities=[jobs.run],
         max_concurrent_activities=runs,
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_INTERVAL),
         graceful_shutdown_timeout=timedelta(seconds=settings.drain_time),

@@ -110,7 +110,8 @@ def test_an_acp_agents_question_fails_the_run_and_is_not_granted(daemon, shared_
     script = {"session/prompt": [{"ask": "session/request_permission", "params": params}]}
     command = [sys.executable, "-I", acp_agent.__file__, json.dumps(script)]
     agent = UNCONFINED | {"backend": "acp", "command": command}
-    daemon.start(rule(queue, goal="work", agent=agent, workspace=str(daemon.work)), env=shared_server.env)
+    workspace = {"path": str(daemon.work), "in_place": True}
+    daemon.start(rule(queue, goal="work", agent=agent, workspace=workspace), env=shared_server.env)
     run = daemon.wait(daemon.fire("job"))
     assert run["failure"] == "repairable" and "asks to use deploy" in run["message"]
     assert "selected" not in (daemon.work / "heard.jsonl").read_text()

@@ -139,7 +139,9 @@ def test_a_worker_without_the_rules_folder_works_in_its_own(daemon, shared_serve
     elsewhere = daemon.folder / "only-on-the-daemon"
     (elsewhere / "repo").mkdir(parents=True)
     stated = rule(queue, "stated", workspace="repo", actions=[shell("true")])
-    (elsewhere / "r.json").write_text(json.dumps([rule(queue, actions=[shell("touch here")]), stated]))
+    own_folder = rule(queue, "own-folder", workspace=".", actions=[shell("true")])
+    rules = [rule(queue, actions=[shell("touch here")]), stated, own_folder]
+    (elsewhere / "r.json").write_text(json.dumps(rules))
     assert daemon.cli("define", elsewhere / "r.json").returncode == 0
     elsewhere.rename(daemon.folder / "moved")
 
@@ -147,3 +149,4 @@ def test_a_worker_without_the_rules_folder_works_in_its_own(daemon, shared_serve
     assert (worker.home / "workspaces" / "job" / "here").exists()
     blocked = daemon.wait(daemon.fire("stated"))
     assert blocked["reason"] == "preflight" and f"{elsewhere}/repo does not exist" in blocked["message"]
+    assert f"{elsewhere} does not exist" in daemon.wait(daemon.fire("own-folder"))["message"]
