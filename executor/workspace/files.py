@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -13,10 +14,12 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from secrets import token_hex
-from typing import IO
+from typing import IO, Any
 
 UNKNOWN = "unknown"
 """The digest of an original that was changed outside before Reactor could keep it."""
+UNREADABLE = "unreadable"
+"""The digest of a file that the daemon's user may not read."""
 CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 """Tools write these whenever they run. They are never part of a change."""
 MAX_TEXT_SIZE = 1024 * 1024
@@ -25,6 +28,7 @@ MAX_TEXT_SIZE = 1024 * 1024
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _MAX_SINGLE_SYNCS = 100
+_BLOCK_SIZE = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,10 @@ class FileState:
     @property
     def is_link(self) -> bool:
         return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_read_only_folder(self) -> bool:
+        return self.is_folder and not self.mode & stat.S_IWUSR
 
     @property
     def is_special(self) -> bool:
@@ -96,7 +104,7 @@ class Blobs:
         draft, digest = self.folder / f".{token_hex(8)}", hashlib.sha256()
         try:
             with reader, draft.open("xb") as writer:
-                while block := reader.read(1024 * 1024):
+                while block := reader.read(_BLOCK_SIZE):
                     digest.update(block)
                     writer.write(block)
             self._unsynced.append(draft.replace(self.path(digest.hexdigest())))
@@ -141,10 +149,20 @@ def state_at(root: Path, path: str, blobs: Blobs | None = None) -> FileState | N
         elif stat.S_ISREG(status.st_mode) and blobs:
             digest = blobs.add(os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb"))
         elif stat.S_ISREG(status.st_mode):
-            with os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = _digest_of(parent, name)
         return FileState(plain_mode(status.st_mode), digest, status.st_size, status.st_mtime_ns)
     return None
+
+
+def _digest_of(parent: int, name: str) -> str:
+    digest = hashlib.sha256()
+    try:
+        with os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb", buffering=0) as file:
+            while block := file.read(_BLOCK_SIZE):
+                digest.update(block)
+    except PermissionError:
+        return UNREADABLE
+    return digest.hexdigest()
 
 
 def plain_mode(mode: int) -> int:
@@ -161,6 +179,15 @@ def create(path: Path, state: FileState, blobs: Blobs) -> None:
     else:
         shutil.copyfile(blobs.path(state.digest), path)
         path.chmod(stat.S_IMODE(state.mode))
+
+
+def as_json(record: object) -> bytes:
+    """For dataclasses with slots. `asdict` takes many times as long for a change of many files."""
+
+    def fields_of(value: Any) -> dict[str, object]:
+        return {name: getattr(value, name) for name in value.__slots__}
+
+    return json.dumps(record, default=fields_of).encode()
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -188,6 +215,9 @@ def sync_to_disk(paths: Collection[Path]) -> None:
             continue
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot sync a folder.
+                raise
         finally:
             os.close(descriptor)
 

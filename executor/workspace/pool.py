@@ -44,4 +44,10 @@ class WorkspacePool:
         limits, now = self._services.limits, time.time()
         self.slots.prune(before=now - _IDLE_COPY_TIME)
         prune_mirrors(self._services.home, before=now - max(limits.history_time, _IDLE_COPY_TIME))
-        return self.store.prune(before=now - limits.history_time, max_size=limits.changes_size, keep=keep)
+
+        def is_unfinished(key: str) -> bool:
+            # A worker knows no runs, and may share its home with a daemon.
+            return keep(key) or any(user.rpartition(" ")[0] == key for user in self.slots.current_users())
+
+        before = now - limits.history_time
+        return self.store.prune(before=before, max_size=limits.changes_size, keep=is_unfinished)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -80,68 +80,93 @@ def copy_objects(source: Git, repo: RepoChange) -> None:
         Git(Path(repo.path)).run("unpack-objects", "-q", stdin=pack)
 
 
-def move_refs(repo: RepoChange, reason: str) -> None:
-    """Moves all of them or none, and only from where they were."""
+def staged_entries(repo: RepoChange) -> dict[str, str]:
+    """The owner's own entries in the index that moving the refs replaces, as `index_entries` has them."""
     git = Git(Path(repo.path))
-    commands = "".join(f"update {ref.name}\0{_id(ref.new, ref)}\0{_id(ref.old, ref)}\0" for ref in repo.refs)
-    git.run(
-        "update-ref",
-        "--no-deref",
-        "-m",
-        reason,
-        "-z",
-        "--stdin",
-        stdin=os.fsencode(f"start\0{commands}commit\0"),
-    )
-    _update_index(git, repo)
+    if (ends := _checkout_ends(git, repo)) is None:
+        return {}
+    new, staged = index_entries(git, *ends), _index_against(git, ends[0])
+    return {path: os.fsdecode(entry) for path, entry in staged.items() if path in new}
 
 
-def move_refs_back(repo: RepoChange) -> None:
-    """For an apply that was not finished. Refs that it did not move, or that have moved on, stay."""
+def move_refs(repo: RepoChange, reason: str) -> None:
+    """Moves all of them or none, and only from where they were.
+
+    The index gets what the current branch's new commits changed. All else that the owner staged stays.
+    """
+    git = Git(Path(repo.path))
+    _update_refs(git, repo.refs, reason)
+    if ends := _checkout_ends(git, repo):
+        _update_index(git, index_entries(git, *ends).values())
+
+
+def move_refs_back(repo: RepoChange, staged: Mapping[str, str]) -> None:
+    """For an apply that was not finished. It can be repeated. Whatever has moved on since then stays."""
     git = Git(Path(repo.path))
     state = RepoState.read(git)
-    moved = [reverse(ref) for ref in repo.refs if state.refs.get(ref.name, "") == ref.new]
-    try:
-        if moved:
-            move_refs(replace(repo, refs=moved), "reactor: roll back")
-    except IndexLocked:  # The lock has kept the apply from changing the index too.
-        pass
+    if moved := [reverse(ref) for ref in repo.refs if state.refs.get(ref.name, "") == ref.new]:
+        _update_refs(git, moved, "reactor: roll back")
+    is_back = any(ref.name == state.head and state.commit in (ref.old, ref.new) for ref in repo.refs)
+    if is_back and state.head == repo.checkout and (ends := _checkout_ends(git, repo)):
+        old, new = ends
+        earlier = index_entries(git, new, old) | {path: os.fsencode(entry) for path, entry in staged.items()}
+        updated, others = index_entries(git, old, new), _index_against(git, new)
+        _update_index(git, [e for path, e in earlier.items() if path not in others and e != updated[path]])
 
 
 def reverse(ref: RefChange) -> RefChange:
     return replace(ref, old=ref.new, new=ref.old)
 
 
-class IndexLocked(GitError):
-    """Another git process holds the index, or one that was killed has left its lock."""
-
-
 def _id(id: str, ref: RefChange) -> str:
     return id or "0" * len(ref.old or ref.new)
 
 
-def _update_index(git: Git, repo: RepoChange) -> None:
-    """Stages what the current branch's new commits changed. All else that the owner staged stays."""
+def _update_refs(git: Git, moves: Iterable[RefChange], reason: str) -> None:
+    commands = "".join(f"update {ref.name}\0{_id(ref.new, ref)}\0{_id(ref.old, ref)}\0" for ref in moves)
+    script = os.fsencode(f"start\0{commands}commit\0")
+    git.run("update-ref", "--no-deref", "-m", reason, "-z", "--stdin", stdin=script)
+
+
+def _checkout_ends(git: Git, repo: RepoChange) -> tuple[str, str] | None:
+    """From where and to where the current branch moves. The empty tree stands for no commit."""
     ref = next((ref for ref in repo.refs if ref.name == repo.checkout), None)
     if ref is None:
-        return
+        return None
     old, new = (id or git.line("hash-object", "-t", "tree", "--stdin") for id in (ref.old, ref.new))
-    entries = index_entries(git, old, new)
-    for tries_left in reversed(range(_INDEX_TRIES)):
-        try:
-            git.run("update-index", "-z", "--index-info", stdin=b"".join(entries.values()))
-            return
-        except GitError as error:
-            if "index.lock" not in str(error):
-                raise
-            if not tries_left:
-                raise IndexLocked(str(error)) from None
-            time.sleep(0.1)
+    return old, new
+
+
+def _update_index(git: Git, entries: Collection[bytes]) -> None:
+    if not entries:
+        return
+    # Git outlives a daemon that is killed, and would take half a line in a pipe for a whole one.
+    with tempfile.TemporaryFile() as lines:
+        lines.writelines(entries)
+        for tries_left in reversed(range(_INDEX_TRIES)):
+            lines.flush()
+            os.lseek(lines.fileno(), 0, os.SEEK_SET)
+            try:
+                git.run("update-index", "-z", "--index-info", stdin=lines)
+                return
+            except GitError as error:
+                if not (tries_left and "index.lock': File exists" in str(error)):
+                    raise
+                time.sleep(0.1)
 
 
 def index_entries(git: Git, old: str, new: str) -> dict[str, bytes]:
     """For each path that differs, the line of `update-index --index-info` that gives it its new state."""
-    fields = git.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0")
+    return _parse_entries(git.run("diff-tree", "-r", "-z", "--no-renames", old, new))
+
+
+def _index_against(git: Git, commit: str) -> dict[str, bytes]:
+    """The entries of the index that differ from the commit."""
+    return _parse_entries(git.run("diff-index", "--cached", "-z", "--no-renames", commit, "--"))
+
+
+def _parse_entries(output: bytes) -> dict[str, bytes]:
+    fields = output.split(b"\0")
     return {
         os.fsdecode(path): b"%s %s\t%s\0" % (facts.split()[1], facts.split()[3], path)
         for facts, path in zip(fields[::2], fields[1::2], strict=False)

@@ -13,11 +13,13 @@ from secrets import token_hex
 from executor.workspace.files import remove_tree, try_lock
 from executor.workspace.store import short_digest
 
+_LAST_USER, _CURRENT_USER = "user", "current-user"
+
 
 class Slot:
     """The folder of one copy. Whoever holds the object holds its lock, also against other processes."""
 
-    def __init__(self, folder: Path, lock: int) -> None:
+    def __init__(self, folder: Path, lock: int, user: str) -> None:
         self.folder = folder
         self.root = folder / "root"
         """The copy of the path `/a/b` is `root/a/b`."""
@@ -26,23 +28,29 @@ class Slot:
         """For a `repo`: Reactor's own checkout, which the copy is made from."""
         self.exchange = folder / "exchange"
         """For packs of commits on their way into and out of the sandbox."""
-        self.last_user = _last_user(folder)
+        self.last_user = _read(folder / _LAST_USER)
         """The run that left the copy as its stored changes describe it."""
         self._lock = lock
-        (folder / "user").unlink(missing_ok=True)
-        os.utime(folder)
+        try:
+            (folder / _LAST_USER).unlink(missing_ok=True)
+            (folder / _CURRENT_USER).write_text(user)
+            os.utime(folder)
+        except OSError:
+            self.discard()
+            raise
 
     def release(self, user: str = "") -> None:
         """Keeps it for the next run, and removes any other copy that is not in use."""
         with suppress(OSError):
+            (self.folder / _CURRENT_USER).unlink()
+            os.utime(self.folder.parents[1])  # This tells the daemon that there may be something to prune.
+            _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
             if user:
-                (self.folder / "user").write_text(user)
-        _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
+                (self.folder / _LAST_USER).write_text(user)
         os.close(self._lock)
 
     def discard(self) -> None:
-        remove_tree(self.folder)
-        os.close(self._lock)
+        _remove(self.folder, self._lock)
 
 
 class Slots:
@@ -54,18 +62,22 @@ class Slots:
     def take(self, workspace: str | Path, user: str) -> Slot:
         """A copy that is not in use: the one that `user` left, if it is still there."""
         group = self.folder / short_digest(workspace)
-        group.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folders = sorted(group.iterdir(), key=lambda folder: _last_user(folder) != user)
+        folders = sorted(group.glob("*"), key=lambda folder: _read(folder / _LAST_USER) != user)
         while True:
             if not folders:
+                group.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (new := group / token_hex(4)).mkdir(mode=0o700, parents=True)
                 folders.append(new)
             # Another run may remove an idle copy at any moment before it is locked.
             with suppress(FileNotFoundError):
                 if (lock := try_lock(folder := folders.pop(0))) is not None:
                     if folder.exists():
-                        return Slot(folder, lock)
+                        return Slot(folder, lock, user)
                     os.close(lock)
+
+    def current_users(self) -> set[str]:
+        """The runs that work in a copy, in any process, or that did when their process was killed."""
+        return {_read(file) for file in self.folder.glob(f"*/*/{_CURRENT_USER}")}
 
     def prune(self, *, before: float) -> None:
         """Removes the copies that have not been used since then, and all but one of each workspace."""
@@ -78,15 +90,23 @@ class Slots:
                     group.rmdir()
 
 
-def _last_user(folder: Path) -> str:
+def _read(file: Path) -> str:
     with suppress(OSError):
-        return (folder / "user").read_text()
+        return file.read_text()
     return ""
+
+
+def _remove(folder: Path, lock: int) -> None:
+    try:
+        # After a crash, half a copy must not pass for the one that a run left.
+        (folder / _LAST_USER).unlink(missing_ok=True)
+        remove_tree(folder)
+    finally:
+        os.close(lock)
 
 
 def _remove_idle(folders: Iterable[Path]) -> None:
     for folder in list(folders):
         with suppress(OSError):
             if (lock := try_lock(folder)) is not None:
-                remove_tree(folder)
-                os.close(lock)
+                _remove(folder, lock)

@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
 from executor.workspace.change import WORK, Change, RepoChange
-from executor.workspace.files import Blobs, remove_tree, sync_to_disk, write_atomically
+from executor.workspace.files import Blobs, as_json, remove_tree, sync_to_disk, write_atomically
 from executor.workspace.git import Git, c_quoted
 
 _FORMAT = 1
@@ -46,9 +46,8 @@ class RunChanges:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             sync_to_disk([self.folder.parent])
         self.blobs.sync()
-        changes = [asdict(change) for change in self.changes]
-        record = {"format": _FORMAT, "changes": changes, "last_transaction": self.last_transaction}
-        write_atomically(self.folder / _RECORD, json.dumps(record).encode())
+        record = {"format": _FORMAT, "changes": self.changes, "last_transaction": self.last_transaction}
+        write_atomically(self.folder / _RECORD, as_json(record))
 
     def git(self, change: Change, repo: RepoChange) -> Git:
         """Git in the owner's repository or the mirror. It also sees the new commits, and writes only here."""
@@ -62,19 +61,33 @@ class RunChanges:
 
     def size(self) -> int:
         """The bytes that it takes on disk."""
-        total = 0
-        for folder, _, names in os.walk(self.folder):
-            for name in names:
-                with suppress(FileNotFoundError):
-                    total += Path(folder, name).lstat().st_size
-        return total
+        return _size_of(self.folder)
 
     def drop_contents(self) -> None:
-        """Keeps only the list of files. The changes can then no longer be shown or undone."""
+        """The changes can no longer be shown or undone. Follow-ups need the contents until the run ends."""
         for change in self.changes:
             change.undoable = False
-        self.save()
-        remove_tree(self.blobs.folder)
+        with suppress(OSError):  # The change has arrived, so the run must not fail. Pruning removes it whole.
+            self.save()
+
+    def unused_files(self) -> list[Path]:
+        """The contents that no change needs: those of replaced recordings, and those that were dropped."""
+        if not self.changes:
+            return [self.folder]
+        files = (file for change in self.changes if change.undoable for file in change.files)
+        used = {state.digest for file in files for state in (file.before, file.after) if state}
+        unused = [blob for blob in self.blobs.folder.glob("*") if blob.name not in used]
+        if not any(change.undoable for change in self.changes):
+            unused += self.folder.glob("objects")
+        return unused
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class _Usage:
+    """When a run's changes were last saved, and how many bytes they take."""
+
+    saved: float
+    size: int
 
 
 class ChangeStore:
@@ -83,8 +96,8 @@ class ChangeStore:
     def __init__(self, home: Path) -> None:
         self.folder = home / "changes"
         self.journal = self.folder / ".journal"
-        """Holds a file for each apply or undo that is under way."""
-        self._sizes: dict[str, tuple[float, int]] = {}
+        """Holds a file for each apply or undo that is under way. Its name ends with the run's key."""
+        self._finished: dict[str, _Usage] = {}
 
     def of_run(self, key: str) -> RunChanges:
         return RunChanges(self.folder / key)
@@ -106,25 +119,54 @@ class ChangeStore:
         write_atomically(file, json.dumps(latest).encode(), durable=False)
 
     def prune(self, *, before: float, max_size: int, keep: Callable[[str], bool]) -> list[str]:
-        """Removes old changes, and then the oldest until the rest fit. Returns the keys of the latter."""
-        if not self.folder.exists() or any(self.journal.glob("*.json")):
-            return []
-        sizes = {}
-        for entry in os.scandir(self.folder):
-            if not entry.name.startswith("."):
-                changed, known = entry.stat().st_mtime, self._sizes.get(entry.name)
-                fresh = known and known[0] == changed
-                sizes[entry.name] = known if known and fresh else (changed, self.of_run(entry.name).size())
-        total, for_size = sum(size for _, size in sizes.values()), []
-        for key, (changed, size) in sorted(sizes.items(), key=lambda item: item[1]):
-            if (changed < before or total > max_size) and not keep(key):
+        """Removes old changes, and then the oldest until the rest fit. Returns the keys of the latter.
+
+        One that is past the limit by itself goes first, and takes no other with it.
+        """
+
+        def is_needed(key: str) -> bool:
+            return keep(key) or any(file.stem.endswith(f"-{key}") for file in self.journal.glob("*.json"))
+
+        keys = (folder.name for folder in self.folder.glob("[!.]*"))
+        usage = {key: found for key in keys if (found := self._tidy(key, is_needed))}
+        self._finished = {key: known for key, known in self._finished.items() if key in usage}
+        total, for_size = sum(each.size for each in usage.values() if each.size <= max_size), []
+        for key, each in sorted(usage.items(), key=lambda item: item[1]):
+            if (each.saved < before or max(total, each.size) > max_size) and not is_needed(key):
                 (self.folder / key / _RECORD).unlink(missing_ok=True)
                 remove_tree(self.folder / key)
-                total -= size
-                del sizes[key]
-                for_size += [key] * (changed >= before)
-        self._sizes = sizes
+                total -= each.size if each.size <= max_size else 0
+                for_size += [key] * (each.saved >= before)
         return for_size
+
+    def _tidy(self, key: str, is_needed: Callable[[str], bool]) -> _Usage | None:
+        """Removes what a finished run does not use, once after each save. None if nothing is left."""
+        folder = self.folder / key
+        try:
+            saved = (folder / _RECORD if self.has(key) else folder).stat().st_mtime
+        except FileNotFoundError:
+            return None
+        if (known := self._finished.get(key)) and known.saved == saved:
+            return known
+        if is_needed(key):
+            return _Usage(saved, _size_of(folder))
+        with suppress(ValueError, KeyError, TypeError):  # A damaged record goes when it is old.
+            unused = self.of_run(key).unused_files()
+            if unused and is_needed(key):  # A retry has just begun.
+                return _Usage(saved, _size_of(folder))
+            for path in unused:
+                remove_tree(path)
+        self._finished[key] = _Usage(saved, _size_of(folder))
+        return self._finished[key] if folder.exists() else None
 
     def _written_file(self, workspace: str) -> Path:
         return self.folder / ".written" / f"{short_digest(workspace)}.json"
+
+
+def _size_of(top: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(top):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += os.lstat(f"{folder}/{name}").st_size
+    return total

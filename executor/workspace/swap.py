@@ -6,12 +6,16 @@ need no free space. What they replace moves into that folder, so every rename ca
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unicodedata import normalize
 
 from executor.workspace.files import (
     CACHE_FOLDERS,
+    UNKNOWN,
+    UNREADABLE,
     Blobs,
     FileChange,
     FileState,
@@ -39,24 +43,37 @@ class ChangeConflict(Repairable):
 
 def still_to_do(root: Path, files: Iterable[FileChange]) -> list[FileChange]:
     """The files that are not yet as they should be. Raises if one is neither as before nor as after."""
-    needed, conflicts = [], []
+    needed, conflicts, files = [], set(), list(files)
+    spellings = Counter(_folded(file.path) for file in files)
     for file in files:
         current = state_at(root, file.path)
+        if current and spellings[_folded(file.path)] > 1 and not _is_spelled_so(root, file.path):
+            current = None  # This file system ignores case, and has found the other one of the two.
         is_folder = current is not None and current.is_folder
-        if current == file.after or (is_folder and file.before is None and file.is_folder):
+        if _matches(current, file.after) or (is_folder and file.before is None and file.is_folder):
             continue
-        if current == file.before or (is_folder and file.before is not None and file.before.is_folder):
+        removes_folder = is_folder and file.before and file.before.is_folder and not _only_mode(file)
+        if removes_folder or _matches(current, file.before):
             needed.append(FileChange(file.path, current, file.after))
         else:
-            conflicts.append(file.path)
-    planned = {file.path: file.after for file in needed}
-    for parent in {file.path.rpartition("/")[0] for file in needed if file.after} - {""}:
+            conflicts.add(file.path)
+    planned = {file.path: file.after for file in files}
+    must_exist = {file.path.rpartition("/")[0] for file in needed if file.after}
+    for parent in {parent for file in files for parent in parents_of(file.path)}:
         state = planned[parent] if parent in planned else state_at(root, parent)
-        if state is None or not state.is_folder:
-            conflicts.append(parent)
+        # Behind a folder that has become a symlink, a file only seems to be deleted already.
+        if not (state and state.is_folder) and (parent in must_exist or (state and parent not in planned)):
+            conflicts.add(parent)
     if conflicts:
-        raise ChangeConflict.of_files(conflicts)
+        raise ChangeConflict.of_files(sorted(conflicts))
     return needed
+
+
+def with_read_only_parents(root: Path, files: Sequence[FileChange]) -> list[FileChange]:
+    """Adds a step for each read-only folder that a file lies in. It is writable while the files move."""
+    parents = {file.path.rpartition("/")[0] for file in files} - {"", *(file.path for file in files)}
+    states = ((parent, state_at(root, parent)) for parent in parents)
+    return [*files, *(FileChange(path, now, now) for path, now in states if now and now.is_read_only_folder)]
 
 
 def overwriting(root: Path, files: Iterable[FileChange], blobs: Blobs | None = None) -> list[FileChange]:
@@ -101,56 +118,96 @@ class FileSwap:
             sync_to_disk([self.staging, self._root])
 
     def swap(self) -> None:
+        self._make_folders_writable()
         for index, file in reversed(self._files):
             if file.before and not _only_mode(file):
                 self._move_out(index, file, file.before)
         for index, file in self._files:
             if file.after and not _only_mode(file):
-                with open_parent(self._root, file.path) as (parent, name):
-                    if _exists(parent, name):
-                        raise ChangeConflict.of_files([file.path])
-                    os.rename(self._new(index), name, dst_dir_fd=parent)
+                self._move_in(index, file, file.after)
         for _, file in reversed(self._files):
             if file.after and file.after.is_folder:
-                self._set_mode(file.path, file.after)
+                self._set_mode(file.path, file.after.mode)
+            elif file.before and file.before.is_read_only_folder:  # It stays if it holds other files.
+                self._set_mode(file.path, file.before.mode)
 
     def sync(self) -> None:
         sync_to_disk({(self._root / file.path).parent for _, file in self._files})
 
-    def roll_back(self) -> None:
-        """Takes back the renames that were made. A file that someone has edited since stays."""
+    def roll_back(self, spare_folder: Path) -> list[str]:
+        """Takes back the renames that were made. A file that someone has written since stays.
+
+        What was at its path before goes into `spare_folder`. Returns those paths.
+        """
         if not (self.staging / "ready").exists():
-            return
+            return []
+        self._make_folders_writable()
         for index, file in reversed(self._files):
-            current = state_at(self._root, file.path)
-            if current is None or file.after is None or os.path.lexists(self._new(index)):
-                continue
-            if _only_mode(file):
-                self._set_mode(file.path, file.before or current)
-                continue
-            with open_parent(self._root, file.path) as (parent, name):
-                if (
-                    _is_empty(parent, name)
-                    if current.is_folder and file.after.is_folder
-                    else current == file.after
-                ):
-                    os.rename(name, self._new(index), src_dir_fd=parent)
+            if file.after and not _only_mode(file) and self._has_moved_in(index):
+                self._take_back(index, file.path, file.after)
+        displaced = []
         for index, file in self._files:
-            if os.path.lexists(self._old(index)):
-                with (
-                    suppress(FileNotFoundError, NotADirectoryError),
-                    open_parent(self._root, file.path) as place,
-                ):
-                    if not _exists(*place):
-                        os.rename(self._old(index), place[1], dst_dir_fd=place[0])
+            if os.path.lexists(self._old(index)) and not self._put_back(index, file):
+                if file.before and file.before.is_folder:
+                    continue
+                (spare_folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+                self._old(index).rename(spare_folder / file.path)
+                displaced.append(file.path)
+        for _, file in reversed(self._files):
+            if file.before and file.before.is_folder:
+                self._set_mode(file.path, file.before.mode)
+        self.sync()
+        return displaced
 
     def clean_up(self) -> None:
         with suppress(FileNotFoundError):
             (self.staging / "ready").unlink()
         remove_tree(self.staging)
 
+    @contextmanager
+    def _place_of(self, file: FileChange) -> Iterator[tuple[int, str]]:
+        try:
+            with open_parent(self._root, file.path) as place:
+                yield place
+        except (FileNotFoundError, NotADirectoryError):
+            raise ChangeConflict.of_files([file.path]) from None
+
+    def _move_in(self, index: int, file: FileChange, after: FileState) -> None:
+        new = self._new(index)
+        with self._place_of(file) as (parent, name):
+            # Unlike a rename, a link never replaces a file that has just been saved there.
+            if stat.S_ISREG(after.mode) and _try_link(new, parent, name):
+                new.unlink()
+            elif _exists(parent, name):
+                raise ChangeConflict.of_files([file.path])
+            else:
+                os.rename(new, name, dst_dir_fd=parent)
+
+    def _has_moved_in(self, index: int) -> bool:
+        """Also finishes a move that was stopped between its two steps."""
+        with suppress(FileNotFoundError):
+            status = self._new(index).lstat()
+            if not stat.S_ISREG(status.st_mode) or status.st_nlink == 1:
+                return False
+            self._new(index).unlink()
+        return True
+
+    def _take_back(self, index: int, path: str, after: FileState) -> None:
+        if current := state_at(self._root, path):
+            with open_parent(self._root, path) as (parent, name):
+                both_folders = current.is_folder and after.is_folder
+                if _is_empty(parent, name) if both_folders else _matches(current, after):
+                    os.rename(name, self._new(index), src_dir_fd=parent)
+
+    def _put_back(self, index: int, file: FileChange) -> bool:
+        with suppress(ChangeConflict), self._place_of(file) as (parent, name):
+            if not _exists(parent, name):
+                os.rename(self._old(index), name, dst_dir_fd=parent)
+                return True
+        return False
+
     def _move_out(self, index: int, file: FileChange, before: FileState) -> None:
-        with open_parent(self._root, file.path) as (parent, name):
+        with self._place_of(file) as (parent, name):
             if before.is_folder and not _is_empty(parent, name):
                 if file.after:
                     raise ChangeConflict.of_files([file.path])
@@ -163,15 +220,27 @@ class FileSwap:
 
     def _inherit(self, new: Path, file: FileChange) -> None:
         """A moved or restored file keeps its time, and each file belongs to the user whose folder it is."""
-        if file.before is None and file.after and file.after.mtime_ns:
+        # The time of a file that cannot be read is all that tells later whether it was edited.
+        if file.after and file.after.mtime_ns and not (file.before and file.after.mode & stat.S_IRUSR):
             os.utime(new, ns=(file.after.mtime_ns, file.after.mtime_ns), follow_symlinks=False)
         with suppress(OSError):
             owner = (self._root / file.path if file.before else self._root).lstat()
             os.chown(new, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
-    def _set_mode(self, path: str, state: FileState) -> None:
-        with open_parent(self._root, f"{path}/.") as (folder, _):
-            os.fchmod(folder, os.fstat(folder).st_mode & 0o7000 | state.mode & 0o777)
+    def _make_folders_writable(self) -> None:
+        for _, file in self._files:
+            for state in (file.before, file.after):
+                if state and state.is_read_only_folder:
+                    self._set_mode(file.path, state.mode | stat.S_IRWXU)
+
+    def _set_mode(self, path: str, mode: int) -> None:
+        """Does nothing unless a folder is at the path."""
+        with (
+            suppress(FileNotFoundError, NotADirectoryError),
+            open_parent(self._root, f"{path}/.") as (folder, _),
+        ):
+            if (current := os.fstat(folder).st_mode) & 0o777 != mode & 0o777:
+                os.fchmod(folder, current & 0o7000 | mode & 0o777)
 
     def _new(self, index: int) -> Path:
         return self.staging / f"new-{index}"
@@ -180,8 +249,35 @@ class FileSwap:
         return self.staging / f"old-{index}"
 
 
+def _matches(current: FileState | None, expected: FileState | None) -> bool:
+    if current and expected and current.digest == UNREADABLE:
+        facts = [(state.mode, state.size, state.mtime_ns) for state in (current, expected)]
+        return facts[0] == facts[1] and expected.digest != UNKNOWN
+    return current == expected
+
+
+def _folded(path: str) -> str:
+    return normalize("NFD", path).casefold()
+
+
+def _is_spelled_so(root: Path, path: str) -> bool:
+    for each in (path, *parents_of(path)):
+        with open_parent(root, each) as (parent, name):
+            if name not in os.listdir(parent):  # noqa: PTH208
+                return False
+    return True
+
+
 def _only_mode(file: FileChange) -> bool:
     return file.before is not None and file.after is not None and file.is_folder
+
+
+def _try_link(file: Path, parent: int, name: str) -> bool:
+    """False if the name is taken, or the file system has no hard links."""
+    with suppress(OSError):
+        os.link(file, name, dst_dir_fd=parent)
+        return True
+    return False
 
 
 def _exists(parent: int, name: str) -> bool:
