@@ -17,11 +17,12 @@ def backup(
     destination: Annotated[Path, typer.Argument(metavar="DEST", help="A new or empty folder.")],
     as_json: AsJson = False,
 ) -> None:
-    """Copy the database, settings and tokens. Safe while the daemon runs."""
+    """Copy the database, settings, tokens and kept changes. Safe while the daemon runs."""
     from reactor.store.backup import back_up
 
     files = back_up(Home.find(), destination)
-    folder, size = files[0].parent, sum(file.stat().st_size for file in files)
+    folder = files[0].parent
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     if as_json:
         show_json({"path": str(folder), "files": [file.name for file in files], "size": size})
     else:
