@@ -29,3 +29,13 @@ def sentence(text: str) -> str:
 def refusal(detail: Mapping[str, Any]) -> str:
     """One of pydantic's errors, after the path of the value that caused it."""
     return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}"
+
+
+def review_in_words(review: Mapping[str, Any]) -> str:
+    """Such as "2 files (+3 -1), because the rule has review: true"."""
+    asked = review["arguments"]
+    return f"{asked['change']}, because {'; '.join(asked['reasons'])}"
+
+
+def change_subject(step: str) -> str:
+    return "the change" if step == "work" else f"what {step} wrote"

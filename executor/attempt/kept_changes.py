@@ -88,6 +88,13 @@ class KeptChanges:
         pull_request = ", with a pull request" * bool(keys.pull_request)
         return f"the branch {change.branch or render(keys.branch)} of {mirror.shown_url}{pull_request}"
 
+    async def restore_mirror(self, change: Change, request: RunRequest) -> None:
+        """A backup holds no mirrors, and the change's commits build on those of its mirror."""
+        _require_kept(change)
+        mirror, _, _ = self._publishing(change, request)
+        if not mirror.folder.exists():
+            await mirror.fetch(None)
+
     async def publish(self, change: Change, request: RunRequest) -> None:
         """Sends the change of a `repo` where the rule's `publish` says."""
         _require_kept(change)
@@ -146,7 +153,7 @@ class KeptChanges:
             raise Conflict(f"the rule has no `publish`; add one, or {by_hand}")
         mirror = Mirror(render_text(workspace.repo, scope), plan.base, self._services)
         if mirror.folder != Path(change.mirror):
-            raise Conflict(f"the rule's `repo` has changed since the run; {by_hand}")
+            raise Conflict(f"the rule's `repo` or Reactor's home has moved since the run; {by_hand}")
         scope["run"] = {
             "id": request.run_id,
             "attempt": request.attempt,

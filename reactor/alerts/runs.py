@@ -12,9 +12,11 @@ from reactor.alerts.notice import Notice, Topic, rule_page
 from reactor.alerts.queue import Notifier
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.manager import RunManager
+from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.records import Status
 from reactor.store.state import Namespace, StateStore
+from reactor.words import review_in_words
 from reactor_core.parsing.json_text import clip
 
 # Reading a member of an enum is slow.
@@ -84,14 +86,19 @@ class RunMonitor:
                 self._post_answer(run)
 
     def _post_approval(self, run: Run) -> None:
-        tools = clip(", ".join(call["tool"] for call in run.asks or ()), 200)
-        subject = f"Its agent wants to use {tools}." if tools else "Its rule has risk: high."
+        if review := pending_review(run):
+            # The diff stays at home: a notice goes through someone else's server.
+            files = ", ".join(file["path"] for file in review["arguments"]["files"])
+            subject = f"It wants to {review['tool']} {clip(review_in_words(review), _MAX_MESSAGE_LENGTH)}."
+            subject += f"\nFiles: {clip(files, 200)}" * bool(files)
+            wait, look = "your review", f"See the change: reactor diff {run.id}"
+        else:
+            tools = clip(", ".join(call["tool"] for call in run.asks or ()), 200)
+            subject = f"Its agent wants to use {tools}." if tools else "Its rule has risk: high."
+            wait, look = "approval", f"See what would run: reactor trace {run.id}"
         expiry = f"{datetime.fromtimestamp(run.due, self._zone):%a %H:%M %Z}"
-        text = (
-            f"{run.id} waits until {expiry}. {subject}\n"
-            f"See what would run: reactor trace {run.id}\nAllow it: reactor approve {run.id}"
-        )
-        notice = Notice(f"{run.rule} waits for approval", text, f"runs/{run.id}", run.number)
+        text = f"{run.id} waits until {expiry}. {subject}\n{look}\nAllow it: reactor approve {run.id}"
+        notice = Notice(f"{run.rule} waits for {wait}", text, f"runs/{run.id}", run.number)
         self._notifier.post(Topic.APPROVALS, notice, time.time())
 
     def _post_answer(self, run: Run) -> None:

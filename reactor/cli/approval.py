@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from reactor.cli.changes import diff_lines, show_files, subject, warn_of_missing_files
+from reactor.cli.changes import diff_lines, show_files, warn_of_missing_files
 from reactor.cli.formatting import View, as_text, excerpt
 from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines, warn
 from reactor.cli.times import relative
 from reactor.client import Client, RequestRefused
+from reactor.words import change_subject, review_in_words
 
 _MAX_INLINE_LENGTH = 50
 
@@ -14,6 +15,10 @@ _MAX_INLINE_LENGTH = 50
 def is_review(run: View) -> bool:
     """Whether the run waits for the review of a change."""
     return bool(run["approval"]) and any("change" in call for call in run["approval"]["calls"])
+
+
+def review_summary(run: View) -> str:
+    return review_in_words(run["approval"]["calls"][0])
 
 
 def show_approval(client: Client, run: View) -> None:
@@ -32,7 +37,7 @@ def _show_review(client: Client, run: View) -> None:
         problem = None
     except RequestRefused as refusal:  # On a remote worker, the question is all that the daemon has.
         change, problem = asked | {"patch": asked["diff"], "files_without_original": []}, refusal
-    say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for your review of {subject(step)}:")
+    say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for your review of {change_subject(step)}:")
     _quote_lines(diff_lines(change["patch"]))
     # A long diff scrolls away, so what matters most stands next to the question.
     show_files(change)

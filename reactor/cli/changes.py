@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from reactor.cli.formatting import View
 from reactor.cli.output import Part, Span, Tone, hint, safe, say_lines, warn
 from reactor.cli.tables import width
+from reactor.words import change_subject
 
 _MAX_PATH_COLUMN = 60
 _LINE_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "@": Tone.ACCENT}
-
-
-def subject(step: str) -> str:
-    return "the change" if step == "work" else f"what {step} wrote"
 
 
 def file_lines(files: Sequence[View], indent: str = "  ") -> Iterator[Sequence[Part]]:
@@ -51,6 +48,6 @@ def warn_of_missing_files(diff: View) -> None:
 def hint_at_other_changes(change: View, command: str, *states: str) -> None:
     for other in change["other_changes"]:
         if not states or other["state"] in states:
-            what = "the agent's change" if other["step"] == "work" else subject(other["step"])
+            what = "the agent's change" if other["step"] == "work" else change_subject(other["step"])
             how = f"`reactor {command} {change['run']} --step {other['step']}`"
             hint(f"The run also has {what}: {other['words']}, {other['state']}. For that, use {how}.")

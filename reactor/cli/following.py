@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.approval import is_review
+from reactor.cli.approval import is_review, review_summary
 from reactor.cli.formatting import View, outcome, result_text
 from reactor.cli.output import ExitCode, Span, Tone, hint, say, say_block, show_json
 from reactor.cli.timeline import Timeline
@@ -20,7 +20,6 @@ _EXIT_CODES = {
     "blocked": ExitCode.BLOCKED,
     "cancelled": ExitCode.CANCELLED,
 }
-_DOES = {"apply": "takes it", "undo": "takes it back"}
 
 
 def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> View:
@@ -56,24 +55,26 @@ def show_run(run: View) -> None:
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
     if text := result_text(run):
         say_block(text)
-    if state := run.get("change_state"):
-        place = run["pull_request"] or (run["branch"] and f"the branch {run['branch']}")
-        say(
-            f"Its change to {counted(len(run['changes']), 'file')} is {state}", f": {place}" if place else "."
-        )
-        how = (
-            {"kept": "apply", "undone": "apply", "applied": "undo"}.get(state) if run["finished_at"] else None
-        )
-        hint(
-            f"`reactor diff {run['id']}` shows it"
-            + (f", and `reactor {how} {run['id']}` {_DOES[how]}." if how else ".")
-        )
+    if run["finished_at"] and run.get("change_state"):
+        _show_change(run)
     if run["status"] == "awaiting-approval":
         hint(_how_to_approve(run))
     elif run["status"] not in _EXIT_CODES:
         hint(f"`reactor trace {run['id']} --follow` shows it as it goes.")
     elif run["status"] == "failed":
         hint(f"`reactor trace {run['id']}` shows each step.")
+
+
+def _show_change(run: View) -> None:
+    state, id = run["change_state"], run["id"]
+    place = run["pull_request"] or (run["branch"] and f"the branch {run['branch']}")
+    files = f" to {counted(len(run['changes']), 'file')}" * bool(run["changes"])
+    say(
+        f"Its change{files} is {state}",
+        f": {place}" if place else ", and not applied." if state == "kept" else ".",
+    )
+    options = {"published": "", "applied": f", and `reactor undo {id}` takes it back"}
+    hint(f"`reactor diff {id}` shows it{options.get(state, f', and `reactor apply {id}` applies it')}.")
 
 
 def _how_to_approve(run: View) -> str:
@@ -90,8 +91,7 @@ class _ApprovalHint:
     def update(self, run: View) -> None:
         if run["approval"] and run["approval"] != self._asked and not self._silent:
             if is_review(run):
-                asked = run["approval"]["calls"][0]["arguments"]
-                hint(f"Waiting for your review of {asked['change']}, because {'; '.join(asked['reasons'])}.")
+                hint(f"Waiting for your review of {review_summary(run)}.")
                 hint(f"`reactor approve {run['id']}` shows the diff, and asks.")
             else:
                 hint(f"Waiting for approval: {_how_to_approve(run)}")

@@ -8,11 +8,13 @@ from itertools import takewhile
 from typing_extensions import TypedDict
 
 from conditions.matcher import Decision, Signal
+from executor.spec.work import Work
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import match_traits
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
+from reactor.engine.runs.review import pending_review
 from reactor.insight.conclusion import Cause, Conclusion
 from reactor.insight.dry_run import DryRun, why_unmatched
 from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, predict_guards
@@ -119,7 +121,7 @@ class _RuleExplainer:
         verdicts = self._dry_run.decision.verdicts if self._dry_run else ()
         conditions = traced or condition_views(verdicts)
         guards = self._guards_now()
-        answer = self._of_state() or self._outcome(timer_run)
+        answer = self._of_state() or self._of_review() or self._outcome(timer_run)
         if answer.cause is not Cause.STATE and (mistake := self._of_broken_edit()):
             answer = Conclusion(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         evidence = [
@@ -220,6 +222,12 @@ class _RuleExplainer:
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
         return f"it fires {ahead(due, self._now)} if {unless} until then"
 
+    def _of_review(self) -> Conclusion | None:
+        """Also for a run that was started by hand, since only the owner can end this wait."""
+        if self._runs and pending_review(self._services.runs.open.get(self._runs[0].number)):
+            return self._run_explainer.of(self._runs[0])
+        return None
+
     def _guards_now(self) -> GuardPrediction | None:
         if self._state is not RuleState.ACTIVE:
             return None
@@ -255,6 +263,7 @@ class _RuleExplainer:
         if guards:
             lifts = f" (lifts {ahead(guards.lifts_at, self._now)})" if guards.lifts_at else ""
             yield "guards", f"for a match now: {guards.message}{lifts}", guards.outcome is GuardOutcome.START
+        yield "work", Work.describe(self._rule), None
         if self._runs:
             found = self._run_explainer.of(self._runs[0])
             yield "last run", found.text, found.cause is Cause.FIRED

@@ -3,11 +3,12 @@
 from executor.guards.policy import Reason, Stage
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
+from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.insight.conclusion import Cause, Conclusion
 from reactor.insight.waits import lifting_sentence, why_queued
 from reactor.store.records import OPEN, RunRecord, Status, run_id
-from reactor.words import ago, ahead, counted, sentence
+from reactor.words import ago, ahead, counted, review_in_words, sentence
 
 
 class RunExplainer:
@@ -46,6 +47,10 @@ class RunExplainer:
 
     def _of_open_run(self, run: Run) -> Conclusion:
         due = ahead(run.due, self._now)
+        if review := pending_review(run):
+            text = f"It fired, and {run.id} waits for your review of {review_in_words(review)}."
+            fix = f"`reactor approve {run.id}` shows the diff and asks; `reactor reject {run.id}` refuses it"
+            return Conclusion(Cause.GUARD, f"{text} The request expires {due}.", fix)
         if run.status is Status.AWAITING_APPROVAL:
             text = f"It matched, and {run.id} awaits approval, which expires {due}."
             return Conclusion(

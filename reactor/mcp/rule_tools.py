@@ -7,7 +7,7 @@ from pydantic import Field, WithJsonSchema
 from reactor.mcp.guide import BARE_RULE_KEYS, RULE_KEYS
 from reactor.mcp.replies import ToolReply, compact, list_item, listing, with_next_step
 from reactor.mcp.tool import Tool
-from reactor.operations import definitions, insight, probe, rules, runs, workflows
+from reactor.operations import changes, definitions, insight, probe, rules, runs, workflows
 from reactor.operations.base import Call
 from reactor.store.records import Status
 from reactor_core.errors import InvalidInput
@@ -134,10 +134,27 @@ async def reactor_history(
         )
         return listing("runs", [list_item(view, *_RUN_KEYS) for view in found], "pass the last id as before")
     view = await runs.run_trace(call, run)
-    steps = [compact(step, 250) for step in view.pop("trace", ())]
+    files = view.pop("changes", None)
+    steps = [compact(_without_files(step), 250) for step in view.pop("trace", ())]
     if (omitted := len(steps) - 2 * _TRACE_ENDS) > 0:
         steps[_TRACE_ENDS:-_TRACE_ENDS] = [{"omitted_steps": omitted}]
-    return compact(view) | ({"trace": steps} if steps else {})
+    return compact({**view, "changed_files": files and len(files)}) | ({"trace": steps} if steps else {})
+
+
+async def reactor_diff(
+    call: Call,
+    /,
+    run: Annotated[str, Field(description="An id such as run-7")],
+    step: Annotated[str | None, Field(description="One from other_changes")] = None,
+    stat: Annotated[bool, Field(description="Only the files")] = False,
+) -> ToolReply:
+    """The files and the diff of what an agent changed in a run of your rule. Only the user can apply or
+    undo it."""
+    view = await changes.run_diff(call, run, step=step, stat=stat)
+    files = [{key: value for key, value in file.items() if value} for file in view["files"]]
+    rest = {key: value for key, value in view.items() if key not in ("files", "patch", "encoding")}
+    listed = listing("files", files, "the user can run `reactor diff --stat`", share=3 if stat else 1)
+    return compact(rest) | listed | ({} if stat else {"patch": view["patch"]})
 
 
 async def reactor_remove(call: Call, /, name: RuleName) -> ToolReply:
@@ -198,6 +215,11 @@ async def reactor_probe(
     return compact(await probe.probe_source(call, source), _MAX_PROBED_LENGTH)
 
 
+def _without_files(step: runs.TraceStepView) -> runs.TraceStepView:
+    """The list may be long, and `reactor_diff` has it."""
+    return {**step, "data": {}} if step["kind"] == "change" else step
+
+
 def _draft(name: str | None, rule: JsonObject | None) -> str | None:
     return _as_rule({"name": name or "draft", **rule}) if rule else None
 
@@ -215,6 +237,7 @@ TOOLS = (
     Tool(reactor_list, read_only=True),
     Tool(reactor_status, read_only=True),
     Tool(reactor_history, read_only=True),
+    Tool(reactor_diff, read_only=True),
     Tool(reactor_test, read_only=True),
     Tool(reactor_explain, read_only=True),
     Tool(reactor_backtest, read_only=True),

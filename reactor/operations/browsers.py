@@ -135,9 +135,13 @@ async def widget_runs(call: Call) -> list[WidgetRun]:
 
 @operation("GET", "/api/widget/runs/{id}", Role.VIEWER)
 async def widget_trace(call: Call, id: str) -> list[WidgetStep]:
-    """A run's steps, one line each: no payload, arguments or output beyond what a line quotes."""
+    """A run's steps, one line each: no payload, arguments or output beyond what a line quotes.
+
+    The steps of a change are left out, since their lines name folders, files and branches.
+    """
     steps = await trace_views(call.runtime, (await find_run(call.runtime, id)).number)
-    return [{**step, "data": {"tokens": step["data"].get("tokens")}} for step in steps]
+    shown = (step for step in steps if step["kind"] != StepKind.CHANGE)
+    return [{**step, "data": {"tokens": step["data"].get("tokens")}} for step in shown]
 
 
 def _as_owner(call: Call) -> Call:

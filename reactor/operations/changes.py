@@ -10,10 +10,11 @@ from anyio.to_thread import run_sync
 from typing_extensions import TypedDict
 
 from executor.excerpt import excerpt
+from executor.guards.policy import Reason
 from executor.spec.request import RunRequest
 from reactor.engine.live_rule import digest
+from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
-from reactor.insight.reviews import review_of
 from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.change_views import (
     ChangeOutline,
@@ -29,6 +30,7 @@ from reactor.permissions.ownership import Role
 from reactor.rules.definition import ConfirmationState
 from reactor.runtime import Runtime
 from reactor.store.records import OPEN, RunRecord, Status, run_id, run_number
+from reactor.words import change_subject
 from reactor_core.errors import Conflict, Forbidden, NotFound, ReactorError
 from reactor_core.parsing.json_text import dump
 from reactor_core.trace import Step, StepKind
@@ -83,7 +85,10 @@ async def run_diff(
     runtime, record = call.runtime, await find_run(call.runtime, id)
     if not call.visibility().sees_run(run_view(record)):
         raise Forbidden(f"{run_id(record.number)} is not this session's, so only the owner sees its change")
-    kept, review = await _require_changes(runtime, record), review_of(runtime.runs.open.get(record.number))
+    kept, review = (
+        await _require_changes(runtime, record),
+        pending_review(runtime.runs.open.get(record.number)),
+    )
     change = _change_of(kept, record, step or (review and review["change"]) or next(iter(kept.latest())))
     view: DiffView = {
         "run": run_id(record.number),
@@ -126,7 +131,7 @@ async def apply_run(
     For a run that waits for a review it is the approval, and `expires_at` names the question that was shown.
     """
     runtime = call.runtime
-    review = review_of(runtime.runs.open.get(run_number(id)))
+    review = pending_review(runtime.runs.open.get(run_number(id)))
     if review and not fingerprint and step in (None, review["change"]):
         await approve_run(call, id, expires_at)
         return await run_with_change(runtime, await find_run(runtime, id))
@@ -137,7 +142,7 @@ async def apply_run(
         preview = await _preview(runtime, record, kept, change)
         if fingerprint not in (None, preview["fingerprint"]):
             raise Conflict("the change or its warnings are not as shown, so nothing was applied; look again")
-        trace, what = await _tracer(runtime, record), f"{_subject(change)} ({preview['words']})"
+        trace, what = await _tracer(runtime, record), f"{change_subject(change.step)} ({preview['words']})"
         despite = f", although {'; '.join(preview['warnings'])}" * bool(preview["warnings"])
         if request := await _request_to_publish(runtime, record, change):
             was_pushed = bool(change.branch)
@@ -172,7 +177,7 @@ async def undo_run(call: Call, id: str) -> RunWithChange:
     async with _ended_run(call.runtime, id) as (record, kept):
         trace = await _tracer(call.runtime, record)
         for change in await kept.undo():
-            trace(f"the owner undid {_subject(change)} ({kept.in_words(change)})")
+            trace(f"the owner undid {change_subject(change.step)} ({kept.in_words(change)})")
         return await run_with_change(call.runtime, record)
 
 
@@ -241,15 +246,14 @@ def _others(kept: "KeptChanges", change: "Change") -> list[ChangeOutline]:
     return [change_outline(kept, each) for each in kept.latest().values() if each is not change]
 
 
-def _subject(change: "Change") -> str:
-    return "the change" if change.step == "work" else f"what {change.step} wrote"
-
-
 async def _preview(
     runtime: Runtime, record: RunRecord, kept: "KeptChanges", change: "Change"
 ) -> ApplyPreview:
-    warnings = await kept.warnings(change)
-    to = kept.destination(change, await _request_to_publish(runtime, record, change))
+    if request := await _request_to_publish(runtime, record, change):
+        await kept.restore_mirror(change, request)
+    warnings, to = await kept.warnings(change), kept.destination(change, request)
+    if record.reason == Reason.REJECTED:
+        warnings.append("you rejected this run")
     # A change is made anew only by an attempt, and the run then ends at another time.
     shown = [record.finished, change.step, change.state, to, warnings]
     preview: ApplyPreview = {

@@ -6,6 +6,7 @@ from conditions.when import When
 from executor.guards.config import Risk
 from executor.host import is_external
 from executor.spec.work import Work
+from executor.workspace.config import without_credentials
 from reactor.alerts.answers import has_answers
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.views import Timestamp
@@ -30,7 +31,7 @@ class DefinedRule(RuleView):
     """A rule that was just stored, described so that its author can check it."""
 
     words: str
-    workspace: str | None
+    workspace: str
     next_times: list[Timestamp]
     worst_case: WorstCase
     results: str
@@ -64,6 +65,16 @@ def in_words(live: LiveRule) -> str:
     )
 
 
+def shown_workspace(runtime: Runtime, live: LiveRule) -> str:
+    """The repository or the folder that the rule's agent works on, or else the folder of its actions."""
+    plan = live.plan
+    if (keys := plan.work.workspace) and keys.repo:
+        return without_credentials(keys.repo)
+    if plan.workspace is None or (plan.prompts_in_private_folder and live.policy.runs_agent):
+        return str(runtime.services.private_folder(live.name, "workspaces"))
+    return str(plan.workspace)
+
+
 def defined_view(runtime: Runtime, name: str) -> DefinedRule:
     if name not in runtime.registry.rules:
         causes = [str(mistake) for mistake in runtime.registry.mistakes if mistake.rule == name]
@@ -73,7 +84,7 @@ def defined_view(runtime: Runtime, name: str) -> DefinedRule:
     return {
         **rule_view(runtime, live, None),
         "words": in_words(live),
-        "workspace": str(live.plan.workspace) if live.plan.workspace else None,
+        "workspace": shown_workspace(runtime, live),
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 3)],
         "worst_case": _worst_case(runtime, live),
         "results": _where_results_go(runtime, live),
@@ -99,7 +110,7 @@ def confirmation_view(runtime: Runtime, live: LiveRule) -> ConfirmationView | No
         "fingerprint": review.fingerprint,
         "session": definition.provenance.session,
         "folder": str(definition.provenance.base),
-        "workspace": str(definition.workspace),
+        "workspace": shown_workspace(runtime, live),
         "sandbox": definition.rule.agent.sandbox == "on",
         "yaml": dump_document(written),
     }

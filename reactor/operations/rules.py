@@ -10,7 +10,13 @@ from reactor.engine.rules.registry import RuleState
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
 from reactor.operations.base import Call, operation, wait_until_stored
-from reactor.operations.rule_summary import ConfirmationNeeds, ConfirmationView, confirmation_view, in_words
+from reactor.operations.rule_summary import (
+    ConfirmationNeeds,
+    ConfirmationView,
+    confirmation_view,
+    in_words,
+    shown_workspace,
+)
 from reactor.operations.runs import find_run
 from reactor.operations.views import (
     BudgetView,
@@ -91,7 +97,7 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
         **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
         "when": rule.source.describe(),
         "words": in_words(live),
-        "workspace": str(live.plan.workspace or runtime.services.private_folder(name, "workspaces")),
+        "workspace": shown_workspace(runtime, live),
         "next_times": [rfc3339(due) for due in next_times(runtime, live, 5)],
         "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
         "cooldown_until": timestamp(runtime.runs.queues[name].cooldown_ends("", now)),

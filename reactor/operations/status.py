@@ -12,6 +12,7 @@ from executor.guards.ledger import DAEMON
 from reactor import __version__
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
+from reactor.engine.runs.review import pending_review
 from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, examine_rules
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
@@ -36,10 +37,11 @@ class Counted(TypedDict):
 
 
 class RunReference(TypedDict):
-    """A run, and the rule that it belongs to."""
+    """A run that waits for the owner. With `review`, it waits with a change that it has made."""
 
     id: str
     rule: str
+    review: bool
 
 
 class DescribedRule(TypedDict):
@@ -169,7 +171,10 @@ async def attention(call: Call) -> Attention:
     return {
         "approvals": {
             "count": len(asking),
-            "first": [{"id": run.id, "rule": run.rule} for run in asking[:_APPROVALS_SHOWN]],
+            "first": [
+                {"id": run.id, "rule": run.rule, "review": bool(pending_review(run))}
+                for run in asking[:_APPROVALS_SHOWN]
+            ],
         },
         "unconfirmed": first_of(by_state[RuleState.UNCONFIRMED]),
         "suggested": first_of(by_state[RuleState.SUGGESTED]),

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from reactor.api.auth import Authenticator
-from reactor.api.handlers import JsonReply, read_body
+from reactor.api.handlers import JsonReply, json_reply, read_body
 from reactor.api.openapi import openapi_document, raw_body_argument
 from reactor.operations.base import Call, Operation, all_operations, arguments_model
 from reactor.runtime import Runtime
@@ -49,7 +49,7 @@ class OperationEndpoint:
             arguments = self._arguments.model_validate(given | request.path_params)
         except ValidationError as error:
             raise InvalidInput(refusal(error.errors()[0])) from None
-        return JsonReply(await self._operation.function(call, **dict(arguments)))
+        return json_reply(await self._operation.function(call, **dict(arguments)))
 
 
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:

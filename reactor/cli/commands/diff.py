@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.changes import diff_lines, hint_at_other_changes, show_files, subject, warn_of_missing_files
+from reactor.cli.changes import diff_lines, hint_at_other_changes, show_files, warn_of_missing_files
 from reactor.cli.options import AsJson, ChangeStep, RunId, connect, new_app
 from reactor.cli.output import columns, hint, say, say_lines, show_bytes, show_json
+from reactor.words import change_subject
 
 app = new_app()
 
@@ -46,5 +47,5 @@ def diff(
             hint(f"New commit: {commit}")
         warn_of_missing_files(change)
     if step is None and change["step"] != "work":
-        hint(f"This is {subject(change['step'])}.")
+        hint(f"This is {change_subject(change['step'])}.")
     hint_at_other_changes(change, "diff")

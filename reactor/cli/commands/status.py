@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from reactor.cli.approval import is_review, review_summary
 from reactor.cli.formatting import (
     View,
     by_state,
@@ -73,7 +74,10 @@ def _show_daemon(client: Client, daemon: View) -> None:
             ("Model", daemon["model"] or "none; rules with a goal need REACTOR_MODEL"),
             ("Rules", by_state(daemon["rules"])),
             ("Runs", _open_runs_text(daemon) or "none under way"),
-            ("To approve", "\n".join(f"{run['id']} of {run['rule']}" for run in asking)),
+            (
+                "To approve",
+                "\n".join(f"{run['id']} of {run['rule']}{_review(client, run)}" for run in asking),
+            ),
             ("Today", spend(daemon["budget"])),
             (
                 "Health",
@@ -100,7 +104,7 @@ def _show_rule(client: Client, rule: View) -> None:
                 "Last event",
                 _last_event(event) if event else "none yet",
             ),
-            ("Last run", _last_run(run) if run else "none yet"),
+            ("Last run", _last_run(client, run) if run else "none yet"),
             ("Runs", _open_runs_text(rule)),
             ("Held up", _wait_reason(client, rule)),
             ("Cooldown", rule["cooldown_until"] and f"until {in_full(rule['cooldown_until'])}"),
@@ -122,9 +126,15 @@ def _last_event(event: View) -> str:
     return f"{relative(event['time'])}: {excerpt(content)}"
 
 
-def _last_run(run: View) -> str:
-    line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}"
+def _last_run(client: Client, run: View) -> str:
+    line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}{_review(client, run)}"
     return f"{line}\n{excerpt(result_text(run))}"
+
+
+def _review(client: Client, run: View) -> str:
+    if run["status"] == "awaiting-approval" and is_review(run := client.call("GET", "runs", run["id"])):
+        return f": review {review_summary(run)}"
+    return ""
 
 
 def _wait_reason(client: Client, rule: View) -> str | None:

@@ -86,7 +86,7 @@ def _show(report: Json) -> None:
         say("  ", Span(step["kind"], Tone.ACCENT), Span(f" ({step['position']})", Tone.FAINT))
         say_block(str(step["text"]), "    ")
         for key, value in step.items():
-            if key not in _SHOWN_SEPARATELY and value:
+            if key not in _SHOWN_SEPARATELY and (value or value is False):
                 say(Span(f"    {key}: ", Tone.FAINT), json.dumps(value, ensure_ascii=False))
         if "error" in step:
             say("    ", MARKS[False], f" this would fail: {step['error']}")

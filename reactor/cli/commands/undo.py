@@ -2,9 +2,10 @@
 
 import typer
 
-from reactor.cli.changes import show_files, subject
+from reactor.cli.changes import show_files
 from reactor.cli.options import AsJson, RunId, Yes, connect, new_app, user_agrees
 from reactor.cli.output import ExitCode, Span, Tone, hint, say, show_json
+from reactor.words import change_subject
 
 app = new_app()
 
@@ -19,7 +20,7 @@ def undo(id: RunId, yes: Yes = False, as_json: AsJson = False) -> None:
     preview = client.call("GET", "runs", id, "undo")
     name, folder = preview["run"], preview["changes"][0]["folder"]
     for change in () if as_json else preview["changes"]:
-        say(Span(name, Tone.STRONG), f" has applied {subject(change['step'])}: {change['words']}")
+        say(Span(name, Tone.STRONG), f" has applied {change_subject(change['step'])}: {change['words']}")
         show_files(change)
     if not user_agrees(f"Undo this in {folder}?", yes=yes):
         hint("Nothing was changed.")

@@ -21,6 +21,13 @@ export const states = () => ({
   suggested: [t("Suggested"), "accent", "spark"],
 });
 
+export const changeStates = () => ({
+  kept: t("Kept, and not applied"),
+  applied: t("Applied"),
+  published: t("Published"),
+  undone: t("Undone"),
+});
+
 export const failures = () => ({
   transient: t("Transient"),
   repairable: t("Repairable"),
@@ -59,6 +66,7 @@ export const steps = () => ({
   model: [t("Model"), "spark"],
   tool: [t("Tool"), "terminal"],
   check: [t("Check"), "check"],
+  change: [t("Change"), "edit"],
   retry: [t("Retry"), "retry"],
   result: [t("Result"), "flag"],
 });

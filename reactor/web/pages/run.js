@@ -1,7 +1,7 @@
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { amount, dollars, inFull } from "../lib/format.js";
-import { causeOf, statuses } from "../lib/labels.js";
+import { causeOf, changeStates, statuses } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { approvalCard } from "../parts/approval.js";
 import { callout, card, facts, statusBadge } from "../parts/basics.js";
@@ -59,6 +59,9 @@ function details(run) {
     [t("Created"), inFull(run.created_at)],
     [t("Took"), tookOf(run)],
     [t("Attempts"), run.attempts],
+    [t("Change"), changeStates()[run.change_state]],
+    [t("Branch"), run.branch && h("code", exact(run.branch))],
+    [t("Pull request"), run.pull_request && h("code", exact(run.pull_request))],
     [t("Matches blocked"), run.count > 1 && amount(run.count)],
     [t("Tokens"), run.tokens && amount(run.tokens)],
     [t("Cost"), run.cost && dollars(run.cost)],

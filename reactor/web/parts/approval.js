@@ -1,4 +1,4 @@
-// One run that waits for the owner: its event, its work, and the two answers.
+// One run that waits for the owner: its event, its work or change, and the two answers.
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -7,6 +7,7 @@ import { t } from "../lib/language.js";
 import { tile } from "./basics.js";
 import { code, folded } from "./code.js";
 import { button } from "./feedback.js";
+import { reviewDetails, reviewOf } from "./review.js";
 import { callList, workList } from "./work.js";
 
 export function approvalCard(page, run) {
@@ -14,6 +15,7 @@ export function approvalCard(page, run) {
   const answer = (verb, done, body) => () => page.change(path`runs/${run.id}/${verb}`, done, body);
   // The expiry names the question: the daemon refuses the answer if the run has asked another since.
   const shown = { expires_at: expiry };
+  const review = reviewOf(run.approval);
   return h(
     "section.card.approval",
     { key: run.id, "aria-label": `${run.rule} ${run.id}` },
@@ -28,7 +30,9 @@ export function approvalCard(page, run) {
     ),
     h(
       "div.halves",
-      h("div", h("h3", t("What will run")), calls.length ? callList(calls) : workList(work)),
+      review
+        ? reviewDetails(run, review)
+        : h("div", h("h3", t("What will run")), calls.length ? callList(calls) : workList(work)),
       h(
         "div",
         h("h3", t("For this event")),
@@ -39,7 +43,7 @@ export function approvalCard(page, run) {
       "footer",
       h(
         "span.muted.grow",
-        t("An approval covers this run only."),
+        review ? t("An approval covers this change only.") : t("An approval covers this run only."),
         " ",
         expiry && t("It expires {when}.", { when: relative(expiry) }),
       ),

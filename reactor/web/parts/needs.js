@@ -47,8 +47,9 @@ export function needsList(attention, { base = "", target } = {}) {
         end: href && icon("forward"),
       });
     const shown = first.slice(0, SHOWN).map((each) => {
+      const what = each.review ? t("Its change waits for your review") : meaning;
       const detail =
-        each.text ?? [meaning, each.error ?? each.id ?? each.description].filter(Boolean).join(" · ");
+        each.text ?? [what, each.error ?? each.id ?? each.description].filter(Boolean).join(" · ");
       return line(each.rule ?? meaning, detail, hrefOf(each));
     });
     const more = count - shown.length;

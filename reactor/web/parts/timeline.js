@@ -6,6 +6,7 @@ import { steps } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { tile, unseen } from "./basics.js";
 import { exact, folded, isBlank, namedValues } from "./code.js";
+import { fileList } from "./review.js";
 
 const SHOWN_IN_LINE = ["tokens", "input_tokens", "output_tokens", "elapsed", "position", "tool", "event"];
 const AGENT_STEPS = ["model", "tool"];
@@ -51,6 +52,9 @@ function entry({ kind, text, ok, time, data }, start, event) {
 }
 
 function details(kind, data) {
+  if (kind === "change" && Array.isArray(data.files)) {
+    return folded(t("Details"), fileList(data.files, data.more_files), namedValues({ commits: data.commits }));
+  }
   const entries = Object.entries(data).filter(
     ([name, value]) => !SHOWN_IN_LINE.includes(name) && !isBlank(value),
   );

@@ -9,6 +9,7 @@ const WHOLE = { whole: true };
 
 export function workList(entries) {
   const occasions = {
+    setup: t("before the goal"),
     verify: t("then checks"),
     on_success: t("on success"),
     on_failure: t("on failure"),

@@ -18,6 +18,7 @@ from executor.actions.base import ACTIONS
 from reactor import Action, Conflict, InvalidInput, NotFound, Reactor, Reading, Source, register
 from sources.base import SOURCES
 from tests.support.daemon import Daemon
+from tests.support.model import ScriptedModel, call, say
 
 ECHO = {
     "name": "echo",
@@ -252,3 +253,21 @@ async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_
         leaving.set()
     async with app:
         assert (await app.wait("run-2")).summary == "5"
+
+
+async def test_a_change_is_read_undone_and_applied_again(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    script = [call("run_command", command=r"printf 'caf\351\n' > a.txt"), say("Done.")]
+    with ScriptedModel(script) as model:
+        async with Reactor(model="scripted", model_url=model.url) as app:
+            await app.define(
+                {"name": "edit", "source": ECHO["source"], "workspace": "project", "goal": "Work."}
+            )
+            run = await app.wait((await app.run("edit")).id)
+            assert [(file.path, file.added) for file in run.changes] == [("a.txt", 1)]
+            assert (await app.diff(run.id)).patch.endswith(b"+caf\xe9\n")
+            assert (await app.undo(run.id)).change_state == "undone"
+            assert list(project.iterdir()) == []
+            assert (await app.apply(run.id)).change_state == "applied"
+            assert (project / "a.txt").read_bytes() == b"caf\xe9\n"
+            assert (await app.history())[0].changes is None

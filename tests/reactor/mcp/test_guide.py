@@ -18,9 +18,9 @@ LEFT_OUT = {
     ("source", "file-watch"): {"settle"},
     ("source", "http-poll"): {"each", "timeout", "timezone"},
     ("actions", "notify"): {"title"},
-    ("actions", "shell"): {"env"},
+    ("actions", "shell"): {"env", "network"},
     ("actions", "webhook"): {"timeout"},
-    ("verify", "command"): {"env", "timeout"},
+    ("verify", "command"): {"env", "network", "timeout"},
     ("verify", "file-contains"): {"matches"},
     ("verify", "http"): {"headers", "method", "timeout"},
     "agent": {"approve", "backend", "command", "max_output", "price"},
@@ -46,7 +46,14 @@ def assert_describes(text, model, left_out):
 
 
 def test_the_top_level_keys_are_the_rules_own():
-    assert keys_of(Rule) - RULE_KEYS.keys() == {"name", "retry_delay", "tests", "worker"}
+    assert keys_of(Rule) - RULE_KEYS.keys() == {
+        "name",
+        "protect",
+        "publish",
+        "retry_delay",
+        "tests",
+        "worker",
+    }
     assert RULE_KEYS.keys() <= keys_of(Rule)
 
 

@@ -10,7 +10,9 @@ from tests.support.mcp import Refusal, over_http, scope_headers
 
 HOOK = {"kind": "webhook"}
 LOG = [{"kind": "log", "text": "{{ payload.text }}"}]
-RULE_TOOLS = "define update list status test history remove pause resume run workflow probe explain backtest"
+RULE_TOOLS = (
+    "define update list status test history diff remove pause resume run workflow probe explain backtest"
+)
 CRON_TOOLS = "create list next delete pause resume run suggest accept reject add update remove"
 
 

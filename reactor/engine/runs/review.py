@@ -5,7 +5,7 @@ from reactor.store.records import Status
 from reactor_core.event import Json
 
 
-def review_of(run: Run | None) -> dict[str, Json] | None:
+def pending_review(run: Run | None) -> dict[str, Json] | None:
     """The question, if the run waits for the review of a change. Its `change` names the step."""
     if run and run.status is Status.AWAITING_APPROVAL and run.asks and "change" in run.asks[0]:
         return run.asks[0]
