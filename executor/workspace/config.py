@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from conditions.parse import mistake_at
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.fields import PlainText
@@ -14,6 +15,7 @@ from reactor_core.templates.parsing import is_plain
 
 # What `git check-ref-format` refuses, and what git would read as an option or an expression.
 _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-+/]|[./]$|^(@|HEAD)?$")
+_REPOSITORY_URL = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 # On the web a token may stand in place of the user. Elsewhere, a user without a password is no secret.
 _CREDENTIALS = re.compile(r"(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@|(?<=://)[^/@\s]*:\S*@", re.IGNORECASE)
 
@@ -62,11 +64,14 @@ class WorkspaceKeys(Config):
     @model_validator(mode="after")
     def _is_a_folder_or_a_repository(self) -> Self:
         if (self.path is None) == (self.repo is None):
-            raise InvalidInput('give "path" for a folder, or "repo" for a fresh clone, and not both')
+            both = ", and not both" * (self.path is not None)
+            raise InvalidInput(f'give "path" for a folder, or "repo" for a fresh clone{both}')
+        if self.path is not None and _REPOSITORY_URL.match(self.path):
+            raise InvalidInput("this is the URL of a repository, not a folder; write workspace: {repo: URL}")
         if self.repo is None and self.ref is not None:
-            raise InvalidInput('"ref" needs "repo"; a folder is copied as it stands')
+            raise mistake_at(("ref",), '"ref" needs "repo"; a folder is copied as it stands')
         if self.repo is not None and self.in_place:
-            raise InvalidInput('"in_place" needs "path"; a "repo" is always cloned')
+            raise mistake_at(("in_place",), '"in_place" needs "path"; a "repo" is always cloned')
         return self
 
     def describe(self) -> str:
@@ -100,9 +105,25 @@ class PullRequestKeys(Config):
     )
     api_url: EnvTemplate | None = Field(None, description="needed if it does not follow from the repo's URL")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_a_switch(cls, written: object) -> object:
+        return _not_a_switch(written, "pull_request", '{token: "{{ env.GITHUB_TOKEN }}"}')
+
 
 class PublishKeys(Config):
     """Where the verified change of a `repo` goes."""
 
     branch: RefTemplate = Field("reactor/{{ run.id }}", description="the branch to push to, never by force")
     pull_request: PullRequestKeys | None = Field(None, description="also open a pull request for the branch")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_a_switch(cls, written: object) -> object:
+        return _not_a_switch(written, "publish", "{}")
+
+
+def _not_a_switch(written: object, key: str, example: str) -> object:
+    if isinstance(written, bool):
+        raise InvalidInput(f'"{key}" is not true or false; write {key}: {example}, or leave the key out')
+    return written
