@@ -10,7 +10,7 @@ from executor.context import Context
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.fields import PositiveDuration
+from reactor_core.fields import PlainText, PositiveDuration
 from reactor_core.parsing.json_text import dump
 from reactor_core.processes import Completed
 from reactor_core.templates import CommandLine, Template, UrlTemplate, render_command, render_header
@@ -53,6 +53,11 @@ class CommandKeys(Config):
     def written(self) -> str:
         return self.command.strip() if isinstance(self.command, str) else shlex.join(self.command)
 
+    def described(self) -> str:
+        """The command as written, with its own network access if it states one."""
+        access = {True: " (with the network)", False: " (without the network)", None: ""}[self.network]
+        return f"`{self.written()}`{access}"
+
     def rendered(self, context: Context) -> str:
         """The command with its values in place. One that could be taken for code stays a variable."""
         argv, values = render_command(self.command, context.scope)
@@ -91,7 +96,7 @@ class RequestKeys(Config):
     """The keys of the `webhook` action and the `http` check."""
 
     url: UrlTemplate
-    headers: dict[str, Template] = Field(default_factory=dict)
+    headers: dict[PlainText, Template] = Field(default_factory=dict)
     timeout: PositiveDuration = 30
 
     def rendered_headers(self, context: Context) -> dict[str, str]:

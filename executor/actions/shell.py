@@ -30,4 +30,4 @@ class ShellAction(CommandKeys, Action):
         return {"text": self.rendered(context), **self.preview_details(context)}
 
     def describe(self) -> str:
-        return f"run `{self.written()}`"
+        return f"run {self.described()}"

@@ -17,7 +17,9 @@ class WorkflowAction(Action):
 
     kind: Literal["workflow"] = "workflow"
     name: PlainText = Field(min_length=1)
-    args: dict[str, JsonTemplate] = Field(default_factory=dict, description="its actions read these as args")
+    args: dict[PlainText, JsonTemplate] = Field(
+        default_factory=dict, description="its actions read these as args"
+    )
 
     uses_workspace: ClassVar[bool] = False
 

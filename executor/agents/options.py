@@ -30,7 +30,7 @@ class AgentOptions(Config):
     approve: tuple[ToolName, ...] = Field((), description="tools whose every call waits for the owner")
     sandbox: Literal["on", "off"] = "on"
     network: bool = False
-    env: dict[str, Template] = Field(default_factory=dict)
+    env: dict[PlainText, Template] = Field(default_factory=dict)
     read: tuple[PlainText, ...] = ()
     write: tuple[PlainText, ...] = ()
 

@@ -52,7 +52,7 @@ class ChangeDelivery:
     async def question(self, change: Change, *, approved_step: str | None) -> dict[str, Json] | None:
         """What to ask the owner before the change may go, if anything."""
         delivery, request = self._delivery(change), self._parts.request
-        if not change.sealed:
+        if not change.sealed and self._parts.compiled.starts_agent:
             change.answer = self._parts.scope["run"]["summary"]
         await run_sync(delivery.seal)
         if await self._goes_nowhere(change):
@@ -86,7 +86,7 @@ class ChangeDelivery:
             change.due = False
             if change.step == WORK and (self._work.publish or not change.mirror or change.is_empty):
                 self._explained.add(change)
-                self._trace(f"nothing was changed{', so nothing is pushed' * bool(self._work.publish)}", True)
+                self.report_empty()
         elif self._mirror and self._work.publish:
             render = partial(render_text, scope=self._parts.scope)
             try:
@@ -130,6 +130,9 @@ class ChangeDelivery:
         await run_sync(self._run.save)
         self._trace("the change was undone", True)
         return "the change was undone"
+
+    def report_empty(self) -> None:
+        self._trace(f"nothing was changed{', so nothing is pushed' * bool(self._work.publish)}", True)
 
     def report_kept(self, changes: Sequence[Change]) -> None:
         """Says in the trace which changes stay with the run, when an attempt ends."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 from executor.host import Host
-from executor.outcome import ROUND_RECORD, Checkpoint, FailureInfo, Finished, Result
+from executor.outcome import ROUND_RECORD, WORKSPACE_RECORD, Checkpoint, FailureInfo, Finished, Result
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
@@ -100,7 +100,9 @@ class Progress:
 
     def checkpoint(self) -> Checkpoint:
         for position, (digest, result) in self._unsaved.items():
-            self._finished[position] = Finished(digest, self._kept(result))
+            # The workspace's record holds no text from outside, even where it looks like a secret.
+            kept = {"output": result.output} if position == WORKSPACE_RECORD else self._kept(result)
+            self._finished[position] = Finished(digest, kept)
         self._unsaved.clear()
         return Checkpoint(self.started, dict(self._finished), self.problem, self.pause and asdict(self.pause))
 

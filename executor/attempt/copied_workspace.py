@@ -22,7 +22,7 @@ from executor.workspace.files import FileChange, name_some, printable
 from executor.workspace.mirror import Mirror
 from executor.workspace.protected_changes import restorations
 from executor.workspace.recorder import ChangeRecorder
-from executor.workspace.refs import short_name
+from executor.workspace.refs import RepoState, short_name
 from executor.workspace.repository import Repository
 from executor.workspace.sandboxed_git import SandboxedGit
 from executor.workspace.slots import Slot
@@ -114,7 +114,8 @@ class CopiedWorkspace(AgentWorkspace):
         step = position if position.startswith(_FOLLOW_UPS) else WORK
         self._reusable = False
         if self._mirror and step != WORK:
-            return  # A clone has no folder of the owner's to write to.
+            self._trace(f"whatever {position} writes stays in the clone")
+            return
         last = self._changes[-1] if self._changes else None
         if last and last.step == step and not last.has_arrived:
             last.verified = last.approved = last.sealed = False
@@ -177,7 +178,7 @@ class CopiedWorkspace(AgentWorkspace):
             work.verified, work.checks = True, checks or work.checks
             await self._deliver(work)
         else:
-            self._trace("nothing was changed", True)
+            self._delivery.report_empty()
         self._remember(delivered=True)
 
     async def take_work_back(self) -> str:
@@ -357,16 +358,17 @@ class CopiedWorkspace(AgentWorkspace):
         keys = self._parts.request.plan.work.workspace
         written = keys.ref if keys else None
         ref = written and rendered_ref("workspace.ref", render_text(written, self._parts.scope))
-        place = self._record.get("cloned") if self._changes or self._parts.progress.has_work else None
-        if not (place and await run_sync(mirror.has, place[1])):
-            latest = await mirror.fetch(ref)
-            place = place or latest
-        self._remember(cloned=list(place))
-        await run_sync(mirror.check_out, folder, *place)
+        commit = self._record.get("cloned") if self._changes or self._parts.progress.has_work else None
+        head = next((repo.checkout for change in self._changes for repo in change.repos), None)
+        if not (head and commit and await run_sync(mirror.has, commit)):
+            head, latest = await mirror.fetch(ref)
+            commit = commit or latest
+        self._remember(cloned=commit)
+        await run_sync(mirror.check_out, folder, head, commit)
 
     def _trace_copy(self, copy: PrivateCopy, copied: int, elapsed: float) -> None:
-        if self._mirror:
-            head, commit = self._record["cloned"]
+        if self._mirror and isinstance(state := copy.repos[str(copy.folder)], RepoState):
+            head, commit = state.head, state.commit
             text = f"works in a fresh clone of {self._mirror.shown_url}, at {short_name(head)} ({commit[:7]})"
         else:
             elsewhere = "" if copy.mounted else f", at {self.path}"

@@ -102,6 +102,8 @@ def _goal(goal: str, context: RequestContext) -> dict[str, Json]:
         "workspace": str(context.workspace),
         "agent": options,
     }
+    if context.request.plan.work.clones:
+        del entry["workspace"]
     try:
         return entry | {"text": render_prompt(goal, context.scope)}
     except CRASHES as error:

@@ -26,4 +26,4 @@ class CommandCheck(CommandKeys, Check):
         return {"text": f"`{self.rendered(context)}` exits with 0", **self.preview_details(context)}
 
     def describe(self) -> str:
-        return f"`{self.written()}` exits with 0"
+        return f"{self.described()} exits with 0"

@@ -43,7 +43,7 @@ class Requires(Config):
     programs: Names = ()
     files: Names = ()
     network: Annotated[
-        bool | tuple[str, ...],
+        bool | tuple[PlainText, ...],
         BeforeValidator(_one_address, json_schema_input_type=bool | str | list[str]),
         AfterValidator(_readable),
     ] = Field(False, description="true, or the hosts that must accept a connection")

@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, field_serializer, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from conditions.parse import mistake_at
 from executor.actions.base import Action, ActionList, describe_all
@@ -32,7 +40,15 @@ def _valid_globs(globs: tuple[str, ...]) -> tuple[str, ...]:
     return globs
 
 
-Globs = Annotated[tuple[PlainText, ...], AfterValidator(_valid_globs), one_or_many(str)]
+def _no_switch(written: object) -> object:
+    if isinstance(written, bool):
+        raise InvalidInput("this is a list of files; write [] for none, or leave it out for the usual ones")
+    return written
+
+
+Globs = Annotated[
+    tuple[PlainText, ...], AfterValidator(_valid_globs), one_or_many(str), BeforeValidator(_no_switch)
+]
 
 
 def workflow_names(actions: Iterable[Action]) -> set[str]:

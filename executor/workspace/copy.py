@@ -153,7 +153,7 @@ class PrivateCopy:
         """After this, a write changes the time of any file, so `written` will see it."""
         if self._current.recent:
             whole_seconds = any(
-                (row := self._current.get(p)) and not row[3] % 10**9 for p in self._current.recent
+                (row := self._current.get(p)) and row[3] and not row[3] % 10**9 for p in self._current.recent
             )
             time.sleep(2 if whole_seconds else TICK)
             self._current.recent = []

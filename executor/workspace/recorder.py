@@ -61,7 +61,8 @@ class ChangeRecorder:
             return
         in_git = {path for path in written if self._copy.is_git(path)}
         paths = {self._copy.relative(path) for path in written - in_git}
-        if settings := [path for path in in_git if _GIT_SETTINGS.search(path) and "/refs/" not in path]:
+        settings = [path for path in in_git if _GIT_SETTINGS.search(path) and "/refs/" not in path]
+        if settings and not change.mirror:
             self._note(f"git's settings and hooks never leave the copy: {name_some(settings)}")
         moved = any(map(_HOLDS_REFS.search, in_git))
         if not change.repos or moved:
@@ -151,6 +152,10 @@ class ChangeRecorder:
             now = was
             if moved and (top in tops or not top.startswith(str(self._copy.folder))):
                 now = await self._git.refs(top)
+            elif moved and change.mirror:
+                raise GitError(
+                    "the clone's .git was removed, so its change cannot be told; say in the goal to keep it"
+                )
             elif moved:
                 self._note(f"the .git of {printable(top)} is gone from the copy, and stays as it is for you")
             self._set_refs(change, repo, was, now, delivered)

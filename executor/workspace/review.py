@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from executor.workspace.change import Change, RepoChange, is_git_path
-from executor.workspace.files import UNKNOWN, FileChange, name_some, printable, state_at
+from executor.workspace.files import FileChange, name_some, printable, state_at
 from executor.workspace.git import Git, GitError, split_names
 from executor.workspace.refs import short_name
 from executor.workspace.repository import Repository
@@ -170,9 +170,12 @@ def _lines(text: bytes) -> list[bytes]:
 
 def _contents(run: RunChanges, file: FileChange) -> Iterator[bytes | None]:
     """The file before and after. None stands for a symlink, or for a content that is not known."""
+    may_be_rules = file.path.lower().endswith((".yaml", ".yml", ".json"))
     for state in (file.before, file.after):
-        if state and not state.is_folder:
-            yield None if state.is_link or state.digest == UNKNOWN else run.blobs.text(state)
+        if state and state.is_link:
+            yield None
+        elif state and not state.is_folder:
+            yield run.blobs.text(state) if may_be_rules else b""
 
 
 def _in_hooks_folder(change: Change) -> list[str]:

@@ -170,3 +170,9 @@ async def test_a_preview_shows_as_written_what_depends_on_earlier_output(bench):
 async def test_a_preview_of_clearing_shows_only_on_clear(bench):
     request = bench.request(clearing=True, actions=log("down"), on_clear=log("up"))
     assert [entry["text"] for entry in bench.executor.preview(request)] == ["up"]
+
+
+@pytest.mark.parametrize("switch", [True, False])
+def test_protect_is_no_switch(switch):
+    with pytest.raises(ValueError, match="list of files"):
+        Work.model_validate({"goal": "Go.", "protect": switch})
