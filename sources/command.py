@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
-from reactor_core.fields import PositiveDuration
+from reactor_core.fields import PlainText, PositiveDuration
 from reactor_core.processes import TimedOut
 from reactor_core.templates import CommandLine, Template, render_command, render_text
 from sources.base import Feed, SourceAccess
@@ -35,7 +35,7 @@ class Command(Poll):
 
     kind: Literal["command"] = "command"
     command: Annotated[CommandLine, ENV_ONLY] = Field(alias="run")
-    env: Annotated[dict[str, Template], ENV_ONLY] = Field(default_factory=dict)
+    env: Annotated[dict[PlainText, Template], ENV_ONLY] = Field(default_factory=dict)
     timeout: PositiveDuration = _TIMEOUT
     stream: bool = False
 

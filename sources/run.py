@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from reactor_core.fields import Text, some_of
+from reactor_core.fields import PlainText, some_of
 from sources.base import Source, SourceAccess
 
 _ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
@@ -15,7 +15,7 @@ class RunFinished(Source):
     """Fires when a run of another rule ends."""
 
     kind: Literal["run"] = "run"
-    rule: Annotated[Text, Field(min_length=1)]
+    rule: Annotated[PlainText, Field(min_length=1)]
     status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)
 
     managed = False

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
-from reactor_core.fields import Method, PositiveDuration
+from reactor_core.fields import Method, PlainText, PositiveDuration
 from reactor_core.http import Reply
 from reactor_core.media import media_of
 from reactor_core.parsing import json_text
@@ -31,10 +31,10 @@ class HttpPoll(Poll):
     kind: Literal["http-poll"] = "http-poll"
     url: Annotated[UrlTemplate, ENV_ONLY]
     method: Method | None = None
-    headers: Annotated[dict[str, Template], ENV_ONLY] = Field(default_factory=dict)
+    headers: Annotated[dict[PlainText, Template], ENV_ONLY] = Field(default_factory=dict)
     body: Annotated[JsonTemplate, ENV_ONLY] = Field(None, alias="json")
     timeout: PositiveDuration = 30
-    select: Annotated[str, AfterValidator(pages.checked_selector)] | None = None
+    select: Annotated[PlainText, AfterValidator(pages.checked_selector)] | None = None
     each: bool = False
 
     uses_folder = False

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import Text
+from reactor_core.fields import PlainText
 from sources.base import SilenceReason, Source, SourceAccess
 from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
 from sources.webhook.delivery import Delivery, WebhookSecrets
@@ -28,7 +28,7 @@ class Webhook(Source):
     """Fires on a POST to /hooks/<path>."""
 
     kind: Literal["webhook"] = "webhook"
-    path: Annotated[Text, AfterValidator(_normalised)] | None = None
+    path: Annotated[PlainText, AfterValidator(_normalised)] | None = None
     auth: AnyAuth = Token.model_construct()
 
     managed = False

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator
 from reactor_core.config import Config, Registry, by_kind
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json, Reading
-from reactor_core.fields import PositiveDuration
+from reactor_core.fields import PlainText, PositiveDuration
 from reactor_core.templates import Template
 from sources.templating import ENV_ONLY
 from sources.webhook.delivery import Delivery, WebhookSecrets
@@ -113,7 +113,7 @@ class Hmac(Auth):
     secret: Secret
     header: HeaderName = "x-signature"
     algorithm: Literal["sha1", "sha256", "sha512"] = "sha256"
-    prefix: str | None = None
+    prefix: PlainText | None = None
 
     def accepts(self, delivery: Delivery, keys: WebhookSecrets, now: float) -> bool:
         digest = hmac.digest(keys.secret(self.secret), delivery.body, self.algorithm)

@@ -176,14 +176,21 @@ def _unknown_key(location: _Location) -> tuple[str, str]:
         return f"{start} here; it belongs {place}", word
     if near := get_close_matches(word, known, n=1, cutoff=0.75):
         return f'{start}; did you mean "{near[0]}"?', near[0]
+    if place := _proper_place(word, location, unwritten=True):
+        return f"{start} here; it belongs {place}", word
     return f"{start}; the keys here are {', '.join(dict.fromkeys(known))}", ""
 
 
-def _proper_place(key: str, location: _Location) -> str | None:
-    """Where a key that is known elsewhere belongs: further in, or else further out."""
+def _proper_place(key: str, location: _Location, *, unwritten: bool = False) -> str | None:
+    """Where a key that is known elsewhere belongs: further in, or else further out.
+
+    With `unwritten`, that may be an optional mapping that the rule leaves out or writes in short.
+    """
     for parent in reversed(location.parents):
         places = [
-            (*parent.path, *place) for model in parent.models for place in _places_of(key, model, parent.data)
+            (*parent.path, *place)
+            for model in parent.models
+            for place in _places_of(key, model, parent.data, unwritten)
         ]
         if parent.path in places and key in parent.data:
             return None
@@ -194,7 +201,9 @@ def _proper_place(key: str, location: _Location) -> str | None:
     return None
 
 
-def _places_of(key: str, model: Model, data: dict[str, Json], depth: int = 2) -> Iterator[WatchTarget]:
+def _places_of(
+    key: str, model: Model, data: dict[str, Json], unwritten: bool, depth: int = 2
+) -> Iterator[WatchTarget]:
     if key in _keys(model):
         yield ()
         return
@@ -202,9 +211,10 @@ def _places_of(key: str, model: Model, data: dict[str, Json], depth: int = 2) ->
         inner = data.get(str(name))
         items = inner if isinstance(inner, list) else [inner]
         mappings = [item for item in items[:_MAX_ITEMS_SEARCHED] if isinstance(item, dict)]
-        for mapping in mappings or ([{}] if isinstance(annotation, type) else []):
+        implied = isinstance(annotation, type) or (unwritten and type(None) in get_args(annotation))
+        for mapping in mappings or ([{}] if implied else []):
             for found in _models(annotation, mapping):
-                yield from ((name, *place) for place in _places_of(key, found, mapping, depth - 1))
+                yield from ((name, *place) for place in _places_of(key, found, mapping, unwritten, depth - 1))
 
 
 def _dotted(path: WatchTarget) -> str:

@@ -77,6 +77,43 @@ ADDITIONS = [
 ]  # fmt: skip
 
 
+WORKSPACE_SLIPS = [
+    ("workspace:\n  path: a\n  inplace: true", '13: unknown key "inplace"; did you mean "in_place"?'),
+    ("workspace: a\nin_place: true", '12: unknown key "in_place" here; it belongs under workspace'),
+    ("repo: a", '11: unknown key "repo" here; it belongs under workspace'),
+    ("workspace:\n  repo: a\n  branch: main", '13: unknown key "branch"; did you mean "ref"?'),
+    ("workspace:\n  url: a", '12: unknown key "url"; did you mean "repo"?'),
+    ("workspace: {repo: a}\npull_request: {token: a}", '12: unknown key "pull_request" here; it belongs under publish'),
+    ("workspace: {repo: a}\npublish:\n  merge_request: {token: a}", '13: unknown key "merge_request"; did you mean "pull_request"?'),
+    ("workspace: {repo: a}\npublish:\n  token: a", '13: unknown key "token" here; it belongs under publish.pull_request'),
+    ("workspace: {repo: a}\npublish:\n  pull_request: {token: a, description: b}", '13: unknown key "description"; did you mean "body"?'),
+    ("workspace:\n  path: a\n  review: true", '13: unknown key "review" here; it belongs at the top of the rule'),
+    ("on_success:\n  - {kind: shell, run: a, net: true}", '12: unknown key "net"; did you mean "network"?'),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("lines", "message"), WORKSPACE_SLIPS, ids=[lines for lines, _ in WORKSPACE_SLIPS])
+def test_a_slip_in_the_workspace_keys_gets_its_line_and_its_fix(lines, message):
+    assert problems(load(RULE + lines)) == [f"r.yaml:{message}"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "kind: webhook\n  path: TEMPLATE",
+        "kind: webhook\n  auth: {kind: hmac, secret: a, prefix: TEMPLATE}",
+        "kind: run\n  rule: TEMPLATE",
+        "kind: file-watch\n  path: TEMPLATE",
+        "kind: http-poll\n  select: TEMPLATE\n  url: https://a.test\n  every: 1m",
+        "kind: http-poll\n  headers: {TEMPLATE: a}\n  url: https://a.test\n  every: 1m",
+        "kind: command\n  env: {TEMPLATE: a}\n  run: a\n  every: 1m",
+    ],
+)
+def test_a_source_key_that_takes_no_template_refuses_one(source):
+    (problem,) = problems(load(RULE.replace("kind: webhook", source.replace("TEMPLATE", '"{{ env.A }}"'))))
+    assert problem.startswith("r.yaml:4: ") and "takes no template" in problem
+
+
 @pytest.mark.parametrize(("old", "new", "message"), EDITS, ids=[new for _, new, _ in EDITS])
 def test_a_wrong_edit_gets_its_line_and_its_fix(old, new, message):
     assert problems(load(RULE.replace(old, new))) == [f"r.yaml:{message}"]
