@@ -133,6 +133,7 @@ class _Translation:
             return {"kind": "webhook", "url": escape_template(action.target), "json": body}
         if action.session == "current":
             self.notes.append('session "current" is dropped; the prompt starts a fresh conversation')
+        self._note_private_folder()
         self._note_sandbox()
         return {"kind": "prompt", "text": self._template(action.target)}
 
@@ -142,8 +143,10 @@ class _Translation:
             self.notes.append("actions are dropped; they were unused in goal mode")
         if limits.budget.max_retries:
             self.notes.append("retries now follow only transient failures; agent.repair covers failed checks")
-        if not limits.working_dir:
-            self.notes.append("the agent now works in a private folder; set workspace to give it a project")
+        if limits.working_dir:
+            self.notes.append("the agent now works in a copy of workingDir; its change arrives once verified")
+        else:
+            self._note_private_folder()
         network = "network" in limits.required_capabilities
         if not network:
             self._note_sandbox()
@@ -193,6 +196,9 @@ class _Translation:
 
     def _note_folder(self) -> None:
         self.notes.append("commands and relative paths now start from the rule file's folder")
+
+    def _note_private_folder(self) -> None:
+        self.notes.append("the agent now works in a private folder; set workspace to give it a project")
 
     def _note_sandbox(self) -> None:
         self.notes.append(

@@ -25,7 +25,7 @@ def output(crontab):
 
 def test_a_job_keeps_the_ways_of_cron():
     [rule] = rules("# m h dom mon dow command\n# Nightly backup\n30\t2  * * mon-fri /opt/backup.sh --full\n")
-    assert (rule.name, rule.description, rule.workspace) == ("backup", "Nightly backup", "~")
+    assert (rule.name, rule.description, rule.workspace.path) == ("backup", "Nightly backup", "~")
     assert (rule.source.cron, rule.source.catch_up) == ("30 2 * * mon-fri", "none")
     assert (rule.retries, rule.guards.overlap) == (0, "parallel")
     assert rule.actions[0].timeout > 365 * 86400
@@ -61,8 +61,8 @@ def test_the_shell_variable_chooses_the_shell():
 
 def test_a_setting_holds_only_for_the_jobs_below_it():
     above, below = rules("@hourly a\nCRON_TZ=Asia/Shanghai\nHOME=/srv\n@weekly b")
-    assert (above.source.timezone, above.workspace) == (None, "~")
-    assert (str(below.source.timezone), below.workspace) == ("Asia/Shanghai", "/srv")
+    assert (above.source.timezone, above.workspace.path) == (None, "~")
+    assert (str(below.source.timezone), below.workspace.path) == ("Asia/Shanghai", "/srv")
 
 
 def test_rules_are_named_after_the_program_that_does_the_work():

@@ -94,7 +94,10 @@ def test_a_goal_keeps_its_limits_and_its_approval():
     assert rule["guards"] == {"budget": {"tokens_per_run": 5000}}
     assert rule["requires"] == {"programs": ["git"], "network": True}
     assert rule["verify"] == [{"kind": "command", "run": "npm test", "timeout": "15s"}]
-    assert left_out == ['release-watch: the agent has no tool "browser"']
+    assert left_out == [
+        "release-watch: the agent now works in a copy of workingDir; its change arrives once verified",
+        'release-watch: the agent has no tool "browser"',
+    ]
 
 
 @pytest.mark.parametrize(
