@@ -16,6 +16,7 @@ from executor.guards.config import Budget
 from executor.guards.policy import agent_budget
 from executor.shared_keys import CommandKeys, RequestKeys
 from executor.spec.work import Work
+from executor.workspace.config import without_credentials
 from reactor.permissions.addresses import message_problem, web_problem
 from reactor.permissions.folders import folder_problem, real
 from reactor.rules.definition import RequestedPermissions
@@ -30,6 +31,7 @@ _KNOWN_KEYS = frozenset(
     | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
     | {"retries", "retry_delay", "workspace", "risk", "guards", "tests", "setup"}
 )
+_CHANGE_KEYS = frozenset({"protect", "review", "publish"})
 _NEVER_RENDERED = ("description", "conditions", "tests")
 _NARROWING_OPTIONS = ("tools", "approve", "repair")
 _CAPPED_OPTIONS = ("max_steps", "max_output", "timeout")
@@ -60,11 +62,9 @@ class AllowList:
             watched = real(access.path, self.folder)
             watched = None if watched.is_relative_to(workspace) else watched
         parts: list[Action | Check] = [*rule.all_actions(), *rule.verify]
-        safe_keys = _KNOWN_KEYS | ({"review"} if rule.review else set())
-        if rule.in_place or rule.clones:
-            safe_keys -= {"workspace"}
         needs = [
-            *(f"{key}: {document[key]}" for key in sorted(document.keys() - safe_keys)),
+            *(f"{key}: {document[key]}" for key in sorted(document.keys() - _KNOWN_KEYS - _CHANGE_KEYS)),
+            *change_needs(rule),
             *_env_needs({key: value for key, value in document.items() if key not in _NEVER_RENDERED}),
             *self._folder_needs(rule, workspace, parts),
             *self._source_needs(rule.source, access, watched),
@@ -160,6 +160,24 @@ class AllowList:
         for key, default in agent_budget(Budget(), scheduled).model_dump(exclude_none=True).items():
             if (stated := getattr(rule.guards.budget, key) or 0) > default:
                 yield f"guards.budget.{key}: {stated:,}, which is more than the default of {default:,}"
+
+
+def change_needs(work: Work) -> Iterator[str]:
+    """What takes an agent's change past the private copy, the usual checks or the usual review.
+
+    The words hold no token or password, since they are shown and stored.
+    """
+    if (keys := work.workspace) and (work.in_place or work.clones):
+        yield f"work {keys.describe()}"
+    if work.protect is not None:
+        yield f"protect: [{', '.join(work.protect)}], in place of the usual protected files"
+    if work.review is False:
+        yield "review: false, which delivers a change that would otherwise wait for you"
+    if work.publish:
+        yield f"a push to the branch {work.publish.branch}, with your git credentials"
+        if request := work.publish.pull_request:
+            server = f", through {without_credentials(request.api_url)}" if request.api_url else ""
+            yield f"a pull request{server}"
 
 
 def _env_needs(document: Json) -> Iterator[str]:

@@ -8,7 +8,9 @@ from hashlib import sha256
 
 from executor.actions.base import Action
 from executor.actions.prompt import PromptAction
+from executor.shared_keys import CommandKeys
 from executor.spec.work import workflow_names
+from reactor.permissions.allow_list import change_needs
 from reactor.rules.definition import (
     ConfirmationState,
     Definition,
@@ -172,4 +174,10 @@ def _has_other_powers(other: Definition, definition: Definition) -> bool:
     if other.provenance.origin is Origin.AGENT and other.provenance.grant is None:
         return False
     grants = other.rule.agent.model_dump(include=_POWER_OPTIONS, exclude_defaults=True)
-    return bool(grants or other.rule.worker) or other.workspace != definition.workspace
+    parts = (*other.rule.all_actions(), *other.rule.verify)
+    return (
+        bool(grants or other.rule.worker)
+        or other.workspace != definition.workspace
+        or any(change_needs(other.rule))
+        or any(isinstance(part, CommandKeys) and part.network for part in parts)
+    )

@@ -11,7 +11,9 @@ import pytest
 from executor.actions.base import Action
 from reactor.permissions.allow_list import AllowList
 from reactor.permissions.folders import folder_problem
-from reactor.rules.schema import Rule
+from reactor.permissions.review import RuleSetReviewer
+from reactor.rules.definition import Definition, Origin, Provenance
+from reactor.rules.schema import Rule, Workflow
 
 LOG = [{"kind": "log", "text": "x"}]
 
@@ -94,6 +96,89 @@ def test_a_message_may_not_reach_local_things(allow_list, to):
 )
 def test_everyday_rules_need_nothing(allow_list, keys):
     assert needs(allow_list, **keys) == ()
+
+
+GOAL = {"actions": [], "goal": "Do it."}
+SHELL = {"kind": "shell", "run": "make"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"setup": [SHELL]},
+        {"review": True},
+        {"workspace": {"path": "sub", "in_place": False}},
+        {"review": None, "protect": None, "on_success": [SHELL | {"network": False}]},
+    ],
+)
+def test_a_private_copy_with_the_usual_checks_needs_nothing(allow_list, keys):
+    assert needs(allow_list, **GOAL, **keys) == ()
+
+
+@pytest.mark.parametrize(
+    ("keys", "need"),
+    [
+        ({"workspace": {"path": ".", "in_place": True}}, "work directly in ., with no private copy"),
+        ({"workspace": {"repo": "../other", "ref": "dev"}}, "work in a fresh clone of ../other at dev"),
+        ({"protect": []}, "protect: [], in place of the usual protected files"),
+        ({"protect": "a.txt"}, "protect: [a.txt], in place of the usual protected files"),
+        ({"review": False}, "review: false, which delivers a change that would otherwise wait for you"),
+        ({"setup": [SHELL | {"network": True}]}, "a command with network: true"),
+        ({"verify": [SHELL | {"kind": "command", "network": True}]}, "a command with network: true"),
+        ({"setup": [SHELL | {"env": {"A": "b"}}]}, "a command's own env (A)"),
+    ],
+)
+def test_any_other_way_for_a_change_is_a_need(allow_list, keys, need):
+    assert needs(allow_list, **GOAL, **keys) == (need,)
+
+
+def test_a_workflows_step_with_network_is_a_need(allow_list):
+    steps = [SHELL | {"network": True}]
+    assert allow_list.of_workflow(Workflow.model_validate(steps), steps).needs == (
+        "a command with network: true",
+    )
+
+
+def test_the_needs_of_publishing_hold_no_credentials(allow_list):
+    request = {"token": "secret-1", "api_url": "https://me:secret-2@git.test/api/v1"}
+    workspace = {"repo": "https://me:secret-3@git.test/a/b.git"}
+    assert needs(
+        allow_list, **GOAL, workspace=workspace, publish={"branch": "fix", "pull_request": request}
+    ) == (
+        "work in a fresh clone of https://git.test/a/b.git",
+        "a push to the branch fix, with your git credentials",
+        "a pull request, through https://git.test/api/v1",
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "has_more"),
+    [
+        ({}, False),
+        ({"review": True}, False),
+        ({"review": False}, True),
+        ({"protect": []}, True),
+        ({"workspace": {"path": ".", "in_place": True}}, True),
+        ({"on_success": [SHELL | {"network": True}]}, True),
+    ],
+)
+def test_a_conversation_is_not_shared_with_a_rule_whose_changes_go_further(tmp_path, keys, has_more):
+    def definition(name, origin, **more):
+        prompt = {"kind": "prompt", "text": "x", "session": "chat"}
+        document = {
+            "name": name,
+            "source": {"kind": "webhook"},
+            "workspace": ".",
+            "actions": [prompt],
+            **more,
+        }
+        return Definition(
+            Rule.model_validate(document), document, Provenance(origin, tmp_path, session="chat")
+        )
+
+    reviewer = RuleSetReviewer({"owners": definition("owners", Origin.FILE, **keys)}, {})
+    need = 'turns in a conversation that "owners" continues with other powers'
+    assert reviewer.review(definition("agents", Origin.AGENT)).needs == (need,) * has_more
 
 
 def test_a_plugins_kind_is_off_the_list(allow_list):
