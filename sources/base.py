@@ -117,6 +117,8 @@ class Source(Config):
     """It reads nothing and only tells the time, so `tick` can make up its events. A poll is no schedule."""
     uses_folder: ClassVar[bool] = True
     """What it reads may depend on the rule's folder, so equal keys in two folders are two sources."""
+    may_write: ClassVar[bool] = True
+    """If it uses the rule's folder, it may also write there, as a command can."""
     entity_is_file: ClassVar[bool] = False
     """Each reading is about one file. Its `entity` is `meta["path"]`, and `meta["name"]` is the last part."""
     fires_after_pause: ClassVar[bool] = False

@@ -9,8 +9,8 @@ from reactor.engine.live_rule import LiveRule
 from reactor.home import Home
 from reactor.rules.definition import Definition, Provenance, WorkflowDefinition
 from reactor.rules.from_files import ServedFiles, read_served
-from reactor.rules.loading.discovery import ExcludedFolders
 from reactor.rules.loading.result import InvalidRules, Loaded
+from reactor.rules.loading.search import ExcludedFolders
 from reactor.settings import Settings, load_settings
 from reactor_core.errors import InvalidInput, NotFound, did_you_mean
 from reactor_core.services import Services

@@ -118,6 +118,11 @@ class Definition:
         """Those that it reaches and may run. What an agent wrote must not run with the owner's powers."""
         return reachable_workflows(self.rule, workflows, by_agents=self.provenance.origin is Origin.AGENT)
 
+    @property
+    def source_folder(self) -> Path:
+        """The folder that a confined rule's source is held to."""
+        return self.provenance.claim.watched or self.workspace or self.provenance.base
+
     def source_sandbox(self, services: Services) -> Sandbox | None:
         """The sandbox for a confined rule's source: its workspace, and what the owner has granted."""
         provenance, options = self.provenance, self.rule.agent
@@ -125,7 +130,7 @@ class Definition:
             return None
         return services.sandbox(
             self.rule.name,
-            provenance.claim.watched or self.workspace or provenance.base,
+            self.source_folder,
             network=options.network,
             read=[provenance.base / Path(path).expanduser() for path in options.read],
             write=[provenance.base / Path(path).expanduser() for path in options.write],

@@ -1,14 +1,30 @@
 """The rules in served files and folders. A broken edit leaves the last good version in place."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reactor.rules.definition import Definition, Origin, Provenance, WorkflowDefinition
-from reactor.rules.loading.discovery import ExcludedFolders, is_candidate, rule_files
+from reactor.rules.loading.discovery import is_candidate
 from reactor.rules.loading.loader import load_file
 from reactor.rules.loading.result import LoadedRule, LoadedWorkflow, Mistake
+from reactor.rules.loading.search import ExcludedFolders, Search
 from reactor_core.limits import Limits
+
+_MAX_FOLDERS_BEHIND_LINK = 200  # A planted symlink may lead to the whole disk.
+_CLOSED = (
+    "not loaded, since an agent may write directly in this folder; "
+    "name the file to `reactor serve`, or keep rules in a folder of their own"
+)
+_HELD = (
+    "not loaded, since it may date from a time when an agent could write directly in this folder; "
+    "read it, then save or `touch` it to accept it, or else delete it"
+)
+_HELD_LINK = (
+    "not followed, since the symlink {} may date from a time when an agent could write directly in its "
+    "folder; see where it leads, then accept it with `touch -h`, or else delete it"
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +43,8 @@ class ServedFiles:
     workflows: dict[str, WorkflowDefinition] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
     files: dict[Path, _LoadedFile] = field(default_factory=dict)
+    cleared: set[Path] = field(default_factory=set)
+    """The reopened folders in which nothing is left that an agent may have planted."""
 
     def rule_files(self) -> Iterator[Path]:
         """Without the data files that a search came across."""
@@ -37,12 +55,18 @@ def read_served(
     paths: Sequence[Path], limits: Limits, before: ServedFiles, excluded: ExcludedFolders
 ) -> ServedFiles:
     """Reads only the files that changed since `before`. It blocks, and is safe in a thread."""
-    served = ServedFiles()
-    for path in [*rule_files(paths, excluded.folders), *sorted(filter(Path.is_file, excluded.kept))]:
+    served, search = ServedFiles(), Search(paths, excluded)
+    for path in [*search.files, *sorted(filter(Path.is_file, excluded.kept))]:
         served.files[path] = _read(path, limits, path in paths, before.files.get(path))
     for path in _new_files_in_closed_folders(paths, excluded):
-        served.files.setdefault(path, _refuse(path, limits, before.files.get(path)))
-    if served.files == before.files:
+        served.files.setdefault(path, _refuse(path, _CLOSED, limits, before.files.get(path)))
+    served.cleared.update(filter(search.entered.__contains__, excluded.reopened))
+    for path, held in search.held.items():
+        message = _HELD_LINK.format(held.place) if held.is_link else _HELD
+        file = served.files.setdefault(path, _refuse(path, message, limits, before.files.get(path)))
+        if file.mistakes or held.is_link or not os.path.isfile(path):  # noqa: PTH113
+            served.cleared.difference_update([held.place, *held.place.parents])
+    if served.files == before.files and served.cleared == before.cleared:
         return before
     for path, file in served.files.items():
         provenance = Provenance(Origin.FILE, path.parent, path)
@@ -71,21 +95,19 @@ def read_served(
 def _new_files_in_closed_folders(paths: Sequence[Path], excluded: ExcludedFolders) -> Iterator[Path]:
     """New files at the top of a served folder that is closed. The owner may have put them there."""
     for folder in paths:
-        if folder.is_dir() and folder.resolve() in excluded.folders:
+        if folder.is_dir() and folder.resolve() in excluded.closed:
             files = (path for path in folder.iterdir() if is_candidate(path.name) and path.is_file())
             yield from sorted(set(files) - excluded.kept - set(paths))
 
 
-def _refuse(path: Path, limits: Limits, before: _LoadedFile | None) -> _LoadedFile:
-    signature = (_signature(path), "refused")
+def _refuse(path: Path, message: str, limits: Limits, before: _LoadedFile | None) -> _LoadedFile:
+    """A file that is not loaded. It is a mistake if it is or leads to rules, and not just data."""
+    signature = (_signature(path), message)
     if before and before.signature == signature:
         return before
-    message = (
-        "not loaded, since an agent may write in this folder; "
-        "name the file to `reactor serve`, or keep rules in a folder of their own"
-    )
-    data = load_file(path, limits, named=False).skipped
-    return _LoadedFile(signature, {}, {}, [] if data else [Mistake(str(path), None, (), message)])
+    found = Search([path], max_folders=_MAX_FOLDERS_BEHIND_LINK).files
+    rules = any(not load_file(each, limits, named=False).skipped for each in filter(os.path.isfile, found))
+    return _LoadedFile(signature, {}, {}, [Mistake(str(path), None, (), message)] if rules else [])
 
 
 def _signature(path: Path) -> object:

@@ -35,6 +35,7 @@ class FileWatch(Source):
 
     managed = False
     prepares = True
+    may_write = False
     entity_is_file = True
     usual_meta: ClassVar = {"ok": True, "size": 0, "change": "modified", "error": None}
 

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support.daemon import ENDED, Daemon
+from tests.support.daemon import ENDED, Daemon, eventually
 from tests.support.http_server import HttpServer
 from tests.support.model import ScriptedModel, call, say
 from tests.upgrade import stored_home
@@ -324,3 +324,26 @@ def test_tasks_catch_up_and_a_prompt_continues_its_session(later):
     summaries = [run["summary"] for run in later.daemon.wait_runs("cron-2", 2)]
     assert summaries == ["The release answered.", "Done."]
     assert later.asked("Report the status.").turn == 1
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_folder_that_the_release_had_closed_opens_and_holds_back_what_was_left_in_it(release, daemon):
+    stored_home.copy(release, daemon.folder)
+    notes, rule = (
+        daemon.folder / "notes",
+        "{name: %s, source: {kind: webhook}, actions: {kind: log, text: x}}",
+    )
+    (daemon.rules / "rules.yaml").unlink()
+    (daemon.rules / "notes").symlink_to(notes)
+    (notes / "left.yaml").write_text(rule % "left")
+    daemon.start()
+
+    def served():
+        return {each["name"] for each in daemon.api("GET", "rules")} & {"left", "new"}
+
+    (mistake,) = eventually(lambda: daemon.api("GET", "status")["mistakes"])
+    assert "left.yaml" in mistake["text"] and "`touch` it" in mistake["text"]
+    (notes / "new.yaml").write_text(rule % "new")
+    assert eventually(served) == {"new"}
+    (notes / "left.yaml").touch()
+    eventually(lambda: served() == {"left", "new"})

@@ -13,12 +13,15 @@ from executor.agents.options import ModelDefaults
 from executor.spec.request import Plan
 from reactor.engine.events.feeds import Feeds, feed_key
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.closed_folders import ClosedFolders
 from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.manager import RunManager
+from reactor.permissions.rule_files import RuleFileDetector
 from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
 from reactor.rules.from_files import ServedFiles, read_served
 from reactor.rules.loading.result import Mistake
+from reactor.rules.loading.search import ExcludedFolders
 from reactor.rules.schema import cost_budget_problem
 from reactor.store.state import Namespace
 from reactor_core.errors import NotFound, did_you_mean
@@ -56,9 +59,9 @@ class RuleRegistry:
         self.served = ServedFiles()
         self._state_store = feeds.context.state_store
         self._services = feeds.context.services
-        self.writable_folders = AgentWritableFolders(
-            self._state_store.state_map(Namespace.AGENT_WRITABLE_FOLDERS), paths, self._services.home
-        )
+        self.writable_folders = AgentWritableFolders(self._state_store, paths, self._services.home)
+        self.closed_folders = ClosedFolders(self.writable_folders, runs)
+        self._protected: ExcludedFolders | None = None
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
         self.observers: list[Callable[[str], None]] = []
@@ -112,6 +115,7 @@ class RuleRegistry:
         """Takes up a new reading of the served files."""
         before, self.served = self.served, served
         self.writable_folders.keep_only(served.files)
+        self.writable_folders.forget_reopened(served.cleared)
         self._protect_rule_files()
         for mistake in served.mistakes:
             if mistake not in before.mistakes:
@@ -129,6 +133,7 @@ class RuleRegistry:
                 if count % _REFRESH_BATCH_SIZE == 0:
                     await anyio.lowlevel.checkpoint()
                     workflows = self.workflows
+        self.closed_folders.reopen()
 
     def pause(self, live: LiveRule, why: str) -> None:
         self.pauses.put(live.name, why)
@@ -169,6 +174,7 @@ class RuleRegistry:
             del self.rules[name]
             self._feeds.detach(name, forget=False)
             self._runs.configure(name, None, time.time())
+            self._close_folders(name, None)
             self._notify(name)
 
     def _build(self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> LiveRule | None:
@@ -187,8 +193,7 @@ class RuleRegistry:
         state = self.state(live)
         accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
         paused = state is not RuleState.ACTIVE
-        if accepted and (live.policy.starts_agent or live.plan.confined):
-            self._record_writable_folders(live)
+        self._close_folders(live.name, live)
         self._runs.configure(live.name, live.policy if accepted else None, time.time(), paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
@@ -199,14 +204,18 @@ class RuleRegistry:
             self._decider.arm(live, time.time())
         self._notify(live.name)
 
-    def _record_writable_folders(self, live: LiveRule) -> None:
-        grants = [live.plan.base / Path(each).expanduser() for each in live.definition.rule.agent.write]
-        for folder in filter(None, [live.plan.workspace, *grants]):
-            self.writable_folders.add(folder, self.served.rule_files())
-        self._protect_rule_files()
+    def _close_folders(self, name: str, live: LiveRule | None) -> None:
+        self.closed_folders.rule_changed(name, live, self.served.rule_files())
+        if self.writable_folders.excluded is not self._protected:
+            self._protect_rule_files()
 
     def _protect_rule_files(self) -> None:
-        self._services.rule_paths = {*self.paths, *self.writable_folders.excluded.kept}
+        services, excluded = self._services, self.writable_folders.excluded
+        services.rule_paths = {*self.paths, *excluded.kept}
+        services.is_rule_file = RuleFileDetector(
+            self.paths, services.limits, self.served.rule_files(), excluded
+        )
+        self._protected = excluded
 
     def _notify(self, name: str) -> None:
         for observer in self.observers:

@@ -35,6 +35,7 @@ async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
 
 async def _reload(registry: RuleRegistry, watch: Watch) -> None:
     while True:
+        registry.closed_folders.reopen()
         excluded = registry.writable_folders.excluded
         served = await anyio.to_thread.run_sync(registry.read)
         if (
@@ -46,7 +47,8 @@ async def _reload(registry: RuleRegistry, watch: Watch) -> None:
             await registry.serve(served)
             if served.rules != before.rules or served.workflows != before.workflows:
                 log.info("rules.reloaded", rules=len(registry.rules))
-        if not await watch.cover(await anyio.to_thread.run_sync(_places, registry.paths, served.files)):
+        places = await anyio.to_thread.run_sync(_places, registry.paths, served.files)
+        if not await watch.cover(places) and excluded is registry.writable_folders.excluded:
             return
 
 

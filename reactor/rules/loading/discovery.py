@@ -1,10 +1,6 @@
 """Which files of a folder hold rules. A served folder may also hold data and whole projects."""
 
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import to_text
@@ -18,62 +14,14 @@ _SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "_
 _SAMPLE_SIZE = 65536  # how much is searched of a file that is too large to load
 
 
-def rule_files(paths: Iterable[Path], closed: Collection[Path] = ()) -> list[Path]:
-    """The YAML and JSON files under each folder, and every other path as it is; no file twice.
-
-    The search takes nothing from the `closed` real paths, unless it starts further inside one.
-    """
-    seen: set[str] = set()
-    given = list(paths)
-    # A file that the user named keeps that spelling even where a folder also leads to it.
-    named = {path for path in given if not _can_walk(path) and _first_visit(path, seen)}
-    found: list[Path] = []
-    for path in dict.fromkeys(given):
-        found += [path] if path in named else _walk(path, seen, closed)
-    return found
-
-
 def is_candidate(name: str) -> bool:
     """Whether a walk takes a file of this name."""
     return name.lower().endswith(_SUFFIXES) and not _BACKUP.search(name)
 
 
-def _can_walk(path: Path) -> bool:
-    """A folder that cannot be read is left for the loader to report."""
-    return os.access(path, os.R_OK) and path.is_dir()
-
-
-def _walk(top: Path, seen: set[str], closed: Collection[Path]) -> Iterator[Path]:
-    root = top.resolve()
-
-    def enters(path: Path) -> bool:
-        real = Path(os.path.realpath(path))
-        for place in (real, *real.parents):
-            if place in closed:
-                return False
-            if place == root:
-                break
-        return _first_visit(path, seen)
-
-    if not enters(top):
-        return
-    for folder, folders, names in os.walk(top, followlinks=True):
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if not name.startswith(".") and name not in _SKIPPED_FOLDERS and enters(Path(folder, name))
-        ]
-        for path in (Path(folder, name) for name in sorted(names) if is_candidate(name)):
-            if path.is_file() and enters(path):
-                yield path
-
-
-def _first_visit(path: Path, seen: set[str]) -> bool:
-    real = os.path.realpath(path)
-    if real in seen:
-        return False
-    seen.add(real)
-    return True
+def is_searched_folder(name: str) -> bool:
+    """Whether a walk enters a folder of this name."""
+    return not name.startswith(".") and name not in _SKIPPED_FOLDERS
 
 
 def has_rule_keys(data: bytes, max_size: int) -> bool:
@@ -123,13 +71,3 @@ def _has_kinds(value: Json) -> bool:
 
 def _lowered(value: Json) -> dict[str, Json]:
     return {key.strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
-
-
-@dataclass(frozen=True, slots=True)
-class ExcludedFolders:
-    """The folders that agents may write in, from which no new rule file is loaded."""
-
-    folders: frozenset[Path] = frozenset()
-    """Real paths, which the search for rule files does not enter."""
-    kept: frozenset[Path] = frozenset()
-    """The rule files in them that are served all the same, and that no agent may change."""

@@ -49,9 +49,16 @@ def load_file(
             data = file.read(limits.rule_file_size + 1)
     except OSError as error:
         return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
-    if not named and not has_rule_keys(data, limits.rule_file_size):
+    if not named:
+        return load_found(data, str(path), limits, known)
+    return _load(data, str(path), limits, named=True, known=known)
+
+
+def load_found(data: bytes, name: str, limits: Limits, known: Mapping[str, LoadedRule] = _NO_RULES) -> Loaded:
+    """Loads the content of a file that was found in a folder, or passes it over."""
+    if not has_rule_keys(data, limits.rule_file_size):
         return Loaded(skipped=True)
-    return _load(data, str(path), limits, named=named, known=known)
+    return _load(data, name, limits, named=False, known=known)
 
 
 def load_text(text: str | bytes, name: str, limits: Limits) -> Loaded:

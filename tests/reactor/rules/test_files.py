@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from reactor.rules.loading.discovery import rule_files
 from reactor.rules.loading.loader import load_file
+from reactor.rules.loading.search import Search
 from reactor_core.limits import Limits
 from tests.support.rule_text import RULE
 
@@ -29,7 +29,7 @@ def test_a_walk_finds_rule_files_at_any_depth_and_skips_the_rest(tmp_path):
     ]
     write(tmp_path, *wanted, *skipped, "node_modules/a.yaml", "a.sync-conflict-20270102.yaml")
     os.mkfifo(tmp_path / "pipe.yaml")
-    assert rule_files([tmp_path]) == [tmp_path / name for name in wanted]
+    assert Search([tmp_path]).files == [tmp_path / name for name in wanted]
 
 
 def test_links_are_followed_and_no_file_comes_twice(tmp_path):
@@ -42,13 +42,13 @@ def test_links_are_followed_and_no_file_comes_twice(tmp_path):
         "x.yaml": "no",
     }.items():
         (served / link).symlink_to(target)
-    assert rule_files([served, served]) == [served / "a.yaml", served / "more/b.yaml"]
+    assert Search([served, served]).files == [served / "a.yaml", served / "more/b.yaml"]
 
 
 def test_a_path_named_outright_is_taken_whatever_its_name(tmp_path):
     write(tmp_path, ".hidden/rules.txt", "a.yaml")
     named = [tmp_path / ".hidden/rules.txt", tmp_path / "a.yaml", tmp_path / "gone.yaml"]
-    assert rule_files([tmp_path, *named]) == named
+    assert Search([tmp_path, *named]).files == named
 
 
 @pytest.mark.parametrize(

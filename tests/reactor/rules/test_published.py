@@ -6,8 +6,8 @@ import textwrap
 import pytest
 from jsonschema import Draft202012Validator
 
-from reactor.rules.loading.discovery import rule_files
 from reactor.rules.loading.loader import load_file
+from reactor.rules.loading.search import Search
 from reactor.rules.schema import Rule, rule_json_schema
 from reactor_core.limits import Limits
 from reactor_core.parsing.yaml_text import read_yaml
@@ -71,7 +71,7 @@ def test_the_reference_lists_every_key_of_a_rule():
 
 
 def test_the_examples_that_ship_enabled_need_no_key_and_no_network():
-    files = [load_file(path, Limits(), named=False) for path in rule_files([EXAMPLES])]
+    files = [load_file(path, Limits(), named=False) for path in Search([EXAMPLES]).files]
     assert [problem for loaded in files for problem in problems(loaded)] == []
     enabled = {entry.rule.name: entry for loaded in files for entry in loaded.rules if entry.rule.enabled}
     for entry in enabled.values():

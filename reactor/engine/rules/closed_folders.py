@@ -1,0 +1,78 @@
+"""Keeps each folder closed to new rule files for as long as a rule lets an agent write it directly."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import structlog
+
+from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.manager import RunManager
+from reactor.engine.runs.run import Run
+from reactor.permissions.direct_writes import folder_written_by_source, folders_written_by_runs
+from reactor.permissions.writable_folders import AgentWritableFolders
+from reactor.rules.definition import ConfirmationState
+
+log = structlog.get_logger()
+_SOURCE_STOP_TIME = 5.0  # A source's command is ended in the background, and gets time to clean up.
+
+
+class ClosedFolders:
+    """Closes folders as rules come, and opens them once those rules and their runs are gone.
+
+    A paused or disabled rule still counts, since it can be run at any moment.
+    """
+
+    def __init__(self, folders: AgentWritableFolders, runs: RunManager) -> None:
+        self._folders = folders
+        self._runs = runs
+        self._written: dict[str, set[str]] = {}
+        """What each rule writes as it is now."""
+        self._writing_sources: set[str] = set()
+        self._leaving = dict.fromkeys(folders.by_rule, 0.0)
+        """The rules that may keep more closed than that, each with the time until which it must."""
+        self._reopening_due = True
+        runs.observers.append(self._run_changed)
+
+    def rule_changed(self, name: str, live: LiveRule | None, rule_files: Iterable[Path]) -> None:
+        """Call it before the rule can start anything."""
+        stopped = time.monotonic() + _SOURCE_STOP_TIME if name in self._writing_sources else 0.0
+        self._writing_sources.discard(name)
+        self._written.pop(name, None)
+        if live and live.definition.provenance.standing is ConfirmationState.ACCEPTED:
+            folders = folders_written_by_runs(live.plan, starts_agent=live.policy.starts_agent)
+            if folder := folder_written_by_source(live.definition):
+                folders.add(folder)
+                self._writing_sources.add(name)
+            if folders:
+                self._written[name] = self._folders.close(name, folders, rule_files)
+        if len(self._folders.by_rule.get(name, ())) > len(self._written.get(name, ())):
+            self._leaving[name] = max(stopped, self._leaving.get(name, 0.0))
+
+    def reopen(self) -> None:
+        """Opens the folders that nothing can write any more."""
+        if self._runs.suspended:  # At the start, the rules and the unfinished runs are not back yet.
+            return
+        now = time.monotonic()
+        for name, until in list(self._leaving.items()):
+            if now >= until and not self._has_runs_of_earlier_version(name):
+                del self._leaving[name]
+                self._folders.release(name, self._written.get(name, ()))
+                self._reopening_due = True
+        if self._reopening_due:
+            try:
+                self._folders.reopen_unwritten()
+                self._reopening_due = False
+            except OSError as error:
+                log.warning("rules.folders_stay_closed", error=str(error))
+
+    def _has_runs_of_earlier_version(self, name: str) -> bool:
+        """A run keeps the version that it began with, also while it waits for a retry or an approval."""
+        live = self._runs.rules.get(name)
+        return any(
+            run.revision and not (live and run.plan is live.plan) for run in self._runs.queues[name].entries
+        )
+
+    def _run_changed(self, run: Run, _is_new: bool) -> None:
+        if run.finished is not None and run.rule in self._leaving:
+            self.reopen()
