@@ -18,6 +18,7 @@ from temporalio.service import RPCError
 from executor.attempt.executor import Executor
 from executor.outcome import Outcome
 from executor.spec.request import Plan
+from reactor.permissions.rule_files import RuleFileDetector
 from reactor.remote.messages import Job, Report, pack, unpack
 from reactor.remote.temporal import ACTIVITY, CONTACT_TIMEOUT, RPC_TIMEOUT, SIGNAL
 from reactor.remote.worker.reporter import ReportingHost, failed_outcome
@@ -35,6 +36,8 @@ class WorkerServices(Services):
     def hide_from_agents(self, daemon_home: Path, rule_paths: Iterable[Path]) -> None:
         self.hidden.add(daemon_home)
         self.rule_paths.update(rule_paths)
+        # Before missing paths are dropped: an agent must not create a served path unasked either.
+        self.is_rule_file = RuleFileDetector(self.rule_paths, self.limits)
         self.hidden, self.rule_paths = _existing(self.hidden) | {self.home}, _existing(self.rule_paths)
 
 

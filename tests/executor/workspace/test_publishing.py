@@ -169,9 +169,10 @@ async def test_a_bad_name_from_an_event_or_a_failed_check_pushes_nothing(scene):
     assert scene.upstream.branches() == before
 
 
-async def test_work_on_the_cloned_branch_is_done_again_if_that_has_moved(scene):
+async def test_work_on_the_cloned_branch_is_done_again_if_that_has_moved(scene, monkeypatch):
+    monkeypatch.setenv("BRANCH", "develop")
     scene.upstream.commit("develop", {})
-    branch = "develop"
+    branch = "{{ env.BRANCH }}"
     request = scene.request("cp b.txt a.txt", ref=branch, publish={"branch": branch}, review=True)
     waiting = await scene.execute(request)
     theirs = scene.upstream.commit("develop", {"b.txt": "theirs\n"}, parent="develop")

@@ -1,8 +1,11 @@
 """Private copies, reviews and publishing on workers."""
 
+import json
+
 from tests.support.forges import FakeGitHub
 from tests.support.model import ScriptedModel, call, each_conversation, say
 from tests.support.remote import rule, shell, steps
+from tests.support.rule_text import short_rule
 from tests.support.upstream import Upstream
 
 UNCONFINED = {"sandbox": "off"}
@@ -22,6 +25,7 @@ def test_a_reviewed_change_arrives_from_the_worker_that_made_it(daemon, shared_s
         rules = [
             rule(queue, "folder", workspace=str(daemon.work), **keys),
             rule(queue, "repo", **clone, **keys),
+            rule(queue, "beside-rules", goal="work", agent=UNCONFINED, workspace=str(daemon.rules)),
         ]
         daemon.start(rules, env=shared_server.env)
         runs = [daemon.fire("folder"), daemon.fire("repo")]
@@ -32,7 +36,14 @@ def test_a_reviewed_change_arrives_from_the_worker_that_made_it(daemon, shared_s
         for run in runs:
             daemon.api("POST", f"runs/{run}/approve")
         applied, published = map(daemon.wait, runs)
-    assert (applied["status"], published["status"], len(model.requests)) == ("succeeded", "succeeded", 4)
+        assert len(model.requests) == 4
+
+        for name, status in (("notes.txt", "succeeded"), ("more.yaml", "awaiting-approval")):
+            content = json.dumps(short_rule("more"))
+            model.script = each_conversation(call("write_file", path=name, content=content), say("done"))
+            ended = daemon.wait(daemon.fire("beside-rules"), "awaiting-approval", "succeeded", "failed")
+            assert (ended["status"], (daemon.rules / name).exists()) == (status, status == "succeeded")
+    assert (applied["status"], published["status"]) == ("succeeded", "succeeded")
     assert {path.name: path.read_text() for path in daemon.work.iterdir()} == {"a.txt": "new\n"}
     (pull,) = repo.pull_requests()
     assert upstream.files(pull.head) == {"a.txt": "new\n"}
