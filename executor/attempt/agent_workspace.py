@@ -1,7 +1,6 @@
 """The workspace of an attempt that starts an agent, where that agent works in the folder itself."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -11,7 +10,7 @@ from executor.attempt.tracer import Tracer
 from executor.outcome import WORKSPACE_RECORD, Result
 from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import RunRequest
-from executor.workspace.base import Workspace
+from executor.workspace.base import AttemptSteps, Workspace
 from executor.workspace.pool import Turn, WorkspacePool
 from executor.workspace.repository import Repository
 from reactor_core.errors import Repairable
@@ -33,6 +32,23 @@ class AttemptParts:
     pool: WorkspacePool
 
 
+@dataclass(frozen=True, slots=True)
+class WorkspaceRecord:
+    """What a later attempt must know of the workspace. Its fields are stored in the checkpoint."""
+
+    after_agent: bool = False
+    """An agent has started, so every command is confined."""
+    copied: bool = False
+    """The work itself was done in a copy."""
+    stored: bool = False
+    """It changed something, and that change is in the store."""
+    delivered: bool = False
+    asked: str | None = None
+    """The step whose change the owner was asked about."""
+    cloned: str | None = None
+    """For a `repo`: the commit that the work started from."""
+
+
 class AgentWorkspace(Workspace):
     """Takes turns on the folder, runs `setup`, and confines every command that comes after an agent."""
 
@@ -41,23 +57,23 @@ class AgentWorkspace(Workspace):
         super().__init__(compiled.workspace.path, compiled.sandbox_for, confined=compiled.workspace.confined)
         self._parts = parts
         stored = parts.progress.result_at(WORKSPACE_RECORD, "")
-        self._record: dict[str, Json] = dict(stored.output) if stored else {}
-        """What a later attempt must know of this one."""
+        self._record = WorkspaceRecord(**stored.output) if stored else WorkspaceRecord()
         self._folder = compiled.agent_folder
         self._repository: Repository | None = None
         self._turn: Turn | None = None
         self._had_turn = False
         self._entered = False
-        self._hooks: tuple[Callable[[], Awaitable[None]], Callable[[], Awaitable[None]]] | None = None
+        self._steps: AttemptSteps | None = None
+        """None until the workspace is set up."""
         self._after_agent = False
-        if compiled.confined_from_start or self._record.get("after_agent"):
+        if compiled.confined_from_start or self._record.after_agent:
             self._confine()
 
     def agent_sandbox(self) -> Sandbox | None:
         sandbox = super().agent_sandbox()
         if sandbox is None or (repository := self._repository) is None:
             return sandbox
-        outside = [each for each in (repository.common_dir,) if not each.is_relative_to(self._folder)]
+        outside = [] if repository.common_dir.is_relative_to(self._folder) else [repository.common_dir]
         return replace(
             sandbox,
             read=(*sandbox.read, *self._borrowed_objects()),
@@ -65,20 +81,17 @@ class AgentWorkspace(Workspace):
             read_only=(*sandbox.read_only, *repository.scripts()),
         )
 
-    async def set_up(
-        self, run_setup: Callable[[], Awaitable[None]], verify: Callable[[], Awaitable[None]]
-    ) -> None:
-        if self._hooks is None:
+    async def set_up(self, steps: AttemptSteps) -> None:
+        if self._steps is None:
             await run_sync(self._locate)
-            self._hooks = run_setup, verify
-        if (
-            self._parts.progress.problem is None
-        ):  # `on_failure` must not wait for another run to tell of this.
+            self._steps = steps
+        # `on_failure` must not wait for another run before it tells of the failure.
+        if self._parts.progress.problem is None:
             await self._take_turn()
 
     async def begin_step(self, position: str, *, agent: bool = False) -> None:
         if position.startswith("setup"):
-            if agent:
+            if agent:  # It is in a workflow, or the rule would not have loaded.
                 raise Repairable('"setup" cannot hold a prompt; say it in the goal')
             return
         if agent and not self._after_agent:
@@ -118,10 +131,10 @@ class AgentWorkspace(Workspace):
 
     async def _enter(self, position: str) -> None:
         await self._take_turn()
-        if not self._entered and self._hooks:
+        if not self._entered and self._steps:
             self._entered = True
             if position == "goal":
-                await self._hooks[0]()
+                await self._steps.run_setup()
 
     async def _take_turn(self) -> None:
         if self._had_turn or not self._takes_turns:
@@ -134,8 +147,8 @@ class AgentWorkspace(Workspace):
 
     def _remember(self, **facts: Json) -> None:
         """They are stored with the run's next checkpoint."""
-        self._record = self._record | facts
-        self._parts.progress.finish(WORKSPACE_RECORD, "", Result(self._record))
+        self._record = replace(self._record, **facts)
+        self._parts.progress.finish(WORKSPACE_RECORD, "", Result(asdict(self._record)))
 
     def _trace(self, text: str, ok: bool | None = None, **data: Json) -> None:
         tracer = self._parts.tracer

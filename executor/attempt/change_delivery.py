@@ -10,7 +10,9 @@ from executor.attempt.agent_workspace import AttemptParts
 from executor.errors import WorkMustBeRedone
 from executor.excerpt import excerpt
 from executor.workspace.change import WORK, Change, ChangeState
-from executor.workspace.delivery import Delivery, in_words
+from executor.workspace.commits import uncommitted_files
+from executor.workspace.delivery import Delivery, branch_in_words, in_words
+from executor.workspace.file_times import apply_times
 from executor.workspace.files import name_some
 from executor.workspace.mirror import Mirror
 from executor.workspace.patch import patch_of
@@ -84,7 +86,9 @@ class ChangeDelivery:
         """Applies or publishes a change that needs no approval, or has one."""
         if await self._goes_nowhere(change):
             change.due = False
-            if change.step == WORK and (self._work.publish or not change.mirror or change.is_empty):
+            if await self._apply_times(change):
+                self._trace(f"only the time of {name_some(change.times)} was changed", True)
+            elif change.step == WORK and (self._work.publish or not change.mirror or change.is_empty):
                 self._explained.add(change)
                 self.report_empty()
         elif self._mirror and self._work.publish:
@@ -140,30 +144,43 @@ class ChangeDelivery:
             kept = change.state is ChangeState.KEPT and change in self._run.changes and not change.is_empty
             if kept and change not in self._explained and self._parts.progress.pause is None:
                 text = f"{_subject(change)} is kept, and not applied: {in_words(change)}"
-                self._trace(f"{text}; see `reactor diff {self._run_id}`", None, **_details(change))
+                self._trace(f"{text}; see {self._diff_command(change)}", None, **_details(change))
 
     async def _apply(self, change: Change) -> None:
-        change.due = False
         try:
             await run_sync(self._delivery(change).apply)
         except ChangeConflict as conflict:
             message = (
-                f"{_subject(change)} was not applied, since {conflict}; see `reactor diff {self._run_id}`"
+                f"{_subject(change)} was not applied, since {conflict}; see {self._diff_command(change)}"
             )
             if change.step == WORK:
                 raise WorkMustBeRedone(f"{message}, or retry the run to do the work again") from None
-            await run_sync(self._run.save)
             raise Repairable(message) from None
+        await self._apply_times(change)
         if change.step == WORK:
             self.set_variables(change)
         text = f"applied {_subject(change)} to {change.folder}: {in_words(change)}"
         if any(repo.leaves_checkout for repo in change.repos):
             text += "; your checkout stays as it is"
         self._trace(text, True, **_details(change))
+        for repo in (repo for repo in change.repos if repo.lands_on and change.checks):
+            if owners := await run_sync(uncommitted_files, repo):
+                self._trace(
+                    "the checks ran beside your uncommitted files, which the branch lacks: "
+                    + name_some(owners)
+                )
         if not change.undoable:
             self._trace(
                 "the change is larger than limits.changes_size, so it cannot be shown or undone", False
             )
+
+    def _diff_command(self, change: Change) -> str:
+        return f"`reactor diff {self._run_id}{f' --step {change.step}' * (change.step != WORK)}`"
+
+    async def _apply_times(self, change: Change) -> list[str]:
+        if not change.times:
+            return []
+        return await run_sync(apply_times, change, self._parts.compiled.services.is_rule_file)
 
     async def _goes_nowhere(self, change: Change) -> bool:
         if not change.mirror:
@@ -172,9 +189,7 @@ class ChangeDelivery:
 
     def _destination(self, change: Change) -> str:
         if self._mirror and (keys := self._work.publish):
-            branch = render_text(keys.branch, self._parts.scope)
-            pull_request = ", with a pull request" * bool(keys.pull_request)
-            return f"the branch {branch} of {self._mirror.shown_url}{pull_request}"
+            return branch_in_words(render_text(keys.branch, self._parts.scope), self._mirror, keys)
         return change.folder
 
     def _delivery(self, change: Change) -> Delivery:

@@ -23,7 +23,7 @@ from executor.host import Host
 from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome
 from executor.spec.compiled_plan import CompiledPlan, digest_of
 from executor.spec.request import Plan, RunRequest
-from executor.workspace.base import Workspace
+from executor.workspace.base import AttemptSteps, Workspace
 from reactor_core.errors import FailureClass
 from reactor_core.event import Json
 from reactor_core.services import Services
@@ -157,7 +157,7 @@ class _Attempt:
             return await self._resume_failure(progress.problem)
         try:
             await self._preflight()
-            await state.workspace.set_up(self._run_setup, self._verify_again)
+            await state.workspace.set_up(self._steps)
             if self._request.clearing:
                 await run_actions(state, self._work.on_clear, "on_clear", state.scope)
             else:
@@ -203,6 +203,10 @@ class _Attempt:
         if work.on_success:
             state.run["status"] = "succeeded"
             await run_actions(state, work.on_success, "on_success", state.scope)
+
+    @property
+    def _steps(self) -> AttemptSteps:
+        return AttemptSteps(self._run_setup, self._verify_again)
 
     async def _run_setup(self) -> None:
         """Its actions read each other's outputs as `steps`, and leave the run's own `steps` alone."""
@@ -264,7 +268,7 @@ class _Attempt:
         state.run.update(status="failed", error=problem.message, failure=problem.failure.value)
         try:
             await self._progress.save()
-            await state.workspace.set_up(self._run_setup, self._verify_again)
+            await state.workspace.set_up(self._steps)
             with suppress(ActionFailed):
                 await run_actions(state, self._work.on_failure, "on_failure", state.scope)
         except CRASHES as error:

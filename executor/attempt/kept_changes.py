@@ -14,7 +14,7 @@ from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import Plan, RunRequest
 from executor.workspace.change import WORK, Change, ChangeState
 from executor.workspace.config import PublishKeys
-from executor.workspace.delivery import Delivery, Render, in_words
+from executor.workspace.delivery import Delivery, Render, branch_in_words, in_words
 from executor.workspace.files import printable
 from executor.workspace.mirror import Mirror
 from executor.workspace.patch import files_without_original, patch_of
@@ -85,8 +85,7 @@ class KeptChanges:
         if request is None:
             return printable(change.folder)
         mirror, keys, render = self._publishing(change, request)
-        pull_request = ", with a pull request" * bool(keys.pull_request)
-        return f"the branch {change.branch or render(keys.branch)} of {mirror.shown_url}{pull_request}"
+        return branch_in_words(change.branch or render(keys.branch), mirror, keys)
 
     async def restore_mirror(self, change: Change, request: RunRequest) -> None:
         """A backup holds no mirrors, and the change's commits build on those of its mirror."""

@@ -3,9 +3,17 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from reactor_core.errors import FailureClass
 from reactor_core.sandbox import Sandbox
+
+
+class AttemptSteps(NamedTuple):
+    """The steps of an attempt that a workspace starts itself, since only it knows when a copy is fresh."""
+
+    run_setup: Callable[[], Awaitable[None]]
+    verify_again: Callable[[], Awaitable[None]]
 
 
 class Workspace:
@@ -46,10 +54,8 @@ class Workspace:
         """Whether the run's work wrote this real path. None if the workspace keeps no such record."""
         return None
 
-    async def set_up(
-        self, run_setup: Callable[[], Awaitable[None]], verify: Callable[[], Awaitable[None]]
-    ) -> None:
-        """Follows preflight. A workspace calls `run_setup` for each fresh copy, and `verify` if it must."""
+    async def set_up(self, steps: AttemptSteps) -> None:
+        """Follows preflight, and comes again before `on_failure`."""
 
     async def begin_step(self, position: str, *, agent: bool = False) -> None:
         """An agent or an action is about to work in the folder."""

@@ -54,6 +54,8 @@ class RepoChange:
     """The paths that the new commits change, relative to `path`."""
     rewinds: list[str] = field(default_factory=list)
     """The refs that lose commits."""
+    unchecked: list[str] = field(default_factory=list)
+    """The branches whose new commits have other files than the copy, where the checks run."""
 
 
 @dataclass(slots=True)
@@ -82,6 +84,11 @@ class Change:
     repos: list[RepoChange] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)
     """Files that were written with the content that they had."""
+    times: dict[str, int] = field(default_factory=dict)
+    """For those of them that have a new time: that time, in nanoseconds."""
+    protected: list[str] = field(default_factory=list)
+    actions_began: float | None = None
+    """When the actions before a `prompt` began. A new file from then on is theirs, and not the owner's."""
     ignored: list[str] = field(default_factory=list)
     """New files that git ignores, where the work arrives as commits. They do not arrive."""
     mirror: str = ""
@@ -116,7 +123,8 @@ class Change:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.files or any(repo.refs for repo in self.repos))
+        on_branches = (repo.refs or (repo.lands_on and repo.commit != repo.base) for repo in self.repos)
+        return not (self.files or any(on_branches))
 
     @property
     def has_arrived(self) -> bool:
@@ -127,6 +135,11 @@ class Change:
         """The branch that the work has arrived on, if that is not the one that is checked out."""
         refs = (repo.lands_on for repo in self.repos if self.has_arrived and not self.mirror and repo.refs)
         return next((ref.removeprefix("refs/heads/") for ref in refs if ref), "")
+
+    def mark_protected(self) -> None:
+        protected = set(self.protected)
+        for file in self.summary:
+            file.protected = file.path in protected or file.old_path in protected
 
     def repo_of(self, path: str) -> RepoChange | None:
         """The nearest repository above a file."""

@@ -74,12 +74,8 @@ def _verified_tree(git: Git, run: RunChanges, change: Change, repo: RepoChange, 
         )
         git.run("-c", "core.sparseCheckout=false", "read-tree", parent or "--empty")
         update = ("update-index", "--no-split-index", "-z")
-        if change.mirror and parent != repo.base:
-            # What the agent committed and then took back out of its files was never verified. A
-            # submodule has no files in a clone, so it stays as the agent committed it.
-            entries = index_entries(git, parent, repo.base)
-            stray = (line for path, line in entries.items() if path not in files and line[:6] != _SUBMODULE)
-            git.run(*update, "--index-info", stdin=b"".join(stray))
+        if repo.base and parent != repo.base:
+            git.run(*update, "--index-info", stdin=_as_in_the_copy(git, change, repo, parent, files.keys()))
         for path, state in present.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             create(folder / path, state, run.blobs)
@@ -87,6 +83,34 @@ def _verified_tree(git: Git, run: RunChanges, change: Change, repo: RepoChange, 
             git.run(*update, "--force-remove", "--stdin", stdin=join_names(gone))
         git.run(*update, "--add", "--replace", "--stdin", stdin=join_names(present))
         return git.line("write-tree")
+
+
+def _as_in_the_copy(
+    git: Git, change: Change, repo: RepoChange, parent: str, changed: Collection[str]
+) -> bytes:
+    """Index entries for the files that the branch has changed, and that the copy has as the original did.
+
+    A submodule stays as the branch has it. So does a file that the owner has not committed: if the agent has,
+    the owner is asked.
+    """
+    owners = set() if change.mirror else uncommitted_files(repo)
+    return b"".join(
+        line
+        for path, line in index_entries(git, parent, repo.base).items()
+        if path not in changed
+        and path not in owners
+        and line[:6] != _SUBMODULE
+        and f"{repo.path}/{path}".startswith(f"{change.folder}/")
+        and not Path(repo.path, path, ".git").exists()
+    )
+
+
+def uncommitted_files(repo: RepoChange) -> set[str]:
+    """Those of the owner's checkout, without the ones that git ignores."""
+    status = Git(Path(repo.path)).run(
+        "status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules"
+    )
+    return {line[3:] for line in split_names(status)}
 
 
 def build_repository(folder: Path, state: RepoState, pack: IO[bytes] | None) -> None:

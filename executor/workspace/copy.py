@@ -43,6 +43,7 @@ _GIT_SETTINGS = (
     "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
 )
 _NO_LIMIT = 1 << 62
+_MAX_UPDATES = 3
 
 
 class PrivateCopy:
@@ -69,6 +70,7 @@ class PrivateCopy:
         self.repos: dict[str, RepoState | str] = {}
         """By top folder: the refs of each repository when it was copied, or why git could not read them."""
         self.unreadable: list[str] = []
+        self._git_files_vanished = False
         self._keeps_originals = keeps_originals
         self._prefix = str(slot.root)
         self._git_folders = sorted({repository.common_dir, repository.git_dir}) if repository else []
@@ -118,6 +120,15 @@ class PrivateCopy:
 
     def update(self, limits: Limits, check_cancelled: Callable[[], None]) -> int:
         """Makes the copy equal to the original. Returns how many paths that took."""
+        copied = 0
+        for _ in range(_MAX_UPDATES):
+            self._git_files_vanished = False
+            copied += self._update_once(limits, check_cancelled)
+            if not self._git_files_vanished:  # If they have, as in a `git gc`, their objects are in new ones.
+                break
+        return copied
+
+    def _update_once(self, limits: Limits, check_cancelled: Callable[[], None]) -> int:
         known = self._load()
         if known is None:
             remove_tree(self.slot.root)
@@ -148,6 +159,22 @@ class PrivateCopy:
         """The paths that were written since the last call, or since the copy was made."""
         earlier, self._current = self._current, self._scan(self._prefix)
         return self._current.differences(earlier)
+
+    def has(self, path: str) -> bool:
+        """Whether the copy had this path at the last look."""
+        return self._current.get(path) is not None
+
+    def has_folder(self, path: str) -> bool:
+        return path in self._current.folders
+
+    def was_touched(self, path: str) -> bool:
+        """Whether this one file was written, made or removed since the last look."""
+        row = self._current.get(path)
+        try:
+            status = self.in_slot(path).lstat()
+        except OSError:
+            return row is not None
+        return row is None or (row[3], row[4]) != (status.st_ctime_ns, status.st_ino)
 
     def wait_for_clock(self) -> None:
         """After this, a write changes the time of any file, so `written` will see it."""
@@ -230,11 +257,13 @@ class PrivateCopy:
                 (self.slot.originals / short_digest(path)).unlink(missing_ok=True)
         for path in ordered:
             check_cancelled()
-            if row := self._source.get(path):
+            # The lock of a git that is at work in the original would stop every git in the copy.
+            if (row := self._source.get(path)) and not (path.endswith(".lock") and self.is_git(path)):
                 try:
                     self._copy_one(path, row[0], keep_original=keep_originals and row[1] <= MAX_TEXT_SIZE)
                 except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
                     self._source.recent.append(path)  # It is tried again by the next run.
+                    self._git_files_vanished |= isinstance(error, FileNotFoundError) and self.is_git(path)
                     self.unreadable += [path] * isinstance(error, PermissionError)
 
     def _copy_one(self, path: str, mode: int, *, keep_original: bool) -> None:

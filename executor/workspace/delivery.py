@@ -122,6 +122,10 @@ def title_of(change: Change) -> str:
     return title if len(title) <= _MAX_TITLE_LENGTH else f"{title[: _MAX_TITLE_LENGTH - 1]}…"
 
 
+def branch_in_words(branch: str, mirror: Mirror, keys: PublishKeys) -> str:
+    return f"the branch {branch} of {mirror.shown_url}{', with a pull request' * bool(keys.pull_request)}"
+
+
 def in_words(change: Change) -> str:
     """Such as "3 files (+10 -2), 1 commit on fix"."""
     files = change.summary

@@ -10,7 +10,7 @@ from typing import IO
 from anyio.to_thread import run_sync
 
 from executor.workspace import commits
-from executor.workspace.change import WORK, Change, FileSummary, RefChange, RepoChange, is_git_path
+from executor.workspace.change import WORK, Change, RefChange, RepoChange, is_git_path
 from executor.workspace.copy import PrivateCopy, is_cache
 from executor.workspace.files import FileChange, FileState, name_some, parents_of, printable, state_at
 from executor.workspace.git import GitError
@@ -20,6 +20,7 @@ from executor.workspace.sandboxed_git import SandboxedGit
 from executor.workspace.scanner import STAGING_PREFIX
 from executor.workspace.store import RunChanges
 from executor.workspace.swap import FileSwap, overwriting
+from executor.workspace.tool_folders import ToolFolders
 
 _HOLDS_REFS = re.compile(r"/(HEAD|packed-refs|\.git)$|/(refs|reftable)/")
 _GIT_SETTINGS = re.compile(r"/(config|config\.worktree|hooks/[^/]+)$")
@@ -33,7 +34,9 @@ class ChangeRecorder:
         copy: PrivateCopy,
         git: SandboxedGit,
         run: RunChanges,
+        *,
         spare_branch: str,
+        checked_paths: Collection[str],
         note: Callable[[str], None],
     ) -> None:
         self._copy = copy
@@ -41,6 +44,7 @@ class ChangeRecorder:
         self._run = run
         self._spare_branch = spare_branch
         """For work that the agent left on no branch."""
+        self._tool_folders = ToolFolders(copy, checked_paths)
         self._note = note
         """Tells the owner of something that does not arrive."""
         self._rewound: dict[str, FileState | None] = {}
@@ -60,7 +64,13 @@ class ChangeRecorder:
         if not written:
             return
         in_git = {path for path in written if self._copy.is_git(path)}
-        paths = {self._copy.relative(path) for path in written - in_git}
+        paths, left_out = await run_sync(self._tool_folders.split, written - in_git)
+        if left_out:
+            self._note(
+                f"what was written in {name_some(left_out)} stays in the copy: tools make it, and can again"
+            )
+        if any(path.endswith("/refs/stash") and self._copy.has(path) for path in in_git):
+            self._note("git's stash never leaves the copy")
         settings = [path for path in in_git if _GIT_SETTINGS.search(path) and "/refs/" not in path]
         if settings and not change.mirror:
             self._note(f"git's settings and hooks never leave the copy: {name_some(settings)}")
@@ -70,20 +80,30 @@ class ChangeRecorder:
         new_repos = await self._new_repositories(change) if moved else []
         await run_sync(self._record_files, change, earlier, paths, new_repos)
         await self._record_ignored(change)
+        await self._record_unchecked(change)
         await run_sync(self._copy.restore_caches, written)
-        change.summary = await run_sync(self._summarise, change)
+        await run_sync(self._summarise, change)
 
-    async def replay(self, changes: Sequence[Change]) -> None:
-        """Gives a fresh copy the state that it had after the last of the changes."""
+    async def adopt_rewrites(self, change: Change, earlier: Sequence[Change]) -> None:
+        """A check may have rewritten files of the change, as a formatter does. Those versions have passed."""
+        files = {file.path: file.after for file in change.shown_files()}
+        if paths := await run_sync(self._differing, files):
+            self._note(f"the checks rewrote {name_some(paths)}, so the change has their version")
+            await run_sync(self._record_files, change, earlier, paths, [])
+            await self._record_unchecked(change)
+            await run_sync(self._summarise, change)
+
+    async def replay(self, changes: Sequence[Change], *, rewind: bool) -> None:
+        """Puts the changes into a fresh copy. With `rewind`, it also leaves out the owner's later commits."""
         last = changes[-1]
-        # Follow-ups must see the commit that was verified, also if the owner's branch has moved on.
-        rewinds = any(change.has_arrived for change in changes)
         await run_sync(self.ignore_writes)
         for repo in last.repos:
             refs = {ref.name: ref.in_copy for change in changes for ref in _refs_of(change, repo.path)}
-            if (rewinds or repo.head != repo.checkout) and repo.commit:
+            if (rewind or repo.head != repo.checkout) and repo.commit:
                 refs[repo.head] = repo.commit
             state = self._copy.repos.get(repo.path)
+            if isinstance(state, RepoState) and repo.head not in refs and state.head == repo.head:
+                repo.commit = state.commit
             if (
                 isinstance(state, RepoState)
                 and refs
@@ -93,7 +113,7 @@ class ChangeRecorder:
                 )
             ):
                 with await run_sync(self._pack_of, last, repo, refs.values()) as pack:
-                    await self._git.restore(repo.path, pack, refs, repo.head, files=rewinds)
+                    await self._git.restore(repo.path, pack, refs, repo.head, files=rewind)
         await run_sync(self._replay_files, changes)
 
     def overwrite(self, files: Iterable[FileChange]) -> list[FileChange]:
@@ -116,6 +136,11 @@ class ChangeRecorder:
     ) -> None:
         copy, blobs = self._copy, self._run.blobs
         known = self._rewound | {file.path: file.after for each in earlier for file in each.files}
+        arrived = {f.path for each in earlier if each.has_arrived for f in each.files_for_checkout()}
+        # A folder that the owner never got has to arrive with this step's files.
+        known = {
+            path: state for path, state in known.items() if path in arrived or not (state and state.is_folder)
+        }
         known |= {file.path: file.before for file in change.files}
 
         def before(path: str) -> FileState | None:
@@ -133,8 +158,10 @@ class ChangeRecorder:
                 special.append(path)
             elif was != now:
                 files[path] = FileChange(path, was, now)
-            elif now:
+            elif was and now:
                 rewritten.add(path)
+                if not now.is_folder and now.mtime_ns != was.mtime_ns:
+                    change.times[path] = now.mtime_ns
         files |= {file.path: FileChange(file.path, known.get(file.path), file.after) for file in new_repos}
         change.files, change.rewritten = sorted(files.values(), key=lambda file: file.path), sorted(rewritten)
         if special:
@@ -152,6 +179,9 @@ class ChangeRecorder:
             now = was
             if moved and (top in tops or not top.startswith(str(self._copy.folder))):
                 now = await self._git.refs(top)
+                if not repo.base and now.commit and now.head != DETACHED:
+                    # The owner's branch has no commit yet, so the first one is its, under whatever name.
+                    now = RepoState(repo.checkout, now.refs | {repo.checkout: now.commit})
             elif moved and change.mirror:
                 raise GitError(
                     "the clone's .git was removed, so its change cannot be told; say in the goal to keep it"
@@ -239,9 +269,37 @@ class ChangeRecorder:
             if from_top:
                 change.ignored += [from_top[path] for path in await self._git.ignored(repo.path, from_top)]
 
-    def _summarise(self, change: Change) -> list[FileSummary]:
+    async def _record_unchecked(self, change: Change) -> None:
+        for repo in change.repos:
+            branches = [ref for ref in repo.refs if ref.new and not ref.name.startswith("refs/tags/")]
+            if change.mirror or change.step != WORK or not (branches and repo.committed):
+                continue
+            repo.unchecked = await run_sync(self._left_behind, change, repo, branches)
+            if not repo.lands_on and not set(repo.committed).isdisjoint(
+                await self._git.uncommitted(repo.path)
+            ):
+                repo.unchecked.append(repo.head)
+
+    def _left_behind(self, change: Change, repo: RepoChange, branches: list[RefChange]) -> list[str]:
+        git = self._run.git(change, repo)
+        others = (ref for ref in branches if ref.name != repo.head)
+        return [
+            ref.name
+            for ref in others
+            if not git.succeeds("merge-base", "--is-ancestor", ref.new, repo.commit)
+        ]
+
+    def _differing(self, files: dict[str, FileState | None]) -> set[str]:
+        copy = self._copy
+        touched = (path for path in files if copy.was_touched(f"{copy.folder}/{path}"))
+        return {
+            path for path in touched if copy.state(f"{copy.folder}/{path}", self._run.blobs) != files[path]
+        }
+
+    def _summarise(self, change: Change) -> None:
         self._run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return summary_of(self._run, change)
+        change.summary = summary_of(self._run, change)
+        change.mark_protected()
 
     def _pack_of(self, change: Change, repo: RepoChange, ids: Collection[str]) -> IO[bytes]:
         with packed(self._run.git(change, repo), ids, [repo.base]) as pack:

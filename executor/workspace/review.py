@@ -9,6 +9,7 @@ from pathlib import Path
 from executor.workspace.change import Change, RepoChange, is_git_path
 from executor.workspace.files import FileChange, name_some, printable, state_at
 from executor.workspace.git import Git, GitError, split_names
+from executor.workspace.listing import TICK
 from executor.workspace.refs import short_name
 from executor.workspace.repository import Repository
 from executor.workspace.sensitive import why_sensitive
@@ -17,9 +18,26 @@ from reactor_core.sandbox import host
 
 _MAX_PATHS_AS_ARGUMENTS = 500
 _MAX_LINES_COMPARED = 5000
-_BUILD_OUTPUT = (".o", ".a", ".so", ".d", ".pyc", ".class", ".log", ".tmp", ".coverage", ".tsbuildinfo")
+_BUILD_OUTPUT = (
+    *(".o", ".a", ".so", ".d", ".pyc", ".class", ".log", ".tmp", ".tsbuildinfo", ".eslintcache"),
+    *(".coverage", "coverage.xml", "coverage.out", "junit.xml", "lcov.info", ".DS_Store"),
+)
 _BUILD_FOLDERS = frozenset(
-    {"build", "dist", "out", "target", "bin", "obj", "coverage", "htmlcov", "tmp", "logs", "vendor"}
+    {
+        "build",
+        "_build",
+        "site",
+        "dist",
+        "out",
+        "target",
+        "bin",
+        "obj",
+        "coverage",
+        "htmlcov",
+        "tmp",
+        "logs",
+        "vendor",
+    }
     | {"node_modules", "venv", ".venv", ".tox", ".nox", ".cache", ".next", ".nuxt", ".turbo", ".gradle"}
 )
 
@@ -77,6 +95,7 @@ class _OwnersWork:
     def __init__(self, run: RunChanges, change: Change, repo: RepoChange, by_runs: dict[str, str]) -> None:
         self._run, self._change, self._repo, self._by_runs = run, change, repo, by_runs
         self._git = Git(Path(repo.path))
+        self._unchanged = set(change.rewritten).difference(change.times)
         self._files = {
             f"{change.folder}/{file.path}".removeprefix(f"{repo.path}/"): file
             for file in change.files_for_checkout()
@@ -97,14 +116,27 @@ class _OwnersWork:
                 lost["revert or overwrite"].append(file.path)
             else:
                 self._change.owners_files.append(result.path)
-        lost["commit"] = [path for path in repo.committed if path in uncommitted]
+        lost["commit"] = [
+            path for path in repo.committed if path in uncommitted or self._came_with_the_copy(path)
+        ]
         for verb, paths in lost.items():
             if paths:
                 yield f"it would {verb} your uncommitted work in {name_some(paths)}"
+        if repo.unchecked and self._change.checks:
+            branches = name_some([short_name(name) for name in repo.unchecked])
+            yield f"the new commits on {branches} have other files than those that passed the checks"
         if repo.rewinds:
             yield f"it would delete or rewrite {name_some([short_name(name) for name in repo.rewinds])}"
         if outside := [path for path in repo.committed if not f"{repo.path}/{path}".startswith(inside)]:
             yield f"it commits {name_some(outside)}, outside the workspace"
+
+    def _came_with_the_copy(self, path: str) -> bool:
+        """Whether a commit has an edit that the step did not make. The owner may have stashed it since."""
+        repo = self._repo
+        from_here = all(ref.name == repo.checkout or not ref.old for ref in repo.refs) and not repo.unchecked
+        in_workspace = f"{repo.path}/{path}".removeprefix(f"{self._change.folder}/")
+        unchanged = in_workspace in self._unchanged and not Path(repo.path, path).is_dir()
+        return from_here and unchanged and not self._is_from_a_run(path)
 
     def _uncommitted(self, paths: set[str]) -> set[str]:
         if not paths:
@@ -115,8 +147,16 @@ class _OwnersWork:
         # An ignored file such as `.env` is work too, unless a build makes it.
         found = {line[3:] for line in lines if not (line[:2] == "!!" and _is_build_output(line[3:]))}
         folders = tuple(path for path in found if path.endswith("/"))
-        deleted = (path for path, file in self._files.items() if file.after is None)
-        found.update(path for path in deleted if path.startswith(folders) and not _is_build_output(path))
+        existing = (path for path, file in self._files.items() if file.before)
+        found.update(path for path in existing if path.startswith(folders) and not _is_build_output(path))
+        if (began := self._change.actions_began) is not None:
+            new = {line[3:] for line in lines if line[:2] in ("??", "!!")}
+            earliest = (began - TICK) * 1e9
+            found -= {
+                path
+                for path, f in self._files.items()
+                if path in new and f.before and f.before.mtime_ns >= earliest
+            }
         return {path for path in found & paths if not self._is_from_a_run(path)}
 
     def _is_from_a_run(self, path: str) -> bool:
@@ -161,7 +201,8 @@ class _OwnersWork:
 
 
 def _is_build_output(path: str) -> bool:
-    return path.endswith(_BUILD_OUTPUT) or not _BUILD_FOLDERS.isdisjoint(path.split("/")[:-1])
+    in_build_folder = not _BUILD_FOLDERS.isdisjoint(path.split("/")[:-1])
+    return in_build_folder or path.endswith(_BUILD_OUTPUT) or ".egg-info/" in path
 
 
 def _lines(text: bytes) -> list[bytes]:

@@ -75,6 +75,10 @@ class SandboxedGit:
         await self._run(top, _RESTORE, str(self._pack), head, mode, stdin=os.fsencode(updates))
         self._pack.unlink()
 
+    async def uncommitted(self, top: str) -> list[str]:
+        """The tracked files that are not as in the last commit."""
+        return split_names(await self._run(top, "git diff --name-only --no-renames --no-ext-diff -z HEAD --"))
+
     async def ignored(self, top: str, paths: Collection[str]) -> list[str]:
         """Those of the paths that git ignores. They are relative to `top`."""
         script = "git check-ignore -z --stdin || [ $? = 1 ]"

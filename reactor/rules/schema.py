@@ -45,6 +45,18 @@ class Rule(When, Work):
         return self
 
     @model_validator(mode="after")
+    def _publishing_is_not_empty(self) -> Self:
+        if self.publish is None and "publish" in self.model_fields_set:
+            raise mistake_at(("publish",), '"publish" is empty; give it a "branch", or write publish: {}')
+        if (
+            self.publish
+            and self.publish.pull_request is None
+            and "pull_request" in self.publish.model_fields_set
+        ):
+            raise mistake_at(("publish", "pull_request"), '"pull_request" is empty; give it a "token"')
+        return self
+
+    @model_validator(mode="after")
     def _budgets_can_be_held(self) -> Self:
         stated = [key for key in _SPEND_KEYS if getattr(self.guards.budget, key) is not None]
         if stated and not BACKENDS[self.agent.backend].meters_spend:

@@ -50,7 +50,9 @@ class Project:
         async def record(copy):
             services = Services(self.home, Limits())
             git = SandboxedGit(copy, services.processes, lambda: None)
-            recorder = ChangeRecorder(copy, git, run, "refs/heads/spare", lambda _: None)
+            recorder = ChangeRecorder(
+                copy, git, run, spare_branch="refs/heads/spare", checked_paths=(), note=lambda _: None
+            )
             try:
                 for edit in edits:
                     copy.wait_for_clock()

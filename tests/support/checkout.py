@@ -1,12 +1,15 @@
 """Goals in a git checkout, through the real executor and sandbox, with a scripted model."""
 
+import asyncio
 import os
 import subprocess
+import threading
 from dataclasses import replace
 
 from tests.support.backends import Rig
 from tests.support.bench import resumed
 from tests.support.model import call, say
+from tests.support.waiting import until
 
 _GIT_VARIABLES = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -98,6 +101,17 @@ class CheckoutRig(Rig):
         outcome = await self.do(script, **keys)
         assert outcome.ending == "succeeded", (outcome.message, outcome.asks, self.trace)
         return outcome
+
+    async def do_while(self, owner, script, **keys):
+        """Calls `owner` when the agent has run its script, and has not yet answered."""
+        gate, steps = threading.Event(), len(self.tool_steps)
+        run = asyncio.create_task(self.execute(self.goal(script, gate, **keys)))
+        await until(lambda: len(self.tool_steps) > steps or run.done())
+        try:
+            owner()
+        finally:
+            gate.set()
+        return await run
 
     async def approve(self, outcome, request=None):
         return await self.execute(resumed(request or self.last, outcome.checkpoint, approved=True))

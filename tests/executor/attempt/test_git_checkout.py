@@ -1,13 +1,12 @@
 """An agent in the owner's git checkout: uncommitted work survives, and commits arrive as objects and refs."""
 
 import asyncio
-import threading
 
 import pytest
 
+from executor.workspace.copy import PrivateCopy
 from reactor_core.errors import Conflict
 from tests.support.checkout import command, files_of, git, make_repository, reasons, shell, write
-from tests.support.waiting import until
 
 BOTH = pytest.mark.parametrize("folder", ["bubblewrap", "landlock"], indirect=True)
 FIX = "sed -i 's/line 8/fixed/' app.txt"
@@ -105,13 +104,8 @@ async def test_losing_commits_waits_for_the_owner(checkout):
 )
 async def test_a_branch_that_the_owner_moves_or_leaves_is_a_conflict(checkout, meanwhile, words):
     before = checkout.files
-    run = asyncio.create_task(
-        checkout.execute(checkout.goal(f"{FIX}; git commit -qam fix", gate := threading.Event()))
-    )
-    await until(lambda: checkout.tool_steps)
-    checkout.git(*meanwhile)
-    gate.set()
-    assert words in (await run).message
+    outcome = await checkout.do_while(lambda: checkout.git(*meanwhile), f"{FIX}; git commit -qam fix")
+    assert words in outcome.message
     assert (checkout.files, "fix" in checkout.git("log", "--all", "--format=%s")) == (before, False)
 
 
@@ -210,3 +204,116 @@ async def test_a_file_in_the_hooks_folder_of_the_repository_waits(checkout):
     checkout.git("config", "core.hooksPath", "tools")
     outcome = await checkout.do("mkdir tools; echo x > tools/pre-commit")
     assert reasons(outcome) == ["it changes tools/pre-commit, one of git's hooks"]
+
+
+def add_branch(rig, name, files):
+    rig.git("switch", "-qc", name)
+    write(rig.workspace, files)
+    rig.git("add", "-A")
+    rig.git("commit", "-qm", name)
+    rig.git("switch", "-q", "main")
+
+
+NOT_BROKEN = command("! grep broken app.txt")
+BREAK = "echo broken > app.txt; git commit -qam broken"
+
+
+@pytest.mark.parametrize(
+    ("script", "branch"),
+    [
+        (f"git switch -qc fix; {BREAK}; git switch -q main", "fix"),
+        (f"{BREAK}; git checkout -q HEAD~ -- .", "main"),
+    ],
+)
+async def test_commits_that_the_checks_did_not_see_wait_for_the_owner(checkout, script, branch):
+    outcome = await checkout.do(script, verify=NOT_BROKEN)
+    assert reasons(outcome) == [
+        f"the new commits on {branch} have other files than those that passed the checks"
+    ]
+    assert "+broken" in outcome.asks[0]["arguments"]["diff"]
+
+
+async def test_a_branch_arrives_with_the_files_that_passed(checkout):
+    write(checkout.workspace, {"notes.txt": "mine\n"})
+    await checkout.succeed(
+        f"git switch -qc fix; {BREAK}; git checkout main -- .; touch new", verify=NOT_BROKEN
+    )
+    assert checkout.git("diff", "--name-only", "main", "fix") == "new"
+    assert "your uncommitted files, which the branch lacks: notes.txt" in checkout.trace
+
+
+async def test_work_on_an_existing_branch_is_measured_by_that_branch(checkout):
+    add_branch(checkout, "dev", {"junk": "x"})
+    await checkout.succeed("git switch -q dev; rm junk")
+    assert checkout.git("diff", "--name-only", "main", "dev") == ""
+    add_branch(checkout, "tested", {"check.sh": "test -e new\n"})
+    await checkout.succeed("git switch -q tested; touch new", verify=command("sh check.sh"))
+    outcome = await checkout.do(
+        "git switch -q tested; rm new; echo > check.sh", verify=command("sh check.sh")
+    )
+    assert "protected files taken back" in outcome.message
+
+
+async def test_work_that_the_owner_stashes_meanwhile_is_not_committed_unasked(checkout):
+    edit_as_owner(checkout)
+    outcome = await checkout.do_while(
+        lambda: checkout.git("stash"), "echo x >> lib/util.txt; git commit -qam fix"
+    )
+    assert reasons(outcome) == ["it would commit your uncommitted work in app.txt"]
+
+
+async def test_a_follow_up_commits_on_top_of_what_the_owner_did_during_the_review(checkout):
+    write(checkout.workspace, {"lib/util.txt": "needed\n"})
+    keys = {"verify": command("grep needed lib/util.txt"), "on_success": shell("git commit -qm fix app.txt")}
+    waiting = await checkout.do(FIX, review=True, **keys)
+    checkout.git("commit", "-q", "--allow-empty", "-m", "mine")
+    assert (await checkout.approve(waiting)).ending == "succeeded"
+    assert checkout.git("log", "--format=%s") == "fix\nmine\nfirst"
+    assert checkout.git("status", "--porcelain") == " M lib/util.txt"
+
+
+async def test_the_owners_git_at_work_does_not_spoil_the_copy(checkout, monkeypatch):
+    copy_files, once = PrivateCopy._copy, [lambda: checkout.git("repack", "-qad")]
+
+    def repack_first(*arguments, **keys):
+        while once:
+            once.pop()()
+        copy_files(*arguments, **keys)
+
+    monkeypatch.setattr(PrivateCopy, "_copy", repack_first)
+    (lock := checkout.workspace / ".git/index.lock").touch()
+    await checkout.do_while(lock.unlink, f"{FIX}; git commit -qam fix")
+    assert checkout.git("log", "--format=%s") == "fix\nfirst"
+
+
+async def test_ignored_data_is_the_owners_work_and_what_tools_and_the_runs_actions_make_is_not(checkout):
+    write(checkout.workspace, {"data/a.csv": "1,2\n", "coverage.xml": "old\n", ".git/info/exclude": "*.xml"})
+    assert "overwrite your uncommitted work in data/a.csv" in reasons(await checkout.do(": > data/a.csv"))[0]
+    await checkout.succeed("echo new > coverage.xml; rm input", actions=[shell("echo x > input"), "agent"])
+
+
+async def test_a_first_commit_arrives_under_whatever_name_and_a_stash_is_reported(folder):
+    folder.git("init", "-q", "-b", "master")
+    await folder.succeed(
+        "echo a > a; git add a; git commit -qm one; git branch -M main; echo b > a; git stash"
+    )
+    assert (folder.files, folder.git("status", "--porcelain")) == ({"a": "a\n"}, "")
+    assert "stash never leaves the copy" in folder.trace
+
+
+@pytest.mark.parametrize("options", [["--depth=1"], ["--sparse"], ["-c", "core.autocrlf=true"]])
+async def test_other_kinds_of_clone_get_only_the_agents_edit(checkout, options):
+    checkout.git("commit", "-q", "--allow-empty", "-m", "second")
+    git(
+        checkout.folder,
+        "clone",
+        "-q",
+        *options,
+        f"file://{checkout.workspace}",
+        clone := checkout.folder / "clone",
+    )
+    await checkout.succeed(f"git switch -qc fix; {FIX}", workspace=clone)
+    assert (git(clone, "diff", "--numstat", "main", "fix"), git(clone, "status", "-s")) == (
+        "1\t1\tapp.txt",
+        "",
+    )

@@ -1,6 +1,7 @@
 """An agent works in a private copy, and only its verified change reaches the owner's folder."""
 
 import asyncio
+import os
 import sys
 import threading
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pytest
 from reactor_core.limits import Limits
 from tests.support.checkout import command, files_of, reasons, shell, write
 from tests.support.http_server import Response
-from tests.support.model import call, say
+from tests.support.model import call, fail, say
 from tests.support.waiting import until
 
 BOTH = pytest.mark.parametrize("folder", ["bubblewrap", "landlock"], indirect=True)
@@ -178,8 +179,12 @@ async def test_the_private_folder_keeps_verified_work_only_and_its_runs_go_side_
 
 
 async def test_on_failure_sees_the_failed_work_and_only_its_own_writes_arrive(folder):
-    outcome = await folder.do("echo bad > a", verify=command("false"), on_failure=shell("wc -c < a > report"))
-    assert (outcome.ending, folder.files) == ("failed", {"report": "4\n"})
+    outcome = await folder.do(
+        "mkdir logs; echo bad > logs/a",
+        verify=command("false"),
+        on_failure=shell("wc -c < logs/a > logs/report"),
+    )
+    assert (outcome.ending, folder.files) == ("failed", {"logs/report": "4\n"})
 
 
 async def test_a_sensitive_file_waits_unless_review_is_off_also_when_a_follow_up_writes_it(folder):
@@ -267,3 +272,58 @@ async def test_checks_do_without_what_would_not_arrive(folder):
         "mkdir .reactor-apply-x; touch .reactor-apply-x/a", verify=command("ls .reactor*/a")
     )
     assert outcome.ending == "failed"
+
+
+async def test_what_tools_make_stays_in_the_copy_unless_a_check_names_it_or_it_is_removed(folder):
+    write(folder.workspace, {"target/CACHEDIR.TAG": "", "target/app": "old"})
+    script = "echo new > target/app; touch .venv/dep.py; mkdir node_modules; touch node_modules/a source"
+    setup = shell("mkdir .venv; touch .venv/pyvenv.cfg")
+    await folder.succeed(script, setup=setup, verify=command("test -e .venv/dep.py"))
+    assert folder.files == {"target/CACHEDIR.TAG": "", "target/app": "old", "source": ""}
+    assert "written in .venv, node_modules, target stays in the copy" in folder.trace
+    await folder.succeed("printf new > target/app", verify={"kind": "file-changed", "path": "target/app"})
+    assert folder.files["target/app"] == "new"
+    await folder.succeed("rm -r target")
+    assert folder.files == {"source": ""}
+
+
+async def test_a_file_that_a_check_has_rewritten_arrives_as_it_passed(folder):
+    checks = [command("sed -i /bad/d app.txt"), command("! grep bad app.txt")]
+    await folder.succeed("printf 'good\\nbad\\n' > app.txt", verify=checks)
+    assert folder.files == {"app.txt": "good\n"}
+
+
+async def test_a_touch_arrives(folder):
+    write(folder.workspace, {"restart.txt": ""})
+    os.utime(file := folder.workspace / "restart.txt", (1, 1))
+    await folder.succeed("touch restart.txt", verify={"kind": "file-changed", "path": "restart.txt"})
+    assert file.stat().st_mtime > 1
+
+
+async def test_a_retry_keeps_a_file_that_the_agent_had_moved_in(folder):
+    write(inbox := folder.folder / "inbox", {"scan.pdf": "the only copy"})
+    request = folder.goal("", agent={"write": [str(inbox)]})
+    folder.model.script = [call("run_command", command=f"mv {inbox}/scan.pdf ."), fail(500), say("Done.")]
+    failed = await folder.execute(request)
+    assert (await folder.retry(failed)).ending == "succeeded"
+    assert folder.files == {"scan.pdf": "the only copy"}
+
+
+async def test_a_retry_does_not_succeed_without_what_a_follow_up_wrote(folder):
+    def owner():
+        write(folder.workspace, {"log": "mine\n"})
+
+    outcome = await folder.do_while(owner, "touch new", on_success=shell("echo done >> log"))
+    again = await folder.retry(outcome)
+    assert "--step on_success.0" in again.message
+    assert (outcome.ending, again.ending, folder.files["log"]) == ("failed", "failed", "mine\n")
+
+
+async def test_a_prompt_in_a_follow_up_does_not_repeat_the_owners_checks_in_the_sandbox(folder):
+    write(folder.folder, {"outside/live": "1"})
+    folder.scripts["Tell."] = "true", None
+    keys = {
+        "verify": command(f"cat {folder.folder}/outside/live"),
+        "on_success": {"kind": "prompt", "text": "Tell."},
+    }
+    assert (await folder.run(actions=[shell("true")], **keys)).ending == "succeeded"

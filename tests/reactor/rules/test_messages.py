@@ -175,3 +175,10 @@ def test_a_flood_of_mistakes_is_cut_short_and_still_marks_each_rule():
 def test_without_a_file_a_mistake_names_its_path():
     loaded = load_data(short_rule("a", conditions=[{"field": "$.a", "op": "equals", "value": 1}]))
     assert problems(loaded) == ['conditions[0].op: unknown op "equals"; did you mean "eq"?']
+
+
+@pytest.mark.parametrize("publish", ["publish:", "publish:\n  pull_request:"])
+def test_an_empty_publishing_key_is_a_mistake(publish):
+    text = f"name: a\nsource: {{kind: webhook}}\ngoal: Go.\nworkspace: {{repo: /r.git}}\n{publish}\n"
+    (problem,) = problems(load(text))
+    assert "is empty; give it" in problem

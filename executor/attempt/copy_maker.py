@@ -1,0 +1,128 @@
+"""Gets the private copy of an attempt ready: from the owner's folder, or from a fresh clone."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+from anyio.from_thread import check_cancelled
+from anyio.to_thread import run_sync
+
+from executor.attempt.agent_workspace import AttemptParts
+from executor.errors import Halt
+from executor.outcome import Ending
+from executor.workspace.change import Change
+from executor.workspace.config import rendered_ref
+from executor.workspace.copy import PrivateCopy
+from executor.workspace.files import name_some
+from executor.workspace.git import Git
+from executor.workspace.mirror import Mirror
+from executor.workspace.refs import RepoState, short_name
+from executor.workspace.repository import Repository
+from executor.workspace.slots import Slot
+from executor.workspace.transaction import exclusive, explained
+from reactor_core.errors import TooLarge
+from reactor_core.sandbox import host
+from reactor_core.templates import render_text
+
+
+class CopyMaker:
+    """Takes a slot, and brings the copy in it up to date."""
+
+    def __init__(
+        self,
+        parts: AttemptParts,
+        folder: Path,
+        repository: Repository | None,
+        mirror: Mirror | None,
+        trace: Callable[..., None],
+    ) -> None:
+        self._parts = parts
+        self._folder = folder
+        self._repository = repository
+        self._mirror = mirror
+        self._trace = trace
+        self.commit: str | None = None
+        """For a `repo`: the commit of the clone."""
+
+    async def make(
+        self, user: str, changes: Sequence[Change], commit: str | None, *, exact: bool
+    ) -> tuple[PrivateCopy, bool]:
+        """The copy, and whether it is still as `user` left it. The caller releases its slot.
+
+        Unless it must be `exact`, a copy is not reused once the owner's branch has moved on.
+        """
+        progress, slot = self._parts.progress, None
+        self.commit = commit if changes or progress.has_work else None
+        try:
+            with explained("copy the workspace"):
+                place = self._mirror.folder if self._mirror else self._folder
+                slot = await run_sync(self._parts.pool.slots.take, place, user)
+                reuse = slot.last_user == user and (progress.has_work or progress.pause is not None)
+                if reuse and changes and not exact:
+                    reuse = not await run_sync(_owner_has_moved_on, changes[-1])
+                return await self._fill(slot, changes, reuse=reuse)
+        except BaseException as error:
+            if slot:
+                # Half a copy must not keep a full disk full.
+                useless = isinstance(error, TooLarge) or isinstance(error.__cause__, OSError)
+                with anyio.CancelScope(shield=True):
+                    await run_sync(slot.discard if useless else slot.release)
+            if isinstance(error, TooLarge):
+                raise Halt(Ending.PREFLIGHT, str(error)) from None
+            raise
+
+    async def _fill(self, slot: Slot, changes: Sequence[Change], *, reuse: bool) -> tuple[PrivateCopy, bool]:
+        compiled, mirror, began = self._parts.compiled, self._mirror, time.monotonic()
+        if mirror:
+            for change in changes:  # They may have been made in another slot.
+                change.folder = str(slot.checkout)
+                change.repos = [replace(repo, path=change.folder) for repo in change.repos]
+            if not reuse:
+                await self._check_out(mirror, slot.checkout, changes)
+        copy = PrivateCopy(
+            slot,
+            slot.checkout if mirror else self._folder,
+            repository=Repository.at(slot.checkout) if mirror else self._repository,
+            skip=[path.resolve() for path in (*compiled.services.hidden, *host.credentials())],
+            mounted=not mirror and await compiled.mounts_copy(),
+            git_is_data=compiled.agent_folder_is_private,
+            keeps_originals=not mirror,
+        )
+        if reuse and await run_sync(copy.reopen):
+            return copy, True
+        copied = await run_sync(self._update, copy)
+        elapsed = round(time.monotonic() - began, 4)
+        self._trace(self._described(copy), True, files=copy.file_count, copied=copied, elapsed=elapsed)
+        if copy.unreadable:
+            self._trace(f"the copy lacks what cannot be read: {name_some(copy.unreadable)}", False)
+        return copy, False
+
+    def _update(self, copy: PrivateCopy) -> int:
+        with exclusive(self._parts.pool.store, copy.folder):
+            return copy.update(self._parts.compiled.services.limits, check_cancelled)
+
+    async def _check_out(self, mirror: Mirror, folder: Path, changes: Sequence[Change]) -> None:
+        keys = self._parts.request.plan.work.workspace
+        written = keys.ref if keys else None
+        ref = written and rendered_ref("workspace.ref", render_text(written, self._parts.scope))
+        head = next((repo.checkout for change in changes for repo in change.repos), None)
+        known = self.commit is not None and await run_sync(mirror.has, self.commit)
+        if not (head and self.commit and known):
+            head, latest = await mirror.fetch(ref)
+            self.commit = self.commit or latest
+        await run_sync(mirror.check_out, folder, head, self.commit)
+
+    def _described(self, copy: PrivateCopy) -> str:
+        if self._mirror and isinstance(state := copy.repos[str(copy.folder)], RepoState):
+            place = f"{short_name(state.head)} ({state.commit[:7]})"
+            return f"works in a fresh clone of {self._mirror.shown_url}, at {place}"
+        elsewhere = "" if copy.mounted else f", at {copy.as_seen(copy.folder)}"
+        return f"works in a private copy of {copy.folder}{elsewhere}"
+
+
+def _owner_has_moved_on(change: Change) -> bool:
+    """Whether the owner has committed while the change waited. A follow-up's commit must come after that."""
+    repos = (repo for repo in change.repos if change.has_arrived and not repo.leaves_checkout)
+    return any(RepoState.read(Git(Path(repo.path))).commit != repo.commit for repo in repos)
