@@ -9,13 +9,22 @@ from pathlib import Path
 from typing import IO
 
 from executor.workspace.change import Change, FileSummary
-from executor.workspace.files import MAX_TEXT_SIZE, UNKNOWN, Blobs, FileChange, FileState, printable
+from executor.workspace.files import (
+    MAX_TEXT_SIZE,
+    UNKNOWN,
+    Blobs,
+    FileChange,
+    FileState,
+    parents_of,
+    printable,
+)
 from executor.workspace.git import Git, GitError, c_quoted, split_names
 from executor.workspace.store import RunChanges
 
 _PATCH = ("diff-tree", "-r", "-p", "-M")
 _SUMMARY = ("diff-tree", "-r", "-z", "-M", "--raw", "--numstat")
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
+_SCRATCH_SETTINGS = "[core]\nbare = true\nfsync = none\ncompression = 0\n[fastimport]\nunpackLimit = 0\n"
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -32,7 +41,9 @@ def patch_of(run: RunChanges, change: Change, *, whole: bool) -> bytes:
     top = min((repo.path for repo in change.repos if change.folder.startswith(f"{repo.path}/")), default=None)
     prefix = f"{change.folder.removeprefix(f'{top}/')}/" if top else ""
     with _two_commits(files, run.blobs, prefix, whole=whole) as git:
-        return git.run(*command, "before", "after")
+        options = ["--no-renames"] * _turns_link_into_folder(files)
+        patch = git.run(*command, *options, "before", "after")
+    return _with_quoted_headers(patch, [prefix + file.path for file in files])
 
 
 def summary_of(run: RunChanges, change: Change) -> list[FileSummary]:
@@ -60,6 +71,24 @@ def _lacks_original(file: FileChange) -> bool:
     return file.before is not None and file.before.digest == UNKNOWN
 
 
+def _with_quoted_headers(patch: bytes, paths: Sequence[str]) -> bytes:
+    """Git leaves a folder whose name ends in a space unquoted, and then cannot read its own header."""
+    quoted = {
+        os.fsencode(f"diff --git a/{path} b/{path}"): os.fsencode(
+            f"diff --git {c_quoted(f'a/{path}')} {c_quoted(f'b/{path}')}"
+        )
+        for path in paths
+        if " /" in path
+    }
+    return b"\n".join(quoted.get(line, line) for line in patch.split(b"\n")) if quoted else patch
+
+
+def _turns_link_into_folder(files: Sequence[FileChange]) -> bool:
+    """`git apply` takes that only if the link is deleted, and not if it is renamed."""
+    links = {file.path for file in files if file.before and file.before.is_link}
+    return bool(links) and any(not links.isdisjoint(parents_of(file.path)) for file in files)
+
+
 def _status(file: FileChange) -> str:
     return "added" if file.before is None else "deleted" if file.after is None else "changed"
 
@@ -78,16 +107,20 @@ def _two_commits(files: Sequence[FileChange], blobs: Blobs, prefix: str, *, whol
         tempfile.TemporaryDirectory(dir=blobs.folder.parent) as folder,
         tempfile.TemporaryFile(dir=folder) as stream,
     ):
-        git = Git(Path(folder), _NO_SETTINGS)
-        git.run("init", "-q", "--bare", "--template=")
+        # This is all that git needs of a repository, and it saves starting `git init` in every run.
+        for name in ("objects", "refs"):
+            Path(folder, name).mkdir()
+        Path(folder, "HEAD").write_text("ref: refs/heads/after\n")
+        Path(folder, "config").write_text(_SCRATCH_SETTINGS)
+        git = Git(Path(folder), _NO_SETTINGS).with_env(GIT_DIR=".")
         for branch in ("before", "after"):
             stream.write(f"commit refs/heads/{branch}\ncommitter - <-> 0 +0000\ndata 0\n".encode())
             for file in files:
                 if (state := getattr(file, branch)) and not state.is_folder:
                     _write_file(stream, prefix + file.path, state, blobs, whole=whole)
         stream.seek(0)
-        git.run("-c", "core.fsync=none", "-c", "core.compression=0", "fast-import", "--quiet", stdin=stream)
-        yield git.with_env(GIT_DIR=folder)
+        git.run("fast-import", "--quiet", "--depth=0", stdin=stream)
+        yield git
 
 
 def _write_file(stream: IO[bytes], path: str, state: FileState, blobs: Blobs, *, whole: bool) -> None:

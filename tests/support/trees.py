@@ -79,7 +79,7 @@ class TreeEditor:
         kinds = [self._add, self._replace, self._replace, self._write, self._chmod, self._move, remove_tree]
         for _ in range(times):
             paths = [self._root / path for path in sorted(snapshot(self._root))]
-            locked = [path for path in paths if _is_folder(path) and not path.stat().st_mode & 0o200]
+            locked = [path for path in paths if is_folder(path) and not path.stat().st_mode & 0o200]
             for folder in locked:
                 folder.chmod(0o755)
             if only_adding or not paths:
@@ -87,7 +87,7 @@ class TreeEditor:
             else:
                 self._random.choice(kinds)(self._random.choice(paths))
             for folder in locked:
-                if _is_folder(folder) and folder.resolve() == folder:
+                if is_folder(folder) and folder.resolve() == folder:
                     folder.chmod(0o555)
 
     def _free_path(self, not_below=None):
@@ -139,5 +139,5 @@ class TreeEditor:
         path.rename(self._free_path(not_below=path))
 
 
-def _is_folder(path):
+def is_folder(path):
     return path.is_dir() and not path.is_symlink()

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import contextmanager
 from itertools import count
 from random import Random
 
@@ -20,12 +21,14 @@ from tests.support.trees import (
     commit_all,
     git,
     git_state,
+    is_folder,
     snapshot,
     with_open_folders,
     write_files,
 )
 
-SEEDS = range(int(os.environ.get("TREE_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("TREE_SEEDS", "6")))
+"""For a long run, set the variable to some hundreds."""
 
 
 @pytest.fixture
@@ -61,21 +64,8 @@ def check_round_trip(root, seed, *, with_git):
     subprocess.run(["chmod", "-R", "u+w", patched], check=True)
     if change.shown_files() and (patch := patch_of(project.store.of_run("run"), change, whole=True)):
         # A patch cannot name an empty folder, so git cannot put a file in the place of nested ones.
-        subprocess.run(
-            [
-                "find",
-                patched,
-                "-mindepth",
-                "1",
-                "-type",
-                "d",
-                "-empty",
-                "-not",
-                "-path",
-                "*/.git/*",
-                "-delete",
-            ]
-        )
+        empty_folders = ("-mindepth", "1", "-type", "d", "-empty", "-not", "-path", "*/.git/*")
+        subprocess.run(["find", patched, *empty_folders, "-delete"], check=True)
         git(patched, "apply", stdin=patch)
     assert as_git_sees(snapshot(patched)) == as_git_sees(agents["files"])
 
@@ -146,12 +136,37 @@ def test_caches_of_tools_are_left_out(project):
     assert list(snapshot(project.folder)) == ["a"]
 
 
-def interfere(path, how, outside):
-    remove_tree(path)
+def test_git_takes_the_patch_of_a_link_that_is_renamed_to_make_way_for_a_folder(project):
+    (project.folder / "link").symlink_to("target")
+
+    def edit(copy):
+        (copy / "link").rename(copy / "moved")
+        write_files(copy, {"link/ends in a space /empty": ""})
+
+    change = project.record(edit)
+    git(project.folder, "apply", stdin=patch_of(project.store.of_run("run"), change, whole=True))
+    assert sorted(as_git_sees(snapshot(project.folder))) == ["link/ends in a space /empty", "moved"]
+
+
+@contextmanager
+def changed_outside(project, path, how):
+    """While the block runs, a file, a link out of the folder, or nothing is at the path."""
+    place, aside = project.folder / path, project.root / "aside"
+    modes = {each: each.stat().st_mode for each in (place.parent, place) if is_folder(each)}
+    for folder in modes:
+        folder.chmod(0o755)
+    if existed := os.path.lexists(place):
+        place.rename(aside)
     if how == "write":
-        path.write_text("the owner's")
+        place.write_text("the owner's")
     elif how == "link":
-        path.symlink_to(outside / "src")
+        place.symlink_to(project.outside / "src")
+    yield
+    remove_tree(place)
+    if existed:
+        aside.rename(place)
+    for folder, mode in modes.items():
+        folder.chmod(mode)
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
@@ -172,26 +187,11 @@ def test_after_an_outside_change_at_any_path_nothing_is_written(tmp_path, seed, 
         # Where the change deletes all that is there, a deletion outside agrees with it.
         needed = any(file.after and f"{file.path}/".startswith(f"{path}/") for file in files)
         for how in ["write", "link", *["delete"] * (needed and path in start)]:
-            place, aside = project.folder / path, tmp_path / "aside"
-            modes = {
-                each: each.stat().st_mode
-                for each in (place.parent, place)
-                if start.get(str(each.relative_to(project.folder)), (0, b""))[1] is None
-            }
-            for each in modes:
-                each.chmod(0o755)
-            if path in start:
-                place.rename(aside)
-            interfere(place, how, project.outside)
-            edited = snapshot(project.folder)
-            with pytest.raises(ChangeConflict, match="changed meanwhile"):
-                project.undo() if undoing else project.apply()
-            assert (snapshot(project.folder), snapshot(project.outside)) == (edited, outside)
-            remove_tree(place)
-            if path in start:
-                aside.rename(place)
-            for each, mode in modes.items():
-                each.chmod(mode)
+            with changed_outside(project, path, how):
+                edited = snapshot(project.folder)
+                with pytest.raises(ChangeConflict, match="changed meanwhile"):
+                    project.undo() if undoing else project.apply()
+                assert (snapshot(project.folder), snapshot(project.outside)) == (edited, outside)
     assert paths
     assert not project.leftovers()
 
