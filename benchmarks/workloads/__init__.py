@@ -45,6 +45,7 @@ WIDE: dict[str, Workload] = {
     "edit": editing.edit,
     "backtest": backtest.backtest,
     "goal": goal.goal,
+    "change": goal.change,
 }
 WORKLOADS = SIDE_BY_SIDE | WIDE
 GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE)}
