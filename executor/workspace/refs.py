@@ -15,6 +15,13 @@ from executor.workspace.swap import ChangeConflict
 
 DETACHED = "HEAD"
 LIST_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
+_UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+}
 _INDEX_TRIES = 20  # An editor's `git status` holds the index for a moment.
 
 
@@ -54,6 +61,10 @@ def refs_still_to_move(repo: RepoChange, *, needs_same_branch: bool) -> RepoChan
     if state.head != repo.checkout and (needs_same_branch or any(ref.name == repo.checkout for ref in moves)):
         was, now = short_name(repo.checkout), short_name(state.head)
         raise ChangeConflict(f"the work was done on {was}, and {repo.path} is on {now} now")
+    if any(ref.name == repo.checkout for ref in moves):
+        git_dir = git.path("--git-dir")
+        if operation := next((what for name, what in _UNFINISHED.items() if (git_dir / name).exists()), None):
+            raise ChangeConflict(f"a {operation} is under way in {repo.path}")
     in_use = git.line("worktree", "list", "--porcelain").split("\n") if moves else []
     for ref in moves:
         if state.refs.get(ref.name, "") != ref.old:

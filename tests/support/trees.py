@@ -109,7 +109,8 @@ class TreeEditor:
     def _create(self, path):
         kind = self._random.choice(["file", "file", "folder", "folder", "link"])
         if kind == "link":
-            targets = [self._outside, self._outside / "a", "missing", self._random.choice(_NAMES)]
+            # None leads to itself, since `git apply` cannot put a folder in the place of such a link.
+            targets = [self._outside, self._outside / "a", "missing", f"../{self._random.choice(_NAMES)}"]
             path.symlink_to(self._random.choice(targets))
         elif kind == "file":
             path.write_bytes(self._content())
