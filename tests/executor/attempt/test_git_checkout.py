@@ -262,6 +262,13 @@ async def test_work_that_the_owner_stashes_meanwhile_is_not_committed_unasked(ch
     assert reasons(outcome) == ["it would commit your uncommitted work in app.txt"]
 
 
+async def test_a_commit_does_not_land_in_the_owners_unfinished_merge(checkout):
+    add_branch(checkout, "dev", {"new": "x"})
+    merge = ("merge", "--no-ff", "--no-commit", "dev")
+    outcome = await checkout.do_while(lambda: checkout.git(*merge), f"{FIX}; git commit -qam fix")
+    assert (outcome.failure, checkout.git("log", "--format=%s")) == ("repairable", "first")
+
+
 async def test_a_follow_up_commits_on_top_of_what_the_owner_did_during_the_review(checkout):
     write(checkout.workspace, {"lib/util.txt": "needed\n"})
     keys = {"verify": command("grep needed lib/util.txt"), "on_success": shell("git commit -qm fix app.txt")}
