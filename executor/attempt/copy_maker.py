@@ -86,7 +86,7 @@ class CopyMaker:
             slot.checkout if mirror else self._folder,
             repository=Repository.at(slot.checkout) if mirror else self._repository,
             skip=[path.resolve() for path in (*compiled.services.hidden, *host.credentials())],
-            mounted=not mirror and await compiled.mounts_copy(),
+            mounted=await compiled.mounts_copy(),
             git_is_data=compiled.agent_folder_is_private,
             keeps_originals=not mirror,
         )

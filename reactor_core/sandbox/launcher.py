@@ -136,6 +136,9 @@ def _variables(sandbox: Sandbox) -> dict[str, str]:
     own = {"TMPDIR": str(sandbox.temporary.resolve())}
     if len(sandbox.copied) > 1:  # The copy of a subfolder and that of its `.git` are two mounts.
         own["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
+    if not sandbox.network and any((path / ".venv/pyvenv.cfg").is_file() for path in sandbox.copied):
+        # To uv a copied project looks changed, and building it again would need the network.
+        own["UV_NO_SYNC"] = "1"
     if sandbox.loose:
         return login_variables() | own
     return basic_variables() | manager_variables() | own | {"HOME": str(sandbox.home.resolve())}

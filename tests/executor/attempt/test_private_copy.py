@@ -327,3 +327,9 @@ async def test_a_prompt_in_a_follow_up_does_not_repeat_the_owners_checks_in_the_
         "on_success": {"kind": "prompt", "text": "Tell."},
     }
     assert (await folder.run(actions=[shell("true")], **keys)).ending == "succeeded"
+
+
+async def test_uv_uses_a_copied_environment_as_it_is_unless_it_has_the_network(folder):
+    write(folder.workspace, {".venv/pyvenv.cfg": ""})
+    checks = [command('test "$UV_NO_SYNC" = 1'), command('test -z "$UV_NO_SYNC"', network=True)]
+    await folder.succeed("true", verify=checks)
