@@ -53,8 +53,8 @@ class AgentWritableFolders:
         else:
             self.by_rule.remove(rule)
 
-    def reopen_unwritten(self) -> None:
-        """Opens the folders that no rule keeps closed. It raises OSError if the home cannot be written."""
+    def reopen_unwritten(self) -> set[str]:
+        """Opens and returns the folders that no rule keeps closed. OSError means an unwritable home."""
         if unwritten := set(self._kept_by_folder).difference(*self.by_rule.values()):
             now = self._file_time()
             for folder in unwritten:
@@ -62,6 +62,7 @@ class AgentWritableFolders:
                 self._reopened.put(folder, {"time_ns": now, "kept": kept})
                 self._kept_by_folder.remove(folder)
             self._update()
+        return unwritten
 
     def forget_reopened(self, folders: Collection[Path]) -> None:
         """These hold nothing of an agent's any more, and become folders like any other."""

@@ -1,7 +1,7 @@
 """Keeps each folder closed to new rule files for as long as a rule lets an agent write it directly."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import structlog
@@ -32,6 +32,8 @@ class ClosedFolders:
         self._leaving = dict.fromkeys(folders.by_rule, 0.0)
         """The rules that may keep more closed than that, each with the time until which it must."""
         self._reopening_due = True
+        self.observers: list[Callable[[str], None]] = []
+        """Each is told of every folder that opens."""
         runs.observers.append(self._run_changed)
 
     def rule_changed(self, name: str, live: LiveRule | None, rule_files: Iterable[Path]) -> None:
@@ -61,10 +63,14 @@ class ClosedFolders:
                 self._reopening_due = True
         if self._reopening_due:
             try:
-                self._folders.reopen_unwritten()
-                self._reopening_due = False
+                reopened = self._folders.reopen_unwritten()
             except OSError as error:
                 log.warning("rules.folders_stay_closed", error=str(error))
+                return
+            self._reopening_due = False
+            for folder in reopened:
+                for observer in self.observers:
+                    observer(folder)
 
     def _has_runs_of_earlier_version(self, name: str) -> bool:
         """A run keeps the version that it began with, also while it waits for a retry or an approval."""

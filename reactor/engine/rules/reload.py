@@ -22,6 +22,7 @@ _SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
 
 async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
     with watcher.watch() as watch:
+        registry.closed_folders.observers.append(watch.notify)  # No watch covers a closed folder.
         while True:
             began = time.monotonic()
             try:
