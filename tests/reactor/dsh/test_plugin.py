@@ -20,7 +20,7 @@ def fire(daemon, task):
     before = len(daemon.runs(task))
     daemon.api("POST", f"rules/{task}/run")
     run = eventually(lambda: daemon.runs(task)[before:])[0]["id"]
-    eventually(lambda: (found := daemon.run(run))["message"] or found["finished"])
+    eventually(lambda: (found := daemon.run(run))["message"] or found["finished_at"])
     return run
 
 
