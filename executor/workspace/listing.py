@@ -1,5 +1,6 @@
 """The state of a tree of files at one moment, and the paths in which two such states differ."""
 
+import io
 import marshal
 import stat
 import subprocess
@@ -44,7 +45,15 @@ class Listing:
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise Repairable(f"the files of {roots[0]} cannot be listed: {cause}")
-        return cls(*marshal.loads(done.stdout))
+        listing, parts = cls(), io.BytesIO(done.stdout)
+        while parts.tell() < len(done.stdout):
+            folders, count, size, recent, unreadable = marshal.load(parts)
+            listing.folders |= folders
+            listing.count += count
+            listing.size += size
+            listing.recent += recent
+            listing.unreadable += unreadable
+        return listing
 
     def stored(self) -> scanner.Totals:
         return self.folders, self.count, self.size, self.recent, self.unreadable

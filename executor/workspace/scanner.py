@@ -1,6 +1,6 @@
 """Lists every file below some folders, with the facts that tell whether it has changed.
 
-For a large tree this file runs as a program, so that two trees are listed at once and the daemon's event
+For a large tree this file runs as a program, so that it can use two cores and the daemon's event
 loop is not slowed. It therefore imports nothing of Reactor's.
 """
 
@@ -12,6 +12,7 @@ STAGING_PREFIX = ".reactor-apply-"
 """The name of the folder in which a change is prepared. It is never copied."""
 
 _TYPE, _FOLDER = 0o170000, 0o040000
+_FILES_BEFORE_FORK = 2000  # By then, enough folders are known to share them evenly.
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 Row = tuple[int, int, int, int, int]
@@ -49,13 +50,17 @@ def encode(rows: dict[str, Row]) -> bytes:
     return marshal.dumps(rows, 2)  # In this version of the format, equal values give equal bytes.
 
 
-def scan(prefix: str, roots: list[str], skip: frozenset[str], recent_ns: int, max_files: int) -> Totals:
-    """The fields of a `Listing`: rows by folder, count, size, recent files and unreadable folders."""
+def scan(prefix: str, waiting: list[str], skip: frozenset[str], recent_ns: int, max_files: int) -> Totals:
+    """The fields of a `Listing`: rows by folder, count, size, recent files and unreadable folders.
+
+    It goes breadth first. If it stops past `max_files`, the folders that it did not read stay in `waiting`.
+    """
     folders: dict[str, bytes] = {}
-    count = size = 0
-    recent, unreadable, waiting = [], [], list(roots)
-    while waiting and count <= max_files:
-        folder = waiting.pop()
+    count = size = taken = 0
+    recent, unreadable = [], []
+    while taken < len(waiting) and count <= max_files:
+        folder = waiting[taken]
+        taken += 1
         try:
             rows = read_folder(prefix, folder, skip)
         except (FileNotFoundError, NotADirectoryError):
@@ -73,8 +78,26 @@ def scan(prefix: str, roots: list[str], skip: frozenset[str], recent_ns: int, ma
                     recent.append(f"{folder}/{name}")
         count += len(rows)
         folders[folder] = encode(rows)
+    del waiting[:taken]
     return folders, count, size, recent, unreadable
 
 
+def main() -> None:
+    """Reads the arguments of `scan`, and writes its result in parts, which two processes share."""
+    prefix, waiting, skip, recent_ns, max_files = marshal.loads(sys.stdin.buffer.read())
+    _write(scan(prefix, waiting, skip, recent_ns, _FILES_BEFORE_FORK))
+    if waiting:
+        child = os.fork()
+        half = scan(prefix, waiting[bool(child) :: 2], skip, recent_ns, max_files)
+        if child and os.waitpid(child, 0)[1]:
+            sys.exit(1)
+        _write(half)
+
+
+def _write(part: Totals) -> None:
+    sys.stdout.buffer.write(marshal.dumps(part))
+    sys.stdout.flush()
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(marshal.dumps(scan(*marshal.loads(sys.stdin.buffer.read()))))
+    main()
