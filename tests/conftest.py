@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from tests.support.daemon import Daemon
@@ -15,6 +17,17 @@ def daemon(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or an extra")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected stays to the end, so searching it for garbage only costs time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -136,15 +136,15 @@ async def test_the_host_keeps_its_signals_logging_collector_and_tasks():
             logs,
             gc.isenabled(),
             gc.get_threshold(),
-            gc.get_freeze_count(),
             sys.getswitchinterval(),
         )
 
-    before, tasks = process_state(), asyncio.all_tasks()
+    before, tasks, frozen = process_state(), asyncio.all_tasks(), gc.get_freeze_count()
     async with Reactor(http=True, port=0) as app:
         await app.define(ECHO)
         await app.wait((await app.run("echo", {"n": 1})).id)
         assert process_state() == before
+        assert gc.get_freeze_count() <= frozen
     assert asyncio.all_tasks() == tasks
 
 
