@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
@@ -296,7 +297,8 @@ async def test_only_the_daemons_git_has_the_credentials(scene, monkeypatch, tmp_
 
     def note_command_lines(_):
         for process in psutil.Process().children(recursive=True):
-            command_lines.extend(process.as_dict(["cmdline"])["cmdline"] or [])
+            with suppress(psutil.NoSuchProcess):
+                command_lines.extend(process.cmdline())
 
     with GitServer(scene.upstream) as server, FakeGitHub() as github:
         server.intercept = note_command_lines
