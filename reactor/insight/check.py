@@ -15,7 +15,7 @@ from reactor.rules.schema import cost_budget_problem
 from reactor.rules.test_cases import Case
 from reactor.words import counted
 from reactor_core.errors import did_you_mean
-from reactor_core.parsing.documents import WatchTarget
+from reactor_core.parsing.documents import DocumentPath
 
 _MAX_NAMES_SEARCHED = 2000
 
@@ -102,5 +102,5 @@ def _failure(case: Case, trial: Trial) -> str | None:
     return "; ".join(reasons)
 
 
-def _mistake_at(definition: Definition, path: WatchTarget, message: str) -> Mistake:
+def _mistake_at(definition: Definition, path: DocumentPath, message: str) -> Mistake:
     return Mistake(str(definition.provenance.file), definition.line, path, message, definition.rule.name)

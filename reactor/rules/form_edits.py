@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import spelling
-from reactor_core.parsing.documents import WatchTarget, scalar
+from reactor_core.parsing.documents import DocumentPath, scalar
 from reactor_core.parsing.yaml_text import read_yaml
 
 _MAX_VALUE_LENGTH = 1_000_000
@@ -58,7 +58,7 @@ def _parse_value(text: str) -> Json:
     return text if documents.flaws else documents.values[0]
 
 
-def _with(node: Json, path: WatchTarget, value: Json) -> Json:
+def _with(node: Json, path: DocumentPath, value: Json) -> Json:
     if not path:
         return value
     step, rest = path[0], path[1:]
@@ -70,7 +70,7 @@ def _with(node: Json, path: WatchTarget, value: Json) -> Json:
     return {**members, step: _with(members.get(step), rest, value)}
 
 
-def _without(node: Json, path: WatchTarget) -> Json:
+def _without(node: Json, path: DocumentPath) -> Json:
     """A key whose mapping or list is emptied goes too. A list's item stays, so that no index shifts."""
     step, rest = path[0], path[1:]
     if isinstance(node, list) and isinstance(step, int) and step < len(node):

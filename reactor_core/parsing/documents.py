@@ -10,7 +10,7 @@ from reactor_core.event import Json
 from reactor_core.fields import SpeltFloat, SpeltInt
 from reactor_core.parsing.json_text import to_text
 
-WatchTarget = tuple[str | int, ...]
+DocumentPath = tuple[str | int, ...]
 """The keys and indexes that lead to a value, after the index of its document."""
 
 MAX_DEPTH = 200
@@ -43,7 +43,7 @@ class Flaw:
     The parser knows nothing of rules. The rule loader reports a flaw as a `Mistake` of the rule it is in.
     """
 
-    place: WatchTarget
+    place: DocumentPath
     line: int
     message: str
     valid_yaml: bool = False
@@ -55,7 +55,7 @@ class Documents:
     """A parsed file: one value for each of its documents, with line numbers and flaws."""
 
     values: list[Json] = field(default_factory=list)
-    lines: dict[WatchTarget, int] = field(default_factory=dict)
+    lines: dict[DocumentPath, int] = field(default_factory=dict)
     """The first line of each list and mapping near the top, and of each value in the `detailed` places."""
     flaws: list[Flaw] = field(default_factory=list)
 
@@ -68,12 +68,12 @@ def duplicate_key(key: str) -> str:
     return f'the key "{key}" appears twice here; keep one'
 
 
-def is_top_level(place: WatchTarget) -> bool:
+def is_top_level(place: DocumentPath) -> bool:
     """Whether a rule or workflow can be here: a document, an item or key of it, or one under such a key."""
     return len(place) < TOP_LEVEL_DEPTH or (len(place) == TOP_LEVEL_DEPTH and isinstance(place[1], str))
 
 
-def is_detailed(place: WatchTarget, detailed: Collection[WatchTarget]) -> bool:
+def is_detailed(place: DocumentPath, detailed: Collection[DocumentPath]) -> bool:
     return any(place[:length] in detailed for length in range(1, TOP_LEVEL_DEPTH + 1))
 
 

@@ -27,10 +27,10 @@ from reactor_core.fields import SpeltFloat, SpeltInt
 from reactor_core.parsing import yaml_hints
 from reactor_core.parsing.documents import (
     MAX_DEPTH,
+    DocumentPath,
     Documents,
     Flaw,
     Unparsable,
-    WatchTarget,
     decode,
     duplicate_key,
     is_detailed,
@@ -56,7 +56,7 @@ def parse_yaml(text: str | bytes, max_size: int) -> Json:
     return documents.values if len(documents.values) > 1 else next(iter(documents.values), None)
 
 
-def read_yaml(text: str, max_size: int, detailed: Collection[WatchTarget] = ()) -> Documents:
+def read_yaml(text: str, max_size: int, detailed: Collection[DocumentPath] = ()) -> Documents:
     """Reads a rule file: every document, and the line of each value under the `detailed` places.
 
     Numbers keep their spelling. The first syntax error raises `Unparsable`.
@@ -70,7 +70,7 @@ def _plain_scalar(text: str) -> Json:
 
 
 def _read(
-    text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[WatchTarget]
+    text: str, max_size: int, resolve: Callable[[str], Json], detailed: Collection[DocumentPath]
 ) -> Documents:
     try:
         return _Builder(text, max_size=max_size, resolve=resolve, detailed=detailed).build()
@@ -120,7 +120,7 @@ class _Builder:
         *,
         max_size: int,
         resolve: Callable[[str], Json],
-        detailed: Collection[WatchTarget],
+        detailed: Collection[DocumentPath],
     ) -> None:
         self._next: Callable[[], Any] = CParser(text).get_event
         self._resolve = resolve
@@ -143,7 +143,7 @@ class _Builder:
                 values.append(self._node(event, place))
         return self._documents
 
-    def _node(self, event: Any, place: WatchTarget) -> Json:
+    def _node(self, event: Any, place: DocumentPath) -> Json:
         kind = type(event)
         if kind is AliasEvent:
             return self._alias(event, place)
@@ -169,7 +169,7 @@ class _Builder:
             self._deepest = deepest_before
         return value
 
-    def _list(self, place: WatchTarget, with_lines: bool) -> tuple[Json, Any]:
+    def _list(self, place: DocumentPath, with_lines: bool) -> tuple[Json, Any]:
         items: list[Json] = []
         while type(event := self._next()) is not SequenceEndEvent:
             inner = (*place, len(items))
@@ -178,7 +178,7 @@ class _Builder:
             items.append(self._node(event, inner))
         return items, event
 
-    def _mapping(self, place: WatchTarget, with_lines: bool) -> tuple[Json, Any]:
+    def _mapping(self, place: DocumentPath, with_lines: bool) -> tuple[Json, Any]:
         mapping: dict[str, Json] = {}
         merged: dict[str, Json] = {}
         next_event, scalars, keys = self._next, self._scalars, self._keys
@@ -202,7 +202,7 @@ class _Builder:
                 mapping[key] = self._scalar(event, (*place, key))
         return merged | mapping if merged else mapping, start
 
-    def _key(self, event: Any, place: WatchTarget) -> str:
+    def _key(self, event: Any, place: DocumentPath) -> str:
         """Keys are always text, as in JSON."""
         flaws = len(self._documents.flaws)
         value = self._node(event, (*place, ""))
@@ -214,7 +214,7 @@ class _Builder:
             self._keys[key] = key
         return key
 
-    def _merge(self, event: Any, place: WatchTarget, merged: dict[str, Json]) -> None:
+    def _merge(self, event: Any, place: DocumentPath, merged: dict[str, Json]) -> None:
         value = self._node(event, (*place, "<<"))
         for part in value if isinstance(value, list) else [value]:
             if isinstance(part, dict):
@@ -222,7 +222,7 @@ class _Builder:
             else:
                 self._flag(event, place, '"<<" merges a mapping or a list of them, as in <<: *defaults')
 
-    def _scalar(self, event: Any, place: WatchTarget) -> Json:
+    def _scalar(self, event: Any, place: DocumentPath) -> Json:
         text: str = event.value
         if event.tag is not None:
             if event.tag.startswith(_STANDARD_TAG):
@@ -237,7 +237,7 @@ class _Builder:
         value = self._scalars[text] = self._resolve(text)
         return value
 
-    def _alias(self, event: Any, place: WatchTarget) -> Json:
+    def _alias(self, event: Any, place: DocumentPath) -> Json:
         if (anchored := self._anchors.get(event.anchor)) is None:
             message = f'no anchor "&{event.anchor}" is complete before this; quote text that starts with "*"'
             self._flag(event, place, message)
@@ -253,9 +253,9 @@ class _Builder:
             self._flag(event, place, message, valid_yaml=anchored.flaw.valid_yaml)
         return anchored.value
 
-    def _flag_tag(self, event: Any, place: WatchTarget) -> None:
+    def _flag_tag(self, event: Any, place: DocumentPath) -> None:
         message = f'YAML reads "{event.tag}" as a tag; put quotes around a value that starts with "!"'
         self._flag(event, place, message, valid_yaml=True)
 
-    def _flag(self, event: Any, place: WatchTarget, message: str, *, valid_yaml: bool = False) -> None:
+    def _flag(self, event: Any, place: DocumentPath, message: str, *, valid_yaml: bool = False) -> None:
         self._documents.flaws.append(Flaw(place, event.start_mark.line + 1, message, valid_yaml))

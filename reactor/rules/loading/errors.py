@@ -16,7 +16,7 @@ from reactor_core.config import Registry
 from reactor_core.errors import nearest_or_all
 from reactor_core.event import Json
 from reactor_core.fields import spelling
-from reactor_core.parsing.documents import WatchTarget
+from reactor_core.parsing.documents import DocumentPath
 from reactor_core.parsing.yaml_hints import pasted_character
 
 Model = type[BaseModel]
@@ -46,7 +46,7 @@ _MAX_ITEMS_SEARCHED = 10
 class _Mapping:
     """A mapping as written, and the models that may describe it."""
 
-    path: WatchTarget
+    path: DocumentPath
     data: dict[str, Json]
     models: tuple[Model, ...]
 
@@ -55,7 +55,7 @@ class _Mapping:
 class _Location:
     """Where an error lies in the data as written."""
 
-    path: WatchTarget
+    path: DocumentPath
     parents: tuple[_Mapping, ...]
     """Each mapping on the way, outermost first."""
     models: tuple[Model, ...]
@@ -69,16 +69,16 @@ class _Location:
         return f'"{key}"' if key else "this"
 
 
-def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[WatchTarget, str]]:
+def explain(error: ValidationError, model: Model, data: Json) -> list[tuple[DocumentPath, str]]:
     """The path and the sentence for each mistake that `model` found in `data`."""
-    groups: dict[WatchTarget, list[tuple[_Location, ErrorDetails]]] = defaultdict(list)
+    groups: dict[DocumentPath, list[tuple[_Location, ErrorDetails]]] = defaultdict(list)
     for detail in error.errors(include_url=False):
         location = _locate(model, data, detail)
         groups[location.path].append((location, detail))
     # Where one branch of a union got further than the others, the errors of the others are left out.
     passed = {path[:length] for path in groups for length in range(len(path))}
-    sentences: dict[WatchTarget, str] = {}
-    meant: set[WatchTarget] = set()
+    sentences: dict[DocumentPath, str] = {}
+    meant: set[DocumentPath] = set()
     for path, group in groups.items():
         location, detail = min(group, key=lambda entry: _vagueness(entry[1]))
         if path in passed and _vagueness(detail):
@@ -115,7 +115,7 @@ def shown(value: Json) -> str:
 
 def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Location:
     """Follows an error's location through the data, past the steps that name a branch of a union."""
-    path: WatchTarget = ()
+    path: DocumentPath = ()
     parents: list[_Mapping] = []
     annotations: list[Any] = [model]
     steps = detail["loc"]
@@ -203,7 +203,7 @@ def _proper_place(key: str, location: _Location, *, unwritten: bool = False) -> 
 
 def _places_of(
     key: str, model: Model, data: dict[str, Json], unwritten: bool, depth: int = 2
-) -> Iterator[WatchTarget]:
+) -> Iterator[DocumentPath]:
     if key in _keys(model):
         yield ()
         return
@@ -217,7 +217,7 @@ def _places_of(
                 yield from ((name, *place) for place in _places_of(key, found, mapping, unwritten, depth - 1))
 
 
-def _dotted(path: WatchTarget) -> str:
+def _dotted(path: DocumentPath) -> str:
     return ".".join(step for step in path if isinstance(step, str))
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from reactor_core.parsing.documents import (
     MAX_DEPTH,
+    DocumentPath,
     Documents,
     Flaw,
     Unparsable,
-    WatchTarget,
     duplicate_key,
     is_detailed,
     is_top_level,
@@ -37,13 +37,13 @@ _FIXES = (
 class _OpenContainer:
     """A list or object whose end has not come yet."""
 
-    place: WatchTarget
+    place: DocumentPath
     with_lines: bool
     items: int = 0
     keys: set[str] = field(default_factory=set)
 
 
-def read_json(text: str, detailed: Collection[WatchTarget] = ()) -> Documents:
+def read_json(text: str, detailed: Collection[DocumentPath] = ()) -> Documents:
     if not text.strip():
         return Documents()
     try:
@@ -59,7 +59,7 @@ def read_json(text: str, detailed: Collection[WatchTarget] = ()) -> Documents:
     return documents
 
 
-def _find_lines_and_flaws(text: str, detailed: Collection[WatchTarget], documents: Documents) -> None:
+def _find_lines_and_flaws(text: str, detailed: Collection[DocumentPath], documents: Documents) -> None:
     """Finds the lines and flaws of text that is known to parse."""
     stack = [_OpenContainer((), with_lines=True)]
     key: str | None = None

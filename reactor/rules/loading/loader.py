@@ -22,10 +22,10 @@ from reactor_core.fields import as_text
 from reactor_core.limits import Limits
 from reactor_core.parsing.documents import (
     TOP_LEVEL_DEPTH,
+    DocumentPath,
     Documents,
     Flaw,
     Unparsable,
-    WatchTarget,
     decode,
     duplicate_key,
 )
@@ -103,7 +103,7 @@ class _FileLoader:
     def __init__(
         self,
         file: str,
-        reread: Callable[[Collection[WatchTarget]], Documents],
+        reread: Callable[[Collection[DocumentPath]], Documents],
         known: Mapping[str, LoadedRule],
     ) -> None:
         self._file = file
@@ -113,9 +113,9 @@ class _FileLoader:
         self._loaded = Loaded()
         self._names: set[str] = set()
         # Each with the place of its rule or workflow. `_report` finds the lines that are missing.
-        self._mistakes: list[tuple[WatchTarget, Mistake]] = []
-        self._lines: dict[WatchTarget, int] = {}
-        self._flaws: dict[WatchTarget, list[Flaw]] = {}
+        self._mistakes: list[tuple[DocumentPath, Mistake]] = []
+        self._lines: dict[DocumentPath, int] = {}
+        self._flaws: dict[DocumentPath, list[Flaw]] = {}
         self._unreported: set[Flaw] = set()
 
     def run(self, documents: Documents) -> Loaded:
@@ -133,7 +133,7 @@ class _FileLoader:
             self._report()
         return self._loaded
 
-    def _document(self, place: WatchTarget, document: Json) -> None:
+    def _document(self, place: DocumentPath, document: Json) -> None:
         if isinstance(document, dict) and not document.keys().isdisjoint(RuleFile.model_fields):
             self._sections(place, document)
         elif isinstance(document, list):
@@ -141,7 +141,7 @@ class _FileLoader:
         elif document is not None:
             self._rule(place, document)
 
-    def _sections(self, place: WatchTarget, sections: dict[str, Json]) -> None:
+    def _sections(self, place: DocumentPath, sections: dict[str, Json]) -> None:
         for key, value in sections.items():
             inner = (*place, key)
             if key == "rules" and isinstance(value, list):
@@ -152,11 +152,11 @@ class _FileLoader:
             elif problem := _section_problem(key, value):
                 self._fail(place, None, [((key,), problem)])
 
-    def _rules(self, place: WatchTarget, documents: list[Json]) -> None:
+    def _rules(self, place: DocumentPath, documents: list[Json]) -> None:
         for index, document in enumerate(documents):
             self._rule((*place, index), document)
 
-    def _rule(self, place: WatchTarget, document: Json) -> None:
+    def _rule(self, place: DocumentPath, document: Json) -> None:
         if not isinstance(document, dict) and place in self._flaws:
             self._report_flaws(place, None, self._flaws[place])
             return
@@ -184,7 +184,7 @@ class _FileLoader:
             self._names.add(rule.name)
             self._loaded.rules.append(LoadedRule(rule, document, self._lines.get(place)))
 
-    def _workflow(self, place: WatchTarget, name: str, document: Json) -> None:
+    def _workflow(self, place: DocumentPath, name: str, document: Json) -> None:
         if problem := _name_problem(name):
             self._fail(place, name, [((), problem)])
         elif name in self._loaded.workflows:
@@ -194,7 +194,7 @@ class _FileLoader:
             self._loaded.workflows[name] = LoadedWorkflow(workflow, document, self._lines.get(place))
 
     def _validate(
-        self, model: Model, build: Callable[[Json], T], place: WatchTarget, name: str | None, document: Json
+        self, model: Model, build: Callable[[Json], T], place: DocumentPath, name: str | None, document: Json
     ) -> T | None:
         if flaws := self._flaws.get(place):
             self._report_flaws(place, name, flaws)
@@ -207,7 +207,7 @@ class _FileLoader:
             self._fail(place, name, [((), f"checking this failed with {type(error).__name__}: {error}")])
         return None
 
-    def _report_flaws(self, place: WatchTarget, name: str | None, flaws: list[Flaw]) -> None:
+    def _report_flaws(self, place: DocumentPath, name: str | None, flaws: list[Flaw]) -> None:
         self._unreported.difference_update(flaws)
         for flaw in flaws:
             path, message = flaw.place[len(place) :], flaw.message
@@ -216,16 +216,16 @@ class _FileLoader:
             self._add_mistake(place, name, path, message, line=flaw.line)
         self._mark_broken(name)
 
-    def _fail(self, place: WatchTarget, name: str | None, problems: list[tuple[WatchTarget, str]]) -> None:
+    def _fail(self, place: DocumentPath, name: str | None, problems: list[tuple[DocumentPath, str]]) -> None:
         for path, message in problems:
             self._add_mistake(place, name, path, message)
         self._mark_broken(name)
 
     def _add_mistake(
         self,
-        place: WatchTarget,
+        place: DocumentPath,
         name: str | None,
-        path: WatchTarget,
+        path: DocumentPath,
         message: str,
         *,
         line: int | None = None,

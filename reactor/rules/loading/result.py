@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from reactor.rules.schema import Rule, Workflow
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.parsing.documents import WatchTarget
+from reactor_core.parsing.documents import DocumentPath
 
 _MAX_MISTAKES_IN_MESSAGE = 20
 
@@ -16,7 +16,7 @@ class Mistake:
 
     file: str
     line: int | None
-    path: WatchTarget
+    path: DocumentPath
     """The keys that lead to it, from the top of its rule or workflow."""
     message: str
     rule: str | None = None
