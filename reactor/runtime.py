@@ -16,6 +16,7 @@ from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.webhooks import WebhookReceiver
+from reactor.engine.problems import Problems
 from reactor.engine.rules.auto_pause import AutoPause
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.rules.reload import follow_files
@@ -71,6 +72,7 @@ class Runtime:
         for secret in filter(None, (*self.tokens.values(), *keys, *settings.notify)):
             services.environment.protect(secret)
 
+        self.problems = Problems(state_store, services.environment)
         self.timer_driver, self.watcher = TimerDriver(), Watcher()
         timer_queue, limits = self.timer_driver.timer_queue, settings.limits
         last_event, last_run = last_numbers
@@ -103,6 +105,7 @@ class Runtime:
             decider=self.decider,
             journal=journal,
             state_store=state_store,
+            problems=self.problems,
             services=services,
             watcher=self.watcher,
             timer_driver=self.timer_driver,

@@ -23,6 +23,7 @@ class Namespace(StrEnum):
     LAST_RUNS = "last-runs"
     SESSIONS = "sessions"
     INCIDENTS = "incidents"
+    PROBLEMS = "problems"
     AGENT_WRITABLE_FOLDERS = "agent-ground"
     DAEMON = "daemon"
 

@@ -16,6 +16,7 @@ from executor.errors import CRASHES
 from reactor.engine.events.decider import RULES_PER_CHUNK, Decider, Subscribers
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.problems import Problems
 from reactor.engine.runs.run import Run
 from reactor.engine.tasks import TimerDriver
 from reactor.store.journal import Journal
@@ -38,6 +39,7 @@ class FeedContext:
     decider: Decider
     journal: Journal
     state_store: StateStore
+    problems: Problems
     services: Services
     watcher: Watcher
     timer_driver: TimerDriver
