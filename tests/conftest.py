@@ -1,4 +1,8 @@
 import gc
+import os
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +21,13 @@ def daemon(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or an extra")
+
+
+def pytest_runtest_setup(item):
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    for name in (name for mark in item.iter_markers("programs") for name in mark.args):
+        if not shutil.which(name, path=path):
+            pytest.skip(f"needs the program `{name}`, which .ci/run installs")
 
 
 @pytest.hookimpl(wrapper=True)

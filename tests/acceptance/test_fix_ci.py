@@ -48,6 +48,7 @@ def ci_fails(daemon, branch):
     return reply.json["runs"]
 
 
+@pytest.mark.programs("gitea")
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_two_branches_fail_at_once_and_each_gets_its_own_pull_request(daemon):
     both_at_work = threading.Barrier(2, timeout=40)

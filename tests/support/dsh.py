@@ -12,7 +12,7 @@ from tests.support.model import call
 KEY = "sk-the-real-deepseek-key"
 DSH = str(Path(sys.executable).with_name("dsh"))
 
-needs_dsh = pytest.mark.skipif(find_spec("deepseek_harness_runtime") is None, reason="needs the extra dsh")
+needs_dsh = pytest.mark.programs("dsh")
 needs_acp = pytest.mark.skipif(find_spec("acp") is None, reason="needs the extra acp")
 
 

@@ -7,7 +7,6 @@ with Gitea(tmp_path / "gitea") as gitea:
 
 import getpass
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,7 +15,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 import httpx
-import pytest
 
 from tests.support.daemon import eventually
 from tests.support.forges import Pull
@@ -65,13 +63,11 @@ ENABLED = false
 
 
 class Gitea:
-    """The server, with one user. Making one skips the test if `gitea` is not installed."""
+    """The server, with one user."""
 
     user = "acme"
 
     def __init__(self, folder, *, sub_path="", page_size=50):
-        if not shutil.which("gitea"):
-            pytest.skip("needs `gitea` on PATH (conda-forge: gitea)")
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -2,22 +2,14 @@
 
 import base64
 import json
-import shutil
 import socket
 import subprocess
 import sys
 import zlib
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support.daemon import Daemon, eventually
-
-
-def what_is_missing():
-    if not find_spec("temporalio"):
-        return "needs the temporal extra"
-    return None if shutil.which("temporal") else "needs `temporal` on PATH (conda-forge: temporalio-cli)"
 
 
 def _free_ports(count):

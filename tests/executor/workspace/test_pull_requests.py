@@ -207,6 +207,7 @@ async def test_on_a_stand_in(scene, case):
     await case(scene)
 
 
+@pytest.mark.programs("gitea")
 async def test_every_case_on_a_real_gitea_under_a_sub_path(http, tmp_path):
     """This is one test, so that only one server starts."""
     with Gitea(tmp_path, sub_path="/code", page_size=PAGE_SIZE) as gitea:

@@ -2,12 +2,16 @@ from secrets import token_hex
 
 import pytest
 
-from tests.support.temporal import TemporalServer, WorkerProcess, what_is_missing
+from tests.support.temporal import TemporalServer, WorkerProcess
+
+
+def pytest_itemcollected(item):
+    if {"shared_server", "own_server"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.programs("temporal"))
 
 
 def _server(folder):
-    if missing := what_is_missing():
-        pytest.skip(missing)
+    pytest.importorskip("temporalio", reason="needs the temporal extra")
     server = TemporalServer(folder)
     yield server
     server.kill()
