@@ -49,12 +49,18 @@ class Failure(ReactorError):
     """Work that went wrong. Its type, never its wording, decides whether it is retried."""
 
     failure_class = FailureClass.REPAIRABLE
+    retry_after: float | None = None
+    """The seconds that the other side asks to wait before the next try."""
 
 
 class Transient(Failure):
     """A failure that may pass by itself, such as a time-out. It is the only kind that is retried."""
 
     failure_class = FailureClass.TRANSIENT
+
+    def __init__(self, *args: object, retry_after: float | None = None) -> None:
+        super().__init__(*args)
+        self.retry_after = retry_after
 
 
 class Repairable(Failure):

@@ -1,10 +1,9 @@
 """A server's answer."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import UTC
 
+from reactor_core.http.retry_after import parse_retry_after
 from reactor_core.media import media_of
 
 Listener = Callable[[bytes], Awaitable[None]]
@@ -31,15 +30,4 @@ class Reply:
 
     def retry_after(self, now: float) -> float | None:
         """The seconds that the server asks to be left alone, if it says."""
-        value = self.headers.get("retry-after", "").strip()
-        if not value:
-            return None
-        if re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", value):
-            return float(value)
-        from email.utils import parsedate_to_datetime
-
-        try:
-            moment = parsedate_to_datetime(value)
-        except (ValueError, OverflowError):
-            return None
-        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
+        return parse_retry_after(self.headers, now)
