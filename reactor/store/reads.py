@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reactor.store.database import Connection
-from reactor.store.records import OPEN, EventRecord, RunRecord, Status
+from reactor.store.records import OPEN, EventRecord, RunRecord, Status, UnresolvedRuns
 from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
@@ -89,6 +89,14 @@ class StoreReader:
         newest = "SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?)"
         sql = f"SELECT * FROM runs WHERE id IN ({newest})"
         return {row["rule"]: RunRecord.of(row) for row in await self._rows(sql, json.dumps(list(rules)))}
+
+    async def unresolved_runs(self) -> list[UnresolvedRuns]:
+        """For each rule and status, newest first."""
+        groups = "SELECT count(*) AS size, max(id) AS newest FROM runs WHERE unresolved GROUP BY rule, status"
+        rows = await self._rows(
+            f"SELECT size, runs.* FROM ({groups}) JOIN runs ON id = newest ORDER BY id DESC"
+        )
+        return [UnresolvedRuns(row[0], RunRecord.of(row[1:])) for row in rows]
 
     async def trace(self, run: int) -> list[dict[str, Json]]:
         sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"

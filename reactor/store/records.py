@@ -68,11 +68,21 @@ class RunRecord:
     summary: str
     message: str
     state: bytes | None
+    unresolved: int
+    """1 for a one-time run that failed or was blocked, until it is retried or dismissed."""
 
     @classmethod
     def of(cls, row: sqlite3.Row) -> "RunRecord":
         number, rule, created, status, *rest = row
         return cls(number, rule, created, Status(status), *rest)
+
+
+@dataclass(frozen=True, slots=True)
+class UnresolvedRuns:
+    """How many of a rule's runs with one status wait to be retried or dismissed, and the newest of them."""
+
+    count: int
+    newest: RunRecord
 
 
 @dataclass(frozen=True, slots=True)

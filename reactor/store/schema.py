@@ -51,4 +51,12 @@ MIGRATIONS: tuple[str, ...] = (
         PRIMARY KEY (shelf, owner, key)
     );
     """,
+    """
+    -- A one-time run that failed or was blocked, and has been neither retried nor dismissed.
+    ALTER TABLE runs ADD COLUMN unresolved INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET unresolved = 1
+    WHERE status != 'succeeded' AND json_extract(CAST(state AS TEXT), '$.recurs') IS NULL
+        AND (status = 'failed' OR reason IN ('budget', 'preflight', 'expired', 'loop'));
+    CREATE INDEX runs_unresolved ON runs (rule, status) WHERE unresolved;
+    """,
 )

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import structlog
 
-from executor.guards.config import DailyBudget
+from executor.guards.config import DailyBudget, Overlap
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import Ledger, Spend
 from executor.guards.policy import Policy, Reason, Stage
@@ -137,7 +137,7 @@ class RunManager:
 
     def submit(self, run: Run, parts: Mapping[str, Json], now: float) -> None:
         """Takes the run of a new match, and the large values to store with it."""
-        live = self.rules[run.rule]
+        live, run.one_time = self.rules[run.rule], not run.recurs
         if live.definition.provenance.origin is Origin.AGENT:
             # Or its event could reach the work of an owner's rule that takes the name.
             self._pin_revision(run, live)
@@ -276,7 +276,7 @@ class RunManager:
         self._finish(run, Status.SUCCEEDED, now)
 
     def fail(self, run: Run, failure: FailureClass, message: str, now: float) -> None:
-        run.failure, run.message = failure.value, message
+        run.failure, run.message, run.unresolved = failure.value, message, run.one_time
         self._finish(run, Status.FAILED, now)
 
     def block(self, run: Run, reason: Reason, message: str, now: float, *, refund: bool = False) -> None:
@@ -337,6 +337,7 @@ class RunManager:
 
     def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         run.reason, run.message = reason.value, message
+        run.unresolved = run.one_time and not _is_intended(reason, self.queues[run.rule].policy)
         self._record_end(run, Status.BLOCKED, now)
 
     def on_wait(self, run: Run, why: str, now: float) -> None:
@@ -393,6 +394,13 @@ class RunManager:
 
     def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
         self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))
+
+
+def _is_intended(reason: Reason, policy: Policy | None) -> bool:
+    """Whether the owner or the rule asked for this block, so that it is nothing to attend to."""
+    if reason is Reason.OVERLAP:  # It is also the reason of a full queue.
+        return policy is not None and policy.guards.overlap is Overlap.SKIP
+    return reason in (Reason.REJECTED, Reason.SUPERSEDED, Reason.COOLDOWN, Reason.INACTIVE)
 
 
 def _require_open_question(run: Run, now: float) -> None:

@@ -46,6 +46,8 @@ class Run(QueueEntry):
     number: int = 0
     events: list[int] = field(default_factory=list)
     batched: bool = False
+    one_time: bool = True
+    """Its match will not come again by itself. `recurs` is cleared once a run has waited, and this is not."""
     depth: int = 0
     """How many runs in a row led to its event."""
     subject: str = ""
@@ -71,6 +73,8 @@ class Run(QueueEntry):
     """The agent had nothing to report."""
     handed_over: bool = False
     """An external conversation took the work, so the summary is not an answer."""
+    unresolved: bool = False
+    """It has ended, and waits for the owner to retry or dismiss it."""
     count: int = 1
     """How many blocked matches it stands for."""
 
@@ -114,6 +118,7 @@ class Run(QueueEntry):
             self.summary,
             self.message,
             None if self.status is Status.SUCCEEDED else _encode_state(self),
+            int(self.unresolved),
         )
 
     @classmethod
@@ -170,6 +175,7 @@ def added_part(event: int) -> str:
 
 _KEPT_BY_RETRY = (
     *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
+    "one_time",
 )
 
 # The keys and values of the `state` column are part of the database format.
