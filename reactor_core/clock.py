@@ -1,9 +1,36 @@
-"""Writes times and durations as text."""
+"""The daemon's time, and times and durations as text."""
 
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
 UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+MIN_JUMP = 1.0
+"""Seconds by which the wall clock must move at once for that to count as a jump."""
+
+# On Linux the monotonic clock leaves out the time in which the machine sleeps. On macOS it counts it.
+_STEADY_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_offset: float | None = None
+
+
+def steady() -> float:
+    """Seconds since the machine started, with its sleep. Nobody can set this clock."""
+    return time.clock_gettime(_STEADY_CLOCK)
+
+
+def now() -> float:
+    """Seconds since 1970. In a daemon, it leaves out a jump of the wall clock until the jump has lasted."""
+    wall = time.time()
+    if _offset is None:
+        return wall
+    expected = time.clock_gettime(_STEADY_CLOCK) + _offset
+    return wall if -MIN_JUMP < wall - expected < MIN_JUMP else expected
+
+
+def set_offset(offset: float | None) -> None:
+    """Ties `now` to the steady clock plus `offset`. With None, `now` is the wall clock."""
+    global _offset
+    _offset = offset
 
 
 def rfc3339(t: float) -> str:
