@@ -1,6 +1,5 @@
 """What `http-poll` and `command` have in common: read at once, then on a schedule, one read at a time."""
 
-import time
 from collections.abc import Awaitable, Callable
 from typing import Self
 
@@ -8,6 +7,7 @@ import anyio
 import anyio.to_thread
 from pydantic import model_validator
 
+from reactor_core import clock
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
 from sources.base import Feed
@@ -29,21 +29,21 @@ class Poll(Scheduled):
         return self
 
     async def _poll(self, feed: Feed, read: Callable[[], Awaitable[Reading]]) -> None:
-        anchor = time.time()
+        anchor = clock.now()
         timetable = self.timetable(anchor, feed.timezone)
         slot: float | None = anchor
         while slot is not None:
             await wait_until(feed, slot)
             feed.emit(await read())
             await feed.stored()
-            now = time.time()
+            now = clock.now()
             # Slots that passed during a slow read are dropped. The margin covers a timer that rang early.
             slot = timetable.after(slot if 0 < slot - now < 1 else now)
 
 
 async def wait_until(feed: Feed, moment: float) -> None:
     """By the wall clock, which counts a suspend; but a clock that is set back does not lengthen the wait."""
-    if (delay := moment - time.time()) > 0:
+    if (delay := moment - clock.now()) > 0:
         with anyio.move_on_after(delay + 0.5):
             await feed.sleep_until(moment)
 

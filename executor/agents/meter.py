@@ -1,11 +1,11 @@
 """Settles the token reservation of one model request, and adds the request to the trace."""
 
-import time
 from collections.abc import Sequence
 
 from executor.agents.base import AgentTask
 from executor.excerpt import EVIDENCE, excerpt, one_line
 from executor.spend import Reservation, Usage
+from reactor_core import clock
 from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind
 
@@ -17,7 +17,7 @@ class RequestMeter:
         self._task = task
         self._model = model
         self._reservation = reservation
-        self._started = time.time()
+        self._started = clock.now()
         self._settled = False
 
     def record_reply(self, usage: Usage | None, output: str, tools: Sequence[str]) -> None:
@@ -38,7 +38,7 @@ class RequestMeter:
         host, environment = self._task.host, self._task.services.environment
         host.settle(self._reservation, usage)
         charged = usage or self._reservation
-        data: dict[str, Json] = {"elapsed": time.time() - self._started, "tokens": charged.tokens}
+        data: dict[str, Json] = {"elapsed": clock.now() - self._started, "tokens": charged.tokens}
         data |= {"input_tokens": charged.input, "output_tokens": charged.output}
         if output:
             data["output"] = excerpt(output, environment, EVIDENCE)

@@ -1,9 +1,9 @@
 """A tool call and its trace step, which reads the same from every back end."""
 
-import time
 from dataclasses import dataclass
 
 from executor.excerpt import EVIDENCE, excerpt, one_line
+from reactor_core import clock
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
@@ -24,6 +24,6 @@ class ToolCall:
             "tool": one_line(self.tool, environment),
             "arguments": clip(environment.redact(self.arguments)),
             "output": excerpt(self.output, environment, EVIDENCE),
-            "elapsed": time.time() - self.started,
+            "elapsed": clock.now() - self.started,
         }
         return Step(self.started, StepKind.TOOL, one_line(f"{self.tool} {subject}", environment), ok, data)

@@ -1,7 +1,5 @@
 """What the steps of one attempt share."""
 
-import time
-
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import Progress
 from executor.attempt.request_context import scope_of
@@ -11,6 +9,7 @@ from executor.outcome import Result
 from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import RunRequest
 from executor.workspace.base import Workspace
+from reactor_core import clock
 from reactor_core.event import Json
 
 
@@ -27,7 +26,7 @@ class AttemptState:
         self.host = host
         self.workspace: Workspace = compiled.workspace
         self.tracer = Tracer(host, environment)
-        self.progress = Progress(request.checkpoint, time.time(), host, environment)
+        self.progress = Progress(request.checkpoint, clock.now(), host, environment)
         self.key = request.key or request.run_id
         """The start of each idempotency key."""
         if self.progress.round > 1:

@@ -1,11 +1,10 @@
 """Removes the secrets from all text that goes into a trace or an outcome, and shortens it."""
 
-import time
-
 from pydantic_core import to_jsonable_python
 
 from executor.excerpt import bounded, excerpt, one_line
 from executor.host import Host
+from reactor_core import clock
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind
@@ -26,7 +25,7 @@ class Tracer:
         self._environment = environment
 
     def step(self, kind: StepKind, text: str, ok: bool | None, data: dict[str, Json]) -> None:
-        self._host.step(Step(time.time(), kind, self.line(text), ok, data))
+        self._host.step(Step(clock.now(), kind, self.line(text), ok, data))
 
     def details(self, data: dict[str, Json]) -> dict[str, Json]:
         plain = to_jsonable_python(data, fallback=str)

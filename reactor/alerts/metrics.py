@@ -1,6 +1,5 @@
 """The daemon's counts as Prometheus metrics. It is imported only when the metrics are requested."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
 from reactor.store.journal import Journal
 from reactor.store.records import OPEN
+from reactor_core import clock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ class MetricsCollector(Collector):
         yield GaugeMetricFamily("reactor_storage_ok", "0 while the disk fails.", not journal.problem)
 
     def _budgets(self) -> Iterator[Metric]:
-        ledger, rules, now = self.runs.ledger, self.registry.rules, time.time()
+        ledger, rules, now = self.runs.ledger, self.registry.rules, clock.now()
         daemon = _by_unit(ledger.daemon_budget, ledger.spent(DAEMON, now))
         spent = {unit: used for unit, used, _ in daemon}
         limits = {unit: limit for unit, _, limit in daemon if limit is not None}

@@ -1,6 +1,5 @@
 """Notices about runs: approvals, answers, failing rules and spent budgets."""
 
-import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -17,6 +16,7 @@ from reactor.engine.runs.run import Run
 from reactor.store.records import Status
 from reactor.store.state import Namespace, StateStore
 from reactor.words import review_in_words
+from reactor_core import clock
 from reactor_core.parsing.json_text import clip
 
 # Reading a member of an enum is slow.
@@ -55,7 +55,7 @@ class RunMonitor:
         advice = f"Fix the cause, then: reactor resume {run.rule}"
         text = f"{why}. The last was {run.id}: {clip(run.message, 500)}\n{advice}"
         notice = Notice(f"{run.rule} is paused", text, rule_page(run.rule))
-        self._notifier.post(Topic.INCIDENTS, notice, time.time())
+        self._notifier.post(Topic.INCIDENTS, notice, clock.now())
 
     def _rule_changed(self, name: str) -> None:
         if (live := self._registry.rules.get(name)) and has_answers(live):
@@ -81,7 +81,7 @@ class RunMonitor:
         elif not run.clearing:
             if run.rule in self._failing.open:
                 recovery = Notice(f"{run.rule} works again", f"{run.id} succeeded.", f"runs/{run.id}")
-                self._failing.end(run.rule, recovery, time.time())
+                self._failing.end(run.rule, recovery, clock.now())
             if run.rule in self._answering:
                 self._post_answer(run)
 
@@ -99,11 +99,11 @@ class RunMonitor:
         expiry = f"{datetime.fromtimestamp(run.due, self._zone):%a %H:%M %Z}"
         text = f"{run.id} waits until {expiry}. {subject}\n{look}\nAllow it: reactor approve {run.id}"
         notice = Notice(f"{run.rule} waits for {wait}", text, f"runs/{run.id}", run.number)
-        self._notifier.post(Topic.APPROVALS, notice, time.time())
+        self._notifier.post(Topic.APPROVALS, notice, clock.now())
 
     def _post_answer(self, run: Run) -> None:
         if run.summary and not run.quiet and not run.handed_over:
-            self._notifier.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), time.time())
+            self._notifier.post(Topic.ANSWERS, Notice(run.rule, run.summary, f"runs/{run.id}"), clock.now())
 
     def _failed(self, run: Run) -> None:
         if run.rule not in self._failing.open:
@@ -112,7 +112,7 @@ class RunMonitor:
                 f"{run.id} {ending} ({run.failure or run.reason}): {clip(run.message, _MAX_MESSAGE_LENGTH)}"
             )
             self._failing.begin(
-                run.rule, Notice(f"{run.rule} is failing", text, f"runs/{run.id}"), time.time()
+                run.rule, Notice(f"{run.rule} is failing", text, f"runs/{run.id}"), clock.now()
             )
 
     def _budget_spent(self, run: Run) -> None:
@@ -120,7 +120,7 @@ class RunMonitor:
         if account not in self._spent.open:
             text = f"{run.id} of {run.rule} was blocked: {clip(run.message, _MAX_MESSAGE_LENGTH)}"
             notice = Notice(f"{_budget_of(account)} is spent", text, rule_page(run.rule))
-            self._spent.begin(account, notice, time.time(), about=run.message.partition(" is ")[0])
+            self._spent.begin(account, notice, clock.now(), about=run.message.partition(" is ")[0])
 
     def _check_budget_recovery(self, run: Run) -> None:
         for account in (run.rule, DAEMON):
@@ -131,7 +131,7 @@ class RunMonitor:
             if run.spend.tokens or incident.about.endswith("runs_per_day"):
                 text = f"{run.id} of {run.rule} ran. Runs that were blocked wait for `reactor retry`."
                 notice = Notice(f"{_budget_of(account)} has room again", text, rule_page(run.rule))
-                self._spent.end(account, notice, time.time())
+                self._spent.end(account, notice, clock.now())
 
 
 def _budget_of(account: str) -> str:

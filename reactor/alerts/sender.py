@@ -14,6 +14,7 @@ from reactor.alerts.queue import AddressQueues, QueuedNotice
 from reactor.engine.runs.manager import RunManager
 from reactor.store.journal import Journal
 from reactor.store.records import Status
+from reactor_core import clock
 from reactor_core.environment import Environment
 
 log = structlog.get_logger()
@@ -120,7 +121,7 @@ class NoticeSender:
         """Drops notices that are too old or ask an answered question, and returns the rest."""
         queue, runs = self._address.queues[topic], self._runs.open
         for each in queue.waiting():
-            if time.time() - each.posted > _MAX_NOTICE_AGE:
+            if clock.now() - each.posted > _MAX_NOTICE_AGE:
                 log.error("notice.dropped", address=self._address.number, title=each.notice.title)
                 queue.remove(each)
             elif (number := each.notice.asking) and not (

@@ -1,6 +1,5 @@
 """Notices about failing sources: one for a source, however many rules share it."""
 
-import time
 from itertools import islice
 
 from executor.excerpt import excerpt
@@ -10,6 +9,7 @@ from reactor.alerts.queue import Notifier
 from reactor.engine.events.feed import RunningFeed
 from reactor.engine.events.feeds import Feeds
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 from reactor_core.environment import Environment
 
 _FAILURES_TO_ALERT = 3
@@ -42,7 +42,7 @@ class SourceMonitor:
                 self._recovered(key, feed, now)
 
     def _health_changed(self, feed: RunningFeed) -> None:
-        now = time.time()
+        now = clock.now()
         if not feed.failures:
             self._first_failures.pop(feed.key, None)
             if feed.key in self._failing.open:

@@ -1,6 +1,5 @@
 """Who is calling: tokens, and the Host and Origin checks that keep web pages out."""
 
-import time
 from collections.abc import Mapping
 from hmac import compare_digest
 from pathlib import Path
@@ -15,6 +14,7 @@ from reactor.permissions.origins import origin_of
 from reactor.permissions.ownership import Caller, Role
 from reactor.settings import Settings
 from reactor.store.state import StateStore
+from reactor_core import clock
 from reactor_core.errors import Forbidden
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
@@ -56,7 +56,7 @@ class Authenticator:
             if compare_digest(token.encode(), expected):
                 session, folder = headers.get("reactor-session"), headers.get("reactor-folder")
                 return Caller(role, session and unquote(session), Path(unquote(folder)) if folder else None)
-        if self.sessions.is_valid(token, time.time()):
+        if self.sessions.is_valid(token, clock.now()):
             return Caller(Role.OWNER)
         raise Unauthorised("send `Authorization: Bearer` with the token from `reactor token`")
 

@@ -5,7 +5,6 @@ from one handle of the loop.
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from traceback import format_exc
 from typing import Generic, TypeVar
@@ -14,6 +13,7 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
+from reactor_core import clock
 from reactor_core.timers import TimerQueue
 
 log = structlog.get_logger()
@@ -118,7 +118,7 @@ class TimerDriver:
         if self._handle:
             self._handle.cancel()
         if self._ticking and (due := self.timer_queue.next_due()) is not None:
-            wait = due - time.time()
+            wait = due - clock.now()
             if wait <= 0:
                 self._handle = self._loop.call_soon(self._tick)
             else:
@@ -127,7 +127,7 @@ class TimerDriver:
     def _tick(self) -> None:
         try:
             for _ in range(_TIMER_BATCH_SIZE):
-                if not self.timer_queue.run_next(time.time()):
+                if not self.timer_queue.run_next(clock.now()):
                     break
         except Exception:
             log.error("timer.failed", exception=format_exc())

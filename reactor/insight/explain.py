@@ -1,6 +1,5 @@
 """Why a rule did or did not fire: the answer first, then the evidence."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -25,6 +24,7 @@ from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord, Flag, RunRecord, Status
 from reactor.store.state import Namespace
 from reactor.words import ago, ahead, counted, sentence, times
+from reactor_core import clock
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
 
@@ -109,7 +109,7 @@ class _RuleExplainer:
     ) -> None:
         self._services, self._live, self._rule = services, live, live.definition.rule
         self._reading, self._dry_run, self._runs = reading, dry_run, runs
-        self._now = time.time()
+        self._now = clock.now()
         self._state = services.registry.state(live)
         self._feed = services.feeds.of_rule.get(live.name)
         self._entity = live.matcher.entity(reading.event) if reading else ""

@@ -1,6 +1,5 @@
 """Sign-in links for the task centre, and the replies for the widget's read-only key."""
 
-import time
 from html import escape
 
 from typing_extensions import TypedDict
@@ -14,6 +13,7 @@ from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.permissions.origins import widget_origins
 from reactor.permissions.ownership import Caller, Role
 from reactor.store.records import Status
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.trace import StepKind
 
@@ -84,7 +84,7 @@ class WidgetStep(TypedDict):
 @operation("POST", "/api/sign-in-links")
 async def sign_in_link(call: Call) -> SignInLink:
     """A link that signs one browser in as the owner. It works once, and for two minutes."""
-    now, site = time.time(), call.runtime.settings.site(call.runtime.url)
+    now, site = clock.now(), call.runtime.settings.site(call.runtime.url)
     code = BrowserTokens(call.runtime.state_store, call.runtime.owner_token, LINK).issue(now)
     # A fragment reaches no server's log and no Referer.
     return {"url": f"{site}/#/sign-in/{code}", "expires_at": rfc3339(now + LINK.lifetime)}

@@ -1,6 +1,5 @@
 """Showing, applying and undoing what a run has changed."""
 
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -31,6 +30,7 @@ from reactor.rules.definition import ConfirmationState
 from reactor.runtime import Runtime
 from reactor.store.records import OPEN, RunRecord, Status, run_id, run_number
 from reactor.words import change_subject
+from reactor_core import clock
 from reactor_core.errors import Conflict, Forbidden, NotFound, ReactorError
 from reactor_core.parsing.json_text import dump
 from reactor_core.trace import Step, StepKind
@@ -287,7 +287,7 @@ async def _tracer(runtime: Runtime, record: RunRecord) -> Callable[[str], None]:
     row, steps = await runtime.reads.last_trace_row(record.number)
 
     def trace(text: str) -> None:
-        steps.append(Step(time.time(), StepKind.CHANGE, runtime.services.environment.redact(text), True))
+        steps.append(Step(clock.now(), StepKind.CHANGE, runtime.services.environment.redact(text), True))
         runtime.runs.rewrite_trace_row(row, steps)
         runtime.updates.run_changed(Run.from_record(record), is_new=False)
 

@@ -1,6 +1,5 @@
 """Defining and removing the rules that live in the database."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -22,6 +21,7 @@ from reactor.rules.loading.loader import load_data, load_text
 from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
 from reactor.rules.schema import cost_budget_problem
 from reactor.runtime import Runtime
+from reactor_core import clock
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
@@ -102,7 +102,7 @@ async def discard(runtime: Runtime, name: str) -> RemovedRule:
 async def _cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
     for count, run in enumerate(runs, 1):
         if run.number in runtime.runs.open:
-            runtime.runs.stop(run, Stop(why), time.time())
+            runtime.runs.stop(run, Stop(why), clock.now())
         if count % _CANCEL_BATCH_SIZE == 0:
             await runtime.journal.stored()
 

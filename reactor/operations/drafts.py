@@ -1,6 +1,5 @@
 """One rule in an editor: checking it as it is typed, and saving it."""
 
-import time
 from functools import reduce
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from reactor.rules.dump import dump_document
 from reactor.rules.form_edits import Edit, as_typed, edited
 from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
 from reactor.runtime import Runtime
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, InvalidInput, ReactorError
 from reactor_core.event import Json
@@ -136,5 +136,5 @@ def _schedule(runtime: Runtime, source: Json) -> ScheduleView | None:
         "cron": cron.cron,
         "words": cron.cron and parse_cron(cron.cron).words(),
         "timezone": cron.timezone or str(runtime.zone),
-        "next_times": [rfc3339(due) for due in cron.next_times(time.time(), runtime.zone, _TIMES_SHOWN)],
+        "next_times": [rfc3339(due) for due in cron.next_times(clock.now(), runtime.zone, _TIMES_SHOWN)],
     }

@@ -1,6 +1,5 @@
 """Dry runs, backtests and explanations. None of them changes anything."""
 
-import time
 from copy import copy
 from dataclasses import replace
 from io import StringIO
@@ -26,6 +25,7 @@ from reactor.operations.base import Call, operation
 from reactor.operations.definitions import load_validated, provenance_of
 from reactor.operations.views import RunView, SourceHealthView, health_view, redacted, run_view
 from reactor.permissions.ownership import Role
+from reactor_core import clock
 from reactor_core.errors import InvalidInput, NotFound
 from reactor_core.event import Json
 
@@ -59,7 +59,7 @@ async def dry_run(
     meta: dict[str, Json] | None = None,
 ) -> DryRunReport:
     """What a live rule, or a draft in `text`, makes of one event; by default its source's last real one."""
-    runtime, history, now = call.runtime, call.history(), time.time()
+    runtime, history, now = call.runtime, call.history(), clock.now()
     rule = only_rule(await _rules_to_try(call, name=name, text=text, file=file, base=base), file)
     source = rule.definition.rule.source
     sampler, lender = Sampler(rule), _lenders(call).of(rule)
@@ -138,7 +138,7 @@ async def backtest_rule(
 
     `events` replaces those: a list or JSON lines, each a payload or `{time, payload, meta}`.
     """
-    history, now, lenders = call.history(), time.time(), _lenders(call)
+    history, now, lenders = call.history(), clock.now(), _lenders(call)
     reports = []
     for rule in await _rules_to_try(call, name=name, text=text, file=file, base=base):
         live = lenders.rules.get(rule.name)

@@ -1,6 +1,5 @@
 """Reading runs, and approving, rejecting, cancelling and retrying them."""
 
-import time
 from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
@@ -16,6 +15,7 @@ from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status, run_id, run_number
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
 from reactor_core.event import Json
@@ -148,7 +148,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Run
     run = await _unfinished(call.runtime, id)
     if expires_at not in (None, timestamp(run.due)):
         raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
-    call.runtime.runs.approve(run, time.time())
+    call.runtime.runs.approve(run, clock.now())
     return await _stored_view(call.runtime, id)
 
 
@@ -156,7 +156,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Run
 async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> RunView:
     """Blocks a run that awaits approval."""
     run = await _unfinished(call.runtime, id)
-    call.runtime.runs.reject(run, why, time.time())
+    call.runtime.runs.reject(run, why, clock.now())
     await call.runtime.runner.wait_until_stopped(run)
     return await _stored_view(call.runtime, id)
 
@@ -165,7 +165,7 @@ async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=5
 async def cancel_run(call: Call, id: str) -> RunView:
     """Ends an unfinished run, and answers when its processes are gone."""
     run = await _unfinished(call.runtime, id)
-    call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), time.time())
+    call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), clock.now())
     await call.runtime.runner.wait_until_stopped(run)
     return await _stored_view(call.runtime, id)
 
@@ -178,7 +178,7 @@ async def retry_run(call: Call, id: str) -> RunView:
         record = await find_run(call.runtime, id)
         if not await call.runtime.reads.events([record.event]):
             raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
-        call.runtime.runs.retry(record, time.time())
+        call.runtime.runs.retry(record, clock.now())
     return await _stored_view(call.runtime, id)
 
 
@@ -201,7 +201,7 @@ async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
     retried = []
     for record in reversed(records):
         if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
-            retried.append(runtime.runs.retry(record, time.time()).id)
+            retried.append(runtime.runs.retry(record, clock.now()).id)
             if len(retried) % _RETRY_BATCH_SIZE == 0:
                 await wait_until_stored(runtime)
     return retried

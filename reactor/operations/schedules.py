@@ -1,6 +1,5 @@
 """Scheduled prompts, reminders and workflows, and suggestions of them."""
 
-import time
 from dataclasses import replace
 from secrets import token_hex
 from typing import Annotated, Literal, cast
@@ -20,6 +19,7 @@ from reactor.rules.definition import ConfirmationState, Origin, Provenance
 from reactor.rules.tasks import TaskKind, is_task_id, require_future, task_action, task_work
 from reactor.store.records import RunRecord
 from reactor.store.state import Namespace
+from reactor_core import clock
 from reactor_core.errors import Conflict, InvalidInput
 from reactor_core.event import Json
 from sources.schedule.upcoming import upcoming
@@ -223,7 +223,7 @@ async def _store(
     runtime = call.runtime
     # The name comes first in the document, and replaces that of an accepted suggestion.
     loaded = load_document(runtime, {"name": id} | document | {"name": id}, provenance)
-    require_future(loaded.rules[0].rule, runtime.zone, time.time())
+    require_future(loaded.rules[0].rule, runtime.zone, clock.now())
     await install(call, loaded, provenance, replaces=replaces)
     return {**defined_view(runtime, id), **_task_view(call, runtime.registry.get(id), None)}
 

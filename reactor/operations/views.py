@@ -4,7 +4,6 @@ The owner gets every key. Those marked `NotRequired` are left out for an agent t
 a rule which is not its own, and it gets `withheld` in their place.
 """
 
-import time
 from collections.abc import Iterable, Mapping
 from typing import NotRequired, TypeVar, cast
 
@@ -20,6 +19,7 @@ from reactor.rules.loading.result import Mistake
 from reactor.runtime import Runtime
 from reactor.store.records import RunRecord, Status, event_id, run_id
 from reactor.store.state import Namespace
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
 
@@ -160,7 +160,7 @@ def mistake_views(mistakes: Iterable[Mistake]) -> list[MistakeView]:
 def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
     if runtime.registry.state(live) is not RuleState.ACTIVE:
         return []
-    source, feed, now = live.definition.rule.source, runtime.feeds.of_rule.get(live.name), time.time()
+    source, feed, now = live.definition.rule.source, runtime.feeds.of_rule.get(live.name), clock.now()
     if feed and feed.due and feed.due > now:  # An interval counts from the source's start, not from now.
         return [feed.due, *source.next_times(feed.due, runtime.zone, count - 1)]
     return source.next_times(now, runtime.zone, count)

@@ -3,7 +3,6 @@
 They refuse what an agent may not define at all, even with the owner's confirmation.
 """
 
-import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
@@ -20,6 +19,7 @@ from reactor.rules.loading.result import Loaded
 from reactor.rules.tasks import is_task_id, require_future
 from reactor.settings import Settings
 from reactor.store.records import RunRecord
+from reactor_core import clock
 from reactor_core.errors import Conflict, Forbidden, InvalidInput, TooLarge
 from reactor_core.services import Services
 
@@ -101,7 +101,7 @@ class Admission:
             requested = allow_list.of_workflow(flow.workflow, flow.document)
             workflows[name] = replace(flow, provenance=replace(provenance, claim=requested))
         for index, each in enumerate(rules):
-            requested = allow_list.of_rule(each.rule, each.document, time.time())
+            requested = allow_list.of_rule(each.rule, each.document, clock.now())
             # The review keeps a confirmation only if all that it covered is the same.
             before = self.stored.rules.get(each.rule.name)
             grant = before.provenance.grant if before else None
@@ -123,7 +123,7 @@ class Admission:
         self, scope: CallerScope, rules: list[Definition], workflows: Workflows, *, replaces: str | None
     ) -> None:
         """Raises if the agent may not store these. The rule `replaces` goes, so it is not counted."""
-        max_jobs, now = self.settings.max_jobs, time.time()
+        max_jobs, now = self.settings.max_jobs, clock.now()
         for name in workflows:
             if (before := self.stored.workflows.get(name)) and not scope.owns_workflow(before):
                 raise not_yours(name, before.provenance)
@@ -150,7 +150,7 @@ class Admission:
     def is_finished(self, definition: Definition) -> bool:
         """Whether it is a one-off whose time and run are over."""
         due = definition.rule.source.one_off_time(self.zone)
-        return due is not None and due < time.time() - 1 and not self.has_open_runs(definition.rule.name)
+        return due is not None and due < clock.now() - 1 and not self.has_open_runs(definition.rule.name)
 
     def surplus_one_offs(self) -> list[str]:
         """The names of agents' oldest finished one-offs, beyond the number that stay listed."""

@@ -4,13 +4,13 @@ Without it, an agent could end an owner's pause, or lower a rule's risk, by remo
 defining it again.
 """
 
-import time
 from dataclasses import asdict, dataclass
 
 from executor.guards.config import Risk
 from reactor.permissions.ownership import owners_pause
 from reactor.rules.definition import Definition, Origin
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 
 _MAX_TOMBSTONES = 5000
 
@@ -44,7 +44,7 @@ class Tombstones:
             session=definition.provenance.session,
             high_risk=rule.risk is Risk.HIGH,
             pause=owners_pause(self._pauses, rule.name),
-            ended=time.time(),
+            ended=clock.now(),
         )
         self._stored.put(rule.name, asdict(tombstone))
         if len(self._stored) > _MAX_TOMBSTONES:

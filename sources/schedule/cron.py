@@ -1,6 +1,5 @@
 """The `cron` source: a repeating schedule, or one moment."""
 
-import time
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, model_validator
 
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Reading
@@ -105,7 +105,7 @@ class Cron(Scheduled):
         return Reading({"scheduled_at": rfc3339(slot)}, {"missed": missed}, recurs=self.at is None)
 
     async def probe(self, feed: Feed) -> Reading:
-        return self._reading(int(time.time()))
+        return self._reading(int(clock.now()))
 
     def describe(self) -> str:
         if self.at is not None:

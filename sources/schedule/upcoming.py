@@ -1,10 +1,10 @@
 """The next times of a cron expression, for a person or a model to look over."""
 
-import time
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from reactor_core import clock
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import zone_name
@@ -33,7 +33,7 @@ def upcoming(cron: str, zone: ZoneInfo | str, start: str | None, count: int) -> 
     zone = ZoneInfo(zone_name(zone)) if isinstance(zone, str) else zone
     expression, times = parse_cron(cron), list[datetime]()
     try:
-        first = time.time() if start is None else _moment(start, zone)
+        first = clock.now() if start is None else _moment(start, zone)
         slot: float | None = first
         while len(times) < count and slot is not None and (slot := expression.after(slot, zone)) is not None:
             times.append(datetime.fromtimestamp(slot, zone))

@@ -1,6 +1,5 @@
 """A conversation with an ACP agent: the handshake, a new or resumed session, and its turns."""
 
-import time
 from typing import cast
 
 import acp
@@ -14,6 +13,7 @@ from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.external.process import LaunchPlan, abortable, start_agent
 from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
 from executor.excerpt import EVIDENCE, excerpt, one_line
+from reactor_core import clock
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.parsing.json_text import dump
 from reactor_core.trace import Step, StepKind
@@ -108,7 +108,7 @@ class _AcpSession:
             raise Repairable(f"{self._name} {_STOP_REASONS[reply.stop_reason]}")
         message = self._client.last_message
         data = {"output": excerpt(message, self._task.services.environment, EVIDENCE)}
-        self._task.host.step(Step(time.time(), StepKind.MODEL, f"{self._name}: answers", True, data))
+        self._task.host.step(Step(clock.now(), StepKind.MODEL, f"{self._name}: answers", True, data))
         return AgentAnswer(message)
 
 

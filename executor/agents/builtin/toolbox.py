@@ -1,6 +1,5 @@
 """Offers tools to the model, and runs the model's tool calls."""
 
-import time
 from functools import cache
 
 from pydantic import ValidationError
@@ -12,6 +11,7 @@ from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.builtin.tools import TOOLS, AgentTool, ToolResult
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import excerpt
+from reactor_core import clock
 from reactor_core.errors import Failure, Repairable, did_you_mean
 from reactor_core.event import Json
 from reactor_core.trace import Step
@@ -47,7 +47,7 @@ class Toolbox:
             return None
 
     async def run(self, call: ToolCallPart) -> ToolReturnPart:
-        started, tool, result = time.time(), None, ToolResult("interrupted", ok=False)
+        started, tool, result = clock.now(), None, ToolResult("interrupted", ok=False)
         try:
             tool = self._parse(call)
             result = await tool.run(self._files)

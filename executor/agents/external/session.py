@@ -3,11 +3,10 @@
 The agent stores the history of a persistent session. Reactor stores only the session's id.
 """
 
-import time
-
 from executor.agents.base import AgentTask
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import one_line
+from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
 
@@ -38,7 +37,7 @@ def save_session_id(task: AgentTask, session_id: str) -> None:
 
 def trace_lost_session(task: AgentTask, reason: str) -> None:
     text = f'the session "{task.session}" starts afresh, since the agent could not resume it: {reason}'
-    task.host.step(Step(time.time(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
+    task.host.step(Step(clock.now(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
 
 
 class ToolLog:
@@ -65,7 +64,7 @@ class ToolLog:
 
     def call(self, call_id: str) -> ToolCall:
         """The record of a call, for the caller to fill in. A new id starts a new record."""
-        return self._open.setdefault(call_id, ToolCall(time.time()))
+        return self._open.setdefault(call_id, ToolCall(clock.now()))
 
     def finish(self, call_id: str, *, ok: bool) -> None:
         call = self._open.pop(call_id)

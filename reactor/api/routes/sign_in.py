@@ -1,7 +1,5 @@
 """`/api/browser-session`: a link from `reactor open` becomes a browser's session, until it signs out."""
 
-import time
-
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -12,6 +10,7 @@ from reactor.engine.events.webhooks import Unauthorised
 from reactor.operations.base import wait_until_stored
 from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
 from reactor.runtime import Runtime
+from reactor_core import clock
 
 _PATH = "/api/browser-session"
 
@@ -21,7 +20,7 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
 
     async def sign_in(request: Request) -> Response:
         auth.check_origin(request)
-        code, now = bearer_token(request), time.time()
+        code, now = bearer_token(request), clock.now()
         if not links.is_valid(code, now):
             raise Unauthorised("this link is used or has expired; `reactor open` gives a new one")
         links.revoke(code)

@@ -21,6 +21,7 @@ from reactor.engine.runs.run import Run
 from reactor.engine.tasks import TimerDriver
 from reactor.store.journal import Journal
 from reactor.store.state import Namespace, StateMap, StateStore
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json, Reading
 from reactor_core.sandbox import Sandbox
@@ -166,7 +167,7 @@ class RunningFeed:
         # A full disk counts as downtime: readings must not pile up in memory.
         if self._context.journal.problem or self._chunks:
             await self.stored()
-        return time.time()
+        return clock.now()
 
     async def probe(self) -> Reading:
         """One extra reading, which is not emitted."""
@@ -222,7 +223,7 @@ class RunningFeed:
 
     def _note_read(self, reading: Reading) -> float:
         """Updates the time of the last read and the health, and returns that time."""
-        now = self.last_read = time.time()
+        now = self.last_read = clock.now()
         if not reading.baseline:
             ok = reading.meta.get("ok") is not False
             self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
@@ -231,7 +232,7 @@ class RunningFeed:
     def _process_next_chunk(self) -> None:
         """One chunk for each turn of the event loop, so that thousands of rules block nothing."""
         if self._chunks:
-            self._chunks.popleft()(time.time())
+            self._chunks.popleft()(clock.now())
         if self._chunks:
             asyncio.get_running_loop().call_soon(self._process_next_chunk)
 

@@ -1,6 +1,5 @@
 """Which rule listens to which source. Equal polls, and webhooks with one path and auth, share a feed."""
 
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
@@ -18,6 +17,7 @@ from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
 from reactor.store.state import Namespace
+from reactor_core import clock
 from reactor_core.event import Reading
 
 _READY_TIMEOUT = 30.0
@@ -148,7 +148,7 @@ class Feeds:
         }
         for feed in followers:
             if feed.source.follows_status(run.status):
-                feed.last_read = now = time.time()
+                feed.last_read = now = clock.now()
                 self.context.decider.process(
                     Reading(payload, depth=run.depth + 1), feed.channel, [feed.subscribers], now
                 )
@@ -163,7 +163,7 @@ class Feeds:
                 subscribers = Subscribers(feed.key)
                 for live in filter(self._subscribed.__contains__, rules):
                     subscribers.index.add(live, live.matcher)
-                self.context.decider.process(reading, feed.channel, [subscribers], time.time())
+                self.context.decider.process(reading, feed.channel, [subscribers], clock.now())
 
     def _open(self, key: str, live: LiveRule) -> RunningFeed:
         if live.definition.rule.source.managed:

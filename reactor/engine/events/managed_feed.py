@@ -5,7 +5,6 @@ Their ids are looked up together, and the calls are then applied in order, with 
 """
 
 import asyncio
-import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from executor.errors import CRASHES
 from reactor.engine.events.delivery_ids import DeliveryIds, delivery_digest
 from reactor.engine.events.feed import MAX_RESTART_DELAY, FeedContext, RunningFeed
 from reactor.engine.live_rule import LiveRule
+from reactor_core import clock
 from reactor_core.errors import Failure, StorageError
 from reactor_core.event import Json, Reading
 from reactor_core.parsing.json_text import dump
@@ -191,7 +191,7 @@ class ManagedFeed(RunningFeed):
                 super().emit(call.reading)
                 if call.digest and decider.last_event > before:  # A paused rule may make no event of it.
                     known.add(call.digest)
-                    self._delivery_ids.add(call.digest, decider.last_event, time.time())
+                    self._delivery_ids.add(call.digest, decider.last_event, clock.now())
 
 
 class _StateView(Mapping[str, Json]):

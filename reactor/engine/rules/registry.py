@@ -1,6 +1,5 @@
 """Keeps the live rules in step with the served files and the defined rules."""
 
-import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
@@ -24,6 +23,7 @@ from reactor.rules.loading.result import Mistake
 from reactor.rules.loading.search import ExcludedFolders
 from reactor.rules.schema import cost_budget_problem
 from reactor.store.state import Namespace
+from reactor_core import clock
 from reactor_core.errors import NotFound, did_you_mean
 
 log = structlog.get_logger()
@@ -143,7 +143,7 @@ class RuleRegistry:
         """Ends a pause. It returns when the rule's source is watching."""
         async with self._feeds.batch():
             self.pauses.remove(live.name)
-            self._decider.restart_waits(live, time.time())
+            self._decider.restart_waits(live, clock.now())
             self._apply(live)
 
     def forget(self, name: str) -> None:
@@ -166,14 +166,14 @@ class RuleRegistry:
         if current:
             self._decider.disarm(current)
         if live and current and self.state(current) is not RuleState.ACTIVE:
-            self._decider.restart_waits(live, time.time())
+            self._decider.restart_waits(live, clock.now())
         if live:
             self.rules[name] = live
             self._apply(live)
         elif current:
             del self.rules[name]
             self._feeds.detach(name, forget=False)
-            self._runs.configure(name, None, time.time())
+            self._runs.configure(name, None, clock.now())
             self._close_folders(name, None)
             self._notify(name)
 
@@ -194,14 +194,14 @@ class RuleRegistry:
         accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
         paused = state is not RuleState.ACTIVE
         self._close_folders(live.name, live)
-        self._runs.configure(live.name, live.policy if accepted else None, time.time(), paused=paused)
+        self._runs.configure(live.name, live.policy if accepted else None, clock.now(), paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
         else:
             self._feeds.detach(live.name, forget=True)
             self._state_store.discard(Namespace.SOURCE, feed_key(live))
         if state is RuleState.ACTIVE:
-            self._decider.arm(live, time.time())
+            self._decider.arm(live, clock.now())
         self._notify(live.name)
 
     def _close_folders(self, name: str, live: LiveRule | None) -> None:

@@ -1,6 +1,5 @@
 """The rules and workflows that were defined through the API, and so live in the database."""
 
-import time
 from dataclasses import replace
 from functools import cache
 
@@ -13,6 +12,7 @@ from reactor.rules.from_files import ServedFiles
 from reactor.rules.loading.loader import load_text
 from reactor.rules.loading.result import Loaded, Mistake
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 from reactor_core.event import Json
 from reactor_core.limits import Limits
 
@@ -76,7 +76,7 @@ class StoredRules:
             provenance = reviewer.review(definition).provenance
             accepted = provenance.standing is ConfirmationState.ACCEPTED
             has_hook = accepted and definition.rule.source.hook_path(definition.rule.name) is not None
-            since = (provenance.hears_since or time.time()) if has_hook else 0
+            since = (provenance.hears_since or clock.now()) if has_hook else 0
             provenance = replace(provenance, hears_since=since)
             if provenance != definition.provenance:
                 self.put(replace(definition, provenance=provenance))

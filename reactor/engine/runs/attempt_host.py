@@ -1,7 +1,6 @@
 """The daemon's side of one attempt: its trace, checkpoints, spending and questions."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from reactor.engine.runs.manager import RunManager, Stop
 from reactor.engine.runs.outbox import Outbox
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Journal
+from reactor_core import clock
 from reactor_core.errors import ReactorError
 from reactor_core.event import Json
 from reactor_core.timers import TimerQueue
@@ -103,7 +103,7 @@ class AttemptHost:
     async def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation:
         ledger, spend = self._runs.ledger, self.run.spend
         reservation = await self.acquire(
-            lambda: ledger.reserve(self.policy, spend, input_bound, max_output, price, time.time())
+            lambda: ledger.reserve(self.policy, spend, input_bound, max_output, price, clock.now())
         )
         try:
             await self.stored()
@@ -147,7 +147,7 @@ class AttemptHost:
         timer_queue = self._services.timer_queue
         self._ask_lock = self._ask_lock or asyncio.Lock()
         async with self._ask_lock:
-            now = time.time()
+            now = clock.now()
             expires = now + self.policy.guards.approval_timeout
             self._approved = anyio.Event()
             self._runs.ask_while_running(self.run, call, expires, now)

@@ -5,7 +5,6 @@ A message has the same id each time that it is offered, and DSH's own log says w
 """
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from executor.outcome import Ending
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.timers import Timer, TimerQueue
@@ -143,7 +143,7 @@ class Outbox:
 
     def settle(self, session: str, name: str, receipt: DeliveryResult) -> None:
         """A repeated receipt, or one for a cancelled run, changes nothing."""
-        message, now = self._messages.get(session, {}).get(name), time.time()
+        message, now = self._messages.get(session, {}).get(name), clock.now()
         if message is None or not message.offered or (run := self._run_awaiting(message)) is None:
             return
         message = replace(message, offered=False, misses=message.misses + (receipt is DeliveryResult.ABSENT))
@@ -202,7 +202,7 @@ class Outbox:
     def _start_closed_timer(self, session: str) -> None:
         if session in self._messages and session not in self._open and session not in self._timers:
             self._timers[session] = self._timer_queue.add(
-                time.time() + _GRACE, partial(self._drop_if_closed, session)
+                clock.now() + _GRACE, partial(self._drop_if_closed, session)
             )
 
     def _drop_if_closed(self, session: str, now: float) -> None:

@@ -1,6 +1,5 @@
 """Runs attempts, here or on a worker, and tells the `RunManager` how each one ended."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from traceback import format_exc
@@ -19,6 +18,7 @@ from reactor.engine.runs.manager import Stop
 from reactor.engine.runs.request_builder import RequestBuilder
 from reactor.engine.runs.run import NO_PROGRESS, Run
 from reactor.engine.tasks import TaskPool
+from reactor_core import clock
 from reactor_core.errors import FailureClass, ReactorError
 
 log = structlog.get_logger()
@@ -85,7 +85,7 @@ class Runner:
         self.attempts[run].release()
 
     def when_stored(self, callback: Callable[[float], None]) -> None:
-        self._services.journal.when_stored(lambda: callback(time.time()))
+        self._services.journal.when_stored(lambda: callback(clock.now()))
 
     async def drain(self, timeout: float) -> None:
         """Starts nothing more, and gives the running attempts some time to finish."""
@@ -111,7 +111,7 @@ class Runner:
 
     async def recover(self, run: Run, why: str = _INTERRUPTED) -> None:
         """Decides what becomes of a run whose attempt ended with the daemon, or with its worker."""
-        runs, now = self._runs, time.time()
+        runs, now = self._runs, clock.now()
         queue = runs.queues[run.rule]
         if self._remote and self._remote.carries(run):
             # A pause lets a running run finish.
@@ -157,7 +157,7 @@ class Runner:
                 await self.recover(run, str(result or _INTERRUPTED))
         finally:
             del self.attempts[run]
-        now = time.time()
+        now = clock.now()
         if isinstance(result, Outcome):
             self._report(host, result, now)
         elif isinstance(result, Postponed):
@@ -169,7 +169,7 @@ class Runner:
         run = host.run
         try:
             request = await self._requests.build(run)
-            if not request.last_attempt and not self._runs.ledger.has_runs_left(host.policy, time.time()):
+            if not request.last_attempt and not self._runs.ledger.has_runs_left(host.policy, clock.now()):
                 request = replace(request, last_attempt=True)
             host.retry_delay = None if request.last_attempt else request.plan.work.retry_delay
             if not host.remote:

@@ -1,7 +1,6 @@
 """Sends runs to workers. Without a server or a free worker, a run waits here and holds no slot or budget."""
 
 import heapq
-import time
 from collections import defaultdict
 from operator import attrgetter
 
@@ -21,6 +20,7 @@ from reactor.remote.temporal import RPC_TIMEOUT
 from reactor.settings import Settings
 from reactor.store.records import OPEN
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 from reactor_core.services import Services
 
 _CHECK_INTERVAL = 1.0
@@ -118,7 +118,7 @@ class RemoteDispatcher:
         for run in heapq.nsmallest(_RESUME_BATCH_SIZE, waiting, key=attrgetter("number")):
             if wait_reason is None:
                 waiting.remove(run)
-                self._runs.end_postponement(run, time.time())
+                self._runs.end_postponement(run, clock.now())
             elif run.message != wait_reason:
                 self._runs.set_message(run, wait_reason)
         if not waiting:

@@ -1,6 +1,5 @@
 """The daemon's side of one workflow: it sends the job, applies the reports, and can cancel the job."""
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -28,6 +27,7 @@ from reactor.remote.daemon.assignments import Assignment, AssignmentStore, Phase
 from reactor.remote.daemon.connection import TemporalConnection, no_worker_message
 from reactor.remote.messages import Job, Report, pack, unpack
 from reactor.remote.temporal import HEARTBEAT_TIMEOUT, RPC_TIMEOUT, AttemptWorkflow
+from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.services import Services
 
@@ -101,7 +101,7 @@ class WorkflowCall:
         host.set_message("waits for other runs to give back the budget that they hold")
         try:
             held = await host.acquire(
-                lambda: reserve_allowance(ledger, host.policy, spend, price, time.time())
+                lambda: reserve_allowance(ledger, host.policy, spend, price, clock.now())
             )
         except BudgetSpent as spent:
             # What remains of the work may need no model.
