@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_settings import (
     BaseSettings,
-    DotEnvSettingsSource,
     EnvSettingsSource,
     InitSettingsSource,
     NoDecode,
@@ -19,7 +18,8 @@ from executor.agents.options import ModelDefaults
 from executor.guards.config import DailyBudget
 from executor.spend import Price
 from reactor.home import Home
-from reactor_core.errors import InvalidInput, did_you_mean
+from reactor_core.env_file import read_env_file
+from reactor_core.errors import InvalidInput, Repairable, did_you_mean
 from reactor_core.fields import Duration, Zone
 from reactor_core.limits import Limits
 from reactor_core.parsing.yaml_text import parse_yaml
@@ -101,7 +101,7 @@ def load_settings(home: Home, **flags: Any) -> Settings:
     sources = (
         InitSettingsSource(Settings, given),
         EnvSettingsSource(Settings),
-        DotEnvSettingsSource(Settings, env_file=home.path / ".env", env_file_encoding="utf-8-sig"),
+        _env_file_source(home),
         InitSettingsSource(Settings, written),
     )
     try:
@@ -113,6 +113,16 @@ def load_settings(home: Home, **flags: Any) -> Settings:
         name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         raise InvalidInput(f'the setting "{name}" is wrong: {cause}') from None
     return settings.model_copy(update={"allowed_origins": (*settings.allowed_origins, *home.dsh_origins())})
+
+
+def _env_file_source(home: Home) -> EnvSettingsSource:
+    try:
+        variables = read_env_file(home.path / ".env", interpolate=True)
+    except Repairable as error:
+        raise InvalidInput(str(error)) from None
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {name.lower(): value for name, value in variables.items() if value}
+    return source
 
 
 def _read_config(home: Home) -> dict[str, Any]:

@@ -11,7 +11,7 @@ CERTIFICATES = (
     "GIT_SSL_CAINFO",
     "NODE_EXTRA_CA_CERTS",
 )
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 # What `git push`, `systemctl --user`, `notify-send` and `reactor` need to find the service that they talk to.
 _LOGIN = (
     "HOME",
@@ -32,7 +32,7 @@ def basic_variables() -> dict[str, str]:
         if name in _BASICS
         or name in CERTIFICATES
         or name.startswith("LC_")
-        or (name.lower() in _PROXIES and "@" not in value)  # "@" follows a password
+        or (name.lower() in PROXIES and "@" not in value)  # "@" follows a password
     }
 
 

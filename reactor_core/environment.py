@@ -7,6 +7,8 @@ from urllib.parse import quote, quote_plus
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from reactor_core.child_variables import CERTIFICATES, PROXIES
+from reactor_core.env_file import read_env_file
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
@@ -43,6 +45,17 @@ class Environment:
         """The value of a variable that is no secret."""
         value = os.environ.get(name)
         return self._read_file().get(name) if value is None else value
+
+    def export_network_variables(self) -> None:
+        """Gives this process the proxies and certificates of `.env`, for its libraries and children."""
+        own = {name.lower() for name, value in os.environ.items() if value}
+        for name, value in self._read_file().items():
+            if not value or name.lower() in own:
+                continue
+            if name in CERTIFICATES:
+                os.environ[name] = str(self._file.parent / Path(value).expanduser())
+            elif name.lower() in PROXIES:
+                os.environ[name] = value
 
     def protect(self, value: str) -> None:
         if value not in self._secrets:
@@ -96,7 +109,7 @@ class Environment:
 
     def _protect_credentials(self, variables: dict[str, str]) -> None:
         for name, value in variables.items():
-            if name.endswith(_CREDENTIAL_ENDINGS):
+            if name.endswith(_CREDENTIAL_ENDINGS) or (name.lower() in PROXIES and "@" in value):
                 self.protect(value)
 
     def _read_file(self) -> dict[str, str]:
@@ -104,22 +117,14 @@ class Environment:
             status = self._file.stat()
             version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if version != self._file_version:
-                self._file_values, self._file_version = _parse_file(self._file), version
+                # No interpolation: a password may hold "${".
+                self._file_values, self._file_version = read_env_file(self._file), version
                 self._protect_credentials(self._file_values)
         except FileNotFoundError:
             return {}
-        except (OSError, UnicodeError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise Repairable(f"cannot read {self._file}: {reason}") from None
+        except OSError as error:
+            raise Repairable(f"cannot read {self._file}: {error.strerror}") from None
         return self._file_values
-
-
-def _parse_file(path: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
-
-    # No interpolation: a password may hold "${".
-    values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _spellings_of(secret: str) -> set[str]:

@@ -1,13 +1,9 @@
 """What a Content-Type header says of a body."""
 
-import codecs
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-_CHARSET = re.compile(r";\s*charset\s*=\s*\"?([\w.:-]{1,40})", re.IGNORECASE | re.ASCII)
-# Python's codecs include transforms that no sender means, some of them slow or yielding lone surrogates.
-_NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7"}
+from reactor_core.parsing.text import decode_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,25 +11,28 @@ class Media:
     """The media type and character set of a body."""
 
     type: str
-    charset: str
+    declared_charset: str | None
     is_json: bool
 
+    @property
+    def charset(self) -> str:
+        return self.declared_charset or "utf-8"
+
+    @property
+    def is_markup(self) -> bool:
+        """Whether it may be HTML or XML."""
+        return not self.type or self.type.endswith(("html", "/xml", "+xml"))
+
     def decode(self, body: bytes) -> str:
-        return body.decode(self.charset, "replace").removeprefix("\ufeff")
+        return decode_text(body, declared=self.declared_charset, markup=self.is_markup).text
 
 
 @lru_cache(maxsize=256)
 def media_of(content_type: str) -> Media:
-    name = content_type.partition(";")[0].strip().lower()
-    return Media(name, _charset(content_type), name.endswith(("/json", "+json")))
+    name, _, parameters = content_type.partition(";")
+    name, charset = name.strip().lower(), None
+    if parameters:
+        from w3lib.encoding import http_content_type_encoding
 
-
-def _charset(content_type: str) -> str:
-    if named := _CHARSET.search(content_type):
-        try:
-            "a".encode(named[1])  # also refuses codecs that are not for text, such as zlib
-            if (charset := codecs.lookup(named[1]).name) not in _NOT_CHARSETS:
-                return charset
-        except (LookupError, UnicodeError):
-            pass
-    return "utf-8"
+        charset = http_content_type_encoding(content_type)
+    return Media(name, charset, name.endswith(("/json", "+json")))

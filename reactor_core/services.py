@@ -17,6 +17,7 @@ class Services:
         self.home = home
         self.limits = limits
         self.environment = Environment(home)
+        self.environment.export_network_variables()
         self.http = HttpClient(limits)
         self.processes = Processes(home, limits)
         self.rule_paths: set[Path] = set()

@@ -16,9 +16,11 @@ from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.fields import PlainText, PositiveDuration
+from reactor_core.parsing.text import codec_named, decode_text
 from reactor_core.processes import TimedOut
 from reactor_core.templates import CommandLine, Template, render_command, render_text
 from sources.base import Feed, SourceAccess
+from sources.encoding import Encoding, encoding_warning
 from sources.lines import cut_lines, line_readings, text_payload
 from sources.poll import Poll, off_loop_if_large
 from sources.templating import ENV_ONLY, source_scope
@@ -38,6 +40,7 @@ class Command(Poll):
     env: Annotated[dict[PlainText, Template], ENV_ONLY] = Field(default_factory=dict)
     timeout: PositiveDuration = _TIMEOUT
     stream: bool = False
+    encoding: Encoding = None
 
     usual_meta: ClassVar = {"ok": True, "exit_code": 0, "stderr": "", "error": None}
 
@@ -108,9 +111,10 @@ class Command(Poll):
             return Reading(None, _meta(feed, None, stderr, str(failure)), recurs=True)
 
         def interpret() -> Reading:
-            text = done.stdout.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+            decoded = decode_text(done.stdout, default=self.encoding)
+            text = decoded.text.replace("\r\n", "\n").strip()
             error = f"the command exited with {done.exit_code}" if done.exit_code and not text else None
-            meta = _meta(feed, done.exit_code, done.stderr, error)
+            meta = _meta(feed, done.exit_code, done.stderr, error) | encoding_warning(decoded, self.encoding)
             return Reading(text_payload(text, feed.services), meta, recurs=True)
 
         return await off_loop_if_large(len(done.stdout), interpret)
@@ -124,7 +128,7 @@ class Command(Poll):
             async with opened as child, anyio.create_task_group() as tasks:
                 child.stdin.close()
                 tasks.start_soon(child.keep_stderr, stderr)
-                await _read_lines(feed, child.stdout, emit)
+                await _read_lines(feed, child.stdout, emit, self.encoding)
                 exit_code = await child.wait()
                 tasks.cancel_scope.deadline = anyio.current_time() + 1  # a leftover child may hold stderr
         except Failure as failure:
@@ -133,17 +137,19 @@ class Command(Poll):
             emit(Reading(None, _meta(feed, exit_code, stderr, f"the command exited with {exit_code}")))
 
 
-async def _read_lines(feed: Feed, stdout: asyncio.StreamReader, emit: Callable[[Reading], None]) -> None:
-    meta = _meta(feed, None, b"", None)
+async def _read_lines(
+    feed: Feed, stdout: asyncio.StreamReader, emit: Callable[[Reading], None], encoding: str | None
+) -> None:
+    meta, codec = _meta(feed, None, b"", None), codec_named(encoding or "utf-8")
     unread, skipping, ended = bytearray(), False, False
     while not ended:
         chunk = await stdout.read(64 * 1024)
         ended = not chunk
-        unread += chunk or b"\n"
-        while (cut := cut_lines(unread, skipping)).used:
+        unread += chunk or "\n".encode(codec)
+        while (cut := cut_lines(unread, skipping, codec)).used:
             del unread[: cut.used]
             skipping = cut.skipping
-            for reading in line_readings(cut.lines, meta, feed.services):
+            for reading in line_readings(cut.lines, meta, feed.services, encoding=encoding):
                 emit(reading)
             await feed.stored()
             await anyio.lowlevel.checkpoint()

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.parsing import json_text
+from reactor_core.parsing.text import REPLACEMENT, Decoded
 from reactor_core.services import Services
+from sources.encoding import encoding_warning
 
 MAX_LINE_LENGTH = 1024 * 1024
 BATCH_SIZE = 250
@@ -45,9 +47,14 @@ def cut_lines(data: bytes | bytearray, skipping: bool, encoding: str = "utf-8") 
 
 
 def line_readings(
-    lines: list[str | None], meta: dict[str, Json], services: Services, entity: str = ""
+    lines: list[str | None],
+    meta: dict[str, Json],
+    services: Services,
+    entity: str = "",
+    *,
+    encoding: str | None = None,
 ) -> list[Reading]:
-    """One for each line that is not blank."""
+    """One for each line that is not blank. `encoding` is the source's key."""
     readings = []
     for line in lines:
         if line is None:
@@ -55,7 +62,10 @@ def line_readings(
             readings.append(Reading(None, {**meta, "ok": False, "error": error}, entity))
         # A writer that keeps its place in a truncated file leaves NULs before it.
         elif text := line.lstrip("\0\ufeff").strip():
-            readings.append(Reading(text_payload(text, services), meta, entity))
+            own_meta = meta
+            if REPLACEMENT in text and encoding is None:
+                own_meta = meta | encoding_warning(Decoded(text, "utf-8", is_broken=True), None)
+            readings.append(Reading(text_payload(text, services), own_meta, entity))
     return readings
 
 

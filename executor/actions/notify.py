@@ -1,6 +1,7 @@
 """Sends a message to a person, through any service that Apprise knows."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -73,6 +74,10 @@ def _service_at(url: str, number: int) -> "NotifyBase":
     # A chat service refuses a text past its limit. A text for SMS would split into too many.
     if "overflow=" not in url and service.body_maxlen >= _MIN_SPLIT_LENGTH:
         service.overflow_mode = OverflowMode.SPLIT
+    # Apprise gives this value to `requests`, which takes a path but does not read these two variables.
+    certificates = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    if certificates and service.verify_certificate and not os.environ.get("REQUESTS_CA_BUNDLE"):
+        service.verify_certificate = certificates  # type: ignore[assignment]
     return service
 
 

@@ -15,6 +15,7 @@ from executor.context import Context
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
 from reactor_core.fields import Text
+from reactor_core.parsing.text import decode_text
 from reactor_core.templates import Template
 
 
@@ -74,4 +75,4 @@ def _read(path: Path, limit: int) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise Repairable("it is larger than limits.body_size; use a command check with grep")
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return decode_text(data).text.replace("\r\n", "\n")

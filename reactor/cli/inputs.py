@@ -29,14 +29,13 @@ def read_payload(given: str) -> Json:
     try:
         if inline:
             return parse(given)
-        data = read_input(given)
+        text = decode(read_input(given), _MAX_INPUT_SIZE).replace("\r\n", "\n")
         if given.lower().endswith((".yaml", ".yml", ".toml")):
             # Only these are worth the time that a source takes to import.
             from reactor_core.limits import Limits
             from sources.file_watch.formats import parse_file
 
-            return parse_file(given, data, Limits())
-        text = decode(data, _MAX_INPUT_SIZE).replace("\r\n", "\n")
+            return parse_file(given, text, Limits())
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
         raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ _READING_METHODS = ("GET", "HEAD")
 
 
 class HttpClient:
-    """Reuses connections, and keeps no cookies. Its errors show only the host and port of a URL."""
+    """Reuses connections, and keeps cookies only through redirects. Its errors show no path of a URL."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -81,11 +82,17 @@ async def _follow_redirects(
     started: float,
     listener: Listener | None,
 ) -> Reply:
-    address = first
+    address, cookies = first, None
     for _ in range(_MAX_REDIRECTS + 1):
-        reply = await transport.exchange(method, address, headers, body, started, listener)
+        sent = cookies.added_to(headers, address) if cookies else headers
+        reply = await transport.exchange(method, address, sent, body, started, listener)
         if reply.status not in _REDIRECTS or "location" not in reply.headers:
-            return reply
+            return reply if address is first else replace(reply, redirected_to=str(address.url))
+        if "set-cookie" in reply.headers:
+            from reactor_core.http.cookies import RedirectCookies
+
+            cookies = cookies or RedirectCookies()
+            cookies.keep(address, reply)
         target = address.redirected(reply.headers["location"])
         sends = method not in _READING_METHODS or bool(body)
         if reply.status == 303 and method != "HEAD":

@@ -16,9 +16,11 @@ class Reply:
 
     status: int
     headers: dict[str, str]
-    """With lower-case names."""
+    """With lower-case names. Several `set-cookie` headers are the lines of one value."""
     body: bytes
     elapsed: float
+    redirected_to: str | None = None
+    """The URL that gave this reply, if it is not the one that was asked for."""
 
     @property
     def ok(self) -> bool:

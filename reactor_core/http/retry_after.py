@@ -15,13 +15,14 @@ def parse_retry_after(headers: Mapping[str, str], now: float) -> float | None:
     value = headers.get("retry-after", "")
     if (seconds := _number(value)) is not None:
         return min(seconds, _MAX_WAIT)
-    if (moment := _http_date(value)) is None:
+    if (moment := parse_http_date(value)) is None:
         if (moment := _rate_limit_reset(headers)) is None:
             return None
         if moment < _MIN_UNIX_TIME:
             return min(moment, _MAX_WAIT)
     # The server's own time is used where it is given, since the two clocks may differ.
-    return min(max(0.0, moment - (_http_date(headers.get("date", "")) or now)), _MAX_WAIT)
+    server_now = parse_http_date(headers.get("date", "")) or now
+    return min(max(0.0, moment - server_now), _MAX_WAIT)
 
 
 def _rate_limit_reset(headers: Mapping[str, str]) -> float | None:
@@ -35,7 +36,7 @@ def _number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text.strip()) else None
 
 
-def _http_date(text: str) -> float | None:
+def parse_http_date(text: str) -> float | None:
     if not text:
         return None
     from email.utils import parsedate_to_datetime

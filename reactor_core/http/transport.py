@@ -195,7 +195,9 @@ def _reply_headers(response: httpx.Response) -> dict[str, str]:
     headers: dict[str, str] = {}
     for raw_name, raw_value in response.headers.raw:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        if name in headers:
+            value = headers[name] + ("\n" if name == "set-cookie" else ", ") + value  # a cookie may hold ", "
+        headers[name] = value
     return headers
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.fields import SpeltFloat, SpeltInt
-from reactor_core.parsing.json_text import to_text
+from reactor_core.parsing.text import REPLACEMENT, decode_text
 
 DocumentPath = tuple[str | int, ...]
 """The keys and indexes that lead to a value, after the index of its document."""
@@ -83,11 +83,11 @@ def decode(data: str | bytes, max_size: int) -> str:
         raise TooLarge(f"the file is larger than the limit of {max_size:,} bytes")
     if isinstance(data, str):
         return data.removeprefix("\ufeff")
-    try:
-        return to_text(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Unparsable(line, "the file is not UTF-8 text; save it as UTF-8") from None
+    text, _, is_broken = decode_text(data)
+    if is_broken or "\0" in text[:4]:  # UTF-32, or UTF-16 without a BOM
+        line = text.count("\n", 0, text.index(REPLACEMENT)) + 1 if is_broken else 1
+        raise Unparsable(line, "the file is not UTF-8 text; save it as UTF-8")
+    return text
 
 
 def scalar(text: str) -> Json:

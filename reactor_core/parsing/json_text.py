@@ -7,6 +7,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
+from reactor_core.parsing.text import decode_text
 
 _PARSER_DEPTH = 200
 _OPENS_CONTAINER = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
@@ -17,11 +18,6 @@ _LONE_SURROGATE = re.compile(
 _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|Infinity|NaN')
 # JSON has no infinity, but 1e999 is valid and reads back as one.
 _NON_FINITE = {b"Infinity": b"1e999", b"NaN": b"null"}
-
-
-def to_text(data: bytes, *, errors: str = "strict") -> str:
-    """Decodes UTF-8, UTF-16 or UTF-32, and drops a BOM."""
-    return data.decode(json.detect_encoding(data), errors)
 
 
 def parse(data: bytes | str, max_depth: int = _PARSER_DEPTH) -> Json:
@@ -65,7 +61,7 @@ def payload_of(text: bytes | str, max_depth: int = _PARSER_DEPTH) -> Json:
             raise
         except InvalidInput:
             pass
-    return raw.decode("utf-8-sig", "replace").strip()
+    return decode_text(raw).text.strip()
 
 
 def clip(value: Json, limit: int = 2000) -> Json:
@@ -118,8 +114,7 @@ def _utf8(data: bytes | str) -> bytes:
 
 
 def _parse_lenient(raw: bytes, max_depth: int) -> Json:
-    text = to_text(raw, errors="replace")
-    text = _LONE_SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    text = _LONE_SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], decode_text(raw).text)
     try:
         return from_json(text, allow_inf_nan=False)
     except ValueError as error:

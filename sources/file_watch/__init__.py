@@ -11,6 +11,7 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.fields import PositiveDuration, Text, some_of
 from sources.base import Feed, Source, SourceAccess
+from sources.encoding import Encoding
 from sources.file_watch.access import FileAccess, printable
 from sources.file_watch.contents import ContentTracker
 from sources.file_watch.pattern import checked_path, is_glob, split_glob
@@ -32,6 +33,7 @@ class FileWatch(Source):
     existing: bool = False
     tail: bool = False
     settle: PositiveDuration = _SETTLE
+    encoding: Encoding = None
 
     managed = False
     prepares = True
@@ -86,5 +88,7 @@ class FileWatch(Source):
         access = FileAccess(root, feed.services.home, feed.sandbox)
         tree = FileTree(root, pattern, access)
         if self.tail:
-            return tree, TailTracker(tree, access, feed.services, state)
-        return tree, ContentTracker(tree, access, feed.services, state, self.changes, self.settle)
+            return tree, TailTracker(tree, access, feed.services, state, self.encoding)
+        return tree, ContentTracker(
+            tree, access, feed.services, state, self.changes, self.settle, self.encoding
+        )

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
+from sources.encoding import encoding_warning
 from sources.file_watch.access import FileAccess, is_absent
-from sources.file_watch.formats import parse_file
+from sources.file_watch.formats import decode_file, parse_file
 from sources.file_watch.tracker import (
     FileChange,
     FileTracker,
@@ -53,10 +54,12 @@ class ContentTracker(FileTracker):
         state: Mapping[str, Json],
         changes: Collection[str],
         settle: float,
+        encoding: str | None,
     ) -> None:
         super().__init__(tree, access, services)
         self._changes = changes
         self._settle = settle
+        self._encoding = encoding
         self._seen = {
             loaded_name(key[len(_KEY) :]): _Seen(*value)
             for key, value in state.items()
@@ -150,13 +153,14 @@ class ContentTracker(FileTracker):
         return _Content(blake2b(data, digest_size=12).hexdigest(), len(data), data)
 
     def _reading(self, name: str, content: _Content, change: FileChange, baseline: bool = False) -> Reading:
-        payload, error = None, content.error
-        if content.data is not None:
+        payload, error, warning, file_name = None, content.error, {}, name or self._tree.root.name
+        if content.data is not None and (decoded := decode_file(file_name, content.data, self._encoding)):
+            warning = encoding_warning(decoded, self._encoding)
             try:
-                payload = parse_file(name or self._tree.root.name, content.data, self._services.limits)
+                payload = parse_file(file_name, decoded.text, self._services.limits)
             except InvalidInput as problem:
                 error = str(problem)
-        meta = self._meta(name, content.size, change, error)
+        meta = self._meta(name, content.size, change, error) | warning
         return Reading(self._services.environment.redact(payload), meta, meta["path"], baseline=baseline)
 
     def _absence(self, name: str, change: FileChange | None) -> Reading:

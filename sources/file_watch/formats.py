@@ -1,6 +1,5 @@
 """A file's bytes as a payload."""
 
-import codecs
 import math
 import tomllib
 from datetime import date, time
@@ -9,26 +8,30 @@ from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.parsing import json_text
+from reactor_core.parsing.text import Decoded, decode_text
 
 _STRUCTURED = ("json", "yaml", "yml", "toml")
+_MARKUP = ("html", "htm", "xhtml", "xml", "rss", "atom", "svg")
+_BINARY_TEST_SIZE = 8192
 
 
-def encoding_of(head: bytes) -> str | None:
-    """By the BOM, else UTF-8. None for a binary file."""
-    if head.startswith(codecs.BOM_UTF16_LE):
-        return "utf-16-le"
-    if head.startswith(codecs.BOM_UTF16_BE):
-        return "utf-16-be"
-    return None if b"\0" in head[:8192] else "utf-8"
+def encoding_of(head: bytes, default: str | None = None) -> str | None:
+    """The codec of a file that begins with these bytes, or None for a binary file."""
+    decoded = decode_text(head[:_BINARY_TEST_SIZE], default=default)
+    return None if "\0" in decoded.text else decoded.encoding
 
 
-def parse_file(name: str, data: bytes, limits: Limits) -> Json:
-    """Raises InvalidInput if the file is not what its extension says."""
-    extension = name.rpartition(".")[2].lower()
-    encoding = encoding_of(data)
-    if encoding is None and extension not in _STRUCTURED:
+def decode_file(name: str, data: bytes, default: str | None = None) -> Decoded | None:
+    """None for a binary file."""
+    extension = _extension(name)
+    if extension not in _STRUCTURED and encoding_of(data, default) is None:
         return None
-    text = data.decode(encoding or "utf-8", "replace").removeprefix("\ufeff").replace("\r\n", "\n")
+    return decode_text(data, markup=extension in _MARKUP, default=default)
+
+
+def parse_file(name: str, text: str, limits: Limits) -> Json:
+    """Raises InvalidInput if the text is not what the file's extension says."""
+    extension, text = _extension(name), text.replace("\r\n", "\n")
     if extension == "json":
         return json_text.parse(text, limits.json_depth)
     if extension in ("yaml", "yml"):
@@ -41,6 +44,10 @@ def parse_file(name: str, data: bytes, limits: Limits) -> Json:
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"not valid TOML: {error}") from None
     return json_text.payload_of(text, limits.json_depth)
+
+
+def _extension(name: str) -> str:
+    return name.rpartition(".")[2].lower()
 
 
 def _plain(value: Json, depth: int) -> Json:

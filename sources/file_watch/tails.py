@@ -41,9 +41,15 @@ class TailTracker(FileTracker):
     """Gives a reading for each new line, and keeps a cursor for each file."""
 
     def __init__(
-        self, tree: FileTree, access: FileAccess, services: Services, state: Mapping[str, Json]
+        self,
+        tree: FileTree,
+        access: FileAccess,
+        services: Services,
+        state: Mapping[str, Json],
+        encoding: str | None,
     ) -> None:
         super().__init__(tree, access, services)
+        self._encoding = encoding
         self._cursors = {
             loaded_name(key[len(_KEY) :]): [_Cursor(*cursor) for cursor in value]
             for key, value in state.items()
@@ -61,13 +67,13 @@ class TailTracker(FileTracker):
         """The last whole line."""
         try:
             with self._access.open(self._tree.path(name)) as file:
-                size, encoding = os.fstat(file.fileno()).st_size, _encoding(file) or "utf-8"
+                size, encoding = os.fstat(file.fileno()).st_size, _codec(file, self._encoding) or "utf-8"
                 lines = _end_of(file, size)[1].decode(encoding, "replace").split("\n")[:-1]
         except OSError as error:
             return self._failure(name, error)
         last = next((line for line in reversed(lines) if line.strip()), "")
         meta = self._meta(name, size, FileChange.MODIFIED)
-        readings = line_readings([last], meta, self._services, meta["path"])
+        readings = line_readings([last], meta, self._services, meta["path"], encoding=self._encoding)
         return readings[0] if readings else Reading("", meta, meta["path"])
 
     def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
@@ -89,7 +95,7 @@ class TailTracker(FileTracker):
         earlier = [each for each in self._cursors.get(name, []) if each.inode != inode]
         rotated, gone = self._finish(name, earlier, result)
         if cursor is None and baseline:
-            cursor = _at_end(file, inode)
+            cursor = _at_end(file, inode, self._encoding)
         elif cursor is None:
             # An editor that saves a log puts a copy in its place, whose old lines are not news.
             cursor = replace(gone, inode=inode) if gone else _Cursor(inode)
@@ -142,7 +148,7 @@ class TailTracker(FileTracker):
         if _mark(file, cursor.offset) != cursor.mark:
             cursor = _Cursor(cursor.inode)
         size = os.fstat(file.fileno()).st_size
-        if size == cursor.offset or (encoding := _encoding(file)) is None:
+        if size == cursor.offset or (encoding := _codec(file, self._encoding)) is None:
             return cursor
         for wanted in (_CHUNK, MAX_LINE_LENGTH + 4):
             data = os.pread(file.fileno(), wanted, cursor.offset)
@@ -152,7 +158,9 @@ class TailTracker(FileTracker):
         if not cut.used:
             return cursor
         meta = self._meta(name, size, FileChange.MODIFIED)
-        result.readings += line_readings(cut.lines, meta, self._services, meta["path"])
+        result.readings += line_readings(
+            cut.lines, meta, self._services, meta["path"], encoding=self._encoding
+        )
         result.size += cut.used
         offset = cursor.offset + cut.used
         if offset < size:
@@ -175,9 +183,9 @@ class TailTracker(FileTracker):
         return Reading(None, meta, meta["path"])
 
 
-def _encoding(file: BinaryIO) -> str | None:
+def _codec(file: BinaryIO, default: str | None) -> str | None:
     # A writer that keeps its place in a truncated file leaves NULs at the start.
-    return encoding_of(os.pread(file.fileno(), 256, 0).lstrip(b"\0"))
+    return encoding_of(os.pread(file.fileno(), 256, 0).lstrip(b"\0"), default)
 
 
 def _mark(file: BinaryIO, offset: int) -> str:
@@ -192,10 +200,10 @@ def _end_of(file: BinaryIO, size: int) -> tuple[int, bytes]:
     return start, os.pread(file.fileno(), size - start, start)
 
 
-def _at_end(file: BinaryIO, inode: int) -> _Cursor:
+def _at_end(file: BinaryIO, inode: int, encoding: str | None) -> _Cursor:
     """After the last whole line."""
     start, data = _end_of(file, os.fstat(file.fileno()).st_size)
-    newline = "\n".encode(_encoding(file) or "utf-8")
+    newline = "\n".encode(_codec(file, encoding) or "utf-8")
     found = data.rfind(newline)
     offset = start + (found - found % len(newline) + len(newline) if found >= 0 else 0)
     return _Cursor(inode, offset, _mark(file, offset), skipping=found < 0 and start > 0)

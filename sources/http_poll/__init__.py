@@ -1,25 +1,30 @@
 """The `http-poll` source."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import anyio.to_thread
 from pydantic import AfterValidator, Field, model_validator
 
+from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.fields import Method, PlainText, PositiveDuration
 from reactor_core.http import Reply
 from reactor_core.media import media_of
 from reactor_core.parsing import json_text
+from reactor_core.parsing.text import decode_text
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources.base import Feed, SourceAccess
 from sources.credentials import without_credentials
+from sources.encoding import Encoding, encoding_warning
 from sources.http_poll import pages
+from sources.http_poll.politeness import conditional_headers, requested_wait
 from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule.expression import DAY
 from sources.templating import ENV_ONLY, source_scope
@@ -36,6 +41,7 @@ class HttpPoll(Poll):
     timeout: PositiveDuration = 30
     select: Annotated[PlainText, AfterValidator(pages.checked_selector)] | None = None
     each: bool = False
+    encoding: Encoding = None
 
     uses_folder = False
     usual_meta: ClassVar = {"ok": True, "status": 200, "headers": {}, "elapsed": 0, "error": None}
@@ -66,13 +72,14 @@ class HttpPoll(Poll):
 
 
 class _Poller:
-    """Makes the requests of one running source. It keeps the ETag, and obeys `Retry-After`."""
+    """Makes the requests of one running source. It asks only for changes, and waits when told to."""
 
     def __init__(self, source: HttpPoll, feed: Feed) -> None:
         self._source = source
         self._feed = feed
         self._method = source.method or ("GET" if source.body is None else "POST")
-        self._cached: tuple[str, Reading] | None = None
+        self._cached: tuple[dict[str, str], Reading] | None = None
+        """The last good reading, and the headers that ask whether it is still true."""
         self._not_before: float | None = feed.state.get("not_before")
 
     async def read_when_allowed(self) -> Reading:
@@ -93,17 +100,18 @@ class _Poller:
             url, reply = await self._request()
         except Failure as error:
             return self._reading(None, Reply(0, {}, b"", time.monotonic() - started), str(error)), None
+        wait = requested_wait(reply, time.time())
         if reply.status == 304 and self._cached:
             last = self._cached[1]
-            return replace(last, meta={**last.meta, "elapsed": round(reply.elapsed, 3)}), None
+            return replace(last, meta={**last.meta, "elapsed": round(reply.elapsed, 3)}), wait
         if self._source.select or pages.is_news_feed(reply.body):
             reading = await anyio.to_thread.run_sync(self._interpret, url, reply)
         else:
             reading = await off_loop_if_large(len(reply.body), lambda: self._interpret(url, reply))
         if reading.meta["ok"]:
-            etag = reply.headers.get("etag", "") if self._method == "GET" else ""
-            self._cached = (etag, reading) if etag and etag.isascii() and etag.isprintable() else None
-        return reading, reply.retry_after(time.time())
+            conditional = conditional_headers(reply) if self._method == "GET" else None
+            self._cached = (conditional, reading) if conditional else None
+        return reading, wait
 
     async def _request(self) -> tuple[str, Reply]:
         source, services = self._source, self._feed.services
@@ -113,7 +121,7 @@ class _Poller:
             headers["content-type"] = "application/json"
             body = json_text.dump(render_json(source.body, scope))
         if self._cached:
-            headers["if-none-match"] = self._cached[0]
+            headers |= self._cached[0]
         headers |= {name.lower(): render_header(value, scope) for name, value in source.headers.items()}
         url = render_url(source.url, scope)
         reply = await services.http.request(
@@ -122,29 +130,39 @@ class _Poller:
         return url, reply
 
     def _interpret(self, url: str, reply: Reply) -> Reading:
-        error = None if reply.ok else f"the server answered {reply.status}"
+        source, media = self._source, media_of(reply.headers.get("content-type", ""))
+        is_feed = reply.ok and pages.is_news_feed(reply.body)
+        markup = media.is_markup or is_feed or source.select is not None
+        decoded = decode_text(
+            reply.body, declared=media.declared_charset, markup=markup, default=source.encoding
+        )
+        error = None if reply.ok else _refusal(reply)
         try:
-            return self._reading(self._payload(url, reply), reply, error)
+            payload = self._payload(url, reply, decoded.text, is_feed=is_feed, is_json=media.is_json)
         except InvalidInput as problem:
             return self._reading(None, reply, error or str(problem))
+        reading = self._reading(payload, reply, error)
+        if reply.ok:
+            reading.meta.update(encoding_warning(decoded, source.encoding))
+        return reading
 
-    def _payload(self, url: str, reply: Reply) -> Json:
-        content_type, limits = reply.headers.get("content-type", ""), self._feed.services.limits
+    def _payload(self, url: str, reply: Reply, text: str, *, is_feed: bool, is_json: bool) -> Json:
+        limits = self._feed.services.limits
         if reply.ok and (selector := self._source.select):
-            # Without a charset in the header, the page's own declaration counts.
-            page = reply.text if "charset" in content_type.lower() else reply.body
-            elements = pages.select_elements(page, selector, limits.body_size)
+            page_url = _without_user(reply.redirected_to or url).geturl()
+            elements = pages.select_elements(text, selector, page_url, limits.body_size)
             if self._source.each:
                 return elements
             if not elements:
                 raise InvalidInput(f'"{selector}" matches nothing on the page')
             return "\n".join(element["text"] for element in elements)
-        if reply.ok and pages.is_news_feed(reply.body):
-            return pages.read_news_feed(reply.body, content_type, _without_secrets(url), limits.body_size)
-        text, depth = reply.text, limits.json_depth
-        if reply.ok and media_of(content_type).is_json and text.lstrip().startswith(("{", "[")):
-            return json_text.parse(text, depth)  # a body that was cut short is a failed read, not a change
-        return json_text.payload_of(text, depth)
+        if is_feed:
+            feed_url = _without_user(url)._replace(query="", fragment="").geturl()  # a query may be a secret
+            return pages.read_news_feed(text, feed_url, limits.body_size)
+        if reply.ok and is_json and text.lstrip().startswith(("{", "[")):
+            # A body that was cut short is a failed read, and not a change.
+            return json_text.parse(text, limits.json_depth)
+        return json_text.payload_of(text, limits.json_depth)
 
     def _reading(self, payload: Json, reply: Reply, error: str | None) -> Reading:
         redact = self._feed.services.environment.redact
@@ -158,6 +176,12 @@ class _Poller:
         return Reading(redact(payload), redact(meta), recurs=True)
 
 
-def _without_secrets(url: str) -> str:
+def _refusal(reply: Reply) -> str:
+    wait = reply.retry_after(time.time())
+    asks = f", and asks for a wait of {format_duration(math.ceil(wait))}" if wait else ""
+    return f"the server answered {reply.status}{asks}"
+
+
+def _without_user(url: str) -> SplitResult:
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2])

@@ -4,6 +4,7 @@ import calendar
 import io
 import re
 from typing import Any
+from urllib.parse import urljoin
 
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput, TooLarge
@@ -18,27 +19,24 @@ _BLOCKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, pre, section,
 
 def is_news_feed(body: bytes) -> bool:
     """By its root element, since servers declare feeds as anything from text/xml to text/html."""
-    head = _XML_COMMENT.sub(b"", _head(body)).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    head = body[:_HEAD].replace(b"\0", b"")  # so that UTF-16 reads as ASCII
+    head = _XML_COMMENT.sub(b"", head).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     root = _FIRST_TAG.search(head) if head.startswith(b"<") else None
     return root is not None and root[1].lower() in (b"rss", b"feed", b"rdf")
 
 
-def _head(body: bytes) -> bytes:
-    return body[:_HEAD].replace(b"\0", b"")  # so that UTF-16 reads as ASCII
-
-
-def read_news_feed(body: bytes, content_type: str, url: str, size_limit: int) -> Json:
+def read_news_feed(text: str, url: str, size_limit: int) -> Json:
     import feedparser
 
     # Entities are declared before the root element, so none is longer than the head.
-    if b"<!ENTITY" in _head(body) and body.count(b"&") * _HEAD > size_limit:
+    if "<!ENTITY" in text[:_HEAD] and text.count("&") * _HEAD > size_limit:
         raise TooLarge("the feed's own entities could expand past limits.body_size")
 
-    # Given bytes or text, feedparser would try them as a file name or a URL.
+    # The charset of the header overrides the feed's own declaration, which is no longer true.
+    headers = {"content-type": "application/xml; charset=utf-8", "content-location": url}
     try:
-        parsed = feedparser.parse(
-            io.BytesIO(body), response_headers={"content-type": content_type, "content-location": url}
-        )
+        # Given bytes or text, feedparser would try them as a file name or a URL.
+        parsed = feedparser.parse(io.BytesIO(text.encode()), response_headers=headers)
     except Exception as error:  # its lenient parser fails in many ways on broken input
         raise InvalidInput(f"the feed does not parse: {error}") from error
     if not parsed.entries and hasattr(problem := parsed.get("bozo_exception"), "getLineNumber"):
@@ -71,11 +69,13 @@ def checked_selector(selector: str) -> str:
     return selector
 
 
-def select_elements(page: str | bytes, selector: str, size_limit: int) -> list[dict[str, Json]]:
-    """The text and the link of each element that matches, with white space evened out."""
+def select_elements(page: str, selector: str, url: str, size_limit: int) -> list[dict[str, Json]]:
+    """The text and the absolute link of each element that matches, with white space evened out."""
     from selectolax.lexbor import LexborHTMLParser
 
-    tree = LexborHTMLParser(page, encoding=True)
+    tree = LexborHTMLParser(page)
+    if base := tree.css_first("base[href]"):
+        url = _absolute(base.attributes["href"], url)
     chosen = {node.mem_id: node for node in tree.css(selector)}
     if len(chosen) > _MAX_ELEMENTS:
         raise TooLarge(f'"{selector}" matches more than {_MAX_ELEMENTS:,} elements; narrow it')
@@ -91,7 +91,7 @@ def select_elements(page: str | bytes, selector: str, size_limit: int) -> list[d
         size_limit -= len(text)  # matches within matches repeat their text
         if size_limit < 0:
             raise TooLarge(f'"{selector}" selects more text than limits.body_size; narrow it')
-        elements.append({"text": text, "href": _href(node)})
+        elements.append({"text": text, "href": _href(node, url)})
     return elements
 
 
@@ -99,6 +99,14 @@ def _text(node: Any) -> str:
     return " ".join((node.text() or node.attributes.get("content") or "").split())
 
 
-def _href(node: Any) -> str | None:
+def _href(node: Any, url: str) -> str | None:
     link = node if "href" in node.attributes else node.css_first("a[href]")
-    return None if link is None else link.attributes["href"]
+    return None if link is None else _absolute(link.attributes["href"], url)
+
+
+def _absolute(href: str | None, url: str) -> str:
+    href = (href or "").strip()
+    try:
+        return urljoin(url, href)
+    except ValueError:  # it is no URL, such as "http://[host"
+        return href

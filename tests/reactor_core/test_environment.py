@@ -26,9 +26,18 @@ def test_a_file_is_read_as_people_save_it(tmp_path):
     assert [Environment(tmp_path).get(name) for name in ("T_A", "T_B", "T_C")] == ["a", "b c", "${HOME}"]
 
 
-def test_an_unreadable_file_is_named(tmp_path):
-    (tmp_path / ".env").write_text("T_A=1", encoding="utf-16")
-    with pytest.raises(Repairable, match=r"\.env: it is not UTF-8"):
+@pytest.mark.parametrize(
+    "saved", ["T_A=é\r\n".encode("utf-16"), "# Müller\n".encode("cp1252") + "T_A=é".encode()]
+)
+def test_a_file_from_windows_is_read(tmp_path, saved):
+    (tmp_path / ".env").write_bytes(saved)
+    assert Environment(tmp_path).get("T_A") == "é"
+
+
+@pytest.mark.parametrize(("encoding", "cause"), [("cp1252", "the value of T_A"), ("utf-16-le", "it")])
+def test_an_unreadable_file_is_named(tmp_path, encoding, cause):
+    (tmp_path / ".env").write_text("T_A=pässword", encoding=encoding)
+    with pytest.raises(Repairable, match=rf"\.env: {cause} is not UTF-8"):
         Environment(tmp_path).get("T_A")
 
 

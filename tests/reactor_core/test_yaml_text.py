@@ -51,7 +51,7 @@ def test_a_data_file_gives_plain_data(text, value):
     assert parse_yaml(text, MB) == value
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_make_no_difference(encoding, newline):
     text = "a: 部署\nb: |\n  one\n  two\n".replace("\n", newline)
@@ -63,6 +63,8 @@ def test_encodings_and_line_ends_make_no_difference(encoding, newline):
     [
         ("a: 1\na: 2", 'line 2: the key "a" appears twice'),
         ("a: 1\nb: é".encode("cp1252"), "line 2: the file is not UTF-8"),
+        ("a: 1".encode("utf-32"), "line 1: the file is not UTF-8"),
+        ("a: 1".encode("utf-16-be"), "line 1: the file is not UTF-8"),
         ("a: é\nb: \x07", "line 2: this line holds a control character"),
         ("a: 1\nb: \ud800", "line 2: this line holds a control character"),
         ("a: &a [*a]", 'line 1: no anchor "&a"'),

@@ -13,7 +13,8 @@ RSS = """<?xml version="1.0" encoding="gb2312"?><!-- <b> --><rss version="2.0"><
 <item><title>Two</title><link>https://a.test/2</link></item></channel></rss>""".encode("gb2312")
 ATOM = b"""<feed xmlns="http://www.w3.org/2005/Atom"><title>Releases</title><entry><id>tag:1</id>
 <title>v1</title><link href="/v1"/><updated>2027-01-02T08:00:00Z</updated></entry></feed>"""
-PAGE = """<html><meta name="v" content="7"><div id="price"> 12,50\n€<script>nonce(1)</script></div>
+PAGE = """<html><base href="//a.test"><meta name="v" content="7">
+<div id="price"> 12,50\n€<script>nonce(1)</script></div>
 <ul><li><a href="/a">A</a></li><li>B</li></ul></html>"""
 
 
@@ -189,7 +190,10 @@ async def test_a_broken_feed_is_a_failed_read_and_other_xml_stays_text(feed, ser
         ({"select": "ul"}, "A B"),
         ({"select": "meta[name=v]"}, "7"),
         ({"select": "script"}, "nonce(1)"),
-        ({"select": "li", "each": True}, [{"text": "A", "href": "/a"}, {"text": "B", "href": None}]),
+        (
+            {"select": "li", "each": True},
+            [{"text": "A", "href": "http://a.test/a"}, {"text": "B", "href": None}],
+        ),
         ({"select": "table", "each": True}, []),
     ],
 )

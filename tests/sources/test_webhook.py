@@ -170,7 +170,7 @@ MULTIPART = (
     ("headers", "body", "payload"),
     [
         (JSON, b'\xef\xbb\xbf{"a": 1}\r\n', {"a": 1}),
-        (JSON, '{"a": 1}'.encode("utf-16-le"), {"a": 1}),
+        (JSON, '{"a": 1}'.encode("utf-16"), {"a": 1}),
         (JSON, rb'["\ud83d"]', ["\ufffd"]),
         (JSON, b'["\xff"]', ["\ufffd"]),
         (JSON, b"", ""),

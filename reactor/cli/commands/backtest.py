@@ -1,6 +1,5 @@
 """The `reactor backtest` command."""
 
-import json
 import shutil
 import sys
 import time
@@ -21,6 +20,7 @@ from reactor.cli.times import local
 from reactor.client import DaemonUnreachable
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
+from reactor_core.parsing.text import decode_text
 
 app = new_app()
 _MAX_UPLOAD_SIZE = 4 * 1024 * 1024
@@ -78,7 +78,7 @@ def _rereadable(given: str) -> Iterator[Path]:
 def _text(file: Path) -> TextIO:
     """Opens the file as a stream, because it may be too large to decode at once."""
     with file.open("rb") as start:
-        return file.open(encoding=json.detect_encoding(start.read(4)), errors="replace")
+        return file.open(encoding=decode_text(start.read(4)).encoding, errors="replace")
 
 
 def _without_daemon(path: Path, name: str | None, events: Path | None, events_name: str) -> list[Json]:

@@ -3,7 +3,7 @@
 import re
 
 from reactor_core.event import Json
-from reactor_core.parsing.json_text import to_text
+from reactor_core.parsing.text import decode_text
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BACKUP = re.compile(
@@ -29,7 +29,8 @@ def has_rule_keys(data: bytes, max_size: int) -> bool:
 
     This spares the parsing of large data files. For a file that does not parse, it is the only test.
     """
-    lowered = to_text(data if len(data) <= max_size else data[:_SAMPLE_SIZE], errors="replace").lower()
+    text = decode_text(data if len(data) <= max_size else data[:_SAMPLE_SIZE]).text
+    lowered = text.replace("\0", "").lower()  # so that rules in UTF-32 are reported, and not passed over
 
     def has(*keys: str) -> bool:
         return any(re.search(rf"""{key}["'\u201d]?\s?[:\uff1a]""", lowered) for key in keys)
