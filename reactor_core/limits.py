@@ -27,3 +27,5 @@ class Limits(Config):
     workspace_size: ByteSize = ByteSize(10 * 1024 * _MB)
     changes_size: ByteSize = ByteSize(1024 * _MB)
     delivery_id_time: PositiveDuration = 7 * 86400
+    absent_run_time: PositiveDuration = 3600
+    absent_rule_time: PositiveDuration = 7 * 86400

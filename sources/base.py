@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from reactor_core.services import Services
     from sources.watcher import Watcher
 
-_PACE_KEYS = frozenset({"every", "cron", "timezone", "timeout"})
+PACE_KEYS = frozenset({"every", "cron", "timezone", "timeout"})
 
 
 class Feed(Protocol):
@@ -50,7 +50,7 @@ class Feed(Protocol):
 
     @property
     def state(self) -> Mapping[str, Json]:
-        """What `remember` has stored, across restarts. Empty for a new, edited or resumed source."""
+        """What `remember` has stored, across restarts. It is emptied when `watched` changes."""
 
     def remember(self, key: str, value: Json) -> None: ...
 
@@ -151,21 +151,37 @@ class Source(Config):
     # Identity and address
 
     def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
-        """Equal for two rules that have the same source. A `workspace` of None is the rule's private folder.
+        """Equal for two rules whose sources are set up alike. A `workspace` of None is the private folder.
 
-        Its digest is stored with events and state, so a source that changes its answer loses both.
+        Its digest is stored with events, state and delivery ids, so the answer for given keys must last.
         """
         text = self.kind + self.model_dump_json(exclude_defaults=True)
         if self.uses_folder:
             text += f"{base}\0{workspace or rule}"
         return text.encode()
 
+    def watched(self) -> Json:
+        """The keys that say what is watched, and not how. An edit of any other key keeps the rule's state."""
+        return [self.kind, self.model_dump(mode="json", exclude=set(PACE_KEYS), exclude_defaults=True)]
+
+    def watched_path(self, base: Path, workspace: Path | None) -> Path | None:
+        """The file or folder that is part of what is watched. `workspace` is set if the rule chooses one."""
+        return (workspace or base) if self.uses_folder else None
+
+    def senders(self) -> Json:
+        """The keys that say who may send it events."""
+        return None
+
+    def keeps_state_when_disabled(self, state: Mapping[str, Json]) -> bool:
+        """True if a fresh start would repeat old events. By default it starts afresh when enabled."""
+        return False
+
     def reads_same_as(self, other: "Source") -> bool:
         """Whether the recorded events of `other` can stand in for its own, though the pace may differ.
 
         It compares keys alone. If `uses_folder` is set, the caller also compares the folders.
         """
-        keys = type(self).model_fields.keys() - _PACE_KEYS
+        keys = type(self).model_fields.keys() - PACE_KEYS
         return other.kind == self.kind and all(getattr(other, key) == getattr(self, key) for key in keys)
 
     def hook_path(self, rule: str) -> str | None:

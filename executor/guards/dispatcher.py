@@ -79,6 +79,12 @@ class Dispatcher(Generic[T]):
                 self._mark_ready(queue, lane)
             self._dispatch(now)
 
+    def rename(self, old: str, new: str) -> None:
+        """Gives a rule's queue to a name that has no entries."""
+        queue = self.queues[new] = self.queues.pop(old, RuleQueue())
+        for entry in queue.entries:
+            entry.rule = new
+
     def backlog_problem(self, rule: str) -> str | None:
         """Why the rule can take no more matches, if too many wait."""
         queue, runs, size = self.queues[rule], self._limits.waiting_runs, self._limits.waiting_size

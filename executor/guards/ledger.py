@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -46,6 +46,15 @@ class Ledger:
 
     def restore(self, day: str, rule: str, spend: Spend) -> None:
         self._days[day][rule] = spend
+
+    def rename(self, old: str, new: str) -> None:
+        """Adds a rule's accounts to those of another name."""
+        for day, accounts in self._days.items():
+            if spend := accounts.pop(old, None):
+                pairs = zip(astuple(spend), astuple(accounts[new]), strict=True)
+                accounts[new] = Spend(*map(sum, pairs))
+                self._on_change(day, new, accounts[new])
+                self._on_change(day, old, Spend())
 
     def day(self, now: float) -> str:
         if not self._day_start <= now < self._day_end:

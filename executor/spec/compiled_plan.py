@@ -99,7 +99,7 @@ class CompiledPlan:
     @cached_property
     def workspace(self) -> Workspace:
         """Where actions work, as long as no agent has."""
-        path = self.plan.workspace or self.services.private_folder(self.plan.rule, "workspaces")
+        path = self.plan.workspace or self.services.private_folder(self.plan.folder_name, "workspaces")
         return Workspace(path, self.sandbox_for, confined=self.confined_from_start or self.plan.confined)
 
     @property
@@ -111,7 +111,7 @@ class CompiledPlan:
     def agent_folder(self) -> Path:
         """The folder that an agent gets, or gets a copy of."""
         if self.plan.prompts_in_private_folder:
-            return self.services.private_folder(self.plan.rule, "workspaces")
+            return self.services.private_folder(self.plan.folder_name, "workspaces")
         return self.workspace.path
 
     @cached_property
@@ -139,7 +139,7 @@ class CompiledPlan:
         if not self._has_sandbox:
             return None
         return self.services.sandbox(
-            self.plan.rule,
+            self.plan.folder_name,
             folder,
             network=options.network,
             read=tuple(map(self.path, options.read)),

@@ -31,6 +31,12 @@ class Plan:
     """The conversation that defined the rule."""
     prompts_in_private_folder: bool = False
     """The rule names no workspace. Its actions work in `workspace`, but only until an agent starts."""
+    folder: str = ""
+    """The name of the rule's private folders, if it is not the rule's. They stay as they are in a rename."""
+
+    @property
+    def folder_name(self) -> str:
+        return self.folder or self.rule
 
 
 @dataclass(frozen=True, slots=True)

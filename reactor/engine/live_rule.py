@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from hashlib import blake2b
 from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
@@ -14,6 +13,7 @@ from executor.guards.policy import Policy, agent_budget
 from executor.spec.compiled_plan import only_hands_over
 from executor.spec.request import Plan
 from reactor.rules.definition import Definition, WorkflowDefinition
+from reactor.rules.identity import RuleIdentity, digest
 from reactor.store.journal import Writer
 from reactor.store.tables import REVISIONS
 from reactor_core.templates import uses
@@ -25,7 +25,7 @@ class LiveRule:
 
     __slots__ = (
         *("_revision", "channel", "definition", "matcher", "name", "plan", "policy"),
-        *("last_decided", "source_id", "timers"),
+        *("last_decided", "rule_id", "settings_id", "source_id", "timers"),
     )
 
     def __init__(
@@ -34,7 +34,9 @@ class LiveRule:
         workflows: Mapping[str, WorkflowDefinition],
         starts_agent: Callable[[Plan], bool],
         zone: ZoneInfo,
+        identity: RuleIdentity | None = None,
     ) -> None:
+        identity = identity or RuleIdentity.of(definition)
         rule, provenance = definition.rule, definition.provenance
         reached = definition.usable_workflows(workflows)
         actions: dict[str, tuple[AnyAction, ...]] = {n: each.workflow.actions for n, each in reached.items()}
@@ -50,6 +52,7 @@ class LiveRule:
             confined=provenance.confined,
             session=provenance.session,
             prompts_in_private_folder=definition.prompts_in_private_folder,
+            folder="" if identity.key == rule.name else identity.key,
         )
         written = [definition.document, *(each.document for each in reached.values())]
         self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))
@@ -59,15 +62,22 @@ class LiveRule:
             budget = agent_budget(budget, scheduled)
         hands_over = agent and only_hands_over(self.plan)
         self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent, hands_over)
-        self.source_id = digest(rule.source.identity(rule.name, provenance.base, self.plan.workspace))
-        """Changes when the source is edited. It is stored with the source's state."""
-        self.channel = rule.source.hook_path(rule.name) or self.source_id
+        self.rule_id, self.source_id = identity.rule_id, identity.source_id
+        self.settings_id = identity.settings_id
+        feed_id = self.settings_id if self.shares_feed else self.source_id
+        self.channel = rule.source.hook_path(rule.name) or feed_id
         """The name under which its events are stored. Hooks on one path share it, whatever their auth."""
         self.timers: dict[str, Timer] = {}
         """For each entity, the timer of a condition that waits, such as `for` or `silence`."""
         self.last_decided: tuple[str, Memory | None] | None = None
         """The last event, and the memory that it was compared with: what `explain` shows."""
         self._revision = ""
+
+    @property
+    def shares_feed(self) -> bool:
+        """Whether rules with equal source keys have one feed."""
+        source = self.definition.rule.source
+        return source.is_passive or (source.shared and not self.plan.confined)
 
     def revision(self, writer: Writer) -> str:
         """The id of the rule's plan in the store. The first call stores it."""
@@ -82,8 +92,12 @@ class LiveRule:
         return self._revision
 
 
-def digest(data: bytes) -> str:
-    return blake2b(data, digest_size=8).hexdigest()
+def own_feed_key(rule_key: str) -> str:
+    return f"[{rule_key}]"
+
+
+def shared_feed_key(settings_id: str) -> str:
+    return f"<{settings_id}>"
 
 
 @cache

@@ -75,6 +75,7 @@ class Call:
             from_files=registry.served,
             tombstones=Tombstones(runtime.state_store),
             has_open_runs=lambda name: bool(runtime.runs.queues[name].entries),
+            is_reserved=registry.identities.is_reserved,
             settings=runtime.settings,
             services=runtime.services,
             zone=runtime.zone,

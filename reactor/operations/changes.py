@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 from executor.excerpt import excerpt
 from executor.guards.policy import Reason
 from executor.spec.request import RunRequest
-from reactor.engine.live_rule import digest
 from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, operation, wait_until_stored
@@ -27,6 +26,7 @@ from reactor.operations.runs import RunWithChange, approve_run, find_run, run_wi
 from reactor.operations.views import redacted, run_view
 from reactor.permissions.ownership import Role
 from reactor.rules.definition import ConfirmationState
+from reactor.rules.identity import digest
 from reactor.runtime import Runtime
 from reactor.store.records import OPEN, RunRecord, Status, run_id, run_number
 from reactor.words import change_subject

@@ -7,12 +7,12 @@ from typing import cast
 import anyio
 from typing_extensions import TypedDict
 
-from reactor.engine.live_rule import digest
 from reactor.insight.views import MAX_PAYLOAD_SHOWN
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import load_document, provenance_of
 from reactor.permissions.ownership import Role
 from reactor.rules.definition import Definition
+from reactor.rules.identity import digest
 from reactor.runtime import Runtime
 from reactor_core.clock import format_duration
 from reactor_core.errors import Forbidden, Transient

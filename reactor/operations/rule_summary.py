@@ -71,7 +71,7 @@ def shown_workspace(runtime: Runtime, live: LiveRule) -> str:
     if (keys := plan.work.workspace) and keys.repo:
         return without_credentials(keys.repo)
     if plan.workspace is None or (plan.prompts_in_private_folder and live.policy.runs_agent):
-        return str(runtime.services.private_folder(live.name, "workspaces"))
+        return str(runtime.services.private_folder(live.plan.folder_name, "workspaces"))
     return str(plan.workspace)
 
 

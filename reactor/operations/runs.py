@@ -1,5 +1,6 @@
 """Reading runs, and approving, rejecting, cancelling and retrying them."""
 
+from itertools import filterfalse
 from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
@@ -199,7 +200,7 @@ async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
     ):
         records += batch
     retried = []
-    for record in reversed(records):
+    for record in filterfalse(runtime.runs.is_foreign, reversed(records)):
         if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
             retried.append(runtime.runs.retry(record, clock.now()).id)
             if len(retried) % _RETRY_BATCH_SIZE == 0:

@@ -59,6 +59,8 @@ class Admission:
     from_files: ServedFiles
     tombstones: Tombstones
     has_open_runs: Callable[[str], bool]
+    is_reserved: Callable[[str], bool]
+    """Whether a name still belongs to a rule that was renamed, or that may return."""
     settings: Settings
     services: Services
     zone: ZoneInfo
@@ -82,7 +84,7 @@ class Admission:
             else:
                 folders = (self.services.private_folder(name, purpose) for purpose in ("homes", "workspaces"))
                 used = name in latest_runs or any(folder.exists() for folder in folders)
-            if used:
+            if used or self.is_reserved(name):
                 raise Conflict(
                     f'an earlier rule was named "{name}", and its history stays; choose another name'
                 )

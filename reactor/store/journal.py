@@ -61,6 +61,11 @@ class Journal:
         self._open.batch.set(table, key, values)
         self._commit_needed.set()
 
+    def rename_runs(self, old: str, new: str) -> None:
+        """Moves a rule's history to another name in the next commit."""
+        self._open.batch.rename_runs(old, new)
+        self._commit_needed.set()
+
     def request_commit(self) -> None:
         self._commit_needed.set()
 

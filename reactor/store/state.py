@@ -15,6 +15,7 @@ class Namespace(StrEnum):
 
     RULES = "rules"
     WORKFLOWS = "workflows"
+    IDENTITIES = "identities"
     PAUSES = "pauses"
     MEMORY = "memory"
     SOURCE = "source"
@@ -91,6 +92,13 @@ class StateStore:
 
     def owners(self, namespace: Namespace) -> Mapping[str, StateMap]:
         return self._maps[namespace]
+
+    def copy(self, namespace: Namespace, owner: str, to: str, *, version: str | None = None) -> None:
+        """Adds one owner's values to those of another. By default they keep their version."""
+        if values := self._maps[namespace].get(owner):
+            copied = self.state_map(namespace, to, values.version if version is None else version)
+            for key, value in values.items():
+                copied.put(key, value)
 
     def discard(self, namespace: Namespace, owner: str) -> None:
         state_map = self._maps[namespace].pop(owner, None)

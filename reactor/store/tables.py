@@ -53,9 +53,17 @@ class WriteBatch:
 
     def __init__(self) -> None:
         self._rows: defaultdict[Table, dict[Row, Row | None]] = defaultdict(dict)
+        self._renames: list[tuple[str, str]] = []
 
     def __bool__(self) -> bool:
-        return bool(self._rows)
+        return bool(self._rows or self._renames)
+
+    def rename_runs(self, old: str, new: str) -> None:
+        """Gives another name to the rule of the runs that are stored, or that this batch holds so far."""
+        self._renames.append((new, old))
+        for key, row in (runs := self._rows.get(RUNS, {})).items():
+            if row and row[0] == old:
+                runs[key] = (new, *row[1:])
 
     def set(self, table: Table, key: Row, values: Row | None) -> None:
         """With None as its values, the row is deleted."""
@@ -65,6 +73,8 @@ class WriteBatch:
         rows[key] = values
 
     def merge(self, later: "WriteBatch") -> None:
+        for new, old in later._renames:
+            self.rename_runs(old, new)
         for table, rows in later._rows.items():
             for key, values in rows.items():
                 self.set(table, key, values)
@@ -81,6 +91,8 @@ class WriteBatch:
     def _write(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
         with connection:
+            if self._renames:
+                connection.executemany("UPDATE runs SET rule = ? WHERE rule = ?", self._renames)
             for table, rows in self._rows.items():
                 kept = [key + values for key, values in rows.items() if values is not None]
                 # Many rows a statement: each statement gives up the GIL, and must then wait for it.

@@ -1,5 +1,6 @@
 """The `cron` source: a repeating schedule, or one moment."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import AfterValidator, model_validator
 from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
-from reactor_core.event import Reading
+from reactor_core.event import Json, Reading
 from sources.base import Feed, SilenceReason, Source, SourceAccess
 from sources.schedule.scheduled import Scheduled
 from sources.schedule.timetable import Once, Timetable
@@ -116,6 +117,12 @@ class Cron(Scheduled):
         return SilenceReason(
             "Its source has had no event yet. Its time has passed.", "give it a time that lies ahead"
         )
+
+    def watched(self) -> Json:
+        return [self.kind, self.cron, self.every, self.at, self.timezone]
+
+    def keeps_state_when_disabled(self, state: Mapping[str, Json]) -> bool:
+        return self.at is not None and "done" in state
 
     def reads_same_as(self, other: Source) -> bool:
         return False  # Its pace is all that a schedule has.

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
 from reactor_core.fields import PlainText
 from sources.base import SilenceReason, Source, SourceAccess
 from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
@@ -46,6 +47,12 @@ class Webhook(Source):
 
     def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
         return (self.hook_path(rule)[1:] + self.model_dump_json(exclude={"path"})).encode()
+
+    def watched(self) -> Json:
+        return self.kind  # Its `hook_path` says the rest.
+
+    def senders(self) -> Json:
+        return self.model_dump(mode="json", include={"auth"})
 
     def reads_same_as(self, other: Source) -> bool:
         return False  # Equal keys may be two hooks, since the default path is the rule's name.

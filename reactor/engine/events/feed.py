@@ -237,4 +237,4 @@ class RunningFeed:
             asyncio.get_running_loop().call_soon(self._process_next_chunk)
 
     def _saved_state(self) -> StateMap:
-        return self._context.state_store.state_map(Namespace.SOURCE, self.key, self.primary_rule.source_id)
+        return self._context.state_store.state_map(Namespace.SOURCE, self.key, self.channel)

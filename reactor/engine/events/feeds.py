@@ -1,7 +1,7 @@
 """Which rule listens to which source. Equal polls, and webhooks with one path and auth, share a feed."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -13,12 +13,12 @@ from reactor.engine.events.decider import Subscribers
 from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
 from reactor.engine.events.managed_feed import ManagedFeed
-from reactor.engine.live_rule import LiveRule
+from reactor.engine.live_rule import LiveRule, own_feed_key, shared_feed_key
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
 from reactor.store.state import Namespace
 from reactor_core import clock
-from reactor_core.event import Reading
+from reactor_core.event import Json, Reading
 
 _READY_TIMEOUT = 30.0
 _START_BATCH_SIZE = 40
@@ -48,8 +48,8 @@ class Feeds:
     def attach(self, live: LiveRule, *, paused: bool) -> None:
         """Takes a new rule, a new version of one, or a change of its pause, and starts its source."""
         key, feed = feed_key(live), self.of_rule.get(live.name)
-        if feed and (feed.key != key or feed.primary_rule.source_id != live.source_id):
-            self.detach(live.name, forget=True)
+        if feed and (feed.key != key or feed.primary_rule.settings_id != live.settings_id):
+            self.detach(live.name, forget=feed.key != key)
         feed = self._feeds.get(key) or self._open(key, live)
         earlier = feed.rules.get(live.name)
         was_subscribed = earlier is not None and self._unsubscribe(feed, earlier)
@@ -88,8 +88,16 @@ class Feeds:
             self.by_address[address].remove(feed)
             if not self.by_address[address]:
                 del self.by_address[address]
-        if forget or feed.source.shared:
+        if forget:
             self.context.state_store.discard(Namespace.SOURCE, feed.key)
+
+    def disable(self, live: LiveRule) -> None:
+        """Stops a rule's source. What happens until it is enabled is not made up for."""
+        self.detach(live.name, forget=False)
+        key, state_store = feed_key(live), self.context.state_store
+        state: Mapping[str, Json] = state_store.owners(Namespace.SOURCE).get(key, {})
+        if key not in self._feeds and not live.definition.rule.source.keeps_state_when_disabled(state):
+            state_store.discard(Namespace.SOURCE, key)
 
     async def start(self) -> None:
         """Starts the sources of the rules that were attached so far."""
@@ -191,7 +199,4 @@ class Feeds:
 
 def feed_key(live: LiveRule) -> str:
     """Equal for rules that share a feed. It is stored with events, delivery ids and the source's state."""
-    source = live.definition.rule.source
-    if source.is_passive or (source.shared and not live.plan.confined):
-        return f"<{live.source_id}>"
-    return f"[{live.name}]"
+    return shared_feed_key(live.settings_id) if live.shares_feed else own_feed_key(live.plan.folder_name)

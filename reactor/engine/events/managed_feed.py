@@ -82,7 +82,7 @@ class ManagedFeed(RunningFeed):
     def emit(self, reading: Reading) -> None:
         digest = None
         if reading.delivery_id is not None:
-            digest = delivery_digest(self.key + self.primary_rule.source_id, reading.delivery_id)
+            digest = delivery_digest(self.key + self.channel, reading.delivery_id)
         self._enqueue(_Emit(self._for_storage(reading), digest))
 
     async def stored(self) -> None:

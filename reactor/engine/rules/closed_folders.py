@@ -51,6 +51,11 @@ class ClosedFolders:
         if len(self._folders.by_rule.get(name, ())) > len(self._written.get(name, ())):
             self._leaving[name] = max(stopped, self._leaving.get(name, 0.0))
 
+    def rename(self, old: str, new: str) -> None:
+        """The runs of earlier versions go with the rule, and so must the folders that they write."""
+        if folders := self._folders.by_rule.get(old):
+            self._folders.close(new, map(Path, folders), ())
+
     def reopen(self) -> None:
         """Opens the folders that nothing can write any more."""
         if self._runs.suspended:  # At the start, the rules and the unfinished runs are not back yet.

@@ -10,15 +10,17 @@ import structlog
 
 from executor.agents.options import ModelDefaults
 from executor.spec.request import Plan
-from reactor.engine.events.feeds import Feeds, feed_key
+from reactor.engine.events.feeds import Feeds
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.closed_folders import ClosedFolders
+from reactor.engine.rules.identities import RuleIdentities
 from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.manager import RunManager
 from reactor.permissions.rule_files import RuleFileDetector
 from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
 from reactor.rules.from_files import ServedFiles, read_served
+from reactor.rules.identity import RuleIdentity
 from reactor.rules.loading.result import Mistake
 from reactor.rules.loading.search import ExcludedFolders
 from reactor.rules.schema import cost_budget_problem
@@ -61,6 +63,7 @@ class RuleRegistry:
         self._services = feeds.context.services
         self.writable_folders = AgentWritableFolders(self._state_store, paths, self._services.home)
         self.closed_folders = ClosedFolders(self.writable_folders, runs)
+        self.identities = RuleIdentities(runs, feeds.context)
         self._protected: ExcludedFolders | None = None
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
@@ -122,7 +125,17 @@ class RuleRegistry:
                 log.error("rule.broken", error=str(mistake))
         # A new hook or workflow may be one that an agent's rule must not reach, so those rules go first.
         reviewed = dict.fromkeys(self.defined.review(served))
-        await self.refresh({**reviewed, **self.rules, **served.rules, **self.defined.rules, **self._refused})
+        async with self._feeds.batch():
+            renamed = self._follow_renames(reviewed)
+            await self.refresh(
+                {**reviewed, **self.rules, **served.rules, **self.defined.rules, **self._refused}
+            )
+        if renamed and self._runs.suspended:  # The unfinished runs are yet to be read from the store.
+            await self._feeds.context.journal.stored()
+
+    def check_restored(self) -> None:
+        """Call it at the start, when the unfinished runs are back."""
+        self.identities.check_restored({*self.served.rules, *self.defined.rules, *self.defined.broken})
 
     async def refresh(self, names: Iterable[str]) -> None:
         """Brings these rules up to date. It returns when their sources are watching."""
@@ -148,11 +161,28 @@ class RuleRegistry:
 
     def forget(self, name: str) -> None:
         """Drops what a removed rule had learnt. Its budget and cooldown stay, for a new rule of that name."""
-        self.pauses.remove(name)
-        self._state_store.state_map(Namespace.LAST_RUNS).remove(name)
         self._feeds.detach(name, forget=True)
-        for namespace in (Namespace.MEMORY, Namespace.HEALTH):
-            self._state_store.discard(namespace, name)
+        self.identities.forget(name)
+
+    def _follow_renames(self, reviewed: Iterable[str]) -> bool:
+        """Moves each renamed rule in one step, so that no event and no commit comes between its names."""
+        served, workflows = self.served.rules, self.workflows
+        changed = {
+            name: None
+            for name, wanted in served.items()
+            if not ((live := self.rules.get(name)) and _same_text(live, wanted))
+        }
+        if not (renames := self.identities.find_renames(served, changed)):
+            return False
+        for name in reviewed:
+            self._refresh(name, workflows)
+        for old, new in renames.items():
+            self.closed_folders.rename(old, new)
+            self._unload(old)
+        self.identities.rename(renames, served)
+        for new in renames.values():
+            self._refresh(new, workflows)
+        return True
 
     def _refresh(self, name: str, workflows: ChainMap[str, WorkflowDefinition]) -> None:
         wanted, current = self.served.rules.get(name) or self.defined.rules.get(name), self.rules.get(name)
@@ -160,27 +190,39 @@ class RuleRegistry:
         if current and wanted and _unchanged(current, wanted, workflows):
             current.definition = wanted
             return
-        live = None
-        if wanted and (live := self._build(wanted, workflows)) is None:
+        if wanted is None:
+            if self._unload(name):
+                self.identities.leave(name)
             return
+        if (built := self._build(wanted, workflows)) is None:
+            return
+        live, identity = built
         if current:
             self._decider.disarm(current)
-        if live and current and self.state(current) is not RuleState.ACTIVE:
+        self.identities.arrive(wanted, identity)
+        if current and self.state(current) is not RuleState.ACTIVE:
             self._decider.restart_waits(live, clock.now())
-        if live:
-            self.rules[name] = live
-            self._apply(live)
-        elif current:
-            del self.rules[name]
-            self._feeds.detach(name, forget=False)
-            self._runs.configure(name, None, clock.now())
-            self._close_folders(name, None)
-            self._notify(name)
+        self.rules[name] = live
+        self._apply(live)
 
-    def _build(self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> LiveRule | None:
+    def _unload(self, name: str) -> bool:
+        """Stops a rule and keeps its state. False if it was not live."""
+        if (live := self.rules.pop(name, None)) is None:
+            return False
+        self._decider.disarm(live)
+        self._feeds.detach(name, forget=False)
+        self._runs.configure(name, None, clock.now())
+        self._close_folders(name, None)
+        self._notify(name)
+        return True
+
+    def _build(
+        self, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]
+    ) -> tuple[LiveRule, RuleIdentity] | None:
         try:
             if (problem := cost_budget_problem(wanted.rule, self._models)) is None:
-                return LiveRule(wanted, workflows, self._starts_agent, self._runs.ledger.zone)
+                identity, zone = self.identities.identify(wanted), self._runs.ledger.zone
+                return LiveRule(wanted, workflows, self._starts_agent, zone, identity), identity
         except Exception as error:  # a plugin's fault must not take other rules with it
             problem = f"{type(error).__name__}: {error}"
         name = wanted.rule.name
@@ -198,8 +240,7 @@ class RuleRegistry:
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
             self._feeds.attach(live, paused=paused)
         else:
-            self._feeds.detach(live.name, forget=True)
-            self._state_store.discard(Namespace.SOURCE, feed_key(live))
+            self._feeds.disable(live)
         if state is RuleState.ACTIVE:
             self._decider.arm(live, clock.now())
         self._notify(live.name)
@@ -222,8 +263,12 @@ class RuleRegistry:
             observer(name)
 
 
+def _same_text(live: LiveRule, wanted: Definition) -> bool:
+    return live.definition.rule is wanted.rule and live.definition.provenance == wanted.provenance
+
+
 def _unchanged(live: LiveRule, wanted: Definition, workflows: ChainMap[str, WorkflowDefinition]) -> bool:
-    if live.definition.rule is not wanted.rule or live.definition.provenance != wanted.provenance:
+    if not _same_text(live, wanted):
         return False
     reached = wanted.usable_workflows(workflows)
     return live.plan.workflows == {name: each.workflow.actions for name, each in reached.items()}

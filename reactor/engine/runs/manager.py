@@ -20,6 +20,7 @@ from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.recorder import Recorder
 from reactor.engine.runs.run import NO_PROGRESS, TRANSITIONS, Run, added_part
 from reactor.rules.definition import Origin
+from reactor.rules.identity import same_lineage
 from reactor.store.journal import Writer
 from reactor.store.records import RunRecord, Status
 from reactor.store.state import Namespace, StateStore
@@ -133,11 +134,22 @@ class RunManager:
             self.latest_start.pop(rule, None)
         self._dispatcher.configure(rule, policy, now, paused=paused)
 
+    def rename(self, old: str, new: str) -> None:
+        """Gives a rule's unfinished runs, cooldowns and spend to a name that has no runs."""
+        self._dispatcher.rename(old, new)
+        self._recorder.rename(old, new)
+        self.ledger.rename(old, new)
+
+    def end_cooldowns(self, rule: str) -> None:
+        self.queues[rule].cooldowns.clear()
+        self._state_store.discard(Namespace.COOLDOWNS, rule)
+
     # Matches
 
     def submit(self, run: Run, parts: Mapping[str, Json], now: float) -> None:
         """Takes the run of a new match, and the large values to store with it."""
         live, run.one_time = self.rules[run.rule], not run.recurs
+        run.rule_id = live.rule_id
         if live.definition.provenance.origin is Origin.AGENT:
             # Or its event could reach the work of an owner's rule that takes the name.
             self._pin_revision(run, live)
@@ -223,11 +235,19 @@ class RunManager:
             raise Conflict(f'its rule "{record.rule}" is not being served')
         if problem := self.backlog_problem(record.rule):
             raise Overloaded(problem)
+        if self.is_foreign(record):
+            raise Conflict(f'it belongs to an earlier rule "{record.rule}", which had another source')
         run = Run.for_manual_retry(record)
+        run.rule_id = self.rules[run.rule].rule_id
         self._recorder.add(run)
         self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
         self._dispatcher.submit(run, now)
         return run
+
+    def is_foreign(self, record: RunRecord) -> bool:
+        """Whether another rule has taken the name of the one that matched the run."""
+        live, rule_id = self.rules.get(record.rule), Run.from_record(record).rule_id
+        return bool(live and rule_id and not same_lineage(rule_id, live.rule_id))
 
     # What an attempt reports while it runs
 

@@ -52,6 +52,13 @@ class Recorder:
         for event in run.events:
             self.pinned[event] += 1
 
+    def rename(self, old: str, new: str) -> None:
+        """For the runs that have ended and may still be written."""
+        for run in self._changed:
+            if run.rule == old:
+                run.rule = new
+        self._first_blocked.pop(old, None)
+
     def set_events(self, run: Run, events: list[int]) -> None:
         self._unpin(run)
         run.events = events

@@ -44,6 +44,8 @@ class Run(QueueEntry):
     """A match and what has become of it. Anyone may read one, and only the `RunManager` changes it."""
 
     number: int = 0
+    rule_id: str = ""
+    """Tells the rule that matched it from any other of that name. Runs of release 0.1.0 have none."""
     events: list[int] = field(default_factory=list)
     batched: bool = False
     one_time: bool = True
@@ -175,7 +177,7 @@ def added_part(event: int) -> str:
 
 _KEPT_BY_RETRY = (
     *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
-    "one_time",
+    *("one_time", "rule_id"),
 )
 
 # The keys and values of the `state` column are part of the database format.

@@ -89,7 +89,8 @@ class JobActivity:
         where = {"worker": activity.client().identity}
         text = f"the worker {where['worker']} takes it"
         if not plan.work.clones:
-            where["workspace"] = str(plan.workspace or self._services.private_folder(plan.rule, "workspaces"))
+            private = self._services.private_folder(plan.folder_name, "workspaces")
+            where["workspace"] = str(plan.workspace or private)
             text += f", in {where['workspace']}"
         reporter.step(Step(time.time(), StepKind.PREFLIGHT, text, None, where))
         # With this on record before any work, a job without reports is one that never began.
@@ -106,7 +107,7 @@ def _on_this_machine(plan: Plan, services: WorkerServices) -> Plan:
     if os.path.isdir(plan.base):  # noqa: PTH112  Path.is_dir raises for a folder of another user
         return plan
     workspace = None if plan.workspace == plan.base and plan.work.workspace is None else plan.workspace
-    return replace(plan, base=services.private_folder(plan.rule, "workspaces"), workspace=workspace)
+    return replace(plan, base=services.private_folder(plan.folder_name, "workspaces"), workspace=workspace)
 
 
 async def _signal(report: bytes) -> None:
