@@ -34,7 +34,7 @@ def _leaf(leaf: Leaf) -> QuickTest:
     assert isinstance(leaf.operator, Comparison)
     selector, test, negated = leaf.selector, leaf.test(), leaf.operator.negated
     get, in_meta = selector.path.get, selector.in_meta
-    if get is None or selector.extract is not None:
+    if get is None or selector.extract is not None or selector.decimal is not None:
         return lambda payload, meta: (True in map(test, selector.select(payload, meta))) is not negated
 
     def one_value(payload: Json, meta: Json) -> bool:

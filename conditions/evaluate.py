@@ -26,7 +26,7 @@ class Evaluation:
         self.verdicts = tuple([self._evaluate(leaf, payload, meta) for leaf in leaves(nodes)])
         self.matched: bool | None = None
         if nodes or self._ok:
-            self.matched = _join(nodes, Join.ALL, iter([verdict.result for verdict in self.verdicts]))
+            self.matched = join_results(nodes, iter([verdict.result for verdict in self.verdicts]))
 
     def would_repeat(self) -> bool:
         """Whether the same reading would match again, when nothing in it is new any more."""
@@ -34,7 +34,7 @@ class Evaluation:
             verdict.result and not isinstance(verdict.leaf.operator, BaselineOperator)
             for verdict in self.verdicts
         )
-        return _join(self._nodes, Join.ALL, again) is True
+        return join_results(self._nodes, again) is True
 
     def _evaluate(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
         selector, operator = leaf.selector, leaf.operator
@@ -84,9 +84,11 @@ def _compare(leaf: Leaf, comparison: Comparison, values: list[Json]) -> Verdict:
     return Verdict(leaf, values, comparison.negated, reason)
 
 
-def _join(nodes: Sequence[Node], join: Join, results: Iterator[bool | None]) -> bool | None:
+def join_results(nodes: Sequence[Node], results: Iterator[bool | None], join: Join = Join.ALL) -> bool | None:
+    """The result of all the conditions, from those of their leaves in order."""
     own = [
-        next(results) if isinstance(node, Leaf) else _join(node.members, node.join, results) for node in nodes
+        next(results) if isinstance(node, Leaf) else join_results(node.members, results, node.join)
+        for node in nodes
     ]
     if (join is Join.ANY) in own:
         return join is not Join.ALL

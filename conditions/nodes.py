@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
+from conditions.numbers import with_decimal
 from conditions.operators.base import BaselineOperator, Comparison, ValueTest
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
@@ -24,11 +25,20 @@ class Leaf:
     operator: Comparison | BaselineOperator = field(compare=False, repr=False)
     _test: ValueTest | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def operand(self) -> Json:
+        """`value`, with its text read as numbers if the condition has a `decimal`."""
+        if (decimal := self.selector.decimal) is None:
+            return self.value
+        if self.op == "in":
+            return [with_decimal(choice, decimal) for choice in self.value]
+        return with_decimal(self.value, decimal)
+
     def test(self) -> ValueTest:
         """A comparison's test of one value, prepared when an event first needs it."""
         if (test := self._test) is None:
             assert isinstance(self.operator, Comparison)
-            test = self.operator.prepare(self.value)
+            test = self.operator.prepare(self.operand)
             object.__setattr__(self, "_test", test)
         return test
 
@@ -42,6 +52,8 @@ class Leaf:
             keys["value"] = self.value
         if self.selector.extract is not None:
             keys["extract"] = self.selector.extract
+        if self.selector.decimal is not None:
+            keys["decimal"] = self.selector.decimal
         if self.by:
             keys["by"] = self.by.text
         return keys

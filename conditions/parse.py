@@ -1,13 +1,15 @@
 """`Conditions`, the field type that reads conditions as they are written and refuses the wrong ones."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from conditions.nodes import Group, Join, Leaf, Node
+from conditions.numbers import DECIMAL_MARKS, is_number, number_of, why_not_a_number, with_decimal
 from conditions.operators.base import OPERATORS, BaselineOperator, Comparison, ValueUse, operator_named
 from conditions.paths import CompiledPath, parse_path
 from conditions.regex import compile_regex
@@ -22,6 +24,10 @@ Location: TypeAlias = tuple[str | int, ...]
 
 _MAX_NESTING = 32
 _EXAMPLE = "{field: $.status, op: eq, value: error}"
+_BOUNDED_OPS = ("gt", "gte", "lt", "lte")
+_OPS_WITHOUT_NUMBERS = ("contains", "matches", "exists", "added")
+# A number with a unit, such as 90% or 10 GB. Dates, times and versions are not like this.
+_QUANTITY = re.compile(r"\s*[$€£¥]?([-+]?[0-9]+(?:[.,][0-9]+)*)\s*(?:[%‰°]|[^\W\d_])(?:[^\W\d_]|[/%² ])*")
 _SYNONYMS = {"path": "field", "key": "field", "operator": "op", "and": "all", "or": "any"}
 
 
@@ -38,6 +44,7 @@ class Condition(Config):
     op: str = _key(", ".join(OPERATORS.built_in))
     value: Json = _key("What to compare with")
     extract: str = _key("A regular expression that first picks text out of the value")
+    decimal: Literal[".", ","] = _key('The decimal mark of numbers in text: "," for 1.299,00')
     by: str = _key("For added: the path of each item's identity")
     all: "Condition | list[Condition]" = _key("Every one holds")
     any: "Condition | list[Condition]" = _key("At least one holds")
@@ -103,11 +110,16 @@ def _read_leaf(written: dict[str, Json], at: Location) -> Leaf:
     if "op" not in written:
         raise mistake_at(at, f'this condition needs an "op": one of {", ".join(OPERATORS.names())}')
     extract = _parsed(written, "extract", at, _checked_regex) if "extract" in written else None
+    decimal = _parsed(written, "decimal", at, _checked_decimal) if "decimal" in written else None
     side = "meta" if in_meta else "field"
-    selector = _parsed(written, side, at, lambda text: selector_for(in_meta, text, extract))
+    selector = _parsed(written, side, at, lambda text: selector_for(in_meta, text, extract, decimal))
     op, operator = _parsed(written, "op", at, lambda text: (text.strip(), operator_named(text.strip())))
     by = _read_by(written, op, at) if "by" in written else None
     _check_value(written, op, operator, at)
+    if decimal and op in _OPS_WITHOUT_NUMBERS:
+        raise mistake_at((*at, "decimal"), f'"{op}" compares no numbers; remove "decimal"')
+    if op in _BOUNDED_OPS:
+        _check_bound(written["value"], decimal, (*at, "value"))
     written_value = literal(written["value"]) if "value" in written else ""
     return _shared(Leaf(selector, op, written_value, by, written.get("value"), operator))
 
@@ -124,6 +136,34 @@ def _parsed(written: dict[str, Json], key: str, at: Location, parse: Callable[[s
 def _checked_regex(pattern: str) -> str:
     compile_regex(pattern)
     return pattern
+
+
+def _checked_decimal(mark: str) -> str:
+    if mark not in DECIMAL_MARKS:
+        raise InvalidInput('"decimal" is "," for 1.299,00 or "." for 1,299.00; write one, in quotes')
+    return mark
+
+
+def _check_bound(value: Json, decimal: str | None, at: Location) -> None:
+    """Refuses a bound that is meant as a number, but would compare as text or as another number."""
+    if is_number(value):
+        if (
+            decimal == ","
+            and is_number(grouped := with_decimal(text := literal(value), ","))
+            and grouped != value
+        ):
+            raise mistake_at(
+                at, f'{text} could be two numbers; write {grouped}, or "{text.replace(".", ",")}"'
+            )
+    elif number_of(with_decimal(value, decimal) if decimal else value) is None:
+        if any(is_number(with_decimal(value, mark)) for mark in DECIMAL_MARKS):
+            raise mistake_at(at, f'"{value}" cannot be compared: {why_not_a_number(value)}')
+        if quantity := _QUANTITY.fullmatch(value):
+            raise mistake_at(
+                at,
+                f'"{value}" is not a number; write {quantity[1]} without its unit, '
+                "and if the field has the unit too, add `extract: '[\\d.,]+'`",
+            )
 
 
 def _read_by(written: dict[str, Json], op: str, at: Location) -> CompiledPath:

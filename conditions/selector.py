@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from conditions.numbers import with_decimal
 from conditions.paths import CompiledPath, parse_path, plain_path
 from conditions.regex import compile_regex
 from conditions.values import text_of
@@ -16,17 +17,19 @@ class Selector:
     in_meta: bool
     path: CompiledPath
     extract: str | None = None
+    decimal: str | None = None
+    """If it is set, text is read as numbers with this decimal mark."""
 
     def find(self, payload: Json, meta: Json) -> list[Json]:
         return self.path.select(meta if self.in_meta else payload)
 
     def pick(self, found: list[Json]) -> list[Json]:
         """The values to compare, out of those found."""
-        if self.extract is None:
-            return found
-        regex = compile_regex(self.extract)
-        picked = (regex.extract(text) for text in map(text_of, found) if text is not None)
-        return [text for text in picked if text is not None]
+        if self.extract is not None:
+            regex = compile_regex(self.extract)
+            picked = (regex.extract(text) for text in map(text_of, found) if text is not None)
+            found = [text for text in picked if text is not None]
+        return found if self.decimal is None else [with_decimal(value, self.decimal) for value in found]
 
     def select(self, payload: Json, meta: Json) -> list[Json]:
         return self.pick(self.find(payload, meta))
@@ -39,13 +42,15 @@ class Selector:
 
     def describe(self) -> str:
         place = f"meta {self.path.text}" if self.in_meta else self.path.text
+        if self.decimal is not None:
+            place += f' (decimal "{self.decimal}")'
         return place if self.extract is None else f"/{self.extract}/ in {place}"
 
 
 @lru_cache(maxsize=4096)
-def selector_for(in_meta: bool, text: str, extract: str | None) -> Selector:
+def selector_for(in_meta: bool, text: str, extract: str | None, decimal: str | None) -> Selector:
     path = parse_path(text)
     if in_meta and path.plain and path.steps[:1] == ("headers",):
         # Sources give header names in lower case; people copy them from documentation.
         path = plain_path(tuple(step.lower() if type(step) is str else step for step in path.steps))
-    return Selector(in_meta, path, extract)
+    return Selector(in_meta, path, extract, decimal)

@@ -1,37 +1,18 @@
 """What it means for JSON values to be numbers, to be equal, and to be the same."""
 
 import json
-import math
 import re
 from hashlib import blake2b
 
+from conditions.numbers import is_number, is_plain_numeral, number_of
 from reactor_core.event import Json
 from reactor_core.fields import SpeltFloat, SpeltInt, spelling
 
 TRUTH_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 
-_NUMERAL = re.compile(
-    r"\s*(?:([+-]?\d+)(?:\.0*)?|[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*", re.ASCII
-)
-_MAX_NUMERAL_LENGTH = 4000  # int() refuses more than 4,300 digits
 _POINT_ZERO = re.compile(r"\.0(?:[,\]}]|$)")
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=str).encode
 _readable = json.JSONEncoder(ensure_ascii=False, default=str).encode
-
-
-def is_number(value: Json) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool)
-
-
-def number_of(value: Json) -> float | None:
-    """A number, or the one that text spells. Whole numbers stay exact however large they are."""
-    if not isinstance(value, str):
-        return value if is_number(value) else None
-    if len(value) > _MAX_NUMERAL_LENGTH or not (numeral := _NUMERAL.fullmatch(value)):
-        return None
-    if numeral[1]:
-        return int(numeral[1])
-    return number if math.isfinite(number := float(value)) else None
 
 
 def text_of(value: Json) -> str | None:
@@ -49,7 +30,8 @@ def equal(actual: Json, expected: Json) -> bool:
         return actual is expected or (isinstance(actual, str) and TRUTH_WORDS.get(actual) is expected)
     if isinstance(expected, (int, float)):
         if isinstance(actual, str) and _has_own_spelling(expected):
-            return actual == spelling(expected)
+            is_written_out = not is_plain_numeral(actual) and number_of(actual) == expected  # such as $19.90
+            return actual == spelling(expected) or is_written_out
         return number_of(actual) == expected
     if isinstance(expected, list):
         return isinstance(actual, list) and len(actual) == len(expected) and all(map(equal, actual, expected))

@@ -15,8 +15,9 @@ from conditions.index.tables import (
 )
 from conditions.index.texts import TextTable, pattern_for
 from conditions.nodes import Join, Leaf, Node
+from conditions.numbers import is_number
 from conditions.selector import Selector
-from conditions.values import is_number, text_of
+from conditions.values import text_of
 
 
 class Probe(NamedTuple):
@@ -29,7 +30,7 @@ class Probe(NamedTuple):
     @property
     def table(self) -> object:
         selector = self.selector
-        return self.kind, selector.in_meta, selector.path.text, selector.extract
+        return self.kind, selector.in_meta, selector.path.text, selector.extract, selector.decimal
 
     @property
     def cost(self) -> tuple[bool, int]:
@@ -69,7 +70,7 @@ def _of_leaf(leaf: Leaf) -> list[Need]:
 
 
 def _of_operator(leaf: Leaf) -> Need:
-    selector, value = leaf.selector, leaf.value
+    selector, value = leaf.selector, leaf.operand
     match leaf.op:
         case "eq":
             return _probes(ValueTable, selector, keys_for(value))

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable
 from itertools import accumulate
 from typing import Any, ClassVar, Generic, TypeVar
 
+from conditions.numbers import number_of
 from conditions.selector import Selector
-from conditions.values import TRUTH_WORDS, number_of, text_of
+from conditions.values import TRUTH_WORDS, text_of
 from reactor_core.event import Json
 
 P = TypeVar("P")

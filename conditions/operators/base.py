@@ -7,10 +7,11 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+from conditions.numbers import is_number, is_plain_numeral, number_of, why_not_a_number
 from conditions.paths import CompiledPath
 from conditions.regex import compile_regex
 from conditions.selector import Selector
-from conditions.values import equal, is_number, number_of, text_of
+from conditions.values import equal, text_of
 from reactor_core.config import Registry
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
@@ -105,14 +106,18 @@ def _matches(pattern: Json) -> ValueTest:
 
 def _ordering(words: str, holds: Callable[[Json, Json], bool]) -> Comparison:
     def prepare(expected: Json) -> ValueTest:
-        bound, as_text = number_of(expected), isinstance(expected, str)
+        bound = number_of(expected)
+        is_numeral = isinstance(expected, str) and is_plain_numeral(expected)
 
         def test(actual: Json) -> bool | str:
-            if as_text and isinstance(actual, str):
+            if bound is None and isinstance(actual, str):
                 return holds(actual, expected)
-            if (number := number_of(actual)) is None:
-                fix = "; `extract` can pick one out" if isinstance(actual, str) else ""
-                return f"it is not a number{fix}"
+            number = number_of(actual)
+            # Two texts compare as text, which suits dates and ids, unless one is written like "$1,499".
+            if is_numeral and isinstance(actual, str) and (number is None or is_plain_numeral(actual)):
+                return holds(actual, expected)
+            if number is None:
+                return why_not_a_number(actual)
             return "a number cannot be compared with text" if bound is None else holds(number, bound)
 
         return test

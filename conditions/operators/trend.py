@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
+from conditions.numbers import number_of, why_not_a_number
 from conditions.operators.base import FIRST_READING, BaselineOperator, Observation
 from conditions.paths import CompiledPath
 from conditions.selector import Selector
-from conditions.values import number_of
 from reactor_core.event import Json
 
 
@@ -25,8 +25,11 @@ def _observe(
     baseline: Json,
 ) -> Observation:
     numbers = [_storable_number(value) for value in values]
+    unreadable = ""
+    if values and numbers.count(None) == len(numbers):
+        unreadable = why_not_a_number(values[0])
     if baseline is None:
-        return Observation(False, numbers, reason=FIRST_READING)
+        return Observation(False, numbers, reason=unreadable or FIRST_READING)
     kept = baseline if numbers == baseline else numbers
     pairs = [pair for pair in zip(numbers, baseline, strict=False) if None not in pair]
     if pairs:
@@ -34,7 +37,7 @@ def _observe(
         return Observation(holds, kept, selector.collapse(baseline))
     if any(number is not None for number in numbers):
         return Observation(False, kept, reason="the last reading had no number")
-    return Observation(False, kept, reason="it is not a number" if values else "")
+    return Observation(False, kept, reason=unreadable)
 
 
 INCREASED = BaselineOperator("increased", partial(_observe, operator.gt))

@@ -6,9 +6,10 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
+from conditions.numbers import is_number
 from conditions.paths.plain import MISSING
 from conditions.regex import Regex, compile_regex
-from conditions.values import is_number, same
+from conditions.values import same
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 

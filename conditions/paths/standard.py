@@ -18,10 +18,10 @@ from jsonpath_ng import (
     Wildcard,
 )
 
+from conditions.numbers import number_of
 from conditions.paths.filters import COMPARISONS, FUNCTIONS, TermType
 from conditions.paths.plain import EVERY, MISSING, NAME, QUOTED, Step, getter, name_step, unquote
 from conditions.regex import compile_regex
-from conditions.values import number_of
 from reactor_core.errors import InvalidInput, TooLarge, did_you_mean
 from reactor_core.event import Json
 

@@ -89,7 +89,9 @@ SCALARS = [
     float("inf"),
 ]
 SCALARS += ["", "1", " 1", "1.10", "007", "0x10", "true", "True", "a", "ab", "a.b", "\\E", "b\\", "\ud800"]
+SCALARS += ["$7", "1,000", 1000, "1.000,00", "€1.10", "1 000"]
 WRITTEN = [*SCALARS, unquoted("1.10"), unquoted("007"), unquoted("0x10")]
+BOUNDS = [value for value in WRITTEN[3:] if value not in ("1.000,00", "1 000")]
 PATHS = ["$", "a", "b", "a.a", "a.b", "b.a", "a[0]", "a.0", "a[*]", "b.*", "a[*].a", "$..a"]
 PATHS += ["a[?@ == 1]", "a[?@.a == 'a'].b", "b[?@.a == true || @.b]", "a[?!(@.a == 1)]", "$[?@ == null]"]
 
@@ -118,7 +120,11 @@ def random_condition(chance, paths, depth=2):
     elif op in ("eq", "ne", "contains"):
         condition["value"] = chance.choice([*WRITTEN, [], [1]])
     elif op != "exists":
-        condition["value"] = chance.choice(WRITTEN[3:])
+        condition["value"] = chance.choice(BOUNDS)
+    if op in ("eq", "in", "gt", "lt") and chance.random() < 0.2:
+        condition["decimal"] = chance.choice(".,")
+        if op in ("gt", "lt"):
+            condition["value"] = chance.choice([1, 7, "$7", "1,000"])
     return condition
 
 
