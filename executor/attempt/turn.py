@@ -1,8 +1,7 @@
 """One turn of an agent, for a goal or a prompt: its time limit, its budget, and stops for approval."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from executor.agents.base import BACKENDS, AgentAnswer, AgentTask, ApprovalNeeded
@@ -19,39 +18,17 @@ from executor.spend import BudgetSpent, Price, Reservation, Usage
 from reactor_core.clock import format_duration
 from reactor_core.errors import Dangerous, Transient
 from reactor_core.event import Json
+from reactor_core.timeouts import Timeout
 from reactor_core.trace import Step
-
-
-class _Stopwatch:
-    """Counts `agent.timeout`. It stands still while the agent waits for its checks or its owner."""
-
-    def __init__(self, seconds: float) -> None:
-        self.timeout = asyncio.timeout(seconds)
-        self._waits = 0
-        self._left = seconds
-
-    @contextmanager
-    def stopped(self) -> Iterator[None]:
-        clock = asyncio.get_running_loop().time
-        if (deadline := self.timeout.when()) is not None and not self.timeout.expired():
-            self._left = deadline - clock()
-            self.timeout.reschedule(None)
-        self._waits += 1
-        try:
-            yield
-        finally:
-            self._waits -= 1
-            if not self._waits and not self.timeout.expired():
-                self.timeout.reschedule(clock() + self._left)
 
 
 class _AgentHost:
     """The host as a back end sees it. A third party's back end cannot put a secret in the trace."""
 
-    def __init__(self, state: AttemptState, stopwatch: _Stopwatch) -> None:
+    def __init__(self, state: AttemptState, timeout: Timeout) -> None:
         self._state = state
         self._host = state.host
-        self._stopwatch = stopwatch
+        self._timeout = timeout
 
     def step(self, step: Step) -> None:
         tracer = self._state.tracer
@@ -64,7 +41,7 @@ class _AgentHost:
 
     async def ask(self, call: dict[str, Json]) -> None:
         self._state.workspace.give_up_turn()
-        with self._stopwatch.stopped():
+        with self._timeout.paused():
             await self._host.ask(self._state.compiled.services.environment.redact(call))
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> None:
@@ -117,7 +94,7 @@ class AgentTurn:
         options = compiled.plan.work.agent
         env = self.context.agent_env()
         resume = await self._approved_state()
-        stopwatch = _Stopwatch(options.timeout)
+        timeout = Timeout(options.timeout)  # It is paused while the agent waits for its checks or its owner.
         task = AgentTask(
             prompt=prompt,
             options=options,
@@ -126,14 +103,14 @@ class AgentTurn:
             env=env,
             services=compiled.services,
             models=state.models,
-            host=_AgentHost(state, stopwatch),
-            review=self._reviewer(stopwatch),
+            host=_AgentHost(state, timeout),
+            review=self._reviewer(timeout),
             session=session,
             conversation=held,
             resume=resume,
         )
         try:
-            answer = await self._ask(task, stopwatch)
+            answer = await self._ask(task, timeout)
         finally:
             await state.workspace.end_step()
         if isinstance(answer, ApprovalNeeded):
@@ -160,9 +137,9 @@ class AgentTurn:
         self.state.asked_model = True
         return pause.state
 
-    async def _ask(self, task: AgentTask, stopwatch: _Stopwatch) -> AgentAnswer | ApprovalNeeded:
+    async def _ask(self, task: AgentTask, timeout: Timeout) -> AgentAnswer | ApprovalNeeded:
         try:
-            async with stopwatch.timeout:
+            async with timeout:
                 return await BACKENDS[task.options.backend]().run(task)
         except Exception as error:
             cause = cause_of(error)
@@ -170,18 +147,18 @@ class AgentTurn:
                 if cause.per_run and self.state.asked_model:
                     raise Dangerous(str(cause)) from error
                 raise Halt(Ending.BUDGET, str(cause)) from error
-            if stopwatch.timeout.expired():
+            if timeout.expired():
                 limit = format_duration(task.options.timeout)
                 raise Transient(
                     f"the agent had not finished after agent.timeout ({limit}); raise it, or narrow the goal"
                 ) from error
             raise
 
-    def _reviewer(self, stopwatch: _Stopwatch) -> Callable[[AgentAnswer], Awaitable[str | None]]:
+    def _reviewer(self, timeout: Timeout) -> Callable[[AgentAnswer], Awaitable[str | None]]:
         async def review(_answer: AgentAnswer) -> str | None:
             if self.failed_checks is None or self.repairs >= self.state.request.plan.work.agent.repair:
                 return None
-            with stopwatch.stopped():
+            with timeout.paused():
                 failed = await self.failed_checks()
             if not failed:
                 return None

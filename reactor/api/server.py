@@ -118,9 +118,13 @@ class ApiServer(uvicorn.Server):
 
     async def main_loop(self) -> None:
         self.listening.set()
+        interval = min(self._request_timeout / 4, 5)
         while not self.stopping.is_set():
-            with anyio.move_on_after(min(self._request_timeout / 4, 5)):
+            began = time.monotonic()
+            with anyio.move_on_after(interval):
                 await self.stopping.wait()
+            if time.monotonic() - began > interval + 1:
+                continue  # The process stood still, so the rest of a request may be waiting to be read.
             for each in list(self.server_state.connections):
                 if isinstance(each, _HttpProtocol):
                     self._close_if_late(each, time.monotonic())

@@ -1,6 +1,5 @@
 """Makes requests with a total time-out, and follows redirects without leaking credentials."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from reactor_core.clock import format_duration
 from reactor_core.errors import Repairable, Transient
 from reactor_core.http.reply import Listener, Reply
 from reactor_core.limits import Limits
+from reactor_core.timeouts import Timeout
 
 if TYPE_CHECKING:
     from reactor_core.http.address import Address
@@ -50,7 +50,7 @@ class HttpClient:
         address = transport.address(url)
         started = time.monotonic()
         try:
-            async with asyncio.timeout(timeout):
+            async with Timeout(timeout):
                 return await _follow_redirects(
                     transport, method.upper(), address, headers, body, started, listener
                 )

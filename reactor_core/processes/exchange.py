@@ -5,6 +5,7 @@ import os
 from enum import Enum, auto
 
 from reactor_core.processes.child import ChildProcess
+from reactor_core.timeouts import Countdown
 
 _READ_SIZE = 64 * 1024
 
@@ -39,11 +40,12 @@ class PipeExchange:
         if self._unsent:
             self._loop.add_writer(self._child.stdin, self._write)
         self._child.exited.add_done_callback(self._on_exit)
-        timer = self._loop.call_later(timeout, self._end, EndReason.TIMED_OUT)
+        countdown = Countdown(timeout, lambda: self._end(EndReason.TIMED_OUT))
+        countdown.start()
         try:
             return await self._ended
         finally:
-            timer.cancel()
+            countdown.stop()
 
     def _write(self) -> None:
         try:
