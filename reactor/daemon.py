@@ -1,5 +1,6 @@
 """The daemon: the engine with its HTTP interface, and the process that runs them."""
 
+import asyncio
 import gc
 import os
 import resource
@@ -7,6 +8,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -14,11 +16,14 @@ import structlog
 
 from reactor.api.root_app import root_app
 from reactor.api.server import ApiServer, listen, local_url
+from reactor.engine.problems import ProblemKind
 from reactor.home import Home
 from reactor.logs import configure_logs
 from reactor.runtime import Runtime, open_runtime
 from reactor.settings import Settings
+from reactor_core import clock
 from reactor_core.errors import NotFound
+from reactor_core.standard_streams import queue_standard_streams
 
 log = structlog.get_logger()
 _MAX_OPEN_FILES = 65536
@@ -63,6 +68,7 @@ def run_daemon(
 ) -> None:
     """Takes over the process until SIGINT or SIGTERM. A second signal ends the wait for running work."""
     redactors: list[Callable[[object], object]] = [lambda value: value]
+    outputs = queue_standard_streams()
     configure_logs(settings.log_level, lambda value: redactors[-1](value))
     _tune_process()
 
@@ -75,6 +81,8 @@ def run_daemon(
 
             async with open_daemon(home, settings, paths) as runtime:
                 redactors.append(runtime.services.environment.redact)
+                for output in outputs:
+                    output.on_drop = partial(_report_dropped_lines, runtime, asyncio.get_running_loop())
                 gc.freeze()
                 gc.enable()
                 log.info("daemon.ready", url=runtime.url, rules=len(runtime.registry.rules), pid=os.getpid())
@@ -85,6 +93,17 @@ def run_daemon(
         log.info("daemon.stopped")
 
     anyio.run(main, backend_options={"use_uvloop": True})
+
+
+def _report_dropped_lines(runtime: Runtime, loop: asyncio.AbstractEventLoop, lines: int) -> None:
+    """Any thread may call it."""
+    text = (
+        "lines of the log were dropped, because the daemon's output was not being read; "
+        "send it to a file, or to a program that reads it"
+    )
+    report = partial(runtime.problems.report, ProblemKind.DROPPED, text, clock.now(), count=lines)
+    with suppress(RuntimeError):  # The loop has ended.
+        loop.call_soon_threadsafe(report)
 
 
 def _tune_process() -> None:

@@ -10,6 +10,8 @@ from reactor_core.parsing.text import REPLACEMENT, decode_text
 def read_env_file(path: Path, *, interpolate: bool = False) -> dict[str, str]:
     """Its variables, or none if it is missing. With `interpolate`, `${NAME}` in a value is replaced."""
     try:
+        if path.is_fifo():  # Reading it could block the event loop.
+            raise Repairable(f"cannot read {path}: it is a pipe; use a file")
         text, _, is_broken = decode_text(path.read_bytes()) if path.exists() else ("", "", False)
     except OSError as error:
         raise Repairable(f"cannot read {path}: {error.strerror}") from None

@@ -15,6 +15,7 @@ from reactor.logs import configure_logs
 from reactor.remote.temporal import TemporalConnector, TemporalUnreachable, run_until_cancelled, task_queue
 from reactor.remote.worker.activity import HEARTBEAT_INTERVAL, JobActivity, WorkerServices
 from reactor.settings import Settings
+from reactor_core.standard_streams import queue_standard_streams
 
 log = structlog.get_logger()
 _SHUTDOWN_TIMEOUT = 5.0
@@ -30,6 +31,7 @@ async def _until_signal(home: Home, settings: Settings, queue: str, runs: int) -
     services = WorkerServices(home.path, settings.limits)
     for secret in filter(None, (settings.model_key, settings.temporal_api_key)):
         services.environment.protect(secret)
+    queue_standard_streams()
     configure_logs(settings.log_level, services.environment.redact)
     try:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -30,8 +30,10 @@ from reactor_core.parsing.documents import (
     duplicate_key,
 )
 from reactor_core.parsing.yaml_text import read_yaml
+from reactor_core.pipes import read_file
 
 T = TypeVar("T")
+_PIPE_TIME = 10.0  # For `reactor check /dev/stdin`.
 _NO_RULES: Mapping[str, LoadedRule] = MappingProxyType({})
 _MAX_MISTAKES = 100
 
@@ -45,8 +47,7 @@ def load_file(
     A rule that is written exactly as the `known` rule of that name reuses its `Rule` object.
     """
     try:
-        with path.open("rb") as file:
-            data = file.read(limits.rule_file_size + 1)
+        data = read_file(path, limits.rule_file_size + 1, pipe_time=_PIPE_TIME)
     except OSError as error:
         return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
     if not named:
