@@ -16,8 +16,10 @@ from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.webhooks import WebhookReceiver
+from reactor.engine.needs import Needs
 from reactor.engine.problems import Problems
 from reactor.engine.rules.auto_pause import AutoPause
+from reactor.engine.rules.readiness import Readiness
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.rules.reload import follow_files
 from reactor.engine.rules.stored import StoredRules
@@ -129,12 +131,17 @@ class Runtime:
         runs.observers += [self.feeds.run_changed, self.updates.run_changed, self.outbox.run_changed]
         self.registry.observers += [self.updates.rule_changed, lambda _: self.outbox.wake()]
         context.health_observers.append(self.updates.health_changed)
+        self.problems.observers.append(self.updates.needs_changed)
+        readiness = Readiness(self.registry, self.executor, services)
+        self.needs = Needs(
+            runs=runs, registry=self.registry, feeds=self.feeds, readiness=readiness, reads=reads
+        )
         self.run_counts = RunCounts()
         runs.observers.append(self.run_counts)
         self._install_monitors()
 
     def _install_monitors(self) -> None:
-        settings, on_pause = self.settings, None
+        settings = self.settings
         if settings.notify:
             from reactor.alerts.monitors import Alerts
 
@@ -143,6 +150,7 @@ class Runtime:
                 runs=self.runs,
                 registry=self.registry,
                 feeds=self.feeds,
+                needs=self.needs,
                 journal=self.journal,
                 state_store=self.state_store,
                 services=self.services,
@@ -150,13 +158,11 @@ class Runtime:
                 site=lambda: settings.site(self.url),
             )
             self.tasks.start_soon(alerts.run, self.tasks, name="alerts")
-            on_pause = alerts.rule_paused
         if settings.failures_to_pause:
             auto_pause = AutoPause(
                 registry=self.registry,
                 state_store=self.state_store,
                 max_failures=settings.failures_to_pause,
-                on_pause=on_pause,
             )
             self.runs.observers.append(auto_pause.run_changed)
             self.registry.observers.append(auto_pause.rule_changed)
@@ -200,6 +206,7 @@ class Runtime:
         restored = self.runs.restore(await self.reads.open_runs())
         await pruner.forget_revisions({run.revision for run in restored})
         self.outbox.restore()
+        self.needs.restore()
         for run in restored:
             if run.stage is Stage.RUNNING:
                 await self.runner.recover(run)

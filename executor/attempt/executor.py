@@ -63,11 +63,12 @@ class Executor:
         finally:
             await state.workspace.tear_down()
 
-    async def preflight(self, plan: Plan) -> list[str]:
-        """All that stands in the way of any part of the plan."""
+    async def preflight(self, plan: Plan, *, network: bool = True) -> list[str]:
+        """All that stands in the way of any part of the plan. Without `network`, no connection is tried."""
         compiled = self._compile(plan)
         try:
-            problems = await Preflight(compiled, self._models).problems(compiled.all_needs(), requires=True)
+            preflight = Preflight(compiled, self._models)
+            problems = await preflight.problems(compiled.all_needs(), requires=True, network=network)
         except CRASHES as error:
             problems = [failure_of(error).message]
         return list(self._services.environment.redact(problems))

@@ -28,7 +28,9 @@ class Preflight:
         self._services = compiled.services
         self._work = compiled.plan.work
 
-    async def problems(self, needs: PreflightNeeds, *, requires: bool, files: bool = True) -> list[str]:
+    async def problems(
+        self, needs: PreflightNeeds, *, requires: bool, files: bool = True, network: bool = True
+    ) -> list[str]:
         problems = [self._unset(name) for name in needs.env if self._services.environment.peek(name) is None]
         if needs.workspace and (problem := self._workspace_problem()):
             problems.append(problem)
@@ -40,7 +42,9 @@ class Preflight:
             problems.append(problem)
         if requires:
             sandbox = self._compiled.workspace.command_sandbox() if needs.sandbox else None
-            problems += self._program_problems(sandbox) + await self._network_problems(sandbox)
+            problems += self._program_problems(sandbox)
+            if network:
+                problems += await self._network_problems(sandbox)
             if files:
                 problems += self._file_problems()
         return problems

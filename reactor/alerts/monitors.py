@@ -15,13 +15,14 @@ from anyio.abc import TaskGroup
 
 from executor.actions.notify import malformed
 from reactor.alerts.incidents import Incidents
+from reactor.alerts.needs import NeedsMonitor
 from reactor.alerts.notice import Notice, Topic
 from reactor.alerts.queue import Notifier
-from reactor.alerts.rules import RuleMonitor
 from reactor.alerts.runs import RunMonitor
 from reactor.alerts.sender import NoticeSender
 from reactor.alerts.sources import SourceMonitor
 from reactor.engine.events.feeds import Feeds
+from reactor.engine.needs import Needs
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.manager import RunManager
 from reactor.store.journal import Journal
@@ -53,6 +54,7 @@ class Alerts:
         runs: RunManager,
         registry: RuleRegistry,
         feeds: Feeds,
+        needs: Needs,
         journal: Journal,
         state_store: StateStore,
         services: Services,
@@ -62,19 +64,16 @@ class Alerts:
         self._urls = urls
         self._runs = runs
         self._services = services
+        self._readiness = needs.readiness
         self._notifier = notifier = Notifier(state_store, len(urls))
         environment = services.environment
         self._new_sender = partial(
             NoticeSender, runs=runs, journal=journal, environment=environment, site=site
         )
-        run_monitor = RunMonitor(
-            runs=runs, registry=registry, state_store=state_store, zone=zone, notifier=notifier
-        )
-        self.rule_paused = run_monitor.rule_paused
         self._monitors = (
-            run_monitor,
+            RunMonitor(runs=runs, registry=registry, state_store=state_store, zone=zone, notifier=notifier),
             SourceMonitor(feeds=feeds, environment=environment, state_store=state_store, notifier=notifier),
-            RuleMonitor(registry=registry, state_store=state_store, notifier=notifier),
+            NeedsMonitor(needs=needs, state_store=state_store, notifier=notifier),
             DiskMonitor(journal=journal, home=services.home, state_store=state_store, notifier=notifier),
         )
 
@@ -84,6 +83,7 @@ class Alerts:
             await anyio.sleep(_POLL_INTERVAL)
         tasks.start_soon(self._start_senders, tasks)
         while True:
+            await self._readiness.refresh()
             for monitor in self._monitors:
                 try:
                     monitor.poll(time.time())

@@ -50,13 +50,6 @@ class RunMonitor:
                 if name != DAEMON:
                     incidents.forget(name)
 
-    def rule_paused(self, run: Run, why: str) -> None:
-        """Reports that a rule was paused automatically after this run failed."""
-        advice = f"Fix the cause, then: reactor resume {run.rule}"
-        text = f"{why}. The last was {run.id}: {clip(run.message, 500)}\n{advice}"
-        notice = Notice(f"{run.rule} is paused", text, rule_page(run.rule))
-        self._notifier.post(Topic.INCIDENTS, notice, clock.now())
-
     def _rule_changed(self, name: str) -> None:
         if (live := self._registry.rules.get(name)) and has_answers(live):
             self._answering.add(name)

@@ -1,16 +1,17 @@
 """Turns the rules, runs and budgets in the daemon's replies into short texts."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from reactor.cli.output import Span, Tone, warn
+from reactor.cli.output import Span, Tone, hint, warn
 from reactor.cli.times import seconds
 from reactor.words import counted
 from reactor_core.clock import format_duration
 
 View = dict[str, Any]
-_MAX_WARNINGS = 10
+_NEEDS_OF_A_KIND = 10
 _TONES = {
     "active": Tone.GOOD,
     "succeeded": Tone.GOOD,
@@ -85,17 +86,21 @@ def excerpt(value: object, length: int = 300) -> str:
     return text if len(text) <= length else f"{text[:length]}…"
 
 
-def daemon_problems(daemon: View) -> list[str]:
-    """What is wrong with a daemon, from its status."""
-    return [
-        *([f"nothing can be stored: {daemon['storage_problem']}"] if daemon["storage_problem"] else []),
-        *(mistake["text"] for mistake in daemon["mistakes"]),
-        *(f"the source of {each['rule']} fails: {each['error']}" for each in daemon["failing_sources"]),
-    ]
+def health(needs: View) -> Span:
+    if count := needs["count"]:
+        return Span(f"{counted(count, 'thing needs', 'things need')} you", Tone.BAD)
+    return Span("ok", Tone.GOOD)
 
 
-def show_warnings(problems: Sequence[str]) -> None:
-    for problem in problems[:_MAX_WARNINGS]:
-        warn(problem)
-    if len(problems) > _MAX_WARNINGS:
-        warn(f"and {len(problems) - _MAX_WARNINGS:,} more; `reactor status --json` has them all")
+def show_needs(needs: View, *, with_rule: bool = True) -> None:
+    """Prints the first few of each kind, each with the commands that deal with it."""
+    shown: Counter[str] = Counter()
+    for need in needs["first"]:
+        if shown[need["kind"]] < _NEEDS_OF_A_KIND:
+            shown[need["kind"]] += 1
+            about = f"{need['rule']}: " if with_rule and need["rule"] and need["kind"] != "mistake" else ""
+            warn(about + need["text"])
+            if need["commands"]:
+                hint(f"  {', or '.join(f'`{command}`' for command in need['commands'])}")
+    if more := needs["count"] - shown.total():
+        warn(f"and {more:,} more; `reactor doctor` lists them all")

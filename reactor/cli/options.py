@@ -1,5 +1,6 @@
 """What all commands share: their app, their client, common options, and completion in the shell."""
 
+import re
 import sys
 from contextlib import suppress
 from typing import Annotated, Any
@@ -48,6 +49,11 @@ def run_ids(status: str | None = None) -> list[str]:
     with suppress(ReactorError, OSError):
         return [run["id"] for run in connect().call("GET", "runs", query={"status": status})]
     return []
+
+
+def is_run_id(target: str) -> bool:
+    """For a command that takes a run or a rule."""
+    return re.fullmatch(r"(run-)?\d+", target) is not None
 
 
 def user_declines(question: str, *, ask: bool) -> bool:

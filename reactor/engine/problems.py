@@ -25,6 +25,8 @@ class ProblemKind(StrEnum):
     OUTAGE = "outage"
     """A rule's target is down, so its queue is slowed."""
     REFUSED_DELIVERY = "refused-delivery"
+    FAILING = "failing"
+    """A run of a schedule or a poll failed, and none has succeeded since."""
     COMPARISON = "comparison"
     """A condition meets values that it cannot compare."""
 
@@ -84,6 +86,13 @@ class Problems:
             if not stored:
                 self._state_store.discard(Namespace.PROBLEMS, rule)
             self._notify(rule)
+
+    def dismiss(self, rule: str) -> int:
+        """Ends all problems of the rule, and returns their number. One whose cause remains will return."""
+        problems = self.of_rule(rule)
+        for problem in problems:
+            self.resolve(problem.kind, rule=rule)
+        return len(problems)
 
     def _notify(self, rule: str) -> None:
         for observer in self.observers:

@@ -40,13 +40,20 @@ class SourceUpdate(TypedDict):
     ok: bool
 
 
+class NeedsUpdate(TypedDict):
+    """A problem began or ended, or runs were dismissed. `rule` is null if it is not about one rule."""
+
+    type: Literal["needs"]
+    rule: str | None
+
+
 class StreamUpdate(TypedDict):
     """News of the stream itself: it is `ready`, the reader must `resync`, or the daemon is `stopping`."""
 
     type: Literal["ready", "resync", "stopping"]
 
 
-Update = RunUpdate | RuleUpdate | SourceUpdate | StreamUpdate
+Update = RunUpdate | RuleUpdate | SourceUpdate | NeedsUpdate | StreamUpdate
 
 
 class Subscription:
@@ -113,6 +120,9 @@ class UpdateBus:
 
     def rule_changed(self, name: str) -> None:
         self._post({"type": "rule", "rule": name})
+
+    def needs_changed(self, rule: str) -> None:
+        self._post({"type": "needs", "rule": rule or None})
 
     def health_changed(self, feed: RunningFeed) -> None:
         if feed.failures <= 1:

@@ -5,12 +5,11 @@ import shutil
 import sqlite3
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-import anyio
 from anyio.to_thread import run_sync
 from typing_extensions import TypedDict
 
@@ -18,6 +17,7 @@ from executor.agents.endpoint import find_endpoint
 from executor.agents.options import AgentOptions
 from executor.attempt.executor import Executor
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.readiness import preflight_rules
 from reactor.home import Home
 from reactor.insight.offline import Offline
 from reactor.rules.schema import cost_budget_problem
@@ -25,14 +25,10 @@ from reactor.settings import Settings
 from reactor.store.database import format_version
 from reactor.words import counted
 from reactor_core.errors import Failure, InvalidInput, StorageError
-from reactor_core.event import Json
 from reactor_core.services import Services
-from reactor_core.templates import render_text, variables
-from sources.templating import source_scope
 
 _MB = 1024 * 1024
 _MIN_FREE_BYTES = 50 * _MB
-_MAX_PARALLEL_PREFLIGHTS = 16
 
 
 class Health(StrEnum):
@@ -102,26 +98,13 @@ async def examine_machine(home: Home, settings: Settings, services: Services) ->
 
 
 async def examine_rules(rules: Sequence[LiveRule], executor: Executor, services: Services) -> list[Diagnosis]:
-    found: dict[str, list[str]] = {}
-    waiting = iter(rules)
-
-    async def examine() -> None:
-        for live in waiting:
-            source = live.definition.rule.source.model_dump(mode="json")
-            # A worker's machine is not this one.
-            of_work = [] if live.definition.rule.worker else await executor.preflight(live.plan)
-            found[live.name] = [*_unset_variables(source, services), *of_work]
-            await anyio.lowlevel.checkpoint()
-
-    async with anyio.create_task_group() as tasks:
-        for _ in range(_MAX_PARALLEL_PREFLIGHTS):
-            tasks.start_soon(examine)
+    found = await preflight_rules(rules, executor, services, network=True)
     diagnoses = [
         Diagnosis("rule", Health.FAULT, problem, live.name)
         if live.definition.rule.enabled
         else Diagnosis("rule", Health.WARNING, f"(disabled) {problem}", live.name)
         for live in rules
-        for problem in dict.fromkeys(found[live.name])
+        for problem in found[live.name]
     ]
     if ready := sum(not problems for problems in found.values()):
         diagnoses.append(Diagnosis("rules", Health.OK, f"{ready:,} of {counted(len(rules), 'rule')} ready"))
@@ -180,14 +163,3 @@ async def _examine_sandbox(services: Services) -> Diagnosis:
         if problem := await services.processes.sandbox_problem(services.sandbox("doctor", Path(folder))):
             return Diagnosis("sandbox", Health.WARNING, f"only for agents: {problem}")
     return Diagnosis("sandbox", Health.OK, await services.processes.sandbox_kind() or "")
-
-
-def _unset_variables(value: Json, services: Services) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _unset_variables(each, services)
-    elif isinstance(value, str) and "env" in value and variables(value) == {"env"}:
-        try:
-            render_text(value, source_scope(services.environment))
-        except Failure as problem:
-            yield f"its source: {problem}"

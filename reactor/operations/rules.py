@@ -10,6 +10,7 @@ from reactor.engine.rules.registry import RuleState
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
 from reactor.operations.base import Call, operation, wait_until_stored
+from reactor.operations.needs import NeedList, need_list
 from reactor.operations.rule_summary import (
     ConfirmationNeeds,
     ConfirmationView,
@@ -56,6 +57,7 @@ class RuleDetail(RuleView):
     cooldown_until: Timestamp | None
     last_event: NotRequired[EventView | None]
     mistakes: NotRequired[list[MistakeView]]
+    needs: NotRequired[NeedList]
     definition: NotRequired[dict[str, Json]]
     yaml: NotRequired[str]
     confirmation: NotRequired[ConfirmationView | ConfirmationNeeds | None]
@@ -102,6 +104,7 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
         "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
         "cooldown_until": timestamp(runtime.runs.queues[name].cooldown_ends("", now)),
         "last_event": event_view(event) if event else None,
+        "needs": need_list(runtime, await runtime.needs.of_rule(name)),
         "mistakes": mistake_views(each for each in runtime.registry.mistakes if each.rule == name),
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),

@@ -3,6 +3,8 @@
 import heapq
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -11,11 +13,21 @@ from typing_extensions import TypedDict
 from executor.guards.ledger import DAEMON
 from reactor import __version__
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.needs import Need, NeedKind
+from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.registry import RuleState
-from reactor.engine.runs.review import pending_review
 from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, examine_rules
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
+from reactor.operations.needs import (
+    MAX_LISTED_OF_A_KIND,
+    NeedList,
+    NeedView,
+    first_of_each_kind,
+    need_list,
+    need_view,
+    public_need_view,
+)
 from reactor.operations.views import BudgetView, MistakeView, budget_view, mistake_views, redacted
 from reactor.permissions.ownership import Role
 from reactor.rules.tasks import is_task_id, task_work
@@ -25,23 +37,22 @@ from reactor_core.clock import rfc3339
 from reactor_core.parsing.json_text import clip
 
 _SHOWN = 6
-_APPROVALS_SHOWN = 20
+_NEEDS_IN_ATTENTION = 20
 _MAX_DESCRIPTION_LENGTH = 120
 _HOUR = 3600
-
-
-class Counted(TypedDict):
-    """How many there are of something."""
-
-    count: int
-
-
-class RunReference(TypedDict):
-    """A run that waits for the owner. With `review`, it waits with a change that it has made."""
-
-    id: str
-    rule: str
-    review: bool
+_GROUPS: dict[str, str] = {
+    NeedKind.APPROVAL: "approvals",
+    NeedKind.REVIEW: "approvals",
+    NeedKind.CONFIRMATION: "unconfirmed",
+    NeedKind.SUGGESTION: "suggested",
+    NeedKind.SOURCE: "failing_sources",
+    NeedKind.MISTAKE: "mistakes",
+}
+_DIAGNOSES: dict[str, tuple[str, Health]] = {
+    NeedKind.STORAGE: ("database", Health.FAULT),
+    ProblemKind.DAMAGE: ("database", Health.FAULT),
+    NeedKind.MISTAKE: ("rule file", Health.FAULT),
+}
 
 
 class DescribedRule(TypedDict):
@@ -64,32 +75,17 @@ class SourceError(TypedDict):
     error: str | None
 
 
-class FailingRule(DescribedRule, SourceError):
-    """A rule whose source is failing, with its description and the last error."""
+class DescribedNeed(NeedView):
+    """Something that needs the owner, with a short description of its rule."""
+
+    description: str
 
 
-class FirstRuns(Counted):
-    """A number of runs, and the first few of them."""
+class NeedGroup(TypedDict):
+    """How many things of some kinds need the owner, and the first of them."""
 
-    first: list[RunReference]
-
-
-class FirstRules(Counted):
-    """A number of rules, and the first few of them."""
-
-    first: list[DescribedRule]
-
-
-class FirstFailingRules(Counted):
-    """The number of rules whose sources are failing, and the first few of them."""
-
-    first: list[FailingRule]
-
-
-class FirstMistakes(Counted):
-    """The number of mistakes in rule files, and the first few of them."""
-
-    first: list[MistakeView]
+    count: int
+    first: list[DescribedNeed]
 
 
 class RuleBudget(BudgetView):
@@ -104,25 +100,21 @@ class _Workload(TypedDict):
     waiting: int
 
 
-class _Pending(_Workload):
-    approvals: FirstRuns
-    unconfirmed: FirstRules
-    suggested: FirstRules
+class Attention(_Workload):
+    """The list of what needs the owner, in groups, and what is due next. `problems` has all other kinds."""
+
+    approvals: NeedGroup
+    unconfirmed: NeedGroup
+    suggested: NeedGroup
+    failing_sources: NeedGroup
+    mistakes: NeedGroup
+    problems: NeedGroup
     due: list[DueRule]
 
 
-class Attention(_Pending):
-    """What waits for the owner, and what is due next. It has no error texts, which may hold secrets."""
+class Overview(Attention):
+    """What needs the owner, with its texts, and today's most used budgets."""
 
-    failing_sources: FirstRules
-    mistakes: Counted
-
-
-class Overview(_Pending):
-    """What waits for the owner, with the error texts and today's most used budgets."""
-
-    failing_sources: FirstFailingRules
-    mistakes: FirstMistakes
     storage_problem: str | None
     budget: BudgetView
     budgets: list[RuleBudget]
@@ -148,62 +140,57 @@ class DaemonStatus(_Workload):
     model: str | None
     storage_problem: str | None
     budget: BudgetView
+    needs: NeedList
     failing_sources: list[SourceError]
     mistakes: list[MistakeView]
 
 
 @operation("GET", "/api/attention", Role.VIEWER)
 async def attention(call: Call) -> Attention:
-    """What waits for the owner, each kind as a `count` and its `first` few; and what is due next."""
-    runtime = call.runtime
-    by_state: defaultdict[RuleState, list[str]] = defaultdict(list)
-    for name, live in runtime.registry.rules.items():
-        by_state[runtime.registry.state(live)].append(name)
-    active = set(by_state[RuleState.ACTIVE])
-    unfinished = runtime.runs.open.values()
-    asking = [run for run in unfinished if run.status is Status.AWAITING_APPROVAL]
-    failing = [name for feed in runtime.feeds if feed.failures for name in feed.rules if name in active]
+    """What needs the owner, each group as a `count` and its `first` few; and what is due next.
 
-    def first_of(names: list[str]) -> FirstRules:
-        return {"count": len(names), "first": [_described(runtime, name) for name in names[:_SHOWN]]}
-
-    running = len(runtime.runner.attempts)
-    return {
-        "approvals": {
-            "count": len(asking),
-            "first": [
-                {"id": run.id, "rule": run.rule, "review": bool(pending_review(run))}
-                for run in asking[:_APPROVALS_SHOWN]
-            ],
-        },
-        "unconfirmed": first_of(by_state[RuleState.UNCONFIRMED]),
-        "suggested": first_of(by_state[RuleState.SUGGESTED]),
-        "failing_sources": first_of(failing),
-        "mistakes": {"count": len(runtime.registry.mistakes)},
-        "due": _due(runtime, active),
-        "rules": {state: len(by_state[state]) for state in RuleState},
-        "running": running,
-        "waiting": len(unfinished) - running,
-    }
+    It has no texts, which may hold secrets.
+    """
+    return await _attention(call.runtime, public_need_view, _NEEDS_IN_ATTENTION)
 
 
 @operation("GET", "/api/overview")
 async def overview(call: Call) -> Overview:
-    """All of `/api/attention` with the errors themselves, and the budgets that are most used today."""
-    runtime, now, view = call.runtime, time.time(), await attention(call)
-    failing, mistakes = view["failing_sources"], runtime.registry.mistakes
+    """All of `/api/attention` with the texts, and the budgets that are most used today."""
+    runtime, now = call.runtime, time.time()
     return {
-        **view,
-        "failing_sources": {
-            "count": failing["count"],
-            "first": [
-                {**each, "error": runtime.feeds.of_rule[each["rule"]].error} for each in failing["first"]
-            ],
-        },
-        "mistakes": {"count": len(mistakes), "first": mistake_views(mistakes[:_SHOWN])},
+        **await _attention(runtime, partial(need_view, runtime), MAX_LISTED_OF_A_KIND),
         "storage_problem": runtime.journal.problem,
         "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, now)),
         "budgets": _most_used_budgets(runtime, now),
+    }
+
+
+async def _attention(runtime: Runtime, view: Callable[[Need], NeedView], most: int) -> Attention:
+    groups: defaultdict[str, list[Need]] = defaultdict(list)
+    for need in await runtime.needs.all():
+        groups[_GROUPS.get(need.kind, "problems")].append(need)
+
+    def group(name: str) -> NeedGroup:
+        first = first_of_each_kind(groups[name], most)
+        return {
+            "count": len(groups[name]),
+            "first": [{**view(need), "description": _description(runtime, need.rule)} for need in first],
+        }
+
+    states = {name: runtime.registry.state(live) for name, live in runtime.registry.rules.items()}
+    counts, running = Counter(states.values()), len(runtime.runner.attempts)
+    return {
+        "approvals": group("approvals"),
+        "unconfirmed": group("unconfirmed"),
+        "suggested": group("suggested"),
+        "failing_sources": group("failing_sources"),
+        "mistakes": group("mistakes"),
+        "problems": group("problems"),
+        "due": _due(runtime, {name for name, state in states.items() if state is RuleState.ACTIVE}),
+        "rules": {state: counts[state] for state in RuleState},
+        "running": running,
+        "waiting": len(runtime.runs.open) - running,
     }
 
 
@@ -227,18 +214,18 @@ def _due(runtime: Runtime, active: set[str]) -> list[DueRule]:
         if name in active
     )
     return [
-        {**_described(runtime, name), "at": rfc3339(due)} for due, name in heapq.nsmallest(_SHOWN, coming)
+        {"rule": name, "description": _description(runtime, name), "at": rfc3339(due)}
+        for due, name in heapq.nsmallest(_SHOWN, coming)
     ]
 
 
-def _described(runtime: Runtime, name: str) -> DescribedRule:
+def _description(runtime: Runtime, name: str | None) -> str:
     """A task's id says nothing, so its prompt stands in for a description."""
-    rule = runtime.registry.get(name).definition.rule
-    work = task_work(rule) if is_task_id(name) else None
-    return {
-        "rule": name,
-        "description": clip(rule.description or (work[1] if work else ""), _MAX_DESCRIPTION_LENGTH),
-    }
+    if (live := runtime.registry.rules.get(name or "")) is None:
+        return ""
+    rule = live.definition.rule
+    work = task_work(rule) if is_task_id(live.name) else None
+    return str(clip(rule.description or (work[1] if work else ""), _MAX_DESCRIPTION_LENGTH))
 
 
 def _most_used_budgets(runtime: Runtime, now: float) -> list[RuleBudget]:
@@ -261,8 +248,9 @@ def _most_used_budgets(runtime: Runtime, now: float) -> list[RuleBudget]:
 
 @operation("GET", "/api/status")
 async def daemon_status(call: Call) -> DaemonStatus:
-    """Rules by state, runs under way, today's spend, failing sources and mistakes in rule files."""
+    """Rules by state, runs under way, today's spend, and in `needs` the list of what needs the owner."""
     runtime, registry = call.runtime, call.runtime.registry
+    needs = need_list(runtime, await runtime.needs.all())
     running = len(runtime.runner.attempts)
     return {
         "version": __version__,
@@ -276,6 +264,7 @@ async def daemon_status(call: Call) -> DaemonStatus:
         "running": running,
         "waiting": len(runtime.runs.open) - running,
         "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, time.time())),
+        "needs": needs,
         "failing_sources": [
             {"rule": name, "error": feed.error}
             for feed in runtime.feeds
@@ -288,16 +277,16 @@ async def daemon_status(call: Call) -> DaemonStatus:
 
 @operation("GET", "/api/doctor")
 async def doctor(call: Call) -> list[DiagnosisView]:
-    """Home, disk, database, model, sandbox and every rule's preflight, as the daemon finds them."""
+    """Home, disk, database, model, sandbox and every rule's preflight, and all else that needs the owner."""
     runtime, registry = call.runtime, call.runtime.registry
     found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
     found += await examine_machine(runtime.home, runtime.settings, runtime.services)
-    if runtime.journal.problem:
-        found.append(Diagnosis("database", Health.FAULT, runtime.journal.problem))
-    found += [Diagnosis("rule file", Health.FAULT, str(each), each.rule) for each in registry.mistakes]
-    for feed in runtime.feeds:
-        if feed.failures:
-            text = f"its source is failing: {feed.error}"
-            found += [Diagnosis("rule", Health.WARNING, text, name) for name in feed.rules]
     found += await examine_rules(list(registry.rules.values()), runtime.executor, runtime.services)
+    for diagnosis in found:
+        if diagnosis.rule:  # So that the status has it too.
+            runtime.needs.readiness.mark(diagnosis.rule)
+    for need in await runtime.needs.all():
+        if need.kind is not NeedKind.CANNOT_RUN:
+            topic, health = _DIAGNOSES.get(need.kind, ("rule" if need.rule else "daemon", Health.WARNING))
+            found.append(Diagnosis(topic, health, need.text, need.rule))
     return [redacted(runtime, each.as_json()) for each in found]

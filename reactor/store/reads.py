@@ -90,13 +90,12 @@ class StoreReader:
         sql = f"SELECT * FROM runs WHERE id IN ({newest})"
         return {row["rule"]: RunRecord.of(row) for row in await self._rows(sql, json.dumps(list(rules)))}
 
-    async def unresolved_runs(self) -> list[UnresolvedRuns]:
+    async def unresolved_runs(self, rule: str | None = None) -> list[UnresolvedRuns]:
         """For each rule and status, newest first."""
-        groups = "SELECT count(*) AS size, max(id) AS newest FROM runs WHERE unresolved GROUP BY rule, status"
-        rows = await self._rows(
-            f"SELECT size, runs.* FROM ({groups}) JOIN runs ON id = newest ORDER BY id DESC"
-        )
-        return [UnresolvedRuns(row[0], RunRecord.of(row[1:])) for row in rows]
+        where, parameters = ("unresolved", ()) if rule is None else ("unresolved AND rule = ?", (rule,))
+        groups = f"SELECT count(*) AS size, max(id) AS newest FROM runs WHERE {where} GROUP BY rule, status"
+        sql = f"SELECT size, runs.* FROM ({groups}) JOIN runs ON id = newest ORDER BY id DESC"
+        return [UnresolvedRuns(row[0], RunRecord.of(row[1:])) for row in await self._rows(sql, *parameters)]
 
     async def trace(self, run: int) -> list[dict[str, Json]]:
         sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"

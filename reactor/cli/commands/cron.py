@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, outcome, result_text, show_warnings, state
+from reactor.cli.formatting import View, outcome, result_text, state
 from reactor.cli.options import AsJson, connect, new_app
-from reactor.cli.output import Span, Tone, hint, say, show_answer, show_json
+from reactor.cli.output import Span, Tone, hint, say, show_answer, show_json, warn
 from reactor.cli.tables import show_table
 from reactor.cli.times import in_full, table_time
 from reactor.client import Client
@@ -157,4 +157,5 @@ def _show_added(task: View, as_json: bool) -> None:
     if task["agent"]:
         say(f"Its agent works in {task['workspace']}.")
     say(task["results"])
-    show_warnings(task["warnings"])
+    for warning in task["warnings"]:
+        warn(warning)

@@ -43,10 +43,14 @@ def doctor(
         for each in found:
             about = f"{each['rule']}: " if each["topic"] == "rule" else ""
             say(_MARKS[each["status"]], Span(f" {each['topic']:<10} ", Tone.FAINT), about, each["text"])
-        say(
-            Span(f"{counted(faults, 'fault')} found.", Tone.BAD)
-            if faults
-            else Span("No fault found.", Tone.GOOD)
-        )
+        say(_conclusion(faults, sum(each["status"] == "warning" for each in found)))
     if faults:
         raise typer.Exit(ExitCode.FAILED)
+
+
+def _conclusion(faults: int, warnings: int) -> Span:
+    if faults:
+        return Span(f"{counted(faults, 'fault')} found.", Tone.BAD)
+    if warnings:
+        return Span(f"No fault found. See the {counted(warnings, 'warning')} above.", Tone.WARNING)
+    return Span("No fault found.", Tone.GOOD)

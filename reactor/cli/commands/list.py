@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import View, daemon_problems, outcome, show_warnings, state
+from reactor.cli.formatting import View, outcome, show_needs, state
 from reactor.cli.options import AsJson, connect, new_app
 from reactor.cli.output import Part, Span, columns, hint, show_json
 from reactor.cli.tables import show_table
@@ -28,7 +28,7 @@ def list_rules(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the rules, with mistakes in rule files and failing sources."""
+    """List the rules, and what needs you."""
     client = connect()
     if limit is None and columns() and not as_json:
         limit = _TERMINAL_LIMIT
@@ -53,7 +53,7 @@ def list_rules(
         hint("No rules yet. Save this as hello.yaml, then `reactor define hello.yaml`:")
         for line in ("name: hello", "source: {kind: cron, every: 1m}", "actions: [{kind: log, text: Hello}]"):
             hint(f"  {line}")
-    show_warnings(daemon_problems(client.call("GET", "status")))
+    show_needs(client.call("GET", "status")["needs"])
 
 
 def _row(rule: View, when: Callable[[str | None], str]) -> tuple[Part, ...]:

@@ -1,12 +1,11 @@
 """The `reactor retry` command."""
 
-import re
 from typing import Annotated
 
 import typer
 
 from reactor.cli.following import Follow, Wait, report
-from reactor.cli.options import AsJson, connect, new_app, rule_names, run_ids
+from reactor.cli.options import AsJson, connect, is_run_id, new_app, rule_names, run_ids
 from reactor.cli.output import hint, say, show_json
 from reactor.words import counted
 
@@ -38,7 +37,7 @@ def retry(
     Each keeps its event and passes the guards again. A rule's rejected and superseded runs are left alone.
     """
     client = connect()
-    if status is None and re.fullmatch(r"(run-)?\d+", target):
+    if status is None and is_run_id(target):
         report(
             client, client.call("POST", "runs", target, "retry"), wait=wait, follow=follow, as_json=as_json
         )

@@ -8,11 +8,11 @@ from reactor.cli.approval import is_review, review_summary
 from reactor.cli.formatting import (
     View,
     by_state,
-    daemon_problems,
     excerpt,
+    health,
     outcome,
     result_text,
-    show_warnings,
+    show_needs,
     spend,
     state,
 )
@@ -25,7 +25,6 @@ from reactor.words import counted
 from reactor_core.errors import InvalidInput
 
 app = new_app()
-_APPROVALS_SHOWN = 10
 _MAX_QUEUE_SEARCHED = 1000
 
 
@@ -45,7 +44,7 @@ def status(
     elif as_yaml:
         show_document(view["yaml"])
     elif name is None:
-        _show_daemon(client, view)
+        _show_daemon(view)
     else:
         _show_rule(client, view)
 
@@ -62,9 +61,7 @@ def _find_rule(client: Client, name: str) -> View:
     return rule
 
 
-def _show_daemon(client: Client, daemon: View) -> None:
-    asking = client.call("GET", "runs", query={"status": "awaiting-approval", "limit": _APPROVALS_SHOWN})
-    problems = daemon_problems(daemon)
+def _show_daemon(daemon: View) -> None:
     say(Span(f"Reactor {daemon['version']}", Tone.STRONG), f" is running at {daemon['url']}")
     show_facts(
         [
@@ -74,30 +71,23 @@ def _show_daemon(client: Client, daemon: View) -> None:
             ("Model", daemon["model"] or "none; rules with a goal need REACTOR_MODEL"),
             ("Rules", by_state(daemon["rules"])),
             ("Runs", _open_runs_text(daemon) or "none under way"),
-            (
-                "To approve",
-                "\n".join(f"{run['id']} of {run['rule']}{_review(client, run)}" for run in asking),
-            ),
             ("Today", spend(daemon["budget"])),
-            (
-                "Health",
-                Span(counted(len(problems), "problem"), Tone.BAD) if problems else Span("ok", Tone.GOOD),
-            ),
+            ("Health", health(daemon["needs"])),
         ]
     )
-    show_warnings(problems)
+    show_needs(daemon["needs"])
 
 
 def _show_rule(client: Client, rule: View) -> None:
-    health, event, run = rule["health"], rule["last_event"], rule["last_run"]
+    source, event, run = rule["health"], rule["last_event"], rule["last_run"]
     say(Span(rule["name"], Tone.STRONG), ": ", state(rule))
     say_lines([line] for text in (rule["description"], rule["words"]) if text for line in wrapped(text, 0))
     say()
-    failing = f"{health['error']} ({counted(health['failures'], 'failure')} in a row)"
+    failing = f"{source['error']} ({counted(source['failures'], 'failure')} in a row)"
     show_facts(
         [
             ("Paused", rule["paused_because"]),
-            ("Failing", None if health["ok"] else Span(failing, Tone.BAD)),
+            ("Failing", None if source["ok"] else Span(failing, Tone.BAD)),
             ("Address", rule["hook"] and f"{client.url}{rule['hook']}"),
             ("Next", in_full(rule["next_at"])),
             (
@@ -114,7 +104,7 @@ def _show_rule(client: Client, rule: View) -> None:
             ("From", _origin(rule)),
         ]
     )
-    show_warnings([mistake["text"] for mistake in rule["mistakes"]])
+    show_needs(rule["needs"], with_rule=False)
     if rule["state"] == "disabled":
         hint("Set `enabled: true` in its definition to turn it on.")
     elif event and not run:

@@ -1,7 +1,5 @@
 """A guard that pauses a rule whose agent keeps failing, before it spends any more."""
 
-from collections.abc import Callable
-
 import structlog
 
 from reactor.engine.rules.registry import RuleRegistry
@@ -13,22 +11,11 @@ log = structlog.get_logger()
 
 
 class AutoPause:
-    """Counts each rule's failed runs in a row, and pauses the rule at `max_failures`.
+    """Counts each rule's failed runs in a row, and pauses the rule at `max_failures`."""
 
-    `on_pause` gets the last failed run and the reason for the pause.
-    """
-
-    def __init__(
-        self,
-        *,
-        registry: RuleRegistry,
-        state_store: StateStore,
-        max_failures: int,
-        on_pause: Callable[[Run, str], None] | None,
-    ) -> None:
+    def __init__(self, *, registry: RuleRegistry, state_store: StateStore, max_failures: int) -> None:
         self._registry = registry
         self._max_failures = max_failures
-        self._on_pause = on_pause
         self._stored = state_store.state_map(Namespace.INCIDENTS, "streaks")
         self._failures: dict[str, int] = dict(self._stored)
         """A copy in a plain dict, which is quicker to look up for every run."""
@@ -56,8 +43,6 @@ class AutoPause:
         why = f"{count} runs in a row failed (failures_to_pause)"
         self._registry.pause(live, why)
         log.error("rule.paused", rule=name, why=why, hint=f"reactor resume {name}")
-        if self._on_pause:
-            self._on_pause(run, why)
 
     def _reset(self, name: str) -> None:
         del self._failures[name]

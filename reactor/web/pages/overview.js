@@ -29,7 +29,8 @@ export function view(page) {
     t("{n} running", { n: overview.running }),
     t("{n} waiting", { n: overview.waiting }),
   ];
-  const needs = card(t("Needs you"), count > 0 && h("span.count", amount(count)), needsList(overview));
+  const list = needsList(overview, { page, all: page.query.needs === "all" });
+  const needs = card(t("Needs you"), count > 0 && h("span.count", amount(count)), list);
   const top = [
     heading({
       title: t("Overview"),

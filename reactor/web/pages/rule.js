@@ -8,6 +8,7 @@ import { budgetMeters } from "../parts/budget.js";
 import { code, exact } from "../parts/code.js";
 import { heading, linkButton } from "../parts/heading.js";
 import { explanation } from "../parts/insight.js";
+import { needRow } from "../parts/needs.js";
 import { proposalCard } from "../parts/proposal.js";
 import { awaitsOwner, pauseButton, removeButton, runButton } from "../parts/rule-buttons.js";
 import { runTable } from "../parts/run-table.js";
@@ -31,6 +32,9 @@ export function view(page) {
   ];
   const allRuns = h("a", { href: `#/runs${query({ rule: rule.name })}` }, t("All runs"));
   const meters = budgetMeters(rule.budget);
+  const needs = rule.needs.first
+    .filter(({ kind }) => !["mistake", "source", "confirmation", "suggestion"].includes(kind))
+    .map((need) => needRow(need, { page }));
   return [
     heading({
       title: rule.name,
@@ -42,6 +46,7 @@ export function view(page) {
     rule.mistakes.map((each) =>
       callout("bad", "alert", h("strong", t("The last good version is running")), h("p", each.text)),
     ),
+    needs.length > 0 && card(t("Needs you"), null, h("ul.rows.needs", needs)),
     awaitsOwner(rule)
       ? proposalCard(page, rule)
       : h(

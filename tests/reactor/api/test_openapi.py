@@ -107,6 +107,9 @@ def start_runs(api):
     failed = daemon.wait(daemon.fire("fails"))["id"]
     daemon.wait(api.owner("POST", f"runs/{failed}/retry")["id"])
     assert api.owner("POST", "rules/never/retry")["retried"]
+    assert api.owner("POST", f"runs/{failed}/dismiss")["runs"] == 1
+    api.owner("POST", "rules/fails/dismiss")
+    api.owner("POST", "dismiss")
     for answer in ("approve", "reject", "cancel"):
         api.owner("POST", f"runs/{daemon.fire('risky')}/{answer}")
     daemon.fire("risky")

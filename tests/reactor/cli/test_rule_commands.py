@@ -13,7 +13,7 @@ def test_list_and_status_show_mistakes_and_failing_sources(served):
     assert ["down", "failing"] in [line.split()[:2] for line in listed.stdout.splitlines()]
     for done in (listed, served.cli("status")):
         assert done.returncode == 0
-        assert 'unknown op "equals"' in done.stderr and "the source of down fails" in done.stderr
+        assert 'unknown op "equals"' in done.stderr and "down: its source is failing" in done.stderr
     assert "exited with 7" in served.ok("status", "down")
 
 

@@ -94,7 +94,7 @@ def test_the_overview_tells_what_is_due_failing_and_spent(daemon):
     overview = daemon.api("GET", "overview")
     assert [each["rule"] for each in overview["due"]] == ["sooner", "later"]
     assert 3000 < datetime.fromisoformat(overview["due"][0]["at"]).timestamp() - time.time() <= 3600
-    assert "9" in overview["failing_sources"]["first"][0]["error"]
+    assert "9" in overview["failing_sources"]["first"][0]["text"]
     assert [each["rule"] for each in overview["mistakes"]["first"]] == ["wrong"]
     assert [(each["rule"], each["today"]["runs"]) for each in overview["budgets"]] == [("later", 1)]
     assert [(each["status"], each["runs"]) for each in daemon.api("GET", "activity")] == [("succeeded", 1)]
