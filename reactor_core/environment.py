@@ -2,12 +2,19 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 from pydantic_core import PydanticSerializationError, to_json
 
 from reactor_core.child_variables import CERTIFICATES, PROXIES
+from reactor_core.credentials import (
+    ReadingRedactor,
+    has_credential_name,
+    is_plain_word,
+    looks_like_credential,
+)
 from reactor_core.env_file import read_env_file
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
@@ -31,14 +38,20 @@ class Environment:
         self._derived: dict[str, set[str]] = {}
         self._spellings: tuple[str, ...] = ()
         self._spellings_in_json: tuple[bytes, ...] = ()
+        self._values_read: dict[str, str] = {}
+        self._credentials: set[str] = set()
+        self._reading_redactor: ReadingRedactor | None = None
         self._protect_credentials(dict(os.environ))
         self._read_file()
 
     def get(self, name: str) -> str | None:
         """The value, which `redact` hides from now on."""
         value = self.peek(name)
-        if value is not None:
-            self.protect(value)
+        if value is not None and self._values_read.get(name) != value:
+            self._values_read[name] = value
+            self._hide(value)
+            if looks_like_credential(name, value):
+                self._add_credential(value)
         return value
 
     def peek(self, name: str) -> str | None:
@@ -57,7 +70,24 @@ class Environment:
             elif name.lower() in PROXIES:
                 os.environ[name] = value
 
+    @property
+    def reading_redactor(self) -> ReadingRedactor:
+        """For deliveries. Unlike `redact`, it leaves the values of `env` that are no credentials."""
+        if self._reading_redactor is None:
+            self._reading_redactor = redactor_for(self._credentials)
+        return self._reading_redactor
+
     def protect(self, value: str) -> None:
+        """For a value that is known to be a credential."""
+        self._hide(value)
+        self._add_credential(value)
+
+    def _add_credential(self, value: str) -> None:
+        if value not in self._credentials and not is_plain_word(value):
+            self._credentials.add(value)
+            self._reading_redactor = None
+
+    def _hide(self, value: str) -> None:
         if value not in self._secrets:
             self._secrets[value] = _spellings_of(value)
             self._index()
@@ -111,6 +141,8 @@ class Environment:
         for name, value in variables.items():
             if name.endswith(_CREDENTIAL_ENDINGS) or (name.lower() in PROXIES and "@" in value):
                 self.protect(value)
+            elif has_credential_name(name):  # A delivery may hold it before any rule has read it.
+                self._add_credential(value)
 
     def _read_file(self) -> dict[str, str]:
         try:
@@ -120,11 +152,18 @@ class Environment:
                 # No interpolation: a password may hold "${".
                 self._file_values, self._file_version = read_env_file(self._file), version
                 self._protect_credentials(self._file_values)
+                for name, value in self._file_values.items():
+                    if looks_like_credential(name, value):
+                        self._add_credential(value)
         except FileNotFoundError:
             return {}
         except OSError as error:
             raise Repairable(f"cannot read {self._file}: {error.strerror}") from None
         return self._file_values
+
+
+def redactor_for(secrets: Iterable[str]) -> ReadingRedactor:
+    return ReadingRedactor(set[str]().union(*map(_spellings_of, secrets)), REDACTED)
 
 
 def _spellings_of(secret: str) -> set[str]:

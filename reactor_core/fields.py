@@ -133,10 +133,12 @@ Zone = Annotated[str, AfterValidator(zone_name)]
 
 def some_of(noun: str, known: Collection[str]) -> BeforeValidator:
     """Annotates a tuple of one or more of the `known` words. Messages call each a `noun`."""
+    spellings = {word.lower(): word for word in known}
 
     def validate(value: object) -> tuple[str, ...]:
         typed = value if isinstance(value, list | tuple) else [value]
-        words = tuple(dict.fromkeys(str(word).strip().lower() for word in typed))
+        lowered = (str(word).strip().lower() for word in typed)
+        words = tuple(dict.fromkeys(spellings.get(word, word) for word in lowered))
         if not words:
             raise InvalidInput(f"name at least one {noun} of: {', '.join(known)}")
         for word in words:

@@ -82,6 +82,8 @@ class RuleIndex(Generic[T]):
         self._root: _IndexNode[T] = _IndexNode()
         self._entries: dict[T, tuple[int, list[_IndexNode[T]]]] = {}
         self._orders = count()
+        self.version = 0
+        """Grows with each rule that is added or removed."""
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -91,6 +93,7 @@ class RuleIndex(Generic[T]):
 
     def add(self, item: T, matcher: Matcher) -> None:
         self.remove(item)
+        self.version += 1
         order = next(self._orders)
         nodes = self._nodes_for(self._root, [] if matcher.stateful else needs_of(matcher.conditions), 1)
         for node in nodes:
@@ -99,6 +102,7 @@ class RuleIndex(Generic[T]):
 
     def remove(self, item: T) -> None:
         if entry := self._entries.pop(item, None):
+            self.version += 1
             for node in entry[1]:
                 node.discard(entry[0])
 
