@@ -216,3 +216,9 @@ def test_without_notify_a_count_that_spans_a_restart_still_pauses_and_only_an_ag
                 daemon.wait(daemon.fire(name), "failed")
     assert [rule["state"] for rule in daemon.api("GET", "rules")] == ["paused", "active"]
     assert daemon.logged("rule.paused")[0]["hint"] == "reactor resume fixer"
+
+
+def test_a_rule_that_cannot_run_is_told_before_any_event(daemon, inbox):
+    daemon.start(webhook_rule("nightly", goal="Work."))
+    assert "REACTOR_MODEL" in inbox.text("nightly cannot run")
+    assert daemon.runs() == []

@@ -241,3 +241,19 @@ def test_every_page_fits_a_phone_in_chinese_and_dark_and_names_its_controls(page
     page.reload()
     eventually(lambda: page.locator("html").get_attribute("lang") == "zh-CN")
     expect(page.locator("body")).to_have_css("background-color", "rgb(16, 17, 22)")
+
+
+def test_the_overview_lists_what_needs_the_owner_and_dismisses_failed_runs(page, daemon):
+    hook = {"kind": "webhook"}
+    failing = {"name": "fails", "source": hook, "actions": [{"kind": "shell", "run": "exit 3"}]}
+    daemon.start([failing, *({"name": f"goal-{n}", "source": hook, "goal": "Work."} for n in range(4))])
+    for _ in range(2):
+        daemon.wait(daemon.fire("fails"))
+    sign_in(page, daemon)
+    click(page, "2 more", "link")
+    expect(page.locator(".needs > li")).to_have_count(5)
+    row = page.locator(".needs > li", has_text="2 runs failed; the last was run-2")
+    expect(row.get_by_role("link")).to_have_attribute("href", "#/runs?rule=fails&status=failed")
+    row.get_by_role("button", name="Dismiss").click()
+    expect(page.locator(".needs > li")).to_have_count(4)
+    assert daemon.api("GET", "status")["needs"]["count"] == 4
