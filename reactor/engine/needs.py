@@ -110,7 +110,7 @@ class Needs:
             yield self._of_waiting_rule(name, state)
         for mistake in self._registry.mistakes:
             yield Need(NeedKind.MISTAKE, str(mistake), mistake.rule, file=mistake.file)
-        for name, obstacles in self.readiness.obstacles.items():
+        for name, obstacles in sorted(self.readiness.obstacles.items()):
             yield Need(NeedKind.CANNOT_RUN, f"it cannot run: {'; '.join(obstacles)}", name)
         yield from map(_of_problem, self._problems)
 
