@@ -8,7 +8,7 @@ import typer
 from typer.main import get_command
 
 from reactor.cli.options import COMPLETE_VARIABLE, complete
-from reactor.cli.output import ExitCode, Span, Tone, say, show_json
+from reactor.cli.output import ExitCode, Span, Tone, discard_output, say, show_json
 from reactor.cli.root import app
 from reactor.client import DaemonUnreachable, RequestRefused
 from reactor_core.errors import ReactorError
@@ -20,8 +20,7 @@ def main() -> None:
     try:
         code = _run(sys.argv[1:])
     except BrokenPipeError:
-        # Python flushes again as it ends, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         code = ExitCode.CLOSED_PIPE
     except (KeyboardInterrupt, typer.Abort):
         code = ExitCode.INTERRUPTED

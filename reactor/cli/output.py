@@ -87,6 +87,11 @@ def show_bytes(data: bytes) -> None:
     _write(data, err=False)
 
 
+def discard_output() -> None:
+    """For an output that cannot be written. Python flushes it again as it ends, and would fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def lines_of(text: str) -> list[str]:
     return text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")
 

@@ -1,12 +1,12 @@
 """The `reactor serve` command."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reactor.cli.options import AsJson, new_app
+from reactor.cli.output import discard_output
 from reactor.home import Home
 
 if TYPE_CHECKING:
@@ -33,9 +33,10 @@ def serve(
     from reactor.settings import load_settings
 
     def on_ready(runtime: "Runtime") -> None:
-        # A closed pipe or a full disk is no reason to stop serving.
-        with suppress(OSError):
+        try:
             show_banner(runtime, as_json)
+        except OSError:  # A closed pipe or a full disk is no reason to stop serving.
+            discard_output()
 
     home = Home.find()
     run_daemon(home, load_settings(home, port=port, host=host), paths or [], on_ready)
