@@ -2,11 +2,13 @@ import gc
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.launch import fork_servers
 
 
 @pytest.fixture
@@ -21,6 +23,14 @@ def daemon(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or an extra")
+
+
+def pytest_configure(config):
+    # On macOS, system libraries may crash in a fork.
+    if sys.platform == "linux" and not hasattr(config, "workerinput"):
+        stack = ExitStack()
+        stack.enter_context(fork_servers(many_tests=bool(config.getoption("numprocesses"))))
+        config.add_cleanup(stack.close)
 
 
 def pytest_runtest_setup(item):

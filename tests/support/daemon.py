@@ -2,23 +2,21 @@
 
 import compileall
 import http.client
+import itertools
 import json
-import os
 import signal
 import subprocess
-import sys
 import textwrap
 import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tests.support.launch import ROOT, inherited_environment, run_reactor, start_reactor
 from tests.support.waiting import poll_intervals
 
-ROOT = Path(__file__).resolve().parents[2]
 ENDED = ("succeeded", "failed", "blocked", "cancelled")
 _PACKAGES = ("conditions", "executor", "reactor", "reactor_core", "sources")
-_NOT_INHERITED = ("REACTOR_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_")
 
 
 def eventually(probe, what="the condition", timeout=40):
@@ -59,25 +57,22 @@ class Daemon:
         self.home, self.rules, self.work = (self.folder / name for name in ("home", "rules", "work"))
         self.rules.mkdir(parents=True, exist_ok=True)
         self.work.mkdir(exist_ok=True)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-        self.env = {**inherited, "REACTOR_HOME": str(self.home), "PYTHONPATH": str(ROOT)}
+        self.env = inherited_environment() | {"REACTOR_HOME": str(self.home)}
         self.process = None
         self.port = 0
+        self._generations = itertools.count()
 
     def write(self, rules, name="rules.yaml"):
         """Takes YAML text, or data."""
         text = textwrap.dedent(rules) if isinstance(rules, str) else json.dumps(rules, indent=1)
         (self.rules / name).write_text(text)
 
-    def start(self, rules=None, *, env=None, prefix=(), **popen):
-        """`env` stays for later starts. `prefix` goes before the command."""
+    def start(self, rules=None, *, env=None, **options):
+        """`env` stays for later starts. The options are those of `start_reactor`."""
         if rules is not None:
             self.write(rules)
         self.env.update(env or {})
-        command = [*prefix, sys.executable, "-m", "reactor", "serve", str(self.rules), "--port", "0"]
-        with (self.folder / "daemon.log").open("ab") as log:
-            options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL, **popen}
-            self.process = subprocess.Popen(command, env=self.env, cwd=self.work, **options)
+        self._launch("serve", self.rules, "--port", "0", **options)
         self.url = eventually(self._address, lambda: f"the daemon to start:\n{self.log}")
         self.port = int(self.url.rpartition(":")[2])
         return self
@@ -138,9 +133,7 @@ class Daemon:
         return run
 
     def cli(self, *arguments, **options):
-        command = [sys.executable, "-m", "reactor", *map(str, arguments)]
-        options = {"cwd": self.work, "env": self.env, "timeout": 90, **options}
-        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        return run_reactor(*arguments, **{"cwd": self.work, "env": self.env, **options})
 
     def runs(self, rule=None, status=None):
         """Oldest first."""
@@ -165,6 +158,13 @@ class Daemon:
             return runs if len(runs) >= count else None
 
         return eventually(found, lambda: f"{count} runs: {self.runs(rule)}\n{self.log[-3000:]}")
+
+    def _launch(self, *arguments, **options):
+        with (self.folder / "daemon.log").open("ab") as log:
+            options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL, **options}
+            self.process = start_reactor(
+                *arguments, generation=next(self._generations), env=self.env, cwd=self.work, **options
+            )
 
     def _address(self):
         assert self.process.poll() is None, f"the daemon ended:\n{self.log}"

@@ -4,7 +4,6 @@ import base64
 import json
 import socket
 import subprocess
-import sys
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
@@ -77,11 +76,7 @@ class WorkerProcess(Daemon):
 
     def start(self, *options, env=None):
         self.env.update(env or {})
-        command = [sys.executable, "-m", "reactor", "worker", *map(str, options)]
-        with (self.folder / "daemon.log").open("ab") as log:
-            self.process = subprocess.Popen(
-                command, env=self.env, cwd=self.work, stdout=log, stderr=log, stdin=subprocess.DEVNULL
-            )
+        self._launch("worker", *options)
         return self
 
     def ready(self):

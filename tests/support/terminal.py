@@ -4,11 +4,10 @@ import os
 import pty
 import re
 import select
-import subprocess
-import sys
 import termios
 
 from tests.support.daemon import eventually
+from tests.support.launch import start_reactor
 
 
 class Terminal:
@@ -16,8 +15,8 @@ class Terminal:
         self._screen, device = pty.openpty()
         termios.tcsetwinsize(device, (50, columns))
         self._bytes = b""
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "reactor", *arguments],
+        self.process = start_reactor(
+            *arguments,
             env={**daemon.env, "TERM": "xterm", "NO_COLOR": "", **(env or {})},
             cwd=daemon.work,
             **dict.fromkeys(("stdin", "stdout", "stderr"), device),

@@ -48,7 +48,7 @@ def test_the_bare_name_is_advised_only_where_another_shell_would_find_it(daemon,
 def test_the_daemon_serves_though_nobody_reads_its_banner(daemon):
     reader, writer = os.pipe()
     os.close(reader)
-    daemon.start(HELLO, stdout=writer)
+    daemon.start(HELLO, stdout=writer, cold=True)
     os.close(writer)
     assert daemon.wait(daemon.fire("hello"))["status"] == "succeeded"
     assert daemon.stop() == 0
