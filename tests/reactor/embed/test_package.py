@@ -40,4 +40,6 @@ def test_a_type_checker_sees_each_public_name_where_the_program_finds_it():
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_the_manuals_examples_run_and_leave_nothing_open(example, tmp_path):
-    assert python(example, tmp_path).stderr == ""
+    said = python(example, tmp_path).stderr
+    # On a busy machine, asyncio's debug mode reports slow callbacks.
+    assert re.sub(r"(?m)^Executing <.* took .* seconds\n", "", said) == ""
