@@ -4,7 +4,9 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from urllib.parse import unquote
 
@@ -15,23 +17,25 @@ from executor.actions.base import Action
 from executor.context import Context
 from executor.outcome import Result
 from reactor_core.environment import REDACTED
-from reactor_core.errors import InvalidInput, Repairable, Transient
+from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.fields import one_or_many
+from reactor_core.http import failure_for_status
 from reactor_core.templates import Template, variables
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
 _TIMEOUT = 30
-_MAX_TEXT_LENGTH = 30_000
+_MAX_TITLE_LENGTH = 200
+_MAX_TEXT_LENGTH = 30_000  # Apprise may split a long text into any number of messages.
 _MIN_SPLIT_LENGTH = 1000
 _PART = re.compile(r"[^/:@?&=,#\s]{4,}")
 
 
 async def send(urls: Sequence[str], title: str, text: str) -> None:
     """Raises `Transient` if nothing was delivered, and `Repairable` where sending again would not do."""
-    await anyio.to_thread.run_sync(_send, urls, title, text, abandon_on_cancel=True)
+    await anyio.to_thread.run_sync(_send, urls, title, text.strip() or title, abandon_on_cancel=True)
 
 
 def malformed(url: str, number: int) -> str:
@@ -43,24 +47,42 @@ def malformed(url: str, number: int) -> str:
 
 
 def _send(urls: Sequence[str], title: str, text: str) -> None:
+    services = [_service_at(url, number) for number, url in enumerate(urls, 1)]
+    with _kept_out_of_logs(urls), ThreadPoolExecutor() as pool:
+        results = list(pool.map(partial(_send_to, title=title, text=text), services))
+    if failures := {service: failure for service, failure in zip(services, results, strict=True) if failure}:
+        raise _joined(failures, others_got_it=len(failures) < len(services))
+
+
+def _send_to(service: "NotifyBase", title: str, text: str) -> Failure | None:
+    """None if the service took the message. The failure's text is the reason alone."""
     from apprise import Apprise, NotifyFormat
 
-    services = Apprise([_service_at(url, number) for number, url in enumerate(urls, 1)])
+    from executor.actions.apprise_replies import watch_replies
+
     # As TEXT, it is escaped for the services that read HTML or Markdown.
     with (
-        _kept_out_of_logs(urls),
-        services.notify(
-            text.strip() or title, title, body_format=NotifyFormat.TEXT, timeout=_TIMEOUT
-        ) as result,
+        watch_replies() as last,
+        Apprise(service).notify(text, title, body_format=NotifyFormat.TEXT, timeout=_TIMEOUT) as result,
     ):
         if result:
-            return
-        failed = ", ".join(str(service.name) for service in result if not service) or "any service"
+            return None
         reasons = "; ".join(dict.fromkeys(entry.message for entry in result.logs()))
-        message = f"the message did not reach {failed}{reasons and f' ({reasons})'}"
-        if result.success_count:
-            raise Repairable(f"{message}; the other services got it, so it is not sent again by itself")
-        raise Transient(message)
+    if last.response is None or last.response.ok:
+        return Transient(reasons)
+    headers = {name.lower(): value for name, value in last.response.headers.items()}
+    return failure_for_status(last.response.status_code, reasons, headers)
+
+
+def _joined(failures: "dict[NotifyBase, Failure]", *, others_got_it: bool) -> Failure:
+    names = ", ".join(str(service.service_name) for service in failures)
+    reasons = "; ".join(dict.fromkeys(filter(None, map(str, failures.values()))))
+    message = f"the message did not reach {names}{reasons and f' ({reasons})'}"
+    if others_got_it:
+        return Repairable(f"{message}; the other services got it, so it is not sent again by itself")
+    if not any(isinstance(failure, Transient) for failure in failures.values()):
+        return Repairable(f"{message}; check the address and its credentials")
+    return Transient(message, retry_after=max(each.retry_after or 0 for each in failures.values()) or None)
 
 
 def _service_at(url: str, number: int) -> "NotifyBase":
@@ -131,14 +153,26 @@ class NotifyAction(Action):
 
     async def run(self, context: Context) -> Result:
         urls = [context.render(url) for url in self.to]
+        text, left_out = self._text(context)
+        await send(urls, self._title(context), text)
+        cut = f", without its last {left_out:,} characters" if left_out else ""
+        return Result(note=f"sent to {', '.join(map(_service_of, urls))}{cut}")
+
+    def _title(self, context: Context) -> str:
         title = " ".join(context.render(self.title).split())
-        # Apprise may split a long text into any number of messages.
-        await send(urls, title[:200], context.render(self.text)[:_MAX_TEXT_LENGTH])
-        return Result(note=f"sent to {', '.join(map(_service_of, urls))}")
+        return title if len(title) <= _MAX_TITLE_LENGTH else f"{title[: _MAX_TITLE_LENGTH - 1]}…"
+
+    def _text(self, context: Context) -> tuple[str, int]:
+        """The text to send, and how many characters were cut from it."""
+        text = context.render(self.text)
+        if (left_out := len(text.rstrip()) - _MAX_TEXT_LENGTH) <= 0:
+            return text, 0
+        mark = f"[The last {left_out:,} characters were cut, because the message is too long.]"
+        return f"{text[:_MAX_TEXT_LENGTH]}…\n\n{mark}", left_out
 
     def preview(self, context: Context) -> dict[str, Json]:
         urls = [context.render(url) for url in self.to]
-        return {"text": context.render(self.text), "title": context.render(self.title), "to": urls}
+        return {"text": self._text(context)[0], "title": self._title(context), "to": urls}
 
     def describe(self) -> str:
         return f'send the message "{self.text.strip()}"'

@@ -16,6 +16,7 @@ from reactor.store.journal import Journal
 from reactor.store.records import Status
 from reactor_core import clock
 from reactor_core.environment import Environment
+from reactor_core.errors import Failure
 
 log = structlog.get_logger()
 _BATCH_DELAY = 0.25  # Notices with one cause arrive within this, and so go as one message.
@@ -112,6 +113,9 @@ class NoticeSender:
         except Exception as error:  # Apprise has a hundred services; none may end the daemon.
             log.warning("notice.failed", address=self._address.number, error=redact(str(error)))
             rate.failed(time.monotonic())
+            if isinstance(error, Failure) and error.retry_after:
+                for each in self._rates.values():
+                    each.next_at = max(each.next_at, time.monotonic() + error.retry_after)
             return
         rate.sent(time.monotonic(), len(batch))
         queue.remove_sent(batch, left_out)

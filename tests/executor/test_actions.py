@@ -192,6 +192,25 @@ async def test_a_message_is_worth_retrying_only_if_nobody_got_it(server):
             await send([f"json://127.0.0.1:{each.port}" for each in (server, broken)], "title", "text")
 
 
+async def test_a_refused_message_is_classed_by_the_reply(server):
+    address = [f"json://127.0.0.1:{server.port}"]
+    server.script(Response(404), Response(429, headers={"Retry-After": "40"}), Response(hang_up=True))
+    with pytest.raises(Repairable, match=r"404.*check the address"):
+        await send(address, "title", "text")
+    for wait in (40, None):
+        with pytest.raises(Transient) as caught:
+            await send(address, "title", "text")
+        assert caught.value.retry_after == wait
+
+
+async def test_a_message_that_is_cut_says_so(bench, server):
+    action = {"kind": "notify", "to": f"json://127.0.0.1:{server.port}", "text": "{{ payload }}"}
+    await bench.run("x" * 39_000, actions=action)
+    message = "".join(sent.json["message"] for sent in server.requests)
+    assert message.count("x") == 30_000 and "The last 9,000 characters were cut" in message
+    assert "without its last 9,000 characters" in bench.host.steps[-1].text
+
+
 async def test_a_bad_notify_address_is_named_without_its_credentials_and_nothing_is_sent(server):
     with pytest.raises(Repairable, match=r"address 2 \(nope\)") as caught:
         await send([f"json://127.0.0.1:{server.port}", "nope://hunter2@127.0.0.1"], "title", "text")
