@@ -1,8 +1,11 @@
 """A server must answer well."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar, Literal
 
+import anyio
 from pydantic import Field, field_validator
 
 from conditions.matcher import check_all
@@ -12,11 +15,15 @@ from conditions.parse import Conditions
 from executor.checks.base import Check, Finding
 from executor.context import Context
 from executor.shared_keys import RequestKeys, host_of
+from reactor_core.clock import format_duration
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import Method
+from reactor_core.http import Reply, failure_for_status
 from reactor_core.templates import Scope, render_json, render_url, variables
+
+_MAX_WAIT = 60
 
 
 class HttpCheck(RequestKeys, Check):
@@ -38,9 +45,23 @@ class HttpCheck(RequestKeys, Check):
         return conditions
 
     async def run(self, context: Context, before: Json) -> Finding:
-        url, conditions = render_url(self.url, context.scope), self._rendered(context.scope)
+        """A server that asks for a short wait is asked once more, since it has not judged the work."""
+        url = render_url(self.url, context.scope)
         headers = self.rendered_headers(context) | {"reactor-depth": str(context.depth)}
-        reply = await context.services.http.request(self.method, url, headers=headers, timeout=self.timeout)
+        ask = partial(context.services.http.request, self.method, url, headers=headers, timeout=self.timeout)
+        finding = self._judge(context, url, reply := await ask())
+        wait = None if finding.passed else failure_for_status(reply.status, "", reply.headers).retry_after
+        if wait is None:
+            return finding
+        if wait > max(_MAX_WAIT, self.timeout):
+            advice = f"it asks to wait {format_duration(wait)}, which is longer than the check's timeout"
+            return replace(finding, text=f"{finding.text}; {advice}")
+        await anyio.sleep(wait)
+        finding = self._judge(context, url, await ask())
+        return replace(finding, text=f"{finding.text} (it first asked to wait {format_duration(wait)})")
+
+    def _judge(self, context: Context, url: str, reply: Reply) -> Finding:
+        conditions = self._rendered(context.scope)
         text = f"{host_of(url)} answered {reply.status}"
         if not reply.ok and not any(leaf.selector.in_meta for leaf in leaves(conditions)):
             return Finding(False, text, context.evidence(reply.body))

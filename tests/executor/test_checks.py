@@ -189,6 +189,13 @@ async def test_a_failed_http_check_says_what_it_saw(bench, server):
     assert '"down"' in outcome.message
 
 
+@pytest.mark.parametrize(("wait", "passed", "requests"), [("0.01", True, 2), ("3600", False, 1)])
+async def test_an_http_check_waits_as_the_server_asks(bench, server, wait, passed, requests):
+    server.script(Response(503, headers={"Retry-After": wait}), Response())
+    assert await passes(bench, {"kind": "http", "url": server.url}) is passed
+    assert len(server.requests) == requests and "to wait" in bench.host.steps[-1].text
+
+
 class Flawed(Check):
     kind: Literal["flawed"] = "flawed"
     where: str
