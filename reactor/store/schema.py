@@ -58,5 +58,8 @@ MIGRATIONS: tuple[str, ...] = (
     WHERE status != 'succeeded' AND json_extract(CAST(state AS TEXT), '$.recurs') IS NULL
         AND (status = 'failed' OR reason IN ('budget', 'preflight', 'expired', 'loop'));
     CREATE INDEX runs_unresolved ON runs (rule, status) WHERE unresolved;
+    -- By the last and the first event of each, which pruning must keep.
+    CREATE INDEX runs_unresolved_by_events ON runs (event, json_extract(CAST(state AS TEXT), '$.events[0]'))
+    WHERE unresolved;
     """,
 )

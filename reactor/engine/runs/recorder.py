@@ -39,6 +39,9 @@ class Recorder:
         self._changed: dict[Run, None] = {}
         self._first_blocked: dict[str, dict[str | None, Run]] = {}
         """For each rule and reason, the run whose row counts the repeats of that block."""
+        self._unstored_pins: list[int] = []
+        self._committing_pins: list[int] = []
+        """The events of runs that wait for a retry stay pinned until the store knows of those runs."""
 
     def add(self, run: Run) -> None:
         """Takes a new run, or a stored one that is unfinished or retried."""
@@ -60,7 +63,7 @@ class Recorder:
         self._first_blocked.pop(old, None)
 
     def set_events(self, run: Run, events: list[int]) -> None:
-        self._unpin(run)
+        self._unpin(run.events)
         run.events = events
         self.pinned.update(events)
 
@@ -99,6 +102,9 @@ class Recorder:
         repeats = status is Status.BLOCKED and run.recurs and not run.tokens
         if repeats and self._merge_into_first(run, last_input):
             return
+        if run.unresolved:
+            self.pinned.update(run.events)
+            self._unstored_pins += run.events
         self._close(run)
         succeeded = status is Status.SUCCEEDED
         cause = run.reason or run.failure
@@ -145,6 +151,9 @@ class Recorder:
                         observer(run, is_new)
                     except Exception:
                         log.error("observer.failed", run=run.id, exception=format_exc())
+        if self._unstored_pins or self._committing_pins:
+            self._unpin(self._committing_pins)
+            self._committing_pins, self._unstored_pins = self._unstored_pins, []
 
     def _merge_into_first(self, run: Run, last_input: RunInput | None) -> bool:
         """Counts a repeated block on the row of the first, which then stands for the latest."""
@@ -162,10 +171,10 @@ class Recorder:
 
     def _close(self, run: Run) -> None:
         if self.open.pop(run.number, None):
-            self._unpin(run)
+            self._unpin(run.events)
 
-    def _unpin(self, run: Run) -> None:
-        for event in run.events:
+    def _unpin(self, events: list[int]) -> None:
+        for event in events:
             if (users := self.pinned.pop(event)) > 1:
                 self.pinned[event] = users - 1
 
