@@ -35,7 +35,7 @@ class ActionFailed(Failure):
 
     def __init__(self, problem: FailureInfo) -> None:
         super().__init__(problem.message)
-        self.failure_class = problem.failure
+        self.failure_class, self.retry_after = problem.failure, problem.retry_after
 
 
 def cause_of(error: BaseException) -> BaseException:
@@ -48,7 +48,7 @@ def cause_of(error: BaseException) -> BaseException:
 def failure_of(error: BaseException) -> FailureInfo:
     error = cause_of(error)
     if isinstance(error, Failure):
-        return FailureInfo(error.failure_class, str(error))
+        return FailureInfo(error.failure_class, str(error), error.retry_after)
     if isinstance(error, StorageError):
         return FailureInfo(FailureClass.TRANSIENT, str(error))
     if isinstance(error, ReactorError):

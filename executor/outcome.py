@@ -25,6 +25,7 @@ class FailureInfo:
 
     failure: FailureClass
     message: str
+    retry_after: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,8 @@ class Outcome:
     """The agent had nothing to report."""
     asks: tuple[dict[str, Json], ...] = ()
     """Each call that needs approval: `{"tool", "arguments"}`."""
+    retry_after: float | None = None
+    """After a transient failure, the seconds that the other side asked to wait."""
 
 
 @dataclass(frozen=True, slots=True)

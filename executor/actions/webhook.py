@@ -44,7 +44,7 @@ class WebhookAction(RequestKeys, Action):
         note = f"{self.method} {host_of(url)} answered {reply.status}"
         output = context.evidence(reply.body) if reply.body else ""
         if not reply.ok:
-            raise failure_for_status(reply.status, f"{note}{output and f': {output}'}")
+            raise failure_for_status(reply.status, f"{note}{output and f': {output}'}", reply.headers)
         return Result(context.parsed(reply.body), note, details={"output": output} if output else {})
 
     def _body(self, context: Context) -> Json:

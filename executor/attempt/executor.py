@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -232,7 +233,7 @@ class _Attempt:
 
     async def _fail(self, found: FailureInfo, *, failed_check: bool) -> Outcome:
         state, request = self._state, self._request
-        problem = FailureInfo(found.failure, state.tracer.message(found.message))
+        problem = replace(found, message=state.tracer.message(found.message))
         failure_context = FailureContext(
             f"{request.run_id}-{request.attempt}", state.run["summary"], failed_check
         )
@@ -278,6 +279,5 @@ class _Attempt:
             state.tracer.step(StepKind.ACTION, f"on_failure: {failure_of(error).message}", False, {})
 
     def _failed(self, problem: FailureInfo, checkpoint: Checkpoint) -> Outcome:
-        return Outcome(
-            Ending.FAILED, checkpoint, self._state.run["summary"], problem.message, problem.failure
-        )
+        summary, wait = self._state.run["summary"], problem.retry_after
+        return Outcome(Ending.FAILED, checkpoint, summary, problem.message, problem.failure, retry_after=wait)

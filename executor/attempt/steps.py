@@ -169,4 +169,4 @@ def _traced_failure(
     message = state.tracer.message(failure.message)
     data = {"position": position, "elapsed": round(elapsed, 4), "failure": failure.failure.value}
     state.tracer.step(StepKind.ACTION, f"{action.kind}: {message}", False, data | {"output": message})
-    return ActionFailed(FailureInfo(failure.failure, f"{position} ({action.kind}): {message}"))
+    return ActionFailed(replace(failure, message=f"{position} ({action.kind}): {message}"))

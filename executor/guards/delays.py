@@ -1,6 +1,7 @@
-"""The guards that hold a match back until a certain time: active hours and cooldown."""
+"""The guards that hold a match back until a certain time: active hours, cooldown and outages."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -11,9 +12,19 @@ from reactor_core.clock import format_duration
 OnCooldownChange = Callable[[str, str, float | None], None]
 
 
+class Guard(Enum):
+    """What holds a match back."""
+
+    ACTIVE = auto()
+    COOLDOWN = auto()
+    OUTAGE = auto()
+    """The rule's target is down, or has asked it to wait."""
+
+
 class Delay(NamedTuple):
     """How long a guard holds a match back, and why."""
 
+    guard: Guard
     until: float
     why: str
     skip: Reason | None = None
@@ -23,15 +34,25 @@ class Delay(NamedTuple):
 def delay_of(queue: RuleQueue[T], policy: Policy, entry: T, zone: ZoneInfo, now: float) -> Delay | None:
     guards = policy.guards
     if entry.has_started:
-        return None
+        return None if entry.continues_attempt else _outage_delay(queue, policy, entry, now)
     if guards.active and (opens := guards.active.opens(now, zone)) > now:
         why = f"outside guards.active, which begins in {format_duration(opens - now)}"
-        return Delay(opens, why, Reason.INACTIVE if entry.recurs else None)
+        return Delay(Guard.ACTIVE, opens, why, Reason.INACTIVE if entry.recurs else None)
     if guards.cooldown and not entry.clearing and (until := queue.cooldown_ends(entry.lane, now)):
         why = f"guards.cooldown ({format_duration(guards.cooldown)}) has {format_duration(until - now)} left"
         if policy.skips_in_cooldown(entry):
-            return Delay(until, f"{why}; set guards.on_cooldown: defer to wait for it", Reason.COOLDOWN)
-        return Delay(until, why)
+            why += "; set guards.on_cooldown: defer to wait for it"
+            return Delay(Guard.COOLDOWN, until, why, Reason.COOLDOWN)
+        return Delay(Guard.COOLDOWN, until, why)
+    return _outage_delay(queue, policy, entry, now) if queue.outage or queue.requested_waits else None
+
+
+def _outage_delay(queue: RuleQueue[T], policy: Policy, entry: T, now: float) -> Delay | None:
+    if queue.requested_waits and (until := queue.requested_waits.until(entry.lane)) > now:
+        why = f"the rule's target has asked to wait another {format_duration(until - now)}"
+        return Delay(Guard.OUTAGE, until, why)
+    if (outage := queue.outage) and outage.slows(entry.lane) and outage.until > now:
+        return Delay(Guard.OUTAGE, outage.until, outage.describe(policy.retry_delay))
     return None
 
 

@@ -1,4 +1,4 @@
-"""The one path through the guards: gathering, approval, active hours, cooldown, overlap, budget, slot.
+"""The one path through the guards: gathering, approval, active hours, cooldown, outage, overlap, budget.
 
 The dispatcher reads no clock and does no I/O. Each method that may let a match start takes the time,
 and starts all that can start before it returns. A `Listener` is told of every decision.
@@ -7,42 +7,21 @@ and starts all that can start before it returns. A `Listener` is told of every d
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Generic
 
 from executor.guards.config import Overlap
-from executor.guards.delays import Delay, begin_cooldown, delay_of
+from executor.guards.delays import Delay, Guard, begin_cooldown, delay_of
 from executor.guards.ledger import Ledger
-from executor.guards.policy import Policy, QueueEntry, Reason, Stage, StartKind
+from executor.guards.listener import Listener
+from executor.guards.outage import Outage, RequestedWaits
+from executor.guards.policy import Policy, Reason, Stage, StartKind
 from executor.guards.queue import Lane, RuleQueue, T
 from executor.guards.slots import Slots
 from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
-T_contra = TypeVar("T_contra", bound=QueueEntry, contravariant=True)
-
 WAITS_FOR_EARLIER_RUN = "overlap: waits for an earlier run"
 _DAEMON_BACKLOGS = 5  # All rules together may keep this many times one rule's backlog.
-
-
-class Listener(Protocol[T_contra]):
-    """What the dispatcher tells of its decisions."""
-
-    def on_start(self, entry: T_contra, now: float) -> None: ...
-
-    def on_block(self, entry: T_contra, reason: Reason, message: str, now: float) -> None: ...
-
-    def on_wait(self, entry: T_contra, why: str, now: float) -> None: ...
-
-    def on_ask(self, entry: T_contra, now: float) -> None: ...
-
-    def on_replace(self, entry: T_contra, now: float) -> None:
-        """The entry has started, and must be cancelled for a newer one."""
-
-    def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
-        """A lane's cooldown began. With None, it is over."""
-
-    def when_stored(self, callback: Callable[[float], None]) -> None:
-        """Defers what cannot be undone: a delivery that the disk refuses must displace no other run."""
 
 
 class Dispatcher(Generic[T]):
@@ -73,10 +52,16 @@ class Dispatcher(Generic[T]):
     def configure(self, rule: str, policy: Policy | None, now: float, *, paused: bool = False) -> None:
         """Sets a rule's guards. With None the rule is not served, and its entries keep their places."""
         queue = self.queues[rule]
-        queue.policy, queue.paused = policy, paused
+        before, queue.policy, queue.paused = queue.policy, policy, paused
+        if policy is not before:  # An edit may have mended the target, or named another.
+            queue.requested_waits = None
+            self._end_outage(rule, now)
+        if queue.gathering and policy and not (before and _gathers_alike(before, policy)):
+            queue.gathering.clear()
+            for entry in [each for each in queue.entries if each.stage is Stage.GATHERING]:
+                self._gather(queue, entry, now)
         if queue.lanes:
-            for lane in queue.lanes.values():
-                self._mark_ready(queue, lane)
+            self._mark_all_ready(queue)
             self._dispatch(now)
 
     def rename(self, old: str, new: str) -> None:
@@ -98,7 +83,12 @@ class Dispatcher(Generic[T]):
         """Takes a new match of a configured rule."""
         queue = self._add(entry)
         guards = _policy(queue).guards
-        if (guards.debounce or guards.batch) and entry.can_be_superseded and not entry.manual:
+        if entry.manual and queue.outage and queue.outage.until > now:
+            queue.outage.until = now  # The person may know that the target is back, so it is tried at once.
+            self._mark_all_ready(queue)
+        if entry.recurs and queue.paused:
+            self._block(entry, Reason.PAUSED, "the rule is paused, and this match will come again", now)
+        elif (guards.debounce or guards.batch) and entry.can_be_superseded and not entry.manual:
             entry.recurs = False
             self._gather(queue, entry, now)
         else:
@@ -125,6 +115,20 @@ class Dispatcher(Generic[T]):
         self._gather(queue, entry, now)
         self._dispatch(now)
 
+    def end_match(self, rule: str, lane: str, entity: str) -> None:
+        """An edge has ended. What would still ask the owner to start its work is withdrawn."""
+        queue = self.queues[rule]
+        entries = list(queue.lanes[lane].awaiting_approval) if lane in queue.lanes else []
+        if _policy(queue).needs_approval and (begun := self.gathering(rule, lane, entity)):
+            entries.append(begun)
+        for entry in entries:
+            # A batch may hold other files, whose matches go on.
+            alone = entry.entity == entity and (
+                entity == lane or entry.gathered == 1 or not _policy(queue).guards.batch
+            )
+            if alone and not (entry.has_started or entry.clearing or entry.manual):
+                self._when_stored(partial(self._withdraw, entry, entry.gathered))
+
     def restore(self, entry: T) -> None:
         """Puts a stored entry back at its stage, while the dispatcher is suspended."""
         assert self.suspended
@@ -135,7 +139,7 @@ class Dispatcher(Generic[T]):
         if entry.stage is Stage.WAITING:
             self._enqueue(queue, entry)
         elif entry.stage is Stage.AWAITING_APPROVAL:
-            lane.awaiting_approval += 1
+            lane.awaiting_approval.add(entry)
         elif entry.stage is Stage.GATHERING:
             by_lane = queue.policy and queue.policy.guards.batch
             queue.gathering[entry.lane if by_lane else entry.entity] = entry
@@ -157,9 +161,31 @@ class Dispatcher(Generic[T]):
         self._enqueue(queue, entry)
         self._dispatch(now)
 
+    def note_failure(self, entry: T, retry_after: float | None, now: float) -> None:
+        """A running entry has failed as transient. It still has to be retried, or to end."""
+        queue = self.queues[entry.rule]
+        if queue.policy is None:
+            return
+        if retry_after:
+            queue.requested_waits = queue.requested_waits or RequestedWaits()
+            queue.requested_waits.add(entry.lane, retry_after, now)
+        outage = queue.outage = queue.outage or Outage(entry, entry.lane)
+        outage.add_failure(entry, queue.policy.retry_delay, now)
+        if outage.slowed:
+            self._listener.on_outage(entry.rule, outage.describe(queue.policy.retry_delay), now)
+
+    def note_answer(self, entry: T, now: float) -> None:
+        """A running entry has succeeded, or failed for another cause. It still has to end."""
+        queue = self.queues[entry.rule]
+        if outage := queue.outage:
+            other_lane_is_down = outage.lane != entry.lane and outage.lane in queue.lanes
+            if not other_lane_is_down:
+                self._end_outage(entry.rule, now)
+
     def retry_later(self, entry: T, until: float, now: float, *, ask_again: bool = False) -> None:
         """Frees the slot of an entry that will have another attempt."""
         entry.approved = entry.approved and not ask_again
+        entry.retries += 1
         self._delay_start(entry, Stage.BACKOFF, StartKind.RETRY, until, now)
 
     def postpone(self, entry: T, until: float, now: float, *, despite_pause: bool = False) -> None:
@@ -188,7 +214,8 @@ class Dispatcher(Generic[T]):
 
     def refund(self, entry: T, started: float) -> None:
         """Takes back the budget and cooldown of a start that did no work. The entry still has to end."""
-        self._ledger.count_run(entry.rule, started, -1)
+        if entry.counts_as_run:
+            self._ledger.count_run(entry.rule, started, -1)
         queue = self.queues[entry.rule]
         if queue.cooldowns.get(entry.lane) == started:
             del queue.cooldowns[entry.lane]
@@ -234,7 +261,7 @@ class Dispatcher(Generic[T]):
         elif busy and overlap is Overlap.SKIP:
             message = "an earlier run has not finished; set guards.overlap: queue to wait for it"
             self._block(entry, Reason.OVERLAP, message, now)
-        elif policy.needs_approval and not entry.approved:
+        elif policy.must_ask(entry):
             self._ask(queue, entry, now)
         else:
             older = lane.newest.get(entry.entity) if entry.can_be_superseded else None
@@ -261,17 +288,21 @@ class Dispatcher(Generic[T]):
             self._block(entry, delay.skip, delay.why, now)
         elif delay:
             if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
+                # In an outage only once, or each try would add a step to a trace of every lane.
+                if not (delay.guard is Guard.OUTAGE and lane.timer):
+                    self._listener.on_wait(entry, delay.why, now)
                 self._timer_queue.cancel(lane.timer)
                 lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
-                self._listener.on_wait(entry, delay.why, now)
             newest = lane.newest.get(entry.entity, entry)
             if newest is not entry and _keeps_newest(queue, lane, now):
                 self._when_stored(partial(self._supersede, entry, newest))
         elif behind:
             self._when_stored(partial(self._replace, queue, lane, entry))
-        elif policy.needs_approval and not entry.approved:
+        elif policy.must_ask(entry):
             self._ask(queue, entry, now)
-        elif not entry.continues_attempt and (refusal := self._ledger.refusal(policy, now)):
+        elif not entry.continues_attempt and (
+            refusal := self._ledger.refusal(policy, now, new_run=entry.counts_as_run)
+        ):
             self._block(entry, Reason.BUDGET, refusal, now)
         else:
             self._start(queue, lane, entry, now)
@@ -288,8 +319,10 @@ class Dispatcher(Generic[T]):
         lane.active.add(entry)
         entry.stage = Stage.RUNNING
         self._slots.take(queue, entry, agent=policy.runs_agent)
-        if not entry.continues_attempt:
+        if entry.counts_as_run:
             self._ledger.count_run(entry.rule, now)
+        if queue.outage and queue.outage.slows(lane.key) and not entry.continues_attempt:
+            queue.outage.add_start(policy.retry_delay, now)
         if policy.guards.cooldown and not (entry.has_started or entry.clearing):
             begin_cooldown(queue, entry.rule, lane.key, self._limits.keys, self._listener.on_cooldown, now)
         self._mark_ready(queue, lane)
@@ -297,7 +330,7 @@ class Dispatcher(Generic[T]):
 
     def _ask(self, queue: RuleQueue[T], entry: T, now: float) -> None:
         self._release(queue, entry)
-        queue.lane(entry.lane).awaiting_approval += 1
+        queue.lane(entry.lane).awaiting_approval.add(entry)
         entry.approved = entry.recurs = False
         self._set_timed_stage(entry, Stage.AWAITING_APPROVAL, now + _policy(queue).guards.approval_timeout)
         self._listener.on_ask(entry, now)
@@ -323,6 +356,18 @@ class Dispatcher(Generic[T]):
         if older.stage is Stage.WAITING and older.can_be_superseded and newer.stage is not Stage.DONE:
             message = "a newer event took its place; retry it to run it as well"
             self._block(older, Reason.SUPERSEDED, message, now)
+
+    def _withdraw(self, entry: T, gathered: int, now: float) -> None:
+        undecided = entry.stage in (Stage.AWAITING_APPROVAL, Stage.GATHERING) and not entry.has_started
+        if undecided and entry.gathered == gathered:
+            self._block(entry, Reason.WITHDRAWN, "the match ended before the run was approved", now)
+
+    def _end_outage(self, rule: str, now: float) -> None:
+        queue = self.queues[rule]
+        outage, queue.outage = queue.outage, None
+        if outage and outage.slowed:
+            self._mark_all_ready(queue)
+            self._listener.on_outage(rule, None, now)
 
     def _replace(self, queue: RuleQueue[T], lane: Lane[T], entry: T, now: float) -> None:
         """Cancels the run under way, unless its successor could not start."""
@@ -363,7 +408,7 @@ class Dispatcher(Generic[T]):
                 if queue.gathering.get(key) is entry:
                     del queue.gathering[key]
         if lane := queue.lanes.get(entry.lane):
-            lane.awaiting_approval -= entry.stage is Stage.AWAITING_APPROVAL
+            lane.awaiting_approval.discard(entry)
             lane.leave(entry)
             lane.active.discard(entry)
             self._mark_ready(queue, lane)
@@ -376,6 +421,10 @@ class Dispatcher(Generic[T]):
         if lane.waiting:
             queue.ready[lane] = None
             self._slots.request(queue)
+
+    def _mark_all_ready(self, queue: RuleQueue[T]) -> None:
+        for lane in queue.lanes.values():
+            self._mark_ready(queue, lane)
 
     def _delay_ends(self, queue: RuleQueue[T], lane: Lane[T], now: float) -> None:
         self._mark_ready(queue, lane)
@@ -403,6 +452,10 @@ class Dispatcher(Generic[T]):
 def _keeps_newest(queue: RuleQueue[T], lane: Lane[T], now: float) -> bool:
     """Whether a cooldown lets only the newest match wait. Every batch is wanted."""
     return queue.cooldown_ends(lane.key, now) is not None and not _policy(queue).guards.batch
+
+
+def _gathers_alike(one: Policy, other: Policy) -> bool:
+    return (one.guards.debounce, one.guards.batch) == (other.guards.debounce, other.guards.batch)
 
 
 def _policy(queue: RuleQueue[T]) -> Policy:

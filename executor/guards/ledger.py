@@ -75,10 +75,10 @@ class Ledger:
     def spent(self, rule: str, now: float) -> Spend:
         return self._days[self.day(now)].get(rule) or Spend()
 
-    def refusal(self, policy: Policy, now: float) -> str | None:
-        """Why no run may start, if a budget is used up."""
+    def refusal(self, policy: Policy, now: float, *, new_run: bool = True) -> str | None:
+        """Why no attempt may start, if a budget is used up. `runs_per_day` holds only for a `new_run`."""
         for budget, spend, key in self._accounts(policy, self.day(now)):
-            if budget.runs_per_day is not None and spend.runs >= budget.runs_per_day:
+            if new_run and budget.runs_per_day is not None and spend.runs >= budget.runs_per_day:
                 return _used_up(f"{key}.runs_per_day", budget.runs_per_day, spend.runs)
             if not policy.runs_agent:
                 continue

@@ -23,6 +23,8 @@ class Reason(StrEnum):
     INACTIVE = "inactive"
     LOOP = "loop"
     CLOSED = "closed"
+    PAUSED = "paused"
+    WITHDRAWN = "withdrawn"
 
 
 class Stage(Enum):
@@ -50,7 +52,7 @@ class StartKind(Enum):
     FIRST = auto()
     """Its first attempt, to which all guards apply."""
     RETRY = auto()
-    """A further attempt. It counts against the budget, but cooldown and active hours do not apply."""
+    """A further attempt, to which cooldown and active hours do not apply."""
     CONTINUE = auto()
     """The rest of an attempt that had to wait. It does not count again."""
 
@@ -80,6 +82,8 @@ class QueueEntry:
     approved: bool = False
     stage: Stage = Stage.WAITING
     next_start: StartKind = StartKind.FIRST
+    retries: int = 0
+    """How many further attempts it has been given."""
     due: float = 0
     """When its stage ends, if that stage has a time limit."""
     timer: Timer | None = None
@@ -91,6 +95,11 @@ class QueueEntry:
     @property
     def continues_attempt(self) -> bool:
         return self.next_start is StartKind.CONTINUE
+
+    @property
+    def counts_as_run(self) -> bool:
+        """Whether its next start uses `runs_per_day`. Only one retry is free, so the budget stays a bound."""
+        return self.next_start is StartKind.FIRST or (self.next_start is StartKind.RETRY and self.retries > 1)
 
     @property
     def can_be_superseded(self) -> bool:
@@ -108,10 +117,16 @@ class Policy:
     starts_agent: bool = False
     hands_over: bool = False
     """Its agent is an external conversation, which takes none of the daemon's agent slots or tokens."""
+    retry_delay: float = 0
+    clears_with_notice: bool = False
+    """Its `on_clear` only sends messages, which needs no approval."""
 
     @property
     def runs_agent(self) -> bool:
         return self.starts_agent and not self.hands_over
+
+    def must_ask(self, entry: QueueEntry) -> bool:
+        return self.needs_approval and not entry.approved and not (entry.clearing and self.clears_with_notice)
 
     def overlap(self, entry: QueueEntry) -> Overlap:
         overlap = self.guards.overlap or (Overlap.SKIP if entry.recurs else Overlap.QUEUE)

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from executor.guards.outage import Outage, RequestedWaits
 from executor.guards.policy import Policy, QueueEntry
 from reactor_core.timers import Timer
 
@@ -20,7 +21,7 @@ class Lane(Generic[T]):
     """The waiting entries that a person asked for."""
     active: set[T] = field(default_factory=set)
     """The entries that have started and not ended. Overlap is judged against them."""
-    awaiting_approval: int = 0
+    awaiting_approval: set[T] = field(default_factory=set)
     newest: dict[str, T] = field(default_factory=dict)
     """For each entity, the waiting entry that a newer one would supersede."""
     timer: Timer | None = None
@@ -73,6 +74,8 @@ class RuleQueue(Generic[T]):
     entries: dict[T, None] = field(default_factory=dict)
     size: int = 0
     running: int = 0
+    outage: Outage | None = None
+    requested_waits: RequestedWaits | None = None
 
     def lane(self, key: str) -> Lane[T]:
         if key not in self.lanes:

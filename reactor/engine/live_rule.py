@@ -61,7 +61,16 @@ class LiveRule:
             scheduled = rule.source.most_per_day(zone) if rule.source.is_schedule else None
             budget = agent_budget(budget, scheduled)
         hands_over = agent and only_hands_over(self.plan)
-        self.policy = Policy(rule.name, rule.guards, budget, rule.risk is Risk.HIGH, agent, hands_over)
+        self.policy = Policy(
+            rule.name,
+            rule.guards,
+            budget,
+            needs_approval=rule.risk is Risk.HIGH,
+            starts_agent=agent,
+            hands_over=hands_over,
+            retry_delay=rule.retry_delay,
+            clears_with_notice=all(action.kind in ("notify", "log") for action in rule.on_clear),
+        )
         self.rule_id, self.source_id = identity.rule_id, identity.source_id
         self.settings_id = identity.settings_id
         feed_id = self.settings_id if self.shares_feed else self.source_id

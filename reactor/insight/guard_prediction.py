@@ -88,6 +88,9 @@ class _OutcomeListener:
     def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
         pass
 
+    def on_outage(self, rule: str, text: str | None, now: float) -> None:
+        pass
+
     def _record(
         self, entry: QueueEntry, outcome: GuardOutcome, message: str, reason: Reason | None = None
     ) -> None:
@@ -109,10 +112,12 @@ def predict_guards(
     dispatcher = Dispatcher(listener, ledger, TimerQueue(), limits)
     dispatcher.suspend()
     dispatcher.configure(live.name, live.policy, now)
+    dispatcher.queues[live.name].outage = copy(queue.outage)
+    dispatcher.queues[live.name].requested_waits = queue.requested_waits
     if key in queue.cooldowns:
         dispatcher.queues[live.name].cooldowns[key] = queue.cooldowns[key]
     if lane := queue.lanes.get(key):
-        dispatcher.queues[live.name].lane(key).awaiting_approval = lane.awaiting_approval
+        dispatcher.queues[live.name].lane(key).awaiting_approval.update(islice(lane.awaiting_approval, 1))
         for stage, entries in ((Stage.RUNNING, lane.active), (Stage.WAITING, lane.waiting)):
             for other in islice(entries, 1):
                 stand_in = QueueEntry(live.name, other.created, key, other.entity, stage=stage)

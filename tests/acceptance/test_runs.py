@@ -109,13 +109,12 @@ def test_a_long_queue_runs_from_disk_with_the_right_events(daemon):
     assert [daemon.wait(run)["summary"] for run in runs] == ["0-1", "1-2", "2-3", "3-4", "4-5"]
 
 
-def test_on_failure_runs_when_the_budget_leaves_no_second_attempt(daemon):
+def test_the_last_run_of_a_budget_gets_one_retry_and_then_its_on_failure(daemon):
     told = [{"kind": "shell", "run": "touch told"}]
-    daemon.start(
-        hook_rule("exit 75", retry_delay="10ms", on_failure=told, guards={"budget": {"runs_per_day": 1}})
-    )
+    guards = {"budget": {"runs_per_day": 1}}
+    daemon.start(hook_rule("exit 75", retries=5, retry_delay="10ms", on_failure=told, guards=guards))
     run = daemon.wait(daemon.fire("job"))
-    assert (run["status"], (daemon.work / "told").exists()) == ("failed", True)
+    assert (run["status"], run["attempts"], (daemon.work / "told").exists()) == ("failed", 2, True)
 
 
 def test_a_manual_run_knows_its_key(daemon):

@@ -21,6 +21,7 @@ class DispatcherHarness:
         self.policies = {}
         self.started, self.blocked, self.asked, self.replaced = [], {}, [], []
         self.stored_spend, self.stored_starts = {}, defaultdict(dict)
+        self.outages = {}
         self.boot()
 
     def boot(self):
@@ -28,9 +29,9 @@ class DispatcherHarness:
         self.ledger = Ledger(self.zone, self.daemon_budget, self._store_spend)
         self.dispatcher = Dispatcher(self, self.ledger, self.timer_queue, self.limits)
 
-    def rule(self, name="rule", high=False, agent=False, **keys):
+    def rule(self, name="rule", high=False, agent=False, retry_delay=2, **keys):
         guards = Guards(**keys)
-        self.policies[name] = Policy(name, guards, guards.budget, high, agent)
+        self.policies[name] = Policy(name, guards, guards.budget, high, agent, retry_delay=retry_delay)
         self.dispatcher.configure(name, self.policies[name], self.now)
         return self
 
@@ -69,6 +70,9 @@ class DispatcherHarness:
 
     def on_replace(self, entry, now):
         self.replaced.append(entry)
+
+    def on_outage(self, rule, text, now):
+        self.outages[rule] = text
 
     def when_stored(self, step):
         step(self.now)

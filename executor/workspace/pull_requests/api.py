@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
@@ -138,7 +139,8 @@ class ForgeApi(ABC):
         answered = f"{self.name} answered {reply.status}{self._reason(reply)}"
         project = self.forge.project
         if self.is_rate_limit(reply):
-            return Transient(f"{answered}; its rate limit is reached, so try again later")
+            message = f"{answered}; its rate limit is reached, so try again later"
+            return Transient(message, retry_after=reply.retry_after(time.time()))
         match reply.status:
             case 401:
                 fix = "the token is wrong or has expired, so set a new one in publish.pull_request.token"
@@ -154,7 +156,7 @@ class ForgeApi(ABC):
                 fix = "try again later"
             case _:
                 fix = f"check publish.pull_request, and the settings of {project}"
-        return failure_for_status(reply.status, f"{answered}; {fix}")
+        return failure_for_status(reply.status, f"{answered}; {fix}", reply.headers)
 
     def wrong_api(self) -> Repairable:
         return Repairable(

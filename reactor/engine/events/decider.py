@@ -30,6 +30,7 @@ from reactor_core.timers import TimerQueue
 
 log = structlog.get_logger()
 _RECURS, _BASELINE = Flag.RECURS.value, Flag.BASELINE.value
+_CLEAR = Signal.CLEAR  # Reading a member of an enum is slow.
 
 RULES_PER_CHUNK = 500
 
@@ -167,6 +168,8 @@ class Decider:
         runs = []
         for live, entity, decision in decisions:
             self._set_memory(live, entity, decision.memory, undo)
+            if decision.signal is _CLEAR:
+                self._matches.end(live, entity)
             if starts_run(live, decision):
                 runs.append(self._matches.add(live, entity, decision, stored, undo))
         return runs
@@ -230,6 +233,8 @@ class Decider:
     def _wake(self, live: LiveRule, entity: str, now: float) -> None:
         decision = live.matcher.wake(self.memory(live).get(entity), now)
         self._set_memory(live, entity, decision.memory, None)
+        if decision.signal is _CLEAR:
+            self._matches.end(live, entity)
         if starts_run(live, decision):
             held = decision.event
             reading = (

@@ -74,7 +74,8 @@ class Matches:
             if added := decision.variables.get("added"):
                 parts[added_part(number)] = added
             may_join = not (clearing or manual) and reading.depth < self._limits.chain
-            if may_join and (run := self._runs.gathering(live.name, lane, entity)):
+            run = self._runs.gathering(live.name, lane, entity) if may_join else None
+            if run and (guards.batch or not run.batched):  # An edit may have left a batch under debounce.
                 self._join(live, run, decision, stored, parts, undo)
                 return run
         run = Run(
@@ -99,6 +100,10 @@ class Matches:
             undo.append(partial(self._runs.undo_submit, run, now))
         self._runs.submit(run, parts, now)
         return run
+
+    def end(self, live: LiveRule, entity: str) -> None:
+        """The match of an edge has ended, so the owner is no longer asked to approve its run."""
+        self._runs.end_match(live.name, entity if live.matcher.keyed else "", entity)
 
     def _join(
         self,

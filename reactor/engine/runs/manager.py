@@ -25,6 +25,7 @@ from reactor.store.journal import Writer
 from reactor.store.records import RunRecord, Status
 from reactor.store.state import Namespace, StateStore
 from reactor.store.tables import SPEND
+from reactor_core.clock import format_duration
 from reactor_core.errors import Conflict, FailureClass, Overloaded
 from reactor_core.event import Json
 from reactor_core.limits import Limits
@@ -91,6 +92,9 @@ class RunManager:
         self.latest_start: dict[str, Run] = {}
         """For each rule, the run that started last."""
         self.observers = recorder.observers
+        self.outage_observers: list[Callable[[str, str | None, float], None]] = []
+        """Called with a rule, why it is slowed (None when that ends), and the time."""
+        self.end_match = self._dispatcher.end_match
         self.keeps_history = recorder.keeps_history
         self.backlog_problem = self._dispatcher.backlog_problem
         self.gathering = self._dispatcher.gathering
@@ -125,6 +129,7 @@ class RunManager:
         runs = [Run.from_record(record) for record in records]
         for run in runs:
             self._recorder.add(run)
+            _follow_batching(run, self.queues[run.rule].policy)
             self._dispatcher.restore(run)
         return runs
 
@@ -132,6 +137,8 @@ class RunManager:
         """Sets a rule's guards. With None the rule is not served, and its runs wait."""
         if policy is None:
             self.latest_start.pop(rule, None)
+        for run in self.queues[rule].gathering.values():
+            _follow_batching(run, policy)
         self._dispatcher.configure(rule, policy, now, paused=paused)
 
     def rename(self, old: str, new: str) -> None:
@@ -180,6 +187,7 @@ class RunManager:
         run.input, run.depth = None, max(run.depth, depth)
         self._recorder.put_parts(run, parts)
         if run.batched:
+            run.batch_revision = self.rules[run.rule].revision(self._writer)
             self._recorder.add_event(run, event)
         else:
             self._recorder.set_events(run, [event])
@@ -238,6 +246,10 @@ class RunManager:
         if self.is_foreign(record):
             raise Conflict(f'it belongs to an earlier rule "{record.rule}", which had another source')
         run = Run.for_manual_retry(record)
+        if len(run.events) > 1 and not self.rules[run.rule].policy.guards.batch:
+            raise Conflict(
+                "it is a batch, and its rule would now see only the last event; set guards.batch again"
+            )
         run.rule_id = self.rules[run.rule].rule_id
         self._recorder.add(run)
         self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
@@ -293,9 +305,16 @@ class RunManager:
 
     def succeed(self, run: Run, now: float) -> None:
         run.message = ""
+        self._dispatcher.note_answer(run, now)
         self._finish(run, Status.SUCCEEDED, now)
 
+    def note_transient_failure(self, run: Run, retry_after: float | None, now: float) -> None:
+        """Slows the rule if its target seems to be down. Call it before `retry_later` or `fail`."""
+        self._dispatcher.note_failure(run, retry_after, now)
+
     def fail(self, run: Run, failure: FailureClass, message: str, now: float) -> None:
+        if failure is not FailureClass.TRANSIENT:
+            self._dispatcher.note_answer(run, now)
         run.failure, run.message, run.unresolved = failure.value, message, run.one_time
         self._finish(run, Status.FAILED, now)
 
@@ -309,7 +328,9 @@ class RunManager:
         self, run: Run, message: str, until: float, now: float, *, ask_again: bool = False
     ) -> None:
         """Gives the run another attempt after a transient failure."""
-        self._requeue(run, message, Step(now, StepKind.RETRY, f"transient, so it is tried again: {message}"))
+        wait = f" after {format_duration(until - now)}" if until > now else ""
+        text = f"transient, so it is tried again{wait}: {message}"
+        self._requeue(run, message, Step(now, StepKind.RETRY, text))
         log.warning("run.retrying", rule=run.rule, run=run.id, message=message)
         self._dispatcher.retry_later(run, until, now, ask_again=ask_again)
 
@@ -384,6 +405,10 @@ class RunManager:
         else:
             cooldowns.put(lane, started)
 
+    def on_outage(self, rule: str, text: str | None, now: float) -> None:
+        for observer in self.outage_observers:
+            observer(rule, text, now)
+
     def when_stored(self, callback: Callable[[float], None]) -> None:
         self._runner.when_stored(callback)
 
@@ -409,18 +434,30 @@ class RunManager:
 
     def _pin_revision(self, run: Run, live: LiveRule) -> None:
         """From here on, neither an edit nor a restart changes what the run does."""
-        if not run.revision:
+        if run.revision:
+            return
+        batches = live.policy.guards.batch is not None
+        if len(run.events) > 1 and run.batch_revision and not batches:
+            run.revision = run.batch_revision  # The work as it is now would see only the last event.
+        else:
             run.plan, run.revision = live.plan, live.revision(self._writer)
+            run.batched = run.batched or batches
 
     def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
         self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))
+
+
+def _follow_batching(run: Run, policy: Policy | None) -> None:
+    """A run that gathered under debounce becomes the start of a batch, if its rule now has one."""
+    if run.stage is Stage.GATHERING and not run.batched and policy and policy.guards.batch:
+        run.batched, run.gathered = True, 1
 
 
 def _is_intended(reason: Reason, policy: Policy | None) -> bool:
     """Whether the owner or the rule asked for this block, so that it is nothing to attend to."""
     if reason is Reason.OVERLAP:  # It is also the reason of a full queue.
         return policy is not None and policy.guards.overlap is Overlap.SKIP
-    return reason in (Reason.REJECTED, Reason.SUPERSEDED, Reason.COOLDOWN, Reason.INACTIVE)
+    return reason in (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.COOLDOWN, Reason.INACTIVE)
 
 
 def _require_open_question(run: Run, now: float) -> None:

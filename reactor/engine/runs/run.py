@@ -48,6 +48,8 @@ class Run(QueueEntry):
     """Tells the rule that matched it from any other of that name. Runs of release 0.1.0 have none."""
     events: list[int] = field(default_factory=list)
     batched: bool = False
+    batch_revision: str = ""
+    """The plan under which a batch has gathered. It is used if the rule no longer has `guards.batch`."""
     one_time: bool = True
     """Its match will not come again by itself. `recurs` is cleared once a run has waited, and this is not."""
     depth: int = 0
@@ -185,6 +187,7 @@ _STORED_KEYS = {
     **{name: name for name in _KEPT_BY_RETRY},
     **{name: name for name in ("recurs", "manual", "approved", "due", "depth", "revision", "asks")},
     **{name: name for name in ("earlier_attempts", "earlier_tokens", "earlier_cost")},
+    **{name: name for name in ("retries", "batch_revision")},
     "never_skip": "insists",
     "manual_retry": "afresh",
 }

@@ -27,6 +27,7 @@ _BLOCKS = {Ending.PREFLIGHT: Reason.PREFLIGHT, Ending.BUDGET: Reason.BUDGET}
 _STOP_TIMEOUT = 5.0
 _INTERRUPTED = "the daemon stopped during this attempt"
 _MAX_POSTPONEMENT = 3600
+_MAX_BACKOFF = 600.0
 _NO_TEMPORAL = (
     "the rule has a `worker`, and the daemon has no Temporal server to reach one through; "
     "set REACTOR_TEMPORAL=host:port, or remove `worker` to run it here"
@@ -169,9 +170,15 @@ class Runner:
         run = host.run
         try:
             request = await self._requests.build(run)
-            if not request.last_attempt and not self._runs.ledger.has_runs_left(host.policy, clock.now()):
+            if (
+                run.retries
+                and not request.last_attempt
+                and not self._runs.ledger.has_runs_left(host.policy, clock.now())
+            ):
                 request = replace(request, last_attempt=True)
-            host.retry_delay = None if request.last_attempt else request.plan.work.retry_delay
+            host.retry_delay = (
+                None if request.last_attempt else _backoff(request.plan.work.retry_delay, run.retries)
+            )
             if not host.remote:
                 if run.asks:
                     self._runs.close_question(run)
@@ -199,15 +206,22 @@ class Runner:
         elif ending in _BLOCKS:
             did_work = run.continues_attempt or run.spend.tokens or outcome.checkpoint.has_records
             runs.block(run, _BLOCKS[ending], outcome.message, now, refund=not did_work)
-        elif (
-            outcome.failure is FailureClass.TRANSIENT
-            and host.retry_delay is not None
-            and not outcome.checkpoint.problem
-        ):
-            runs.retry_later(run, outcome.message, now + host.retry_delay, now)
-        else:
+        elif outcome.failure is not FailureClass.TRANSIENT:
             self._fail(run, outcome.failure or FailureClass.REPAIRABLE, outcome.message, now)
+        else:
+            runs.note_transient_failure(run, outcome.retry_after, now)
+            if host.retry_delay is None or outcome.checkpoint.problem:
+                self._fail(run, outcome.failure, outcome.message, now)
+            else:
+                runs.retry_later(
+                    run, outcome.message, now + max(host.retry_delay, outcome.retry_after or 0), now
+                )
 
     def _fail(self, run: Run, failure: FailureClass, message: str, now: float) -> None:
         self._runs.fail(run, failure, message, now)
         self._requests.remember_result(run)
+
+
+def _backoff(retry_delay: float, retries: int) -> float:
+    """The wait before the next attempt. It doubles with each retry, unless `retry_delay` is long already."""
+    return max(retry_delay, min(retry_delay * (1 << min(retries, 32)), _MAX_BACKOFF))

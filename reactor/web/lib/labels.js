@@ -45,6 +45,8 @@ export const reasons = () => ({
   inactive: t("Outside its hours"),
   loop: t("Loop"),
   closed: t("Conversation closed"),
+  paused: t("Paused"),
+  withdrawn: t("Withdrawn"),
 });
 
 export const sources = () => ({

@@ -167,6 +167,7 @@ export default {
   Expired: "已过期",
   "Outside its hours": "不在生效时段",
   "Conversation closed": "对话已关闭",
+  Withdrawn: "已撤回",
   Loop: "循环",
   Webhook: "Webhook",
   "HTTP poll": "HTTP 轮询",

@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
 
+from executor.guards.config import Guards
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
 from executor.spend import BudgetSpent, Price, Usage
@@ -24,6 +26,7 @@ class Model(DispatcherHarness):
         self.entries, self.done, self.approved = [], set(), set()
         self.last_start, self.runs, self.tokens, self.cost = {}, Counter(), Counter(), Counter()
         self.spends, self.requests, self.run_tokens = {}, [], Counter()
+        self.starts = Counter()
         for name in "abc":
             self.rule(name, chance.random() < 0.3, chance.random() < 0.7, **self.random_guards())
 
@@ -58,7 +61,8 @@ class Model(DispatcherHarness):
             if policy.guards.active:
                 assert 6 <= datetime.fromtimestamp(now, self.zone).hour < 22
             self.last_start[lane] = now
-        self.runs[entry.rule, self.day()] += 1
+        self.starts[entry] += 1
+        self.runs[entry.rule, self.day()] += self.starts[entry] != 2  # The first retry is free.
         assert self.runs[entry.rule, self.day()] <= (policy.budget.runs_per_day or 10**9)
 
     def on_cooldown(self, rule, lane, started):
@@ -98,11 +102,24 @@ class Model(DispatcherHarness):
     def end(self):
         if running := self.at(Stage.RUNNING):
             entry = self.chance.choice(running)
-            if self.chance.random() < 0.2:
+            if self.chance.random() < 0.3:
+                self.dispatcher.note_failure(entry, self.chance.choice([None, None, 10, 5000]), self.now)
                 self.dispatcher.retry_later(entry, self.now + 2, self.now)
             else:
+                self.dispatcher.note_answer(entry, self.now)
                 self.done.add(entry)
                 self.finish(entry)
+
+    def end_match(self):
+        lane = self.chance.choice(["", "x"])
+        self.dispatcher.end_match(self.chance.choice("abc"), lane, lane or self.chance.choice("12"))
+
+    def edit_gathering(self):
+        policy = self.policies[name := self.chance.choice("abc")]
+        new = Guards(**self.chance.choice([{}, {"debounce": 5}, {"batch": {"size": 3}}]))
+        guards = policy.guards.model_copy(update={"debounce": new.debounce, "batch": new.batch})
+        self.policies[name] = replace(policy, guards=guards)
+        self.dispatcher.configure(name, self.policies[name], self.now)
 
     def request(self):
         if agents := [entry for entry in self.at(Stage.RUNNING) if self.policies[entry.rule].starts_agent]:
@@ -168,6 +185,7 @@ def test_the_guards_hold_and_every_match_ends(seeds):
         model = Model(chance := random.Random(seed))
         moves = {model.event: 8, model.answer: 3, model.end: 4, model.request: 8, model.reply: 6}
         moves |= {model.pass_time: 4, model.jump: 0.4, model.crash: 0.6}
+        moves |= {model.end_match: 0.5, model.edit_gathering: 0.5}
         for move in chance.choices(list(moves), list(moves.values()), k=250):
             move()
             model.check()

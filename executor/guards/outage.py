@@ -1,0 +1,70 @@
+"""How a rule's queue slows down while its target is down, or has asked it to wait."""
+
+from dataclasses import dataclass, field
+
+from executor.guards.policy import QueueEntry
+from reactor_core.clock import format_duration
+
+_FAILURES_TO_SLOW = 3
+_SHORT_OUTAGE_FACTOR = 15  # With the default `retry_delay`, the target is tried every 30 seconds.
+_MAX_WAIT = 300.0
+_MAX_WAIT_OF_OTHER_LANES = 60.0  # Another key may have another target.
+
+
+@dataclass(slots=True)
+class Outage:
+    """A rule's attempts that have failed as transient, with no other ending between them."""
+
+    first: QueueEntry
+    lane: str | None
+    """The lane of all the failures. It is None if there were several, and then every lane is slowed."""
+    failures: int = 0
+    slowed: bool = False
+    starts: int = 0
+    """How many attempts have started since the queue was slowed."""
+    until: float = 0
+
+    def add_failure(self, entry: QueueEntry, retry_delay: float, now: float) -> None:
+        self.failures += 1
+        if entry.lane != self.lane:
+            self.lane = None
+        # One run that fails again and again may only have a bad event.
+        if self.failures >= _FAILURES_TO_SLOW and entry is not self.first and retry_delay:
+            self.slowed = True
+        self.until = now + self.wait(retry_delay)
+
+    def add_start(self, retry_delay: float, now: float) -> None:
+        """The wait grows here, and not with each failure, since parallel attempts all fail together."""
+        self.starts += 1
+        self.until = now + self.wait(retry_delay)
+
+    def slows(self, lane: str) -> bool:
+        return self.slowed and self.lane in (None, lane)
+
+    def wait(self, retry_delay: float) -> float:
+        """It doubles at first, and then grows slowly, so that it stays a small part of the outage."""
+        factor = min(1 << min(self.starts, 16), max(_SHORT_OUTAGE_FACTOR, self.starts))
+        return min(retry_delay * factor, _MAX_WAIT)
+
+    def describe(self, retry_delay: float) -> str:
+        return (
+            f"{self.failures:,} attempts in a row failed as transient, "
+            f"so one starts every {format_duration(self.wait(retry_delay))} until the target is back"
+        )
+
+
+@dataclass(slots=True)
+class RequestedWaits:
+    """The times until which a rule's target has asked to be left alone, as with `Retry-After`."""
+
+    lanes: dict[str, float] = field(default_factory=dict)
+    all_lanes: float = 0
+
+    def add(self, lane: str, seconds: float, now: float) -> None:
+        self.lanes = {key: until for key, until in self.lanes.items() if until > now}
+        self.all_lanes = max(self.all_lanes, now + min(seconds, _MAX_WAIT_OF_OTHER_LANES))
+        if now + seconds > self.until(lane):
+            self.lanes[lane] = now + seconds
+
+    def until(self, lane: str) -> float:
+        return max(self.all_lanes, self.lanes.get(lane, 0))
