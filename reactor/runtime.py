@@ -174,6 +174,7 @@ class Runtime:
         tasks.start_soon(self.watcher.run)
         await self.services.processes.reap_orphans()
         await self.executor.recover()
+        await self._restore_spend()
         await self.registry.serve(self.registry.read())
         pruner = Pruner(
             self.journal.connection,
@@ -181,7 +182,7 @@ class Runtime:
             kept_runs=settings.max_run_history,
             pinned=runs.pinned_events,
         )
-        await self._restore(pruner)
+        await self._restore_runs(pruner)
         if self.remote:
             tasks.start_soon(self.remote.run)
         runs.resume(time.time())
@@ -191,18 +192,21 @@ class Runtime:
             prune_forever, pruner, self.journal, lambda: runs.waiting_size, settings.limits.history_time
         )
         tasks.start_soon(self.executor.prune_forever, lambda key: run_number_of(key) in runs.open)
+        tasks.start_soon(self.registry.identities.prune_forever)
         if self.registry.paths:
             tasks.start_soon(follow_files, self.registry, self.watcher)
         rules = (live.definition.rule for live in runs.rules.values())
         if any(action.kind == "webhook" for rule in rules for action in rule.all_actions()):
             tasks.start_soon(self.services.http.warm)
 
-    async def _restore(self, pruner: Pruner) -> None:
-        """Restores the spend and the unfinished runs that the previous daemon left."""
+    async def _restore_spend(self) -> None:
         ledger = self.runs.ledger
         # A week of days, in case the clock has been set back.
         for day, rule, *spent in await self.reads.spend(ledger.day(time.time() - 7 * 86400)):
             ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
+
+    async def _restore_runs(self, pruner: Pruner) -> None:
+        """Takes back the unfinished runs that the previous daemon left."""
         restored = self.runs.restore(await self.reads.open_runs())
         await pruner.forget_revisions({run.revision for run in restored})
         self.outbox.restore()
@@ -210,6 +214,7 @@ class Runtime:
         for run in restored:
             if run.stage is Stage.RUNNING:
                 await self.runner.recover(run)
+        self.registry.check_restored()
 
     async def _stop(self) -> None:
         self.feeds.stop()

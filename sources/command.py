@@ -83,6 +83,9 @@ class Command(Poll):
         shown = f"`{shorten(text, 80, placeholder='…')}`"
         return f"{shown} prints a line" if self.stream else f"{shown} is run, {self._schedule_words()}"
 
+    def watched_path(self, base: Path, workspace: Path | None) -> Path | None:
+        return workspace
+
     def next_time(self, after: float, zone: ZoneInfo, *, anchor: float) -> float | None:
         return None if self.stream else super().next_time(after, zone, anchor=anchor)
 

@@ -27,9 +27,7 @@ class AgentWritableFolders:
         self._reopened = state_store.state_map(Namespace.AGENT_WRITABLE_FOLDERS, "reopened")
         self._home = home
         self._update()
-        self.keep_only(
-            file for file in self.excluded.kept if any(file.is_relative_to(path) for path in paths)
-        )
+        self.forget_files({file for file in self.excluded.kept if not any(map(file.is_relative_to, paths))})
 
     def close(self, rule: str, folders: Iterable[Path], rule_files: Iterable[Path]) -> set[str]:
         """Closes folders that the rule can write, and returns their real paths."""
@@ -71,11 +69,11 @@ class AgentWritableFolders:
                 self._reopened.remove(str(folder))
             self._update()
 
-    def keep_only(self, served: Iterable[Path]) -> None:
-        """Forgets the other rule files. Nothing protects a file that is gone or not served."""
-        if (kept := self.excluded.kept.intersection(served)) != self.excluded.kept:
+    def forget_files(self, unprotected: Collection[Path]) -> None:
+        """A file at one of these paths is no longer known to be the owner's."""
+        if unprotected:
             for folder, files in list(self._kept_by_folder.items()):
-                if (left := [file for file in files if Path(file) in kept]) != files:
+                if (left := [file for file in files if Path(file) not in unprotected]) != files:
                     self._kept_by_folder.put(folder, left)
             self._update()
 

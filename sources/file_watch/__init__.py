@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -71,6 +72,16 @@ class FileWatch(Source):
     def describe(self) -> str:
         subject = f"a file matching {self.path}" if is_glob(self.path) else self.path
         return f"a line is added to {subject}" if self.tail else f"{subject} is {' or '.join(self.changes)}"
+
+    def watched(self) -> Json:
+        pattern = dropwhile(lambda part: not is_glob(part), Path(self.path).parts)
+        return [self.kind, self.tail, *pattern]
+
+    def watched_path(self, base: Path, workspace: Path | None) -> Path:
+        return split_glob(base, self.path)[0]
+
+    def keeps_state_when_disabled(self, state: Mapping[str, Json]) -> bool:
+        return self.existing
 
     def sole_entity(self, base: Path) -> str:
         root, _ = split_glob(base, self.path)

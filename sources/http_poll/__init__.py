@@ -20,7 +20,7 @@ from reactor_core.media import media_of
 from reactor_core.parsing import json_text
 from reactor_core.parsing.text import decode_text
 from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
-from sources.base import Feed, SourceAccess
+from sources.base import PACE_KEYS, Feed, SourceAccess
 from sources.credentials import without_credentials
 from sources.encoding import Encoding, encoding_warning
 from sources.http_poll import pages
@@ -63,6 +63,12 @@ class HttpPoll(Poll):
         scheme, mark, rest = self.url.partition("://")
         host, slash, path = rest.partition("/")
         return f"{scheme}{mark}{host.rpartition('@')[2]}{slash}{path} is read, {self._schedule_words()}"
+
+    def watched(self) -> Json:
+        headers = without_credentials({name.lower(): value for name, value in self.headers.items()})
+        headers.pop("user-agent", None)
+        keys = self.model_dump(mode="json", exclude={*PACE_KEYS, "headers"}, exclude_defaults=True)
+        return [self.kind, keys, sorted(headers.items())]
 
     def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
         return meta["status"] not in range(200, 300) or super().is_failed_read(payload, meta)

@@ -162,9 +162,9 @@ class RuleIdentities:
         if self._is_from_file(name):
             wait, kept = map(format_duration, (self._limits.absent_run_time, self._limits.absent_rule_time))
             text = (
-                f'"{name}" is no longer in the served files. If it returns, it goes on where it was: '
+                "it is no longer in the served files. If it returns, it goes on where it was: "
                 f"its runs wait for {wait}, and its state is kept for {kept}. "
-                "If you meant to remove it, dismiss this."
+                "If you meant to remove it, dismiss this"
             )
             self._problems.report(ProblemKind.VANISHED, text, clock.now(), rule=name)
             log.warning("rule.vanished", rule=name)
@@ -258,5 +258,5 @@ class RuleIdentities:
             return
         self._runs.stop(run, stop, clock.now())
         if stop is _REPLACED:  # It cannot be retried, so nothing else would show it.
-            text = f"{run.id} was cancelled: {stop.message}. `reactor history {run.rule}` lists such runs."
+            text = f"{run.id} was cancelled: {stop.message}. `reactor history {run.rule}` lists such runs"
             self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=run.rule)

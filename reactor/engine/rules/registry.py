@@ -21,6 +21,7 @@ from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
 from reactor.rules.from_files import ServedFiles, read_served
 from reactor.rules.identity import RuleIdentity
+from reactor.rules.last_good import LastGoodRules
 from reactor.rules.loading.result import Mistake
 from reactor.rules.loading.search import ExcludedFolders
 from reactor.rules.schema import cost_budget_problem
@@ -63,6 +64,7 @@ class RuleRegistry:
         self._services = feeds.context.services
         self.writable_folders = AgentWritableFolders(self._state_store, paths, self._services.home)
         self.closed_folders = ClosedFolders(self.writable_folders, runs)
+        self.last_good = LastGoodRules(self._services.home)
         self.identities = RuleIdentities(runs, feeds.context)
         self._protected: ExcludedFolders | None = None
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
@@ -112,12 +114,13 @@ class RuleRegistry:
 
     def read(self) -> ServedFiles:
         """Looks at the served paths again. It blocks, and is safe in a thread."""
-        return read_served(self.paths, self._services.limits, self.served, self.writable_folders.excluded)
+        excluded = self.writable_folders.excluded
+        return read_served(self.paths, self._services.limits, self.served, excluded, self.last_good)
 
     async def serve(self, served: ServedFiles) -> None:
         """Takes up a new reading of the served files."""
         before, self.served = self.served, served
-        self.writable_folders.keep_only(served.files)
+        self.closed_folders.note_served(served.files)
         self.writable_folders.forget_reopened(served.cleared)
         self._protect_rule_files()
         for mistake in served.mistakes:
@@ -252,9 +255,9 @@ class RuleRegistry:
 
     def _protect_rule_files(self) -> None:
         services, excluded = self._services, self.writable_folders.excluded
-        services.rule_paths = {*self.paths, *excluded.kept}
+        services.rule_paths = {*self.paths, *filter(self.served.files.__contains__, excluded.kept)}
         services.is_rule_file = RuleFileDetector(
-            self.paths, services.limits, self.served.rule_files(), excluded
+            self.paths, services.limits, [*self.served.rule_files(), *excluded.kept], excluded
         )
         self._protected = excluded
 

@@ -10,6 +10,8 @@ import anyio
 import structlog
 
 from reactor.engine.rules.registry import RuleRegistry
+from reactor.rules.from_files import ServedFiles
+from reactor.rules.last_good import LastGoodRules
 from reactor.rules.loading.discovery import is_candidate
 from sources.watcher import Watch, Watcher, WatchTarget
 
@@ -17,24 +19,39 @@ log = structlog.get_logger()
 _SETTLE = 0.08  # An editor may empty or move a file before it writes it.
 _MAX_SETTLE = 2.0
 _MIN_SWEEP_INTERVAL = 2.0
+_RETRY_INTERVAL = 1.0
 _SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
 
 
 async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
+    saved, known = None, set[Path]()
     with watcher.watch() as watch:
         registry.closed_folders.observers.append(watch.notify)  # No watch covers a closed folder.
         while True:
             began = time.monotonic()
             try:
-                await _reload(registry, watch)
+                await _reload(registry, watch, known)
             except Exception:
                 log.error("rules.reload_failed", exception=format_exc())
-            await _next_edit(
-                watch, min(max(_MIN_SWEEP_INTERVAL, (time.monotonic() - began) / _SWEEP_SHARE), 60)
-            )
+            interval = min(max(_MIN_SWEEP_INTERVAL, (time.monotonic() - began) / _SWEEP_SHARE), 60)
+            if (served := registry.served).is_incomplete:
+                interval = _RETRY_INTERVAL
+            elif served is not saved and await _save_last_good(registry.last_good, served):
+                saved = served
+            await _next_edit(watch, interval)
 
 
-async def _reload(registry: RuleRegistry, watch: Watch) -> None:
+async def _save_last_good(last_good: LastGoodRules, served: ServedFiles) -> bool:
+    try:
+        await anyio.to_thread.run_sync(last_good.save, served.files)
+    except OSError as error:
+        log.warning("rules.last_good_not_saved", error=str(error))
+        return False
+    return True
+
+
+async def _reload(registry: RuleRegistry, watch: Watch, known: set[Path]) -> None:
+    """`known` collects the files that have held rules. Their folders stay watched, for their return."""
     while True:
         registry.closed_folders.reopen()
         excluded = registry.writable_folders.excluded
@@ -48,7 +65,8 @@ async def _reload(registry: RuleRegistry, watch: Watch) -> None:
             await registry.serve(served)
             if served.rules != before.rules or served.workflows != before.workflows:
                 log.info("rules.reloaded", rules=len(registry.rules))
-        places = await anyio.to_thread.run_sync(_places, registry.paths, served.files)
+        known.update(served.rule_files(), excluded.kept)
+        places = await anyio.to_thread.run_sync(_places, registry.paths, {*served.files, *known})
         if not await watch.cover(places) and excluded is registry.writable_folders.excluded:
             return
 
@@ -73,6 +91,8 @@ def _places(paths: Sequence[Path], files: Iterable[Path]) -> frozenset[WatchTarg
         folders |= {file.parent, file.resolve().parent}
     places = set()
     for folder in folders:
-        with suppress(OSError):
-            places.add(WatchTarget(str(folder.resolve()), folder.stat().st_ino))
+        for nearest in (folder, *folder.parents):  # A missing folder will appear in the one above it.
+            with suppress(OSError):
+                places.add(WatchTarget(str(nearest.resolve()), nearest.stat().st_ino))
+                break
     return frozenset(places)

@@ -14,6 +14,7 @@ from reactor.rules.loading.errors import Model, explain, shown
 from reactor.rules.loading.interning import SharedParts, identical
 from reactor.rules.loading.json_file import read_json
 from reactor.rules.loading.result import Loaded, LoadedRule, LoadedWorkflow, Mistake
+from reactor.rules.loading.search import LASTING_ERRORS
 from reactor.rules.names import check_name
 from reactor.rules.schema import Rule, RuleFile, Workflow
 from reactor_core.errors import InvalidInput, did_you_mean
@@ -49,7 +50,8 @@ def load_file(
     try:
         data = read_file(path, limits.rule_file_size + 1, pipe_time=_PIPE_TIME)
     except OSError as error:
-        return _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
+        loaded = _unreadable(str(path), None, f"cannot read the file: {error.strerror}")
+        return replace(loaded, try_again=not isinstance(error, LASTING_ERRORS))
     if not named:
         return load_found(data, str(path), limits, known)
     return _load(data, str(path), limits, named=True, known=known)

@@ -59,6 +59,17 @@ class LoadedWorkflow:
     line: int | None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class ServedFile:
+    """What a served file gives, with the last good versions of its broken parts."""
+
+    signature: object
+    """Changes when the file does."""
+    rules: dict[str, LoadedRule]
+    workflows: dict[str, LoadedWorkflow]
+    mistakes: list[Mistake]
+
+
 @dataclass(slots=True)
 class Loaded:
     """The valid rules and workflows of one file, and its mistakes."""
@@ -70,6 +81,8 @@ class Loaded:
     """The names of the rules and workflows that have mistakes."""
     unreadable: bool = False
     """The file as a whole did not parse."""
+    try_again: bool = False
+    """The file could not be read, for a cause that is not the file's, such as a lack of descriptors."""
     nameless: bool = False
     """A broken part has no valid name, so a rule that seems to be gone may be that part."""
     skipped: bool = False

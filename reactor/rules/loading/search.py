@@ -9,6 +9,9 @@ from pathlib import Path
 from reactor.rules.loading.discovery import is_candidate, is_searched_folder
 from reactor_core.sandbox.layout import resolve_path
 
+LASTING_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
+"""These are about the path itself. Any other, such as a lack of descriptors, may pass by itself."""
+
 
 @dataclass(frozen=True, slots=True)
 class Reopening:
@@ -67,6 +70,8 @@ class Search:
         self.held: dict[Path, Held] = {}
         self.entered: set[Path] = set()
         """The real paths of the folders that it listed."""
+        self.unlisted: dict[Path, OSError] = {}
+        """The folders that could not be listed just now, so nothing is known of their files."""
         self._excluded = excluded or ExcludedFolders()
         self._seen: set[Path] = set()
         given = list(paths)
@@ -88,8 +93,10 @@ class Search:
             try:
                 with os.scandir(folder) as listing:
                     entries = [each for each in listing if _may_matter(each)]
-            except OSError:
+            except OSError as error:
                 self._hold(folder, real, root)
+                if not isinstance(error, LASTING_ERRORS):
+                    self.unlisted[folder] = error
                 continue
             self.entered.add(real)
             files, folders = [], []
