@@ -158,7 +158,7 @@ class Source(Config):
         text = self.kind + self.model_dump_json(exclude_defaults=True)
         if self.uses_folder:
             text += f"{base}\0{workspace or rule}"
-        return text.encode()
+        return text.encode(errors="surrogateescape")
 
     def watched(self) -> Json:
         """The keys that say what is watched, and not how. An edit of any other key keeps the rule's state."""

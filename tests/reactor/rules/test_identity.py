@@ -64,7 +64,7 @@ def test_a_rule_file_may_move_unless_its_source_then_reads_another_folder(tmp_pa
 
 
 def test_an_identity_comes_back_from_the_store_with_any_path():
-    original = identity(FILES)._replace(place="/a b/caf\udce9%20")
+    original = identity(FILES, "/a b/caf\udce9%20")
     assert RuleIdentity.unpack(original.pack()) == original
 
 
