@@ -111,12 +111,12 @@ class DiskMonitor:
 
     def poll(self, now: float) -> None:
         self._full.end_stable(now)
-        if self._full.open and not self._journal.problem:
+        if self._full.open and not (self._journal.problem or self._journal.damaged):
             text = f"The database in {self._home} is being written, and runs go on."
             self._full.end(_DISK_KEY, Notice("the disk works again", text), now)
 
     def _check(self) -> None:
-        if self._journal.problem:
+        if self._journal.problem and not self._journal.damaged:  # Damage has a notice of its own.
             text = f"In {self._home}, {self._journal.problem}. Until then no run starts."
             self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), time.time())
 

@@ -140,7 +140,7 @@ def _examine_database(home: Home) -> Diagnosis:
     if not home.database.exists():
         return Diagnosis("database", Health.OK, "none yet; `reactor serve` makes it")
     try:
-        version = format_version(home.database)
+        version = format_version(home.database, thorough=True)
     except StorageError as error:
         return Diagnosis("database", Health.FAULT, str(error))
     except (sqlite3.Error, OSError) as error:

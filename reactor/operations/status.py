@@ -285,8 +285,9 @@ async def doctor(call: Call) -> list[DiagnosisView]:
     for diagnosis in found:
         if diagnosis.rule:  # So that the status has it too.
             runtime.needs.readiness.mark(diagnosis.rule)
+    is_damaged = any(each.topic == "database" and each.health is Health.FAULT for each in found)
     for need in await runtime.needs.all():
-        if need.kind is not NeedKind.CANNOT_RUN:
+        if need.kind is not NeedKind.CANNOT_RUN and not (need.kind is ProblemKind.DAMAGE and is_damaged):
             topic, health = _DIAGNOSES.get(need.kind, ("rule" if need.rule else "daemon", Health.WARNING))
             found.append(Diagnosis(topic, health, need.text, need.rule))
     return [redacted(runtime, each.as_json()) for each in found]

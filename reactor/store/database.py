@@ -1,4 +1,4 @@
-"""Opens and migrates the database. It refuses a file that is corrupt, foreign or from a newer Reactor."""
+"""Opens and migrates the database. It refuses a file that is damaged, foreign or from a newer Reactor."""
 
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -15,14 +15,40 @@ from reactor_core.errors import StorageError
 
 T = TypeVar("T")
 _MAX_CHECKED_SIZE = 64 * 1024 * 1024  # Past this size a full check would hold up the start.
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Damaged(sqlite3.DatabaseError):
+    """A part of the file is not what SQLite wrote."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(
+            f"the file is damaged ({finding}); stop Reactor, and restore a backup, "
+            'or save what is left as "A damaged database" in docs/troubleshooting.md says'
+        )
+
+
+def _as_damage(error: sqlite3.DatabaseError) -> Damaged | None:
+    if isinstance(error, Damaged):
+        return error
+    return Damaged(str(error)) if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE_CODES else None
 
 
 class Connection(aiosqlite.Connection):
     """An aiosqlite connection that can also run a whole function in its thread."""
 
+    on_damage: Callable[[Damaged], None] | None = None
+
     async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Runs several statements in one switch to the thread. The switch costs more than a statement."""
-        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        try:
+            result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        except sqlite3.DatabaseError as error:
+            if (damage := _as_damage(error)) is None:
+                raise
+            if self.on_damage:
+                self.on_damage(damage)
+            raise damage from None
         return result
 
 
@@ -77,8 +103,11 @@ def _open_writer(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     return connection
 
 
-def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
-    """Checks the file and returns its format. It writes nothing, so a refused file stays as it was."""
+def format_version(path: Path, newest: int = len(MIGRATIONS), *, thorough: bool = False) -> int:
+    """Checks the file and returns its format. It writes nothing, so a refused file stays as it was.
+
+    Unless it is `thorough`, it does not read all of a large file.
+    """
     advice = "it was left untouched; restore a backup, or move it away to start afresh"
     try:
         with closing(_open_reader(path)) as connection:
@@ -93,12 +122,21 @@ def format_version(path: Path, newest: int = len(MIGRATIONS)) -> int:
                 )
             if tables and application != APPLICATION_ID:
                 raise StorageError(f"{path} is not Reactor's database; {advice}")
-            if path.stat().st_size <= _MAX_CHECKED_SIZE:
-                finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
-                if finding != "ok":
-                    raise sqlite3.DatabaseError(" ".join(finding.split()))
+            if thorough or is_checked_at_start(path):
+                check_pages(connection)
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError as error:
-        raise StorageError(f"{path} is corrupt ({error}); {advice}") from error
+        raise StorageError(f"{path} was left untouched, as {_as_damage(error) or error}") from error
     return int(version)
+
+
+def is_checked_at_start(path: Path) -> bool:
+    return path.stat().st_size <= _MAX_CHECKED_SIZE
+
+
+def check_pages(connection: sqlite3.Connection) -> None:
+    """Reads the whole file, and raises `Damaged` at the first fault."""
+    finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+    if finding != "ok":
+        raise Damaged(" ".join(finding.removeprefix("*** in database main ***").split()))

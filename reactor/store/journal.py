@@ -14,7 +14,7 @@ from typing import Protocol
 import anyio
 import structlog
 
-from reactor.store.database import Connection
+from reactor.store.database import Connection, Damaged
 from reactor.store.tables import Row, Table, WriteBatch
 from reactor_core.errors import StorageError
 
@@ -49,6 +49,8 @@ class Journal:
         self.connection = connection
         self.problem: str | None = None
         """Why the disk cannot be written just now."""
+        self.damaged = False
+        """A commit has met damage. Later ones may miss it, so their success is no recovery."""
         self.commits = 0
         self.before_commit: list[Callable[[], None]] = []
         self.after_commit: list[Callable[[], None]] = []
@@ -120,6 +122,8 @@ class Journal:
 
     async def _commit(self, group: _CommitGroup) -> bool:
         try:
+            if self.problem and not self.damaged:
+                await self.connection.call(_write_one_page)
             if group.batch:
                 await self.connection.call(group.batch.commit)
         except sqlite3.Error as error:
@@ -128,18 +132,26 @@ class Journal:
         self.commits += 1
         if self.problem:
             self.problem = None
-            log.info("store.recovered")
+            if not self.damaged:
+                log.info("store.recovered")
         return True
 
     def _fail_commit(self, group: _CommitGroup, error: sqlite3.Error) -> None:
         if not self.problem:
             log.error("store.failed", error=str(error))
-        self.problem = (
-            f"the database cannot be written ({error}); free some disk space, and Reactor will go on"
-        )
+        if isinstance(error, Damaged):
+            self.damaged, self.problem = True, f"the database cannot be written, as {error}"
+        else:
+            advice = "free some disk space or mend the disk, and Reactor will go on"
+            self.problem = f"the database cannot be written ({error}); {advice}"
         undone = group.undoable + self._open.undoable
         group.undoable, self._open.undoable = [], []
         for done, undo in reversed(undone):
             undo()
             if not done.done():
                 done.set_exception(StorageError(self.problem))
+
+
+def _write_one_page(db: sqlite3.Connection) -> None:
+    """Proves that the disk works. What is left of a commit after an undo may write nothing."""
+    db.execute(f"PRAGMA user_version = {db.execute('PRAGMA user_version').fetchone()[0]}")

@@ -88,8 +88,8 @@ def pragma(setting):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (garbage, "is corrupt"),
-        (torn, "is corrupt"),
+        (garbage, "is damaged"),
+        (torn, "is damaged"),
         (pragma("user_version = 999"), "newer Reactor"),
         (pragma("application_id = 1"), "not Reactor's"),
     ],
