@@ -18,7 +18,7 @@ from conditions.verdict import Verdict
 from conditions.when import When
 from reactor_core.event import Event, Json
 
-__all__ = ["Decision", "Matcher", "Memory", "Signal", "Verdict", "check_all"]
+__all__ = ["Decision", "EventPlace", "Matcher", "Memory", "Signal", "Verdict", "check_all"]
 
 Memory: TypeAlias = dict[str, Json]
 """What a rule remembers of one entity: plain JSON, never changed in place."""
@@ -43,6 +43,13 @@ class Decision(NamedTuple):
     """From `wake`: the event that the run should carry."""
     matched: bool | None = False
     """What the conditions alone said; None for unknown."""
+
+
+class EventPlace(NamedTuple):
+    """The number of an event in the store, and its bytes."""
+
+    number: int
+    size: int
 
 
 _NO_MATCH = Decision()
@@ -101,10 +108,28 @@ class Matcher:
             return memory
         return self._with_state(memory, self._pattern.restart(self._state(memory), now))
 
+    def shift(self, memory: Memory | None, seconds: float) -> Memory | None:
+        """The memory for a clock that has jumped by `seconds`."""
+        if self._pattern is None:
+            return memory
+        return self._with_state(memory, self._pattern.shift(self._state(memory), seconds))
+
+    def with_event_stored(self, memory: Memory | None, event: Event, place: EventPlace) -> Memory | None:
+        """If `for` holds this event, the memory with only its place. `wake` must then be given the event."""
+        kept = self._kept(memory)
+        if not kept or "event" not in kept or kept["event"][0] != event.id:
+            return memory
+        state = {**self._state(memory), "kept": {"stored": list(place), "known": kept["known"]}}
+        return self._with_state(memory, state)
+
+    def stored_event(self, memory: Memory | None) -> EventPlace | None:
+        kept = self._kept(memory)
+        return EventPlace(*kept["stored"]) if kept and "stored" in kept else None
+
     def wake_at(self, memory: Memory | None) -> float | None:
         return self._pattern.wake_at(self._state(memory)) if self._pattern else None
 
-    def wake(self, memory: Memory | None, now: float) -> Decision:
+    def wake(self, memory: Memory | None, now: float, stored: Event | None = None) -> Decision:
         """Decides on a timer. The caller sets one for the time that `wake_at` gives."""
         if self._pattern is None or (due := self.wake_at(memory)) is None or now < due:
             return Decision(memory=memory)
@@ -121,7 +146,7 @@ class Matcher:
                 note=transition.note,
             )
         # The event is evaluated again, as the rule may have been edited since.
-        event, known = Event(*state["kept"]["event"]), state["kept"]["known"]
+        event, known = stored or Event(*state["kept"]["event"]), state["kept"]["known"]
         evaluation = Evaluation(self.conditions, event.payload, event.meta, known)
         if not evaluation.matched:
             return Decision(memory=self._with_state(memory, None), note="the last event no longer matches")
@@ -187,6 +212,10 @@ class Matcher:
             "event": [event.id, event.time, event.payload, event.meta, event.entity],
             "known": {slot: value for slot, value in known.items() if slot != self._state_slot()},
         }
+
+    def _kept(self, memory: Memory | None) -> Json:
+        state = self._state(memory) if isinstance(self._pattern, Hold) else None
+        return state and state.get("kept")
 
     def _key_of(self, event: Event) -> Json:
         return key_value(self._key, event.payload) if self._key else None

@@ -20,6 +20,7 @@ class Limits(Config):
     waiting_runs: PositiveInt = 200_000
     waiting_size: ByteSize = ByteSize(1024 * _MB)
     keys: PositiveInt = 100_000
+    state_size: ByteSize = ByteSize(64 * _MB)
     chain: PositiveInt = 20
     history_time: PositiveDuration = 30 * 86400
     history_size: ByteSize = ByteSize(1024 * _MB)

@@ -42,6 +42,10 @@ class TimePattern:
         """The state after a time in which the rule got no events."""
         return state
 
+    def shift(self, state: Json, seconds: float) -> Json:
+        """The state for a clock that has jumped, so that a wait keeps its length."""
+        return state
+
     def wake_at(self, state: Json) -> float | None:
         return None
 

@@ -37,6 +37,9 @@ class Count(TimePattern):
             return Transition({"times": times, "fired": False}, tally)
         return Transition({"times": times, "fired": True} if self.clears else None, tally, Signal.FIRE)
 
+    def shift(self, state: Json, seconds: float) -> Json:
+        return state and {**state, "times": [time + seconds for time in state["times"]]}
+
     def wake_at(self, state: Json) -> float | None:
         if not (self.clears and state and state["fired"]):
             return None

@@ -40,6 +40,9 @@ class Hold(TimePattern):
     def restart(self, state: Json, now: float) -> Json:
         return None if state and "since" in state else state
 
+    def shift(self, state: Json, seconds: float) -> Json:
+        return {**state, "since": state["since"] + seconds} if state and "since" in state else state
+
     def wake_at(self, state: Json) -> float | None:
         return state["since"] + self.duration if state and "kept" in state else None
 

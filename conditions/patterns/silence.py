@@ -37,6 +37,9 @@ class Silence(TimePattern):
     def restart(self, state: Json, now: float) -> Json:
         return {**state, "since": now} if state and "since" in state else state
 
+    def shift(self, state: Json, seconds: float) -> Json:
+        return {**state, "since": state["since"] + seconds} if state and "since" in state else state
+
     def wake_at(self, state: Json) -> float | None:
         return state["since"] + self.duration if state and "since" in state else None
 

@@ -9,6 +9,8 @@ from reactor.store.tables import STATE
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump, undump
 
+_SMALL_SIZE = 256
+
 
 class Namespace(StrEnum):
     """The kinds of state. The values are stored, in the column `shelf`."""
@@ -32,11 +34,14 @@ class Namespace(StrEnum):
 class StateMap(Mapping[str, Json]):
     """One owner's values in a namespace, least recently used first. A value is never changed in place."""
 
-    __slots__ = ("_namespace", "_owner", "_values", "_writer", "version")
+    __slots__ = ("_namespace", "_owner", "_sizes", "_values", "_writer", "size", "version")
 
     def __init__(self, writer: Writer, namespace: str, owner: str, version: str) -> None:
         self._writer, self._namespace, self._owner, self.version = writer, namespace, owner, version
         self._values: OrderedDict[str, Json] = OrderedDict()
+        self.size = 0
+        """The stored bytes of its values, without the small ones, which a limit on the keys bounds."""
+        self._sizes: dict[str, int] = {}
 
     def __getitem__(self, key: str) -> Json:
         return self._values[key]
@@ -55,17 +60,25 @@ class StateMap(Mapping[str, Json]):
         return value
 
     def put(self, key: str, value: Json) -> None:
-        self._values[key] = value
-        self._writer.put(STATE, (self._namespace, self._owner, key), (self.version, dump(value)))
+        self._keep(key, value, len(encoded := dump(value)))
+        self._writer.put(STATE, (self._namespace, self._owner, key), (self.version, encoded))
 
     def remove(self, key: str) -> None:
         if key in self._values:
             del self._values[key]
+            self.size -= self._sizes.pop(key, 0)
             self._writer.put(STATE, (self._namespace, self._owner, key), None)
 
     def clear(self) -> None:
         for key in list(self._values):
             self.remove(key)
+
+    def _keep(self, key: str, value: Json, size: int) -> None:
+        self._values[key] = value
+        self.size -= self._sizes.pop(key, 0)
+        if size > _SMALL_SIZE:
+            self._sizes[key] = size
+            self.size += size
 
 
 class StateStore:
@@ -75,7 +88,7 @@ class StateStore:
         self._writer = writer
         self._maps: defaultdict[str, dict[str, StateMap]] = defaultdict(dict)
         for namespace, owner, key, version, value in rows:
-            self.state_map(Namespace(namespace), owner, version)._values[key] = undump(value)
+            self.state_map(Namespace(namespace), owner, version)._keep(key, undump(value), len(value))
 
     def state_map(self, namespace: Namespace, owner: str = "", version: str = "") -> StateMap:
         """Returns the map of an owner, and makes it if there is none.
