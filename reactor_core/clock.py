@@ -11,6 +11,7 @@ MIN_JUMP = 1.0
 # On Linux the monotonic clock leaves out the time in which the machine sleeps. On macOS it counts it.
 _STEADY_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _offset: float | None = None
+_doubt = 0.0
 
 
 def steady() -> float:
@@ -27,10 +28,23 @@ def now() -> float:
     return wall if -MIN_JUMP < wall - expected < MIN_JUMP else expected
 
 
-def set_offset(offset: float | None) -> None:
+def cautious_now() -> float:
+    """The time by which to delete old things. It leaves out a large jump ahead that may yet prove wrong."""
+    return now() - _doubt
+
+
+def wall_offset() -> float:
+    """How far the wall clock is ahead of the steady one."""
+    while True:
+        before, wall = steady(), time.time()
+        if steady() - before < MIN_JUMP / 10:  # Or the process stood still between the two readings.
+            return wall - before
+
+
+def set_offset(offset: float | None, doubt: float = 0) -> None:
     """Ties `now` to the steady clock plus `offset`. With None, `now` is the wall clock."""
-    global _offset
-    _offset = offset
+    global _offset, _doubt
+    _offset, _doubt = offset, doubt
 
 
 def rfc3339(t: float) -> str:

@@ -41,6 +41,13 @@ class TimerQueue:
             heapq.heapify(self._heap)
             self._cancelled = 0
 
+    def shift(self, seconds: float) -> None:
+        """Moves every timer, for a clock that has jumped by as much."""
+        for _, _, timer in self._heap:
+            timer.due += seconds
+        self._heap = [(timer.due, order, timer) for _, order, timer in self._heap]
+        heapq.heapify(self._heap)  # Rounding can make two times equal.
+
     def next_due(self) -> float | None:
         while self._heap and self._heap[0][2].callback is None:
             heapq.heappop(self._heap)

@@ -33,7 +33,9 @@ class Poll(Scheduled):
         timetable = self.timetable(anchor, feed.timezone)
         slot: float | None = anchor
         while slot is not None:
-            await wait_until(feed, slot)
+            if slot > clock.now() and (now := await feed.sleep_until(slot)) < slot:
+                slot = timetable.after(now)  # The clock has jumped.
+                continue
             feed.emit(await read())
             await feed.stored()
             now = clock.now()
@@ -45,7 +47,8 @@ async def wait_until(feed: Feed, moment: float) -> None:
     """By the wall clock, which counts a suspend; but a clock that is set back does not lengthen the wait."""
     if (delay := moment - clock.now()) > 0:
         with anyio.move_on_after(delay + 0.5):
-            await feed.sleep_until(moment)
+            while await feed.sleep_until(moment) < moment:
+                pass
 
 
 async def off_loop_if_large(size: int, work: Callable[[], Reading]) -> Reading:

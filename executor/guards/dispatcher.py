@@ -70,6 +70,15 @@ class Dispatcher(Generic[T]):
         for entry in queue.entries:
             entry.rule = new
 
+    def shift(self, seconds: float, now: float) -> None:
+        """Keeps the length of each wait, for a clock that has jumped. The timers have moved already."""
+        for rule, queue in self.queues.items():
+            queue.shift(seconds)
+            for lane, started in queue.cooldowns.items():
+                self._listener.on_cooldown(rule, lane, started)
+            self._mark_all_ready(queue)  # Active hours go by the new time.
+        self._dispatch(now)
+
     def backlog_problem(self, rule: str) -> str | None:
         """Why the rule can take no more matches, if too many wait."""
         queue, runs, size = self.queues[rule], self._limits.waiting_runs, self._limits.waiting_size
@@ -237,12 +246,13 @@ class Dispatcher(Generic[T]):
 
     def _gather(self, queue: RuleQueue[T], entry: T, now: float) -> None:
         debounce, batch = _policy(queue).guards.debounce, _policy(queue).guards.batch
+        began = min(entry.created + entry.clock_shift, now)
         if debounce:
             queue.gathering[entry.entity] = entry
-            self._set_timed_stage(entry, Stage.GATHERING, debounce.due(entry.created, now))
+            self._set_timed_stage(entry, Stage.GATHERING, debounce.due(began, now))
         elif batch and entry.gathered < batch.size and entry.size < self._limits.body_size:
             queue.gathering[entry.lane] = entry
-            self._set_timed_stage(entry, Stage.GATHERING, entry.created + batch.wait)
+            self._set_timed_stage(entry, Stage.GATHERING, began + batch.wait)
         else:
             self._admit(queue, entry, now)
             return

@@ -66,5 +66,9 @@ class RequestedWaits:
         if now + seconds > self.until(lane):
             self.lanes[lane] = now + seconds
 
+    def shift(self, seconds: float) -> None:
+        self.all_lanes += seconds
+        self.lanes = {lane: until + seconds for lane, until in self.lanes.items()}
+
     def until(self, lane: str) -> float:
         return max(self.all_lanes, self.lanes.get(lane, 0))

@@ -87,6 +87,8 @@ class QueueEntry:
     due: float = 0
     """When its stage ends, if that stage has a time limit."""
     timer: Timer | None = None
+    clock_shift: float = 0
+    """How far the clock has jumped since `created`."""
 
     @property
     def has_started(self) -> bool:

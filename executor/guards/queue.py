@@ -82,6 +82,18 @@ class RuleQueue(Generic[T]):
             self.lanes[key] = Lane(key)
         return self.lanes[key]
 
+    def shift(self, seconds: float) -> None:
+        """Moves the times of its waits with a jump of the clock."""
+        for entry in self.entries:
+            entry.clock_shift += seconds
+            entry.due = entry.due and entry.due + seconds
+        for lane in self.cooldowns:
+            self.cooldowns[lane] += seconds
+        if self.outage:
+            self.outage.until += seconds
+        if self.requested_waits:
+            self.requested_waits.shift(seconds)
+
     def cooldown_ends(self, lane: str, now: float) -> float | None:
         started = self.cooldowns.get(lane)
         if started is None or self.policy is None or not self.policy.guards.cooldown:

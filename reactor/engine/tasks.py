@@ -18,7 +18,6 @@ from reactor_core.timers import TimerQueue
 
 log = structlog.get_logger()
 _MAX_KEYS_PER_QUERY = 500
-_MAX_SLEEP = 1.0  # The event loop's clock stands still in suspend, and ignores changes of the time.
 _TIMER_BATCH_SIZE = 40  # Each may wake a task, so more would hold the loop for long.
 
 T = TypeVar("T")
@@ -90,31 +89,43 @@ class BatchLoader(Generic[K, V]):
 
 
 class TimerDriver:
-    """Runs the timers of a `TimerQueue` when the wall clock reaches them."""
+    """Runs the timers of a `TimerQueue` when `clock.now` reaches them."""
 
     def __init__(self) -> None:
-        self.timer_queue = TimerQueue(self._schedule_tick)
+        self.timer_queue = TimerQueue(self.refresh)
         self._loop = asyncio.get_running_loop()
         self._handle: asyncio.Handle | None = None
         self._ticking = False
+        self._sleepers: set[asyncio.Future[None]] = set()
 
     def start(self) -> None:
         self._ticking = True
-        self._schedule_tick()
+        self.refresh()
 
     def stop(self) -> None:
         self._ticking = False
-        self._schedule_tick()
+        self.refresh()
 
-    async def sleep_until(self, moment: float) -> None:
+    def shift(self, seconds: float) -> None:
+        """Moves the timers with a jump of the clock, and wakes those who sleep until a time of day."""
+        self.timer_queue.shift(seconds)
+        for woken in self._sleepers:
+            if not woken.done():
+                woken.set_result(None)
+
+    async def sleep_until(self, moment: float, *, wake_on_jump: bool = False) -> None:
         woken = self._loop.create_future()
+        if wake_on_jump:
+            self._sleepers.add(woken)
         timer = self.timer_queue.add(moment, lambda _: None if woken.done() else woken.set_result(None))
         try:
             await woken
         finally:
+            self._sleepers.discard(woken)
             self.timer_queue.cancel(timer)
 
-    def _schedule_tick(self) -> None:
+    def refresh(self) -> None:
+        """Call it now and then, since the event loop's clock stands still while the machine sleeps."""
         if self._handle:
             self._handle.cancel()
         if self._ticking and (due := self.timer_queue.next_due()) is not None:
@@ -122,7 +133,7 @@ class TimerDriver:
             if wait <= 0:
                 self._handle = self._loop.call_soon(self._tick)
             else:
-                self._handle = self._loop.call_later(min(wait + 0.001, _MAX_SLEEP), self._tick)
+                self._handle = self._loop.call_later(min(wait + 0.001, 1), self._tick)
 
     def _tick(self) -> None:
         try:
@@ -131,4 +142,4 @@ class TimerDriver:
                     break
         except Exception:
             log.error("timer.failed", exception=format_exc())
-        self._schedule_tick()
+        self.refresh()

@@ -14,6 +14,7 @@ from reactor_core.clock import rfc3339
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from sources.base import Feed, SilenceReason, Source, SourceAccess
+from sources.schedule.expression import DAY
 from sources.schedule.scheduled import Scheduled
 from sources.schedule.timetable import Once, Timetable
 
@@ -39,6 +40,11 @@ def _checked_time(text: str) -> str:
     if not 1970 < year < 9999:
         raise InvalidInput(f"the year {year} is out of range")
     return text
+
+
+def _max_setback(timetable: Timetable) -> float:
+    """How far the clock may go back while the schedule waits for the slot after its last: two intervals."""
+    return min(max(2 * DAY / timetable.most_per_day(), 60), DAY)
 
 
 class Cron(Scheduled):
@@ -77,8 +83,15 @@ class Cron(Scheduled):
             feed.remember("anchor", anchor)
             self._settle_past_time(feed, timetable, anchor)
         done = feed.state.get("done", anchor)
-        while (slot := timetable.after(done)) is not None:
-            now = await feed.sleep_until(slot)
+        now = started
+        while True:
+            if done > now and done - now > _max_setback(timetable):
+                feed.remember("done", done := now)
+                started = min(started, now)
+            if (slot := timetable.after(done)) is None:
+                return
+            if (now := await feed.sleep_until(slot)) < slot:
+                continue  # The clock has jumped.
             if (is_new or slot > started) and now - slot <= _MAX_LATENESS:
                 feed.emit(self._reading(slot))
                 done = slot

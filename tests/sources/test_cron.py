@@ -78,6 +78,14 @@ async def test_a_clock_set_back_repeats_no_slot(feed):
     assert feed.ticks == [("01-01T10:00:00", 0), ("01-01T11:00:00", 0)]
 
 
+@pytest.mark.parametrize("schedule", [{"cron": "0 10 * * *"}, {"every": "24h"}])
+async def test_a_daily_schedule_goes_on_after_a_clock_that_was_months_ahead(feed, schedule):
+    daily = source("cron", **schedule)
+    await feed.live(daily, "01-01T10:00", "03-01T10:05")
+    await feed.live(daily, "01-01T10:10", "01-02T10:00")
+    assert feed.ticks == [("03-01T10:00:00", 58), ("01-02T10:00:00", 0)]
+
+
 async def test_ticks_that_a_busy_daemon_is_late_for_are_not_missed(feed):
     await feed.live(source("cron", cron="* * * * * *", catch_up="none"), "01-01T09:00", "01-01T09:00:03.5")
     assert (feed.ticks, feed.misses) == ([(f"01-01T09:00:0{second}", 0) for second in (1, 2, 3)], [])

@@ -124,6 +124,13 @@ class RunManager:
     def resume(self, now: float) -> None:
         self._dispatcher.resume(now)
 
+    def shift(self, seconds: float, now: float) -> None:
+        """Keeps the length of each wait, for a clock that has jumped."""
+        self._dispatcher.shift(seconds, now)
+        for run in self.open.values():
+            if run.due:
+                self._recorder.changed(run)
+
     def restore(self, records: Iterable[RunRecord]) -> list[Run]:
         """Takes back the unfinished runs of the last daemon, while suspended."""
         runs = [Run.from_record(record) for record in records]
