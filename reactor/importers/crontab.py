@@ -1,6 +1,9 @@
 """Turns a crontab into rules that behave as cron does."""
 
+import os
+import pwd
 import re
+import shutil
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -16,6 +19,9 @@ _VARIABLE = re.compile(r"""(["']?)([A-Za-z_]\w*)\1\s*=\s*(.*)""")
 _JOB = re.compile(r"-?(@\w+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
 _USER_AND_COMMAND = re.compile(r"([a-z_][a-z0-9_.-]*)(?::[\w-]+)?\s+(\S.*)")
 _SYSTEM_USERS = frozenset({"root", "nobody", "daemon", "www-data"})
+_DAY = "(?:sun|mon|tue|wed|thu|fri|sat)"
+_TIME_FIELD = re.compile(rf"(?:[\d*?][\d*?/,#LW-]*|(?i:{_DAY}(?:[,-]{_DAY})*)(?:#\d|L)?)\s")
+_SHELL_WORDS = re.compile(r"cd|source|export|exec|eval|set|umask|ulimit|command|time|if|for|while|until|case")
 _OPTIONS = re.compile(r"(?:-[nqs]+\s+)+")
 _NOT_A_DESCRIPTION = re.compile(r"[-*|.=#\s]*$|m\s+h\s+dom|min(ute)?\s+hour|[-*|.\s]{6}", re.IGNORECASE)
 _CRON_VARIABLES = frozenset(
@@ -32,11 +38,13 @@ def import_crontab(text: str | bytes, *, system: bool | None = None, user: str |
     """`system` says whether a user's name precedes each command, as in /etc/crontab.
 
     Left at None, that is assumed if a job runs as root, nobody, daemon or www-data.
+    Otherwise a job whose first word may be a user's name is left out, with the reason.
     The jobs of anyone but `user`, as whom Reactor runs, arrive disabled.
     """
     lines = [line.strip() for line in re.split(r"\r\n|[\r\n]", decode(text, len(text)))]
-    if system is None:
-        system = any(job[2].split()[0] in _SYSTEM_USERS for line in lines if (job := _JOB.fullmatch(line)))
+    first_words = {job[2].split()[0] for line in lines if (job := _JOB.fullmatch(line))}
+    if system is None and first_words & _SYSTEM_USERS:
+        system = True
     builder = RuleFileBuilder(_HEADING)
     variables: dict[str, str] = {}
     comments: list[str] = []
@@ -55,6 +63,14 @@ def import_crontab(text: str | bytes, *, system: bool | None = None, user: str |
                 builder.refuse(origin, "a job is five time fields, or a macro such as @daily, then a command")
         elif job[1].lower() == "@reboot":
             builder.refuse(origin, "no source fires at boot; keep this job in cron, or make it a service")
+        elif _TIME_FIELD.match(job[2]):
+            builder.refuse(origin, "it has more than five time fields; remove the seconds or the year")
+        elif system is None and (name := _possible_user(job[2], variables)):
+            builder.refuse(
+                origin,
+                f'"{name}" may be a user or a program; import again with --system if it is a user, '
+                "or with --personal if it is a program",
+            )
         elif not system:
             add_job(schedule=job[1], entry=job[2], other_user=None)
         elif owned := _USER_AND_COMMAND.fullmatch(job[2]):
@@ -64,6 +80,30 @@ def import_crontab(text: str | bytes, *, system: bool | None = None, user: str |
             builder.refuse(origin, "in a system crontab a user's name comes before the command")
         comments = []
     return builder.finish()
+
+
+def _possible_user(entry: str, variables: dict[str, str]) -> str | None:
+    """The first word, unless this machine shows that it begins a command."""
+    if not (owned := _USER_AND_COMMAND.fullmatch(entry)) or owned[2][0] in "-+<>|&;#%":
+        return None
+    path = os.pathsep.join([variables.get("PATH", ""), *os.get_exec_path(), os.defpath])
+
+    def is_command(word: str) -> bool:
+        return bool(_SHELL_WORDS.fullmatch(word) or shutil.which(word, path=path))
+
+    name, following = owned[1], owned[2].split()[0]
+    if not is_command(name):
+        return name
+    # Some accounts have the name of a program, such as git or postgres.
+    return name if _is_account(name) and (following.startswith("/") or is_command(following)) else None
+
+
+def _is_account(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True
 
 
 def _add_job(

@@ -46,6 +46,8 @@ def import_rules(
     if file.lower().endswith(".json") or text.lstrip().startswith(("{", "[")):
         name, imported = "dsh-reactor.yaml", import_dsh(text)
     else:
+        if system is None and _is_system_crontab(Path(file).absolute()):
+            system = True
         name, imported = "crontab.yaml", import_crontab(text, system=system, user=getpass.getuser())
     if not imported.rules:
         raise InvalidInput("\n".join(["there is nothing to import", *imported.left_out]))
@@ -62,6 +64,10 @@ def import_rules(
         warn(line)
     if path:
         hint(f"Turn the originals off, or they run twice. Then: reactor serve {shlex.quote(str(path))}")
+
+
+def _is_system_crontab(path: Path) -> bool:
+    return path.match("etc/crontab") or path.match("cron.d/*")
 
 
 def _write_new(output: str, name: str, text: str) -> Path:

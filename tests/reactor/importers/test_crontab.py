@@ -87,12 +87,31 @@ def test_the_jobs_of_other_users_arrive_disabled():
     assert [rule.name for rule in rules("@daily ada tidy", system=True)] == ["tidy"]
 
 
+def test_a_first_word_that_can_only_be_a_program_needs_no_flag():
+    commands = [
+        "uninstalled --all",
+        "uninstalled >log",
+        "sh /srv/job",
+        "cd /srv && make",
+        "7z a b",
+        "monit -t",
+    ]
+    assert import_crontab("\n".join(f"@daily {command}" for command in commands)).left_out == []
+    assert [rule.name for rule in rules("@daily deploy /srv/site", system=False)] == ["deploy"]
+
+
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
         ("@reboot start", "no source fires at boot"),
         ("61 * * * * a", "source.cron"),
         ("0~30 * * * * a", "source.cron"),
+        ("*/5 * * * * deploy /usr/bin/true", '"deploy" may be a user or a program'),
+        ("@daily app_1 cd /srv && make", "--system"),
+        ("0 */5 * * * * a", "more than five time fields"),
+        ("0 0 12 * * ? a", "more than five time fields"),
+        ("0 0 9 * * MON-FRI a", "more than five time fields"),
+        ("0 9 1 1 * 2030 a", "more than five time fields"),
         ("0 9 * * a", "five time fields"),
         ("what\x1b is\u2028this", "five time fields"),
     ],
