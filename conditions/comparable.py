@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from conditions.evaluate import Evaluation, join_results
 from conditions.nodes import Leaf, Node, leaves
-from conditions.numbers import is_number, is_plain_numeral, number_of
-from conditions.operators.base import BaselineOperator
+from conditions.numbers import is_number, number_of
+from conditions.operators.base import GT, BaselineOperator
 from conditions.selector import Selector
 from conditions.verdict import Verdict
 from reactor_core.event import Json
@@ -15,21 +15,17 @@ _ORDERINGS = frozenset({"gt", "gte", "lt", "lte", "increased", "decreased"})
 
 
 class OrderedField(NamedTuple):
-    """A field that a condition puts in order, and the kinds of value with which that works."""
+    """A field that a condition puts in order."""
 
     selector: Selector
-    takes_numbers: bool
-    takes_text: bool
+    like: int | str
+    """A bound of the same kind as the condition's, so that rules with different bounds share a field."""
 
     def can_compare(self, payload: Json, meta: Json) -> bool | None:
         """None if the field is missing, null or empty, which is no fault of the condition."""
         values = [value for value in self.selector.select(payload, meta) if value not in (None, "")]
-        return any(map(self._takes, values)) if values else None
-
-    def _takes(self, value: Json) -> bool:
-        return (self.takes_text and isinstance(value, str)) or (
-            self.takes_numbers and number_of(value) is not None
-        )
+        test = GT.prepare(self.like)
+        return any(isinstance(test(value), bool) for value in values) if values else None
 
 
 def ordered_fields(nodes: Sequence[Node]) -> tuple[OrderedField, ...]:
@@ -57,6 +53,5 @@ def failed_comparison(nodes: Sequence[Node], payload: Json, meta: Json) -> Verdi
 def _field_of(leaf: Leaf) -> OrderedField:
     bound = leaf.operand
     if bound is None or is_number(bound):
-        return OrderedField(leaf.selector, takes_numbers=True, takes_text=False)
-    is_numeral = number_of(bound) is not None
-    return OrderedField(leaf.selector, is_numeral, takes_text=not is_numeral or is_plain_numeral(bound))
+        return OrderedField(leaf.selector, 0)
+    return OrderedField(leaf.selector, "text" if number_of(bound) is None else "0")

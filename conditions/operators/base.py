@@ -1,13 +1,14 @@
 """The built-in comparisons and the registry of operators. A plugin's is a function of (actual, expected)."""
 
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from conditions.numbers import is_number, is_plain_numeral, number_of, why_not_a_number
+from conditions.numbers import is_number, number_of, why_not_a_number
 from conditions.paths import CompiledPath
 from conditions.regex import compile_regex
 from conditions.selector import Selector
@@ -63,6 +64,7 @@ class BaselineOperator:
 
 
 FIRST_READING = "the first reading is the baseline"
+_DATE_OR_VERSION = re.compile(r"[0-9]+(?:[-/:][0-9]|\.[0-9]+\.[0-9]+$)")
 
 
 def _equals(expected: Json) -> ValueTest:
@@ -107,16 +109,14 @@ def _matches(pattern: Json) -> ValueTest:
 def _ordering(words: str, holds: Callable[[Json, Json], bool]) -> Comparison:
     def prepare(expected: Json) -> ValueTest:
         bound = number_of(expected)
-        is_numeral = isinstance(expected, str) and is_plain_numeral(expected)
 
         def test(actual: Json) -> bool | str:
             if bound is None and isinstance(actual, str):
                 return holds(actual, expected)
             number = number_of(actual)
-            # Two texts compare as text, which suits dates and ids, unless one is written like "$1,499".
-            if is_numeral and isinstance(actual, str) and (number is None or is_plain_numeral(actual)):
-                return holds(actual, expected)
             if number is None:
+                if isinstance(expected, str) and isinstance(actual, str) and _DATE_OR_VERSION.match(actual):
+                    return holds(actual, expected)  # such as "2027-01-02" against "2026"
                 return why_not_a_number(actual)
             return "a number cannot be compared with text" if bound is None else holds(number, bound)
 
