@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from itertools import count
 from typing import Generic, TypeVar
 
+from conditions.comparable import OrderedField, ordered_fields
 from conditions.index.needs import Need, Probe, needs_of
 from conditions.index.tables import KeyTable, LookupTable
 from conditions.matcher import Matcher
@@ -80,10 +81,12 @@ class RuleIndex(Generic[T]):
 
     def __init__(self) -> None:
         self._root: _IndexNode[T] = _IndexNode()
-        self._entries: dict[T, tuple[int, list[_IndexNode[T]]]] = {}
+        self._entries: dict[T, tuple[int, list[_IndexNode[T]], Matcher]] = {}
         self._orders = count()
         self.version = 0
         """Grows with each rule that is added or removed."""
+        self.ordered_fields: dict[OrderedField, set[T]] = {}
+        """The rules that compare each field. They are not candidates for a value that cannot be compared."""
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -98,13 +101,19 @@ class RuleIndex(Generic[T]):
         nodes = self._nodes_for(self._root, [] if matcher.stateful else needs_of(matcher.conditions), 1)
         for node in nodes:
             node.rules[order] = item
-        self._entries[item] = order, nodes
+        self._entries[item] = order, nodes, matcher
+        for field in ordered_fields(matcher.conditions):
+            self.ordered_fields.setdefault(field, set()).add(item)
 
     def remove(self, item: T) -> None:
         if entry := self._entries.pop(item, None):
             self.version += 1
             for node in entry[1]:
                 node.discard(entry[0])
+            for field in ordered_fields(entry[2].conditions):
+                self.ordered_fields[field].remove(item)
+                if not self.ordered_fields[field]:
+                    del self.ordered_fields[field]
 
     def candidates(self, event: Event) -> Sequence[T]:
         """Every rule that can match, and every rule that remembers, in the order of adding."""

@@ -15,7 +15,7 @@ from executor.context import Context
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
 from reactor_core.fields import Text
-from reactor_core.parsing.text import decode_text
+from reactor_core.parsing.text import Decoded, decode_text
 from reactor_core.templates import Template
 
 
@@ -41,18 +41,20 @@ class FileContainsCheck(FileCheck):
         """The file's content stays out of the trace."""
         name, path = self.locate(context)
         try:
-            content = _read(path, context.services.limits.body_size)
+            content, _, is_broken = _read(path, context.services.limits.body_size)
         except FileNotFoundError:
             return Finding(False, f"{name} does not exist")
         except OSError as error:
             return Finding(False, f"{name} cannot be read: {error.strerror}")
+        content = content.replace("\r\n", "\n")
+        note = "; it is not UTF-8 text, so some of its letters cannot be read" if is_broken else ""
         if self.text is None:
             found = compile_regex(f"(?m){self.matches}").occurs_in(content)
-            return Finding(found, f"{name} {'matches' if found else 'does not match'} {self.matches}")
+            return Finding(found, f"{name} {'matches' if found else 'does not match'} {self.matches}{note}")
         if not (text := context.render(self.text).replace("\r\n", "\n")):
             raise Repairable("the text came out empty, and any file contains that")
         found = text in content
-        return Finding(found, f'{name} {"contains" if found else "does not contain"} "{text}"')
+        return Finding(found, f'{name} {"contains" if found else "does not contain"} "{text}"{note}')
 
     def preview(self, context: Context) -> dict[str, Json]:
         return {"text": self._requirement(context.render(self.path), self.text and context.render(self.text))}
@@ -64,7 +66,7 @@ class FileContainsCheck(FileCheck):
         return f"{path} matches {self.matches}" if text is None else f'{path} contains "{text}"'
 
 
-def _read(path: Path, limit: int) -> str:
+def _read(path: Path, limit: int) -> Decoded:
     def opener(name: str, flags: int) -> int:
         # Opening a FIFO must not wait for a writer, and the path was judged with its symlinks resolved.
         return os.open(name, flags | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
@@ -75,4 +77,4 @@ def _read(path: Path, limit: int) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise Repairable("it is larger than limits.body_size; use a command check with grep")
-    return decode_text(data).text.replace("\r\n", "\n")
+    return decode_text(data)

@@ -29,6 +29,8 @@ class ProblemKind(StrEnum):
     """A run of a schedule or a poll failed, and none has succeeded since."""
     COMPARISON = "comparison"
     """A condition meets values that it cannot compare."""
+    ENCODING = "encoding"
+    """A source reads text that is not valid in the encoding that it uses."""
 
 
 @dataclass(frozen=True, slots=True)

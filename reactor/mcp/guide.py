@@ -20,11 +20,12 @@ apply or undo anything yourself, not through a shell either.
 
 _SOURCE = """\
 Where events come from. One of:
-{kind:"file-watch", path: file, folder or glob, changes?:["created","modified","deleted"], existing?, tail?} \
-payload: the content, parsed for .json/.yaml/.toml; meta: path, change
-{kind:"http-poll", url, every?:"60s" or cron?, method?, headers?, json?, select?: CSS} payload: the body \
-(RSS and Atom are parsed); meta: ok, status, headers
-{kind:"command", run, every?:"60s" or cron?, timeout?, stream?} payload: stdout; meta: ok, exit_code, stderr
+{kind:"file-watch", path: file, folder or glob, changes?:["created","modified","deleted"], existing?, tail?, \
+encoding?} payload: the content, parsed for .json/.yaml/.toml; meta: path, change
+{kind:"http-poll", url, every?:"60s" or cron?, method?, headers?, json?, select?: CSS, encoding?} \
+payload: the body (RSS and Atom are parsed); meta: ok, status, headers
+{kind:"command", run, every?:"60s" or cron?, timeout?, stream?, encoding?} payload: stdout; \
+meta: ok, exit_code, stderr
 {kind:"cron", one of cron:"0 9 * * 1-5", at: RFC 3339, every:"1h"; timezone?, catch_up?:"latest"|"none"}
 {kind:"webhook", path?, auth?:{kind:"token"|"github"|"gitlab"|"stripe"|"slack"|"standard"|"hmac", secret}} \
 a POST to /hooks/<path or name>, by default with the owner's webhook token
@@ -32,7 +33,8 @@ a POST to /hooks/<path or name>, by default with the owner's webhook token
 
 _CONDITIONS = """\
 All must hold. Each is {field: JSONPath into the payload ("$" is all of it) or meta: JSONPath into meta, op, \
-value?, extract?: regex}, or {all:[...]}, {any:[...]}, {not:{...}}. op: eq ne gt gte lt lte in contains \
+value?, extract?: regex, decimal?:"," for 1.299,00}, or {all:[...]}, {any:[...]}, {not:{...}}. \
+op: eq ne gt gte lt lte in contains \
 matches exists changed increased decreased added. For changed and added the first reading is the baseline. \
 Examples: {field:"$.version", op:"changed"}, {field:"$.items[*]", op:"added", by:"$.id"}, \
 {meta:"$.ok", op:"eq", value:false}"""

@@ -10,7 +10,7 @@ from reactor_core.limits import Limits
 from reactor_core.parsing import json_text
 from reactor_core.parsing.text import Decoded, decode_text
 
-_STRUCTURED = ("json", "yaml", "yml", "toml")
+_ALWAYS_TEXT = ("json", "yaml", "yml", "toml", "csv", "tsv", "txt", "md")
 _MARKUP = ("html", "htm", "xhtml", "xml", "rss", "atom", "svg")
 _BINARY_TEST_SIZE = 8192
 
@@ -24,7 +24,7 @@ def encoding_of(head: bytes, default: str | None = None) -> str | None:
 def decode_file(name: str, data: bytes, default: str | None = None) -> Decoded | None:
     """None for a binary file."""
     extension = _extension(name)
-    if extension not in _STRUCTURED and encoding_of(data, default) is None:
+    if extension not in _ALWAYS_TEXT and encoding_of(data, default) is None:
         return None
     return decode_text(data, markup=extension in _MARKUP, default=default)
 
@@ -32,6 +32,8 @@ def decode_file(name: str, data: bytes, default: str | None = None) -> Decoded |
 def parse_file(name: str, text: str, limits: Limits) -> Json:
     """Raises InvalidInput if the text is not what the file's extension says."""
     extension, text = _extension(name), text.replace("\r\n", "\n")
+    if "\n" not in text:  # some spreadsheets on macOS end their lines with CR alone
+        text = text.replace("\r", "\n")
     if extension == "json":
         return json_text.parse(text, limits.json_depth)
     if extension in ("yaml", "yml"):

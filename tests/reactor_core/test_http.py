@@ -372,3 +372,15 @@ def test_text_follows_the_declared_charset(charset, encoding):
 def test_only_statuses_that_may_pass_are_transient():
     statuses = [304, 400, 401, 404, 408, 429, 500, 503]
     assert [s for s in statuses if isinstance(failure_for_status(s, ""), Transient)] == [408, 429, 500, 503]
+
+
+async def test_cookies_last_for_one_chain_of_redirects_and_stay_with_their_host(client, server, other):
+    cookies = "ok=1; Expires=Fri, 01 Jan 2100 00:00:00 GMT\r\nset-cookie: s=new\r\nset-cookie: x=1; Path=/x"
+    wall = Response(302, headers={"location": "/", "set-cookie": cookies})
+    away = Response(302, headers={"location": f"http://localhost:{other.port}"})
+    server.script(lambda request: away if "ok=1" in request.headers["cookie"] else wall)
+    for _ in range(2):
+        reply = await client.request("GET", server.url, headers={"Cookie": "own=1; s=old"}, timeout=30)
+        assert reply.ok
+    assert [each.headers["cookie"] for each in server.requests] == ["own=1; s=old", "own=1; ok=1; s=new"] * 2
+    assert not any("cookie" in request.headers for request in other.requests)

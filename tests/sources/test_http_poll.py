@@ -225,3 +225,46 @@ async def test_a_page_may_name_its_own_charset(feed, server):
 
 async def test_a_selector_that_matches_nothing_is_a_failed_read(feed, server):
     assert "matches nothing" in (await probe(feed, server, Response(body=PAGE), select="#gone")).meta["error"]
+
+
+async def test_links_are_absolute_from_the_address_that_answered(feed, server):
+    page = '<a href="b?x=1">1</a><a href=" ../c ">2</a><a href="mailto:a@a.test">3</a><a href="//[">4</a>'
+    server.script(Response(302, headers={"location": "/news/today/"}), Response(body=page))
+    url = server.url.replace("://", "://ada:password@")
+    reading = await source("http-poll", url=url, select="a", each=True).probe(feed)
+    links = [f"{server.url}/news/today/b?x=1", f"{server.url}/news/c", "mailto:a@a.test", "//["]
+    assert [item["href"] for item in reading.payload] == links
+
+
+@pytest.mark.parametrize(("sent", "is_asked"), [("09:00:01", True), ("09:00:00", False)])
+async def test_last_modified_is_sent_back_unless_it_could_hide_a_change(feed, server, sent, is_asked):
+    modified = "Sat, 02 Jan 2027 09:00:00 GMT"
+    headers = {"last-modified": modified, "date": f"Sat, 02 Jan 2027 {sent} GMT"}
+    server.script(
+        Response(body="old", headers=headers),
+        lambda request: Response(304 if request.headers.get("if-modified-since") == modified else 200, "new"),
+    )
+    assert (await poll(feed, server, 2))[1].payload == ("old" if is_asked else "new")
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (200, {"x-poll-interval": "600"}),
+        (304, {"x-poll-interval": "600"}),
+        (
+            403,
+            {
+                "date": "Sun, 09 Sep 2001 01:46:40 GMT",
+                "x-ratelimit-remaining": "0",
+                "x-ratelimit-reset": "1000000600",
+            },
+        ),
+    ],
+)
+async def test_the_next_read_waits_as_long_as_the_server_asks(feed, server, status, headers):
+    server.script(Response(headers={"etag": "1"}), Response(status, headers=headers))
+    before = time.time()
+    readings = await poll(feed, server, 2)
+    assert before + 600 <= feed.state["not_before"] <= time.time() + 600
+    assert ("a wait of 10m" in str(readings[1].meta["error"])) == (status == 403)

@@ -51,7 +51,7 @@ def backtest(
             if path and not (compares and file.stat().st_size <= _MAX_UPLOAD_SIZE):
                 reports = _without_daemon(path, rule, file, name)
             else:
-                with _text(file) as lines:
+                with _text(file, name) as lines:
                     given = {"events": lines.read(), "events_file": name}
                 reports = connect().call("POST", "backtest", body=rule_arguments(target, path, rule) | given)
     if as_json:
@@ -75,10 +75,16 @@ def _rereadable(given: str) -> Iterator[Path]:
         yield Path(saved.name)
 
 
-def _text(file: Path) -> TextIO:
+@contextmanager
+def _text(file: Path, name: str) -> Iterator[TextIO]:
     """Opens the file as a stream, because it may be too large to decode at once."""
     with file.open("rb") as start:
-        return file.open(encoding=decode_text(start.read(4)).encoding, errors="replace")
+        encoding = decode_text(start.read(4)).encoding
+    try:
+        with file.open(encoding=encoding) as lines:
+            yield lines
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{name}: the file is not UTF-8 text; save it as UTF-8") from None
 
 
 def _without_daemon(path: Path, name: str | None, events: Path | None, events_name: str) -> list[Json]:
@@ -91,7 +97,7 @@ def _without_daemon(path: Path, name: str | None, events: Path | None, events_na
     for live in offline.rules(offline.read([path]), str(path), name):
         replay = Backtest(live, offline.settings)
         if events:
-            with _text(events) as lines:
+            with _text(events, events_name) as lines:
                 run_to_end(replay.replay_given(parsed_lines(lines, events_name), events_name, now))
         elif live.definition.rule.source.is_schedule:
             run_to_end(replay.forecast(now))

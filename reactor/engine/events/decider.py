@@ -14,6 +14,7 @@ import structlog
 from conditions.index import RuleIndex
 from conditions.matcher import Decision, Memory, Signal
 from executor.errors import CRASHES
+from reactor.engine.events.comparisons import ComparisonMonitor
 from reactor.engine.events.matches import Matches, StoredEvent, Undo, starts_run
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
@@ -44,6 +45,7 @@ class Subscribers:
     tag: str
     """The feed's key. It is stored with each event, in the column `audience`."""
     index: RuleIndex[LiveRule] = field(default_factory=RuleIndex)
+    comparisons: ComparisonMonitor | None = None
 
 
 class ProcessedReading(NamedTuple):
@@ -106,6 +108,9 @@ class Decider:
                 if problem := self._runs.backlog_problem(live.name):
                     raise Overloaded(f"{live.name}: {problem}")
             undo.append(partial(self._writer.put, EVENTS, (number,), None))
+        for audience in audiences:
+            if audience.comparisons and audience.index.ordered_fields:
+                audience.comparisons.observe(audience.index, event)
         tags = audiences[0].tag if len(audiences) == 1 else " ".join(each.tag for each in audiences)
         size = self._store(event, reading, channel, tags, bool(firing))
         if not decisions:
@@ -120,6 +125,8 @@ class Decider:
         """Stores the event, and returns the work of deciding in chunks of rules, to be called in order."""
         stored = self._store_undecided(reading, now, channel, audience.tag)
         candidates = audience.index.candidates(stored.event)
+        if audience.comparisons and audience.index.ordered_fields:
+            audience.comparisons.observe(audience.index, stored.event)
 
         def process_chunk(chunk: Sequence[LiveRule], _now: float) -> None:
             listening = (live for live in chunk if live in audience.index)

@@ -13,10 +13,11 @@ import anyio
 import structlog
 
 from executor.errors import CRASHES
+from reactor.engine.events.comparisons import ComparisonMonitor
 from reactor.engine.events.decider import RULES_PER_CHUNK, Decider, Subscribers
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.problems import Problems
+from reactor.engine.problems import ProblemKind, Problems
 from reactor.engine.runs.run import Run
 from reactor.engine.tasks import TimerDriver
 from reactor.store.journal import Journal
@@ -27,6 +28,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 from sources.base import Source
+from sources.encoding import ENCODING_WARNING
 from sources.watcher import Watcher
 
 log = structlog.get_logger()
@@ -64,7 +66,7 @@ class RunningFeed:
         self.primary_rule = primary_rule
         """The rule whose source, folders and sandbox are used. Any of the rules would do."""
         self.channel = primary_rule.channel
-        self.subscribers = Subscribers(key)
+        self.subscribers = Subscribers(key, comparisons=ComparisonMonitor(context.problems))
         """The rules that get its events now."""
         self.rules: dict[str, LiveRule] = {}
         """All rules that have this source, also those that are paused."""
@@ -227,7 +229,18 @@ class RunningFeed:
         if not reading.baseline:
             ok = reading.meta.get("ok") is not False
             self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
+        if ENCODING_WARNING in reading.meta or reading.recurs:
+            self._note_encoding(reading, now)
         return now
+
+    def _note_encoding(self, reading: Reading, now: float) -> None:
+        """Only a poll ends the problem by itself. A good file or line says nothing of the others."""
+        problems, rule = self._context.problems, self.primary_rule.name
+        if warning := reading.meta.get(ENCODING_WARNING):
+            text = f"In {reading.entity or 'what its source has read'}, {warning}."
+            problems.report(ProblemKind.ENCODING, text, now, rule=rule)
+        elif reading.meta.get("ok"):
+            problems.resolve(ProblemKind.ENCODING, rule=rule)
 
     def _process_next_chunk(self) -> None:
         """One chunk for each turn of the event loop, so that thousands of rules block nothing."""

@@ -84,6 +84,9 @@ class RuleIdentities:
         if earlier is None:
             return
         self._unused_feeds = True
+        self._problems.resolve(ProblemKind.COMPARISON, rule=name)
+        if identity.settings_id != earlier.settings_id:
+            self._problems.resolve(ProblemKind.ENCODING, rule=name)
         if not same_lineage(identity.rule_id, earlier.rule_id):
             self._state_store.discard(Namespace.SOURCE, own_feed_key(identity.key))
             if was_absent and earlier.origin == Origin.FILE:
