@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from reactor import __version__
 from reactor.api.handlers import ErrorReply
-from reactor.api.replies import ChallengeReply, WebhookReply
+from reactor.api.replies import BatchReply, ChallengeReply, WebhookReply
 from reactor.engine.updates import Update
 from reactor.operations.base import RAW_BODY, Operation, arguments_model
 from reactor_core.event import Json
@@ -25,8 +25,8 @@ _SHARED_RESPONSES: dict[str, tuple[object, str, str]] = {
         "text/event-stream",
         "Server-sent events. The schema is that of one `data` line.",
     ),
-    "WebhookAccepted": (WebhookReply, "application/json", "The event is on disk."),
-    "WebhookIgnored": (WebhookReply | ChallengeReply, "application/json", "A repeat, or a challenge."),
+    "WebhookAccepted": (WebhookReply | BatchReply, "application/json", "The event is on disk."),
+    "WebhookIgnored": (WebhookReply | ChallengeReply, "application/json", "A repeat, or only a test."),
 }
 
 

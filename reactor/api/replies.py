@@ -46,10 +46,16 @@ class WebhookReply(TypedDict):
     duplicate: NotRequired[Literal[True]]
 
 
-class ChallengeReply(TypedDict):
-    """The answer to a sender that only tests the address, as Slack does."""
+class BatchReply(TypedDict):
+    """The answer to a batch of CloudEvents, with an entry for each in their order."""
 
-    challenge: str
+    events: list[WebhookReply]
+
+
+class ChallengeReply(TypedDict):
+    """The answer to a sender that only tests the address. Slack asks for a `challenge`."""
+
+    challenge: NotRequired[str]
 
 
 def status_of(error: ReactorError) -> tuple[int, Headers]:
@@ -63,6 +69,11 @@ async def reply(send: Send, status: int, value: Json, extra: Headers = ()) -> No
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *extra]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
+
+
+async def reply_without_body(send: Send, extra: Headers = ()) -> None:
+    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"0"), *extra]})
+    await send({"type": "http.response.body", "body": b""})
 
 
 async def reply_with_error(send: Send, error: ReactorError) -> None:

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from executor.guards.config import DailyBudget, Risk
 from executor.guards.ledger import Spend
+from reactor.engine.events.refusals import RefusalCount
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.views import Timestamp
@@ -72,7 +73,10 @@ class BudgetView(TypedDict):
 
 
 class SourceHealthView(TypedDict):
-    """Whether a rule's source can be read. `missed` is there once a schedule has missed a time."""
+    """Whether a rule's source can be read. `missed` is there once a schedule has missed a time.
+
+    `refused` is there once a hook has refused a delivery, with the time and the reason of the last.
+    """
 
     ok: bool
     error: NotRequired[str | None]
@@ -80,6 +84,9 @@ class SourceHealthView(TypedDict):
     last_read_at: NotRequired[Timestamp | None]
     missed: NotRequired[int]
     last_missed: NotRequired[Timestamp]
+    refused: NotRequired[int]
+    last_refused: NotRequired[Timestamp]
+    refused_because: NotRequired[str]
 
 
 class RuleView(TypedDict):
@@ -176,6 +183,9 @@ def health_view(runtime: Runtime, live: LiveRule) -> SourceHealthView:
     }
     if stored := runtime.state_store.owners(Namespace.HEALTH).get(live.name):
         view["missed"], view["last_missed"] = stored["missed"], stored["last_missed"]
+    if feed and feed.source.is_passive and (refusals := RefusalCount.of(feed)).count:
+        view["refused"], view["last_refused"] = refusals.count, rfc3339(refusals.last)
+        view["refused_because"] = refusals.reason
     return view
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reactor.store.database import Connection
-from reactor.store.records import OPEN, EventRecord, RunRecord, Status, UnresolvedRuns
+from reactor.store.records import OPEN, DeliveryRecord, EventRecord, RunRecord, Status, UnresolvedRuns
 from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
@@ -134,8 +134,7 @@ class StoreReader:
         rows = await self._rows(sql, channel, limit + _EXTRA_EVENTS_SEARCHED, audience, limit)
         return [EventRecord.of(row) for row in rows]
 
-    async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, int]:
-        """The event that each known delivery became."""
+    async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, DeliveryRecord]:
         marks = ", ".join("?" * len(digests))
-        sql = f"SELECT digest, event FROM deliveries WHERE digest IN ({marks}) AND time >= ?"
-        return dict(await self._rows(sql, *digests, since))
+        sql = f"SELECT digest, event, time, started FROM deliveries WHERE digest IN ({marks}) AND time >= ?"
+        return {digest: DeliveryRecord.of(*rest) for digest, *rest in await self._rows(sql, *digests, since)}

@@ -1,8 +1,10 @@
 """Stored rows as records, and the ids by which users know them."""
 
 import sqlite3
+from collections.abc import Set
 from dataclasses import dataclass
 from enum import IntFlag, StrEnum
+from typing import NamedTuple
 
 from reactor_core.errors import NotFound
 from reactor_core.event import Event
@@ -83,6 +85,22 @@ class UnresolvedRuns:
 
     count: int
     newest: RunRecord
+
+
+class DeliveryRecord(NamedTuple):
+    """A row of the `deliveries` table: the last event that an id became, and when the id first came."""
+
+    event: int
+    time: float
+    started: Set[str] | None
+    """The rules that have a run for it. None where that was not recorded."""
+
+    @classmethod
+    def of(cls, event: int, time: float, started: str | None) -> "DeliveryRecord":
+        return cls(event, time, None if started is None else set(started.split()))
+
+    def to_row(self) -> tuple[int, float, str | None]:
+        return self.event, self.time, None if self.started is None else " ".join(self.started)
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,5 +61,8 @@ MIGRATIONS: tuple[str, ...] = (
     -- By the last and the first event of each, which pruning must keep.
     CREATE INDEX runs_unresolved_by_events ON runs (event, json_extract(CAST(state AS TEXT), '$.events[0]'))
     WHERE unresolved;
+
+    -- The names of the rules that have a run for the delivery, with spaces between them.
+    ALTER TABLE deliveries ADD COLUMN started TEXT;
     """,
 )

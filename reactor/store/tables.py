@@ -31,7 +31,7 @@ class Table:
 
 
 EVENTS = Table("events", "id", "time channel audience matched entity flags meta payload")
-DELIVERIES = Table("deliveries", "digest", "event time")
+DELIVERIES = Table("deliveries", "digest", "event time started")
 RUNS = Table(
     "runs",
     "id",

@@ -7,13 +7,15 @@ from pydantic import AfterValidator
 
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
-from reactor_core.fields import PlainText
+from reactor_core.fields import PlainText, some_of
 from sources.base import SilenceReason, Source, SourceAccess
 from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
 from sources.webhook.delivery import Delivery, WebhookSecrets
-from sources.webhook.reading import read_delivery
+from sources.webhook.reading import read_delivery, split_batch
 
-__all__ = ["Auth", "Delivery", "Webhook", "WebhookSecrets", "read_delivery"]
+__all__ = ["Auth", "Delivery", "Webhook", "WebhookSecrets", "read_delivery", "split_batch"]
+
+_METHODS = ("POST", "PUT")
 
 
 def _normalised(path: str) -> str:
@@ -26,11 +28,12 @@ def _normalised(path: str) -> str:
 
 
 class Webhook(Source):
-    """Fires on a POST to /hooks/<path>."""
+    """Fires on a request to /hooks/<path>."""
 
     kind: Literal["webhook"] = "webhook"
     path: Annotated[PlainText, AfterValidator(_normalised)] | None = None
     auth: AnyAuth = Token.model_construct()
+    methods: Annotated[tuple[str, ...], some_of("method", ("GET", "HEAD", "POST", "PUT", "PATCH"))] = _METHODS
 
     managed = False
     is_passive = True
@@ -46,7 +49,8 @@ class Webhook(Source):
         return SilenceReason("No delivery has been accepted yet.", self._how_to_send(url))
 
     def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
-        return (self.hook_path(rule)[1:] + self.model_dump_json(exclude={"path"})).encode()
+        left_out = {"path", "methods"} if set(self.methods) == set(_METHODS) else {"path"}
+        return (self.hook_path(rule)[1:] + self.model_dump_json(exclude=left_out)).encode()
 
     def watched(self) -> Json:
         return self.kind  # Its `hook_path` says the rest.
@@ -62,16 +66,20 @@ class Webhook(Source):
 
     def required_access(self, base: Path) -> SourceAccess:
         if self.auth.kind == "none":
-            return SourceAccess(needs=("a webhook that anyone may call (auth: none)",))
+            needs = ["a webhook that anyone may call (auth: none)"]
+            if not {"GET", "HEAD"}.isdisjoint(self.methods):
+                needs.append("a webhook that a mere link can call (methods: GET or HEAD)")
+            return SourceAccess(needs=tuple(needs))
         if self.auth.kind not in AUTHS.built_in:
             return SourceAccess(needs=(f"the {self.auth.kind} auth, which a plugin adds",))
         return SourceAccess()
 
     def _how_to_send(self, url: str) -> str:
+        request = "--json '{}'" if "POST" in self.methods else f"-X {self.methods[0]}"
         if self.auth.kind == "none":
-            return f"send one: curl {url} --json '{{}}'"
+            return f"send one: curl {url} {request}"
         if self.auth.model_dump(exclude_none=True) == {"kind": "token"}:
             header = '"Authorization: Bearer $(reactor token --webhook)"'
-            return f"send one: curl {url} -H {header} --json '{{}}'"
+            return f"send one: curl {url} -H {header} {request}"
         sender = self.auth.describe()
-        return f"POST to {url} {sender}; a sender with a wrong secret gets 401, and leaves no event"
+        return f"{self.methods[0]} to {url} {sender}; a wrong secret gets 401, and leaves no event"

@@ -6,6 +6,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
+from urllib.parse import unquote_to_bytes
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -16,6 +17,8 @@ from reactor_core.fields import PlainText, PositiveDuration
 from reactor_core.templates import Template
 from sources.templating import ENV_ONLY
 from sources.webhook.delivery import Delivery, WebhookSecrets
+
+_ACCESS_TOKEN = re.compile(rb"(?:^|&)access_token=([^&]*)")
 
 
 def _not_blank(secret: str) -> str:
@@ -53,6 +56,14 @@ class Auth(Config):
         """The answer, if the request only tests the address."""
         return None
 
+    def is_unsigned_test(self, delivery: Delivery) -> bool:
+        """Whether the sender only checks that the address answers, and signs nothing for that."""
+        return False
+
+    def why_refused(self) -> str:
+        """For the owner: what is wrong with a request that it does not accept, and what to do."""
+        return "its token or signature is missing or wrong. Give the sender the secret of the rule's `auth`."
+
     def private_header(self) -> str | None:
         """A header of the rule's choosing that must stay out of the event."""
         return None
@@ -72,7 +83,7 @@ class Open(Auth):
 
 
 class Token(Auth):
-    """A token in `Authorization: Bearer`, `X-Reactor-Token` or `header`; by default the daemon's."""
+    """A token in `Authorization: Bearer`, `X-Reactor-Token`, `?access_token=` or `header`."""
 
     kind: Literal["token"] = "token"
     secret: Secret | None = None
@@ -85,7 +96,15 @@ class Token(Auth):
         scheme, _, bearer = delivery.raw("authorization").partition(b" ")
         if scheme.lower() == b"bearer" and hmac.compare_digest(bearer.strip(), secret):
             return True
-        return hmac.compare_digest(delivery.raw("x-reactor-token"), secret)
+        if hmac.compare_digest(delivery.raw("x-reactor-token"), secret):
+            return True
+        in_query = _ACCESS_TOKEN.search(delivery.query)
+        return in_query is not None and hmac.compare_digest(unquote_to_bytes(in_query[1]), secret)
+
+    def why_refused(self) -> str:
+        if self.secret is not None:
+            return super().why_refused()
+        return "its token is missing or wrong. Give the sender the one from `reactor token --webhook`."
 
     def private_header(self) -> str | None:
         return self.header
@@ -130,6 +149,9 @@ class _Timestamped(Auth):
     secret: Secret
     tolerance: PositiveDuration = 300
 
+    def why_refused(self) -> str:
+        return f"{super().why_refused()} If it has that, check this machine's clock."
+
     def _is_fresh(self, timestamp: bytes, now: float) -> bool:
         return len(timestamp) < 16 and timestamp.isdigit() and abs(now - int(timestamp)) <= self.tolerance
 
@@ -170,6 +192,9 @@ class Slack(_Timestamped):
         if "x-slack-signature" not in delivery.headers:
             return None
         return _member(payload, "event_id") or _member(payload, "trigger_id")
+
+    def is_unsigned_test(self, delivery: Delivery) -> bool:
+        return len(delivery.body) < 200 and b"ssl_check=1" in delivery.body.split(b"&")
 
     def challenge(self, reading: Reading) -> str | None:
         challenge = _member(reading.payload, "challenge")

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 from hashlib import sha256
-from urllib.parse import unquote
 
 from reactor_core.errors import InvalidInput, TooLarge
-from reactor_core.event import Json, Reading
+from reactor_core.event import Reading
 from reactor_core.limits import Limits
 from reactor_core.media import media_of
 from reactor_core.parsing import json_text
 from sources.credentials import without_credentials
+from sources.webhook import cloudevents
 from sources.webhook.auth import Auth
 from sources.webhook.body import inflate, read_form, read_other
 from sources.webhook.delivery import Delivery
@@ -46,9 +46,12 @@ def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> 
         delivery_id = delivery_id or auth.signed_id(delivery, payload)
         if private := auth.private_header():
             public.pop(private, None)
-    if "ce-specversion" in headers or media.type == "application/cloudevents+json":
-        event = meta["cloudevent"] = _cloud_event(public, media.type, payload)
-        delivery_id = delivery_id or f"{event['source']} {event['id']}"
+    if media.type == cloudevents.STRUCTURED:
+        meta["cloudevent"] = cloudevents.envelope_attributes(payload)
+    elif "ce-specversion" in headers and media.type != cloudevents.BATCH:
+        meta["cloudevent"] = cloudevents.header_attributes(public)
+    if not delivery_id and "cloudevent" in meta:
+        delivery_id = cloudevents.delivery_id_of(meta["cloudevent"])
     if not delivery_id:
         for name in _ID_HEADERS:
             if name in headers and (delivery_id := headers[name]):
@@ -62,25 +65,22 @@ def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> 
     )
 
 
+def split_batch(batch: Reading) -> list[Reading]:
+    """One reading for each CloudEvent, as if it had come alone. Raises InvalidInput if any is malformed."""
+    readings = []
+    for envelope in cloudevents.batch_envelopes(batch.payload):
+        attributes = cloudevents.envelope_attributes(envelope)
+        delivery_id = _bounded(cloudevents.delivery_id_of(attributes))
+        meta = {**batch.meta, "cloudevent": attributes}
+        readings.append(Reading(envelope, meta, delivery_id=delivery_id, depth=batch.depth))
+    return readings
+
+
 def _is_plain_json(body: bytes) -> bool:
     """False for whatever the parser may have had to mend: a BOM, UTF-16, broken characters."""
     if body[0] not in b"{[" or body[1] == 0 or (b"\\" in body and _SURROGATE.search(body)):
         return False
     return body.isascii() or "\ufffd" not in body.decode(errors="replace")
-
-
-def _cloud_event(headers: dict[str, str], media_type: str, payload: Json) -> dict[str, Json]:
-    """Its attributes, the same in binary and in structured mode."""
-    if media_type != "application/cloudevents+json":
-        event = {name[3:]: unquote(value) for name, value in headers.items() if name.startswith("ce-")}
-    elif isinstance(payload, dict):
-        event = {name: value for name, value in payload.items() if name not in ("data", "data_base64")}
-    else:
-        event = {}
-    for attribute in ("id", "source"):
-        if not event.get(attribute):
-            raise InvalidInput(f'the CloudEvent has no "{attribute}"')
-    return event
 
 
 def _bounded(delivery_id: str) -> str:

@@ -1,12 +1,13 @@
 """Remembers delivery ids, so that a repeated delivery starts nothing."""
 
-import time
 from collections.abc import Sequence
 from hashlib import blake2b
 
 from reactor.store.journal import Journal
 from reactor.store.reads import StoreReader
+from reactor.store.records import DeliveryRecord
 from reactor.store.tables import DELIVERIES
+from reactor_core import clock
 from reactor_core.limits import Limits
 
 _MAX_IDS_PER_QUERY = 500
@@ -25,15 +26,16 @@ class DeliveryIds:
         self._reads = reads
         self._limits = limits
 
-    async def find(self, digests: Sequence[bytes]) -> dict[bytes, int]:
-        """The event number of each known digest. It sees only what is on disk."""
-        since, found = time.time() - self._limits.delivery_id_time, {}
+    async def find(self, digests: Sequence[bytes]) -> dict[bytes, DeliveryRecord]:
+        """The record of each known digest. It sees only what is on disk."""
+        since, found = clock.now() - self._limits.delivery_id_time, {}
         for first in range(0, len(digests), _MAX_IDS_PER_QUERY):
             found.update(await self._reads.deliveries(digests[first : first + _MAX_IDS_PER_QUERY], since))
         return found
 
     def add(self, digest: bytes, event: int, now: float) -> None:
-        self._journal.put(DELIVERIES, (digest,), (event, now))
+        self.put(digest, DeliveryRecord(event, now, None))
 
-    def remove(self, digest: bytes) -> None:
-        self._journal.put(DELIVERIES, (digest,), None)
+    def put(self, digest: bytes, record: DeliveryRecord | None) -> None:
+        """None forgets the id."""
+        self._journal.put(DELIVERIES, (digest,), record and record.to_row())

@@ -1,35 +1,40 @@
-"""Takes a webhook delivery: authenticates it, drops a repeat, and answers only once it is on disk."""
+"""Takes a webhook delivery: authenticates it, reads it without its secrets, and hands it to the intake."""
 
 import asyncio
 import time
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from reactor.engine.events.delivery_ids import DeliveryIds, delivery_digest
+import structlog
+
+from conditions.nodes import leaves
 from reactor.engine.events.feed import RunningFeed
 from reactor.engine.events.feeds import Feeds
-from reactor.engine.events.matches import Undo
-from reactor.engine.tasks import BatchLoader
+from reactor.engine.events.intake import DeliveryReceipt, Intake
+from reactor.engine.events.refusals import Refusals
+from reactor.engine.live_rule import LiveRule
 from reactor.store.reads import StoreReader
-from reactor.store.records import event_id
-from reactor_core.errors import Failure, NotFound, ReactorError
+from reactor_core import clock
+from reactor_core.credentials import ReadingRedactor
+from reactor_core.environment import redactor_for
+from reactor_core.errors import Failure, InvalidInput, NotFound, ReactorError
 from reactor_core.event import Reading
-from sources.webhook import Delivery, Webhook, WebhookSecrets, read_delivery
+from sources.webhook import Delivery, Webhook, WebhookSecrets, read_delivery, split_batch
 
-_SLOW_DECISION = 0.002
+log = structlog.get_logger()
+_BATCH_CHUNK_SIZE = 100
 
 
 class Unauthorised(ReactorError):
     """A request has no valid token or signature."""
 
 
-class DeliveryReceipt(NamedTuple):
-    """What the sender of a webhook is told."""
+class AddressTest(NamedTuple):
+    """A request that only tests the address, and becomes no event."""
 
-    event_id: str = ""
-    runs: list[str] | None = None
-    """None for a repeated delivery."""
     challenge: str | None = None
-    """The answer to a request that only tests the address."""
+    """What the sender wants to hear."""
 
 
 class WebhookReceiver:
@@ -38,14 +43,10 @@ class WebhookReceiver:
     def __init__(self, feeds: Feeds, reads: StoreReader, keys: WebhookSecrets) -> None:
         self._feeds = feeds
         self._keys = keys
-        self._journal = feeds.context.journal
-        self._decider = feeds.context.decider
-        self._limits = limits = feeds.context.services.limits
-        self._delivery_ids = DeliveryIds(self._journal, reads, limits)
-        self._known: BatchLoader[bytes, int] = BatchLoader(self._delivery_ids.find)
-        self._in_progress: dict[tuple[str, str], asyncio.Event] = {}
-        self._slow = False
-        """Deciding took long, so deliveries take turns: many at once would hold the event loop."""
+        self._environment = feeds.context.services.environment
+        self._limits = feeds.context.services.limits
+        self._intake = Intake(feeds.context, reads)
+        self._refusals = Refusals(feeds.context.problems)
         self._one_at_a_time = asyncio.Lock()
 
     def listeners(self, path: str) -> list[RunningFeed]:
@@ -53,87 +54,117 @@ class WebhookReceiver:
             return feeds
         raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
 
-    async def receive(self, path: str, delivery: Delivery) -> DeliveryReceipt:
-        if self._slow:
+    def methods(self, path: str) -> Sequence[str]:
+        """The HTTP methods that any rule on the path takes."""
+        feeds = self.listeners(path)
+        if len(feeds) == 1:
+            return _webhook(feeds[0]).methods
+        return list(dict.fromkeys(method for feed in feeds for method in _webhook(feed).methods))
+
+    async def receive(
+        self, path: str, delivery: Delivery
+    ) -> DeliveryReceipt | list[DeliveryReceipt] | AddressTest:
+        """A batch gives a list, with a receipt for each of its events."""
+        if self._intake.is_slow:  # Many slow decisions at once would hold the event loop.
             async with self._one_at_a_time:
                 await asyncio.sleep(0)
-        feeds, now = self.listeners(path), time.time()
+        feeds, now = self.listeners(path), clock.now()
         auths = [_webhook(feed).auth for feed in feeds]
-        passed = [feed for feed in feeds if self._accepts(feed, delivery, now)]
+        passed = [feed for feed in feeds if self._accepts(feed, delivery)]
+        own_secrets = self._keys.take_used()
         if not passed:
-            raise Unauthorised(
-                "the token or signature is missing or wrong; unless the rule sets auth, "
-                "send `Authorization: Bearer` with the token from `reactor token --webhook`"
-            )
-        reading = read_delivery(delivery, auths, self._limits)
+            if any(auth.is_unsigned_test(delivery) for auth in auths):
+                return AddressTest()
+            raise self._unauthorised(feeds, delivery, now)
+        try:
+            reading = self._redact(read_delivery(delivery, auths, self._limits), own_secrets)
+            batch = split_batch(reading) if delivery.is_batch else None
+        except InvalidInput as error:
+            self.count_refusal(passed, error)
+            raise
         for feed in passed:
-            if (challenge := _webhook(feed).auth.challenge(reading)) is not None:
-                return DeliveryReceipt(challenge=challenge)
-        return await self.deliver(reading, passed) or await self.receive(path, delivery)
+            self._refusals.accepted(feed)
+            auth = _webhook(feed).auth
+            if (challenge := auth.challenge(reading)) is not None or auth.is_unsigned_test(delivery):
+                return AddressTest(challenge)
+        if batch is not None:
+            answer = await self._take_batch(batch, passed)
+            return await self.receive(path, delivery) if answer is None else answer
+        only = None
+        if delivery.headers.get("x-github-event") == "ping" and not (only := _asking_for_ping(passed)):
+            log.info("webhook.ping", rule=passed[0].primary_rule.name)
+            for feed in passed:
+                feed.last_read = now
+            return AddressTest()
+        return await self._intake.take(reading, passed, only) or await self.receive(path, delivery)
 
     async def deliver(self, reading: Reading, feeds: list[RunningFeed]) -> DeliveryReceipt | None:
-        """None if the rules changed meanwhile, so that the feeds must be looked up again."""
-        if reading.delivery_id is None:
-            return await self._accept(reading, feeds)
-        # One at a time for each id, so that the second finds the first on disk.
-        key = (feeds[0].channel, reading.delivery_id)
-        while earlier := self._in_progress.get(key):
-            await earlier.wait()
-        self._in_progress[key] = asyncio.Event()
-        try:
-            return await self._accept_once(reading, reading.delivery_id, feeds)
-        finally:
-            self._in_progress.pop(key).set()
+        """For an embedding program. None if the rules changed meanwhile: look up the feeds again."""
+        return await self._intake.take(self._redact(reading, ()), feeds)
 
-    async def _accept(
-        self, reading: Reading, feeds: list[RunningFeed], digests: tuple[bytes, ...] = ()
-    ) -> DeliveryReceipt:
-        journal, now = self._journal, time.time()
-        journal.require_writable()
-        undo: Undo = []
-        processed = self._decider.process(
-            reading, feeds[0].channel, [feed.subscribers for feed in feeds], now, undo
-        )
-        self._slow = time.time() - now > _SLOW_DECISION
+    def count_refusal(self, feeds: Iterable[RunningFeed], error: InvalidInput) -> None:
         for feed in feeds:
-            feed.last_read = now
-        for digest in digests:
-            self._delivery_ids.add(digest, processed.number, now)
+            self._refusals.add(feed, f"{error}.", clock.now())
 
-        def undo_all() -> None:
-            for step in reversed(undo):
-                step()
-            for digest in digests:
-                self._delivery_ids.remove(digest)
+    async def _take_batch(
+        self, batch: list[Reading], feeds: list[RunningFeed]
+    ) -> list[DeliveryReceipt] | None:
+        receipts: list[DeliveryReceipt] = []
+        for first in range(0, len(batch), _BATCH_CHUNK_SIZE):
+            if (
+                taken := await self._intake.take_all(batch[first : first + _BATCH_CHUNK_SIZE], feeds)
+            ) is None:
+                return None
+            receipts += taken
+        return receipts
 
-        await journal.stored_or_undone(undo_all)
-        return DeliveryReceipt(processed.event.id, [run.id for run in processed.runs])
+    def _redact(self, reading: Reading, own_secrets: tuple[bytes, ...]) -> Reading:
+        redactor = self._environment.reading_redactor
+        # A secret that is written in a rule counts on its path alone, or one rule could garble all hooks.
+        if own_secrets and not (own := _redactor_of(own_secrets)).spellings <= redactor.spellings:
+            reading = own.redact(reading)
+        return redactor.redact(reading)
 
-    async def _accept_once(
-        self, reading: Reading, delivery_id: str, feeds: list[RunningFeed]
-    ) -> DeliveryReceipt | None:
-        """Ids count within one auth, so a stranger cannot use one up."""
-        fresh, first = {}, None
-        for feed in feeds:
-            digest = delivery_digest(feed.key, delivery_id)
-            if (known := await self._known.get(digest)) is None:
-                fresh[digest] = feed
-            first = first or known
-        if not fresh:
-            return DeliveryReceipt(event_id(first or 0))
-        if not all(feed.rules for feed in feeds):
-            return None
-        return await self._accept(reading, list(fresh.values()), tuple(fresh))
-
-    def _accepts(self, feed: RunningFeed, delivery: Delivery, now: float) -> bool:
+    def _accepts(self, feed: RunningFeed, delivery: Delivery) -> bool:
+        source = _webhook(feed)
         try:
-            accepted = _webhook(feed).auth.accepts(delivery, self._keys, now)
+            accepted = source.auth.accepts(delivery, self._keys, time.time())
         except Failure as unset_secret:
             feed.note_health(str(unset_secret))
             return False
         if feed.failures:
             feed.note_health(None)
-        return accepted
+        return accepted and delivery.method in source.methods
+
+    def _unauthorised(self, feeds: list[RunningFeed], delivery: Delivery, now: float) -> Unauthorised:
+        for feed in feeds:
+            # A secret that is not set shows as a failing source.
+            if not feed.failures and delivery.method in _webhook(feed).methods:
+                self._refusals.add(feed, _webhook(feed).auth.why_refused(), now)
+        return Unauthorised(
+            "the token or signature is missing or wrong; unless the rule sets auth, "
+            "send `Authorization: Bearer` with the token from `reactor token --webhook`"
+        )
+
+
+@lru_cache(maxsize=1024)
+def _redactor_of(secrets: tuple[bytes, ...]) -> ReadingRedactor:
+    # Headers are read as Latin-1.
+    return redactor_for(
+        each.decode(charset, "replace") for each in secrets for charset in ("utf-8", "latin-1")
+    )
+
+
+def _asking_for_ping(feeds: Iterable[RunningFeed]) -> set[LiveRule]:
+    """The rules with a condition that names GitHub's `ping` event, or the `zen` that only it has."""
+    return {
+        live
+        for feed in feeds
+        for live in feed.rules.values()
+        for leaf in leaves(live.matcher.conditions)
+        if leaf.selector.path.text == "$.zen"
+        or ("x-github-event" in leaf.selector.path.text.lower() and "ping" in leaf.written_value)
+    }
 
 
 def _webhook(feed: RunningFeed) -> Webhook:
