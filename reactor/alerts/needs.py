@@ -31,7 +31,7 @@ _WORDINGS: dict[NeedKind | ProblemKind, _Wording] = {
     NeedKind.PAUSED: _Wording("{} is paused"),
     NeedKind.CANNOT_RUN: _Wording("{} cannot run"),
     ProblemKind.CLOCK: _Wording("the clock has jumped"),
-    ProblemKind.DAMAGE: _Wording("the database is damaged"),
+    ProblemKind.DAMAGE: _Wording("the database is damaged", topic=Topic.DISK),
     ProblemKind.DROPPED: _Wording("{} has dropped something"),
     ProblemKind.VANISHED: _Wording("{} is gone from its file"),
     ProblemKind.OUTAGE: _Wording("{} is slowed down"),

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import structlog
 
 from conditions.index import RuleIndex
-from conditions.matcher import Decision, Memory, Signal
+from conditions.matcher import Decision, Signal
 from executor.errors import CRASHES
 from reactor.engine.events.comparisons import ComparisonMonitor
 from reactor.engine.events.matches import Matches, StoredEvent, Undo, starts_run
+from reactor.engine.events.memories import Memories
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
-from reactor.store.state import Namespace, StateMap, StateStore
+from reactor.store.state import StateStore
 from reactor.store.tables import EVENTS
 from reactor_core.errors import Overloaded
 from reactor_core.event import Event, Reading
@@ -57,7 +58,7 @@ class ProcessedReading(NamedTuple):
 
 
 class Decider:
-    """Numbers the events, keeps what conditions remember, and runs the timers of conditions that wait."""
+    """Numbers the events, and turns what the conditions decide, on an event or a timer, into runs."""
 
     def __init__(
         self,
@@ -69,11 +70,11 @@ class Decider:
         last_event: int = 0,
     ) -> None:
         self._writer = writer
-        self._state_store = state_store
         self._runs = runs
         self._matches = Matches(runs, limits)
-        self._timer_queue = timer_queue
-        self._limits = limits
+        self.memories = memories = Memories(state_store, timer_queue, limits, self._on_wake)
+        self.memory, self.restart_waits = memories.of, memories.restart_waits
+        self.arm, self.disarm = memories.arm, memories.disarm
         self._last_event = last_event
 
     @property
@@ -147,34 +148,11 @@ class Decider:
         decision = Decision(Signal.FIRE, one_time=True, variables=variables, note=note)
         return self._matches.add(live, entity, decision, stored, None, manual=True)
 
-    def memory(self, live: LiveRule) -> StateMap:
-        """What the rule's conditions remember of each entity. An edit of the source empties it."""
-        return self._state_store.state_map(Namespace.MEMORY, live.name, live.source_id)
-
-    def arm(self, live: LiveRule, now: float) -> None:
-        """Sets the timers of a rule that goes live."""
-        if not live.matcher.stateful:
-            self._state_store.discard(Namespace.MEMORY, live.name)
-            return
-        memories = self.memory(live)
-        for entity, memory in memories.items():
-            self._set_timer(live, entity, memory)
-        if not live.matcher.keyed:
-            self._set_memory(live, "", live.matcher.begin(now, memories.get("")).memory, None)
-
-    def restart_waits(self, live: LiveRule, now: float) -> None:
-        """Starts `for` and `silence` afresh, for a rule that has had no events while it was not active."""
-        for entity, memory in list(self.memory(live).items()):
-            self._set_memory(live, entity, live.matcher.restart(memory, now), None)
-
-    def disarm(self, live: LiveRule) -> None:
-        while live.timers:
-            self._timer_queue.cancel(live.timers.popitem()[1])
-
     def _apply(self, decisions: list[_Decided], stored: StoredEvent, undo: Undo | None) -> list[Run]:
         runs = []
         for live, entity, decision in decisions:
-            self._set_memory(live, entity, decision.memory, undo)
+            if live.matcher.stateful:
+                self.memories.remember(live, entity, decision.memory, stored, undo)
             if decision.signal is _CLEAR:
                 self._matches.end(live, entity)
             if starts_run(live, decision):
@@ -215,31 +193,7 @@ class Decider:
             number, event, reading, self._store(event, reading, channel, audience, matched=True)
         )
 
-    def _set_memory(self, live: LiveRule, entity: str, memory: Memory | None, undo: Undo | None) -> None:
-        if not live.matcher.stateful:
-            return
-        memories = self.memory(live)
-        before = memories.get(entity)
-        if memory is before:
-            return
-        if undo is not None:
-            undo.append(partial(self._set_memory, live, entity, before, None))
-        if memory is None:
-            memories.remove(entity)
-        else:
-            memories.put(entity, memory)
-        self._set_timer(live, entity, memory)
-        if len(memories) > self._limits.keys:
-            self._set_memory(live, next(iter(memories)), None, None)
-
-    def _set_timer(self, live: LiveRule, entity: str, memory: Memory | None) -> None:
-        self._timer_queue.cancel(live.timers.pop(entity, None))
-        if (due := live.matcher.wake_at(memory)) is not None:
-            live.timers[entity] = self._timer_queue.add(due, partial(self._wake, live, entity))
-
-    def _wake(self, live: LiveRule, entity: str, now: float) -> None:
-        decision = live.matcher.wake(self.memory(live).get(entity), now)
-        self._set_memory(live, entity, decision.memory, None)
+    def _on_wake(self, live: LiveRule, entity: str, decision: Decision, now: float) -> None:
         if decision.signal is _CLEAR:
             self._matches.end(live, entity)
         if starts_run(live, decision):

@@ -28,7 +28,7 @@ class DeliveryIds:
 
     async def find(self, digests: Sequence[bytes]) -> dict[bytes, DeliveryRecord]:
         """The record of each known digest. It sees only what is on disk."""
-        since, found = clock.now() - self._limits.delivery_id_time, {}
+        since, found = clock.cautious_now() - self._limits.delivery_id_time, {}
         for first in range(0, len(digests), _MAX_IDS_PER_QUERY):
             found.update(await self._reads.deliveries(digests[first : first + _MAX_IDS_PER_QUERY], since))
         return found
