@@ -27,6 +27,7 @@ from reactor.engine.runs.attempt_host import HostServices
 from reactor.engine.runs.conversations import ConversationStore
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.outbox import Outbox
+from reactor.engine.runs.problem_reports import ProblemReports
 from reactor.engine.runs.recorder import Recorder
 from reactor.engine.runs.request_builder import RequestBuilder, run_number_of
 from reactor.engine.runs.runner import RemoteExecutor, Runner
@@ -132,6 +133,8 @@ class Runtime:
         self.registry.observers += [self.updates.rule_changed, lambda _: self.outbox.wake()]
         context.health_observers.append(self.updates.health_changed)
         self.problems.observers.append(self.updates.needs_changed)
+        self._problem_reports = ProblemReports(self.problems)
+        runs.outage_observers.append(self._problem_reports.outage_changed)
         readiness = Readiness(self.registry, self.executor, services)
         self.needs = Needs(
             runs=runs, registry=self.registry, feeds=self.feeds, readiness=readiness, reads=reads
@@ -181,6 +184,7 @@ class Runtime:
             limits=settings.limits,
             kept_runs=settings.max_run_history,
             pinned=runs.pinned_events,
+            on_loss=self._problem_reports.runs_pruned,
         )
         await self._restore_runs(pruner)
         if self.remote:

@@ -24,6 +24,8 @@ class Incident:
     well_since: float | None = None
     recovery: Notice | None = None
     """The notice of its end, which is held back while it is flapping."""
+    count: int = 0
+    """How often the problem has shown itself, if its monitor counts that."""
 
 
 class Incidents:
@@ -45,16 +47,19 @@ class Incidents:
     def begin(self, key: str, alert: Notice, now: float, about: str = "") -> None:
         if key in self.open:
             return
+        count = 0
         if key in self._recovering:
-            del self._recovering[key]
-            flapping = True
+            flapping, count = True, self._recovering.pop(key).count
         else:
             recent = [began for began in self._start_times.get(key, ()) if began > now - _FLAP_WINDOW]
             self._start_times[key] = [*recent, now]
             if flapping := len(recent) + 1 >= _FLAP_COUNT:
                 alert = replace(alert, text=f"{alert.text}\n{_FLAPPING_NOTE}")
             self._notifier.post(self._topic, alert, now)
-        self._store(self.open, key, Incident(now, about, flapping))
+        self._store(self.open, key, Incident(now, about, flapping, count=count))
+
+    def count(self, key: str) -> None:
+        self._store(self.open, key, replace(self.open[key], count=self.open[key].count + 1))
 
     def end(self, key: str, recovery: Notice, now: float) -> None:
         incident = self.open.pop(key)

@@ -1,5 +1,6 @@
 """Notices about runs: approvals, answers, failing rules and spent budgets."""
 
+import shlex
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -15,7 +16,7 @@ from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.records import Status
 from reactor.store.state import Namespace, StateStore
-from reactor.words import review_in_words
+from reactor.words import counted, review_in_words
 from reactor_core import clock
 from reactor_core.parsing.json_text import clip
 
@@ -73,8 +74,7 @@ class RunMonitor:
                 self._failed(run)
         elif not run.clearing:
             if run.rule in self._failing.open:
-                recovery = Notice(f"{run.rule} works again", f"{run.id} succeeded.", f"runs/{run.id}")
-                self._failing.end(run.rule, recovery, clock.now())
+                self._recovered(run)
             if run.rule in self._answering:
                 self._post_answer(run)
 
@@ -107,6 +107,15 @@ class RunMonitor:
             self._failing.begin(
                 run.rule, Notice(f"{run.rule} is failing", text, f"runs/{run.id}"), clock.now()
             )
+        self._failing.count(run.rule)
+
+    def _recovered(self, run: Run) -> None:
+        text = f"{run.id} succeeded."
+        if count := self._failing.open[run.rule].count:
+            text += f" Before that, {counted(count, 'run')} failed or could not start."
+            if run.one_time:
+                text += f"\nRun those that still wait: reactor retry {shlex.quote(run.rule)}"
+        self._failing.end(run.rule, Notice(f"{run.rule} works again", text, f"runs/{run.id}"), clock.now())
 
     def _budget_spent(self, run: Run) -> None:
         account = DAEMON if run.message.startswith(DAEMON_BUDGET) else run.rule

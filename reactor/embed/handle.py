@@ -12,7 +12,7 @@ from reactor.embed.daemon_task import DaemonTask
 from reactor.embed.records import Diff, Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
-from reactor.operations import changes, definitions, needs, rules, runs
+from reactor.operations import changes, definitions, needs, retries, rules, runs
 from reactor.operations.base import Call, wait_until_stored
 from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
@@ -157,7 +157,7 @@ class Reactor:
         return Run.model_validate(await self._call(runs.cancel_run, run))
 
     async def retry(self, run: str) -> Run:
-        return Run.model_validate(await self._call(runs.retry_run, run))
+        return Run.model_validate(await self._call(retries.retry_run, run))
 
     async def dismiss(self, run: str) -> None:
         """Takes a failed or blocked run off the list of what needs the owner."""

@@ -14,7 +14,6 @@ from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
-from reactor.permissions.ownership import Role, pause_reason
 from reactor.store.reads import StoreReader
 from reactor.store.records import Status, UnresolvedRuns, run_id
 from reactor.words import counted, review_in_words
@@ -23,7 +22,6 @@ from reactor_core.parsing.json_text import clip
 
 # Reading a member of an enum is slow.
 _SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
-_PAUSED_BY_HAND = {pause_reason(role) for role in Role}
 _MAX_MESSAGE_LENGTH = 300
 
 
@@ -127,7 +125,7 @@ class Needs:
 
     def _of_waiting_rule(self, name: str, state: RuleState) -> Need:
         if state is RuleState.PAUSED:
-            text = f"it was paused: {self._registry.pauses.get(name)}"
+            text = f"it was paused: {self._registry.pauses.get(name)}; its one-time events wait"
             return Need(NeedKind.PAUSED, text, name, commands=_commands(name, "history", "resume"))
         if state is RuleState.SUGGESTED:
             return Need(
@@ -184,7 +182,7 @@ class Needs:
         live = self._registry.rules.get(name)
         state = live and self._registry.state(live)
         if state in (RuleState.UNCONFIRMED, RuleState.SUGGESTED) or (
-            state is RuleState.PAUSED and self._registry.pauses[name] not in _PAUSED_BY_HAND
+            state is RuleState.PAUSED and live and self._registry.listens(live)
         ):
             self._waiting_rules[name] = state
         else:

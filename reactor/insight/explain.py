@@ -142,7 +142,8 @@ class _RuleExplainer:
             return None
         if state is RuleState.PAUSED:
             why = self._services.registry.pauses[name]
-            return Conclusion(Cause.STATE, f"It is paused ({why}).", f"run `reactor resume {name}`")
+            held = " Its one-time matches wait." if self._services.registry.listens(self._live) else ""
+            return Conclusion(Cause.STATE, f"It is paused ({why}).{held}", f"run `reactor resume {name}`")
         if state is RuleState.DISABLED:
             return Conclusion(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
         text = f"It is {state}: it does nothing until the owner agrees to it."

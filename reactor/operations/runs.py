@@ -1,6 +1,5 @@
-"""Reading runs, and approving, rejecting, cancelling and retrying them."""
+"""Reading runs, and approving, rejecting and cancelling them."""
 
-from itertools import filterfalse
 from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
@@ -22,7 +21,6 @@ from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
 
-_RETRY_BATCH_SIZE = 300
 _READ_BATCH_SIZE = 1000
 
 
@@ -81,13 +79,6 @@ class RunDetail(RunWithChange):
     event: NotRequired[EventView | None]
     approval: NotRequired[ApprovalView | None]
     trace: NotRequired[list[TraceStepView]]
-
-
-class RetriedRuns(TypedDict):
-    """The ids of the runs of one rule that were sent through the guards again."""
-
-    rule: str
-    retried: list[str]
 
 
 @operation("GET", "/api/runs", Role.AGENT)
@@ -150,7 +141,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Run
     if expires_at not in (None, timestamp(run.due)):
         raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
     call.runtime.runs.approve(run, clock.now())
-    return await _stored_view(call.runtime, id)
+    return await stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/reject")
@@ -159,7 +150,7 @@ async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=5
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.reject(run, why, clock.now())
     await call.runtime.runner.wait_until_stopped(run)
-    return await _stored_view(call.runtime, id)
+    return await stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/cancel")
@@ -168,44 +159,7 @@ async def cancel_run(call: Call, id: str) -> RunView:
     run = await _unfinished(call.runtime, id)
     call.runtime.runs.stop(run, Stop(f"cancelled by the {call.caller.role}"), clock.now())
     await call.runtime.runner.wait_until_stopped(run)
-    return await _stored_view(call.runtime, id)
-
-
-@operation("POST", "/api/runs/{id}/retry")
-async def retry_run(call: Call, id: str) -> RunView:
-    """Sends a failed, blocked or cancelled run through the guards again, with its own event."""
-    async with call.runtime.retry_lock:
-        await wait_until_stored(call.runtime)
-        record = await find_run(call.runtime, id)
-        if not await call.runtime.reads.events([record.event]):
-            raise Conflict(f"the event of {id} is no longer in the history; use `reactor run` with a payload")
-        call.runtime.runs.retry(record, clock.now())
-    return await _stored_view(call.runtime, id)
-
-
-@operation("POST", "/api/rules/{name}/retry")
-async def retry_rule(call: Call, name: str, status: Status = Status.BLOCKED) -> RetriedRuns:
-    """Retries all of a rule's blocked runs, oldest first; those that were rejected or superseded stay."""
-    call.runtime.registry.get(name)
-    async with call.runtime.retry_lock:
-        return {"rule": name, "retried": await _retry_all(call.runtime, name, status)}
-
-
-async def _retry_all(runtime: Runtime, name: str, status: Status) -> list[str]:
-    records: list[RunRecord] = []
-    await wait_until_stored(runtime)
-    while batch := await runtime.reads.runs(
-        RunFilter(rules=[name], status=status, before=records[-1].number if records else None),
-        _READ_BATCH_SIZE,
-    ):
-        records += batch
-    retried = []
-    for record in filterfalse(runtime.runs.is_foreign, reversed(records)):
-        if record.reason not in ("rejected", "superseded") and record.number not in runtime.runs.open:
-            retried.append(runtime.runs.retry(record, clock.now()).id)
-            if len(retried) % _RETRY_BATCH_SIZE == 0:
-                await wait_until_stored(runtime)
-    return retried
+    return await stored_view(call.runtime, id)
 
 
 async def find_run(runtime: Runtime, id: str) -> RunRecord:
@@ -247,7 +201,7 @@ async def _unfinished(runtime: Runtime, id: str) -> Run:
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
 
 
-async def _stored_view(runtime: Runtime, id: str) -> RunView:
+async def stored_view(runtime: Runtime, id: str) -> RunView:
     await wait_until_stored(runtime)
     return run_view(await find_run(runtime, id))
 

@@ -1,12 +1,13 @@
 """Deletes old history, and holds the background task that does so from time to time.
 
 History is limited by age and by size. To free space, unmatched events go first, then the other events,
-and then the records of runs.
+then the records of runs, and last the runs that wait for a retry, with their events.
 """
 
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,13 @@ from reactor.store.database import Connection
 from reactor.store.journal import Journal
 from reactor.store.records import OPEN
 from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
+from reactor.store.unresolved import (
+    count_unresolved,
+    mark_resolved,
+    needed_events,
+    oldest_unresolved,
+    unresolved_size,
+)
 from reactor_core.limits import Limits
 
 log = structlog.get_logger()
@@ -28,6 +36,11 @@ _AGE_INTERVAL = 3600.0
 _BATCH_SIZE = 1000  # Rows in one transaction, so that new events are not held up.
 _TARGET_FILL = 0.9  # Pruning starts below the cap, since events keep coming while it works.
 _ANY_TIME = float("inf")
+_UNRESOLVED_SHARE = 0.5  # Runs that wait for a retry are all kept while they take less of the cap than this.
+_MIN_FREED_SHARE = 0.05  # Adding up their sizes is slow, so some more of them go at once.
+
+OnLoss = Callable[[str, int, str], None]
+"""Is given a rule, how many of its runs can no longer be retried, and the name of the limit."""
 
 
 @dataclass(slots=True)
@@ -45,27 +58,37 @@ class Pruner:
     """Deletes history in small transactions. It keeps what open runs need, and each rule's last runs."""
 
     def __init__(
-        self, connection: Connection, *, limits: Limits, kept_runs: int, pinned: Container[int]
+        self,
+        connection: Connection,
+        *,
+        limits: Limits,
+        kept_runs: int,
+        pinned: Container[int],
+        on_loss: OnLoss,
     ) -> None:
         """`pinned` holds the events that unfinished runs need."""
         self._connection = connection
         self._limits = limits
         self._kept_runs = kept_runs
         self._pinned = pinned
+        self._on_loss = on_loss
+        self._unresolved = 0
+        """How many runs waited for a retry at the last pass."""
         events = "SELECT id, time, matched, length(payload) FROM events"
         self._unmatched = _Sweep(_batch_query(events, "events"), partial(self._delete_events, matched=False))
         self._events = _Sweep(_batch_query(events, "events"), partial(self._delete_events, matched=True))
         self._runs = _Sweep(
-            _batch_query("SELECT id, created, rule, status FROM runs", "runs"), self._delete_runs
+            _batch_query("SELECT id, created, rule, status, unresolved FROM runs", "runs"), self._delete_runs
         )
         self._excess = _ANY_TIME
 
     async def prune_old(self, now: float) -> None:
         before = now - self._limits.history_time
         self._excess = _ANY_TIME
+        while await self._give_up(before, "history_time"):
+            pass
+        self._rewind()
         for sweep in (self._events, self._runs):
-            # From the start, for rows that were pinned or recent at the last pass.
-            sweep.after, sweep.skipped = 0, []
             while await self._connection.call(partial(self._step, sweep, before)):
                 pass
         while await self._connection.call(partial(self._delete_deliveries, now)):
@@ -75,6 +98,11 @@ class Pruner:
     async def prune_to_size(self, waiting_size: int) -> None:
         """`waiting_size` is the size of the events that wait to run. They do not count as history."""
         allowed = self._limits.history_size * _TARGET_FILL + waiting_size
+        if await self._connection.call(_used_size) <= allowed:
+            return
+        earlier, self._unresolved = self._unresolved, await self._connection.call(count_unresolved)
+        if self._unresolved < earlier:
+            self._rewind()
         if freed := [number for number in self._events.skipped if number not in self._pinned]:
             self._events.after = min(freed) - 1
             self._events.skipped = [number for number in self._events.skipped if number < min(freed)]
@@ -85,11 +113,46 @@ class Pruner:
                     return
                 if not await self._connection.call(partial(self._step, sweep, _ANY_TIME)):
                     break
+        if self._unresolved:
+            # What is over the cap may be another rule's queue, which will go by itself.
+            size = self._limits.history_size
+            over_share = await self._connection.call(unresolved_size) - size * _UNRESOLVED_SHARE
+            self._excess = min(over_share, max(self._excess, size * _MIN_FREED_SHARE))
+            while self._excess > 0 and await self._give_up(_ANY_TIME, "history_size"):
+                pass
 
     async def forget_revisions(self, needed: set[str]) -> None:
         sql = f"DELETE FROM revisions WHERE digest NOT {IN_JSON_LIST}"
         with suppress(sqlite3.Error):  # A full disk must not prevent the start.
             await self._connection.call(lambda db: db.execute(sql, (json.dumps(list(needed)),)).rowcount)
+
+    def _rewind(self) -> None:
+        """Has the sweeps start again, for the rows that were needed or recent at the last pass."""
+        for sweep in (self._events, self._runs):
+            sweep.after, sweep.skipped = 0, []
+
+    async def _give_up(self, before: float, limit: str) -> bool:
+        """Deletes the events of the oldest runs that wait for a retry. Returns whether there were any."""
+        lost = await self._connection.call(partial(self._delete_unresolved, before))
+        for rule, count in lost.items():
+            log.warning("store.pruned_unresolved", rule=rule, runs=count, limit=limit)
+            self._on_loss(rule, count, limit)
+        if lost:
+            self._rewind()
+        return bool(lost)
+
+    def _delete_unresolved(self, before: float, db: sqlite3.Connection) -> Counter[str]:
+        runs = []
+        for run in oldest_unresolved(db, _BATCH_SIZE):
+            if self._excess > 0 and run.created < before and not any(e in self._pinned for e in run.events):
+                runs.append(run)
+                self._excess -= run.size
+        if runs:
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                mark_resolved(db, runs)
+                self._delete_unneeded(db, sorted(event for run in runs for event in run.events))
+        return Counter(run.rule for run in runs)
 
     def _step(self, sweep: _Sweep, before: float, db: sqlite3.Connection) -> bool:
         batch = db.execute(sweep.candidates, (sweep.after,)).fetchall()
@@ -107,8 +170,15 @@ class Pruner:
         return True
 
     def _delete_events(self, db: sqlite3.Connection, rows: list[sqlite3.Row], *, matched: bool) -> None:
-        numbers = [row[0] for row in rows if (matched or not row[2]) and row[0] not in self._pinned]
-        db.execute(f"DELETE FROM events WHERE id {IN_JSON_LIST}", (json.dumps(numbers),))
+        self._delete_unneeded(db, [row[0] for row in rows if matched or not row[2]])
+
+    def _delete_unneeded(self, db: sqlite3.Connection, events: list[int]) -> None:
+        """`events` is sorted. The newest of all is kept, so that no number is used twice."""
+        if events:
+            needed = needed_events(db, events[0], events[-1])
+            numbers = [number for number in events if number not in needed and number not in self._pinned]
+            sql = f"DELETE FROM events WHERE id {IN_JSON_LIST} AND id < (SELECT max(id) FROM events)"
+            db.execute(sql, (json.dumps(numbers),))
 
     def _delete_runs(self, db: sqlite3.Connection, rows: list[sqlite3.Row]) -> None:
         oldest_kept = "SELECT id FROM runs WHERE rule = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
@@ -116,7 +186,8 @@ class Pruner:
             rule: (db.execute(oldest_kept, (rule, self._kept_runs - 1)).fetchone() or [0])[0]
             for rule in {row[2] for row in rows}
         }
-        numbers = json.dumps([row[0] for row in rows if row[0] < oldest_ids[row[2]] and row[3] not in OPEN])
+        ended = [row for row in rows if row[3] not in OPEN and not row[4]]
+        numbers = json.dumps([row[0] for row in ended if row[0] < oldest_ids[row[2]]])
         db.execute(f"DELETE FROM runs WHERE id {IN_JSON_LIST}", (numbers,))
         db.execute(f"DELETE FROM run_parts WHERE run {IN_JSON_LIST}", (numbers,))
         db.execute(

@@ -127,6 +127,11 @@ class StoreReader:
         )
         return [EventRecord.of(row) for row in rows]
 
+    async def kept_events(self, numbers: Sequence[int]) -> set[int]:
+        """Those of the numbers whose events were not pruned."""
+        rows = await self._rows(f"SELECT id FROM events WHERE id {IN_JSON_LIST}", json.dumps(numbers))
+        return {row[0] for row in rows}
+
     async def latest_events(self, channel: str, audience: str, limit: int) -> list[EventRecord]:
         """Newest first."""
         newest = "SELECT id FROM events WHERE channel = ? ORDER BY id DESC LIMIT ?"

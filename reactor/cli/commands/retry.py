@@ -6,7 +6,7 @@ import typer
 
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.options import AsJson, connect, is_run_id, new_app, rule_names, run_ids
-from reactor.cli.output import hint, say, show_json
+from reactor.cli.output import hint, say, show_json, warn
 from reactor.words import counted
 
 app = new_app()
@@ -25,16 +25,16 @@ def retry(
     status: Annotated[
         str | None,
         typer.Option(
-            "--status", metavar="STATUS", help="For a rule: blocked (the default), failed or cancelled."
+            "--status", metavar="STATUS", help="For a rule: all that are failed, blocked or cancelled."
         ),
     ] = None,
     wait: Wait = False,
     follow: Follow = False,
     as_json: AsJson = False,
 ) -> None:
-    """Try a run again, or all of a rule's blocked runs.
+    """Try a run again, or a rule's failed and blocked runs.
 
-    Each keeps its event and passes the guards again. A rule's rejected and superseded runs are left alone.
+    Each keeps its event and passes the guards again. A rule's rejected and dismissed runs are left alone.
     """
     client = connect()
     if status is None and is_run_id(target):
@@ -44,12 +44,20 @@ def retry(
         return
     if wait or follow:
         raise typer.BadParameter("--wait and --follow are for one run, not for a rule")
-    status = (status or "blocked").lower()
+    status = status and status.lower()
     reply = client.call("POST", "rules", target, "retry", body={"status": status})
+    noun = f"{status} run" if status else "run"
     if as_json:
         show_json(reply)
     elif reply["retried"]:
-        say(f"Retried {counted(len(reply['retried']), f'{status} run')} of {target}.")
+        say(f"Retried {counted(len(reply['retried']), noun)} of {target}.")
         hint(f"`reactor history {target}` shows how they fare.")
-    else:
-        say(f"{target} has no {status} run to retry.")
+    elif not reply["not_retried"]:
+        say(f"{target} has no {noun} to retry.")
+        if not status:
+            hint("`--status failed` or `--status blocked` also takes runs that recur, or were dismissed.")
+    if reply["not_retried"]:
+        if not as_json:
+            for left in reply["not_retried"]:
+                warn(f"{counted(left['count'], noun)} could not start again: {left['why']}")
+        raise typer.Exit(1)

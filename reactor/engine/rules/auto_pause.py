@@ -6,12 +6,16 @@ from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.run import Run
 from reactor.store.records import Status
 from reactor.store.state import Namespace, StateStore
+from reactor_core.errors import FailureClass
 
 log = structlog.get_logger()
 
 
 class AutoPause:
-    """Counts each rule's failed runs in a row, and pauses the rule at `max_failures`."""
+    """Counts each rule's failed runs in a row, and pauses the rule at `max_failures`.
+
+    A transient failure does not count: it passes by itself, and the guards slow the rule meanwhile.
+    """
 
     def __init__(self, *, registry: RuleRegistry, state_store: StateStore, max_failures: int) -> None:
         self._registry = registry
@@ -22,7 +26,7 @@ class AutoPause:
 
     def run_changed(self, run: Run, is_new: bool) -> None:
         if (run.failure or run.rule in self._failures) and is_new and not run.clearing:
-            if run.status is Status.FAILED:
+            if run.status is Status.FAILED and run.failure != FailureClass.TRANSIENT:
                 self._count_failure(run)
             elif run.status is Status.SUCCEEDED:
                 self._reset(run.rule)

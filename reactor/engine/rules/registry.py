@@ -16,6 +16,7 @@ from reactor.engine.rules.closed_folders import ClosedFolders
 from reactor.engine.rules.identities import RuleIdentities
 from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.manager import RunManager
+from reactor.permissions.ownership import Role, pause_reason
 from reactor.permissions.rule_files import RuleFileDetector
 from reactor.permissions.writable_folders import AgentWritableFolders
 from reactor.rules.definition import ConfirmationState, Definition, WorkflowDefinition
@@ -30,6 +31,7 @@ from reactor_core import clock
 from reactor_core.errors import NotFound, did_you_mean
 
 log = structlog.get_logger()
+_PAUSED_BY_HAND = {pause_reason(role) for role in Role}
 _REFRESH_BATCH_SIZE = 250
 _MAX_NAMES_FOR_HINT = 2000
 
@@ -112,6 +114,13 @@ class RuleRegistry:
             return RuleState.DISABLED
         return RuleState.PAUSED if live.name in self.pauses else RuleState.ACTIVE
 
+    def listens(self, live: LiveRule) -> bool:
+        """Whether the rule gets events. In a pause that nobody chose it does, and its one-time runs wait."""
+        state = self.state(live)
+        if state is RuleState.PAUSED:
+            return self.pauses[live.name] not in _PAUSED_BY_HAND
+        return state is RuleState.ACTIVE
+
     def read(self) -> ServedFiles:
         """Looks at the served paths again. It blocks, and is safe in a thread."""
         excluded = self.writable_folders.excluded
@@ -158,8 +167,9 @@ class RuleRegistry:
     async def resume(self, live: LiveRule) -> None:
         """Ends a pause. It returns when the rule's source is watching."""
         async with self._feeds.batch():
+            if not self.listens(live):
+                self._decider.restart_waits(live, clock.now())
             self.pauses.remove(live.name)
-            self._decider.restart_waits(live, clock.now())
             self._apply(live)
 
     def forget(self, name: str) -> None:
@@ -203,7 +213,7 @@ class RuleRegistry:
         if current:
             self._decider.disarm(current)
         self.identities.arrive(wanted, identity)
-        if current and self.state(current) is not RuleState.ACTIVE:
+        if current and not self.listens(current):
             self._decider.restart_waits(live, clock.now())
         self.rules[name] = live
         self._apply(live)
@@ -237,14 +247,14 @@ class RuleRegistry:
         self._decider.disarm(live)
         state = self.state(live)
         accepted = live.definition.provenance.standing is ConfirmationState.ACCEPTED
-        paused = state is not RuleState.ACTIVE
+        paused, listens = state is not RuleState.ACTIVE, self.listens(live)
         self._close_folders(live.name, live)
         self._runs.configure(live.name, live.policy if accepted else None, clock.now(), paused=paused)
         if state in (RuleState.ACTIVE, RuleState.PAUSED):
-            self._feeds.attach(live, paused=paused)
+            self._feeds.attach(live, paused=not listens)
         else:
             self._feeds.disable(live)
-        if state is RuleState.ACTIVE:
+        if listens:
             self._decider.arm(live, clock.now())
         self._notify(live.name)
 

@@ -29,7 +29,8 @@ export function view(page) {
       },
       [["", any], ...options],
     );
-  const retryAll = () => page.change(path`rules/${rule.trim()}/retry`, t("Retrying {id}", { id: rule }));
+  const retryAll = () =>
+    page.change(path`rules/${rule.trim()}/retry`, t("Retrying {id}", { id: rule }), { status });
   const buttons =
     rule &&
     status === "blocked" &&

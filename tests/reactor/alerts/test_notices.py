@@ -1,6 +1,7 @@
 """What the real daemon tells its owner, through Apprise, at a loopback server."""
 
 import resource
+import time
 
 import pytest
 
@@ -35,7 +36,8 @@ def test_ten_equal_failures_a_restart_and_a_success_give_one_alert_and_one_recov
     daemon.wait(daemon.fire("backup", {"code": 3}), "failed")
     for _ in range(2):
         daemon.wait(daemon.fire("backup", {"code": 0}), "succeeded")
-    assert "run-12 succeeded" in inbox.text("backup works again")
+    recovery = inbox.text("backup works again")
+    assert "run-12 succeeded. Before that, 11 runs failed" in recovery and "reactor retry backup" in recovery
     assert inbox.titles == ["backup is failing", "backup works again"]
     assert daemon.api("GET", "rules/backup")["state"] == "active"
 
@@ -194,10 +196,23 @@ def test_failures_in_a_row_pause_an_agents_rule_and_a_resume_starts_the_count_ag
         assert state_after(5) == "active"
         assert state_after(1) == "paused"
         assert "3 runs in a row failed" in daemon.api("GET", "rules/fixer")["paused_because"]
-        assert daemon.hook("fixer").json["runs"] == []
         eventually(lambda: any(b"reactor resume fixer" in each.body for each in inbox.requests))
         daemon.api("POST", "rules/fixer/resume")
         assert state_after(2) == "active"
+
+
+def test_a_notice_waits_as_long_as_its_address_asks(daemon):
+    def limited(request):
+        """Refuses every request until the wait is over, as a rate limiter does."""
+        began.append(time.monotonic())
+        return Response(429, headers={"Retry-After": "2"}) if began[-1] - began[0] < 2 else Response()
+
+    began = []
+    with HttpServer(limited) as address:
+        env = {"REACTOR_NOTIFY": f"json://127.0.0.1:{address.port}"}
+        daemon.start(webhook_rule("asks", risk="high"), env=env).fire("asks")
+        eventually(lambda: daemon.logged("notice.sent"))
+    assert len(daemon.logged("notice.failed")) == 1
 
 
 def test_without_notify_a_count_that_spans_a_restart_still_pauses_and_only_an_agents_rule(daemon):

@@ -106,7 +106,7 @@ def start_runs(api):
     daemon.hook("echo", {"n": 0})
     failed = daemon.wait(daemon.fire("fails"))["id"]
     daemon.wait(api.owner("POST", f"runs/{failed}/retry")["id"])
-    assert api.owner("POST", "rules/never/retry")["retried"]
+    assert api.owner("POST", "rules/never/retry")["not_retried"]
     assert api.owner("POST", f"runs/{failed}/dismiss")["runs"] == 1
     api.owner("POST", "rules/fails/dismiss")
     api.owner("POST", "dismiss")

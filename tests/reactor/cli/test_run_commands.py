@@ -150,7 +150,7 @@ def test_retrying_a_rule_runs_all_its_blocked_runs(served):
     served.api("POST", "rules", rule + ", guards: {budget: {runs_per_day: 0}}}")
     runs = [served.wait(served.fire("thrifty"), "blocked")["id"] for _ in range(2)]
     served.api("POST", "rules", rule + "}")
-    assert "Retried 2 blocked runs" in served.ok("retry", "thrifty")
+    assert "Retried 2 runs" in served.ok("retry", "thrifty")
     assert [served.wait(run)["status"] for run in runs] == ["succeeded"] * 2
 
 
