@@ -176,6 +176,10 @@ class Source(Config):
         """True if a fresh start would repeat old events. By default it starts afresh when enabled."""
         return False
 
+    def state_after_upgrade(self) -> Mapping[str, Json]:
+        """What to add to its state when one of its rules has baselines from release 0.1.0."""
+        return {}
+
     def reads_same_as(self, other: "Source") -> bool:
         """Whether the recorded events of `other` can stand in for its own, though the pace may differ.
 

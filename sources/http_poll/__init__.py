@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 import anyio.to_thread
 from pydantic import AfterValidator, Field, model_validator
 
+from reactor_core import clock
 from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
@@ -28,6 +29,9 @@ from sources.http_poll.politeness import conditional_headers, requested_wait
 from sources.poll import Poll, off_loop_if_large, wait_until
 from sources.schedule.expression import DAY
 from sources.templating import ENV_ONLY, source_scope
+
+_RELATIVE_BASELINES = "relative_baselines"
+"""A key of the state. Release 0.1.0 gave links as they were written, and the baselines still have those."""
 
 
 class HttpPoll(Poll):
@@ -70,6 +74,9 @@ class HttpPoll(Poll):
         keys = self.model_dump(mode="json", exclude={*PACE_KEYS, "headers"}, exclude_defaults=True)
         return [self.kind, keys, sorted(headers.items())]
 
+    def state_after_upgrade(self) -> Mapping[str, Json]:
+        return {_RELATIVE_BASELINES: True} if self.each else {}
+
     def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
         return meta["status"] not in range(200, 300) or super().is_failed_read(payload, meta)
 
@@ -90,23 +97,23 @@ class _Poller:
 
     async def read_when_allowed(self) -> Reading:
         if self._not_before is not None:
-            await wait_until(self._feed, min(self._not_before, time.time() + DAY))
+            await wait_until(self._feed, min(self._not_before, clock.now() + DAY))
             self._not_before = None
             self._feed.forget("not_before")
-        reading, retry_after = await self.read()
+        reading, retry_after = await self.read(converts_baselines=_RELATIVE_BASELINES in self._feed.state)
         if retry_after:
-            self._not_before = time.time() + min(retry_after, DAY)
+            self._not_before = clock.now() + min(retry_after, DAY)
             self._feed.remember("not_before", self._not_before)
         return reading
 
-    async def read(self) -> tuple[Reading, float | None]:
+    async def read(self, *, converts_baselines: bool = False) -> tuple[Reading, float | None]:
         """The reading, and how long the server asks to be left alone."""
         started = time.monotonic()
         try:
             url, reply = await self._request()
         except Failure as error:
             return self._reading(None, Reply(0, {}, b"", time.monotonic() - started), str(error)), None
-        wait = requested_wait(reply, time.time())
+        wait = requested_wait(reply, clock.now())
         if reply.status == 304 and self._cached:
             last = self._cached[1]
             return replace(last, meta={**last.meta, "elapsed": round(reply.elapsed, 3)}), wait
@@ -117,6 +124,11 @@ class _Poller:
         if reading.meta["ok"]:
             conditional = conditional_headers(reply) if self._method == "GET" else None
             self._cached = (conditional, reading) if conditional else None
+            if converts_baselines:
+                # The old form shows what is really new. The new form is then only learnt.
+                self._feed.emit(await anyio.to_thread.run_sync(self._interpret, None, reply))
+                self._feed.forget(_RELATIVE_BASELINES)
+                reading = replace(reading, baseline=True)
         return reading, wait
 
     async def _request(self) -> tuple[str, Reply]:
@@ -135,7 +147,8 @@ class _Poller:
         )
         return url, reply
 
-    def _interpret(self, url: str, reply: Reply) -> Reading:
+    def _interpret(self, url: str | None, reply: Reply) -> Reading:
+        """Without the `url` of the request, links stay as they are written."""
         source, media = self._source, media_of(reply.headers.get("content-type", ""))
         is_feed = reply.ok and pages.is_news_feed(reply.body)
         markup = media.is_markup or is_feed or source.select is not None
@@ -152,10 +165,10 @@ class _Poller:
             reading.meta.update(encoding_warning(decoded, source.encoding))
         return reading
 
-    def _payload(self, url: str, reply: Reply, text: str, *, is_feed: bool, is_json: bool) -> Json:
+    def _payload(self, url: str | None, reply: Reply, text: str, *, is_feed: bool, is_json: bool) -> Json:
         limits = self._feed.services.limits
         if reply.ok and (selector := self._source.select):
-            page_url = _without_user(reply.redirected_to or url).geturl()
+            page_url = url and _without_user(reply.redirected_to or url).geturl()
             elements = pages.select_elements(text, selector, page_url, limits.body_size)
             if self._source.each:
                 return elements
@@ -163,7 +176,9 @@ class _Poller:
                 raise InvalidInput(f'"{selector}" matches nothing on the page')
             return "\n".join(element["text"] for element in elements)
         if is_feed:
-            feed_url = _without_user(url)._replace(query="", fragment="").geturl()  # a query may be a secret
+            feed_url = (
+                _without_user(url or "")._replace(query="", fragment="").geturl()
+            )  # a query may be a secret
             return pages.read_news_feed(text, feed_url, limits.body_size)
         if reply.ok and is_json and text.lstrip().startswith(("{", "[")):
             # A body that was cut short is a failed read, and not a change.
@@ -183,7 +198,7 @@ class _Poller:
 
 
 def _refusal(reply: Reply) -> str:
-    wait = reply.retry_after(time.time())
+    wait = reply.retry_after(clock.now())
     asks = f", and asks for a wait of {format_duration(math.ceil(wait))}" if wait else ""
     return f"the server answered {reply.status}{asks}"
 

@@ -69,12 +69,15 @@ def checked_selector(selector: str) -> str:
     return selector
 
 
-def select_elements(page: str, selector: str, url: str, size_limit: int) -> list[dict[str, Json]]:
-    """The text and the absolute link of each element that matches, with white space evened out."""
+def select_elements(page: str, selector: str, url: str | None, size_limit: int) -> list[dict[str, Json]]:
+    """The text and the link of each element that matches, with white space evened out.
+
+    Links are made absolute from the page's `url`. Without one, they stay as they are written.
+    """
     from selectolax.lexbor import LexborHTMLParser
 
     tree = LexborHTMLParser(page)
-    if base := tree.css_first("base[href]"):
+    if url and (base := tree.css_first("base[href]")):
         url = _absolute(base.attributes["href"], url)
     chosen = {node.mem_id: node for node in tree.css(selector)}
     if len(chosen) > _MAX_ELEMENTS:
@@ -99,9 +102,10 @@ def _text(node: Any) -> str:
     return " ".join((node.text() or node.attributes.get("content") or "").split())
 
 
-def _href(node: Any, url: str) -> str | None:
+def _href(node: Any, url: str | None) -> str | None:
     link = node if "href" in node.attributes else node.css_first("a[href]")
-    return None if link is None else _absolute(link.attributes["href"], url)
+    href: str | None = None if link is None else link.attributes["href"]
+    return _absolute(href, url) if url and link is not None else href
 
 
 def _absolute(href: str | None, url: str) -> str:

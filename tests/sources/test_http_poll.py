@@ -268,3 +268,12 @@ async def test_the_next_read_waits_as_long_as_the_server_asks(feed, server, stat
     readings = await poll(feed, server, 2)
     assert before + 600 <= feed.state["not_before"] <= time.time() + 600
     assert ("a wait of 10m" in str(readings[1].meta["error"])) == (status == 403)
+
+
+async def test_baselines_with_relative_links_are_compared_once_and_then_replaced(feed, server):
+    server.script(Response(503), Response(body='<a href="/a">A</a>'))
+    feed.state |= source("http-poll", url=server.url, select="a", each=True).state_after_upgrade()
+    _, compared, later, *_ = await poll(feed, server, 3, select="a", each=True)
+    [learnt] = feed.baselines
+    assert [each.payload[0]["href"] for each in (compared, learnt, later)] == ["/a", *[f"{server.url}/a"] * 2]
+    assert feed.state == {}

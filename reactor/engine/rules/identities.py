@@ -82,6 +82,7 @@ class RuleIdentities:
         if identity.key != name:
             self._other_keys.add(identity.key)
         if earlier is None:
+            self._note_upgrade(definition, identity)
             return
         self._unused_feeds = True
         self._problems.resolve(ProblemKind.COMPARISON, rule=name)
@@ -95,6 +96,15 @@ class RuleIdentities:
             self._carry_over(definition, identity, earlier)
         if identity.rule_id != earlier.rule_id:
             self._stop_foreign_runs(name, identity.rule_id)
+
+    def _note_upgrade(self, definition: Definition, identity: RuleIdentity) -> None:
+        """A rule that has baselines but no stored identity comes from release 0.1.0."""
+        source = definition.rule.source
+        if self._state_store.owners(Namespace.MEMORY).get(definition.rule.name):
+            is_shared = source.shared and not definition.provenance.confined
+            key = shared_feed_key(identity.settings_id) if is_shared else own_feed_key(identity.key)
+            for name, value in source.state_after_upgrade().items():
+                self._state_store.state_map(Namespace.SOURCE, key, identity.settings_id).put(name, value)
 
     def _carry_over(self, definition: Definition, identity: RuleIdentity, earlier: RuleIdentity) -> None:
         """Moves the state whose place depends on more than what is watched."""
