@@ -9,6 +9,7 @@ from executor.outcome import Result
 from executor.workspace.base import Workspace
 from reactor_core.errors import TooLarge
 from reactor_core.event import Event, Json
+from reactor_core.network import Network
 from reactor_core.parsing.json_text import payload_of
 from reactor_core.processes import Completed
 from reactor_core.services import Services
@@ -90,7 +91,7 @@ class Context(ABC):
         timeout: float,
         env: Mapping[str, str] = {},
         stdin: bytes = b"",
-        network: bool | None = None,
+        network: Network | None = None,
     ) -> Completed:
         """Runs in the workspace, and in the rule's sandbox if it has one. `run` and `env` are templates."""
         raise NotImplementedError("a preview must not run a command")

@@ -11,6 +11,7 @@ from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import PlainText, PositiveDuration
+from reactor_core.network import NetworkKey, describe_network
 from reactor_core.parsing.json_text import dump
 from reactor_core.processes import Completed
 from reactor_core.templates import CommandLine, Template, UrlTemplate, render_command, render_header
@@ -38,8 +39,8 @@ class CommandKeys(Config):
     )
     timeout: PositiveDuration = 600
     env: dict[Annotated[str, AfterValidator(_variable_name)], Template] = Field(default_factory=dict)
-    network: bool | None = Field(
-        None, description="in a sandbox: this step's own access; by default agent.network"
+    network: NetworkKey | None = Field(
+        None, description="in a sandbox: true, false or a list of hosts; by default agent.network"
     )
 
     runs_commands: ClassVar[bool] = True
@@ -55,7 +56,7 @@ class CommandKeys(Config):
 
     def described(self) -> str:
         """The command as written, with its own network access if it states one."""
-        access = {True: " (with the network)", False: " (without the network)", None: ""}[self.network]
+        access = "" if self.network is None else f" ({describe_network(self.network)})"
         return f"`{self.written()}`{access}"
 
     def rendered(self, context: Context) -> str:
@@ -73,7 +74,7 @@ class CommandKeys(Config):
             "sandbox": context.place.command_sandbox() is not None,
         }
         if self.network is not None:
-            details["network"] = self.network
+            details["network"] = list(self.network) if isinstance(self.network, tuple) else self.network
         if self.env:
             details["env"] = {name: context.render(value) for name, value in self.env.items()}
         return details

@@ -46,6 +46,7 @@ async def open_daemon(
             return
         server, stopped = ApiServer(root_app(runtime), settings.limits.body_time), anyio.Event()
         runtime.url = local_url(listener)
+        runtime.services.processes.own_ports.add(listener.getsockname()[1])
 
         async def serve() -> None:
             await server.serve([listener])

@@ -6,6 +6,7 @@ from pathlib import Path
 from reactor_core.environment import Environment
 from reactor_core.http import HttpClient
 from reactor_core.limits import Limits
+from reactor_core.network import Network
 from reactor_core.processes import Processes
 from reactor_core.sandbox import Sandbox
 
@@ -36,7 +37,7 @@ class Services:
         rule: str,
         workspace: Path,
         *,
-        network: bool = False,
+        network: Network = False,
         read: Iterable[Path] = (),
         write: Iterable[Path] = (),
         pinned: bool = False,

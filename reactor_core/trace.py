@@ -17,6 +17,7 @@ class StepKind(StrEnum):
     ACTION = "action"
     MODEL = "model"
     TOOL = "tool"
+    NETWORK = "network"
     CHECK = "check"
     CHANGE = "change"
     RETRY = "retry"

@@ -10,9 +10,11 @@ import anyio
 
 from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
+from executor.shared_keys import CommandKeys
 from executor.spec.compiled_plan import CompiledPlan, PreflightNeeds
 from executor.spec.requires import host_and_port
 from reactor_core.errors import ReactorError
+from reactor_core.network.policy import HostPolicy
 from reactor_core.sandbox import Sandbox
 from reactor_core.templates import render_text
 
@@ -35,7 +37,7 @@ class Preflight:
         if needs.workspace and (problem := self._workspace_problem()):
             problems.append(problem)
         elif needs.sandbox:
-            problems += await self._sandbox_problems()
+            problems += await self._sandbox_problems() or await self._host_list_problems()
         if needs.workspace and self._work.clones and not problems:
             problems += self._clone_problems()
         if needs.agent and (problem := await self._backend_problem()):
@@ -103,6 +105,16 @@ class Preflight:
         problem = sandbox and await self._services.processes.sandbox_problem(sandbox)
         return [problem] if problem else []
 
+    async def _host_list_problems(self) -> list[str]:
+        """A check whose list cannot be enforced is better known before the agent has worked."""
+        parts = (*self._work.all_actions(), *self._work.verify)
+        if any(isinstance(part, CommandKeys) and isinstance(part.network, tuple) for part in parts):
+            if self._work.agent.sandbox == "off" and not self._compiled.plan.confined:
+                return ["a command's list of hosts needs the sandbox; remove it, or `agent.sandbox: off`"]
+            if not await self._services.processes.can_mount():
+                return ["only bubblewrap can hold a command to a list of hosts; install it, or write true"]
+        return []
+
     def _clone_problems(self) -> list[str]:
         """A pull request that could not be opened is better known before the agent has worked."""
         from executor.workspace.delivery import forge_of
@@ -146,6 +158,11 @@ class Preflight:
             return []
         if sandbox and not sandbox.network:
             return ["the rule requires the network, and its sandbox has none; set agent.network: true"]
+        for address in network if sandbox and isinstance(network, tuple) else ():
+            if sandbox and not HostPolicy(sandbox.network).lists(*host_and_port(address)):
+                return [
+                    f"the rule requires {address}, which its sandbox cannot reach; add it to agent.network"
+                ]
         if network is True:
             online = await anyio.to_thread.run_sync(_is_online)
             return [] if online else ["this machine has no network; connect it, or remove requires.network"]

@@ -13,9 +13,11 @@ from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.outcome import FailureInfo, Result
+from executor.refusals import RefusalLog
 from executor.spec.compiled_plan import require_within_limits
 from reactor_core.errors import Repairable, Transient, did_you_mean
 from reactor_core.event import Json
+from reactor_core.network import Network
 from reactor_core.processes import Completed, TimedOut
 from reactor_core.templates import Scope, render_command
 from reactor_core.trace import StepKind
@@ -46,7 +48,7 @@ class StepContext(RequestContext):
         timeout: float,
         env: Mapping[str, str] = {},
         stdin: bytes = b"",
-        network: bool | None = None,
+        network: Network | None = None,
     ) -> Completed:
         argv, values = render_command(run, self.scope)
         environment = {
@@ -59,8 +61,13 @@ class StepContext(RequestContext):
         sandbox = self.place.command_sandbox()
         if sandbox and network is not None:
             sandbox = replace(sandbox, network=network)
-        elif network is False:
-            raise Repairable("network: false needs a sandbox, and this command runs as you; remove the key")
+        elif network not in (None, True):
+            limit = "a list of hosts" if network else "network: false"
+            raise Repairable(f"{limit} needs a sandbox, and this command runs as you; remove the key")
+        if sandbox and isinstance(sandbox.network, tuple):
+            sandbox = replace(
+                sandbox, on_refusal=RefusalLog(self._state.host.step, self.services.environment)
+            )
         try:
             return await self.services.processes.run(
                 argv, cwd=self.place.path, env=environment, stdin=stdin, timeout=timeout, sandbox=sandbox

@@ -127,8 +127,9 @@ class AllowList:
 
     def _part_needs(self, parts: Iterable[Action | Check], workspace: Path) -> Iterator[str]:
         for part in parts:
-            if isinstance(part, CommandKeys) and part.network:
-                yield "a command with network: true"
+            if isinstance(part, CommandKeys) and (network := part.network):
+                hosts = f"[{', '.join(network)}]" if isinstance(network, tuple) else "true"
+                yield f"a command with network: {hosts}"
             kinds = ACTIONS if isinstance(part, Action) else CHECKS
             if part.kind not in kinds.built_in:
                 yield f"the {part.kind} {kinds.noun}, which a plugin adds"

@@ -20,7 +20,15 @@ _SYS_PIDFD_OPEN = 434
 class ChildProcess:
     """A started child. It owns the daemon's ends of the child's pipes until `release` is called."""
 
-    def __init__(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pid_file: PidFile) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        pid_file: PidFile,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._pid_file = pid_file
         self.entry = pid_file.add()
@@ -37,6 +45,7 @@ class ChildProcess:
                 cwd=cwd,
                 env={**env, MARKER: self.entry.marker},
                 start_new_session=True,
+                pass_fds=pass_fds,
             )
         except BaseException:
             pid_file.remove(self.entry)

@@ -18,6 +18,7 @@ from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.limits import Limits
 from reactor_core.processes.child import ChildProcess
+from reactor_core.processes.child_proxy import ChildProxy
 from reactor_core.processes.exchange import EndReason, PipeExchange
 from reactor_core.processes.pid_file import PidFile
 from reactor_core.processes.reaper import Reaper
@@ -66,7 +67,9 @@ class Processes:
         self._reaper = Reaper()
         self._pid_file: PidFile | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
-        self._running: set[ChildProcess] = set()
+        self._running: dict[ChildProcess, ChildProxy | None] = {}
+        self.own_ports: set[int] = set()
+        """Where Reactor listens on this machine. No list of hosts opens these."""
 
     async def run(
         self,
@@ -155,15 +158,29 @@ class Processes:
     ) -> ChildProcess:
         if not argv:
             raise Repairable("the command is empty; name a program to run")
+        proxy = (
+            ChildProxy(sandbox, self.own_ports) if sandbox and isinstance(sandbox.network, tuple) else None
+        )
+        channel = proxy.child_end.fileno() if proxy else -1
         try:
             if sandbox is None:
                 command, variables = argv, {**self._variables, **env}
             else:
-                command, variables = await run_sync(self._launcher.wrap, sandbox, argv, cwd, env)
-            child = ChildProcess(command, cwd=cwd, env=variables, pid_file=self._watched_pid_file())
-        except (OSError, ValueError) as error:
-            raise _cannot_start(argv[0], cwd, error) from error
-        self._running.add(child)
+                command, variables = await run_sync(self._launcher.wrap, sandbox, argv, cwd, env, channel)
+            child = ChildProcess(
+                command,
+                cwd=cwd,
+                env=variables,
+                pid_file=self._watched_pid_file(),
+                pass_fds=[channel] if proxy else (),
+            )
+        except BaseException as error:
+            if proxy:
+                proxy.close()
+            if isinstance(error, OSError | ValueError):
+                raise _cannot_start(argv[0], cwd, error) from error
+            raise
+        self._running[child] = proxy
         return child
 
     def _watched_pid_file(self) -> PidFile:
@@ -182,7 +199,8 @@ class Processes:
             await asyncio.shield(ended)
 
     def _release(self, child: ChildProcess) -> None:
-        self._running.remove(child)
+        if proxy := self._running.pop(child):
+            proxy.close()
         child.release()
 
 

@@ -30,7 +30,7 @@ class Bubblewrap(SandboxBackend):
         start = [self._program, "--die-with-parent"]
         mounts = [*_mounts(sandbox, layout), "--chdir", str(cwd.resolve())]
         if not sandbox.loose:
-            network = ["--share-net"] if sandbox.network else []
+            network = ["--share-net"] if sandbox.network is True else []
             isolate = ["--unshare-all", *network, "--cap-drop", "ALL", "--tmpfs", str(_TMP)]
             return [*start, *isolate, *mounts, *_PRIVATE_DEV_AND_PROC, "--remount-ro", "/", *_INIT]
         if os.geteuid() != 0:
@@ -42,12 +42,16 @@ class Bubblewrap(SandboxBackend):
         return not sandbox.loose  # a process namespace would keep a nested bwrap from mounting /proc
 
 
+def _exists(sandbox: Sandbox, path: Path) -> bool:
+    return os.access(path, os.F_OK) or os.access(sandbox.on_host(path), os.F_OK)
+
+
 def _mounts(sandbox: Sandbox, layout: Layout) -> Iterator[str]:
     # A mount cannot be renamed, so each folder that must not move becomes one.
     wanted = dict.fromkeys(layout.unmovable_folders(), PathAccess.WRITE) | dict(layout.boundaries())
     if sandbox.mounts_copies:  # also where the folder around a copy is writable
         wanted |= dict.fromkeys(sandbox.copied, PathAccess.WRITE)
-    mounts = {path: access for path, access in wanted.items() if os.access(path, os.F_OK)}
+    mounts = {path: access for path, access in wanted.items() if _exists(sandbox, path)}
     for path in list(mounts):
         if _TMP in path.parents and layout.access(top := Path(*path.parts[:3])) is PathAccess.NONE:
             mounts[top] = PathAccess.NONE  # or a write beside the workspace would seem to succeed

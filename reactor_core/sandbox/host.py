@@ -35,7 +35,8 @@ _CREDENTIALS = (
     " .password-store .terraform.d .m2/settings.xml .gradle/gradle.properties .cargo/credentials.toml"
     " .config/gh .config/glab-cli .config/gcloud .config/op .config/rclone .config/git/credentials"
     " .local/share/keyrings .local/share/uv/credentials .cache/huggingface/token .claude .claude.json .codex"
-    " .gemini .dsh .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies"
+    " .gemini .dsh .local/share/opencode .mozilla .config/google-chrome .config/chromium Library/Keychains"
+    " Library/Cookies"
 )
 # Root owns these, so it needs no capability to read them. /run holds the sockets of Docker and systemd.
 _SYSTEM_CREDENTIALS = (

@@ -15,10 +15,12 @@ from pathlib import Path
 
 from reactor_core.child_variables import basic_variables, login_variables
 from reactor_core.errors import Repairable, did_you_mean
+from reactor_core.network.policy import HostPolicy
 from reactor_core.sandbox.bubblewrap import Bubblewrap
 from reactor_core.sandbox.host import manager_variables
 from reactor_core.sandbox.nono import Landlock, Seatbelt
 from reactor_core.sandbox.policy import Sandbox, SandboxBackend
+from reactor_core.sandbox.proxied import listener_prefix, proxy_variables
 
 _PROBE_TIMEOUT = 30
 _MAX_TEMPORARY_FILE_AGE = 86400
@@ -54,9 +56,12 @@ class Launcher:
         return self._chosen is not None and self._chosen.ends_leftovers(sandbox)
 
     def wrap(
-        self, sandbox: Sandbox, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
+        self, sandbox: Sandbox, argv: Sequence[str], cwd: Path, env: Mapping[str, str], channel: int = -1
     ) -> tuple[list[str], dict[str, str]]:
-        """The command line and the whole environment to start."""
+        """The command line and the whole environment to start.
+
+        With a list of hosts, the command must inherit `channel`, a socket that leads to its proxy.
+        """
         backend = self._backend()
         _prepare_folders(sandbox)
         variables = {**_variables(sandbox), **env}
@@ -65,6 +70,9 @@ class Launcher:
         if sandbox.pinned and backend.can_mount:
             sandbox = _with_git_scripts_guarded(sandbox)
         prefix = backend.prefix(sandbox, sandbox.layout(), cwd)
+        if isinstance(sandbox.network, tuple):
+            prefix += listener_prefix(sandbox.network, channel)
+            variables = proxy_variables(sandbox.network, variables)
         return [*prefix, *(["/usr/bin/env", *late] if late else []), *argv], variables
 
     def _backend(self) -> SandboxBackend:
@@ -136,8 +144,9 @@ def _variables(sandbox: Sandbox) -> dict[str, str]:
     own = {"TMPDIR": str(sandbox.temporary.resolve())}
     if len(sandbox.copied) > 1:  # The copy of a subfolder and that of its `.git` are two mounts.
         own["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-    if not sandbox.network and any((path / ".venv/pyvenv.cfg").is_file() for path in sandbox.copied):
-        # To uv a copied project looks changed, and building it again would need the network.
+    has_venv = any((path / ".venv/pyvenv.cfg").is_file() for path in sandbox.copied)
+    if has_venv and not HostPolicy(sandbox.network).lists("pypi.org", 443):
+        # To uv a copied project looks changed, and building it again would need the index.
         own["UV_NO_SYNC"] = "1"
     if sandbox.loose:
         return login_variables() | own

@@ -22,6 +22,7 @@ class Landlock(SandboxBackend):
     name = "landlock"
 
     def prefix(self, sandbox: Sandbox, layout: Layout, cwd: Path) -> list[str]:
+        _refuse_host_list(sandbox, "Landlock", "install bubblewrap, or ")
         for folder in (path.resolve() for path in (sandbox.workspace, *sandbox.write)):
             if layout.access(folder) is PathAccess.WRITE and (
                 protected := _more_restricted(layout, folder, PathAccess.WRITE)
@@ -31,7 +32,7 @@ class Landlock(SandboxBackend):
                     "move one of the two, or install bubblewrap, which can"
                 )
         grants = [grant for path, _ in layout.boundaries() for grant in _grants(layout, path)]
-        sockets = [] if sandbox.loose else [f"seccomp={socket_filter(sandbox.network).hex()}"]
+        sockets = [] if sandbox.loose else [f"seccomp={socket_filter(bool(sandbox.network)).hex()}"]
         # Of /proc, Landlock itself withholds other processes' memory and environment.
         return _confine([*grants, *_DEVICES, "read=/proc", *sockets])
 
@@ -45,6 +46,7 @@ class Seatbelt(SandboxBackend):
     name = "seatbelt"
 
     def prefix(self, sandbox: Sandbox, layout: Layout, cwd: Path) -> list[str]:
+        _refuse_host_list(sandbox, "Seatbelt", "")
         boundaries = layout.boundaries()
         grants = [f"{access.name.lower()}={path}" for path, access in boundaries if access]
         rules = ["(allow file-read-metadata)", *(rule for entry in boundaries for rule in _rules(*entry))]
@@ -56,6 +58,14 @@ class Seatbelt(SandboxBackend):
 
     def ends_leftovers(self, sandbox: Sandbox) -> bool:
         return False
+
+
+def _refuse_host_list(sandbox: Sandbox, name: str, fix: str) -> None:
+    """Landlock tells ports apart, but not hosts. Under Seatbelt, name look-ups can always carry data out."""
+    if isinstance(sandbox.network, tuple):
+        raise Repairable(
+            f"{name} cannot hold a command to a list of hosts; {fix}set `network` to true or false"
+        )
 
 
 def _confine(options: Iterable[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 
 from reactor_core.errors import Repairable
+from reactor_core.network import Network
+from reactor_core.network.policy import OnRefusal
 from reactor_core.sandbox import host
 from reactor_core.sandbox.layout import Layout, PathAccess, ResolvedPath, resolve_path
 
@@ -18,17 +20,19 @@ class Sandbox:
 
     workspace: Path
     home: Path  # the private HOME, which is kept between runs
-    network: bool = False
+    network: Network = False
     read: Collection[Path] = ()
     write: Collection[Path] = ()
     hidden: Collection[Path] = ()
     read_only: Collection[Path] = ()  # served rule files and folders
     # For agents with a sandbox of their own: the user's HOME, the network, and every file but
-    # `hidden` and `read_only`.
+    # `hidden`, `withheld` and `read_only`.
     loose: bool = False
+    withheld: Collection[Path] = ()  # what a loose sandbox hides, unless `read` or `write` names it outright
     pinned: bool = False  # the workspace was a real path when it was allowed, and must still be one
     copy_root: Path | None = None  # holds the private copy of the path `/a` as `copy_root/a`
     copied: Collection[Path] = ()  # the real paths that have a copy; the originals are out of reach
+    on_refusal: OnRefusal | None = field(default=None, compare=False)  # hears of hosts that are not listed
 
     @property
     def mounts_copies(self) -> bool:
@@ -92,7 +96,7 @@ class Sandbox:
             if not (resolved.real in writable.entries and resolved.real.is_dir())
         ]
         if self.loose:
-            layout = Layout({Path("/"): PathAccess.WRITE} | writable.entries)
+            layout = _deny_list([*map(self.resolve, self.withheld)], read, writable)
         else:
             _refuse_movable_links(own + write + read + hidden + rules, writable)
             _refuse_missing(write, rules, writable)
@@ -110,6 +114,14 @@ class Sandbox:
         """A copy needs no guard on its files, since a change to them is reviewed before it is applied."""
         resolved = map(resolve_path, paths)
         return [each for each in resolved if not any(map(each.real.is_relative_to, self.copied))]
+
+
+def _deny_list(withheld: list[Path], read: list[ResolvedPath], writable: Layout) -> Layout:
+    entries = {Path("/"): PathAccess.WRITE} | dict.fromkeys(withheld, PathAccess.NONE)
+    for path in (resolved.real for resolved in read):
+        if any(map(path.is_relative_to, withheld)):
+            entries[path] = PathAccess.READ
+    return Layout(entries | writable.entries)
 
 
 def _allow_list(write: list[ResolvedPath], read: list[ResolvedPath], writable: Layout) -> Layout:

@@ -44,18 +44,18 @@ class Response:
 class HttpServer:
     """Gives its replies in order, and repeats the last. A reply may be a function of the request."""
 
-    def __init__(self, *replies, tls=None):
+    def __init__(self, *replies, tls=None, host="127.0.0.1"):
         self.requests = []
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._connections = set()
         self.script(*replies)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server((host, 0), _Handler)
         self._server.owner = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def script(self, *replies):

@@ -67,6 +67,7 @@ export const steps = () => ({
   action: [t("Action"), "play"],
   model: [t("Model"), "spark"],
   tool: [t("Tool"), "terminal"],
+  network: [t("Network"), "shield"],
   check: [t("Check"), "check"],
   change: [t("Change"), "edit"],
   retry: [t("Retry"), "retry"],

@@ -163,6 +163,7 @@ export default {
   Superseded: "已被取代",
   Budget: "预算",
   Preflight: "预检",
+  Network: "网络",
   Rejected: "已拒绝",
   Expired: "已过期",
   "Outside its hours": "不在生效时段",
