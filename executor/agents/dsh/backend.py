@@ -42,6 +42,12 @@ class DshBackend(Backend):
             messages_endpoint(options, services)
         except Repairable as problem:
             return str(problem)
+        needs_own_network = options.sandbox == "on" and options.network is not True
+        if needs_own_network and await services.processes.sandbox_kind() in ("landlock", "seatbelt"):
+            return (
+                "only bubblewrap can let DSH reach its model and keep it from other hosts; "
+                "install bubblewrap, or set agent.network: true"
+            )
         return None
 
     async def run(self, task: AgentTask) -> AgentAnswer:

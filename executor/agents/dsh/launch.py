@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,8 +13,10 @@ import anyio
 import anyio.to_thread
 
 from executor.agents.base import AgentTask
+from executor.agents.dsh.stored_log import redact_session
 from executor.agents.external.process import LaunchPlan
 from reactor_core.errors import Repairable
+from reactor_core.network import Network
 
 _HERE = Path(__file__).resolve().parent
 
@@ -24,8 +26,18 @@ PRIVATE_VARIABLES = {"DSH_TELEMETRY_DISABLED": "1"}
 MODEL_VARIABLES = ("DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL")
 
 
+@dataclass(frozen=True, slots=True)
+class StateFolders:
+    """Where DSH keeps its files."""
+
+    home: Path
+    temporary: Path
+    """It takes the whole output of long commands, and lasts for one turn."""
+
+
 def find_runtime() -> Path:
     try:
+        import zstandard  # noqa: F401 (it comes with the same extra)
         from deepseek_harness_runtime import bundled_runtime_path
 
         return Path(bundled_runtime_path()).resolve()
@@ -34,24 +46,29 @@ def find_runtime() -> Path:
 
 
 @asynccontextmanager
-async def state_folder(task: AgentTask) -> AsyncIterator[Path]:
-    """The folder for DSH_HOME. A named session keeps its folder. Any other run gets a temporary one."""
-    if task.session is not None:
-        folder = task.services.home / "dsh-sessions" / sha256(task.session.encode()).hexdigest()[:32]
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        yield folder.resolve()
-        return
+async def state_folder(task: AgentTask) -> AsyncIterator[StateFolders]:
+    """A named session keeps its home, without secrets. All else is removed when the block ends."""
     temporary = task.sandbox.temporary if task.sandbox else Path(tempfile.gettempdir())
     temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="dsh-", dir=temporary)).resolve()
+    home = folder / "home"
+    if task.session is not None:
+        home = task.services.home / "dsh-sessions" / sha256(task.session.encode()).hexdigest()[:32]
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def clean_up() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        if task.session is not None:
+            redact_session(home, task.services.environment)
+
     try:
-        yield folder
+        yield StateFolders(home.resolve(), folder)
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(lambda: shutil.rmtree(folder, ignore_errors=True))
+            await anyio.to_thread.run_sync(clean_up)
 
 
-def plan_launch(task: AgentTask, state: Path, gateway_url: str, gateway_key: str) -> LaunchPlan:
+def plan_launch(task: AgentTask, state: StateFolders, gateway_url: str, gateway_key: str) -> LaunchPlan:
     runtime = find_runtime()
     unattended = ("--patch", str(_HERE / "unattended.patch.yml"))
     granted = (
@@ -60,7 +77,8 @@ def plan_launch(task: AgentTask, state: Path, gateway_url: str, gateway_key: str
     env = {
         **task.env,
         **PRIVATE_VARIABLES,
-        "DSH_HOME": str(state),
+        "DSH_HOME": str(state.home),
+        "TMPDIR": str(state.temporary),
         "DEEPSEEK_BASE_URL": gateway_url,
         "DEEPSEEK_API_KEY": gateway_key,
         # DSH's own sandbox lets it read every file, and knows no agent.write. Reactor's takes its place.
@@ -70,15 +88,19 @@ def plan_launch(task: AgentTask, state: Path, gateway_url: str, gateway_key: str
     }
     sandbox = task.sandbox and replace(
         task.sandbox,
-        network=True,
+        network=_with_gateway(task.sandbox.network, gateway_url),
         read=(*task.sandbox.read, runtime.parent, _HERE),
-        write=(*task.sandbox.write, *([] if task.session is None else [state])),
+        write=(*task.sandbox.write, *([] if task.session is None else [state.home])),
     )
     # Not started in the workspace, whose .env DSH would load, and refuse for a line such as EDITOR=vi.
     return LaunchPlan(
         name="DSH",
         argv=(str(runtime), "--profile", "sdk", *PRIVATE_ARGUMENTS, *unattended),
-        cwd=state,
+        cwd=state.home,
         env=env,
         sandbox=sandbox,
     )
+
+
+def _with_gateway(network: Network, gateway_url: str) -> Network:
+    return True if network is True else (*(network or ()), gateway_url.removeprefix("http://"))

@@ -5,6 +5,7 @@ import sys
 import zlib
 
 import pytest
+import zstandard
 from pydantic import ValidationError
 
 from executor.agents.dsh import DshBackend
@@ -15,6 +16,7 @@ from executor.spec.work import Work
 from reactor_core.errors import FailureClass
 from tests.support.backends import open_rig
 from tests.support.dsh import KEY, bash, needs_dsh
+from tests.support.http_server import HttpServer, Response
 from tests.support.model import call, drop, fail, say
 
 
@@ -102,6 +104,42 @@ async def test_dsh_never_holds_the_real_key_and_sends_nothing_but_its_prompt(rig
     assert "web_search" not in request.tools
     assert not (rig.folder / "beside.txt").exists()
     assert list(rig.home.rglob("dsh-*/sessions")) == []
+
+
+@needs_dsh
+async def test_dsh_reaches_its_model_and_no_host_that_it_was_not_given(rig):
+    with HttpServer(Response(body="the page"), host="127.0.0.2") as server:
+        rig.model.script = [bash(f"curl -sS {server.url}; curl -sS --noproxy '*' {server.url}"), say("Done.")]
+
+        outcome = await rig.run()
+
+    assert outcome.ending is Ending.SUCCEEDED, outcome.message
+    assert "Reactor refused a connection" in rig.model.requests[-1].tool_results[0]
+    assert server.requests == []
+
+
+@needs_dsh
+async def test_a_secret_that_a_command_prints_is_not_kept_and_the_session_goes_on(rig, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "tok-4f9a1c7e")
+    agent = {"env": {"DEPLOY_TOKEN": "{{ env.DEPLOY_TOKEN }}"}}
+    rig.model.script = [
+        bash("echo got $DEPLOY_TOKEN; seq 200000; echo $DEPLOY_TOKEN"),
+        say("Done."),
+        say("Hi."),
+    ]
+
+    await rig.prompt("First.", "chat", agent=agent)
+
+    (log,) = rig.home.rglob("*.zstd")
+    with zstandard.open(log) as file:
+        text = file.read().decode()
+    assert "[redacted]" in text
+    assert "tok-4f9a1c7e" not in text
+    assert [path for path in rig.home.rglob("*") if path.is_file() and b"tok-4f9a" in path.read_bytes()] == []
+
+    second = await rig.prompt("Second.", "chat", agent=agent)
+
+    assert (second.summary, rig.model.requests[-1].turn) == ("Hi.", 2)
 
 
 @needs_dsh
