@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from reactor.engine.events.absent_hooks import HookAbsent
 from reactor.engine.events.webhooks import Unauthorised
 from reactor_core.errors import (
     Conflict,
@@ -31,6 +32,7 @@ _STATUSES: tuple[tuple[type[ReactorError], int, Headers], ...] = (
     (InvalidInput, 400, ()),
     (Unauthorised, 401, ((b"www-authenticate", b"Bearer"),)),
     (Forbidden, 403, ()),
+    (HookAbsent, 503, _RETRY_AFTER),
     (NotFound, 404, ()),
     (Conflict, 409, ()),
     (Overloaded, 429, _RETRY_AFTER),

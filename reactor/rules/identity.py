@@ -68,6 +68,10 @@ class RuleIdentity(NamedTuple):
         paths = (quote(path, errors="surrogateescape") for path in (self.place, self.base))
         return " ".join((*self[:-2], *paths))
 
+    @property
+    def hook_path(self) -> str:
+        return "" if self.base else self.place
+
     def relative_place(self) -> str:
         return os.path.relpath(self.place, self.base) if self.base else ""
 

@@ -1,5 +1,6 @@
 """A rule keeps its state and its runs through edits, renames and absences, and no other rule gets them."""
 
+import http.client
 import json
 import resource
 import sqlite3
@@ -161,6 +162,23 @@ def test_a_run_outlasts_an_edit_of_source_or_work_and_waits_for_a_retry_after_an
     assert shared.wait(run, "succeeded")["summary"] == "three"
 
 
+def test_a_delivery_waits_a_moment_for_an_absent_rule_and_is_then_asked_to_come_again(shared):
+    rule = hook_rule(name="back-soon", text="back")
+    serve(shared, "back", rule)
+    serve(shared, "back", gone=["back-soon"])
+    with closing(http.client.HTTPConnection("127.0.0.1", shared.port)) as sender:
+        sender.request("POST", "/hooks/back-soon", "{}", {"X-Reactor-Token": shared.token("webhook")})
+        serve(shared, "back", rule)
+        assert sender.getresponse().status == 202
+    assert summaries(shared, "back-soon", 1) == ["back"]
+
+    serve(shared, "back", gone=["back-soon"])
+    reply = shared.hook("back-soon")
+    assert reply.status == 503 and "retry-after" in reply.headers
+    serve(shared, "back", {**rule, "name": "back-for-good"})
+    assert shared.hook("back-soon").status == 404
+
+
 def test_a_poll_keeps_its_baseline_when_its_pace_or_its_token_changes(shared):
     with HttpServer(Response(json={"n": 1})) as site:
 
@@ -232,6 +250,7 @@ def test_a_rule_that_stays_away_is_reported_then_its_runs_end_and_then_its_state
     ended = daemon.wait(waiting)
     assert ended["status"] == "blocked" and "has not been served" in ended["message"]
     eventually(lambda: not stored(daemon, "job") | stored(daemon, "files"))
+    assert daemon.hook("job").status == 404
     assert list((daemon.home / "last-good").iterdir()) == []
 
     serve(daemon, "rules", hook_rule())

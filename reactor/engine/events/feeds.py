@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from executor.errors import CRASHES
 from executor.guards.policy import Reason
+from reactor.engine.events.absent_hooks import AbsentHooks
 from reactor.engine.events.decider import Subscribers
 from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
@@ -32,6 +33,7 @@ class Feeds:
         self.of_rule: dict[str, RunningFeed] = {}
         self.by_address: defaultdict[str, list[RunningFeed]] = defaultdict(list)
         """Passive feeds by their `listen_address`: a hook's `/path`, or the name of the followed rule."""
+        self.absent_hooks = AbsentHooks(context.services.limits.absent_run_time)
         self._tasks = tasks
         journal = context.journal
         self._delivery_ids = DeliveryIds(journal, StoreReader(journal.connection), context.services.limits)

@@ -18,7 +18,7 @@ from reactor.store.reads import StoreReader
 from reactor_core import clock
 from reactor_core.credentials import ReadingRedactor
 from reactor_core.environment import redactor_for
-from reactor_core.errors import Failure, InvalidInput, NotFound, ReactorError
+from reactor_core.errors import Failure, InvalidInput, ReactorError
 from reactor_core.event import Reading
 from sources.webhook import Delivery, Webhook, WebhookSecrets, read_delivery, split_batch
 
@@ -50,9 +50,14 @@ class WebhookReceiver:
         self._one_at_a_time = asyncio.Lock()
 
     def listeners(self, path: str) -> list[RunningFeed]:
-        if feeds := self._feeds.by_address.get(f"/{path.strip('/')}"):
+        if feeds := self._feeds.by_address.get(_address(path)):
             return feeds
-        raise NotFound("no enabled rule has this webhook path; `reactor list` shows the rules")
+        raise self._feeds.absent_hooks.refusal(_address(path))
+
+    async def wait_for_rules(self, path: str) -> None:
+        """Gives a rule of the path that has just left the served files a moment to return."""
+        if (address := _address(path)) in self._feeds.absent_hooks:
+            await self._feeds.absent_hooks.wait(address)
 
     def methods(self, path: str) -> Sequence[str]:
         """The HTTP methods that any rule on the path takes."""
@@ -68,6 +73,7 @@ class WebhookReceiver:
         if self._intake.is_slow:  # Many slow decisions at once would hold the event loop.
             async with self._one_at_a_time:
                 await asyncio.sleep(0)
+        await self.wait_for_rules(path)
         feeds, now = self.listeners(path), clock.now()
         auths = [_webhook(feed).auth for feed in feeds]
         passed = [feed for feed in feeds if self._accepts(feed, delivery)]
@@ -165,6 +171,10 @@ def _asking_for_ping(feeds: Iterable[RunningFeed]) -> set[LiveRule]:
         if leaf.selector.path.text == "$.zen"
         or ("x-github-event" in leaf.selector.path.text.lower() and "ping" in leaf.written_value)
     }
+
+
+def _address(path: str) -> str:
+    return f"/{path.strip('/')}"
 
 
 def _webhook(feed: RunningFeed) -> Webhook:

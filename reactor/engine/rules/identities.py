@@ -7,7 +7,7 @@ import anyio
 import structlog
 
 from executor.guards.policy import Reason, Stage
-from reactor.engine.events.feed import FeedContext
+from reactor.engine.events.feeds import Feeds
 from reactor.engine.live_rule import own_feed_key, shared_feed_key
 from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.absences import Absences
@@ -35,7 +35,9 @@ _REWRITTEN = Stop(
 class RuleIdentities:
     """The stored identity of each rule that is served, or that has been gone for a short time only."""
 
-    def __init__(self, runs: RunManager, context: FeedContext) -> None:
+    def __init__(self, runs: RunManager, feeds: Feeds) -> None:
+        context = feeds.context
+        self._absent_hooks = feeds.absent_hooks
         self._runs = runs
         self._journal = context.journal
         self._problems = context.problems
@@ -48,6 +50,8 @@ class RuleIdentities:
         """The keys that are not the name of their rule."""
         self._unused_feeds = True
         """There may be saved state of a feed that no rule has."""
+        for name in self._absences:
+            self._expect_hook(name)
 
     def get(self, name: str) -> RuleIdentity | None:
         return RuleIdentity.unpack(stored) if (stored := self._stored.get(name)) else None
@@ -95,7 +99,7 @@ class RuleIdentities:
         elif identity.source_id == earlier.source_id:
             self._carry_over(definition, identity, earlier)
         if identity.rule_id != earlier.rule_id:
-            self._stop_foreign_runs(name, identity.rule_id)
+            self._stop_foreign_runs(name, identity.rule_id, earlier.rule_id)
 
     def _note_upgrade(self, definition: Definition, identity: RuleIdentity) -> None:
         """A rule that has baselines but no stored identity comes from release 0.1.0."""
@@ -115,11 +119,12 @@ class RuleIdentities:
         if source.entity_is_file and identity.place != earlier.place:
             self._state.move_files(definition.rule.name, earlier.place, identity.place)
 
-    def _stop_foreign_runs(self, name: str, rule_id: str) -> None:
+    def _stop_foreign_runs(self, name: str, rule_id: str, earlier_id: str) -> None:
+        """A run of release 0.1.0 has no id, and counts as the earlier rule's."""
         for run in list(self._runs.queues[name].entries):
-            if run.rule_id in ("", rule_id) or run.stage is Stage.RUNNING:
+            if (matched_by := run.rule_id or earlier_id) == rule_id or run.stage is Stage.RUNNING:
                 continue
-            if not same_lineage(run.rule_id, rule_id):
+            if not same_lineage(matched_by, rule_id):
                 self._stop(run, _REPLACED)
             elif not run.revision:  # With one, it does the work that it began with.
                 self._stop(run, _REWRITTEN)
@@ -172,6 +177,7 @@ class RuleIdentities:
         if name in self._absences:
             return
         self._absences.begin(name)
+        self._expect_hook(name)
         if self._is_from_file(name):
             wait, kept = map(format_duration, (self._limits.absent_run_time, self._limits.absent_rule_time))
             text = (
@@ -196,7 +202,7 @@ class RuleIdentities:
                 self.leave(name)
         for name in with_runs:
             if live := self._runs.rules.get(name):
-                self._stop_foreign_runs(name, live.rule_id)
+                self._stop_foreign_runs(name, live.rule_id, live.rule_id)
 
     async def prune_forever(self) -> None:
         limits = self._limits
@@ -235,8 +241,8 @@ class RuleIdentities:
             self._state_store.discard(Namespace.SOURCE, own_feed_key(identity.key))
         self.forget(name)
         self._runs.end_cooldowns(name)
+        self._end_absence(name)
         self._stored.remove(name)
-        self._absences.end(name)
         self._unused_feeds = True
 
     def _prune_feeds(self) -> None:
@@ -254,8 +260,15 @@ class RuleIdentities:
         keys = (each[1:-1] for each in self._state_store.owners(Namespace.SOURCE) if each.startswith("["))
         return (key for key in keys if key not in self._other_keys)
 
+    def _expect_hook(self, name: str) -> None:
+        identity = self.get(name)
+        if identity and identity.origin == Origin.FILE and identity.hook_path:
+            self._absent_hooks.add(identity.hook_path, name, self._absences.length(name))
+
     def _end_absence(self, name: str) -> None:
         if name in self._absences:
+            if (identity := self.get(name)) and identity.hook_path:
+                self._absent_hooks.remove(identity.hook_path, name)
             self._absences.end(name)
             self._problems.resolve(ProblemKind.VANISHED, rule=name)
 

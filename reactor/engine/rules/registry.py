@@ -67,7 +67,7 @@ class RuleRegistry:
         self.writable_folders = AgentWritableFolders(self._state_store, paths, self._services.home)
         self.closed_folders = ClosedFolders(self.writable_folders, runs)
         self.last_good = LastGoodRules(self._services.home)
-        self.identities = RuleIdentities(runs, feeds.context)
+        self.identities = RuleIdentities(runs, feeds)
         self._protected: ExcludedFolders | None = None
         self.pauses = self._state_store.state_map(Namespace.PAUSES)
         """Why each paused rule is paused."""
@@ -204,7 +204,8 @@ class RuleRegistry:
             current.definition = wanted
             return
         if wanted is None:
-            if self._unload(name):
+            # A rule that was refused has an identity, but was never live.
+            if self._unload(name) or self.identities.get(name):
                 self.identities.leave(name)
             return
         if (built := self._build(wanted, workflows)) is None:
