@@ -8,13 +8,14 @@ from urllib.parse import parse_qsl
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
-from reactor_core.media import Media
+from reactor_core.media import Media, media_of
 from reactor_core.parsing import json_text
 
 _MAX_FIELDS = 5000
 _FORM_START = re.compile(r"[^\s=&{\[<\"][^\s=&]*=")
 _BOUNDARY = re.compile(r"boundary=\"?([^\";]+)", re.IGNORECASE)
 _NAME = re.compile(r"[; ]name=(?:\"([^\"]*)\"|([^;\s]+))", re.IGNORECASE)
+_CONTENT_TYPE = re.compile(r"\ncontent-type:([^\r\n]{1,200})", re.IGNORECASE)
 _FILENAME = re.compile(r"[; ]filename=\"?([^\";\r\n]*)", re.IGNORECASE)
 
 
@@ -69,7 +70,9 @@ def _parts(body: bytes, content_type: str) -> Iterable[tuple[str, Json]]:
         if not (name := _NAME.search(headers)):
             raise InvalidInput("a part of the multipart body has no name")
         file = _FILENAME.search(headers)
-        value = {"filename": file[1], "size": len(content)} if file else content.decode(errors="replace")
+        declared = _CONTENT_TYPE.search(headers)
+        media = media_of(declared[1] if declared else "text/plain")
+        value = {"filename": file[1], "size": len(content)} if file else media.decode(content)
         yield name[2] or name[1], value
 
 

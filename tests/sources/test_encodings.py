@@ -1,6 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
+from reactor_core.limits import Limits
+from reactor_core.media import media_of
+from sources.webhook.body import read_other
 from tests.support.feed import source
 from tests.support.http_server import HttpServer, Response
 
@@ -76,6 +79,13 @@ async def test_no_warning_is_given_where_no_letter_was_lost(feed, server, body):
 async def test_an_odd_export_is_still_text(feed, folder, saved, text):
     (folder / "a.csv").write_bytes(saved)
     assert (await source("file-watch", path="a.csv").probe(feed)).payload == text
+
+
+def test_each_part_of_a_delivered_form_may_declare_its_charset():
+    form = "multipart/form-data; boundary=b"
+    head = b'--b\r\nContent-Disposition: form-data; name="who"\r\nContent-Type: text/plain; charset=latin1'
+    body = head + b"\r\n\r\nM\xfcller\r\n--b--"
+    assert read_other(body, media_of(form), form, Limits()) == {"who": "Müller"}
 
 
 @pytest.mark.parametrize("name", ["ansi", "zlib", "iso-2022-kr"])
