@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -36,6 +37,7 @@ class Environment:
         self._file_values: dict[str, str] = {}
         self._secrets: dict[str, set[str]] = {}
         self._derived: dict[str, set[str]] = {}
+        self._temporary: list[set[str]] = []
         self._spellings: tuple[str, ...] = ()
         self._spellings_in_json: tuple[bytes, ...] = ()
         self._values_read: dict[str, str] = {}
@@ -92,6 +94,20 @@ class Environment:
             self._secrets[value] = _spellings_of(value)
             self._index()
 
+    @contextmanager
+    def hiding(self, secrets: Iterable[str]) -> Iterator[None]:
+        """Within the block, `redact` hides these too."""
+        if not (spellings := set[str]().union(*map(_spellings_of, secrets))):
+            yield
+            return
+        self._temporary.append(spellings)
+        self._index()
+        try:
+            yield
+        finally:
+            self._temporary.remove(spellings)
+            self._index()
+
     def protect_derived(self, value: str) -> None:
         """For text computed from a secret. It may differ with each event, so only the latest are kept."""
         if value in self._derived:
@@ -133,7 +149,7 @@ class Environment:
 
     def _index(self) -> None:
         # Longest first, so that a secret which holds another one goes as a whole.
-        spellings = set[str]().union(*self._secrets.values(), *self._derived.values())
+        spellings = set[str]().union(*self._secrets.values(), *self._derived.values(), *self._temporary)
         self._spellings = tuple(sorted(spellings, key=len, reverse=True))
         self._spellings_in_json = tuple(dump(spelling)[1:-1] for spelling in spellings)
 

@@ -15,6 +15,7 @@ from weakref import WeakSet
 import aiohttp
 import anyio.lowlevel
 import httpx
+from aiohttp.abc import AbstractResolver
 from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
@@ -37,8 +38,8 @@ _connection_was_reused = ContextVar("connection_was_reused", default=False)
 class _Connector(aiohttp.TCPConnector):
     """Tells the requesting task whether its connection has served before."""
 
-    def __init__(self, certificates: ssl.SSLContext) -> None:
-        super().__init__(ssl=certificates, limit=0, keepalive_timeout=_KEEP_ALIVE)
+    def __init__(self, certificates: ssl.SSLContext, resolver: AbstractResolver | None) -> None:
+        super().__init__(ssl=certificates, limit=0, keepalive_timeout=_KEEP_ALIVE, resolver=resolver)
         self._used: WeakSet[object] = WeakSet()
 
     async def connect(self, *arguments: Any, **keywords: Any) -> Connection:
@@ -59,9 +60,9 @@ class _Response(aiohttp.ClientResponse):
         return self
 
 
-def _new_session(certificates: ssl.SSLContext) -> aiohttp.ClientSession:
+def _new_session(certificates: ssl.SSLContext, resolver: AbstractResolver | None) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=_Connector(certificates),
+        connector=_Connector(certificates, resolver),
         cookie_jar=aiohttp.DummyCookieJar(),
         response_class=_Response,
         max_field_size=_MAX_HEADER_SIZE,
@@ -71,7 +72,8 @@ def _new_session(certificates: ssl.SSLContext) -> aiohttp.ClientSession:
 class Transport:
     """The connection pools, one for each proxy. It limits the size of replies and follows no redirect."""
 
-    def __init__(self, body_size: int) -> None:
+    def __init__(self, body_size: int, resolver: AbstractResolver | None = None) -> None:
+        self._resolver = resolver
         self.address = lru_cache(1024)(Address.parse)
         self._body_size = body_size
         self._proxies = getproxies_environment()
@@ -120,7 +122,7 @@ class Transport:
             self._transports[proxy] = AiohttpTransport(
                 self._certificates,
                 proxy=_proxy(proxy) if proxy else None,
-                client=partial(_new_session, self._certificates),
+                client=partial(_new_session, self._certificates, self._resolver),
             )
         return self._transports[proxy]
 
