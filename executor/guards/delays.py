@@ -34,7 +34,7 @@ class Delay(NamedTuple):
 def delay_of(queue: RuleQueue[T], policy: Policy, entry: T, zone: ZoneInfo, now: float) -> Delay | None:
     guards = policy.guards
     if entry.has_started:
-        return None if entry.continues_attempt else _outage_delay(queue, policy, entry, now)
+        return None if entry.continues_attempt else outage_delay(queue, policy, entry, now)
     if guards.active and (opens := guards.active.opens(now, zone)) > now:
         why = f"outside guards.active, which begins in {format_duration(opens - now)}"
         return Delay(Guard.ACTIVE, opens, why, Reason.INACTIVE if entry.recurs else None)
@@ -44,12 +44,12 @@ def delay_of(queue: RuleQueue[T], policy: Policy, entry: T, zone: ZoneInfo, now:
             why += "; set guards.on_cooldown: defer to wait for it"
             return Delay(Guard.COOLDOWN, until, why, Reason.COOLDOWN)
         return Delay(Guard.COOLDOWN, until, why)
-    return _outage_delay(queue, policy, entry, now) if queue.outage or queue.requested_waits else None
+    return outage_delay(queue, policy, entry, now) if queue.outage or queue.requested_waits else None
 
 
-def _outage_delay(queue: RuleQueue[T], policy: Policy, entry: T, now: float) -> Delay | None:
+def outage_delay(queue: RuleQueue[T], policy: Policy, entry: T, now: float) -> Delay | None:
     if queue.requested_waits and (until := queue.requested_waits.until(entry.lane)) > now:
-        why = f"the rule's target has asked to wait another {format_duration(until - now)}"
+        why = f"the rule's target has asked for a wait of {format_duration(queue.requested_waits.seconds)}"
         return Delay(Guard.OUTAGE, until, why)
     if (outage := queue.outage) and outage.slows(entry.lane) and outage.until > now:
         return Delay(Guard.OUTAGE, outage.until, outage.describe(policy.retry_delay))

@@ -10,10 +10,9 @@ from functools import partial
 from typing import Generic
 
 from executor.guards.config import Overlap
-from executor.guards.delays import Delay, Guard, begin_cooldown, delay_of
+from executor.guards.delays import Delay, Guard, begin_cooldown, delay_of, outage_delay
 from executor.guards.ledger import Ledger
 from executor.guards.listener import Listener
-from executor.guards.outage import Outage, RequestedWaits
 from executor.guards.policy import Policy, Reason, Stage, StartKind
 from executor.guards.queue import Lane, RuleQueue, T
 from executor.guards.slots import Slots
@@ -21,6 +20,7 @@ from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
 WAITS_FOR_EARLIER_RUN = "overlap: waits for an earlier run"
+_MIN_REPORTED_WAIT = 60
 _DAEMON_BACKLOGS = 5  # All rules together may keep this many times one rule's backlog.
 
 
@@ -108,11 +108,7 @@ class Dispatcher(Generic[T]):
 
     def gathering(self, rule: str, lane: str, entity: str) -> T | None:
         """The entry that a new match should join, under debounce or batch."""
-        queue = self.queues[rule]
-        guards = _policy(queue).guards
-        if not (guards.debounce or guards.batch):
-            return None
-        return queue.gathering.get(entity if guards.debounce else lane)
+        return self.queues[rule].gathering_for(lane, entity)
 
     def extend(self, entry: T, growth: int, now: float) -> None:
         """Counts another match, of `growth` more bytes, in a gathering entry."""
@@ -126,17 +122,8 @@ class Dispatcher(Generic[T]):
 
     def end_match(self, rule: str, lane: str, entity: str) -> None:
         """An edge has ended. What would still ask the owner to start its work is withdrawn."""
-        queue = self.queues[rule]
-        entries = list(queue.lanes[lane].awaiting_approval) if lane in queue.lanes else []
-        if _policy(queue).needs_approval and (begun := self.gathering(rule, lane, entity)):
-            entries.append(begun)
-        for entry in entries:
-            # A batch may hold other files, whose matches go on.
-            alone = entry.entity == entity and (
-                entity == lane or entry.gathered == 1 or not _policy(queue).guards.batch
-            )
-            if alone and not (entry.has_started or entry.clearing or entry.manual):
-                self._when_stored(partial(self._withdraw, entry, entry.gathered))
+        for entry in self.queues[rule].unapproved(lane, entity):
+            self._when_stored(partial(self._withdraw, entry, entry.gathered))
 
     def restore(self, entry: T) -> None:
         """Puts a stored entry back at its stage, while the dispatcher is suspended."""
@@ -173,15 +160,8 @@ class Dispatcher(Generic[T]):
     def note_failure(self, entry: T, retry_after: float | None, now: float) -> None:
         """A running entry has failed as transient. It still has to be retried, or to end."""
         queue = self.queues[entry.rule]
-        if queue.policy is None:
-            return
-        if retry_after:
-            queue.requested_waits = queue.requested_waits or RequestedWaits()
-            queue.requested_waits.add(entry.lane, retry_after, now)
-        outage = queue.outage = queue.outage or Outage(entry, entry.lane)
-        outage.add_failure(entry, queue.policy.retry_delay, now)
-        if outage.slowed:
-            self._listener.on_outage(entry.rule, outage.describe(queue.policy.retry_delay), now)
+        queue.add_failure(entry, retry_after, now)
+        self._mark_ready(queue, queue.lane(entry.lane))  # To report it, if others are now held back.
 
     def note_answer(self, entry: T, now: float) -> None:
         """A running entry has succeeded, or failed for another cause. It still has to end."""
@@ -293,6 +273,8 @@ class Dispatcher(Generic[T]):
             bool(lane.active) and entry not in lane.active and policy.overlap(entry) is not Overlap.PARALLEL
         )
         if behind and policy.overlap(entry) is not Overlap.REPLACE:
+            if queue.outage and (delay := outage_delay(queue, policy, entry, now)):
+                self._report_outage(queue, entry, delay, now)
             return
         if (delay := self._delay(queue, entry, now)) and delay.skip:
             self._block(entry, delay.skip, delay.why, now)
@@ -303,6 +285,8 @@ class Dispatcher(Generic[T]):
                     self._listener.on_wait(entry, delay.why, now)
                 self._timer_queue.cancel(lane.timer)
                 lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
+            if delay.guard is Guard.OUTAGE:
+                self._report_outage(queue, entry, delay, now)
             newest = lane.newest.get(entry.entity, entry)
             if newest is not entry and _keeps_newest(queue, lane, now):
                 self._when_stored(partial(self._supersede, entry, newest))
@@ -372,10 +356,23 @@ class Dispatcher(Generic[T]):
         if undecided and entry.gathered == gathered:
             self._block(entry, Reason.WITHDRAWN, "the match ended before the run was approved", now)
 
+    def _report_outage(self, queue: RuleQueue[T], entry: T, delay: Delay, now: float) -> None:
+        """A retry that waits alone, or a short wait that the target has asked for, is nothing to report."""
+        outage = queue.outage
+        if (
+            not outage
+            or outage.reported == outage.failures
+            or (entry.has_started and len(queue.entries) == 1)
+        ):
+            return
+        if outage.slowed or delay.until - now >= _MIN_REPORTED_WAIT:
+            outage.reported = outage.failures
+            self._listener.on_outage(entry.rule, delay.why, now)
+
     def _end_outage(self, rule: str, now: float) -> None:
         queue = self.queues[rule]
         outage, queue.outage = queue.outage, None
-        if outage and outage.slowed:
+        if outage and (outage.slowed or outage.reported):
             self._mark_all_ready(queue)
             self._listener.on_outage(rule, None, now)
 

@@ -26,7 +26,7 @@ class Listener(Protocol[T_contra]):
         """A lane's cooldown began. With None, it is over."""
 
     def on_outage(self, rule: str, text: str | None, now: float) -> None:
-        """Another attempt of a slowed rule has failed. With None, the rule is no longer slowed."""
+        """The rule's target holds its runs back, for this reason. With None, that has ended."""
 
     def when_stored(self, callback: Callable[[float], None]) -> None:
         """Defers what cannot be undone: a delivery that the disk refuses must displace no other run."""

@@ -19,6 +19,8 @@ class Outage:
     lane: str | None
     """The lane of all the failures. It is None if there were several, and then every lane is slowed."""
     failures: int = 0
+    reported: int = 0
+    """How many failures the owner was last told of."""
     slowed: bool = False
     starts: int = 0
     """How many attempts have started since the queue was slowed."""
@@ -59,8 +61,11 @@ class RequestedWaits:
 
     lanes: dict[str, float] = field(default_factory=dict)
     all_lanes: float = 0
+    seconds: float = 0
+    """The length of the last wait that was asked for."""
 
     def add(self, lane: str, seconds: float, now: float) -> None:
+        self.seconds = seconds
         self.lanes = {key: until for key, until in self.lanes.items() if until > now}
         self.all_lanes = max(self.all_lanes, now + min(seconds, _MAX_WAIT_OF_OTHER_LANES))
         if now + seconds > self.until(lane):

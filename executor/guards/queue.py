@@ -94,6 +94,34 @@ class RuleQueue(Generic[T]):
         if self.requested_waits:
             self.requested_waits.shift(seconds)
 
+    def gathering_for(self, lane: str, entity: str) -> T | None:
+        guards = self.policy and self.policy.guards
+        if not (guards and (guards.debounce or guards.batch)):
+            return None
+        return self.gathering.get(entity if guards.debounce else lane)
+
+    def unapproved(self, lane: str, entity: str) -> list[T]:
+        """The matches of one entity that ask the owner whether to start, or will once they have gathered."""
+        entries = list(self.lanes[lane].awaiting_approval) if lane in self.lanes else []
+        if self.policy and self.policy.needs_approval and (begun := self.gathering_for(lane, entity)):
+            entries.append(begun)
+        may_mix_files = entity != lane and self.policy and self.policy.guards.batch
+        return [
+            entry
+            for entry in entries
+            if entry.entity == entity
+            and not (may_mix_files and entry.gathered > 1)
+            and not (entry.has_started or entry.clearing or entry.manual)
+        ]
+
+    def add_failure(self, entry: T, retry_after: float | None, now: float) -> None:
+        """Counts a transient failure, and the wait that the target has asked for."""
+        if retry_after:
+            self.requested_waits = self.requested_waits or RequestedWaits()
+            self.requested_waits.add(entry.lane, retry_after, now)
+        self.outage = self.outage or Outage(entry, entry.lane)
+        self.outage.add_failure(entry, self.policy.retry_delay if self.policy else 0, now)
+
     def cooldown_ends(self, lane: str, now: float) -> float | None:
         started = self.cooldowns.get(lane)
         if started is None or self.policy is None or not self.policy.guards.cooldown:

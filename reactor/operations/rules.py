@@ -124,7 +124,7 @@ async def pause_rule(call: Call, name: str) -> RuleView:
 
 @operation("POST", "/api/rules/{name}/resume", Role.AGENT)
 async def resume_rule(call: Call, name: str) -> RuleView:
-    """Ends a pause. What happened during it is not made up for."""
+    """Ends a pause. What happened during it is not made up for, unless the pause was automatic."""
     registry = call.runtime.registry
     live = call.own_rule(name)
     if call.by_agent:

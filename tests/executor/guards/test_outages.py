@@ -87,6 +87,21 @@ def test_the_wait_that_a_target_asks_for_also_holds_the_other_runs(lane, starts_
     assert (target.succeeded[other], target.failed) == (starts_at, [])
 
 
+def test_only_a_wait_that_holds_other_runs_for_long_is_reported():
+    nightly = Target(lambda entry, time: True).rule()
+    for _ in range(5):
+        nightly.match(recurs=True)
+        nightly.advance(86400)
+    assert (len(nightly.failed), nightly.outages) == (5, {})
+    for seconds, outages in ((10, {}), (3600, {"rule": "the rule's target has asked for a wait of 1h"})):
+        limited = Target(lambda entry, time: time == 0, retry_after=seconds).rule()
+        limited.match(), limited.match()
+        limited.advance(0)
+        assert limited.outages == outages
+        limited.advance(seconds)
+        assert (len(limited.succeeded), limited.outages.get("rule")) == (2, None)
+
+
 def test_an_edit_of_the_rule_ends_the_slowdown():
     target = Target(lambda entry, time: time < 100).rule()
     entries = [target.match() for _ in range(50)]

@@ -307,6 +307,14 @@ async def test_githubs_refusals(github, response, failure, message):
         await github.open(github.pushed("fix"))
 
 
+@pytest.mark.parametrize("status", [403, 429, 503])
+async def test_a_refusal_carries_the_wait_that_the_forge_asks_for(github, status):
+    github.server.intercept = lambda request: Response(status, headers={"retry-after": "60"})
+    with pytest.raises(Transient) as caught:
+        await github.open(github.pushed("fix"))
+    assert caught.value.retry_after == 60
+
+
 async def test_github_finds_one_that_its_filter_misses(github):
     wanted = github.pushed("fix")
     url = github.repo.add_pull_request("fix")

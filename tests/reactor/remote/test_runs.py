@@ -6,6 +6,7 @@ import random
 import psutil
 
 from tests.support.daemon import eventually
+from tests.support.http_server import HttpServer, Response
 from tests.support.remote import gated, has_ended, lines, process_in, rule, shell, steps, wait_for_message
 
 
@@ -27,6 +28,16 @@ def test_without_the_setting_nothing_of_temporal_is_loaded(daemon):
 def test_a_worker_without_a_server_setting_says_what_to_set(daemon):
     result = daemon.cli("worker")
     assert result.returncode == 1 and "REACTOR_TEMPORAL" in result.stderr
+
+
+def test_the_wait_that_a_target_asks_of_a_worker_reaches_the_daemon(
+    daemon, shared_server, queue, start_worker
+):
+    start_worker(shared_server)
+    with HttpServer(Response(429, headers={"Retry-After": "3600"})) as target:
+        daemon.start(rule(queue, actions=[{"kind": "webhook", "url": target.url}]), env=shared_server.env)
+        run = daemon.fire("job")
+        eventually(lambda: any("tried again after 1h" in step["text"] for step in daemon.run(run)["trace"]))
 
 
 def test_work_and_checks_run_on_the_worker_and_its_secrets_stay_out_of_temporal(
