@@ -19,6 +19,10 @@ class Stored:
     def events(self) -> int:
         return int(self._rows("SELECT count(*) FROM events")[0][0])
 
+    def payloads(self, after: int) -> list[tuple[int, bytes]]:
+        """The number and the payload of each event after that one."""
+        return self._rows(f"SELECT id, payload FROM events WHERE id > {after} ORDER BY id")
+
     def ended(self) -> int:
         """From the running totals, which are cheap enough to ask for during a measurement."""
         return int(self._rows("SELECT total(runs) FROM tallies")[0][0])
