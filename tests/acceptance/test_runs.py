@@ -81,7 +81,7 @@ def test_cancel_answers_once_the_processes_are_gone(daemon):
 
 
 def test_sigterm_lets_a_short_run_finish_and_keeps_the_queue(daemon):
-    daemon.start(job("touch began; sleep 0.5; echo x >> done"))
+    daemon.start(job("touch began; sleep 0.5; echo x >> done"), cold=True)
     first, second = daemon.fire("job"), daemon.fire("job")
     eventually((daemon.work / "began").exists)
     assert daemon.stop() == 0
@@ -92,7 +92,7 @@ def test_sigterm_lets_a_short_run_finish_and_keeps_the_queue(daemon):
 
 def test_sigterm_waits_only_for_the_drain_time_and_the_run_resumes(daemon):
     rule = job("echo x >> first", "[ -e pid ] || { echo $$ > pid; exec sleep 600; }")
-    run = daemon.start(rule, env={"REACTOR_DRAIN_TIME": "200ms"}).fire("job")
+    run = daemon.start(rule, env={"REACTOR_DRAIN_TIME": "200ms"}, cold=True).fire("job")
     (pid,) = eventually(lambda: lines(daemon.work / "pid"))
     assert daemon.stop(signal.SIGTERM) == 0
     assert gone(int(pid))
