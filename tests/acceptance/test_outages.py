@@ -165,7 +165,8 @@ def test_pruning_takes_what_waits_for_a_retry_last_and_then_tells_the_owner(daem
 
     newest = flood("huge", 30)[-2]
     eventually(all_are_accounted_for)
-    assert "limits.history_size" in needs(daemon)["dropped", "huge"]["text"]
+    dropped = needs(daemon)["dropped", "huge"]
+    assert dropped["text"].startswith(f"{dropped['count']} runs") and "history_size" in dropped["text"]
     assert daemon.run(newest)["event"]
 
 

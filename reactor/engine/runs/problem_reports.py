@@ -4,6 +4,9 @@ from reactor.engine.problems import ProblemKind, Problems
 from reactor.words import counted
 from reactor_core import clock
 
+_LOST = "that had failed or been blocked can no longer be retried"
+_ADVICE = "raise it, or retry such runs sooner"
+
 
 class ProblemReports:
     """Words what the guards and the pruner report as problems."""
@@ -20,8 +23,8 @@ class ProblemReports:
             self._problems.report(ProblemKind.OUTAGE, f"it is slowed down: {text}", now, rule=rule)
 
     def runs_pruned(self, rule: str, count: int, limit: str) -> None:
-        text = (
-            f"{counted(count, 'run')} that had failed or been blocked can no longer be retried, since "
-            f"limits.{limit} was reached; raise it, or retry such runs sooner"
-        )
+        earlier = sum(each.count for each in self._problems.of_rule(rule) if _LOST in each.text)
+        if not earlier:  # Or the count of another kind of loss would be added to.
+            self._problems.resolve(ProblemKind.DROPPED, rule=rule)
+        text = f"{counted(earlier + count, 'run')} {_LOST}, since limits.{limit} was reached; {_ADVICE}"
         self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=rule, count=count)
