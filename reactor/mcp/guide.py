@@ -27,7 +27,8 @@ payload: the body (RSS and Atom are parsed); meta: ok, status, headers
 {kind:"command", run, every?:"60s" or cron?, timeout?, stream?, encoding?} payload: stdout; \
 meta: ok, exit_code, stderr
 {kind:"cron", one of cron:"0 9 * * 1-5", at: RFC 3339, every:"1h"; timezone?, catch_up?:"latest"|"none"}
-{kind:"webhook", path?, auth?:{kind:"token"|"github"|"gitlab"|"stripe"|"slack"|"standard"|"hmac", secret}} \
+{kind:"webhook", path?, methods?, \
+auth?:{kind:"token"|"github"|"gitlab"|"stripe"|"slack"|"standard"|"hmac", secret}} \
 a POST to /hooks/<path or name>, by default with the owner's webhook token
 {kind:"run", rule: one of yours, status?:"succeeded"|"failed"}"""
 
