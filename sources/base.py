@@ -62,6 +62,12 @@ class Feed(Protocol):
     def missed(self, count: int, latest: float) -> None:
         """Records times that passed without a run."""
 
+    def lost(self, text: str) -> None:
+        """Tells the owner of events that can no longer be had."""
+
+    def note_health(self, error: str | None) -> None:
+        """Records a failed read, or with None a good one, that gives no event."""
+
     def ready(self) -> None:
         """Says that changes from now on will be seen. Needed only with `prepares`."""
 

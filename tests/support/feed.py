@@ -32,6 +32,8 @@ class RecordingFeed:
         self.readings = []
         self.baselines = []
         self.misses = []
+        self.losses = []
+        self.health = []
         self.is_ready = False
         self.disk_is_free = asyncio.Event()
         self.disk_is_free.set()
@@ -56,6 +58,12 @@ class RecordingFeed:
 
     def missed(self, count, latest):
         self.misses.append((count, latest))
+
+    def lost(self, text):
+        self.losses.append(text)
+
+    def note_health(self, error):
+        self.health.append(error)
 
     def ready(self):
         self.is_ready = True

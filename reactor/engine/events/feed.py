@@ -153,6 +153,11 @@ class RunningFeed:
         health.put("last_missed", rfc3339(latest))
         log.warning("source.missed", rule=self.primary_rule.name, count=count, latest=rfc3339(latest))
 
+    def lost(self, text: str) -> None:
+        if not self.paused:
+            log.warning("source.lost", rule=self.primary_rule.name, error=text)
+            self._context.problems.report(ProblemKind.DROPPED, text, clock.now(), rule=self.primary_rule.name)
+
     def ready(self) -> None:
         if self._ready:
             self._ready.set()
