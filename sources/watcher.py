@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _GROUP_SIZE = 1024
 _STEP_MS = 25
 _OVERLAP_STEPS = 3
-_MODIFIED = 2  # watchfiles.Change.modified
+_MODIFIED, _DELETED = 2, 3  # watchfiles.Change
 _MAX_READER_THREADS = 6
 
 T = TypeVar("T")
@@ -50,7 +50,9 @@ class Watch:
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
         self._places: frozenset[WatchTarget] = frozenset()
-        self._touched: set[str] = set()
+        self._touched: dict[str, bool] = {}
+        self.removed: list[str] = []
+        """Of the paths that `touched` gave last, those that were deleted or renamed themselves."""
         self._was_touched = asyncio.Event()
 
     async def cover(self, places: frozenset[WatchTarget]) -> bool:
@@ -69,11 +71,12 @@ class Watch:
             with anyio.move_on_after(timeout):
                 await self._was_touched.wait()
         self._was_touched.clear()
-        paths, self._touched = self._touched, set()
-        return paths
+        paths, self._touched = self._touched, {}
+        self.removed = [path for path, was_removed in paths.items() if was_removed]
+        return set(paths)
 
-    def notify(self, path: str) -> None:
-        self._touched.add(path)
+    def notify(self, path: str, *, removed: bool = False) -> None:
+        self._touched[path] = removed or self._touched.get(path, False)
         self._was_touched.set()
 
     def close(self) -> None:
@@ -237,10 +240,10 @@ class Watcher:
                 group.replaced.add(path)
                 self._outdate(group)
             for watch, _ in self._by_path.get(path, ()):
-                watch.notify(path)
+                watch.notify(path, removed=change == _DELETED)
             for watch, place in self._by_path.get(os.path.dirname(path), ()):  # noqa: PTH120
                 if place.name is None:
-                    watch.notify(path)
+                    watch.notify(path, removed=change == _DELETED)
 
 
 def _open(folders: list[str]) -> "RustNotify | None":

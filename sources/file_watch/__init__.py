@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -53,7 +54,7 @@ class FileWatch(Source):
     async def run(self, feed: Feed) -> None:
         state = dict(feed.state)
         tree, tracker = await feed.watcher.in_thread(lambda: self._parts(feed, state))
-        with feed.watcher.watch() as watch:
+        with closing(tracker), feed.watcher.watch() as watch:
             await WatchLoop(feed, watch, tree, tracker).run(self.existing)
 
     async def probe(self, feed: Feed) -> Reading:

@@ -5,6 +5,7 @@ import os
 import stat
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote, unquote
 
 from reactor_core.sandbox import Sandbox
 
@@ -67,6 +68,15 @@ def is_absent(error: OSError, path: str) -> bool:
 
 def printable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def saved_name(name: str) -> str:
+    """A name that is not UTF-8 must come back from the store as it was."""
+    return quote(name, errors="surrogateescape")
+
+
+def loaded_name(saved: str) -> str:
+    return unquote(saved, errors="surrogateescape")
 
 
 def _require_regular(status: os.stat_result) -> None:

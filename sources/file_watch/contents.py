@@ -11,16 +11,9 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
 from sources.encoding import encoding_warning
-from sources.file_watch.access import FileAccess, is_absent
+from sources.file_watch.access import FileAccess, is_absent, loaded_name, printable, saved_name
 from sources.file_watch.formats import decode_file, parse_file
-from sources.file_watch.tracker import (
-    FileChange,
-    FileTracker,
-    ScanResult,
-    cannot_read,
-    loaded_name,
-    saved_name,
-)
+from sources.file_watch.tracker import CANNOT_READ, FileChange, FileTracker, ScanResult, cannot_read
 from sources.file_watch.tree import FileTree
 
 _KEY = "file:"
@@ -31,8 +24,16 @@ _UNFINISHED_TIMEOUT = 1.0
 
 class _Seen(NamedTuple):
     signature: str
-    """Changes whenever the content may have. Empty if the file was too fresh for that to hold."""
+    """Changes whenever the content may have. Empty if the file was too fresh for that to hold.
+
+    `_ABSENT` for a file that left with a git branch: it is no news if it comes back as it was.
+    """
     digest: str
+    """Of the content, or else the error of reading it."""
+
+    @property
+    def was_read(self) -> bool:
+        return not self.digest.startswith(CANNOT_READ)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ class ContentTracker(FileTracker):
         settle: float,
         encoding: str | None,
     ) -> None:
-        super().__init__(tree, access, services)
+        super().__init__(tree, access, services, state)
         self._changes = changes
         self._settle = settle
         self._encoding = encoding
@@ -66,6 +67,8 @@ class ContentTracker(FileTracker):
             if key.startswith(_KEY)
         }
         self._unsettled: dict[str, tuple[str, float]] = {}
+        self._away: set[str] = set()
+        """Missing for longer than a save takes, but not yet for so long that they count as deleted."""
 
     def known(self) -> Collection[str]:
         return self._seen
@@ -79,9 +82,12 @@ class ContentTracker(FileTracker):
         learning = baseline and seen is None
         signature, age = self._signature(name)
         if signature == (seen.signature if seen else _ABSENT):
-            self._unsettled.pop(name, None)
+            self._settled(name)
             if not name and learning:  # so that its first content counts as a change
                 result.readings.append(replace(self._absence(name, None), baseline=True))
+            return
+        if seen and signature == _ABSENT:
+            self._missing(name, seen, result)
             return
         quiet = self._quiet_time(name, signature, age)
         if learning:
@@ -96,25 +102,53 @@ class ContentTracker(FileTracker):
             # A path that cannot be opened at all must show in the source's health.
             refused = not name and content.error is not None
             result.readings.append(self._reading(name, content, FileChange.CREATED, baseline=not refused))
-        self._record(name, _Seen(signature, content.digest) if content else None, result)
+        self._record(name, _seen_as(signature, content), result)
+
+    def _missing(self, name: str, seen: _Seen, result: ScanResult) -> None:
+        waited, grace = self.absences.missing_for(name), max(self.absences.grace, self._settle)
+        if waited >= grace:
+            is_told = FileChange.DELETED in self._changes
+            if is_told:
+                result.readings.append(self._absence(name, FileChange.DELETED))
+            may_return = not is_told and self.absences.left_with_branch(name)
+            self._record(name, _Seen(_ABSENT, seen.digest) if may_return else None, result)
+        elif waited >= self._settle:
+            self._away.add(name)
+            result.again[name] = grace - waited
+        elif waited >= 0:
+            result.again[name] = self._settle - waited
 
     def _compare(self, name: str, signature: str, quiet: float, result: ScanResult) -> None:
         seen, content = self._seen.get(name), self._read(name, result)
         if self._signature(name)[0] != signature:
             result.again[name] = 0
             return
-        if content is None:
-            if seen and FileChange.DELETED in self._changes:
+        if content is None:  # A folder has taken its place.
+            if seen and seen.was_read and seen.signature != _ABSENT and FileChange.DELETED in self._changes:
                 result.readings.append(self._absence(name, FileChange.DELETED))
-        elif not seen or content.digest != seen.digest:
-            change = FileChange.MODIFIED if seen else FileChange.CREATED
+        elif content.error and seen and seen.was_read:
+            self.absences.hold(name, f"{printable(self._tree.path(name))}: {content.error}")
+            return
+        elif not seen or content.digest != seen.digest or self._is_new_flag(name, seen, signature, content):
+            is_new = not seen or name in self._away or seen.signature == _ABSENT
+            change = FileChange.CREATED if is_new else FileChange.MODIFIED
+            if seen and not seen.was_read and FileChange.MODIFIED not in self._changes:
+                change = FileChange.CREATED  # The rule has not had its content yet.
             reading = self._reading(name, content, change, baseline=change not in self._changes)
             looks_unfinished = content.data == b"" or (content.data and not reading.meta["ok"])
             if looks_unfinished and quiet < _UNFINISHED_TIMEOUT:
                 result.again[name] = _UNFINISHED_TIMEOUT - quiet
                 return
+            if name in self._away and FileChange.DELETED in self._changes:
+                result.readings.append(self._absence(name, FileChange.DELETED))
             result.readings.append(reading)
-        self._record(name, _Seen(signature, content.digest) if content else None, result)
+        self._record(name, _seen_as(signature, content), result)
+
+    def _is_new_flag(self, name: str, seen: _Seen, signature: str, content: _Content) -> bool:
+        """An empty file says something only by being made, as with `touch restart`."""
+        if content.size != 0 or name not in self._away or self.absences.left_with_branch(name):
+            return False
+        return signature.split()[:3] != seen.signature.split()[:3]  # A move changes only the last part.
 
     def _signature(self, name: str) -> tuple[str, float]:
         """And the time since the file's last change."""
@@ -167,10 +201,21 @@ class ContentTracker(FileTracker):
         meta = self._meta(name, None, change)
         return Reading(None, meta, meta["path"])
 
-    def _record(self, name: str, seen: _Seen | None, result: ScanResult) -> None:
+    def _settled(self, name: str) -> None:
         self._unsettled.pop(name, None)
-        if seen is not None:
+        self._away.discard(name)
+        self.absences.clear(name)
+
+    def _record(self, name: str, seen: _Seen | None, result: ScanResult) -> None:
+        self._settled(name)
+        if seen is None:
+            if self._seen.pop(name, None):
+                result.state[_KEY + saved_name(name)] = None
+        elif seen != self._seen.get(name):
             self._seen[name] = seen
             result.state[_KEY + saved_name(name)] = list(seen)
-        elif self._seen.pop(name, None):
-            result.state[_KEY + saved_name(name)] = None
+
+
+def _seen_as(signature: str, content: _Content | None) -> _Seen | None:
+    # Without a signature, each sweep tries again: the error may have been the daemon's, and not the file's.
+    return _Seen("" if content.error else signature, content.digest) if content else None

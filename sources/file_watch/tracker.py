@@ -1,15 +1,17 @@
 """What the two ways of reading files, whole and by the line, have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from urllib.parse import quote, unquote
 
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
+from sources.file_watch.absences import Absences
 from sources.file_watch.access import FileAccess, printable
 from sources.file_watch.tree import FileTree
+
+CANNOT_READ = "the file cannot be read"
 
 
 class FileChange(StrEnum):
@@ -29,13 +31,21 @@ class ScanResult:
     """None forgets a key."""
     again: dict[str, float] = field(default_factory=dict)
     """The files to look at again, and after how many seconds."""
+    losses: list[str] = field(default_factory=list)
+    """What can no longer be read, in words for the owner."""
     size: int = 0
+
+    def look_again(self, name: str, delay: float) -> None:
+        self.again[name] = min(delay, self.again.get(name, delay))
 
 
 class FileTracker(ABC):
     """Turns files into readings, and keeps what it has seen. Its methods block: call them in a thread."""
 
-    def __init__(self, tree: FileTree, access: FileAccess, services: Services) -> None:
+    def __init__(
+        self, tree: FileTree, access: FileAccess, services: Services, state: Mapping[str, Json]
+    ) -> None:
+        self.absences = Absences(tree, state)
         self._tree = tree
         self._access = access
         self._services = services
@@ -52,6 +62,13 @@ class FileTracker(ABC):
     def sample(self, name: str) -> Reading:
         """The file as it is now."""
 
+    def close(self) -> None:  # noqa: B027
+        """Closes the files that it keeps open."""
+
+    def failure(self, name: str, error: str) -> Reading:
+        meta = self._meta(name, None, FileChange.MODIFIED, error)
+        return Reading(None, meta, meta["path"])
+
     def _meta(
         self, name: str, size: int | None, change: FileChange | None, error: str | None = None
     ) -> dict[str, Json]:
@@ -67,13 +84,4 @@ class FileTracker(ABC):
 
 
 def cannot_read(error: OSError) -> str:
-    return f"the file cannot be read: {error.strerror}"
-
-
-def saved_name(name: str) -> str:
-    """A name that is not UTF-8 must come back from the store as it was."""
-    return quote(name, errors="surrogateescape")
-
-
-def loaded_name(saved: str) -> str:
-    return unquote(saved, errors="surrogateescape")
+    return f"{CANNOT_READ}: {error.strerror}"

@@ -3,7 +3,7 @@
 A file goes by its name relative to the root. A root that is itself a file has the empty name.
 Paths are text here, since pathlib would cost more than the system calls in a folder of 50,000.
 """
-# ruff: noqa: PTH112, PTH116, PTH118
+# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
 
 import os
 import stat
@@ -22,6 +22,11 @@ class FileTree:
     def __init__(self, root: Path, pattern: GlobPattern, access: FileAccess) -> None:
         self.root = root
         self.places: frozenset[WatchTarget] = frozenset()
+        self.is_folder = False
+        self.problem: str | None = None
+        """Why the root could not be listed, if it is missing or a folder."""
+        self.mounts: dict[str, str] = {}
+        """The real path of each folder that is a mount point. For a single file, that is its own folder."""
         self._pattern = pattern
         self._access = access
         self._real = ""
@@ -35,32 +40,48 @@ class FileTree:
     def path(self, name: str) -> str:
         return f"{str(self.root).rstrip('/')}/{name}" if name else str(self.root)
 
+    def real_path(self, name: str) -> str:
+        return os.path.join(self._real, name) if name else self._real
+
+    def covers_sibling(self, name: str, sibling: str) -> bool:
+        """Whether a file called `sibling`, beside the file `name`, would be one of its own."""
+        return bool(name) and self._pattern.matches(os.path.join(os.path.dirname(name), sibling))
+
+    def names_at(self, paths: Collection[str]) -> set[str]:
+        """The names that these real paths have, or are the targets of."""
+        prefix = self._real.rstrip("/") + "/"
+        names = {path[len(prefix) :] for path in paths if path.startswith(prefix)}
+        if self._real in paths:
+            names.add("")
+        return names.union(*(self._links[path] for path in paths if path in self._links))
+
     def scan(self, touched: Collection[str] | None = None) -> set[str]:
         """The files, present or gone, that the touched paths bear on; without any, all of them."""
         found: set[str] = set()
         if touched is None or any(place.path in touched for place in self._route):
             self._visit_root(found)
         else:
-            for name in sorted(self._names_at(touched)):
+            for name in sorted(self.names_at(touched) - {""}):
                 self._visit(name, found)
         if self._places_changed:
             self._index()
         return found
-
-    def _names_at(self, touched: Collection[str]) -> set[str]:
-        prefix = self._real.rstrip("/") + "/"
-        names = {path[len(prefix) :] for path in touched if path.startswith(prefix)}
-        return names.union(*(self._links[path] for path in touched if path in self._links))
 
     def _visit_root(self, found: set[str]) -> None:
         self._drop("", found)
         self._real, route = _route_to(str(self.root))
         self._places_changed |= route != self._route
         self._route = route
-        if os.path.isdir(self._real) and self._access.permits(self._real):
+        self.problem = (
+            None if os.path.exists(self._real) else f"the folder {printable(str(self.root))} is missing"
+        )
+        self.is_folder = os.path.isdir(self._real) and self._access.permits(self._real)
+        if self.is_folder:
             self._walk("", found)
         elif not self._pattern.is_glob or os.path.isdir(self._real):
             found.add("")
+            if os.path.ismount(folder := os.path.dirname(self._real)):
+                self.mounts[""] = folder
 
     def _visit(self, name: str, found: set[str]) -> None:
         siblings = self._entries.get(name.rpartition("/")[0])
@@ -70,7 +91,7 @@ class FileTree:
             siblings.remove(name)
             self._drop(name, found)
         try:
-            mode = os.lstat(self._real_path(name)).st_mode
+            mode = os.lstat(self.real_path(name)).st_mode
         except OSError:
             return
         if stat.S_ISDIR(mode):
@@ -86,9 +107,12 @@ class FileTree:
         while folders:
             folder = folders.pop()
             kept = self._entries[folder] = set()
-            real = self._real_path(folder)
+            real = self.real_path(folder)
             try:
-                self._set_places(folder, _watchable([WatchTarget(real, os.stat(real).st_ino)]))
+                status = os.stat(real)
+                self._set_places(folder, _watchable([WatchTarget(real, status.st_ino)]))
+                if status.st_dev != os.stat(os.path.dirname(real)).st_dev:
+                    self.mounts[folder] = real
                 with os.scandir(real) as entries:
                     for entry in entries:
                         name = f"{folder}/{entry.name}" if folder else entry.name
@@ -101,18 +125,19 @@ class FileTree:
                         ):
                             kept.add(name)
                             found.add(name)
-            except OSError:  # gone meanwhile, or not readable
+            except OSError as error:  # gone meanwhile, or not readable
                 if not folder:
+                    self.problem = f"the folder {printable(str(self.root))} cannot be read: {error.strerror}"
                     found.add("")
 
     def _enters(self, folder: str) -> bool:
-        return self._pattern.enters(folder) and self._access.permits(self._real_path(folder))
+        return self._pattern.enters(folder) and self._access.permits(self.real_path(folder))
 
     def _takes(self, name: str, is_link: bool) -> bool:
         if not self._pattern.matches(name):
             return False
         if is_link:
-            self._set_places(name, _route_to(self._real_path(name))[1])
+            self._set_places(name, _route_to(self.real_path(name))[1])
         return True
 
     def _drop(self, top: str, found: set[str]) -> None:
@@ -120,6 +145,7 @@ class FileTree:
         while names:
             name = names.pop()
             self._places_changed |= self._places_by_name.pop(name, None) is not None
+            self.mounts.pop(name, None)
             if name in self._entries:
                 names += self._entries.pop(name)
             elif name:
@@ -139,9 +165,6 @@ class FileTree:
         places_now = frozenset(self._route).union(*self._places_by_name.values())
         if places_now != self.places:
             self.places = places_now
-
-    def _real_path(self, name: str) -> str:
-        return os.path.join(self._real, name) if name else self._real
 
 
 def _route_to(path: str) -> tuple[str, list[WatchTarget]]:

@@ -5,8 +5,9 @@ import math
 import os
 import time
 from collections import OrderedDict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+from reactor_core.event import Json
 from sources.base import Feed
 from sources.file_watch.tracker import FileTracker, ScanResult
 from sources.file_watch.tree import FileTree
@@ -15,6 +16,7 @@ from sources.watcher import Watch
 
 _MAX_BATCH_BYTES = 4 * 1024 * 1024
 _MAX_BATCH_TIME = 0.02
+_HEALTH_INTERVAL = 5.0
 _SWEEP_PAUSE_PER_FILE = 0.005
 """Seconds. It keeps the sweeps of a large folder at a fraction of a percent of one core."""
 
@@ -33,6 +35,8 @@ class WatchLoop:
         self._waiting: list[tuple[float, str]] = []
         self._due: dict[str, float] = {}
         self._sweep_pause = 0.0
+        self._health_due = math.inf
+        self._is_failing = False
 
     async def run(self, existing: bool) -> None:
         await self._sweep()
@@ -46,14 +50,38 @@ class WatchLoop:
             if now >= sweep_at and not self._backlog:
                 await self._sweep()
                 swept = time.monotonic()
-            wake_at = min(sweep_at, self._waiting[0][0]) if self._waiting else sweep_at
+            self._update_health(now)
+            wake_at = min(sweep_at, self._health_due, self._waiting[0][0] if self._waiting else math.inf)
             if touched := await self._watch.touched(0 if self._urgent or self._backlog else wake_at - now):
-                self._urgent.extend(sorted(await self._scan(touched)))
+                await self._take_notice(touched)
             self._release_due()
             if self._urgent:
                 await self._look(self._urgent)
             if self._backlog:
                 await self._look(self._backlog)
+
+    async def _take_notice(self, touched: Collection[str]) -> None:
+        known, was_away = self._tracker.known(), self._tree.problem
+        removed = {name for name in self._tree.names_at(self._watch.removed) if name in known}
+        self._tracker.absences.note_removed(removed)
+        self._urgent.extend(sorted(removed | await self._scan(touched)))
+        if was_away and not self._tree.problem:  # It may have come back without some files.
+            self._backlog.extend(known)
+
+    def _update_health(self, now: float) -> None:
+        """What stays out of reach is one failed read, and then keeps the source failing."""
+        if (problem := self._tracker.absences.problem) is None:
+            if self._is_failing:
+                self._feed.note_health(None)
+            self._health_due, self._is_failing = math.inf, False
+        elif self._health_due == math.inf:
+            self._health_due = now + self._tracker.absences.grace
+        elif now >= self._health_due:
+            if self._is_failing:
+                self._feed.note_health(problem)
+            else:
+                self._feed.emit(self._tracker.failure("", problem))
+            self._health_due, self._is_failing = now + _HEALTH_INTERVAL, True
 
     async def _learn(self, existing: bool) -> None:
         names = self._backlog
@@ -74,6 +102,8 @@ class WatchLoop:
         names = await self._in_thread(lambda: self._tree.scan(touched))
         while await self._watch.cover(self._tree.places):
             names |= await self._in_thread(lambda: self._tree.scan(touched))
+        if self._tracker.absences.is_outdated():
+            self._save(await self._in_thread(self._tracker.absences.survey))
         return names
 
     def _release_due(self) -> None:
@@ -88,26 +118,33 @@ class WatchLoop:
         result = await self._in_thread(lambda: self._look_at_batch(names, baseline))
         for reading in result.readings:
             self._feed.emit(reading)
-        for key, value in result.state.items():
+        for loss in result.losses:
+            self._feed.lost(loss)
+        self._save(result.state)
+        if result.readings:
+            await self._feed.stored()
+
+    def _save(self, changes: Mapping[str, Json]) -> None:
+        for key, value in changes.items():
             if value is None:
                 self._feed.forget(key)
             else:
                 self._feed.remember(key, value)
-        if result.readings:
-            await self._feed.stored()
 
     def _look_at_batch(self, names: "_Queue", baseline: bool) -> ScanResult:
         result = ScanResult()
         stop_at = time.monotonic() + _MAX_BATCH_TIME
         while names and len(result.readings) < BATCH_SIZE and result.size < _MAX_BATCH_BYTES:
-            name = names.pop()
-            self._tracker.look(name, result, baseline=baseline)
-            now = time.monotonic()
-            if name in result.again and now + result.again[name] < self._due.get(name, math.inf):
-                self._due[name] = now + result.again[name]
-                heapq.heappush(self._waiting, (self._due[name], name))
-            if now > stop_at:
+            # A folder's own trouble is not that of a file.
+            if (name := names.pop()) or not self._tracker.absences.had_folder or "" in self._tracker.known():
+                self._tracker.look(name, result, baseline=baseline)
+            if time.monotonic() > stop_at:
                 break
+        now = time.monotonic()
+        for name, delay in result.again.items():
+            if now + delay < self._due.get(name, math.inf):
+                self._due[name] = now + delay
+                heapq.heappush(self._waiting, (now + delay, name))
         return result
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from reactor_core.limits import Limits
 from reactor_core.services import Services
+from sources.file_watch.absences import Absences
 from sources.watcher import Watcher
 from tests.support.feed import RecordingFeed
 
@@ -19,8 +20,9 @@ async def services(tmp_path):
 
 @pytest.fixture
 async def watcher(monkeypatch):
-    """Without sweeps, which would hide a lost notice."""
+    """Without sweeps, which would hide a lost notice, and with little patience for a missing file."""
     monkeypatch.setattr(Watcher, "sweep_interval", 3600)
+    monkeypatch.setattr(Absences, "grace", 0.1)
     watcher = Watcher()
     task = asyncio.create_task(watcher.run())
     yield watcher
