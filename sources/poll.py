@@ -43,13 +43,5 @@ class Poll(Scheduled):
             slot = timetable.after(slot if 0 < slot - now < 1 else now)
 
 
-async def wait_until(feed: Feed, moment: float) -> None:
-    """By the wall clock, which counts a suspend; but a clock that is set back does not lengthen the wait."""
-    if (delay := moment - clock.now()) > 0:
-        with anyio.move_on_after(delay + 0.5):
-            while await feed.sleep_until(moment) < moment:
-                pass
-
-
 async def off_loop_if_large(size: int, work: Callable[[], Reading]) -> Reading:
     return work() if size <= _MAX_SIZE_ON_LOOP else await anyio.to_thread.run_sync(work)

@@ -26,7 +26,7 @@ from sources.credentials import without_credentials
 from sources.encoding import Encoding, encoding_warning
 from sources.http_poll import pages
 from sources.http_poll.politeness import conditional_headers, requested_wait
-from sources.poll import Poll, off_loop_if_large, wait_until
+from sources.poll import Poll, off_loop_if_large
 from sources.schedule.expression import DAY
 from sources.templating import ENV_ONLY, source_scope
 
@@ -93,17 +93,20 @@ class _Poller:
         self._method = source.method or ("GET" if source.body is None else "POST")
         self._cached: tuple[dict[str, str], Reading] | None = None
         """The last good reading, and the headers that ask whether it is still true."""
-        self._not_before: float | None = feed.state.get("not_before")
+        stored = feed.state.get("not_before")
+        self._not_before: float | None = stored and clock.steady() + min(stored - clock.now(), DAY)
+        """On the steady clock, so that a jump of the wall clock does not change the server's wait."""
 
     async def read_when_allowed(self) -> Reading:
         if self._not_before is not None:
-            await wait_until(self._feed, min(self._not_before, clock.now() + DAY))
+            while (left := self._not_before - clock.steady()) > 0:
+                await self._feed.sleep_until(clock.now() + left)
             self._not_before = None
             self._feed.forget("not_before")
         reading, retry_after = await self.read(converts_baselines=_RELATIVE_BASELINES in self._feed.state)
         if retry_after:
-            self._not_before = clock.now() + min(retry_after, DAY)
-            self._feed.remember("not_before", self._not_before)
+            self._not_before = clock.steady() + (wait := min(retry_after, DAY))
+            self._feed.remember("not_before", clock.now() + wait)
         return reading
 
     async def read(self, *, converts_baselines: bool = False) -> tuple[Reading, float | None]:

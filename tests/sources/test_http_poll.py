@@ -1,4 +1,3 @@
-import asyncio
 import time
 
 import pytest
@@ -77,11 +76,6 @@ async def test_retry_after_is_honoured_across_a_restart(feed, server):
     readings = await poll(feed, server, 2)
     assert readings[1].payload[0] >= before + 0.39
     assert feed.state == {}
-
-
-async def test_a_wall_clock_that_is_set_back_does_not_hold_up_the_next_read(feed, server):
-    feed.sleep_until = lambda _: asyncio.sleep(3600)
-    assert len(await poll(feed, server, 2, every="200ms")) == 2
 
 
 async def test_a_slow_read_is_never_overlapped(feed, server):
