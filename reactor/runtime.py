@@ -1,6 +1,5 @@
 """Puts the engine together, starts it where the last daemon left off, and stops it in order."""
 
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -12,9 +11,11 @@ from executor.attempt.executor import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
 from reactor.alerts.counts import RunCounts
+from reactor.engine.damage import DamageMonitor
 from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
+from reactor.engine.events.memory_host import DaemonMemoryHost
 from reactor.engine.events.webhooks import WebhookReceiver
 from reactor.engine.needs import Needs
 from reactor.engine.problems import Problems
@@ -32,6 +33,7 @@ from reactor.engine.runs.recorder import Recorder
 from reactor.engine.runs.request_builder import RequestBuilder, run_number_of
 from reactor.engine.runs.runner import RemoteExecutor, Runner
 from reactor.engine.tasks import TimerDriver
+from reactor.engine.timekeeper import Timekeeper
 from reactor.engine.updates import UpdateBus
 from reactor.home import Home, TokenKind
 from reactor.settings import Settings
@@ -40,6 +42,7 @@ from reactor.store.journal import Journal
 from reactor.store.pruning import Pruner, prune_forever
 from reactor.store.reads import StoreReader
 from reactor.store.state import StateStore
+from reactor_core import clock
 from reactor_core.services import Services
 from sources.watcher import Watcher
 from sources.webhook import WebhookSecrets
@@ -65,7 +68,6 @@ class Runtime:
     ) -> None:
         self.home, self.settings, self.services = home, settings, services
         self.journal, self.reads, self.state_store, self.tasks = journal, reads, state_store, tasks
-        self.started = time.time()
         self.url: str | None = None
         """The daemon's HTTP address. It is None until the server listens."""
         self.zone = settings.zone()
@@ -77,6 +79,8 @@ class Runtime:
 
         self.problems = Problems(state_store, services.environment)
         self.timer_driver, self.watcher = TimerDriver(), Watcher()
+        self.timekeeper = Timekeeper(state_store, self.problems, self.timer_driver)
+        self.started = clock.now()
         timer_queue, limits = self.timer_driver.timer_queue, settings.limits
         last_event, last_run = last_numbers
         recorder = Recorder(journal, last_run)
@@ -116,6 +120,9 @@ class Runtime:
             latest_start=runs.latest_start,
         )
         self.feeds = Feeds(context, tasks)
+        self._memory_host = DaemonMemoryHost(self.feeds, reads, self.timekeeper, runs.pinned_events)
+        self.decider.memories.host = self._memory_host
+        self.timekeeper.observers += [self._shift_memories, runs.shift]
         self.webhooks = WebhookReceiver(
             self.feeds, reads, WebhookSecrets(services.environment, self.tokens[TokenKind.WEBHOOK])
         )
@@ -189,11 +196,17 @@ class Runtime:
         await self._restore_runs(pruner)
         if self.remote:
             tasks.start_soon(self.remote.run)
-        runs.resume(time.time())
+        runs.resume(clock.now())
+        tasks.start_soon(self.timekeeper.run)
+        tasks.start_soon(self._memory_host.run)
         self.timer_driver.start()
         await self.feeds.start()
         tasks.start_soon(
-            prune_forever, pruner, self.journal, lambda: runs.waiting_size, settings.limits.history_time
+            prune_forever,
+            pruner,
+            self.journal,
+            lambda: runs.waiting_size + self._memory_host.held_size,
+            settings.limits.history_time,
         )
         tasks.start_soon(self.executor.prune_forever, lambda key: run_number_of(key) in runs.open)
         tasks.start_soon(self.registry.identities.prune_forever)
@@ -206,7 +219,7 @@ class Runtime:
     async def _restore_spend(self) -> None:
         ledger = self.runs.ledger
         # A week of days, in case the clock has been set back.
-        for day, rule, *spent in await self.reads.spend(ledger.day(time.time() - 7 * 86400)):
+        for day, rule, *spent in await self.reads.spend(ledger.day(clock.cautious_now() - 7 * 86400)):
             ledger.restore(day, rule, Spend(*spent))  # type: ignore[arg-type]
 
     async def _restore_runs(self, pruner: Pruner) -> None:
@@ -220,7 +233,12 @@ class Runtime:
                 await self.runner.recover(run)
         self.registry.check_restored()
 
+    def _shift_memories(self, seconds: float, now: float) -> None:
+        for live in self.registry.rules.values():
+            self.decider.memories.shift(live, seconds)
+
     async def _stop(self) -> None:
+        self.timekeeper.save()
         self.feeds.stop()
         self.timer_driver.stop()
         await self.runner.drain(self.settings.drain_time)
@@ -235,8 +253,10 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
     served = [path.expanduser().absolute() for path in paths]
     async with AsyncExitStack() as stack:
         journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
-        reads = StoreReader(await stack.enter_async_context(database.connect(database.reader(home.database))))
+        reader = await stack.enter_async_context(database.connect(database.reader(home.database)))
+        reads = StoreReader(reader)
         services = Services(home.path, settings.limits)
+        stack.callback(clock.set_offset, None)
         stack.push_async_callback(_close, services)
         state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()
         tasks = await stack.enter_async_context(anyio.create_task_group())
@@ -252,7 +272,9 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
                 paths=served,
                 tasks=tasks,
             )
+            damage = DamageMonitor(home.database, runtime.problems, journal.connection, reader)
             await runtime._start()
+            tasks.start_soon(damage.run)
             try:
                 yield runtime
             finally:

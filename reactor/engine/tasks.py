@@ -113,7 +113,7 @@ class TimerDriver:
             if not woken.done():
                 woken.set_result(None)
 
-    async def sleep_until(self, moment: float, *, wake_on_jump: bool = False) -> None:
+    async def sleep_until(self, moment: float, *, wake_on_jump: bool = True) -> None:
         woken = self._loop.create_future()
         if wake_on_jump:
             self._sleepers.add(woken)
@@ -133,7 +133,7 @@ class TimerDriver:
             if wait <= 0:
                 self._handle = self._loop.call_soon(self._tick)
             else:
-                self._handle = self._loop.call_later(min(wait + 0.001, 1), self._tick)
+                self._handle = self._loop.call_later(wait + 0.001, self._tick)
 
     def _tick(self) -> None:
         try:

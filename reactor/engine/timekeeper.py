@@ -53,12 +53,9 @@ class Timekeeper:
     async def run(self) -> None:
         self._returned = clock.steady()
         self.save()
-        try:
-            while True:
-                self._check()
-                await anyio.sleep(_CHECK_INTERVAL)
-        finally:
-            clock.set_offset(None)
+        while True:
+            self._check()
+            await anyio.sleep(_CHECK_INTERVAL)
 
     def save(self) -> None:
         self._saved = clock.steady()

@@ -17,7 +17,7 @@ from functools import partial
 import anyio
 import structlog
 
-from reactor.store.database import Connection
+from reactor.store.database import Connection, Damaged
 from reactor.store.journal import Journal
 from reactor.store.records import OPEN
 from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
@@ -28,6 +28,7 @@ from reactor.store.unresolved import (
     oldest_unresolved,
     unresolved_size,
 )
+from reactor_core import clock
 from reactor_core.limits import Limits
 
 log = structlog.get_logger()
@@ -238,9 +239,11 @@ async def prune_forever(
         try:
             if time.monotonic() - last_age_pass >= age_interval:
                 last_age_pass = time.monotonic()
-                await pruner.prune_old(time.time())
+                await pruner.prune_old(clock.cautious_now())
             if commits != journal.commits:
                 commits = journal.commits
                 await pruner.prune_to_size(waiting_size())
+        except Damaged:
+            pass  # The connection has reported it.
         except sqlite3.Error as error:
             log.warning("store.prune_failed", error=str(error))
