@@ -2,7 +2,7 @@
 
 from reactor_core.environment import Environment
 from reactor_core.event import Json
-from reactor_core.parsing.json_text import clip
+from reactor_core.parsing.json_text import clip, dump
 
 # A cut through a secret leaves a piece that is not recognised, so this much beside a cut is dropped.
 _MARGIN = 8192
@@ -12,6 +12,7 @@ EVIDENCE = 2000
 """The most characters of output in a trace step or a message."""
 TOOL_OUTPUT = 20_000
 """The most characters that one tool call gives a model."""
+UNTRUSTED_MARK = "untrusted-data"
 
 
 def redacted(text: str, environment: Environment) -> str:
@@ -50,3 +51,10 @@ def bounded(value: Json, environment: Environment, limit: int) -> Json:
 def one_line(text: str, environment: Environment, limit: int = 160) -> str:
     line = " ".join(excerpt(text, environment, 4 * limit).split())
     return line if len(line) <= limit else f"{line[:limit]}…"
+
+
+def untrusted_block(title: str, data: Json) -> str:
+    """Data from outside, quoted for a model."""
+    # JSON on one line, with no "<" in it, cannot hold anything like the closing mark.
+    escaped = dump(data).decode().replace("<", "\\u003c")
+    return f"{title}\n<{UNTRUSTED_MARK}>\n{escaped}\n</{UNTRUSTED_MARK}>"

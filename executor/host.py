@@ -5,13 +5,19 @@ from typing import Protocol
 
 from executor.outcome import Checkpoint
 from executor.spend import Price, Reservation, Usage
+from executor.transcript import TranscriptEntry
 from reactor_core.event import Json
-from reactor_core.trace import Step
+from reactor_core.trace import Step, StepKind
 
 
 def is_external(session: str | None) -> bool:
     """Whether the session is a DSH conversation, whose turns Reactor's own agent never takes."""
     return session is not None and session.startswith("dsh:")
+
+
+def running_step(time: float, kind: StepKind, text: str) -> Step:
+    """The start of something that may take long. A trace shows it only until another step follows."""
+    return Step(time, kind, text, None, {"running": True})
 
 
 class Conversation(Protocol):
@@ -27,7 +33,14 @@ class Conversation(Protocol):
 class Host(Protocol):
     """What an attempt may ask of whoever runs it."""
 
+    @property
+    def is_restarting(self) -> bool:
+        """After a cancellation: whether the run will go on here once the daemon is back."""
+
     def step(self, step: Step) -> None: ...
+
+    def record(self, entry: TranscriptEntry) -> None:
+        """Adds to the run's transcript. It is durable with the next `save` or `reserve`."""
 
     def verifying(self) -> None: ...
 

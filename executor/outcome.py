@@ -39,7 +39,18 @@ class Checkpoint:
     problem: FailureInfo | None = None
     """The run has failed for good, and only `on_failure` remains."""
     agent: Json = None
-    """The state of an agent that waits for an approval."""
+    """The state of an agent that has not finished its turn."""
+
+    @property
+    def has_conversation(self) -> bool:
+        """Whether the transcript holds a conversation that the agent can go on with."""
+        return bool(self.agent and self.agent.get("saved"))
+
+    def without_failure(self) -> "Checkpoint":
+        """What a manual retry starts from."""
+        kept = {place: done for place, done in self.finished.items() if not place.startswith("on_failure")}
+        goes_on = self.has_conversation and not self.agent["position"].startswith("on_failure")
+        return Checkpoint(self.started, kept, agent=self.agent if goes_on else None)
 
     @property
     def has_records(self) -> bool:

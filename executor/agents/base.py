@@ -9,10 +9,29 @@ from typing import ClassVar
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.host import Conversation, Host
 from executor.spend import Price
+from executor.transcript import TranscriptEntry
 from reactor_core.config import Registry
+from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
+
+
+class ConversationFailed(Repairable):
+    """The conversation itself is at fault, so a retry starts a new one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SavedConversation:
+    """Where an earlier attempt, or an earlier part of this one, left the conversation."""
+
+    entries: tuple[TranscriptEntry, ...]
+    """The transcript, from its last complete entry on."""
+    state: Json
+    """What was last given to `AgentTask.save`, or to `ApprovalNeeded`."""
+    same_attempt: bool
+    same_copy: bool
+    """False if the private copy had to be made again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +44,24 @@ class AgentTask:
     workspace: Path
     sandbox: Sandbox | None
     env: dict[str, str]
-    """`agent.env`, with its templates rendered."""
+    """`agent.env`, with its templates rendered, and `REACTOR_EVENT`."""
     services: Services
     models: ModelDefaults
     host: Host
     review: Callable[["AgentAnswer"], Awaitable[str | None]]
     """Call it with each final answer. If a check failed, it returns the text to send to the agent next."""
+    save: Callable[[Json], Awaitable[None]]
+    """Makes the transcript and this small state durable. A retry or a restart then gets them as `saved`."""
+    sleep: Callable[[float], Awaitable[None]]
+    """Waits without using up `agent.timeout`."""
+    today: str = ""
+    """A sentence with the date in the rule's zone, unless the prompt has one."""
     session: str | None = None
     conversation: Conversation | None = None
     """The stored history of `session`. It is set whenever `session` is."""
     resume: Json = None
     """The `state` of the `ApprovalNeeded` whose calls the owner has now approved."""
+    saved: SavedConversation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +90,8 @@ class Backend(ABC):
     """Every model request goes through `host.reserve`, so token and cost budgets hold."""
     stays_confined: ClassVar[bool] = True
     """The agent reads and writes only what `task.sandbox` allows, so a confined rule may use it."""
+    writes_transcript: ClassVar[bool] = False
+    """It calls `host.record` for each message. For any other, Reactor records the prompts and the answers."""
 
     def check_options(self, options: AgentOptions) -> None:  # noqa: B027
         """Raises `InvalidInput` at load for a key that this back end cannot honour. Must be quick."""

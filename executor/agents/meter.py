@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from executor.agents.base import AgentTask
 from executor.excerpt import EVIDENCE, excerpt, one_line
+from executor.host import running_step
 from executor.spend import Reservation, Usage
 from reactor_core import clock
 from reactor_core.event import Json
@@ -19,6 +20,7 @@ class RequestMeter:
         self._reservation = reservation
         self._started = clock.now()
         self._settled = False
+        task.host.step(running_step(self._started, StepKind.MODEL, f"{model}: is asked"))
 
     def record_reply(self, usage: Usage | None, output: str, tools: Sequence[str]) -> None:
         self._settle(usage, f"calls {', '.join(tools)}" if tools else "answers", ok=True, output=output)

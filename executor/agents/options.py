@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from executor.spend import Price
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import PlainText, PositiveDuration
+from reactor_core.fields import Duration, PlainText, PositiveDuration
 from reactor_core.templates import Template
 
 ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command"]
@@ -25,6 +25,8 @@ class AgentOptions(Config):
     max_steps: PositiveInt = Field(50, description="the most model requests in one attempt")
     max_output: PositiveInt = 8192
     timeout: PositiveDuration = 1800
+    retry_for: Duration = Field(600, description="how long a refused model request is sent again")
+    context: PositiveInt | None = Field(None, description="the tokens that the model can read at once")
     repair: NonNegativeInt = Field(0, description="times that a failed check goes back to the agent")
     tools: tuple[ToolName, ...] | None = None
     approve: tuple[ToolName, ...] = Field((), description="tools whose every call waits for the owner")
@@ -50,7 +52,13 @@ def reject_unsupported_keys(options: AgentOptions, reasons: Mapping[str, str]) -
 
     `reasons` adds the keys of one back end. Each value says why, and what to do instead.
     """
-    refused = {"tools": "it brings its own tools; remove the key, or use the built-in agent", **reasons}
+    own = {
+        "tools": "brings its own tools",
+        "retry_for": "retries by itself",
+        "context": "fits its own context",
+    }
+    refused = {key: f"it {does}; remove the key, or use the built-in agent" for key, does in own.items()}
+    refused |= reasons
     if not options.network:
         refused["network"] = (
             "it needs the network to reach its model; remove the key, or use the built-in agent"

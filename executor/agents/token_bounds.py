@@ -1,9 +1,19 @@
-"""Upper bounds of a model request's input tokens, known before it is sent."""
+"""Upper bounds and estimates of a model request's input tokens, known before it is sent."""
 
+import re
 import unicodedata
 
 SERVER_OVERHEAD_TOKENS = 1024
 """Tokens allowed for what a server adds unseen: its chat template, and its instructions on calling tools."""
+
+_LIKELY_TOKEN = re.compile(
+    r"[A-Z]?[a-z]{1,7}|[A-Z]{1,2}|[\u0080-\u07ff]{1,2}|[!-/:-@\[-`{-~]{1,2}|\s{2,12}|[^ ]"
+)
+
+
+def token_estimate(text: str) -> int:
+    """About how many tokens the text is. Digits, signs and hashes make far more than prose does."""
+    return len(_LIKELY_TOKEN.findall(text))
 
 
 def text_bound(text: str) -> int:

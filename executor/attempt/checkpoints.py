@@ -34,12 +34,17 @@ class FailureContext:
 
 @dataclass(frozen=True, slots=True)
 class Pause:
-    """An agent that waits for an approval, and the work that it belongs to."""
+    """An agent that has not finished its turn, and the work that it belongs to."""
 
     position: str
     digest: str
     state: Json
     repairs: int
+    waits: bool = True
+    """It has stopped for an approval."""
+    saved: bool = False
+    """The transcript holds the conversation, so it goes on also without an approval."""
+    attempt: int = 0
 
 
 class Progress:
@@ -122,16 +127,15 @@ class Progress:
         return FailureContext(**record.output) if record else None
 
     def for_manual_retry(self) -> Checkpoint:
-        """The finished work, without the failure.
+        """The finished work and a saved conversation, without the failure.
 
-        With none, the checks' baselines go too: before a retry, other runs may write the files.
+        With neither, the checks' baselines go too: before a retry, other runs may write the files.
         """
-        finished = self.checkpoint().finished
-        started, stale = (
-            (self.started, (_FAILURE_CONTEXT,)) if self.has_work else (None, (_FAILURE_CONTEXT, BASELINE))
-        )
+        kept = self.checkpoint().without_failure()
+        if self.has_work or kept.agent:
+            return kept
         return Checkpoint(
-            started, {at: record for at, record in finished.items() if not at.startswith(stale)}
+            finished={at: done for at, done in kept.finished.items() if not at.startswith(BASELINE)}
         )
 
     def next_round(self) -> Checkpoint:

@@ -37,7 +37,8 @@ class CopiedWorkspace(AgentWorkspace):
     """Makes the copy when a step first needs it, and records what each step changes in it.
 
     The copy can always be made again from the original and the run's stored changes. So nothing is lost
-    when another run uses it while this one waits for its owner or for a retry.
+    when another run uses it while this one waits for its owner. An agent that will go on by itself keeps
+    its copy, with what no change holds, such as installed packages.
     """
 
     def __init__(self, parts: AttemptParts) -> None:
@@ -61,6 +62,9 @@ class CopiedWorkspace(AgentWorkspace):
         self._protected: list[FileChange] = []
         self._reusable = False
         """The copy is just as the stored changes describe it."""
+        self._is_new = self._outdated = self._held = False
+        self._step_is_open = False
+        self._was_applied_unfinished = False
 
     @property
     def files(self) -> Path:
@@ -126,15 +130,32 @@ class CopiedWorkspace(AgentWorkspace):
         if step == WORK:
             self._remember(copied=True, delivered=False)
 
+    @property
+    def is_new_copy(self) -> bool:
+        return self._is_new
+
+    async def hold_copy(self) -> None:
+        copy, recorder = self._copy, self._recorder
+        if copy and recorder and self._open and not (self._step_is_open or recorder.is_rewound):
+            with explained("keep the copy"):
+                await run_sync(copy.open_step)
+                await run_sync(copy.slot.hold)
+            self._held = self._step_is_open = True
+
+    def free_copy(self, *, outdated: bool = False) -> None:
+        self._held, self._outdated = False, outdated
+
     async def end_step(self) -> None:
         change, self._open = self._open, None
-        if change is None or self._recorder is None:
+        if change is None or self._recorder is None or self._copy is None:
             return
         with anyio.CancelScope(shield=True), explained("keep the change"):
             await self._recorder.record(change, self._changes[:-1])
             change.due = change.step != WORK
             if not change.is_empty or change.rewritten or change in self._run.changes:
                 await run_sync(self._store, change)
+            self._copy.close_step()
+            self._step_is_open = False
             if change.step == WORK:
                 self._remember(stored=change in self._run.changes)
                 self._delivery.set_variables(change)
@@ -223,7 +244,8 @@ class CopiedWorkspace(AgentWorkspace):
             finally:
                 if self._copy:
                     reusable = self._reusable and self._recorder and not self._recorder.is_rewound
-                    await run_sync(self._copy.slot.release, self._user if reusable else "")
+                    user = self._user if reusable and not self._outdated else ""
+                    await run_sync(partial(self._copy.slot.release, user, hold=self._held and bool(user)))
                 await super().tear_down()
 
     @property
@@ -256,7 +278,8 @@ class CopiedWorkspace(AgentWorkspace):
         if work := self._run.work(progress.round):
             changes = changes[changes.index(work) :]
         if work and work.has_arrived and not (progress.has_work or progress.problem):
-            return []  # The owner has applied unfinished work, so it comes with the folder.
+            self._was_applied_unfinished = True
+            return []  # It now comes with the folder.
         failing = progress.problem is not None
         return [c for c in changes if not c.step.startswith("on_failure") or (failing and not c.has_arrived)]
 
@@ -272,7 +295,7 @@ class CopiedWorkspace(AgentWorkspace):
         lost = "the change that the agent had made is not here: it was pruned, or is on another worker"
         if progress.has_work:
             raise WorkMustBeRedone(f"{lost}; retry the run to do the work again")
-        if progress.pause:
+        if progress.pause and progress.pause.waits:  # The calls that were approved may need that change.
             progress.pause = None
             self._trace(f"{lost}, so the agent starts again", False)
 
@@ -282,9 +305,12 @@ class CopiedWorkspace(AgentWorkspace):
             return
         parts, work = self._parts, self._parts.request.plan.work
         maker = CopyMaker(parts, self._folder, self._repository, self._mirror, self._trace)
+        pause = parts.progress.pause
+        resumes = pause is not None and pause.position == position and not self._was_applied_unfinished
         copy, reused = await maker.make(
-            self._user, self._changes, self._record.cloned, exact=self._ships_again
+            self._user, self._changes, self._record.cloned, exact=self._ships_again, resumes=resumes
         )
+        self._is_new, self._held = not reused, reused and resumes and copy.slot.is_held
         self._copy, self._folder, self._repository = copy, copy.folder, copy.repository
         self._entered, self._reusable, self.path = True, reused, copy.as_seen(copy.folder)
         if self._mirror:

@@ -47,19 +47,23 @@ class CopyMaker:
         """For a `repo`: the commit of the clone."""
 
     async def make(
-        self, user: str, changes: Sequence[Change], commit: str | None, *, exact: bool
+        self, user: str, changes: Sequence[Change], commit: str | None, *, exact: bool, resumes: bool
     ) -> tuple[PrivateCopy, bool]:
         """The copy, and whether it is still as `user` left it. The caller releases its slot.
 
         Unless it must be `exact`, a copy is not reused once the owner's branch has moved on.
+        With `resumes`, it is for an agent that goes on with its conversation.
         """
         progress, slot = self._parts.progress, None
-        self.commit = commit if changes or progress.has_work else None
+        self.commit = commit if changes or progress.has_work or resumes else None
         try:
             with explained("copy the workspace"):
                 place = self._mirror.folder if self._mirror else self._folder
                 slot = await run_sync(self._parts.pool.slots.take, place, user)
-                reuse = slot.last_user == user and (progress.has_work or progress.pause is not None)
+                if slot.step_file.exists():  # Only the agent that made those writes may take them over.
+                    reuse = resumes and slot.is_held
+                else:
+                    reuse = slot.last_user == user and (progress.has_work or resumes)
                 if reuse and changes and not exact:
                     reuse = not await run_sync(_owner_has_moved_on, changes[-1])
                 return await self._fill(slot, changes, reuse=reuse)

@@ -1,11 +1,14 @@
 """The part of a `Context` that follows from the request alone, which a run and a preview share."""
 
+from datetime import UTC, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from executor.context import Context
 from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import RunRequest
 from executor.workspace.base import Workspace
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.event import Event, Json
 from reactor_core.templates import Scope
@@ -76,4 +79,12 @@ class RequestContext(Context):
         return document
 
     def agent_env(self) -> dict[str, str]:
-        return {name: self.render(value) for name, value in self.request.plan.work.agent.env.items()}
+        plan, now = self.request.plan, self.local_time()
+        # So that `date` agrees with the prompt, in the agent's commands and in its checks.
+        zone = {"TZ": plan.zone} if plan.zone and now.utcoffset() != now.astimezone().utcoffset() else {}
+        return zone | {name: self.render(value) for name, value in plan.work.agent.env.items()}
+
+    def local_time(self) -> datetime:
+        """The time in the rule's zone."""
+        zone = self.request.plan.zone
+        return datetime.fromtimestamp(clock.now(), UTC).astimezone(ZoneInfo(zone) if zone else None)

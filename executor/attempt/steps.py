@@ -12,9 +12,11 @@ from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
+from executor.host import running_step
 from executor.outcome import FailureInfo, Result
 from executor.refusals import RefusalLog
 from executor.spec.compiled_plan import require_within_limits
+from reactor_core import clock
 from reactor_core.errors import Repairable, Transient, did_you_mean
 from reactor_core.event import Json
 from reactor_core.network import Network
@@ -67,6 +69,12 @@ class StepContext(RequestContext):
         if sandbox and isinstance(sandbox.network, tuple):
             sandbox = replace(
                 sandbox, on_refusal=RefusalLog(self._state.host.step, self.services.environment)
+            )
+        if self.compiled.starts_agent:  # A simple run is spared the commit that this would cost.
+            is_check = self._position.startswith("verify")
+            text = self._state.tracer.line(run if isinstance(run, str) else " ".join(run))
+            self._state.host.step(
+                running_step(clock.now(), StepKind.CHECK if is_check else StepKind.ACTION, text)
             )
         try:
             return await self.services.processes.run(

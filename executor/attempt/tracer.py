@@ -1,12 +1,16 @@
-"""Removes the secrets from all text that goes into a trace or an outcome, and shortens it."""
+"""Removes the secrets from all text that goes into a trace, a transcript or an outcome."""
+
+from dataclasses import replace
 
 from pydantic_core import to_jsonable_python
 
 from executor.excerpt import bounded, excerpt, one_line
 from executor.host import Host
+from executor.transcript import TranscriptEntry
 from reactor_core import clock
 from reactor_core.environment import Environment
 from reactor_core.event import Json
+from reactor_core.parsing.json_text import dump, undump
 from reactor_core.trace import Step, StepKind
 
 LINE = 300
@@ -26,6 +30,12 @@ class Tracer:
 
     def step(self, kind: StepKind, text: str, ok: bool | None, data: dict[str, Json]) -> None:
         self._host.step(Step(clock.now(), kind, self.line(text), ok, data))
+
+    def record(self, entry: TranscriptEntry) -> None:
+        """Adds it to the transcript, whole."""
+        # Through JSON, which replaces the half characters that no store takes.
+        text, data, state = map(self._environment.redact, undump(dump([entry.text, entry.data, entry.state])))
+        self._host.record(replace(entry, text=text, data=data, state=state))
 
     def details(self, data: dict[str, Json]) -> dict[str, Json]:
         plain = to_jsonable_python(data, fallback=str)

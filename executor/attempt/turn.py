@@ -1,13 +1,24 @@
-"""One turn of an agent, for a goal or a prompt: its time limit, its budget, and stops for approval."""
+"""One turn of an agent, for a goal or a prompt: its time limit, its budget, and how it stops and goes on."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from executor.agents.base import BACKENDS, AgentAnswer, AgentTask, ApprovalNeeded
+import anyio
+
+from executor.agents.base import (
+    BACKENDS,
+    AgentAnswer,
+    AgentTask,
+    ApprovalNeeded,
+    Backend,
+    ConversationFailed,
+    SavedConversation,
+)
 from executor.attempt.checkpoints import Pause
+from executor.attempt.event_file import event_file
 from executor.attempt.preflight import Preflight
-from executor.attempt.prompts import goal_prompt, repair_prompt
+from executor.attempt.prompts import date_sentence, goal_prompt, repair_prompt
 from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.checks.base import Finding
@@ -15,8 +26,10 @@ from executor.errors import Halt, cause_of
 from executor.host import Conversation
 from executor.outcome import Checkpoint, Ending, Result
 from executor.spend import BudgetSpent, Price, Reservation, Usage
+from executor.transcript import EntryKind, TranscriptEntry
+from reactor_core import clock
 from reactor_core.clock import format_duration
-from reactor_core.errors import Dangerous, Transient
+from reactor_core.errors import Dangerous, Failure, Transient
 from reactor_core.event import Json
 from reactor_core.timeouts import Timeout
 from reactor_core.trace import Step
@@ -30,9 +43,16 @@ class _AgentHost:
         self._host = state.host
         self._timeout = timeout
 
+    @property
+    def is_restarting(self) -> bool:
+        return self._host.is_restarting
+
     def step(self, step: Step) -> None:
         tracer = self._state.tracer
         self._host.step(step._replace(text=tracer.line(step.text), data=tracer.details(step.data)))
+
+    def record(self, entry: TranscriptEntry) -> None:
+        self._state.tracer.record(entry)
 
     async def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation:
         reservation = await self._host.reserve(input_bound, max_output, price)
@@ -73,14 +93,14 @@ class AgentTurn:
     repairs: int = 0
 
     async def run_goal(self, goal: str) -> Result:
-        await self.state.workspace.begin_step(self.position, agent=True)
+        await self._begin()
         return await self._run(goal_prompt(goal, self.context, self.state.setup_steps))
 
     async def run_prompt(self, prompt: str, session: str | None) -> Result:
         state = self.state
         if problems := await Preflight(state.compiled, state.models).agent_problems():
             raise Halt(Ending.PREFLIGHT, "; ".join(problems))
-        await state.workspace.begin_step(self.position, agent=True)
+        await self._begin()
         if session is None:
             return await self._run(prompt)
         async with state.host.conversation(session) as conversation:
@@ -89,58 +109,135 @@ class AgentTurn:
             await state.progress.save()
         return result
 
+    async def _begin(self) -> None:
+        """A conversation goes on only with the very work that it was about."""
+        progress, request = self.state.progress, self.state.request
+        if pause := progress.pause:
+            can_go_on = request.conversation if pause.saved else request.approved
+            if not can_go_on or (pause.position, pause.digest) != (self.position, self.digest):
+                progress.pause = None
+        await self.state.workspace.begin_step(self.position, agent=True)
+
     async def _run(self, prompt: str, session: str | None = None, held: Conversation | None = None) -> Result:
         state, compiled = self.state, self.state.compiled
-        options = compiled.plan.work.agent
-        env = self.context.agent_env()
-        resume = await self._approved_state()
-        timeout = Timeout(options.timeout)  # It is paused while the agent waits for its checks or its owner.
-        task = AgentTask(
-            prompt=prompt,
-            options=options,
-            workspace=state.workspace.path,
-            sandbox=state.workspace.agent_sandbox(),
-            env=env,
-            services=compiled.services,
-            models=state.models,
-            host=_AgentHost(state, timeout),
-            review=self._reviewer(timeout),
-            session=session,
-            conversation=held,
-            resume=resume,
-        )
+        options, redact = compiled.plan.work.agent, compiled.services.environment.redact
+        env, sandbox = self.context.agent_env(), state.workspace.agent_sandbox()
+        resume, saved = await self._earlier_state()
+        # It is paused while the agent waits for its checks, its owner, or a model that refuses.
+        timeout = Timeout(options.timeout)
+
+        async def sleep(seconds: float) -> None:
+            with timeout.paused():
+                await anyio.sleep(seconds)
+
+        self._record(EntryKind.PROMPT, prompt)
         try:
-            answer = await self._ask(task, timeout)
+            async with event_file(self.context) as event:
+                task = AgentTask(
+                    prompt=prompt,
+                    options=options,
+                    workspace=state.workspace.path,
+                    sandbox=sandbox and replace(sandbox, read=(*sandbox.read, event.parent)),
+                    env=env | {"REACTOR_EVENT": str(event)},
+                    services=compiled.services,
+                    models=state.models,
+                    host=_AgentHost(state, timeout),
+                    review=self._reviewer(timeout),
+                    save=self._save,
+                    sleep=sleep,
+                    today="" if self.position == "goal" else date_sentence(self.context, with_time=False),
+                    session=session,
+                    conversation=held,
+                    resume=resume,
+                    saved=saved,
+                )
+                answer = await self._ask(task, timeout)
+        except BaseException as error:
+            self._stop(cause_of(error))
+            raise
+        else:
+            state.workspace.free_copy()
         finally:
-            await state.workspace.end_step()
+            await self._end_step()
         if isinstance(answer, ApprovalNeeded):
-            redact = compiled.services.environment.redact
-            state.progress.pause = Pause(self.position, self.digest, redact(answer.state), self.repairs)
+            self._pause(answer.state)
             raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
+        self._record(EntryKind.REPLY, answer.text)
         summary = answer.text or ("Nothing to report." if answer.quiet else "")
         result = state.storable(Result(answer.text, summary, summary, answer.quiet))
+        state.progress.pause = None
         state.progress.finish(self.position, self.digest, result)
         return result
 
-    async def _approved_state(self) -> Json:
-        """The saved conversation to go on with. Without an approval of this very work, it starts afresh."""
-        progress = self.state.progress
-        pause, progress.pause = progress.pause, None
-        if pause or progress.unsaved:
+    async def _end_step(self) -> None:
+        try:
+            await self.state.workspace.end_step()
+        except Failure:  # What the agent wrote is lost, so it must not go on as if that were there.
+            self.state.progress.pause = None
+            raise
+
+    async def _earlier_state(self) -> tuple[Json, SavedConversation | None]:
+        """The state whose calls the owner has approved, and the conversation that was saved."""
+        progress, request = self.state.progress, self.state.request
+        pause, saved = progress.pause, None
+        if pause and pause.saved:
+            saved = SavedConversation(
+                entries=request.conversation,
+                state=pause.state,
+                same_attempt=request.approved or pause.attempt == request.attempt,
+                same_copy=not self.state.workspace.is_new_copy,
+            )
+        else:
             # An approval is good once: after a crash from here on, the calls are not made again unasked.
+            progress.pause = None
+        if (pause and not saved) or progress.unsaved:
             await progress.save()
-        if not (pause and self.state.request.approved):
-            return None
-        if (pause.position, pause.digest) != (self.position, self.digest):
-            return None
-        self.repairs = pause.repairs
+        if pause is None:
+            return None, None
+        self.repairs = pause.repairs if saved is None or saved.same_attempt else 0
         self.state.asked_model = True
-        return pause.state
+        return (pause.state if request.approved and pause.waits else None), saved
+
+    async def _save(self, agent_state: Json) -> None:
+        await self.state.workspace.hold_copy()
+        self._pause(agent_state, waits=False)
+        await self.state.progress.save()
+
+    def _pause(self, agent_state: Json, *, waits: bool = True) -> None:
+        self.state.progress.pause = Pause(
+            self.position,
+            self.digest,
+            self.state.compiled.services.environment.redact(agent_state),
+            self.repairs,
+            waits=waits,
+            saved=self._backend.writes_transcript,
+            attempt=self.state.request.attempt,
+        )
+
+    def _stop(self, cause: BaseException) -> None:
+        """Decides what a later attempt keeps."""
+        state, is_cancelled = self.state, not isinstance(cause, Exception)
+        if isinstance(cause, ConversationFailed):
+            state.progress.pause = None
+        if is_cancelled:
+            if not state.host.is_restarting:
+                state.workspace.free_copy()
+        elif not isinstance(cause, Transient) or state.request.last_attempt:
+            # The owner's fix may be in the folder or in `setup`, so a retry then copies again.
+            state.workspace.free_copy(outdated=not isinstance(cause, Transient | Halt))
+
+    @property
+    def _backend(self) -> type[Backend]:
+        return BACKENDS[self.state.request.plan.work.agent.backend]
+
+    def _record(self, kind: EntryKind, text: str) -> None:
+        if not self._backend.writes_transcript:
+            self.state.tracer.record(TranscriptEntry(time=clock.now(), kind=kind, text=text))
 
     async def _ask(self, task: AgentTask, timeout: Timeout) -> AgentAnswer | ApprovalNeeded:
         try:
             async with timeout:
-                return await BACKENDS[task.options.backend]().run(task)
+                return await self._backend().run(task)
         except Exception as error:
             cause = cause_of(error)
             if isinstance(cause, BudgetSpent):
@@ -155,7 +252,7 @@ class AgentTurn:
             raise
 
     def _reviewer(self, timeout: Timeout) -> Callable[[AgentAnswer], Awaitable[str | None]]:
-        async def review(_answer: AgentAnswer) -> str | None:
+        async def review(answer: AgentAnswer) -> str | None:
             if self.failed_checks is None or self.repairs >= self.state.request.plan.work.agent.repair:
                 return None
             with timeout.paused():
@@ -164,6 +261,8 @@ class AgentTurn:
                 return None
             self.repairs += 1
             await self.state.workspace.begin_step(self.position, agent=True)
-            return repair_prompt(failed, self.context)
+            self._record(EntryKind.REPLY, answer.text)
+            self._record(EntryKind.PROMPT, feedback := repair_prompt(failed, self.context))
+            return feedback
 
         return review

@@ -9,6 +9,7 @@ from pathlib import Path
 from executor.actions.base import AnyAction
 from executor.outcome import Checkpoint
 from executor.spec.work import Work
+from executor.transcript import TranscriptEntry
 from reactor_core.event import Event, Json
 
 
@@ -33,6 +34,8 @@ class Plan:
     """The rule names no workspace. Its actions work in `workspace`, but only until an agent starts."""
     folder: str = ""
     """The name of the rule's private folders, if it is not the rule's. They stay as they are in a rename."""
+    zone: str | None = None
+    """The name of the rule's time zone. None means that of the machine."""
 
     @property
     def folder_name(self) -> str:
@@ -71,3 +74,5 @@ class RunRequest:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     approved: bool = False
     """The owner has approved the tool calls at which the checkpoint stopped."""
+    conversation: tuple[TranscriptEntry, ...] = ()
+    """If the checkpoint has a saved conversation: the transcript, from its last complete entry on."""

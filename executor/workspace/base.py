@@ -8,6 +8,9 @@ from typing import NamedTuple
 from reactor_core.errors import FailureClass
 from reactor_core.sandbox import Sandbox
 
+EVENTS_FOLDER = "events"
+"""In Reactor's home. It has a folder for each agent at work, with the file that is its `$REACTOR_EVENT`."""
+
 
 class AttemptSteps(NamedTuple):
     """The steps of an attempt that a workspace starts itself, since only it knows when a copy is fresh."""
@@ -59,6 +62,17 @@ class Workspace:
 
     async def begin_step(self, position: str, *, agent: bool = False) -> None:
         """An agent or an action is about to work in the folder."""
+
+    @property
+    def is_new_copy(self) -> bool:
+        """Whether this attempt has made the copy, and so has not got it as an earlier one left it."""
+        return False
+
+    async def hold_copy(self) -> None:
+        """The agent's conversation is saved. Its copy is kept for it, also through a crash."""
+
+    def free_copy(self, *, outdated: bool = False) -> None:
+        """The agent will not go on soon. An `outdated` copy is made again even if no other run uses it."""
 
     def give_up_turn(self) -> None:
         """The step waits for a person, so other runs on the folder may go on."""

@@ -80,6 +80,8 @@ class PrivateCopy:
                 self._roots.append(str(each))
         self._skip = frozenset(str(path) for path in skip if path.is_relative_to(folder) and path != folder)
         self._source, self._current = Listing(), Listing()
+        self._is_as_updated = False
+        """The listing that `update` stored is still the last look."""
         # Copies are not synced to disk, so one from before a power cut cannot be trusted.
         self._settings = (1, self._roots, sorted(self._skip), mounted, _boot_id())
 
@@ -113,19 +115,34 @@ class PrivateCopy:
 
     def reopen(self) -> bool:
         """Takes the copy as the last run left it. False if it has to be made again."""
-        if self._load() is None:
+        if (updated := self._load()) is None:
             return False
-        self._current = self._scan(self._prefix)
+        if self.slot.step_file.exists():  # `written` must still find what the step wrote before the crash.
+            stored = marshal.loads(self.slot.step_file.read_bytes())
+            self._current = Listing(*stored) if stored else updated
+        else:
+            self._current = self._scan(self._prefix)
         return True
+
+    def open_step(self) -> None:
+        """Stores the last look, so that the writes after it can be told from the rest after a crash."""
+        if not self.slot.step_file.exists():
+            stored = None if self._is_as_updated else self._current.stored()
+            write_atomically(self.slot.step_file, marshal.dumps(stored), durable=False)
+
+    def close_step(self) -> None:
+        self.slot.step_file.unlink(missing_ok=True)
 
     def update(self, limits: Limits, check_cancelled: Callable[[], None]) -> int:
         """Makes the copy equal to the original. Returns how many paths that took."""
         copied = 0
+        self.close_step()
         for _ in range(_MAX_UPDATES):
             self._git_files_vanished = False
             copied += self._update_once(limits, check_cancelled)
             if not self._git_files_vanished:  # If they have, as in a `git gc`, their objects are in new ones.
                 break
+        self._is_as_updated = True
         return copied
 
     def _update_once(self, limits: Limits, check_cancelled: Callable[[], None]) -> int:
@@ -157,7 +174,7 @@ class PrivateCopy:
 
     def written(self) -> set[str]:
         """The paths that were written since the last call, or since the copy was made."""
-        earlier, self._current = self._current, self._scan(self._prefix)
+        earlier, self._current, self._is_as_updated = self._current, self._scan(self._prefix), False
         return self._current.differences(earlier)
 
     def has(self, path: str) -> bool:

@@ -3,9 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from executor.workspace.base import EVENTS_FOLDER
+from executor.workspace.files import remove_tree
 from executor.workspace.mirror import prune_mirrors
 from executor.workspace.slots import Slots
 from executor.workspace.store import ChangeStore
@@ -13,6 +16,7 @@ from executor.workspace.transaction import recover
 from reactor_core.services import Services
 
 _IDLE_COPY_TIME = 8 * 86400  # A weekly rule finds its copy again.
+_HOLD_TIME = 3600  # A worker cannot tell whether a run will come back.
 
 
 class Turn(asyncio.Lock):
@@ -42,7 +46,12 @@ class WorkspacePool:
     def prune(self, keep: Callable[[str], bool]) -> list[str]:
         """Removes what is past its limit. Returns the runs whose changes did not fit. It blocks."""
         limits, now = self._services.limits, time.time()
+        self.slots.end_holds(lambda user: not keep(user.rpartition(" ")[0]), before=now - _HOLD_TIME)
         self.slots.prune(before=now - _IDLE_COPY_TIME)
+        for folder in (self._services.home / EVENTS_FOLDER).glob("*"):  # A crash leaves them.
+            with suppress(FileNotFoundError):
+                if folder.stat().st_mtime < now - limits.history_time and not keep(folder.name):
+                    remove_tree(folder)
         prune_mirrors(self._services.home, before=now - max(limits.history_time, _IDLE_COPY_TIME))
 
         def is_unfinished(key: str) -> bool:

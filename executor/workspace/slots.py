@@ -1,11 +1,12 @@
 """The places in Reactor's home where private copies lie.
 
 Each workspace keeps one copy between runs, so that the next run copies only what has changed. Runs that go
-side by side get more, which are removed when they end.
+side by side get more, which are removed when they end. A copy that is held waits for an agent that will go on
+in it, and no other run takes it.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
@@ -13,7 +14,7 @@ from secrets import token_hex
 from executor.workspace.files import remove_tree, try_lock
 from executor.workspace.store import short_digest
 
-_LAST_USER, _CURRENT_USER = "user", "current-user"
+_LAST_USER, _CURRENT_USER, _HOLDER = "user", "current-user", "holder"
 
 
 class Slot:
@@ -28,8 +29,12 @@ class Slot:
         """For a `repo`: Reactor's own checkout, which the copy is made from."""
         self.exchange = folder / "exchange"
         """For packs of commits on their way into and out of the sandbox."""
+        self.step_file = folder / "step"
+        """It exists while the copy may hold an agent's writes that are in no stored change."""
         self.last_user = _read(folder / _LAST_USER)
         """The run that left the copy as its stored changes describe it."""
+        self.is_held = _read(folder / _HOLDER) == user
+        self._user = user
         self._lock = lock
         try:
             (folder / _LAST_USER).unlink(missing_ok=True)
@@ -39,9 +44,15 @@ class Slot:
             self.discard()
             raise
 
-    def release(self, user: str = "") -> None:
-        """Keeps it for the next run, and removes any other copy that is not in use."""
+    def hold(self) -> None:
+        (self.folder / _HOLDER).write_text(self._user)
+        self.is_held = True
+
+    def release(self, user: str = "", *, hold: bool = False) -> None:
+        """Keeps it for the next run, and removes any other copy that is not in use or held."""
         with suppress(OSError):
+            if not hold:
+                (self.folder / _HOLDER).unlink(missing_ok=True)
             (self.folder / _CURRENT_USER).unlink()
             os.utime(self.folder.parents[1])  # This tells the daemon that there may be something to prune.
             _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
@@ -62,7 +73,10 @@ class Slots:
     def take(self, workspace: str | Path, user: str) -> Slot:
         """A copy that is not in use: the one that `user` left, if it is still there."""
         group = self.folder / short_digest(workspace)
-        folders = sorted(group.glob("*"), key=lambda folder: _read(folder / _LAST_USER) != user)
+        free = (folder for folder in group.glob("*") if _read(folder / _HOLDER) in ("", user))
+        folders = sorted(
+            free, key=lambda folder: user not in (_read(folder / _HOLDER), _read(folder / _LAST_USER))
+        )
         while True:
             if not folders:
                 group.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -71,13 +85,21 @@ class Slots:
             # Another run may remove an idle copy at any moment before it is locked.
             with suppress(FileNotFoundError):
                 if (lock := try_lock(folder := folders.pop(0))) is not None:
-                    if folder.exists():
+                    if folder.exists() and _read(folder / _HOLDER) in ("", user):
                         return Slot(folder, lock, user)
                     os.close(lock)
 
     def current_users(self) -> set[str]:
         """The runs that work in a copy, in any process, or that did when their process was killed."""
         return {_read(file) for file in self.folder.glob(f"*/*/{_CURRENT_USER}")}
+
+    def end_holds(self, is_over: Callable[[str], bool], *, before: float) -> None:
+        """Removes the held copies that were last used before then, if `is_over` says so of their holder."""
+        for file in self.folder.glob(f"*/*/{_HOLDER}"):
+            with suppress(OSError):
+                unwanted = file.parent.stat().st_mtime < before and is_over(_read(file))
+                if unwanted and (lock := try_lock(file.parent)) is not None:
+                    _remove(file.parent, lock)
 
     def prune(self, *, before: float) -> None:
         """Removes the copies that have not been used since then, and all but one of each workspace."""
@@ -100,6 +122,7 @@ def _remove(folder: Path, lock: int) -> None:
     try:
         # After a crash, half a copy must not pass for the one that a run left.
         (folder / _LAST_USER).unlink(missing_ok=True)
+        (folder / _HOLDER).unlink(missing_ok=True)
         remove_tree(folder)
     finally:
         os.close(lock)
@@ -108,5 +131,5 @@ def _remove(folder: Path, lock: int) -> None:
 def _remove_idle(folders: Iterable[Path]) -> None:
     for folder in list(folders):
         with suppress(OSError):
-            if (lock := try_lock(folder)) is not None:
+            if not (folder / _HOLDER).exists() and (lock := try_lock(folder)) is not None:
                 _remove(folder, lock)

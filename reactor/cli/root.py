@@ -18,7 +18,7 @@ _GROUPS = {
     "The daemon": ("serve", "status", "open", "doctor", "service", "worker", "backup"),
     "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
     "Rules": ("list", "define", "run", "pause", "resume", "remove", "confirm", "cron"),
-    "Runs": ("history", "trace", "approve", "reject", "cancel", "retry", "dismiss"),
+    "Runs": ("history", "trace", "transcript", "approve", "reject", "cancel", "retry", "dismiss"),
     "Changes": ("diff", "apply", "undo"),
     "Other programs": ("token", "mcp", "connect", "completion"),
 }

@@ -28,6 +28,7 @@ class Timeline:
         self._client = client
         self._full = full
         self._drawn: int | None = None
+        self._running: list[View] = []
         self._asked: View | None = None
         self._delay = ""
 
@@ -35,8 +36,12 @@ class Timeline:
         """Adds what is new since the last call."""
         if self._drawn is None:
             say(Span(run["id"], Tone.STRONG), f" of {run['rule']}, {local(run['created_at'])}")
-        say_lines(line for step in run["trace"][self._drawn :] for line in self._lines(run, step))
-        self._drawn = len(run["trace"])
+        # The trace has a step that is running only until its result comes.
+        running = [step for step in run["trace"] if step["data"].get("running")]
+        ended = run["trace"][: len(run["trace"]) - len(running)]
+        new = [*ended[self._drawn :], *(step for step in running if step not in self._running)]
+        say_lines(line for step in new for line in self._lines(run, step))
+        self._drawn, self._running = len(ended), running
         if run["approval"] and run["approval"] != self._asked:
             say()
             show_approval(self._client, run)
@@ -95,6 +100,8 @@ def _headline(step: View) -> str:
 
 
 def _time_and_tokens(data: View) -> str:
+    if data.get("running"):
+        return " …"
     parts = [format_duration(data["elapsed"])] if data.get("elapsed", 0) >= 0.001 else []
     if data.get("tokens"):
         parts.append(counted(data["tokens"], "token"))

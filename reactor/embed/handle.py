@@ -12,7 +12,7 @@ from reactor.embed.daemon_task import DaemonTask
 from reactor.embed.records import Diff, Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
-from reactor.operations import changes, definitions, needs, retries, rules, runs
+from reactor.operations import changes, definitions, needs, retries, rules, runs, transcripts
 from reactor.operations.base import Call, wait_until_stored
 from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
@@ -146,6 +146,10 @@ class Reactor:
     async def trace(self, run: str) -> dict[str, Json]:
         """All that `reactor trace --json` gives; under `approval`, what a waiting run would do."""
         return _as_json(await self._call(runs.run_trace, run))
+
+    async def transcript(self, run: str) -> dict[str, Json]:
+        """All that the run's agent was told, said and did, as `reactor transcript --json` gives it."""
+        return _as_json(await self._call(transcripts.run_transcript, run))
 
     async def approve(self, run: str) -> Run:
         return Run.model_validate(await self._call(runs.approve_run, run))

@@ -53,6 +53,7 @@ class LiveRule:
             session=provenance.session,
             prompts_in_private_folder=definition.prompts_in_private_folder,
             folder="" if identity.key == rule.name else identity.key,
+            zone=getattr(rule.source, "timezone", None) or (zone.key if zone.key != "local" else None),
         )
         written = [definition.document, *(each.document for each in reached.values())]
         self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))

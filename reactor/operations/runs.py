@@ -173,6 +173,10 @@ async def run_with_change(runtime: Runtime, record: RunRecord) -> RunWithChange:
 
 
 async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
+    """Of the steps that tell of a start, only those at the end are kept: the others have their result."""
+    steps = await runtime.reads.trace(run)
+    last_result = max((at for at, step in enumerate(steps) if not step["data"].get("running")), default=0)
+    shown = (step for at, step in enumerate(steps) if at > last_result or not step["data"].get("running"))
     return [
         {
             "time": rfc3339(step["time"]),
@@ -181,7 +185,7 @@ async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
             "ok": step["ok"],
             "data": step["data"],
         }
-        for step in map(_worded, await runtime.reads.trace(run))
+        for step in map(_worded, shown)
     ]
 
 

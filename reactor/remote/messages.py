@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from executor.outcome import Checkpoint, Outcome
 from executor.spec.request import RunRequest
 from executor.spend import Usage
+from executor.transcript import TranscriptEntry
 from reactor.remote.allowance import Allowance
 from reactor_core.errors import Repairable
 from reactor_core.parsing.json_text import dump, undump
@@ -66,6 +67,7 @@ class Report:
     advance: CheckpointDelta | None = None
     outcome: Outcome | None = None
     """Only the last report has one. Its checkpoint travels as `advance`."""
+    transcript: tuple[TranscriptEntry, ...] = ()
 
 
 def pack(message: Job | Report) -> bytes:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from reactor.store.database import Connection
-from reactor.store.records import OPEN, DeliveryRecord, EventRecord, RunRecord, Status, UnresolvedRuns
+from reactor.store.records import (
+    OPEN,
+    DeliveryRecord,
+    EventRecord,
+    RunRecord,
+    Status,
+    UnresolvedRuns,
+    transcript_part,
+)
 from reactor.store.tables import IN_JSON_LIST, TRACE_SHIFT
 from reactor_core.errors import StorageError
 from reactor_core.event import Json
@@ -15,6 +23,7 @@ from reactor_core.parsing.json_text import undump
 from reactor_core.trace import Step
 
 _MAX_ID = 1 << 62
+_LAST_TRANSCRIPT_PART = transcript_part(999_999_999)
 _NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use the partial index.
 _EXTRA_EVENTS_SEARCHED = 5000
 
@@ -110,7 +119,16 @@ class StoreReader:
         return run << TRACE_SHIFT, []
 
     async def run_parts(self, run: int) -> dict[str, bytes]:
-        return dict(await self._rows("SELECT name, value FROM run_parts WHERE run = ?", run))
+        """Without its transcript."""
+        sql = "SELECT name, value FROM run_parts WHERE run = ? AND name NOT BETWEEN ? AND ?"
+        return dict(await self._rows(sql, run, transcript_part(0), _LAST_TRANSCRIPT_PART))
+
+    async def transcript(self, run: int, start: int = 0) -> list[dict[str, Json]]:
+        sql = "SELECT value FROM run_parts WHERE run = ? AND name BETWEEN ? AND ? ORDER BY name"
+        return [
+            undump(row[0])
+            for row in await self._rows(sql, run, transcript_part(start), _LAST_TRANSCRIPT_PART)
+        ]
 
     async def revision(self, digest: str) -> bytes | None:
         rows = await self._rows("SELECT plan FROM revisions WHERE digest = ?", digest)

@@ -34,6 +34,11 @@ class Flag(IntFlag):
     BASELINE = 2
 
 
+def transcript_part(number: int) -> str:
+    """The name of the stored part of a run that holds one entry of its transcript."""
+    return f"transcript {number:09}"
+
+
 def run_id(number: int) -> str:
     return f"run-{number}"
 

@@ -124,7 +124,9 @@ def test_a_model_server_s_error_decides_the_attempts_and_costs_nothing(
     shared, model, status, failure, attempts
 ):
     model.script = [fail(status)]
-    shared.api("POST", "rules", goal(name=failure, workspace=str(shared.work), retry_delay=0))
+    shared.api(
+        "POST", "rules", goal(name=failure, workspace=str(shared.work), retry_delay=0, agent={"retry_for": 0})
+    )
     run = shared.wait(shared.fire(failure))
     assert (run["failure"], run["attempts"], run["tokens"]) == (failure, attempts, 0)
     assert len(model.requests) == attempts

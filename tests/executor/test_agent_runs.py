@@ -174,7 +174,7 @@ async def test_an_agent_past_its_time_is_a_transient_failure(bench, model):
 @pytest.mark.parametrize(("status", "failure"), [(500, "transient"), (401, "repairable")])
 async def test_a_model_error_is_classed_and_not_retried_here(bench, model, status, failure):
     model.script = [fail(status)]
-    assert (await bench.run(goal="Go.", agent=PLAIN)).failure == failure
+    assert (await bench.run(goal="Go.", agent=PLAIN | {"retry_for": 0})).failure == failure
     assert len(model.requests) == 1
 
 

@@ -62,7 +62,7 @@ class Bench:
         return RunRequest(**{"run_id": "run-1", "key": "k1", **own}, plan=self.plan(**keys), event=event)
 
     async def execute(self, request):
-        return await self.executor.execute(request, self.host)
+        return await self.executor.execute(self.host.with_conversation(request), self.host)
 
     async def run(self, payload=None, meta=None, **keys):
         return await self.execute(self.request(payload, meta, **keys))

@@ -92,7 +92,7 @@ class CheckoutRig(Rig):
         return request
 
     async def execute(self, request):
-        return await self.executor.execute(request, self.host)
+        return await self.executor.execute(self.host.with_conversation(request), self.host)
 
     async def do(self, script, **keys):
         return await self.execute(self.goal(script, **keys))

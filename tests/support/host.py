@@ -4,8 +4,14 @@ import asyncio
 import copy
 from collections import defaultdict
 from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from pydantic import TypeAdapter
 
 from executor.spend import BudgetSpent, Reservation
+from executor.transcript import TranscriptEntry
+
+_ENTRY = TypeAdapter(TranscriptEntry)
 
 
 class RecordedConversation:
@@ -17,6 +23,8 @@ class RecordedConversation:
 
 
 class RecordingHost:
+    is_restarting = False
+
     def __init__(self, allowance=10_000_000, *, per_run=True, outside_sessions=()):
         self.allowance = allowance
         self.per_run = per_run
@@ -24,6 +32,11 @@ class RecordingHost:
         self.outside_sessions = set(outside_sessions)
         """Sessions whose work `hand_over` takes."""
         self.steps = []
+        self.running = []
+        """The steps that told of a start."""
+        self.transcript = []
+        """That of the run which started last."""
+        self._transcripts = defaultdict(list)
         self.verifications = 0
         self.saved = []
         """Every checkpoint."""
@@ -46,7 +59,21 @@ class RecordingHost:
         return [step for step in self.steps if step.kind == kind]
 
     def step(self, step):
-        self.steps.append(step)
+        (self.running if step.data.get("running") else self.steps).append(step)
+
+    def record(self, entry):
+        self.transcript.append(_ENTRY.validate_json(_ENTRY.dump_json(entry)))
+
+    def with_conversation(self, request):
+        """The request as the daemon gives it to an attempt that goes on."""
+        entries = self._transcripts[request.key or request.run_id]
+        self.transcript = entries
+        if not request.checkpoint.has_conversation:
+            return request
+        start = max(at for at, entry in enumerate(entries) if entry.complete)
+        return replace(
+            request, conversation=tuple(each for each in entries[start:] if each.state is not None)
+        )
 
     def verifying(self):
         self.verifications += 1

@@ -31,6 +31,7 @@ class Reply:
     gate: threading.Event | None = None
     body: bytes | None = None
     dropped: bool = False
+    code: str = "api_error"
 
     def __add__(self, other):
         """`say("x") + call("a") + call("b")` is one reply with text and two calls."""
@@ -60,8 +61,8 @@ def call(tool, /, **arguments):
     return Reply(calls=((tool, arguments),))
 
 
-def fail(status, message="scripted failure", headers=None):
-    return Reply(text=message, status=status, headers=headers or {})
+def fail(status, message="scripted failure", headers=None, code="api_error"):
+    return Reply(text=message, status=status, headers=headers or {}, code=code)
 
 
 def hang():
@@ -112,6 +113,8 @@ class Request:
     headers: dict
     """Names are lower-case."""
     body: dict
+    size: int = 0
+    """The bytes of the body."""
 
     @property
     def messages(self):
@@ -170,6 +173,8 @@ class ScriptedModel:
         self.input_tokens = 0
         self.output_tokens = 0
         self.script = script or [say("done")]
+        self.ollama_context = None
+        """With a number, it says that it is Ollama, which has loaded the model with that context."""
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._ids = count(1)
@@ -360,10 +365,19 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             self.close_connection = True  # the client was killed, or gave up
 
+    def do_GET(self):
+        model = self.server.model
+        if self.path == "/api/ps" and model.ollama_context:
+            loaded = {"name": model.requests[-1].body["model"], "context_length": model.ollama_context}
+            self._send(Reply(), "application/json", json.dumps({"models": [loaded]}).encode())
+        else:
+            self._send_error(fail(404, f"no such route: {self.path}"))
+
     def do_POST(self):
         model = self.server.model
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.path, headers, json.loads(self._read_body()))
+        sent = self._read_body()
+        request = Request(self.path, headers, json.loads(sent), len(sent))
         encode_reply = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
         if encode_reply is None:
             self._send_error(fail(404, f"no such route: {self.path}"))
@@ -377,6 +391,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply, "application/json", reply.body)
         else:
             body, events = encode_reply(request, reply, model._usage(request, reply), next(model._ids))
+            if model.ollama_context is not None:
+                body["system_fingerprint"] = "fp_ollama"
             if request.body.get("stream"):
                 self._send(reply, "text/event-stream", "".join(events).encode())
             else:
@@ -391,7 +407,7 @@ class _Handler(BaseHTTPRequestHandler):
         return body
 
     def _send_error(self, reply):
-        error = {"type": "error", "error": {"type": "api_error", "message": reply.text}}
+        error = {"type": "error", "error": {"type": reply.code, "message": reply.text}}
         self._send(reply, "application/json", json.dumps(error).encode())
 
     def _send(self, reply, content_type, body):

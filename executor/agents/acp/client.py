@@ -53,6 +53,8 @@ class AcpClient:
             self._record_call(update)
             if update.status in ("completed", "failed"):
                 self._tools.finish(update.tool_call_id, ok=update.status == "completed")
+            elif isinstance(update, schema.ToolCallStart):
+                self._tools.start(update.tool_call_id)
 
     async def request_permission(
         self,

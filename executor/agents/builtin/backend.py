@@ -22,6 +22,8 @@ _IMPORT_LOCK = threading.Lock()
 class BuiltinBackend(Backend):
     """The `builtin` back end. It runs the agent loop in Reactor's own process."""
 
+    writes_transcript = True
+
     def check_options(self, options: AgentOptions) -> None:
         if options.command is not None:
             raise InvalidInput("agent.command starts an ACP agent; add `backend: acp`, or remove it")

@@ -1,50 +1,47 @@
 """Sends the model requests of the built-in agent, within the token and cost budgets."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import anyio
 import httpx2
 from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import (
-    ModelAuthenticationError,
-    ModelContextWindowExceededError,
-    ModelEmptyResponseError,
-    ModelHTTPError,
-    ModelNotFoundError,
-    ModelQuotaExceededError,
-)
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import AgentTask
+from executor.agents.builtin import ollama
+from executor.agents.builtin.history import size_bound
+from executor.agents.builtin.model_errors import failure_of
 from executor.agents.builtin.providers import create_model
-from executor.agents.builtin.transcript import size_bound
 from executor.agents.builtin.transport import SdkTransport
 from executor.agents.endpoint import ModelEndpoint, Provider
 from executor.agents.meter import RequestMeter
-from executor.agents.token_bounds import input_bound
-from executor.excerpt import one_line
+from executor.agents.token_bounds import input_bound, token_estimate
 from executor.spend import Usage
-from reactor_core.errors import Failure, Repairable, Transient
+from reactor_core import clock
+from reactor_core.clock import format_duration
+from reactor_core.errors import Failure, Transient
 from reactor_core.event import Json
-from reactor_core.http import failure_for_status
 from reactor_core.parsing.json_text import dump
+from reactor_core.trace import Step, StepKind
 
 _TURN_OVERHEAD_TOKENS = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
 _EXACT_COUNTERS = (Provider.ANTHROPIC, Provider.DEEPSEEK, Provider.OPENAI)
-
-
-class ContextFull(Repairable):
-    """The conversation is longer than the model can read."""
+_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
+_MAX_CHARGED_TRIES = 3
+"""Each lost request costs its whole reservation, so more tries would only use up the budget."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModelReply:
-    """A model's response, and the limit on output tokens that its request had."""
+    """A model's response, what it used, and the limit on output tokens that its request had."""
 
     response: ModelResponse
+    usage: Usage | None
     output_cap: int
 
 
@@ -73,15 +70,50 @@ class MeteredModel:
             function_tools=tools, instruction_parts=[InstructionPart(instructions)]
         )
         offered: list[Json] = [[tool.name, tool.description, tool.parameters_json_schema] for tool in tools]
-        self._fixed_bound = input_bound(dump([instructions, offered]))
+        fixed = dump([instructions, offered])
+        self._fixed_bound = input_bound(fixed)
         self._counted: _CountedPrefix | None = None
-
-    async def ask(self, messages: Sequence[ModelMessage]) -> ModelReply:
-        """`messages` must continue those of the last call. Raises `BudgetSpent` or a `Failure`."""
-        task = self._task
-        reservation = await task.host.reserve(
-            self._input_bound(messages), task.options.max_output, self._price
+        self.fixed_estimate = token_estimate(fixed.decode())
+        """About how many tokens the instructions and the tools are."""
+        # A server of one's own may run a listed model with any context.
+        self.listed_context = (
+            self._model.context_window if endpoint.model.provider in _EXACT_COUNTERS else None
         )
+
+    @property
+    def is_ollama(self) -> bool:
+        named, seen = self._endpoint.model.provider is Provider.OLLAMA, self._transport.fingerprint
+        return (named or seen == ollama.FINGERPRINT) and not ollama.runs_in_cloud(self._endpoint)
+
+    def forget_count(self) -> None:
+        """Call it when the next messages will not continue the last ones."""
+        self._counted = None
+
+    async def ask(self, messages: Sequence[ModelMessage], max_output: int) -> ModelReply:
+        """Tries again while the server refuses for the moment. Raises `BudgetSpent` or a `Failure`."""
+        retry_for = self._task.options.retry_for
+        deadline, backoff, charged = None, _FIRST_WAIT, 0
+        while True:
+            try:
+                return await self._ask_once(messages, max_output)
+            except Transient as failure:
+                deadline = deadline or anyio.current_time() + retry_for
+                left, charged = deadline - anyio.current_time(), charged + self._transport.billable
+                if not retry_for or charged == _MAX_CHARGED_TRIES:
+                    raise
+                if left <= 0 or (failure.retry_after or 0) > left:
+                    why = f"it is not back within agent.retry_for ({format_duration(retry_for)})"
+                    raise Transient(f"{failure}; {why}", retry_after=failure.retry_after) from failure
+                # The jitter keeps the runs that met one outage from coming back together.
+                wait = max(failure.retry_after or 0, min(left, backoff * random.uniform(0.5, 1)))
+                backoff = min(2 * backoff, _LONGEST_WAIT)
+                text = f"asks again in {format_duration(round(wait, 1))}: {failure}"
+                self._task.host.step(Step(clock.now(), StepKind.RETRY, text))
+            await self._task.sleep(wait)
+
+    async def _ask_once(self, messages: Sequence[ModelMessage], max_output: int) -> ModelReply:
+        task = self._task
+        reservation = await task.host.reserve(self._input_bound(messages), max_output, self._price)
         meter = RequestMeter(task, self._endpoint.model.name, reservation)
         self._transport.reset()
         try:
@@ -103,9 +135,11 @@ class MeteredModel:
             meter.record_reply(usage, response.text or "", [call.tool_name for call in response.tool_calls])
         finally:
             (meter.record_lost if self._transport.billable else meter.record_rejected)("no answer")
+        if response.finish_reason == "error":
+            raise Transient("the model's server broke off its reply")
         if usage and self._endpoint.model.provider in _EXACT_COUNTERS:
             self._counted = _CountedPrefix(len(messages), usage.tokens)
-        return ModelReply(response, reservation.output)
+        return ModelReply(response, usage, reservation.output)
 
     def _input_bound(self, messages: Sequence[ModelMessage]) -> int:
         # The last reply counts twice: as output for its hidden thoughts, and in bytes for its text.
@@ -126,29 +160,4 @@ class MeteredModel:
         model = self._endpoint.model
         if failure := self._transport.failure:
             return type(failure)(f"the model {model.name} did not answer: {failure}")
-        detail = one_line(_explanation(error), self._task.services.environment, 500)
-        if isinstance(error, ModelEmptyResponseError):
-            return Transient(f"the model {model.name} sent an empty reply")
-        if not isinstance(error, ModelHTTPError):
-            return Repairable(
-                f"the model {model.name} cannot be used: {detail}; check agent.model and {model.url_variable}"
-            )
-        message = f"the model {model.name} answered HTTP {error.status_code}: {detail}"
-        match error:
-            case ModelContextWindowExceededError():
-                return ContextFull(f"{message}; shorten the goal, or use a model with a larger context")
-            case ModelAuthenticationError():
-                message += f"; check {model.key_variable}"
-            case ModelQuotaExceededError():
-                message += "; add credit to the provider's account"
-            case ModelNotFoundError():
-                message += f"; check the model's name (REACTOR_MODEL or agent.model) and {model.url_variable}"
-        return failure_for_status(error.status_code, message)
-
-
-def _explanation(error: Exception) -> str:
-    """The server's error message, without the JSON that each protocol wraps it in."""
-    body = error.body if isinstance(error, ModelHTTPError) else None
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
-        body = inner
-    return str(body or error)
+        return failure_of(error, self._transport.reply_headers, model, self._task.services.environment)

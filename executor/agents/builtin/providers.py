@@ -27,8 +27,8 @@ def _anthropic(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model
 
     client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     model = AnthropicModel(endpoint.model.name, provider=AnthropicProvider(anthropic_client=client))
-    # Each request repeats the one before, which the other providers cache unasked.
-    return model, AnthropicModelSettings(anthropic_cache_messages=True)
+    # Each request repeats the one before, and each run its tools and instructions. Others cache them unasked.
+    return model, AnthropicModelSettings(anthropic_cache_instructions=True, anthropic_cache_messages=True)
 
 
 def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:

@@ -57,7 +57,7 @@ class SandboxedFiles:
         _output(path, await self._sh(_WRITE, target, target.rpartition("/")[0] or "/", stdin=data))
 
     async def search(self, pattern: str, path: str, glob: str, *, size: int) -> bytes:
-        await self._resolve(path)
+        await self._resolve(path := self._expanded(path))
         # Matches name their files the way the model named the folder.
         place = path if path.startswith(("/", ".")) else f"./{path}"
         done = await self._sh(_SEARCH, place, pattern, glob.removeprefix("**/"), str(size))
@@ -67,10 +67,20 @@ class SandboxedFiles:
         if size > (limit := self._task.services.limits.body_size):
             raise Repairable(f"{path} would be larger than limits.body_size ({limit.human_readable()})")
 
+    def _expanded(self, path: str) -> str:
+        """The model is told of these variables, and no shell reads a file tool's path."""
+        task = self._task
+        known = {"REACTOR_EVENT": task.env.get("REACTOR_EVENT")}
+        if task.sandbox:
+            known |= {"HOME": str(task.sandbox.home), "TMPDIR": str(task.sandbox.temporary)}
+        first, slash, rest = path.partition("/")
+        value = known.get(first[1:].strip("{}")) if first.startswith("$") else None
+        return f"{value}{slash}{rest}" if value else path
+
     async def _resolve(self, path: str, *, write: bool = False) -> str:
         """The absolute path. Access is checked here for a clear error: a sandbox may just hide a file."""
         _reject_nul(path)
-        target = self._task.workspace / path
+        target = self._task.workspace / self._expanded(path)
         sandbox = self._task.sandbox
         if sandbox and not await anyio.to_thread.run_sync(sandbox.allows, target, write):
             access = "write" if write else "read"

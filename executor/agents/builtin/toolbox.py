@@ -1,9 +1,10 @@
 """Offers tools to the model, and runs the model's tool calls."""
 
+from dataclasses import replace
 from functools import cache
 
-from pydantic import ValidationError
-from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import AgentTask
@@ -11,16 +12,18 @@ from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.builtin.tools import TOOLS, AgentTool, ToolResult
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import excerpt
+from executor.host import running_step
 from reactor_core import clock
 from reactor_core.errors import Failure, Repairable, did_you_mean
 from reactor_core.event import Json
-from reactor_core.trace import Step
+from reactor_core.trace import Step, StepKind
 
 NOTHING_TO_REPORT = ToolDefinition(
     name="nothing_to_report",
     description="End with no message. Call it alone, instead of answering, when nothing is worth telling.",
     parameters_json_schema={"type": "object", "properties": {}},
 )
+_ARGUMENTS = TypeAdapter(dict[str, Json])
 
 
 class Toolbox:
@@ -42,22 +45,28 @@ class Toolbox:
         if call.tool_name not in self._task.options.approve:
             return None
         try:
-            return {"tool": call.tool_name, "arguments": self._parse(call).model_dump(exclude_unset=True)}
+            return {"tool": call.tool_name, "arguments": self._parse(call)[0].model_dump(exclude_unset=True)}
         except Repairable:
             return None
 
-    async def run(self, call: ToolCallPart) -> ToolReturnPart:
+    async def run(self, call: ToolCallPart) -> ToolResult:
         started, tool, result = clock.now(), None, ToolResult("interrupted", ok=False)
         try:
-            tool = self._parse(call)
+            tool, ignored = self._parse(call)
+            self._task.host.step(running_step(started, StepKind.TOOL, f"{call.tool_name} {tool.subject}"))
             result = await tool.run(self._files)
+            if ignored:
+                known = ", ".join(type(tool).model_fields)
+                note = f"[ignored: {', '.join(ignored)}; {call.tool_name} takes {known}]"
+                result = replace(result, text=f"{result.text}\n{excerpt(note, self._files.environment, 400)}")
         except Failure as failure:
             result = ToolResult(excerpt(f"error: {failure}", self._files.environment), ok=False)
         finally:
             self._task.host.step(self._step(started, call, tool, result))
-        return ToolReturnPart(call.tool_name, result.text, call.tool_call_id)
+        return result
 
-    def _parse(self, call: ToolCallPart) -> AgentTool:
+    def _parse(self, call: ToolCallPart) -> tuple[AgentTool, list[str]]:
+        """The call, and the unknown arguments that were left out of it."""
         name = call.tool_name
         if name == NOTHING_TO_REPORT.name:
             raise Repairable(f"call {name} alone, once you have seen the results of your other calls")
@@ -65,9 +74,10 @@ class Toolbox:
             raise Repairable(f'there is no tool "{name}"{did_you_mean(name, self._tools)}')
         tool = self._tools[name]
         try:
-            if isinstance(call.args, str) and call.args.strip():
-                return tool.model_validate_json(call.args)
-            return tool.model_validate(call.args or {})
+            args = call.args or {}
+            given = _ARGUMENTS.validate_json(args.strip() or "{}") if isinstance(args, str) else args
+            kept = {key: value for key, value in given.items() if not tool.can_ignore(key, value)}
+            return tool.model_validate(kept), sorted(given.keys() - kept.keys() - tool.model_fields.keys())
         except ValidationError as error:
             problems = (
                 f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"

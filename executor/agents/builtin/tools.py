@@ -5,7 +5,7 @@ The language model is shown each tool's docstring and fields, so they are part o
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,9 +13,17 @@ from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.options import ToolName
 from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
 from reactor_core.errors import Repairable
+from reactor_core.event import Json
 from reactor_core.processes import TimedOut
 
 _MAX_MATCH_LENGTH = 300
+_REMARKS = frozenset({"description", "explanation", "reason", "thought", "comment", "replace_all", "timeout"})
+_AS_DONE_ANYWAY: dict[str, tuple[Json, ...]] = {
+    **dict.fromkeys(("overwrite", "create", "create_dirs", "create_directories", "parents"), (True, "true")),
+    **dict.fromkeys(("cwd", "workdir", "working_directory"), (".", "./")),
+    "encoding": ("utf-8", "utf8", "UTF-8"),
+    "mode": ("w", "write", "overwrite"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +38,23 @@ class AgentTool(BaseModel):
     """The base class of tools. An instance is one call, and its fields are the arguments."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    only_reads: ClassVar[bool] = False
+
+    @classmethod
+    def can_ignore(cls, name: str, value: Json) -> bool:
+        """Whether the call does what the model means without this argument, such as one that it made up.
+
+        A write that ignored `append`, or a command that ignored `cwd`, would do harm.
+        """
+        if name in cls.model_fields:
+            return value is None and not cls.model_fields[name].is_required()
+        if cls.model_config.get("extra") != "forbid":
+            return False
+        harmless = name in _REMARKS or (name in _AS_DONE_ANYWAY and value in _AS_DONE_ANYWAY[name])
+        return (
+            cls.only_reads or harmless or value in (None, "") or (not value and name not in _AS_DONE_ANYWAY)
+        )
 
     @classmethod
     def parameters(cls) -> dict[str, Any]:
@@ -62,6 +87,8 @@ class FileTool(AgentTool):
 
 class ReadFile(FileTool):
     """Read a text file, or list a folder."""
+
+    only_reads = True
 
     first_line: int = Field(1, ge=1)
 
@@ -115,6 +142,8 @@ class EditFile(FileTool):
 
 class Search(AgentTool):
     """Find lines that match a POSIX extended regex, in files whose name matches glob."""
+
+    only_reads = True
 
     pattern: str
     path: str = "."

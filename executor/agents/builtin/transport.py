@@ -23,9 +23,12 @@ class SdkTransport(httpx2.AsyncBaseTransport):
         """The server may have worked on the last request."""
         self.failure: Failure | None = None
         """Why the last request got no reply. An SDK wraps this in an error of its own."""
+        self.reply_headers: dict[str, str] = {}
+        self.fingerprint: object = None
+        """The `system_fingerprint` of the last reply."""
 
     def reset(self) -> None:
-        self.billable, self.failure = False, None
+        self.billable, self.failure, self.reply_headers = False, None, {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body = await request.aread()
@@ -41,8 +44,8 @@ class SdkTransport(httpx2.AsyncBaseTransport):
         except Failure as failure:
             self.billable, self.failure = not isinstance(failure, NeverConnected), failure
             raise
-        self.billable = reply.ok
-        content = _sanitized(reply.body) if reply.ok else reply.body
+        self.billable, self.reply_headers = reply.ok, reply.headers
+        content = self._sanitized(reply.body) if reply.ok else reply.body
         return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=content)
 
     def _headers(self, request: httpx2.Request) -> dict[str, str]:
@@ -52,13 +55,14 @@ class SdkTransport(httpx2.AsyncBaseTransport):
         headers = {name: value for name, value in request.headers.items() if name in _GENERIC_HEADERS}
         return headers | ({"authorization": f"Bearer {self._endpoint.key}"} if self._endpoint.key else {})
 
-
-def _sanitized(body: bytes) -> bytes:
-    """A reply without what would crash the libraries: a lone surrogate, or no usage from Anthropic."""
-    try:
-        reply = json.loads(body)
-    except ValueError:
-        return body
-    if isinstance(reply, dict) and reply.get("type") == "message" and not reply.get("usage"):
-        reply["usage"] = {"input_tokens": 0, "output_tokens": 0}
-    return json.dumps(reply, ensure_ascii=False).encode(errors="replace")
+    def _sanitized(self, body: bytes) -> bytes:
+        """A reply without what would crash the libraries: a lone surrogate, or no usage from Anthropic."""
+        try:
+            reply = json.loads(body)
+        except ValueError:
+            return body
+        if isinstance(reply, dict):
+            self.fingerprint = reply.get("system_fingerprint")
+            if reply.get("type") == "message" and not reply.get("usage"):
+                reply["usage"] = {"input_tokens": 0, "output_tokens": 0}
+        return json.dumps(reply, ensure_ascii=False).encode(errors="replace")

@@ -128,6 +128,7 @@ class _DshSession:
             }:
                 call = self._tools.call(f"{session}/{call_id}")
                 call.tool, call.arguments = name, payload_of(given)
+                self._tools.start(f"{session}/{call_id}")
             case {"type": "tool/result", "data": {"message": {"toolCallId": call_id, **result}}}:
                 # Compaction reports old results again, shortened.
                 if (key := f"{session}/{call_id}") in self._tools:

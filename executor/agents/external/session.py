@@ -5,7 +5,9 @@ The agent stores the history of a persistent session. Reactor stores only the se
 
 from executor.agents.base import AgentTask
 from executor.agents.tool_call import ToolCall
-from executor.excerpt import one_line
+from executor.excerpt import excerpt, one_line
+from executor.host import running_step
+from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
@@ -66,9 +68,18 @@ class ToolLog:
         """The record of a call, for the caller to fill in. A new id starts a new record."""
         return self._open.setdefault(call_id, ToolCall(clock.now()))
 
+    def start(self, call_id: str) -> None:
+        """Shows in the trace that the call is under way."""
+        call = self._open[call_id]
+        self._host.step(running_step(call.started, StepKind.TOOL, f"{call.tool} {_subject(call)}"))
+
     def finish(self, call_id: str, *, ok: bool) -> None:
         call = self._open.pop(call_id)
         self._host.step(call.step(_subject(call), self._environment, ok=ok))
+        calls = [{"tool": call.tool, "arguments": call.arguments}]
+        self._host.record(TranscriptEntry(time=call.started, kind=EntryKind.REPLY, data={"calls": calls}))
+        output, result = excerpt(call.output, self._environment), {"tool": call.tool, "ok": ok}
+        self._host.record(TranscriptEntry(time=clock.now(), kind=EntryKind.RESULT, text=output, data=result))
 
 
 def _subject(call: ToolCall) -> str:

@@ -11,6 +11,7 @@ from executor.guards.policy import Policy, Reason
 from executor.host import Conversation, is_external
 from executor.outcome import Checkpoint
 from executor.spend import Price, Reservation, Usage
+from executor.transcript import TranscriptEntry
 from reactor.engine.runs.conversations import ConversationStore
 from reactor.engine.runs.manager import RunManager, Stop
 from reactor.engine.runs.outbox import Outbox
@@ -72,6 +73,10 @@ class AttemptHost:
         policy = self._runs.queues[self.run.rule].policy
         return policy if policy and policy.starts_agent else self._policy
 
+    @property
+    def is_restarting(self) -> bool:
+        return self.stop is None
+
     def interrupt(self, stop: Stop | None) -> None:
         """Cancels the attempt. With None the daemon is stopping, and the run is to be resumed."""
         self.stop = self.stop or stop
@@ -79,6 +84,9 @@ class AttemptHost:
 
     def step(self, step: Step) -> None:
         self._runs.add_step(self.run, step)
+
+    def record(self, entry: TranscriptEntry) -> None:
+        self._runs.add_to_transcript(self.run, entry)
 
     def set_message(self, message: str) -> None:
         self._runs.set_message(self.run, message)

@@ -99,6 +99,7 @@ class RunManager:
         self.backlog_problem = self._dispatcher.backlog_problem
         self.gathering = self._dispatcher.gathering
         self.add_step = recorder.add_step
+        self.add_to_transcript = recorder.add_to_transcript
         self.rewrite_trace_row = recorder.rewrite_trace_row
         for rule, starts in state_store.owners(Namespace.COOLDOWNS).items():
             self.queues[rule].cooldowns.update(sorted(starts.items(), key=lambda start: start[1]))

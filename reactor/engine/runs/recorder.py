@@ -1,4 +1,4 @@
-"""Writes runs and their traces to the store. It is a private part of the `RunManager`."""
+"""Writes runs, their traces and their transcripts to the store. It is a private part of the `RunManager`."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -7,9 +7,10 @@ from typing import ClassVar
 
 import structlog
 
+from executor.transcript import TranscriptEntry
 from reactor.engine.runs.run import Run, RunInput
 from reactor.store.journal import Writer
-from reactor.store.records import Status
+from reactor.store.records import Status, transcript_part
 from reactor.store.tables import RUN_PARTS, RUNS, TALLIES, TRACE_SHIFT, TRACES
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
@@ -82,6 +83,13 @@ class Recorder:
         else:
             run.steps.append(step)
 
+    def add_to_transcript(self, run: Run, entry: TranscriptEntry) -> None:
+        self._writer.put(RUN_PARTS, (run.number, transcript_part(run.transcript_rows)), (dump(entry),))
+        if entry.complete:
+            run.conversation_start = run.transcript_rows
+        run.transcript_rows += 1
+        self.changed(run)
+
     def rewrite_trace_row(self, row: int, steps: list[Step]) -> None:
         """Adds steps to a run that has ended. A new row would be overwritten by the first one of a retry."""
         self._writer.put(TRACES, (row,), (dump(steps),))
@@ -127,6 +135,8 @@ class Recorder:
         self._close(run)
         self._changed.pop(run, None)
         self._remove_parts(run)
+        for row in range(run.transcript_rows):
+            self.remove_part(run, transcript_part(row))
         if run.trace_rows:
             self._writer.put(RUNS, (run.number,), None)
         for row in range(run.trace_rows):

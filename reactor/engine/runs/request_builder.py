@@ -1,6 +1,5 @@
 """Builds the executor's request for a run, from memory or from the store."""
 
-from dataclasses import replace
 from functools import cache
 from secrets import token_hex
 
@@ -8,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from executor.outcome import Checkpoint
 from executor.spec.request import LastRun, Plan, RunRequest
+from executor.transcript import TranscriptEntry
 from reactor.engine.live_rule import plan_adapter
 from reactor.engine.runs.run import ADDED_PARTS, Run, RunInput
 from reactor.engine.tasks import BatchLoader
@@ -50,6 +50,7 @@ class RequestBuilder:
             last_run=LastRun(*last) if last else None,
             checkpoint=run_input.checkpoint,
             approved=bool(run.asks) and run.approved,
+            conversation=await self._load_conversation(run) if run_input.checkpoint.has_conversation else (),
         )
 
     def key(self, number: int, created: float) -> str:
@@ -91,8 +92,12 @@ class RequestBuilder:
                 run_input.variables["added"] = [item for name in added for item in undump(parts[name])]
             run_input.checkpoint = _checkpoints().validate_python(undump(parts.get("checkpoint", b"{}")))
             if run.manual_retry:
-                run_input.checkpoint = _without_failure(run_input.checkpoint)
+                run_input.checkpoint = run_input.checkpoint.without_failure()
         return run_input
+
+    async def _load_conversation(self, run: Run) -> tuple[TranscriptEntry, ...]:
+        stored = await self._reads.transcript(run.number, run.conversation_start)
+        return _entries().validate_python([entry for entry in stored if entry["state"] is not None])
 
     async def _find_events(self, numbers: list[int]) -> dict[int, EventRecord]:
         return {record.number: record for record in await self._reads.events(numbers)}
@@ -104,9 +109,9 @@ def run_number_of(key: str) -> int:
     return int(number) if number.isdecimal() else 0
 
 
-def _without_failure(checkpoint: Checkpoint) -> Checkpoint:
-    kept = {place: done for place, done in checkpoint.finished.items() if not place.startswith("on_failure")}
-    return replace(checkpoint, finished=kept, problem=None, agent=None)
+@cache
+def _entries() -> TypeAdapter[tuple[TranscriptEntry, ...]]:
+    return TypeAdapter(tuple[TranscriptEntry, ...])
 
 
 @cache

@@ -93,6 +93,9 @@ class Run(QueueEntry):
     steps: list[Step] | None = None
     """The part of its trace that is not yet stored."""
     trace_rows: int = 0
+    transcript_rows: int = 0
+    conversation_start: int = 0
+    """The last entry of its transcript that is complete in itself."""
     has_parts: bool = False
     stored_status: Status | None = None
 
@@ -179,6 +182,7 @@ def added_part(event: int) -> str:
 
 _KEPT_BY_RETRY = (
     *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
+    *("transcript_rows", "conversation_start"),
     *("one_time", "rule_id"),
 )
 

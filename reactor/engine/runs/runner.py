@@ -127,6 +127,8 @@ class Runner:
         checkpoint = request.checkpoint
         if checkpoint.problem:
             self._fail(run, checkpoint.problem.failure, checkpoint.problem.message, now)
+        elif checkpoint.has_conversation:  # Nothing is done twice, so this uses up no retry.
+            runs.postpone(run, f"{why}; the agent goes on from where it was", now, now)
         elif not request.last_attempt:
             # Whoever approved it did not approve doing part of it twice.
             runs.retry_later(run, why, now, now, ask_again=not queue.policy or queue.policy.needs_approval)

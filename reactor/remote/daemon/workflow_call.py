@@ -199,6 +199,8 @@ class WorkflowCall:
         host.set_message("")
         for step in report.steps:
             host.step(step)
+        for entry in report.transcript:
+            host.record(entry)
         if report.verifying:
             host.verifying()
         if report.advance:

@@ -11,6 +11,7 @@ from executor.errors import Halt
 from executor.host import Conversation, is_external
 from executor.outcome import Checkpoint, Ending, Outcome
 from executor.spend import Price, Reservation, Usage
+from executor.transcript import TranscriptEntry
 from reactor.remote.allowance import AllowanceLedger
 from reactor.remote.messages import CheckpointDelta, Job, Report, pack
 from reactor_core.errors import FailureClass, Repairable
@@ -22,13 +23,17 @@ _MAX_STEPS_PER_REPORT = 40
 
 
 class ReportingHost:
-    """The executor's `Host` on a worker. It sends steps, checkpoints and spend to the daemon as reports."""
+    """The executor's `Host` on a worker. It sends all that an attempt tells it to the daemon, as reports."""
+
+    is_restarting = False
+    """A worker cannot tell, since the next attempt may go to another one."""
 
     def __init__(self, job: Job, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._send = send
         self._ledger = AllowanceLedger(job.allowance)
         self._saved = job.request.checkpoint
         self._steps: list[Step] = []
+        self._entries: list[TranscriptEntry] = []
         self._verifying = False
         self._number = 0
         self._sending = asyncio.Lock()
@@ -38,6 +43,10 @@ class ReportingHost:
 
     def step(self, step: Step) -> None:
         self._steps.append(step)
+        self._changed.set()
+
+    def record(self, entry: TranscriptEntry) -> None:
+        self._entries.append(entry)
         self._changed.set()
 
     def verifying(self) -> None:
@@ -102,18 +111,23 @@ class ReportingHost:
 
     async def _send_pending(self) -> None:
         """A report whose sender was cancelled is sent again, since each builds on the one before."""
-        while self._unconfirmed or len(self._steps) > _MAX_STEPS_PER_REPORT:
+        while self._unconfirmed or max(len(self._steps), len(self._entries)) > _MAX_STEPS_PER_REPORT:
             self._unconfirmed = self._unconfirmed or self._next_report(None)
             await self._send(self._unconfirmed)
             self._unconfirmed = None
 
     def _next_report(self, checkpoint: Checkpoint | None, outcome: Outcome | None = None) -> bytes:
         advance = CheckpointDelta.between(self._saved, checkpoint) if checkpoint else None
-        steps = tuple(self._steps[:_MAX_STEPS_PER_REPORT])
-        data = pack(Report(self._number + 1, self._ledger.spent, steps, self._verifying, advance, outcome))
+        steps, entries = (
+            tuple(self._steps[:_MAX_STEPS_PER_REPORT]),
+            tuple(self._entries[:_MAX_STEPS_PER_REPORT]),
+        )
+        data = pack(
+            Report(self._number + 1, self._ledger.spent, steps, self._verifying, advance, outcome, entries)
+        )
         self._number += 1
         self._saved = checkpoint or self._saved
-        del self._steps[:_MAX_STEPS_PER_REPORT]
+        del self._steps[:_MAX_STEPS_PER_REPORT], self._entries[:_MAX_STEPS_PER_REPORT]
         self._changed.clear()
         return data
 

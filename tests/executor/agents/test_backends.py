@@ -111,7 +111,7 @@ async def test_a_time_out_is_transient_and_leaves_no_process(rig):
 async def test_a_model_server_that_answers_500_is_a_transient_failure_that_costs_nothing(rig):
     rig.model.script = [fail(500, "the cluster is on fire")]
 
-    outcome = await rig.run()
+    outcome = await rig.run(agent={"retry_for": 0} if rig.backend == "builtin" else {})
 
     assert outcome.failure is FailureClass.TRANSIENT
     assert "the cluster is on fire" in outcome.message

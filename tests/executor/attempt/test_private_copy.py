@@ -302,7 +302,7 @@ async def test_a_touch_arrives(folder):
 
 async def test_a_retry_keeps_a_file_that_the_agent_had_moved_in(folder):
     write(inbox := folder.folder / "inbox", {"scan.pdf": "the only copy"})
-    request = folder.goal("", agent={"write": [str(inbox)]})
+    request = folder.goal("", agent={"write": [str(inbox)], "retry_for": 0})
     folder.model.script = [call("run_command", command=f"mv {inbox}/scan.pdf ."), fail(500), say("Done.")]
     failed = await folder.execute(request)
     assert (await folder.retry(failed)).ending == "succeeded"

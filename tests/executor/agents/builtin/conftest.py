@@ -32,6 +32,7 @@ class AgentBench(Bench):
         if kind == "compatible":
             self.use_defaults(name or "qwen3:8b", self.model.url)
             return
+        self.model.ollama_context = 262_144 if kind == "ollama" else None
         prefix = kind.partition("-")[0].upper()
         url = self.model.origin if kind == "anthropic" else self.model.url
         self.set_env(**{f"{prefix}_API_KEY": f"key-of-{prefix}", f"{prefix}_BASE_URL": url})
@@ -42,7 +43,7 @@ class AgentBench(Bench):
             self.model.script = list(script)
         if "actions" not in keys:
             keys.setdefault("goal", "Do the work.")
-        return self.request(agent={"sandbox": self.sandbox, **dict(agent)}, **keys)
+        return self.request(agent={"sandbox": self.sandbox, "retry_for": 0, **dict(agent)}, **keys)
 
     async def run_goal(self, *script, **keys):
         return await self.execute(self.goal(*script, **keys))

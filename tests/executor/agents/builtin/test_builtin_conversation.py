@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from executor.agents.builtin.transcript import MAX_HISTORY_BYTES
+from executor.agents.builtin.history import MAX_HISTORY_BYTES
 from reactor_core.limits import Limits
 from reactor_core.services import Services
 from tests.support.bench import resumed
-from tests.support.model import call, completion, each_conversation, fail, say
+from tests.support.model import call, completion, fail, say
 
 ASK = {"approve": ["run_command"]}
 QUIET = call("nothing_to_report")
@@ -159,18 +159,7 @@ async def test_a_turn_too_long_to_keep_leaves_its_question_and_answer(bench):
 async def test_a_turn_taken_while_another_waited_for_approval_is_kept(bench):
     request = bench.goal(append("x"), actions=prompt("Deploy."), agent=ASK)
     parked = await bench.execute(request)
-    await bench.run_goal(say("ok"), actions=prompt("Meanwhile."))
+    await bench.run_goal(say("ok"), actions=prompt("Meanwhile."), key="another run")
     assert (await approve(bench, request, parked)).ending == "succeeded"
     history = json.dumps(bench.host.conversations["chat"].history)
     assert (history.count("Meanwhile."), history.count("Deploy.")) == (1, 1)
-
-
-async def test_a_full_context_is_cleared_of_old_results(bench):
-    (bench.workspace / "big.txt").write_text("word " * 1000)
-    work = each_conversation(*[LOOK] * 6, say("done"))
-    full = fail(400, "This model's maximum context length is 5000 tokens.")
-    bench.model.script = lambda request: full if len(request.text) > 20_000 else work(request)
-    assert (await bench.run_goal()).ending == "succeeded"
-    results = bench.model.requests[-1].tool_results
-    assert "removed" in results[0] and results[-1].startswith("word")
-    assert "larger context" in (await bench.run_goal(goal="word " * 5000)).message

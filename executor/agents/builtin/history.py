@@ -1,0 +1,257 @@
+"""The messages that the model is sent. They are redacted as they enter, and written to the transcript."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
+
+from executor.agents.base import AgentTask
+from executor.agents.builtin.compaction import Digest, cut_results
+from executor.agents.external.session import wrong_backend_error
+from executor.agents.token_bounds import text_bound, token_estimate
+from executor.excerpt import excerpt
+from executor.transcript import EntryKind, TranscriptEntry
+from reactor_core import clock
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+from reactor_core.parsing.json_text import parse
+
+MAX_HISTORY_BYTES = 60_000
+"""The most bytes of earlier turns that a session carries into the next."""
+
+_MAX_CONDENSED_LENGTH = 2000
+_PART_OVERHEAD_BOUND = 64
+_PART_OVERHEAD_ESTIMATE = 8
+_DIGEST_SHARE = 0.3
+
+
+class MessageHistory:
+    """A session's earlier turns, then the current one. A turn is all the messages of one run.
+
+    The first message of the current turn holds the goal, and is never dropped or cut.
+    """
+
+    def __init__(self, task: AgentTask) -> None:
+        self._host = task.host
+        self._environment = task.services.environment
+        history = task.conversation.history if task.conversation else None
+        if isinstance(history, dict):
+            raise wrong_backend_error(task)
+        self._earlier = [self._load(turn) for turn in cast("list[Json]", history or [])]
+        self._earlier_left_out = 0
+        self._turn: list[ModelMessage] = []
+        self._digest = Digest()
+        self._estimates: dict[str, int] = {}
+        self.call_was_started = False
+        """The first of the `open_calls` has begun to run."""
+        for entry in task.saved.entries if task.saved else ():
+            self._replay(entry)
+
+    @property
+    def messages(self) -> list[ModelMessage]:
+        earlier = (message for turn in self._earlier[self._earlier_left_out :] for message in turn)
+        digest = [ModelRequest.user_text_prompt(self._digest.text())] if self._digest.steps else []
+        return [*earlier, *self._turn[:1], *digest, *self._turn[1:]]
+
+    @property
+    def last_response(self) -> ModelResponse | None:
+        """The model's reply, unless something has been said after it."""
+        return last if self._turn and isinstance(last := self._turn[-1], ModelResponse) else None
+
+    @property
+    def open_calls(self) -> list[ToolCallPart]:
+        """The calls of the last reply that have no result yet."""
+        answered = 0
+        for message in reversed(self._turn):
+            if isinstance(message, ModelResponse):
+                return message.tool_calls[answered:]
+            answered += len(message.parts)
+        return []
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self._digest.steps) or any(map(_holds_results, self._turn))
+
+    def begin_with(self, turn: Json) -> None:
+        """Starts from a turn that release 0.1.0 stored when it waited for an approval."""
+        self._turn = self._load(turn)
+        self._record_all()
+
+    def add_prompt(self, text: str) -> None:
+        # A file's name that is not UTF-8 reaches the event as surrogates, which no SDK can send.
+        text = self._environment.redact(text.encode(errors="replace").decode())
+        self._turn.append(ModelRequest.user_text_prompt(text))
+        self._record(EntryKind.PROMPT, text, state={}, complete=len(self._turn) == 1)
+
+    def add_response(self, response: ModelResponse, *, keep: bool = True) -> ModelResponse:
+        """Returns it as it is stored. Without `keep`, it goes only into the transcript."""
+        response = cast("ModelResponse", self._redacted(response))
+        data: dict[str, Json] = {"thinking": response.thinking} if response.thinking else {}
+        if calls := response.tool_calls:
+            data["calls"] = [{"tool": call.tool_name, "arguments": _arguments_of(call)} for call in calls]
+        if keep:
+            self._turn.append(response)
+        state = {"messages": _dump([response])} if keep else None
+        self._record(EntryKind.REPLY, response.text or "", data=data, state=state)
+        return response
+
+    def start_call(self) -> None:
+        self.call_was_started = True
+        self._record(EntryKind.STATE, "", state={"started": True})
+
+    def add_result(self, text: str, *, ok: bool) -> None:
+        """Answers the first of the `open_calls`."""
+        text = self._environment.redact(text)
+        data: dict[str, Json] = {"tool": self.open_calls[0].tool_name, "ok": ok}
+        self._append_result(text)
+        self._record(EntryKind.RESULT, text, data=data, state={})
+
+    def estimate(self) -> int:
+        """About how many tokens the messages are."""
+        return self._estimate(self.messages)
+
+    def make_room(self, *, target: int, limit: int) -> bool:
+        """Drops the oldest messages until about `target` tokens are left. False if nothing can go.
+
+        The latest step stays, and its results are cut only as far as `limit` requires.
+        """
+        before = size = self.estimate()
+        earlier_left_out, turn, digest = self._earlier_left_out, list(self._turn), self._digest
+        while size > target and self._earlier_left_out < len(self._earlier):
+            size -= self._estimate(self._earlier[self._earlier_left_out])
+            self._earlier_left_out += 1
+        room = max(0, int((target - self._estimate(turn[:1])) * _DIGEST_SHARE))
+        replies = [index for index, message in enumerate(turn) if isinstance(message, ModelResponse)]
+        if size > target and len(replies) > 1:
+            fits = (at for at in replies[1:] if self._estimate([turn[0], *turn[at:]]) + room <= target)
+            kept = next(fits, replies[-1])
+            self._digest = digest.extended(turn[1:kept], self._environment, room)
+            del self._turn[1:kept]
+        if (excess := self.estimate() - limit) > 0 and _holds_results(last := self._turn[-1]):
+            self._turn[-1] = cut_results(cast("ModelRequest", last), excess, self._environment)
+        if self.estimate() > limit and len(self._turn) > 1:  # The reply itself is too long.
+            self._digest = self._digest.extended(self._turn[1:], self._environment, room)
+            del self._turn[1:]
+        shrunk = self.estimate() < before
+        self._estimates.clear()
+        if shrunk:
+            self._record_all()
+            if self._digest is not digest:
+                self._record(EntryKind.PROMPT, self._digest.text())
+        else:
+            self._earlier_left_out, self._turn, self._digest = earlier_left_out, turn, digest
+        return shrunk
+
+    def dump_history(self) -> Json:
+        """The history to store. It has only whole turns, so that every tool call keeps its result.
+
+        If it is too large, the oldest turns are condensed. If that is not enough, they are dropped.
+        """
+        turns = [*self._earlier, self._turn]
+        size = sum(map(size_bound, turns))
+        for index, turn in enumerate(turns):
+            if size > MAX_HISTORY_BYTES:
+                turns[index] = self._condensed(turn)
+                size -= size_bound(turn) - size_bound(turns[index])
+        while size > MAX_HISTORY_BYTES:
+            size -= size_bound(turns.pop(0))
+        return [_dump(turn) for turn in turns]
+
+    def _record(self, kind: EntryKind, text: str, **fields: Any) -> None:
+        self._host.record(TranscriptEntry(time=clock.now(), kind=kind, text=text, **fields))
+
+    def _record_all(self) -> None:
+        state = {"messages": _dump(self._turn), "digest": [self._digest.steps, self._digest.lines]}
+        self._record(EntryKind.STATE, "", state=state, complete=True)
+
+    def _replay(self, entry: TranscriptEntry) -> None:
+        if (state := entry.state) is None:
+            return
+        self.call_was_started = "started" in state
+        if entry.kind is EntryKind.PROMPT:
+            self._turn.append(self._redacted(ModelRequest.user_text_prompt(entry.text)))
+        elif entry.kind is EntryKind.RESULT:
+            self._append_result(self._environment.redact(entry.text))
+        else:
+            self._turn += self._load(state.get("messages", []))
+            if "digest" in state:
+                steps, lines = state["digest"]
+                self._digest = Digest(steps, tuple(lines))
+
+    def _append_result(self, text: str) -> None:
+        call, self.call_was_started = self.open_calls[0], False
+        # Some servers want all results of one reply in one message.
+        earlier = cast("ModelRequest", self._turn.pop()).parts if _holds_results(self._turn[-1]) else []
+        self._turn.append(ModelRequest([*earlier, ToolReturnPart(call.tool_name, text, call.tool_call_id)]))
+
+    def _estimate(self, messages: Iterable[ModelMessage]) -> int:
+        total = 0
+        for part in (part for message in messages for part in message.parts):
+            total += _PART_OVERHEAD_ESTIMATE
+            for text in _texts_of(part, ("content", "args", "tool_name")):
+                if text not in self._estimates:
+                    self._estimates[text] = token_estimate(text)
+                total += self._estimates[text]
+        return total
+
+    def _condensed(self, turn: Sequence[ModelMessage]) -> list[ModelMessage]:
+        last_reply = next(message for message in reversed(turn) if isinstance(message, ModelResponse))
+        prompt, answer = (
+            excerpt(text, self._environment, _MAX_CONDENSED_LENGTH)
+            for text in (
+                str(getattr(turn[0].parts[0], "content", "")),
+                last_reply.text or "Nothing to report.",
+            )
+        )
+        return [ModelRequest.user_text_prompt(prompt), ModelResponse([TextPart(answer)])]
+
+    def _load(self, turn: Json) -> list[ModelMessage]:
+        return [self._redacted(message) for message in ModelMessagesTypeAdapter.validate_python(turn)]
+
+    def _redacted(self, message: ModelMessage) -> ModelMessage:
+        parts = []
+        for part in cast("Sequence[Any]", message.parts):
+            field = "args" if isinstance(part, ToolCallPart) else "content"
+            value = getattr(part, field, None)
+            clean = self._environment.redact(value)
+            parts.append(part if clean is value else replace(part, **{field: clean}))
+        return cast("ModelMessage", replace(cast("Any", message), parts=parts))
+
+
+def size_bound(messages: Iterable[ModelMessage]) -> int:
+    """The most tokens that these messages can add to a request."""
+    # An encrypted thought travels as its signature.
+    fields = ("content", "args", "signature", "tool_name", "tool_call_id")
+    parts = (part for message in messages for part in message.parts)
+    return sum(_PART_OVERHEAD_BOUND + sum(map(text_bound, _texts_of(part, fields))) for part in parts)
+
+
+def _texts_of(part: object, fields: Iterable[str]) -> Iterator[str]:
+    for field in fields:
+        if value := getattr(part, field, None):
+            yield value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _holds_results(message: ModelMessage) -> bool:
+    return any(isinstance(part, ToolReturnPart) for part in message.parts)
+
+
+def _arguments_of(call: ToolCallPart) -> Json:
+    try:
+        return parse(call.args) if isinstance(call.args, str) else call.args
+    except InvalidInput:
+        return call.args
+
+
+def _dump(messages: list[ModelMessage]) -> Json:
+    return cast("Json", ModelMessagesTypeAdapter.dump_python(messages, mode="json"))
