@@ -208,7 +208,9 @@ class Runtime:
             lambda: runs.waiting_size + self._memory_host.held_size,
             settings.limits.history_time,
         )
-        tasks.start_soon(self.executor.prune_forever, lambda key: run_number_of(key) in runs.open)
+        tasks.start_soon(
+            self.executor.prune_forever, lambda key: run_number_of(key) in runs.open, self._unresolved_keys
+        )
         tasks.start_soon(self.registry.identities.prune_forever)
         if self.registry.paths:
             tasks.start_soon(follow_files, self.registry, self.watcher)
@@ -236,6 +238,9 @@ class Runtime:
     def _shift_memories(self, seconds: float, now: float) -> None:
         for live in self.registry.rules.values():
             self.decider.memories.shift(live, seconds)
+
+    async def _unresolved_keys(self) -> set[str]:
+        return {self.request_builder.key(*run) for run in await self.reads.started_unresolved_runs()}
 
     async def _stop(self) -> None:
         self.timekeeper.save()

@@ -1,7 +1,7 @@
 """One attempt at a run: preflight, the work, its checks, and what follows them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -25,7 +25,7 @@ from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome
 from executor.spec.compiled_plan import CompiledPlan, digest_of
 from executor.spec.request import Plan, RunRequest
 from executor.workspace.base import AttemptSteps, Workspace
-from reactor_core.errors import FailureClass
+from reactor_core.errors import FailureClass, StorageError
 from reactor_core.event import Json
 from reactor_core.services import Services
 from reactor_core.trace import StepKind
@@ -92,17 +92,23 @@ class Executor:
         if self._stored_state():
             await run_sync(self.workspaces.recover)
 
-    async def prune_forever(self, keep: Callable[[str], bool]) -> None:
-        """Keeps stored changes and copies within their limits. `keep` tells the keys of unfinished runs."""
+    async def prune_forever(
+        self, keep: Callable[[str], bool], find_last: Callable[[], Awaitable[Container[str]]] | None = None
+    ) -> None:
+        """Keeps stored changes and copies within their limits.
+
+        `keep` tells the keys of unfinished runs. `find_last` gives those of the runs that wait for a retry.
+        """
         pruned, last_time = None, 0.0
         while True:
             state, now = self._stored_state(), time.monotonic()
             if state and (state != pruned or now - last_time > _PRUNE_AGE_INTERVAL):
                 pruned, last_time = state, now
                 try:
-                    for key in await run_sync(self.workspaces.prune, keep):
+                    last = await find_last() if find_last else ()
+                    for key in await run_sync(self.workspaces.prune, keep, last):
                         log.warning("change.pruned", key=key, hint="raise limits.changes_size to keep more")
-                except (OSError, ValueError) as error:
+                except (OSError, ValueError, StorageError) as error:
                     log.warning("change.prune_failed", error=str(error))
             await anyio.sleep(min(_PRUNE_INTERVAL, self._services.limits.history_time))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -43,7 +43,7 @@ class WorkspacePool:
         recover(self.store)
         self.slots.prune(before=time.time() - _IDLE_COPY_TIME)
 
-    def prune(self, keep: Callable[[str], bool]) -> list[str]:
+    def prune(self, keep: Callable[[str], bool], last: Container[str] = ()) -> list[str]:
         """Removes what is past its limit. Returns the runs whose changes did not fit. It blocks."""
         limits, now = self._services.limits, time.time()
         self.slots.end_holds(lambda user: not keep(user.rpartition(" ")[0]), before=now - _HOLD_TIME)
@@ -59,4 +59,4 @@ class WorkspacePool:
             return keep(key) or any(user.rpartition(" ")[0] == key for user in self.slots.current_users())
 
         before = now - limits.history_time
-        return self.store.prune(before=before, max_size=limits.changes_size, keep=is_unfinished)
+        return self.store.prune(before=before, max_size=limits.changes_size, keep=is_unfinished, last=last)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -118,10 +118,13 @@ class ChangeStore:
         (file := self._written_file(workspace)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(file, json.dumps(latest).encode(), durable=False)
 
-    def prune(self, *, before: float, max_size: int, keep: Callable[[str], bool]) -> list[str]:
+    def prune(
+        self, *, before: float, max_size: int, keep: Callable[[str], bool], last: Container[str] = ()
+    ) -> list[str]:
         """Removes old changes, and then the oldest until the rest fit. Returns the keys of the latter.
 
-        One that is past the limit by itself goes first, and takes no other with it.
+        One that is past the limit by itself goes first, and takes no other with it. The keys in `last`
+        go only after all others.
         """
 
         def is_needed(key: str) -> bool:
@@ -131,7 +134,7 @@ class ChangeStore:
         usage = {key: found for key in keys if (found := self._tidy(key, is_needed))}
         self._finished = {key: known for key, known in self._finished.items() if key in usage}
         total, for_size = sum(each.size for each in usage.values() if each.size <= max_size), []
-        for key, each in sorted(usage.items(), key=lambda item: item[1]):
+        for key, each in sorted(usage.items(), key=lambda item: (item[0] in last, item[1])):
             if (each.saved < before or max(total, each.size) > max_size) and not is_needed(key):
                 (self.folder / key / _RECORD).unlink(missing_ok=True)
                 remove_tree(self.folder / key)

@@ -106,6 +106,10 @@ class StoreReader:
         sql = f"SELECT size, runs.* FROM ({groups}) JOIN runs ON id = newest ORDER BY id DESC"
         return [UnresolvedRuns(row[0], RunRecord.of(row[1:])) for row in await self._rows(sql, *parameters)]
 
+    async def started_unresolved_runs(self) -> list[tuple[int, float]]:
+        """The number and time of each run that has started, and waits for a retry."""
+        return await self._rows("SELECT id, created FROM runs WHERE unresolved AND attempts > 0")
+
     async def trace(self, run: int) -> list[dict[str, Json]]:
         sql = "SELECT steps FROM traces WHERE id >= ? AND id < ?"
         rows = await self._rows(sql, run << TRACE_SHIFT, (run + 1) << TRACE_SHIFT)

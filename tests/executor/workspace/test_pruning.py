@@ -54,6 +54,14 @@ def test_the_oldest_go_until_the_rest_fit(project):
     assert kept(project) == ["third", "waiting"]
 
 
+def test_the_change_of_a_run_that_waits_for_a_retry_goes_last(project):
+    for key, days_old in {"failed": 3, "first": 2, "second": 1}.items():
+        keep_change(project, key, days_old=days_old)
+    pool = pool_of(project, changes_size=int(1.5 * SIZE))
+    assert pool.prune(keep=lambda _: False, last={"failed"}) == ["first", "second"]
+    assert pool_of(project, changes_size=1).prune(keep=lambda _: False, last={"failed"}) == ["failed"]
+
+
 def test_a_change_that_is_past_the_limit_by_itself_takes_no_other_with_it(project):
     keep_change(project, "small", days_old=1)
     keep_change(project, "huge", size=3 * SIZE)
