@@ -75,7 +75,10 @@ class Feed(Protocol):
         """Waits until all that was emitted is on disk. A busy source calls this between batches."""
 
     async def sleep_until(self, moment: float) -> float:
-        """Waits on the wall clock, through suspend and clock changes, and returns the time then."""
+        """Waits until that time, also through a suspend, and returns the time then.
+
+        If the clock jumps, a managed source's wait keeps its length, and any other source's ends early.
+        """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

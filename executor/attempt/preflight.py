@@ -17,6 +17,7 @@ from reactor_core.errors import ReactorError
 from reactor_core.network.policy import HostPolicy
 from reactor_core.sandbox import Sandbox
 from reactor_core.templates import render_text
+from reactor_core.timeouts import Timeout
 
 _CONNECT_TIMEOUT = 5
 
@@ -187,7 +188,7 @@ def _is_online() -> bool:
 
 async def _unreachable(host: str, port: int) -> str | None:
     try:
-        with anyio.fail_after(_CONNECT_TIMEOUT):
+        async with Timeout(_CONNECT_TIMEOUT):
             await (await anyio.connect_tcp(host, port)).aclose()
     except OSError as error:
         reason = str(error.__cause__ or error) or f"no answer in {_CONNECT_TIMEOUT}s"

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,6 +26,7 @@ from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.manager import RunManager
 from reactor.store.journal import Journal
 from reactor.store.state import Namespace, StateStore
+from reactor_core import clock
 from reactor_core.errors import Failure
 from reactor_core.services import Services
 
@@ -86,7 +86,7 @@ class Alerts:
             await self._readiness.refresh()
             for monitor in self._monitors:
                 try:
-                    monitor.poll(time.time())
+                    monitor.poll(clock.now())
                 except Exception:  # A fault in a monitor must not end the daemon.
                     log.error("lookout.failed", exception=format_exc())
             await anyio.sleep(_POLL_INTERVAL)
@@ -118,7 +118,7 @@ class DiskMonitor:
     def _check(self) -> None:
         if self._journal.problem and not self._journal.damaged:  # Damage has a notice of its own.
             text = f"In {self._home}, {self._journal.problem}. Until then no run starts."
-            self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), time.time())
+            self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), clock.now())
 
 
 async def _malformed_addresses(urls: Sequence[str], services: Services) -> list[str]:

@@ -113,7 +113,7 @@ class TimerDriver:
             if not woken.done():
                 woken.set_result(None)
 
-    async def sleep_until(self, moment: float, *, wake_on_jump: bool = True) -> None:
+    async def sleep_until(self, moment: float, *, wake_on_jump: bool) -> None:
         woken = self._loop.create_future()
         if wake_on_jump:
             self._sleepers.add(woken)

@@ -1,6 +1,5 @@
 """Reading rules, and pausing, resuming and running them."""
 
-import time
 from itertools import islice
 from typing import Annotated, NotRequired
 
@@ -39,6 +38,7 @@ from reactor.permissions.ownership import (
     require_no_owners_pause,
 )
 from reactor.rules.dump import dump_document
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict
 from reactor_core.event import Json, Reading
@@ -92,7 +92,7 @@ async def list_rules(
 @operation("GET", "/api/rules/{name}", Role.AGENT)
 async def rule_status(call: Call, name: str) -> RuleDetail:
     """One rule in full: its definition, source health, last reading, budget and cooldown."""
-    runtime, now = call.runtime, time.time()
+    runtime, now = call.runtime, clock.now()
     live = runtime.registry.get(name)
     rule, event = live.definition.rule, await call.history().last_event(live)
     view: RuleDetail = {
@@ -139,7 +139,7 @@ async def resume_rule(call: Call, name: str) -> RuleView:
 @operation("POST", "/api/rules/{name}/run", Role.AGENT)
 async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
     """Runs the rule now, past its conditions but through its guards; by default with its last event."""
-    runtime, now = call.runtime, time.time()
+    runtime, now = call.runtime, clock.now()
     live = runtime.registry.get(name)
     if payload is not None:
         sample = Sampler(live).reading(payload)

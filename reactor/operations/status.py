@@ -1,7 +1,6 @@
 """Reports on the daemon as a whole: its status, what waits for the owner, its activity, and the doctor."""
 
 import heapq
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -33,6 +32,7 @@ from reactor.permissions.ownership import Role
 from reactor.rules.tasks import is_task_id, task_work
 from reactor.runtime import Runtime
 from reactor.store.records import Status
+from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.parsing.json_text import clip
 
@@ -157,7 +157,7 @@ async def attention(call: Call) -> Attention:
 @operation("GET", "/api/overview")
 async def overview(call: Call) -> Overview:
     """All of `/api/attention` with the texts, and the budgets that are most used today."""
-    runtime, now = call.runtime, time.time()
+    runtime, now = call.runtime, clock.now()
     return {
         **await _attention(runtime, partial(need_view, runtime), MAX_LISTED_OF_A_KIND),
         "storage_problem": runtime.journal.problem,
@@ -197,7 +197,7 @@ async def _attention(runtime: Runtime, view: Callable[[Need], NeedView], most: i
 @operation("GET", "/api/activity", Role.VIEWER)
 async def activity(call: Call, hours: Annotated[int, Field(ge=1, le=24 * 62)] = 24) -> list[HourlyActivity]:
     """The runs that ended in each of the last hours, and their tokens, by status. Idle hours are left out."""
-    tallies = await call.runtime.reads.tallies(int(time.time() // _HOUR) - hours + 1)
+    tallies = await call.runtime.reads.tallies(int(clock.now() // _HOUR) - hours + 1)
     return [
         {"hour": rfc3339(hour * _HOUR), "status": Status(status), "runs": runs, "tokens": tokens}
         for hour, status, runs, tokens in tallies
@@ -263,7 +263,7 @@ async def daemon_status(call: Call) -> DaemonStatus:
         "rules": Counter(registry.state(live) for live in registry.rules.values()),
         "running": running,
         "waiting": len(runtime.runs.open) - running,
-        "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, time.time())),
+        "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, clock.now())),
         "needs": needs,
         "failing_sources": [
             {"rule": name, "error": feed.error}

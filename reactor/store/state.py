@@ -59,6 +59,10 @@ class StateMap(Mapping[str, Json]):
             self._values.move_to_end(key)
         return value
 
+    def size_with(self, key: str, size: int) -> int:
+        """About what it would take with a value of that size under the key, small values included."""
+        return self.size - self._sizes.get(key, 0) + size + (len(self) - len(self._sizes)) * _SMALL_SIZE // 4
+
     def put(self, key: str, value: Json) -> None:
         self._keep(key, value, len(encoded := dump(value)))
         self._writer.put(STATE, (self._namespace, self._owner, key), (self.version, encoded))

@@ -168,13 +168,15 @@ class RunningFeed:
         await self._context.journal.stored()
 
     async def sleep_until(self, moment: float) -> float:
-        self.due = moment
-        await self._context.timer_driver.sleep_until(moment)
+        # A plugin reckons with `time.time`, which may have jumped.
+        managed = self.source.managed
+        self.due = moment - time.time() + clock.now() if managed else moment
+        await self._context.timer_driver.sleep_until(self.due, wake_on_jump=not managed)
         self.due = None
         # A full disk counts as downtime: readings must not pile up in memory.
         if self._context.journal.problem or self._chunks:
             await self.stored()
-        return clock.now()
+        return time.time() if managed else clock.now()
 
     async def probe(self) -> Reading:
         """One extra reading, which is not emitted."""

@@ -19,7 +19,7 @@ from reactor.engine.events.delivery_ids import DeliveryIds, delivery_digest
 from reactor.engine.events.feed import MAX_RESTART_DELAY, FeedContext, RunningFeed
 from reactor.engine.live_rule import LiveRule
 from reactor_core import clock
-from reactor_core.errors import Failure, StorageError
+from reactor_core.errors import Failure, Repairable, StorageError
 from reactor_core.event import Json, Reading
 from reactor_core.parsing.json_text import dump
 from sources.templating import KeyRenderer, has_env_templates
@@ -73,7 +73,12 @@ class ManagedFeed(RunningFeed):
         return _StateView(self._saved_state(), self._queued_state, self._redact_state)
 
     def remember(self, key: str, value: Json) -> None:
-        dump(value)  # A value that is not JSON must fail in the source, not later in the queue.
+        size = len(dump(value))  # A value that is not JSON must fail in the source, not later in the queue.
+        if self._saved_state().size_with(key, size) > (limit := self.services.limits.state_size):
+            raise Repairable(
+                f"the source would remember more than limits.state_size ({limit:,} bytes); "
+                "have it forget old keys, or raise that limit"
+            )
         self._set_state(key, self._redact_state(value))
 
     def forget(self, key: str) -> None:
