@@ -166,10 +166,14 @@ class Dispatcher(Generic[T]):
     def note_answer(self, entry: T, now: float) -> None:
         """A running entry has succeeded, or failed for another cause. It still has to end."""
         queue = self.queues[entry.rule]
-        if outage := queue.outage:
-            other_lane_is_down = outage.lane != entry.lane and outage.lane in queue.lanes
-            if not other_lane_is_down:
-                self._end_outage(entry.rule, now)
+        if not (outage := queue.outage):
+            return
+        if entry.lane in outage.lanes or not any(lane in queue.lanes for lane in outage.lanes):
+            self._end_outage(entry.rule, now)
+        elif not outage.others_work:
+            # The lanes that failed may have the same target, so one of them tries at once.
+            outage.others_work, outage.until = True, now
+            self._mark_all_ready(queue)
 
     def retry_later(self, entry: T, until: float, now: float, *, ask_again: bool = False) -> None:
         """Frees the slot of an entry that will have another attempt."""

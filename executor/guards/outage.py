@@ -8,16 +8,18 @@ from reactor_core.clock import format_duration
 _FAILURES_TO_SLOW = 3
 _SHORT_OUTAGE_FACTOR = 15  # With the default `retry_delay`, the target is tried every 30 seconds.
 _MAX_WAIT = 300.0
+_MAX_LANES = 1000
 _MAX_WAIT_OF_OTHER_LANES = 60.0  # Another key may have another target.
 
 
 @dataclass(slots=True)
 class Outage:
-    """A rule's attempts that have failed as transient, with no other ending between them."""
+    """A rule's attempts that have failed as transient, with no other ending in their lanes since."""
 
     first: QueueEntry
-    lane: str | None
-    """The lane of all the failures. It is None if there were several, and then every lane is slowed."""
+    lanes: set[str] = field(default_factory=set)
+    """The lanes of the failures. If there are several, every lane is slowed, until one is seen to work."""
+    others_work: bool = False
     failures: int = 0
     reported: int = 0
     """How many failures the owner was last told of."""
@@ -28,8 +30,8 @@ class Outage:
 
     def add_failure(self, entry: QueueEntry, retry_delay: float, now: float) -> None:
         self.failures += 1
-        if entry.lane != self.lane:
-            self.lane = None
+        if len(self.lanes) < _MAX_LANES:
+            self.lanes.add(entry.lane)
         # One run that fails again and again may only have a bad event.
         if self.failures >= _FAILURES_TO_SLOW and entry is not self.first and retry_delay:
             self.slowed = True
@@ -41,7 +43,7 @@ class Outage:
         self.until = now + self.wait(retry_delay)
 
     def slows(self, lane: str) -> bool:
-        return self.slowed and self.lane in (None, lane)
+        return self.slowed and (lane in self.lanes or (len(self.lanes) > 1 and not self.others_work))
 
     def wait(self, retry_delay: float) -> float:
         """It doubles at first, and then grows slowly, so that it stays a small part of the outage."""

@@ -119,7 +119,7 @@ class RuleQueue(Generic[T]):
         if retry_after:
             self.requested_waits = self.requested_waits or RequestedWaits()
             self.requested_waits.add(entry.lane, retry_after, now)
-        self.outage = self.outage or Outage(entry, entry.lane)
+        self.outage = self.outage or Outage(entry)
         self.outage.add_failure(entry, self.policy.retry_delay if self.policy else 0, now)
 
     def cooldown_ends(self, lane: str, now: float) -> float | None:

@@ -66,10 +66,11 @@ def test_one_bad_event_slows_nothing():
     assert (target.succeeded, target.outages) == ({good: 2}, {})
 
 
-def test_a_key_whose_target_is_down_slows_no_other_key():
-    target = Target(lambda entry, time: entry.lane == "down").rule()
-    for _ in range(100):
-        target.match(lane="down")
+@pytest.mark.parametrize("down", [1, 3])
+def test_keys_whose_targets_are_down_slow_no_other_key(down):
+    target = Target(lambda entry, time: entry.lane != "up").rule()
+    for number in range(100):
+        target.match(lane=str(number % down))
     for _ in range(300):
         other = target.match(lane="up")
         assert other.stage is Stage.RUNNING
