@@ -122,7 +122,7 @@ class Runtime:
         self.feeds = Feeds(context, tasks)
         self._memory_host = DaemonMemoryHost(self.feeds, reads, self.timekeeper, runs.pinned_events)
         self.decider.memories.host = self._memory_host
-        self.timekeeper.observers += [self._shift_memories, runs.shift]
+        self.timekeeper.observers.append(self._follow_clock)
         self.webhooks = WebhookReceiver(
             self.feeds, reads, WebhookSecrets(services.environment, self.tokens[TokenKind.WEBHOOK])
         )
@@ -235,9 +235,11 @@ class Runtime:
                 await self.runner.recover(run)
         self.registry.check_restored()
 
-    def _shift_memories(self, seconds: float, now: float) -> None:
+    def _follow_clock(self, seconds: float, now: float) -> None:
+        self.started += seconds
         for live in self.registry.rules.values():
             self.decider.memories.shift(live, seconds)
+        self.runs.shift(seconds, now)
 
     async def _unresolved_keys(self) -> set[str]:
         return {self.request_builder.key(*run) for run in await self.reads.started_unresolved_runs()}

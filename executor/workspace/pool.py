@@ -1,7 +1,6 @@
 """What all workspaces of one home share: turns on folders, copies, and the kept changes."""
 
 import asyncio
-import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from executor.workspace.mirror import prune_mirrors
 from executor.workspace.slots import Slots
 from executor.workspace.store import ChangeStore
 from executor.workspace.transaction import recover
+from reactor_core import clock
 from reactor_core.services import Services
 
 _IDLE_COPY_TIME = 8 * 86400  # A weekly rule finds its copy again.
@@ -41,11 +41,11 @@ class WorkspacePool:
     def recover(self) -> None:
         """Ends each apply that an earlier process left half done, and removes its spare copies. It blocks."""
         recover(self.store)
-        self.slots.prune(before=time.time() - _IDLE_COPY_TIME)
+        self.slots.prune(before=clock.cautious_now() - _IDLE_COPY_TIME)
 
     def prune(self, keep: Callable[[str], bool], last: Container[str] = ()) -> list[str]:
         """Removes what is past its limit. Returns the runs whose changes did not fit. It blocks."""
-        limits, now = self._services.limits, time.time()
+        limits, now = self._services.limits, clock.cautious_now()
         self.slots.end_holds(lambda user: not keep(user.rpartition(" ")[0]), before=now - _HOLD_TIME)
         self.slots.prune(before=now - _IDLE_COPY_TIME)
         for folder in (self._services.home / EVENTS_FOLDER).glob("*"):  # A crash leaves them.

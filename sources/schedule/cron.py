@@ -87,11 +87,11 @@ class Cron(Scheduled):
         while True:
             if done > now and done - now > _max_setback(timetable):
                 feed.remember("done", done := now)
-                started = min(started, now)
             if (slot := timetable.after(done)) is None:
                 return
             if (now := await feed.sleep_until(slot)) < slot:
-                continue  # The clock has jumped.
+                started = min(started, now)  # The clock has jumped.
+                continue
             if (is_new or slot > started) and now - slot <= _MAX_LATENESS:
                 feed.emit(self._reading(slot))
                 done = slot

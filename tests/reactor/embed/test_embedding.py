@@ -255,6 +255,28 @@ async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_
         assert (await app.wait("run-2")).summary == "5"
 
 
+async def test_a_source_that_remembers_too_much_is_told_the_limit(own_kinds):
+    refusal = asyncio.get_running_loop().create_future()
+
+    @register
+    class Hoarding(Source):
+        kind: Literal["hoarding"] = "hoarding"
+
+        async def run(self, feed):
+            try:
+                for number in range(10):
+                    feed.remember("cursor", "x" * 1000)
+                    feed.remember(f"page {number}", "x" * 1000)
+                    await feed.stored()
+            except Exception as error:
+                refusal.set_result((len(feed.state), str(error)))
+
+    async with Reactor(limits={"state_size": 4500}) as app:
+        await app.define({**ECHO, "source": {"kind": "hoarding"}})
+        kept, message = await asyncio.wait_for(refusal, 30)
+    assert kept == 4 and "limits.state_size" in message
+
+
 async def test_a_change_is_read_undone_and_applied_again(tmp_path):
     (project := tmp_path / "project").mkdir()
     script = [call("run_command", command=r"printf 'caf\351\n' > a.txt"), say("Done.")]
