@@ -10,6 +10,7 @@ from conditions.matcher import Decision, Signal
 from executor.spec.work import Work
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import match_traits
+from reactor.engine.events.refusals import RefusalCount
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
@@ -122,6 +123,11 @@ class _RuleExplainer:
         conditions = traced or condition_views(verdicts)
         guards = self._guards_now()
         answer = self._of_state() or self._of_review() or self._outcome(timer_run)
+        if answer.cause is not Cause.STATE and (refusal := self._refusal_words()):
+            if answer.cause is Cause.NO_EVENT:
+                answer = Conclusion(Cause.SOURCE, refusal)
+            else:
+                answer = Conclusion(answer.cause, f"{answer.text} {refusal}", answer.fix)
         if answer.cause is not Cause.STATE and (mistake := self._of_broken_edit()):
             answer = Conclusion(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         evidence = [
@@ -183,6 +189,15 @@ class _RuleExplainer:
             return None
         text = f"Its source is failing ({times(self._feed.failures)} in a row): {self._feed.error}"
         return Conclusion(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
+
+    def _refusal_words(self) -> str | None:
+        """If a hook has refused a delivery since the last one that it accepted."""
+        if not (self._feed and self._feed.source.is_passive):
+            return None
+        refusals = RefusalCount.of(self._feed)
+        if refusals.last <= (self._feed.last_read or (self._reading.event.time if self._reading else 0)):
+            return None
+        return f"The last delivery, {ago(refusals.last, self._now)}, was refused: {refusals.reason}"
 
     def _of_no_event(self) -> Conclusion:
         if due := self._next_due():

@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 
 from executor.guards.config import DailyBudget, Risk
 from executor.guards.ledger import Spend
-from reactor.engine.events.refusals import RefusalCount
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.views import Timestamp
@@ -183,7 +182,7 @@ def health_view(runtime: Runtime, live: LiveRule) -> SourceHealthView:
     }
     if stored := runtime.state_store.owners(Namespace.HEALTH).get(live.name):
         view["missed"], view["last_missed"] = stored["missed"], stored["last_missed"]
-    if feed and feed.source.is_passive and (refusals := RefusalCount.of(feed)).count:
+    if feed and feed.source.is_passive and (refusals := runtime.webhooks.refusals.count_of(feed)).count:
         view["refused"], view["last_refused"] = refusals.count, rfc3339(refusals.last)
         view["refused_because"] = refusals.reason
     return view

@@ -75,11 +75,12 @@ class Webhook(Source):
         return SourceAccess()
 
     def _how_to_send(self, url: str) -> str:
-        request = "--json '{}'" if "POST" in self.methods else f"-X {self.methods[0]}"
+        method = "POST" if "POST" in self.methods else self.methods[0]
+        request = {"POST": "--json '{}'", "HEAD": "--head"}.get(method, f"-X {method}")
         if self.auth.kind == "none":
             return f"send one: curl {url} {request}"
         if self.auth.model_dump(exclude_none=True) == {"kind": "token"}:
             header = '"Authorization: Bearer $(reactor token --webhook)"'
             return f"send one: curl {url} -H {header} {request}"
         sender = self.auth.describe()
-        return f"{self.methods[0]} to {url} {sender}; a wrong secret gets 401, and leaves no event"
+        return f"{method} to {url} {sender}; a wrong secret gets 401, and leaves no event"

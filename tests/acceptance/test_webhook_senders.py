@@ -168,11 +168,13 @@ def test_refusals_are_counted_and_a_stranger_cannot_raise_the_problem_again_and_
 
     for _ in range(20):
         assert from_github(served, "mistyped", {}, secret="typo").status == 401
+    assert health()["refused"] == 20
     eventually(is_reported)
+    assert "was refused: its token or signature" in served.cli("explain", "mistyped").stdout
     assert from_github(served, "mistyped", {}).status == 202
     assert not is_reported()
     from_github(served, "mistyped", {}, secret="typo")
-    eventually(lambda: health().get("refused") == 21)
+    eventually(lambda: b'{"count":21,' in stored(served))
     assert "signature is missing or wrong" in health()["refused_because"]
     assert not is_reported()
 

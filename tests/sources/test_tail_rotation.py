@@ -176,3 +176,15 @@ async def test_through_any_rotations_and_restarts_each_line_comes_once_and_in_or
     async with tailing(feed):
         await feed.wait_for(len(lines))
     assert (feed.payloads, feed.losses) == (lines, [])
+
+
+async def test_a_cursor_of_release_0_1_0_is_followed_into_the_archive(feed, log):
+    rotate(log)
+    append(log, "read")
+    feed.state = {"started": True, "log:": [[log.stat().st_ino, 5, cursors.mark_of(b"read\n"), False]]}
+    append(log, "unread")
+    rotate(log)
+    append(log, "end")
+    async with tailing(feed):
+        await feed.until(lambda: "end" in feed.payloads)
+    assert (feed.payloads, feed.losses) == (["unread", "end"], [])

@@ -314,3 +314,19 @@ def test_any_request_is_unsigned_and_either_read_or_refused(headers, content_typ
     except InvalidInput:
         return
     assert json.dumps([reading.payload, reading.meta, reading.delivery_id], ensure_ascii=False).encode()
+
+
+def test_the_default_methods_leave_a_hooks_identity_as_it_was_stored():
+    def identity(**keys):
+        return source("webhook", **keys).identity("a", ROOT, None)
+
+    stored = b'a{"kind":"webhook","auth":{"kind":"token","secret":null,"header":null}}'
+    assert identity() == identity(methods=["put", "POST"]) == stored != identity(methods="GET")
+
+
+def test_an_agents_hook_that_any_link_can_call_needs_its_own_confirmation():
+    def needs(**keys):
+        return source("webhook", **keys).required_access(ROOT).needs
+
+    assert needs(methods="GET") == ()
+    assert set(needs(auth="none", methods="GET")) > set(needs(auth="none"))

@@ -58,7 +58,7 @@ class Refusals:
         pending.unwritten += 1
         pending.unreported += 1
         if self._timer is None:
-            self.flush(now)
+            self._flush(now)
 
     def accepted(self, feed: RunningFeed) -> None:
         """A sender got in, which ends the problem. The count stays."""
@@ -66,13 +66,21 @@ class Refusals:
         if pending := self._pending.get(feed):
             pending.unreported = 0
 
-    def flush(self, now: float) -> None:
+    def count_of(self, feed: RunningFeed) -> RefusalCount:
+        """With those that are not yet stored."""
+        count = RefusalCount.of(feed)
+        if (pending := self._pending.get(feed)) and pending.unwritten:
+            count.count += pending.unwritten
+            count.last, count.reason = pending.last, feed.services.environment.redact(pending.reason)
+        return count
+
+    def _flush(self, now: float) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
         if self._pending:
             self._timer = asyncio.get_running_loop().call_later(
-                _WRITE_INTERVAL, lambda: self.flush(clock.now())
+                _WRITE_INTERVAL, lambda: self._flush(clock.now())
             )
         for feed, pending in list(self._pending.items()):
             if feed.rules:
@@ -81,7 +89,7 @@ class Refusals:
                 del self._pending[feed]
 
     def _write(self, feed: RunningFeed, pending: _Pending, now: float) -> None:
-        stored, rule = RefusalCount.of(feed), feed.primary_rule.name
+        stored, rule = self.count_of(feed), feed.primary_rule.name
         is_open = self._problems.has(ProblemKind.REFUSED_DELIVERY, rule=rule)
         since_report = now - stored.reported
         begins = pending.unreported > 0 and not is_open and not 0 <= since_report < stored.pause
@@ -90,8 +98,6 @@ class Refusals:
             stored.pause = _FIRST_PAUSE if was_calm else min(2 * stored.pause, _LONGEST_PAUSE)
             stored.reported = now
         if begins or pending.unwritten:
-            stored.count += pending.unwritten
-            stored.last, stored.reason = pending.last, feed.services.environment.redact(pending.reason)
             feed.remember(_KEY, asdict(stored))
             pending.unwritten = 0
         if begins or (is_open and pending.unreported):

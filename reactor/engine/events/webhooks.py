@@ -46,7 +46,7 @@ class WebhookReceiver:
         self._environment = feeds.context.services.environment
         self._limits = feeds.context.services.limits
         self._intake = Intake(feeds.context, reads)
-        self._refusals = Refusals(feeds.context.problems)
+        self.refusals = Refusals(feeds.context.problems)
         self._one_at_a_time = asyncio.Lock()
 
     def listeners(self, path: str) -> list[RunningFeed]:
@@ -75,8 +75,13 @@ class WebhookReceiver:
                 await asyncio.sleep(0)
         await self.wait_for_rules(path)
         feeds, now = self.listeners(path), clock.now()
-        auths = [_webhook(feed).auth for feed in feeds]
-        passed = [feed for feed in feeds if self._accepts(feed, delivery)]
+        auths, passed, passed_auths = [], [], []
+        for feed in feeds:
+            source = _webhook(feed)
+            auths.append(source.auth)
+            if self._accepts(feed, source, delivery):
+                passed.append(feed)
+                passed_auths.append(source.auth)
         own_secrets = self._keys.take_used()
         if not passed:
             if any(auth.is_unsigned_test(delivery) for auth in auths):
@@ -89,8 +94,8 @@ class WebhookReceiver:
             self.count_refusal(passed, error)
             raise
         for feed in passed:
-            self._refusals.accepted(feed)
-            auth = _webhook(feed).auth
+            self.refusals.accepted(feed)
+        for auth in passed_auths:
             if (challenge := auth.challenge(reading)) is not None or auth.is_unsigned_test(delivery):
                 return AddressTest(challenge)
         if batch is not None:
@@ -110,16 +115,15 @@ class WebhookReceiver:
 
     def count_refusal(self, feeds: Iterable[RunningFeed], error: InvalidInput) -> None:
         for feed in feeds:
-            self._refusals.add(feed, f"{error}.", clock.now())
+            self.refusals.add(feed, f"{error}.", clock.now())
 
     async def _take_batch(
         self, batch: list[Reading], feeds: list[RunningFeed]
     ) -> list[DeliveryReceipt] | None:
         receipts: list[DeliveryReceipt] = []
         for first in range(0, len(batch), _BATCH_CHUNK_SIZE):
-            if (
-                taken := await self._intake.take_all(batch[first : first + _BATCH_CHUNK_SIZE], feeds)
-            ) is None:
+            taken = await self._intake.take_all(batch[first : first + _BATCH_CHUNK_SIZE], feeds)
+            if taken is None:
                 return None
             receipts += taken
         return receipts
@@ -131,8 +135,7 @@ class WebhookReceiver:
             reading = own.redact(reading)
         return redactor.redact(reading)
 
-    def _accepts(self, feed: RunningFeed, delivery: Delivery) -> bool:
-        source = _webhook(feed)
+    def _accepts(self, feed: RunningFeed, source: Webhook, delivery: Delivery) -> bool:
         try:
             accepted = source.auth.accepts(delivery, self._keys, time.time())
         except Failure as unset_secret:
@@ -146,7 +149,7 @@ class WebhookReceiver:
         for feed in feeds:
             # A secret that is not set shows as a failing source.
             if not feed.failures and delivery.method in _webhook(feed).methods:
-                self._refusals.add(feed, _webhook(feed).auth.why_refused(), now)
+                self.refusals.add(feed, _webhook(feed).auth.why_refused(), now)
         return Unauthorised(
             "the token or signature is missing or wrong; unless the rule sets auth, "
             "send `Authorization: Bearer` with the token from `reactor token --webhook`"
