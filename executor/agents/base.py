@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from executor.agents.mcp.launch import McpLaunch
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.host import Conversation, Host
 from executor.spend import Price
@@ -62,6 +63,10 @@ class AgentTask:
     resume: Json = None
     """The `state` of the `ApprovalNeeded` whose calls the owner has now approved."""
     saved: SavedConversation | None = None
+    mcp: tuple[McpLaunch, ...] = ()
+    """The servers of `agent.mcp`, with their templates rendered."""
+    secret_files: tuple[Path, ...] = ()
+    """The workspace's files that hold secrets, which `services.environment` redacts during the task."""
 
 
 @dataclass(frozen=True, slots=True)

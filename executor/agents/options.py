@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from conditions.parse import mistake_at
+from executor.agents.mcp.config import SEPARATOR, McpServer, ServerName
 from executor.spend import Price
 from reactor_core.config import Config
-from reactor_core.errors import InvalidInput
+from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.fields import Duration, PlainText, PositiveDuration
+from reactor_core.network import NetworkKey
 from reactor_core.templates import Template
 
-ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command"]
+ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command", "fetch_page"]
 
 
 class AgentOptions(Config):
@@ -29,12 +32,33 @@ class AgentOptions(Config):
     context: PositiveInt | None = Field(None, description="the tokens that the model can read at once")
     repair: NonNegativeInt = Field(0, description="times that a failed check goes back to the agent")
     tools: tuple[ToolName, ...] | None = None
-    approve: tuple[ToolName, ...] = Field((), description="tools whose every call waits for the owner")
+    approve: tuple[ToolName | str, ...] = Field(
+        (), description="tools or MCP servers whose every call waits for the owner"
+    )
     sandbox: Literal["on", "off"] = "on"
-    network: bool = False
+    network: NetworkKey = Field(False, description="true, false, or the only hosts that it may reach")
+    mcp: dict[ServerName, McpServer] = Field(default_factory=dict, description="MCP servers, by name")
     env: dict[PlainText, Template] = Field(default_factory=dict)
     read: tuple[PlainText, ...] = ()
     write: tuple[PlainText, ...] = ()
+
+    @model_validator(mode="after")
+    def _network_fits(self) -> Self:
+        if isinstance(self.network, tuple) and self.sandbox == "off":
+            raise mistake_at(("network",), "a list of hosts needs the sandbox; remove it, or `sandbox: off`")
+        if "fetch_page" in (self.tools or ()) and not self.network:
+            raise mistake_at(("tools",), "fetch_page needs agent.network; list the hosts that it may read")
+        return self
+
+    @model_validator(mode="after")
+    def _approves_known_tools(self) -> Self:
+        for name in self.approve:
+            if name not in get_args(ToolName) and name.partition(SEPARATOR)[0] not in self.mcp:
+                hint = did_you_mean(name, (*get_args(ToolName), *self.mcp))
+                if self.mcp:
+                    hint = f" (a server's tool is written like {next(iter(self.mcp))}{SEPARATOR}TOOL){hint}"
+                raise mistake_at(("approve",), f'unknown tool "{name}"{hint}')
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,15 +78,12 @@ def reject_unsupported_keys(options: AgentOptions, reasons: Mapping[str, str]) -
     """
     own = {
         "tools": "brings its own tools",
+        "mcp": "brings its own tools",
         "retry_for": "retries by itself",
         "context": "fits its own context",
     }
     refused = {key: f"it {does}; remove the key, or use the built-in agent" for key, does in own.items()}
     refused |= reasons
-    if not options.network:
-        refused["network"] = (
-            "it needs the network to reach its model; remove the key, or use the built-in agent"
-        )
     for key, reason in refused.items():
         if key in options.model_fields_set:
             raise InvalidInput(f'the "{options.backend}" back end cannot honour agent.{key}: {reason}')

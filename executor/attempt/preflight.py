@@ -10,6 +10,7 @@ import anyio
 
 from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
+from executor.attempt.agent_access import plan_mcp_servers
 from executor.shared_keys import CommandKeys
 from executor.spec.compiled_plan import CompiledPlan, PreflightNeeds
 from executor.spec.requires import host_and_port
@@ -43,6 +44,8 @@ class Preflight:
             problems += self._clone_problems()
         if needs.agent and (problem := await self._backend_problem()):
             problems.append(problem)
+        if needs.agent and not problems:
+            problems += self._mcp_problems()
         if requires:
             sandbox = self._compiled.workspace.command_sandbox() if needs.sandbox else None
             problems += self._program_problems(sandbox)
@@ -66,6 +69,13 @@ class Preflight:
                 "use another agent.backend, or have the owner define the rule"
             )
         return await backend.preflight(options, self._models, self._services)
+
+    def _mcp_problems(self) -> list[str]:
+        try:
+            plan_mcp_servers(self._compiled)
+        except ReactorError as error:
+            return [str(error)]
+        return []
 
     def _unset(self, name: str) -> str:
         return f"env.{name} is not set; add the line {name}=... to {self._services.home / '.env'}"

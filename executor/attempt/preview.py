@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from executor.actions.base import Action
+from executor.actions.prompt import PromptAction
 from executor.actions.workflow import WorkflowAction
 from executor.attempt.request_context import RequestContext, scope_of
 from executor.checks.base import Check
@@ -93,14 +94,17 @@ def _rendered(key: str, template: str, context: RequestContext) -> dict[str, Jso
         return entry | {"error": failure_of(error).message}
 
 
+def _agent_options(context: RequestContext) -> dict[str, Json]:
+    return context.request.plan.work.agent.model_dump(mode="json", exclude_defaults=True)
+
+
 def _goal(goal: str, context: RequestContext) -> dict[str, Json]:
-    options = context.request.plan.work.agent.model_dump(mode="json", exclude_defaults=True)
     entry = {
         "position": "goal",
         "kind": "goal",
         "text": goal,
         "workspace": str(context.workspace),
-        "agent": options,
+        "agent": _agent_options(context),
     }
     if context.request.plan.work.clones:
         del entry["workspace"]
@@ -114,6 +118,8 @@ def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> 
     for index, action in enumerate(actions):
         position = f"{place}.{index}"
         entry = preview_of(action, context)
+        if isinstance(action, PromptAction) and (options := _agent_options(context)):
+            entry["agent"] = options
         yield {"position": position, **entry}
         if isinstance(action, WorkflowAction):
             args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)

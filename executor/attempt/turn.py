@@ -15,6 +15,7 @@ from executor.agents.base import (
     ConversationFailed,
     SavedConversation,
 )
+from executor.attempt.agent_access import with_access
 from executor.attempt.checkpoints import Pause
 from executor.attempt.event_file import event_file
 from executor.attempt.preflight import Preflight
@@ -236,7 +237,7 @@ class AgentTurn:
 
     async def _ask(self, task: AgentTask, timeout: Timeout) -> AgentAnswer | ApprovalNeeded:
         try:
-            async with timeout:
+            async with with_access(task, self.state) as task, timeout:
                 return await self._backend().run(task)
         except Exception as error:
             cause = cause_of(error)

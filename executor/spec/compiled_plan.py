@@ -197,6 +197,8 @@ class CompiledPlan:
         texts = [goal, *(part.model_dump() for part in parts)]
         if agent or (commands and self.confined_from_start):
             texts.append(options.env)
+        if agent:
+            texts += [server.model_dump() for server in options.mcp.values()]
         if plan.work.clones:
             texts += [keys.model_dump() for keys in (plan.work.workspace, plan.work.publish) if keys]
         return PreflightNeeds(

@@ -165,6 +165,10 @@ class Work(Config):
             text = f"{describe_all(self.setup)}, then {text}"
         if self.workspace and (place := self.workspace.describe()):
             text = f"{place}, {text}"
+        if isinstance(self.agent.network, tuple):
+            text += f"; let the agent reach only {', '.join(self.agent.network)}"
+        if self.agent.mcp:
+            text += f"; give the agent the MCP tools of {', '.join(self.agent.mcp)}"
         if self.verify:
             text += "; check that " + " and ".join(check.describe() for check in self.verify)
         text += "".join(f"; {words}" for words in self.change_rules().values())

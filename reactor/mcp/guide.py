@@ -62,8 +62,8 @@ _GUARDS = """\
 tokens_per_day}}"""
 
 _AGENT = """\
-{max_steps?, timeout?, repair?, tools?}. These wait for the owner: network:true (also for commands), \
-read/write: [paths], env, model, sandbox:"off\""""
+{max_steps?, timeout?, repair?, tools?}. These wait for the owner: network:true|[hosts] (also for commands), \
+read/write: [paths], env, mcp, model, sandbox:"off\""""
 
 
 def _key(type: str, description: str, **more: Json) -> dict[str, Json]:

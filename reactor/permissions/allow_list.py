@@ -145,7 +145,9 @@ class AllowList:
     def _agent_needs(self, options: AgentOptions) -> Iterator[str]:
         for key, value in options.model_dump(mode="json", exclude_defaults=True).items():
             lower = key in _CAPPED_OPTIONS and getattr(options, key) < AgentOptions.model_fields[key].default
-            if not (lower or key in _NARROWING_OPTIONS or (key == "model" and value == self.model)):
+            if key == "mcp":
+                yield f"agent.mcp: {value}, whose servers run as you, outside the sandbox"
+            elif not (lower or key in _NARROWING_OPTIONS or (key == "model" and value == self.model)):
                 yield f"agent.{key}: {value}"
 
     def _requirement_needs(self, rule: Rule) -> Iterator[str]:

@@ -22,7 +22,7 @@ from reactor.rules.definition import (
 )
 from reactor_core.parsing.json_text import dump
 
-_POWER_OPTIONS = {"backend", "command", "sandbox", "network", "env", "read", "write"}
+_POWER_OPTIONS = {"backend", "command", "sandbox", "network", "mcp", "env", "read", "write"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 
 import anyio.to_thread
 
+from executor.agents.acp.withheld import withheld_paths
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
 from executor.agents.external.process import LaunchPlan
@@ -34,6 +35,11 @@ class AcpBackend(Backend):
 
     def check_options(self, options: AgentOptions) -> None:
         reject_unsupported_keys(options, _UNSUPPORTED_KEYS)
+        if "network" in options.model_fields_set and options.network is not True:
+            raise InvalidInput(
+                'the "acp" back end cannot honour agent.network: it can reach the services of your desktop, '
+                "and through them any host; remove the key, or use the built-in agent or `dsh`"
+            )
         if not options.command or not options.command[0].strip():
             raise InvalidInput("`backend: acp` needs agent.command, such as [dsh, --profile, acp]")
 
@@ -50,22 +56,24 @@ class AcpBackend(Backend):
         await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
         from executor.agents.acp.session import run_session
 
-        return await run_session(task, _plan_launch(task))
+        return await run_session(task, await _plan_launch(task))
 
 
-def _plan_launch(task: AgentTask) -> LaunchPlan:
+async def _plan_launch(task: AgentTask) -> LaunchPlan:
     argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
-    if _starts_dsh(argv):
+    if "dsh" in _programs(argv):
         argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env
     # The agent needs its own login and settings, which a tight sandbox would hide.
-    sandbox = task.sandbox and replace(task.sandbox, loose=True, network=True)
+    if sandbox := task.sandbox:
+        withheld = await withheld_paths(task, _programs(argv))
+        sandbox = replace(sandbox, loose=True, network=True, withheld=withheld)
     return LaunchPlan(name=PurePath(argv[0]).name, argv=argv, cwd=task.workspace, env=env, sandbox=sandbox)
 
 
-def _starts_dsh(argv: Sequence[str]) -> bool:
-    """Whether the command starts DSH, directly or through a launcher, as in `npx @deepseek-ai/dsh@latest`."""
-    first, *rest = (PurePath(word).name.partition("@")[0] for word in argv)
-    return first == "dsh" or (first in _LAUNCHERS and "dsh" in rest)
+def _programs(argv: Sequence[str]) -> list[str]:
+    """What the command may start, directly or through a launcher, as in `npx @deepseek-ai/dsh@latest`."""
+    names = [PurePath(word).name.partition("@")[0] for word in argv]
+    return names if names[0] in _LAUNCHERS else names[:1]
 
 
 def _dsh_settings(services: Services) -> dict[str, str]:

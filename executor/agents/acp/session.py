@@ -116,6 +116,9 @@ def _failure(task: AgentTask, name: str, error: acp.RequestError) -> Failure:
     details = "" if error.data is None else dump(error.data).decode()
     message = f"{name} failed: {one_line(f'{error} {details}', task.services.environment, 500)}"
     if error.code == _AUTH_REQUIRED:
-        return Repairable(f"{message}; sign in to the agent once by hand, or give its key in agent.env")
+        return Repairable(
+            f"{message}; sign in to the agent once by hand, or give its key in agent.env. "
+            "If its login is among your hidden credentials, name that path in agent.read"
+        )
     # An internal error is the protocol's 500: agents report their model's outages with it.
     return Transient(message) if error.code in (_INTERNAL, _OVERLOADED) else Repairable(message)

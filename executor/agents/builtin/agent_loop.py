@@ -1,5 +1,7 @@
 """The main loop of the built-in agent."""
 
+from collections.abc import Mapping
+
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded, ConversationFailed
@@ -8,6 +10,7 @@ from executor.agents.builtin.history import MessageHistory
 from executor.agents.builtin.metered_model import MeteredModel
 from executor.agents.builtin.replies import is_written_call, without_loose_thoughts
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
+from executor.agents.builtin.tools import AgentTool
 from executor.agents.endpoint import ModelEndpoint
 from executor.excerpt import redacted
 from executor.transcript import EntryKind, TranscriptEntry
@@ -41,14 +44,16 @@ _MAX_REMINDERS = 2
 class AgentLoop:
     """Asks the model and runs its tool calls, until it answers or a call needs approval."""
 
-    def __init__(self, task: AgentTask, endpoint: ModelEndpoint) -> None:
+    def __init__(
+        self, task: AgentTask, endpoint: ModelEndpoint, mcp_tools: Mapping[str, type[AgentTool]]
+    ) -> None:
         self._task = task
         saved = task.saved
         state = task.resume or (saved.state if saved and saved.same_attempt else {})
         self._steps: int = state.get("steps", 0)
         self._approved: list[dict[str, Json]] = task.resume["asks"] if task.resume else []
         self._history = MessageHistory(task)
-        self._toolbox = Toolbox(task)
+        self._toolbox = Toolbox(task, mcp_tools)
         self._tools = self._toolbox.definitions()
         self._instructions = redacted(_instructions(task), task.services.environment)
         metered = MeteredModel(task, endpoint, self._instructions, self._tools)
@@ -178,6 +183,8 @@ def _instructions(task: AgentTask) -> str:
     text = _INSTRUCTIONS.format(workspace=task.workspace)
     if task.sandbox:
         network = "" if task.options.network else " You have no network."
+        if isinstance(hosts := task.options.network, tuple):
+            network = f" You can reach only these hosts: {', '.join(hosts)}."
         text += f" A sandbox keeps your writes to it, $HOME and $TMPDIR.{network}"
     if task.options.env:
         text += f" Commands get these variables: {', '.join(task.options.env)}."

@@ -1,6 +1,9 @@
 """The built-in agent as a back end."""
 
 import threading
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import anyio.to_thread
@@ -14,6 +17,7 @@ from reactor_core.services import Services
 
 if TYPE_CHECKING:
     from executor.agents.builtin.agent_loop import AgentLoop
+    from executor.agents.builtin.tools import AgentTool
 
 # Two threads that enter a package's import cycle at different points see half-made modules.
 _IMPORT_LOCK = threading.Lock()
@@ -42,13 +46,29 @@ class BuiltinBackend(Backend):
         return None
 
     async def run(self, task: AgentTask) -> AgentAnswer | ApprovalNeeded:
+        if not task.mcp:
+            return await self._run_loop(task, {})
+        await anyio.to_thread.run_sync(_import, "executor.agents.builtin.mcp_tools", abandon_on_cancel=True)
+        from executor.agents.builtin.mcp_tools import open_mcp_tools
+
+        async with open_mcp_tools(task) as tools:
+            return await self._run_loop(task, tools)
+
+    async def _run_loop(
+        self, task: AgentTask, mcp_tools: Mapping[str, "type[AgentTool]"]
+    ) -> AgentAnswer | ApprovalNeeded:
         endpoint = find_endpoint(task.options, task.models, task.services)
 
         def prepare() -> "AgentLoop":
             with _IMPORT_LOCK:
                 from executor.agents.builtin.agent_loop import AgentLoop
 
-                return AgentLoop(task, endpoint)
+                return AgentLoop(task, endpoint, mcp_tools)
 
         loop = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
         return await loop.run()
+
+
+def _import(name: str) -> ModuleType:
+    with _IMPORT_LOCK:
+        return import_module(name)

@@ -4,6 +4,8 @@ Even files are read and written by a process in the sandbox. So the kernel decid
 and races, which a comparison of paths cannot do safely. And a FIFO can block only that process.
 """
 
+from dataclasses import replace
+
 import anyio.to_thread
 
 from executor.agents.base import AgentTask
@@ -40,11 +42,13 @@ class SandboxedFiles:
     """Reads, writes and searches files and runs commands, all inside the task's sandbox."""
 
     def __init__(self, task: AgentTask) -> None:
-        self._task = task
+        self.task = task
+        # File tools need no network, and a list of hosts would cost each of them a proxy.
+        self._offline_sandbox = task.sandbox and replace(task.sandbox, network=False)
         self.environment = task.services.environment
 
     async def run_command(self, command: str, timeout: float) -> Completed:
-        return await self._sh(_COMMAND, command, timeout=timeout, env=self._task.env, end_leftovers=True)
+        return await self._sh(_COMMAND, command, timeout=timeout, env=self.task.env, end_leftovers=True)
 
     async def read(self, path: str, *, first_line: int, size: int) -> bytes:
         return _output(path, await self._sh(_READ, await self._resolve(path), str(first_line), str(size)))
@@ -64,12 +68,12 @@ class SandboxedFiles:
         return done.stdout or _output("the search", done)
 
     def check_size(self, path: str, size: int) -> None:
-        if size > (limit := self._task.services.limits.body_size):
+        if size > (limit := self.task.services.limits.body_size):
             raise Repairable(f"{path} would be larger than limits.body_size ({limit.human_readable()})")
 
     def _expanded(self, path: str) -> str:
         """The model is told of these variables, and no shell reads a file tool's path."""
-        task = self._task
+        task = self.task
         known = {"REACTOR_EVENT": task.env.get("REACTOR_EVENT")}
         if task.sandbox:
             known |= {"HOME": str(task.sandbox.home), "TMPDIR": str(task.sandbox.temporary)}
@@ -80,12 +84,12 @@ class SandboxedFiles:
     async def _resolve(self, path: str, *, write: bool = False) -> str:
         """The absolute path. Access is checked here for a clear error: a sandbox may just hide a file."""
         _reject_nul(path)
-        target = self._task.workspace / self._expanded(path)
-        sandbox = self._task.sandbox
+        target = self.task.workspace / self._expanded(path)
+        sandbox = self.task.sandbox
         if sandbox and not await anyio.to_thread.run_sync(sandbox.allows, target, write):
             access = "write" if write else "read"
             raise Repairable(
-                f"the sandbox does not let you {access} {path}; your workspace is {self._task.workspace}"
+                f"the sandbox does not let you {access} {path}; your workspace is {self.task.workspace}"
             )
         return str(target)
 
@@ -99,14 +103,14 @@ class SandboxedFiles:
         end_leftovers: bool = False,
     ) -> Completed:
         _reject_nul(*arguments)
-        task = self._task
+        task = self.task
         return await task.services.processes.run(
             ["/bin/sh", "-c", script, "sh", *arguments],
             cwd=task.workspace,
             env=env or {},
             stdin=stdin,
             timeout=timeout,
-            sandbox=task.sandbox,
+            sandbox=task.sandbox if script is _COMMAND else self._offline_sandbox,
             end_leftovers=end_leftovers,
         )
 

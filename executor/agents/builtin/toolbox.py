@@ -1,13 +1,15 @@
 """Offers tools to the model, and runs the model's tool calls."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import AgentTask
+from executor.agents.builtin.fetch_page import FetchPage
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.builtin.tools import TOOLS, AgentTool, ToolResult
 from executor.agents.tool_call import ToolCall
@@ -29,20 +31,23 @@ _ARGUMENTS = TypeAdapter(dict[str, Json])
 class Toolbox:
     """The tools that one rule's agent may use. It validates, runs and traces each call."""
 
-    def __init__(self, task: AgentTask) -> None:
+    def __init__(self, task: AgentTask, mcp_tools: Mapping[str, type[AgentTool]]) -> None:
         self._task = task
         self._files = SandboxedFiles(task)
         allowed = task.options.tools
+        own = TOOLS | {"fetch_page": FetchPage} if task.options.network else TOOLS
         self._tools: dict[str, type[AgentTool]] = {
-            name: tool for name, tool in TOOLS.items() if allowed is None or name in allowed
+            name: tool for name, tool in own.items() if allowed is None or name in allowed
         }
+        self._tools |= mcp_tools
 
     def definitions(self) -> list[ToolDefinition]:
         return [*(_definition(name, tool) for name, tool in self._tools.items()), NOTHING_TO_REPORT]
 
     def approval_request(self, call: ToolCallPart) -> dict[str, Json] | None:
         """What the owner must approve before the call runs. A call that cannot run needs no approval."""
-        if call.tool_name not in self._task.options.approve:
+        tool = self._tools.get(call.tool_name)
+        if not (tool and (tool.needs_approval or call.tool_name in self._task.options.approve)):
             return None
         try:
             return {"tool": call.tool_name, "arguments": self._parse(call)[0].model_dump(exclude_unset=True)}
@@ -93,7 +98,7 @@ class Toolbox:
         return record.step(tool.subject if tool else "", self._files.environment, ok=result.ok)
 
 
-@cache
+@lru_cache(64)  # The classes of MCP tools last for one turn.
 def _definition(name: str, tool: type[AgentTool]) -> ToolDefinition:
     return ToolDefinition(
         name=name, description=tool.__doc__, parameters_json_schema=tool.parameters(), strict=False

@@ -40,6 +40,8 @@ class AgentTool(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     only_reads: ClassVar[bool] = False
+    needs_approval: ClassVar[bool] = False
+    """True if `agent.approve` names it in another way than by its own name."""
 
     @classmethod
     def can_ignore(cls, name: str, value: Json) -> bool:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -68,6 +69,65 @@ def heard(rig):
 def test_a_key_that_an_acp_agent_cannot_honour_is_refused_at_load(keys):
     with pytest.raises(ValidationError, match=f"agent.{next(iter(keys))}"):
         Work.model_validate({"goal": "Work.", "agent": {"backend": "acp", "command": ["agent"], **keys}})
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+async def test_credentials_are_hidden_but_for_its_own_login_and_those_that_it_is_given(
+    rig, monkeypatch, sandbox
+):
+    user = rig.folder / "user"
+    names = (
+        ".ssh/id",
+        ".aws/credentials",
+        ".netrc",
+        ".claude/login",
+        ".codex/auth.json",
+        "notes/diary",
+        "agent",
+    )
+    for name in names:
+        (user / name).parent.mkdir(parents=True, exist_ok=True)
+        (user / name).write_text(f"{name}\n")
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(user / "agent"))
+    monkeypatch.setenv("REACTOR_SANDBOX", sandbox)
+    rig.services.processes = Processes(rig.home, Limits())
+    program = rig.folder / "codex-acp"
+    program.write_text(
+        f"#!/bin/sh\n(cd; cat {' '.join(names)}) > seen\n"
+        'echo new >> ~/.codex/auth.json; echo new >> ~/.aws/credentials; exec "$@"'
+    )
+    program.chmod(0o755)
+
+    outcome = await rig.run(agent={"command": [str(program), *playing(END)["command"]], "read": ["~/.aws"]})
+
+    assert outcome.ending is Ending.SUCCEEDED, outcome.message
+    assert (rig.workspace / "seen").read_text().split() == [
+        ".aws/credentials",
+        ".codex/auth.json",
+        "notes/diary",
+    ]
+    assert ["new" in (user / name).read_text() for name in (".codex/auth.json", ".aws/credentials")] == [
+        True,
+        False,
+    ]
+
+
+async def test_secret_files_in_the_workspace_are_hidden_unless_they_are_committed_or_given(rig):
+    names = (".env", "api/.env", "test.env", "given.env")
+    (rig.workspace / "api").mkdir()
+    for name in names:
+        (rig.workspace / name).write_text(f"API_TOKEN=t0ken-of-{name}\n")
+    subprocess.run("git init -q && git add test.env", shell=True, cwd=rig.workspace, check=True)
+    command = ["sh", "-c", f'cat {" ".join(names)} > seen; exec "$@"', "sh", *playing(END)["command"]]
+
+    outcome = await rig.run(agent={"command": command, "read": [str(rig.workspace / "given.env")]})
+
+    assert outcome.ending is Ending.SUCCEEDED, outcome.message
+    assert (
+        rig.workspace / "seen"
+    ).read_text() == "API_TOKEN=t0ken-of-test.env\nAPI_TOKEN=t0ken-of-given.env\n"
+    assert all((rig.workspace / name).read_text() == f"API_TOKEN=t0ken-of-{name}\n" for name in names)
 
 
 async def test_a_missing_program_is_found_by_preflight(rig):

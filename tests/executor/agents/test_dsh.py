@@ -32,7 +32,7 @@ async def rig(tmp_path, tmp_path_factory, monkeypatch):
         ({"approve": ["run_command"]}, "agent.approve"),
         ({"tools": ["read_file"]}, "agent.tools"),
         ({"command": ["dsh"]}, "agent.command"),
-        ({"network": False}, "agent.network"),
+        ({"mcp": {"a": {"command": "a"}}}, "agent.mcp"),
         ({"model": "openai:gpt-5"}, "deepseek:deepseek-flash"),
         ({"model": "deepseek:"}, "deepseek:deepseek-flash"),
         ({"env": {"DEEPSEEK_BASE_URL": "http://127.0.0.1:1"}}, "DEEPSEEK_BASE_URL"),

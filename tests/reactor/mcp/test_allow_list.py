@@ -124,6 +124,12 @@ def test_a_private_copy_with_the_usual_checks_needs_nothing(allow_list, keys):
         ({"protect": "a.txt"}, "protect: [a.txt], in place of the usual protected files"),
         ({"review": False}, "review: false, which delivers a change that would otherwise wait for you"),
         ({"setup": [SHELL | {"network": True}]}, "a command with network: true"),
+        ({"setup": [SHELL | {"network": ["a.test"]}]}, "a command with network: [a.test]"),
+        ({"agent": {"network": ["a.test"]}}, "agent.network: ['a.test']"),
+        (
+            {"agent": {"mcp": {"a": {"command": "b"}}}},
+            "agent.mcp: {'a': {'command': ['b']}}, whose servers run as you, outside the sandbox",
+        ),
         ({"verify": [SHELL | {"kind": "command", "network": True}]}, "a command with network: true"),
         ({"setup": [SHELL | {"env": {"A": "b"}}]}, "a command's own env (A)"),
     ],

@@ -23,7 +23,7 @@ LEFT_OUT = {
     ("verify", "command"): {"env", "network", "timeout"},
     ("verify", "file-contains"): {"matches"},
     ("verify", "http"): {"headers", "method", "timeout"},
-    "agent": {"approve", "backend", "command", "max_output", "price"},
+    "agent": {"approve", "backend", "command", "context", "max_output", "price", "retry_for"},
     "guards": {"approval_timeout", "on_cooldown"},
     "requires": {"network"},
 }

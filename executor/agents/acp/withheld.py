@@ -1,0 +1,48 @@
+"""The files that an ACP agent may not read. Reactor does not see its requests, so it cannot redact them."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from executor.agents.base import AgentTask
+from reactor_core.errors import Failure
+from reactor_core.sandbox import host
+
+# By a word in the agent's command, as in `npx @agentclientprotocol/codex-acp`.
+_OWN_LOGINS = {
+    "claude": (".claude", ".claude.json", "Library/Keychains"),
+    "codex": (".codex",),
+    "dsh": (".dsh",),
+    "gemini": (".gemini",),
+    "opencode": (".local/share/opencode",),
+}
+# It holds the settings of the resolver, and the services of the desktop.
+_ALWAYS_OPEN = Path("/run")
+_GIT_TIMEOUT = 60
+
+
+async def withheld_paths(task: AgentTask, programs: Sequence[str]) -> list[Path]:
+    """The owner's credentials, but for the login of these programs, and the workspace's secret files."""
+    words = {word for program in programs for word in re.split(r"[^a-z]+", PurePath(program).name.lower())}
+    own = {Path.home() / name for word in words for name in _OWN_LOGINS.get(word, ())}
+    credentials = [path for path in host.credentials() if path not in own and path != _ALWAYS_OPEN]
+    granted = (*task.sandbox.read, *task.sandbox.write) if task.sandbox else ()
+    if (ssh_agent := os.environ.get("SSH_AUTH_SOCK")) and Path.home() / ".ssh" not in granted:
+        credentials.append(Path(ssh_agent))
+    return credentials + await _uncommitted_secret_files(task)
+
+
+async def _uncommitted_secret_files(task: AgentTask) -> list[Path]:
+    """Git could show a committed file anyway, and would take a hidden one for a changed one."""
+    files = {str(path.relative_to(task.workspace)): path for path in task.secret_files}
+    files.pop(".git/config", None)
+    if files:
+        with suppress(Failure):
+            argv = ["git", "--literal-pathspecs", "ls-files", "-z", "--", *files]
+            run = task.services.processes.run
+            tracked = await run(argv, cwd=task.workspace, timeout=_GIT_TIMEOUT, sandbox=task.sandbox)
+            for name in os.fsdecode(tracked.stdout).split("\0"):
+                files.pop(name, None)
+    return list(files.values())
