@@ -68,7 +68,8 @@ class _Selection:
         self._order = count()
         self._queue: list[tuple[float, int, _Node, bool]] = [(0, next(self._order), self._root, False)]
         self._seen: set[str] = set()
-        self._servers: Counter[str] = Counter()
+        self._servers: Counter[tuple[_Node | None, str]] = Counter()
+        """How many members of each container are links to each server."""
 
     def excerpt(self) -> Json:
         misses = 0
@@ -77,11 +78,11 @@ class _Selection:
             if isinstance(node.value, dict | list) and node.value:
                 self._open(node, rank)
             elif not judged:
-                self._push(node, rank + self._dullness(node.value), judged=True)
+                self._push(node, rank + self._dullness(node), judged=True)
             elif not self._take(node):
                 misses += 1
             elif isinstance(node.value, str) and node.length < len(node.value):
-                self._push(node, rank + 0.5, judged=True)
+                self._push(node, rank + 0.7, judged=True)
         return _rendered(self._root)
 
     def _push(self, node: _Node, rank: float, *, judged: bool = False) -> None:
@@ -95,11 +96,11 @@ class _Selection:
         for key, member in islice(members, _MAX_CHILDREN):
             node.children.append(child := _Node(member, node, key, node.depth + 1))
             if isinstance(member, str) and (link := _LINK.match(member[:_TEXT_STEP])):
-                self._servers[link[0]] += 1
+                self._servers[node, link[0]] += 1
             if isinstance(key, int):
                 self._push(child, rank + math.log2(key + 1) / 2)
             else:
-                self._push(child, rank + 0.5 + math.log2(len(value)) / 2 - self._interest(key))
+                self._push(child, rank + math.log2(len(value)) / 2 - self._interest(key))
 
     def _interest(self, key: str) -> float:
         words = words_of(key[:100])
@@ -107,16 +108,17 @@ class _Selection:
         asked_for = bool(words) and all(word in self._wanted or f"{word}s" in self._wanted for word in words)
         return telling + asked_for - 1.5 * (key.lower() in ("id", "uuid") or key.endswith(("_id", "Id")))
 
-    def _dullness(self, value: Json) -> float:
+    def _dullness(self, node: _Node) -> float:
+        value = node.value
         if value is None or value in ("", [], {}):
-            return 3
+            return 4
         if not isinstance(value, str):
-            return 0.5 if value else 1.5
+            return (1.5 if value is True else 0.5) if value else 2.5
         text = value[:_TEXT_STEP]
         repeated = len(text) > 15 and text in self._seen
         self._seen.add(text)
         if link := _LINK.match(text):  # An API's links to itself are many, and a link for people is rare.
-            return 2 * repeated + 3 * ("{" in text) + min(5, math.log2(self._servers[link[0]] + 1) * 1.5)
+            return 2 * repeated + 3 * ("{" in text) + math.log2(1 + self._servers[node.parent, link[0]])
         return 2 * repeated + 4 * bool(_OPAQUE.fullmatch(text))
 
     def _take(self, node: _Node) -> bool:
