@@ -14,6 +14,7 @@ class Unit(StrEnum):
     RATE = "/s"
     SECONDS = "s"
     MILLISECONDS = "ms"
+    BYTES = "bytes"
     MEBIBYTES = "MiB"
     CORE = "% of a core"
 

@@ -14,6 +14,21 @@ class Price(Config):
 
     input: NonNegativeFloat
     output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = Field(None, description="input from the cache; by default as input")
+    cache_write: NonNegativeFloat | None = Field(
+        None, description="input into the cache; by default as input"
+    )
+
+    def dearest(self) -> "Price":
+        """What to reserve, since only the reply tells how much was cached."""
+        return Price(input=max(self.input, self.cache_read or 0, self.cache_write or 0), output=self.output)
+
+    def cost_with_cache(self, input_tokens: int, output_tokens: int, *, read: int, written: int) -> float:
+        """`read` and `written` are parts of the input."""
+        read = min(read, input_tokens)
+        rates = ((read, self.cache_read), (min(written, input_tokens - read), self.cache_write))
+        extra = sum(tokens * (rate - self.input) for tokens, rate in rates if rate is not None)
+        return self.cost(input_tokens, output_tokens) + extra / 1_000_000
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1_000_000

@@ -18,6 +18,7 @@ from benchmarks.workloads import (
     ingest,
     matching,
     polls,
+    prompt,
 )
 
 Workload = Callable[[Bench], Coroutine[None, None, Sequence[Result]]]
@@ -46,6 +47,7 @@ WIDE: dict[str, Workload] = {
     "backtest": backtest.backtest,
     "goal": goal.goal,
     "change": goal.change,
+    "prompt": prompt.prompt,
 }
 WORKLOADS = SIDE_BY_SIDE | WIDE
 GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE)}

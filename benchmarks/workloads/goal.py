@@ -21,8 +21,16 @@ _EDIT_ALL = """find . -name '*.py' | while read -r file; do echo '# edited' >> "
 
 def _complete(command: str, request: bytes) -> bytes:
     """Asks for one command, and is done once it has seen the result."""
-    call = {"name": "run_command", "arguments": json.dumps({"command": command})}
     done = json.loads(request)["messages"][-1]["role"] == "tool"
+    return completion(None if done else ("run_command", {"command": command}))
+
+
+def completion(tool_call: tuple[str, dict[str, str]] | None) -> bytes:
+    """A model's reply with that call of a tool, or else its final answer."""
+    done, call = (
+        tool_call is None,
+        tool_call and {"name": tool_call[0], "arguments": json.dumps(tool_call[1])},
+    )
     message = (
         {"content": "done"} if done else {"tool_calls": [{"id": "1", "type": "function", "function": call}]}
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 from urllib.parse import urlsplit
 
 from executor.agents.options import AgentOptions, ModelDefaults
@@ -48,12 +49,16 @@ class ModelChoice:
         return f"{self.provider.name}_BASE_URL" if self.provider else "REACTOR_MODEL_URL"
 
     def price_bound(self) -> Price | None:
-        return self.price or listed_price(self.name, provider=self.provider, url=self.custom_url)
+        if self.price:
+            return self.price.dearest()
+        return listed_price(self.name, provider=self.provider, url=self.custom_url)
 
-    def exact_cost(self, usage: object) -> float | None:
-        return (
-            None if self.price else listed_cost(usage, self.name, provider=self.provider, url=self.custom_url)
-        )
+    def exact_cost(self, usage: Any) -> float | None:
+        """`usage` is as for `listed_cost`."""
+        if self.price is None:
+            return listed_cost(usage, self.name, provider=self.provider, url=self.custom_url)
+        read, written = (getattr(usage, f"cache_{kind}_tokens", 0) or 0 for kind in ("read", "write"))
+        return self.price.cost_with_cache(usage.input_tokens, usage.output_tokens, read=read, written=written)
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,7 +57,10 @@ def test_a_dead_workers_runs_go_to_another_from_the_unfinished_action(
 
         # The request that was in flight costs its whole reservation, and the rest of the allowance returns.
         done = daemon.wait(goal)
-        assert (done["status"], done["attempts"]) == ("succeeded", 2)
+        assert (done["status"], done["attempts"]) == ("succeeded", 1)
+        assert model.requests[2].tool_results == model.requests[1].tool_results != []
+        entries = daemon.api("GET", f"runs/{goal}/transcript")["entries"]
+        assert [entry["text"] for entry in entries if entry["kind"] == "reply"] == ["", "ok"]
         assert 120 + model.requests[1].max_tokens < done["tokens"] < 50_000
 
         assert daemon.wait(risky, "awaiting-approval")["attempts"] == 1

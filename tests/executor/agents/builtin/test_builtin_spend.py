@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 
 import pytest
@@ -11,7 +12,7 @@ from executor.agents.prices import listed_price
 from executor.agents.token_bounds import text_bound
 from executor.spend import Price
 from tests.support.host import RecordingHost
-from tests.support.model import call, completion, hang, say
+from tests.support.model import call, completion, hang, raw, say
 
 LOOK = call("read_file", path="big.txt")
 PRICE = Price(input=1, output=2)
@@ -145,8 +146,27 @@ async def test_a_listed_model_reserves_its_dearest_rate_and_settles_to_its_price
 
 async def test_the_owners_price_wins_over_the_list(bench):
     bench.use_provider("anthropic")
-    await bench.run_goal(agent={"price": PRICE})
-    assert (bench.host.reservations[0].price, bench.host.usages[0].cost) == (PRICE, None)
+    await bench.run_goal(say("done").using(1000, 100), agent={"price": PRICE})
+    assert (bench.host.reservations[0].price, bench.host.usages[0].cost) == (PRICE, PRICE.cost(1000, 100))
+
+
+@pytest.mark.parametrize(
+    ("price", "cost"),
+    [
+        (None, 100 * 3 + 5000 * 0.3 + 1000 * 3.75 + 10 * 15),
+        ({"input": 2, "output": 8, "cache_read": 0.2, "cache_write": 2.5}, 200 + 1000 + 2500 + 80),
+    ],
+)
+async def test_anthropic_is_asked_to_cache_and_cached_tokens_have_their_own_price(bench, price, cost):
+    bench.use_provider("anthropic")
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 5000, "cache_creation_input_tokens": 1000}
+    message = {"id": "m", "type": "message", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
+    message |= {"content": [{"type": "text", "text": "done"}], "usage": usage | {"output_tokens": 10}}
+    await bench.run_goal(raw(json.dumps(message).encode()), agent={"price": price})
+    body, (used,) = bench.model.requests[0].body, bench.host.usages
+    assert "cache_control" in body["system"][-1] and "cache_control" in body["messages"][-1]["content"][-1]
+    assert (used.tokens, used.cost) == (6110, pytest.approx(cost / 1e6))
+    assert bench.host.reservations[0].price.input >= (2.5 if price else 3.75)
 
 
 @pytest.mark.parametrize(
