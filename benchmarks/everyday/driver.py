@@ -10,7 +10,8 @@ from typing import NamedTuple
 from benchmarks.bench import Invalid
 from benchmarks.everyday.model import Fault, Kind, Model, RuleModel
 from benchmarks.everyday.recovery import Recovery
-from benchmarks.everyday.steps import STEPS, Turn, create_rule
+from benchmarks.everyday.steps import STEPS, Turn
+from benchmarks.everyday.steps.edits import create_rule
 from benchmarks.everyday.target import open_target
 from benchmarks.everyday.world import World
 
@@ -33,7 +34,7 @@ class Driver:
     def __init__(self, world: World, seed: int, without: Collection[str]) -> None:
         self.counts: Counter[str] = Counter()
         self._world, self._model, self._chance = world, world.model, Random(seed)
-        self._steps = {name: step for name, step in STEPS.items() if name not in without}
+        self._steps = {name: step for name, step in sorted(STEPS.items()) if name not in without}
         self._recovery = Recovery(world, self.counts)
         self._history: list[Line] = []
 

@@ -90,6 +90,8 @@ class Model:
         self.matches: dict[str, Match] = {}
         self.step = self.kills = self.ticks = 0
         self.numbers = count(1)
+        self.clock_is_right = True
+        """The wall clock has not jumped, or the daemon has had the time to follow it back."""
         self._slots: dict[str, str] = {}
 
     def add_rule(self, kind: Kind, name: str | None = None) -> RuleModel:
@@ -114,9 +116,13 @@ class Model:
         matches = (match for rule in self.rules for match in rule.matches)
         return [match for match in matches if match.due is Due.ONE and not match.done]
 
+    def clock_jumped(self) -> None:
+        self.clock_is_right = False
+        self._slots.clear()  # A schedule that follows the clock far back meets its slots again.
+
     def judge_tick(self, run: str, slot: str) -> None:
         self.ticks += 1
-        if (first := self._slots.setdefault(slot, run)) != run:
+        if self.clock_is_right and (first := self._slots.setdefault(slot, run)) != run:
             raise Fault(f"the slot {slot} fired twice, as {first} and as {run}")
 
     def judge(self, mark: str, tag: str, run: str, *, accepted: bool) -> None:

@@ -5,10 +5,11 @@ from collections import Counter
 from random import Random
 
 from benchmarks.everyday.model import Fault, Kind, RuleModel
-from benchmarks.everyday.steps import Turn, move_watched_folder, resume
+from benchmarks.everyday.steps import Turn
+from benchmarks.everyday.steps.commands import resume
+from benchmarks.everyday.steps.events import move_watched_folder
 from benchmarks.everyday.target import Mode
 from benchmarks.everyday.world import World
-from benchmarks.wire import ask
 
 _CLOCK_CHECK = 1.2  # The daemon looks at the wall clock once a second.
 _CLOCK_TRIAL = 601  # It follows any jump that has lasted so long.
@@ -29,6 +30,7 @@ class Recovery:
         ticks = model.ticks
 
         async def unmet() -> Fault | None:
+            await world.approve_runs()
             await self._retry_ended_runs()
             if undone := model.undone():
                 first = undone[0]
@@ -51,11 +53,11 @@ class Recovery:
         world.clock.shift(0)
         if not world.running:
             await world.start()
-        if not world.clock_is_right:
+        if not world.model.clock_is_right:
             await asyncio.sleep(_CLOCK_CHECK)
             world.sleep(_CLOCK_TRIAL)
             await asyncio.sleep(_CLOCK_CHECK)
-            world.clock_is_right = True
+            world.model.clock_is_right = True
         amiss = [rule for rule in rules if rule.broken or not rule.served or rule.guard == "budget"]
         for rule in amiss:
             rule.served, rule.broken = True, False
@@ -83,12 +85,12 @@ class Recovery:
         needs = (await daemon.api("status"))["needs"]["first"]
         told = {need["rule"] for need in needs if need["kind"] in _OWNER_IS_TOLD}
         for run in ended:
-            request = daemon.post(b"", f"/api/runs/{run['id']}/retry", daemon.bearer("owner"))
-            reply, rule = await ask(daemon.port, request), rules[run["rule"]]
+            retry, rule = f"runs/{run['id']}/retry", rules[run["rule"]]
+            reply = await self._world.command(retry)
             if b"set guards.batch again" in reply.body and rule.guard != "batch":
                 rule.guard = "batch"
                 await self._world.save(rule)
-                reply = await ask(daemon.port, request)
+                reply = await self._world.command(retry)
             if reply.status != 200:
                 self._refused.add(run["id"])
             elif run["rule"] in told and run["message"]:

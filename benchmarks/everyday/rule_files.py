@@ -5,11 +5,13 @@ from pathlib import Path
 from benchmarks.daemon import Rule, rules_text
 from benchmarks.everyday.model import Kind, RuleModel
 
+LOG_NAME = "app.log"
 GUARDS: dict[str, Rule] = {
-    "queue": {"overlap": "queue"},
-    "parallel": {"overlap": "parallel"},
-    "batch": {"batch": {"size": 3, "wait": "150ms"}},
-    "budget": {"budget": {"runs_per_day": 1}},
+    "queue": {},
+    "parallel": {"guards": {"overlap": "parallel"}},
+    "batch": {"guards": {"batch": {"size": 3, "wait": "150ms"}}},
+    "budget": {"guards": {"budget": {"runs_per_day": 1}}},
+    "approval": {"risk": "high"},
 }
 
 
@@ -21,7 +23,7 @@ def rule_text(rule: RuleModel, watched: Path, target: str) -> str:
         "name": rule.name,
         "description": f"version {rule.version}",
         "source": _source(rule, watched, url),
-        "guards": {} if rule.kind is Kind.TICK else GUARDS[rule.guard],
+        **({} if rule.kind is Kind.TICK else GUARDS[rule.guard]),
         "retry_delay": "20ms",
         "actions": [{"kind": "webhook", "url": url, "json": report}],
     }
@@ -48,7 +50,7 @@ def _source(rule: RuleModel, watched: Path, url: str) -> Rule:
     sources: dict[Kind, Rule] = {
         Kind.HOOK: {"kind": "webhook", "path": rule.tag},
         Kind.FOLDER: {**files, "path": f"{watched}/*.json", "settle": f"{20 + rule.pace}ms"},
-        Kind.LOG: {**files, "path": f"{watched}/app.log", "tail": True},
+        Kind.LOG: {**files, "path": f"{watched}/{LOG_NAME}", "tail": True},
         Kind.LIST: {"kind": "http-poll", "url": url, "every": f"{150 + rule.pace}ms"},
         Kind.ONE_OFF: {"kind": "cron", "at": rule.at},
         Kind.TICK: {"kind": "cron", "every": f"{400 + rule.pace}ms"},

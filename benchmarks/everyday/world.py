@@ -11,9 +11,10 @@ from benchmarks.bench import Bench
 from benchmarks.children import spawn
 from benchmarks.daemon import COMMAND, Daemon, environment
 from benchmarks.everyday.model import Due, Fault, Kind, Model, RuleModel, marks_in
-from benchmarks.everyday.rule_files import rule_text
+from benchmarks.everyday.rule_files import LOG_NAME, rule_text
 from benchmarks.everyday.target import Target
 from benchmarks.programs.shifted_clock import ShiftedClock
+from benchmarks.wire import Reply, ask
 
 _PATIENCE = 45.0
 _POLL_INTERVAL = 0.02
@@ -27,8 +28,6 @@ class World:
     def __init__(self, folder: Path, model: Model, target: Target) -> None:
         self.folder, self.model, self.target = folder, model, target
         self.clock = ShiftedClock(folder / "clock")
-        self.clock_is_right = True
-        """The wall clock has not jumped, or the daemon has had the time to follow it back."""
         self.slept = 0.0
         self.served = folder / "rules"
         self.served.mkdir()
@@ -70,6 +69,9 @@ class World:
     def watched(self, rule: RuleModel) -> Path:
         return self.folder / "watched" / rule.tag
 
+    def log(self, rule: RuleModel) -> Path:
+        return self.watched(rule) / LOG_NAME
+
     def listens(self, rule: RuleModel) -> bool:
         """Whether the daemon is reading the rule's source now."""
         reachable = self.target.accepts if rule.kind is Kind.LIST else not rule.folder_away
@@ -91,6 +93,18 @@ class World:
         """Call it when the daemon has answered something that it must store first."""
         for rule in self.model.rules:
             rule.edit_stored = True
+
+    async def command(self, path: str) -> Reply:
+        """Asks for something as the owner. The daemon may refuse it, but must not fail."""
+        daemon = self.daemon
+        reply = await ask(daemon.port, daemon.post(b"", f"/api/{path}", daemon.bearer("owner")))
+        if reply.status not in (200, 409):
+            raise Fault(f"POST /api/{path} gave {reply.status}: {reply.body!r}")
+        return reply
+
+    async def approve_runs(self) -> None:
+        for run in await self.daemon.api("runs?status=awaiting-approval&limit=100000"):
+            await self.command(f"runs/{run['id']}/approve")
 
     async def until_loaded(self) -> None:
         async def unmet() -> Fault | None:

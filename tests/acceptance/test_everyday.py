@@ -1,7 +1,8 @@
 from benchmarks.everyday.driver import drive
+from benchmarks.everyday.steps import STEPS
 
 
 async def test_everyday_trouble_loses_nothing_and_repeats_nothing(tmp_path):
-    without = ("jump_clock", "rotate_log", "move_watched_folder")
-    exercised = await drive(tmp_path, steps=150, seed=1, without=without)
+    exercised = await drive(tmp_path, steps=200, seed=284)
     assert exercised["matches done"] and exercised["runs retried by the owner"]
+    assert not STEPS.keys() - exercised.keys(), "choose a seed that takes every kind of step"
