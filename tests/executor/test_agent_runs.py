@@ -149,7 +149,9 @@ async def test_a_back_end_cannot_put_a_secret_on_record(bench):
         goal="leak", agent=ECHO | {"env": {"T": "{{ env.TOKEN }}"}}, on_success=log("x")
     )
     assert "[redacted]" in outcome.summary
-    assert SECRET not in bench.recorded(outcome)
+    assert SECRET not in bench.recorded(outcome, bench.host.transcript)
+    told, said = bench.host.transcript
+    assert (told.kind, told.text[:4], said.kind, said.text) == ("prompt", "leak", "reply", outcome.summary)
 
 
 async def test_a_failure_keeps_its_class_through_a_task_group(bench):

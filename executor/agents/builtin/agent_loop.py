@@ -98,7 +98,8 @@ class AgentLoop:
         lacks_work = bool(saved and not saved.same_copy) and (history.has_results or history.call_was_started)
         if history.call_was_started:
             interrupted, *later = history.open_calls
-            self._trace(StepKind.TOOL, f"{interrupted.tool_name} was interrupted, and is not run again")
+            call = f"{interrupted.tool_name} {interrupted.args_as_json_str()}"
+            self._trace(StepKind.TOOL, f"was interrupted, and is not run again: {call}")
             for text in (_INTERRUPTED, *[_NOT_RUN] * len(later)):
                 history.add_result(text, ok=False)
         if not _only_ends_turn(calls := history.open_calls) and (parked := await self._run_tools(calls)):
@@ -127,13 +128,14 @@ class AgentLoop:
                 return response
             # Left in the conversation, it would be an example to follow.
             self._history.add_response(response, keep=False)
+            mistake = "wrote a tool call as text" if written else "gave an empty answer"
             if reminders == _MAX_REMINDERS:
-                mistake = "wrote a tool call as text" if written else "gave an empty answer"
                 raise ConversationFailed(
                     f"the model {mistake} {reminders + 1} times in a row; use a model that can call tools, "
                     "and check that its server has tool calling turned on"
                 )
             reminders += 1
+            self._trace(StepKind.MODEL, f"the model {mistake}, so it is asked again")
             self._history.add_prompt(_WRITTEN_CALL if written else _EMPTY)
 
     def _answer_in(self, response: ModelResponse) -> AgentAnswer | None:

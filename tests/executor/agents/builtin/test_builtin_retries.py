@@ -1,12 +1,18 @@
 """Requests that are refused for the moment, replies that are no answer, and conversations that go on."""
 
+import asyncio
+import os
+import random
+from itertools import count
+
 import pytest
 
 from executor.agents.builtin import metered_model
 from executor.agents.builtin.replies import is_written_call
 from tests.support.bench import resumed
 from tests.support.host import RecordingHost
-from tests.support.model import call, drop, fail, say
+from tests.support.model import call, drop, fail, hang, say
+from tests.support.waiting import until
 
 APPEND = call("run_command", command="echo x >>log")
 PATIENT = {"retry_for": "10m"}
@@ -80,6 +86,45 @@ async def test_the_copy_waits_for_its_agent_while_another_run_works_in_the_folde
     assert (last.tool_results[-1], len(last.prompts)) == ("kept\n", 1)
     assert sorted(path.name for path in bench.workspace.iterdir()) == ["log", "other"]
     assert len(list(bench.services.home.glob("copies/*/*"))) == 1
+
+
+@pytest.mark.parametrize("is_restarting", [False, True])
+async def test_a_copy_is_held_only_for_a_run_that_will_go_on(bench, is_restarting):
+    bench.host.is_restarting = is_restarting
+    running = asyncio.create_task(bench.run_goal(APPEND, hang()))
+    await until(lambda: len(bench.model.requests) == 2)
+    running.cancel()
+    await asyncio.wait([running])
+    await bench.run_goal(say("ok"), key="k2")
+    for keep in (True, False):
+        copies = list(bench.services.home.glob("copies/*/*"))
+        assert len(copies) == 1 + is_restarting
+        for copy in copies:
+            os.utime(copy, (copy.stat().st_mtime - 7200,) * 2)
+        bench.executor.workspaces.prune(lambda _, keep=keep: keep)
+    assert len(list(bench.services.home.glob("copies/*/*"))) == 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_each_call_runs_once_through_failures_approvals_and_a_small_context(bench, seed):
+    chance, numbers, made = random.Random(seed), count(), []
+
+    def reply(request):
+        if chance.random() < 0.25:
+            return chance.choice([fail(500), fail(401), say("")])
+        made.extend(new := [str(next(numbers)) for _ in range(chance.choice([1, 2]) * (len(made) < 12))])
+        calls = [call("run_command", command=f"echo {number} >>log; seq 400") for number in new]
+        calls += [call("write_file", path="asked", content="")] * (bool(new) and chance.random() < 0.3)
+        return sum(calls, say("" if calls else "done"))
+
+    bench.model.script = reply
+    request = bench.goal(agent={"approve": ["write_file"], "context": 6000}, last_attempt=False)
+    for _ in range(40):
+        if (outcome := await bench.execute(request)).ending == "succeeded":
+            break
+        request = resumed(request, outcome.checkpoint, approved=bool(outcome.asks))
+    assert bench.lines("log") == made
+    assert request.attempt > 2 and any("makes room" in step.text for step in bench.host.steps)
 
 
 async def test_an_agent_is_told_when_its_copy_was_made_again(bench):
