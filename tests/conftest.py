@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.isolation import INSIDE, IsolatedTest
 from tests.support.launch import fork_servers
 
 
@@ -21,13 +22,27 @@ def daemon(tmp_path):
         assert "Traceback" not in running.log, running.log[-6000:]
 
 
+@pytest.fixture
+def isolated():
+    """The fresh HOME of a test that runs outside agents. The whole test has a network of its own."""
+    assert INSIDE
+    return Path.home()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for index, test in enumerate(items):
+        if "isolated" in test.fixturenames and not INSIDE:
+            items[index] = IsolatedTest.from_parent(test.parent, name=test.name, test=test)
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or an extra")
 
 
 def pytest_configure(config):
-    # On macOS, system libraries may crash in a fork.
-    if sys.platform == "linux" and not hasattr(config, "workerinput"):
+    # On macOS, system libraries may crash in a fork. For one isolated test, the servers would not pay.
+    if sys.platform == "linux" and not hasattr(config, "workerinput") and not INSIDE:
         stack = ExitStack()
         stack.enter_context(fork_servers(many_tests=bool(config.getoption("numprocesses"))))
         config.add_cleanup(stack.close)
