@@ -25,7 +25,10 @@ REDACTED = "[redacted]"
 # Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.
 _MIN_SECRET_LENGTH = 6
 _MAX_DERIVED_SECRETS = 64
-_CREDENTIAL_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN")
+_CREDENTIAL_ENDINGS = (
+    *("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN"),
+    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+)
 
 
 class Environment:

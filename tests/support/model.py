@@ -1,6 +1,6 @@
 """A scripted model: a loopback server that speaks OpenAI chat completions and Anthropic Messages.
 
-It also speaks OpenAI Responses, though not as a stream.
+It also speaks OpenAI Responses, Gemini and Bedrock's Converse, though not as a stream.
 
 with ScriptedModel([call("write_file", path="a.txt", content="hi"), say("done")]) as model:
     ...  # start a daemon with model.env
@@ -127,8 +127,9 @@ class Request:
 
     @property
     def max_tokens(self):
-        fields = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-        return next((self.body[name] for name in fields if self.body.get(name)), None)
+        fields = ("max_completion_tokens", "max_output_tokens", "max_tokens", "maxOutputTokens", "maxTokens")
+        config = self.body.get("generationConfig") or self.body.get("inferenceConfig") or self.body
+        return next((config[name] for name in fields if config.get(name)), None)
 
     @property
     def tools(self):
@@ -270,6 +271,8 @@ def _chat_completion(request, reply, usage, number):
     head = {"id": f"chatcmpl-{number}", "created": 1_800_000_000, "model": request.body["model"]}
     counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
     tail = {"usage": counts} if counts else {}
+    if request.path.startswith("/api/"):  # OpenRouter names the server that it chose.
+        head["provider"] = "Scripted"
     choice = {"index": 0, "message": message, "finish_reason": finish}
     body = head | {"object": "chat.completion", "choices": [choice]} | tail
 
@@ -344,7 +347,36 @@ def _response(request, reply, usage, number):
     return body, []
 
 
-_PROTOCOLS = {"completions": _chat_completion, "messages": _message, "responses": _response}
+def _generated_content(request, reply, usage, number):
+    parts = [{"text": reply.text}] if reply.text else []
+    parts += [{"functionCall": {"name": name, "args": arguments}} for name, arguments in reply.calls]
+    finish = "MAX_TOKENS" if reply.truncated else "STOP"
+    body = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}]}
+    if usage:
+        body["usageMetadata"] = {"promptTokenCount": usage[0], "candidatesTokenCount": usage[1]}
+    return body, []
+
+
+def _converse(request, reply, usage, number):
+    blocks = [{"text": reply.text}] if reply.text else []
+    blocks += [
+        {"toolUse": {"toolUseId": f"tooluse_{number}_{i}", "name": name, "input": arguments}}
+        for i, (name, arguments) in enumerate(reply.calls)
+    ]
+    return {
+        "output": {"message": {"role": "assistant", "content": blocks}},
+        "stopReason": "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn",
+        "usage": {"inputTokens": usage[0], "outputTokens": usage[1], "totalTokens": sum(usage)},
+    }, []
+
+
+_PROTOCOLS = {
+    "completions": _chat_completion,
+    "messages": _message,
+    "responses": _response,
+    "generateContent": _generated_content,
+    "converse": _converse,
+}
 
 
 class _Server(ThreadingHTTPServer):
@@ -378,14 +410,14 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         sent = self._read_body()
         request = Request(self.path, headers, json.loads(sent), len(sent))
-        encode_reply = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
+        encode_reply = _PROTOCOLS.get(self.path.partition("?")[0].replace(":", "/").rpartition("/")[2])
         if encode_reply is None:
             self._send_error(fail(404, f"no such route: {self.path}"))
             return
         reply = model._reply_to(request)
         if reply is None or reply.dropped:
             self.close_connection = True
-        elif reply.status != 200:
+        elif reply.status != 200 and reply.body is None:
             self._send_error(reply)
         elif reply.body is not None:
             self._send(reply, "application/json", reply.body)

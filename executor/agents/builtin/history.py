@@ -231,8 +231,12 @@ class MessageHistory:
 def size_bound(messages: Iterable[ModelMessage]) -> int:
     """The most tokens that these messages can add to a request."""
     # An encrypted thought travels as its signature.
-    fields = ("content", "args", "signature", "tool_name", "tool_call_id")
-    parts = (part for message in messages for part in message.parts)
+    fields = ("content", "args", "signature", "provider_details", "tool_name", "tool_call_id")
+    parts: list[object] = []
+    for message in messages:
+        parts += message.parts
+        if "reasoning_details" in (getattr(message, "provider_details", None) or ()):
+            parts.append(message)
     return sum(_PART_OVERHEAD_BOUND + sum(map(text_bound, _texts_of(part, fields))) for part in parts)
 
 

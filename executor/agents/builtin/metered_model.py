@@ -30,7 +30,7 @@ from reactor_core.trace import Step, StepKind
 
 _TURN_OVERHEAD_TOKENS = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
-_EXACT_COUNTERS = (Provider.ANTHROPIC, Provider.DEEPSEEK, Provider.OPENAI)
+_EXACT_COUNTERS = frozenset(Provider) - {Provider.OLLAMA, Provider.OPENROUTER}
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 _MAX_CHARGED_TRIES = 3
 """Each lost request costs its whole reservation, so more tries would only use up the budget."""
@@ -64,8 +64,11 @@ class MeteredModel:
         self._price = endpoint.model.price_bound()
         self._transport = SdkTransport(task.services.http, endpoint, task.options.timeout)
         self._model, self._settings = create_model(
-            endpoint, httpx2.AsyncClient(transport=self._transport, trust_env=False)
+            endpoint,
+            httpx2.AsyncClient(transport=self._transport, trust_env=False, timeout=task.options.timeout),
         )
+        if endpoint.model.provider is not Provider.BEDROCK:  # Its class takes none; the transport has one.
+            self._settings["timeout"] = task.options.timeout
         self._parameters = ModelRequestParameters(
             function_tools=tools, instruction_parts=[InstructionPart(instructions)]
         )
@@ -120,11 +123,7 @@ class MeteredModel:
             response = await model_request(
                 self._model,
                 messages,
-                model_settings={
-                    **self._settings,
-                    "max_tokens": reservation.output,
-                    "timeout": task.options.timeout,
-                },
+                model_settings={**self._settings, "max_tokens": reservation.output},
                 model_request_parameters=self._parameters,
                 instrument=False,
             )

@@ -10,6 +10,7 @@ from pydantic_ai.exceptions import (
     ModelHTTPError,
     ModelNotFoundError,
     ModelQuotaExceededError,
+    ModelServerError,
 )
 
 from executor.agents.base import ConversationFailed
@@ -19,6 +20,7 @@ from reactor_core.environment import Environment
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http import failure_for_status
 
+_MESSAGE_KEYS = ("error", "message", "Error", "Message")
 _OVERFLOW = re.compile(
     r"context[ _](length|limit|size|window)|(prompt|input)( length)? (is )?too (long|large)"
     r"|exceeds? the (maximum|max|limit).{0,30}tokens|token count.{0,30}exceeds|max(imum)?[ _]prompt[ _]length"
@@ -52,13 +54,19 @@ def failure_of(
         case ModelQuotaExceededError():  # It comes as a 429 too, but no wait helps.
             return Repairable(f"{message}; add credit to the provider's account")
         case ModelAuthenticationError():
-            return failure_for_status(status, f"{message}; check {model.key_variable}", headers)
+            return failure_for_status(status, f"{message}; check {model.credentials}", headers)
         case ModelNotFoundError():
             names = f"the model's name (REACTOR_MODEL or agent.model) and {model.url_variable}"
             return Repairable(f"{message}; check {names}")
     if isinstance(error, ModelContextWindowExceededError) or _says_too_long(status, explanation):
         return ContextFull(message)
-    return RequestRejected(message) if status in (400, 422) else failure_for_status(status, message, headers)
+    if status in (400, 422):
+        return RequestRejected(message)
+    # Bedrock passes a model's own fault on as 424.
+    failure = failure_for_status(500 if isinstance(error, ModelServerError) else status, message, headers)
+    if isinstance(failure, Transient) and failure.retry_after is None:
+        return Transient(message, retry_after=error.retry_after)  # Gemini names the wait in the body.
+    return failure
 
 
 def _says_too_long(status: int, explanation: str) -> bool:
@@ -70,6 +78,6 @@ def _says_too_long(status: int, explanation: str) -> bool:
 def _explanation(error: Exception) -> str:
     """The server's error message, without the JSON that each protocol wraps it in."""
     body = error.body if isinstance(error, ModelHTTPError) else None
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+    while isinstance(body, dict) and (inner := next(filter(None, map(body.get, _MESSAGE_KEYS)), None)):
         body = inner
     return str(body or error)

@@ -1,6 +1,7 @@
 """Creates the pydantic-ai model for an endpoint. Only the SDK of that provider is imported."""
 
 import re
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 import httpx2
@@ -9,15 +10,39 @@ from pydantic_ai.settings import ModelSettings
 
 from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider
 
+if TYPE_CHECKING:
+    from openai import AsyncAzureOpenAI, AsyncOpenAI
+
 # These refuse `max_tokens`. Most other servers ignore `max_completion_tokens`, and would run uncapped.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 _OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 
 
 def create_model(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
-    if endpoint.model.provider is Provider.ANTHROPIC:
-        return _anthropic(endpoint, http)
+    match endpoint.model.provider:
+        case Provider.ANTHROPIC:
+            return _anthropic(endpoint, http)
+        case Provider.BEDROCK:
+            from executor.agents.builtin.bedrock import bedrock_model
+
+            return bedrock_model(endpoint, http), ModelSettings(cache=True)
+        case Provider.GEMINI:
+            return _gemini(endpoint, http)
     return _openai(endpoint, http)
+
+
+def _gemini(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
+    from google.genai.types import HttpRetryOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    provider = GoogleProvider(
+        api_key=endpoint.key,
+        base_url=endpoint.url.removesuffix("/v1beta"),
+        http_client=http,
+        retry_options=HttpRetryOptions(attempts=1),
+    )
+    return GoogleModel(endpoint.model.name, provider=provider), {}
 
 
 def _anthropic(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
@@ -40,6 +65,8 @@ def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, M
     from pydantic_ai.providers.openai import OpenAIProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
+    from executor.agents.builtin.compatible_model import CompatibleChatModel
+
     # Given no key, the SDK would take OPENAI_API_KEY.
     client = AsyncOpenAI(
         api_key=endpoint.key or "none", base_url=endpoint.url, max_retries=0, http_client=http
@@ -49,6 +76,10 @@ def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, M
         return OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client)), {}
     if provider is Provider.OLLAMA:
         return OpenAIChatModel(name, provider=OllamaProvider(openai_client=client)), {}
+    if provider is Provider.OPENROUTER:
+        return _openrouter(name, client)
+    if provider is Provider.AZURE:
+        return _azure(endpoint, client)
     if provider is Provider.OPENAI and _needs_responses(endpoint):
         model = OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
         return model, OpenAIResponsesModelSettings(openai_store=False)
@@ -61,7 +92,29 @@ def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, M
         openai_chat_completion_tokens_omit_reasoning=True,
     )
     server = OpenAICompatibleProvider("compatible", openai_client=client)
-    return OpenAIChatModel(name, provider=server, profile=profile), {}
+    return CompatibleChatModel(name, provider=server, profile=profile), {}
+
+
+def _openrouter(name: str, client: "AsyncOpenAI") -> tuple[Model, ModelSettings]:
+    from pydantic_ai.models.openrouter import OpenRouterModel, OpenRouterModelSettings
+    from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+    # Its default transform drops the middle of a long conversation, and says nothing.
+    settings = OpenRouterModelSettings(openrouter_transforms=[], cache="anthropic/" in name)
+    return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client)), settings
+
+
+def _azure(endpoint: ModelEndpoint, client: "AsyncOpenAI") -> tuple[Model, ModelSettings]:
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.azure import AzureProvider
+
+    # The v1 API takes the plain client, as the provider's own code does.
+    name, provider = endpoint.model.name, AzureProvider(openai_client=cast("AsyncAzureOpenAI", client))
+    if _needs_responses(endpoint):
+        return OpenAIResponsesModel(name, provider=provider), OpenAIResponsesModelSettings(openai_store=False)
+    profile = OpenAIModelProfile(openai_chat_completion_tokens_omit_reasoning=True)
+    return OpenAIChatModel(name, provider=provider, profile=profile), {}
 
 
 def _needs_responses(endpoint: ModelEndpoint) -> bool:

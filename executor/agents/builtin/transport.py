@@ -4,11 +4,12 @@ import json
 
 import httpx2
 
-from executor.agents.endpoint import ModelEndpoint
+from executor.agents.endpoint import ModelEndpoint, Provider
 from reactor_core.errors import Failure
 from reactor_core.http import HttpClient, NeverConnected
 
 _CONNECTION_HEADERS = frozenset({"host", "connection", "content-length", "accept-encoding"})
+_AWS_ERROR_HEADER = "x-amzn-errortype"
 _GENERIC_HEADERS = frozenset({"accept", "content-type", "user-agent"})
 
 
@@ -46,10 +47,12 @@ class SdkTransport(httpx2.AsyncBaseTransport):
             raise
         self.billable, self.reply_headers = reply.ok, reply.headers
         content = self._sanitized(reply.body) if reply.ok else reply.body
-        return httpx2.Response(reply.status, headers={"content-type": "application/json"}, content=content)
+        headers = {name: value for name, value in reply.headers.items() if name == _AWS_ERROR_HEADER}
+        headers["content-type"] = "application/json"
+        return httpx2.Response(reply.status, headers=headers, content=content)
 
     def _headers(self, request: httpx2.Request) -> dict[str, str]:
-        if self._endpoint.model.provider:
+        if self._endpoint.model.provider not in (None, Provider.AZURE, Provider.OPENROUTER):
             return {name: value for name, value in request.headers.items() if name not in _CONNECTION_HEADERS}
         # The SDK adds an account's details from OPENAI_* variables, which are not for another server.
         headers = {name: value for name, value in request.headers.items() if name in _GENERIC_HEADERS}
@@ -65,4 +68,7 @@ class SdkTransport(httpx2.AsyncBaseTransport):
             self.fingerprint = reply.get("system_fingerprint")
             if reply.get("type") == "message" and not reply.get("usage"):
                 reply["usage"] = {"input_tokens": 0, "output_tokens": 0}
+            # Given this, Gemini's SDK would send further requests, for which nothing is reserved.
+            for candidate in reply.get("candidates") or ():
+                candidate.pop("continuationToken", None)
         return json.dumps(reply, ensure_ascii=False).encode(errors="replace")

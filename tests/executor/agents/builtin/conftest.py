@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from executor.agents.endpoint import Provider
 from executor.agents.options import ModelDefaults
 from executor.attempt.executor import Executor
 from tests.support.bench import Bench
@@ -59,7 +60,7 @@ class AgentBench(Bench):
 async def bench(tmp_path, monkeypatch):
     # The developer's own settings would win over the home's .env, and lead to a real provider.
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "DEEPSEEK_", "OLLAMA_", "OPENAI_")):
+        if name.startswith((*(f"{each.name}_" for each in Provider), "AWS_", "GOOGLE_")):
             monkeypatch.delenv(name)
     with ScriptedModel() as model:
         bench = AgentBench(tmp_path, model)
