@@ -242,6 +242,10 @@ class Source(Config):
         """The `entity` of all its readings, if they have but one: a made-up reading then gets it too."""
         return ""
 
+    def sample_payload(self, given: Json) -> Json:
+        """The payload for what a person gave, which may be text that the source would have parsed."""
+        return given
+
     def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
         """Whether it would have set `ok` to false for this reading. `meta` has all keys of `usual_meta`."""
         return "ok" in self.usual_meta and bool(meta.get("error"))

@@ -24,6 +24,7 @@ from sources.encoding import Encoding, encoding_warning
 from sources.lines import cut_lines, line_readings, text_payload
 from sources.poll import Poll, off_loop_if_large
 from sources.templating import ENV_ONLY, source_scope
+from sources.text_format import Format, Separator, check_format, csv_rows, sample_rows
 
 _STDERR_SHOWN = 2000
 _STDERR_SEARCHED = 64 * 1024
@@ -41,11 +42,14 @@ class Command(Poll):
     timeout: PositiveDuration = _TIMEOUT
     stream: bool = False
     encoding: Encoding = None
+    format: Format = None
+    separator: Separator = None
 
     usual_meta: ClassVar = {"ok": True, "exit_code": 0, "stderr": "", "error": None}
 
     @model_validator(mode="after")
-    def _stream_has_no_schedule(self) -> Self:
+    def _keys_fit_a_stream(self) -> Self:
+        check_format(self.format, self.separator, stream=self.stream)
         if self.stream and (self.every, self.cron, self.timeout) != (None, None, _TIMEOUT):
             raise InvalidInput('a stream runs all the time, so it takes no "every", "cron" or "timeout"')
         return self
@@ -95,6 +99,9 @@ class Command(Poll):
     def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
         return (meta["exit_code"] != 0 and payload in (None, "")) or super().is_failed_read(payload, meta)
 
+    def sample_payload(self, given: Json) -> Json:
+        return sample_rows(given, self.separator) if self.format else given
+
     def required_access(self, base: Path) -> SourceAccess:
         return SourceAccess(command_env=tuple(self.env))
 
@@ -117,10 +124,19 @@ class Command(Poll):
             decoded = decode_text(done.stdout, default=self.encoding)
             text = decoded.text.replace("\r\n", "\n").strip()
             error = f"the command exited with {done.exit_code}" if done.exit_code and not text else None
+            try:
+                payload = self._payload(decoded.text if self.format else text, feed)
+            except InvalidInput as problem:
+                payload, error = None, str(problem)
             meta = _meta(feed, done.exit_code, done.stderr, error) | encoding_warning(decoded, self.encoding)
-            return Reading(text_payload(text, feed.services), meta, recurs=True)
+            return Reading(payload, meta, recurs=True)
 
         return await off_loop_if_large(len(done.stdout), interpret)
+
+    def _payload(self, text: str, feed: Feed) -> Json:
+        if self.format:
+            return feed.services.environment.redact(csv_rows(text, self.separator, feed.services.limits))
+        return text_payload(text, feed.services)
 
     async def _follow(self, feed: Feed, emit: Callable[[Reading], None]) -> None:
         """Runs a streaming command once. Its exit is a failed read."""

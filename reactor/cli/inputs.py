@@ -33,9 +33,9 @@ def read_payload(given: str) -> Json:
         if given.lower().endswith((".yaml", ".yml", ".toml")):
             # Only these are worth the time that a source takes to import.
             from reactor_core.limits import Limits
-            from sources.file_watch.formats import parse_file
+            from sources.file_watch.formats import FileFormat, parse_file
 
-            return parse_file(given, text, Limits())
+            return parse_file(given, text, FileFormat(), Limits())
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
         raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None

@@ -23,6 +23,7 @@ class Sampler:
         self, payload: Json, meta: Mapping[str, Json] | None = None, *, baseline: bool = False
     ) -> Reading:
         """What `meta` leaves out is as in a good read."""
+        payload = self._source.sample_payload(payload)
         if not meta:
             return Reading(payload, self._usual, self._entity, recurs=self.recurs, baseline=baseline)
         entity = str(meta.get("path") or self._entity) if self._source.entity_is_file else ""

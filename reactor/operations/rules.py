@@ -143,7 +143,7 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
     live = runtime.registry.get(name)
     if payload is not None:
         sample = Sampler(live).reading(payload)
-        reading = Reading(payload, {"ok": True, **sample.meta, "manual": True}, sample.entity)
+        reading = Reading(sample.payload, {"ok": True, **sample.meta, "manual": True}, sample.entity)
     elif (source := live.definition.rule.source).is_schedule:
         tick = source.tick(int(now))
         reading = Reading(tick.payload, {**tick.meta, "manual": True})

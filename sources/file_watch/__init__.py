@@ -16,11 +16,13 @@ from sources.base import Feed, Source, SourceAccess
 from sources.encoding import Encoding
 from sources.file_watch.access import FileAccess, printable
 from sources.file_watch.contents import ContentTracker
+from sources.file_watch.formats import FileFormat
 from sources.file_watch.pattern import checked_path, is_glob, split_glob
 from sources.file_watch.tails import TailTracker
 from sources.file_watch.tracker import FileChange, FileTracker
 from sources.file_watch.tree import FileTree
 from sources.file_watch.watch_loop import WatchLoop
+from sources.text_format import Format, Separator, check_format, sample_rows
 
 _CHANGES = (FileChange.CREATED.value, FileChange.MODIFIED.value)
 _SETTLE = 0.11
@@ -36,6 +38,8 @@ class FileWatch(Source):
     tail: bool = False
     settle: PositiveDuration = _SETTLE
     encoding: Encoding = None
+    format: Format = None
+    separator: Separator = None
 
     managed = False
     prepares = True
@@ -45,6 +49,7 @@ class FileWatch(Source):
 
     @model_validator(mode="after")
     def _tail_stands_alone(self) -> Self:
+        check_format(self.format, self.separator, tail=self.tail)
         if self.tail and (self.changes, self.settle) != (_CHANGES, _SETTLE):
             raise InvalidInput(
                 '"tail" gives every new line as it comes, so it takes no "changes" or "settle"'
@@ -76,7 +81,7 @@ class FileWatch(Source):
 
     def watched(self) -> Json:
         pattern = dropwhile(lambda part: not is_glob(part), Path(self.path).parts)
-        return [self.kind, self.tail, *pattern]
+        return [self.kind, self.format or self.tail, *pattern]
 
     def watched_path(self, base: Path, workspace: Path | None) -> Path:
         return split_glob(base, self.path)[0]
@@ -92,6 +97,9 @@ class FileWatch(Source):
         # A busy log changes during most runs, through no fault of their commands.
         return with_agent or not self.tail
 
+    def sample_payload(self, given: Json) -> Json:
+        return sample_rows(given, self.separator) if self.format else given
+
     def required_access(self, base: Path) -> SourceAccess:
         return SourceAccess(path=split_glob(base, self.path)[0])
 
@@ -101,6 +109,7 @@ class FileWatch(Source):
         tree = FileTree(root, pattern, access)
         if self.tail:
             return tree, TailTracker(tree, access, feed.services, state, self.encoding)
+        file_format = FileFormat(self.encoding, self.format == "csv", self.separator)
         return tree, ContentTracker(
-            tree, access, feed.services, state, self.changes, self.settle, self.encoding
+            tree, access, feed.services, state, self.changes, self.settle, file_format
         )

@@ -12,7 +12,7 @@ from reactor_core.event import Json, Reading
 from reactor_core.services import Services
 from sources.encoding import encoding_warning
 from sources.file_watch.access import FileAccess, is_absent, loaded_name, printable, saved_name
-from sources.file_watch.formats import decode_file, parse_file
+from sources.file_watch.formats import FileFormat, decode_file, parse_file
 from sources.file_watch.tracker import CANNOT_READ, FileChange, FileTracker, ScanResult, cannot_read
 from sources.file_watch.tree import FileTree
 
@@ -55,12 +55,12 @@ class ContentTracker(FileTracker):
         state: Mapping[str, Json],
         changes: Collection[str],
         settle: float,
-        encoding: str | None,
+        file_format: FileFormat,
     ) -> None:
         super().__init__(tree, access, services, state)
         self._changes = changes
         self._settle = settle
-        self._encoding = encoding
+        self._format = file_format
         self._seen = {
             loaded_name(key[len(_KEY) :]): _Seen(*value)
             for key, value in state.items()
@@ -188,10 +188,10 @@ class ContentTracker(FileTracker):
 
     def _reading(self, name: str, content: _Content, change: FileChange, baseline: bool = False) -> Reading:
         payload, error, warning, file_name = None, content.error, {}, name or self._tree.root.name
-        if content.data is not None and (decoded := decode_file(file_name, content.data, self._encoding)):
-            warning = encoding_warning(decoded, self._encoding)
+        if content.data is not None and (decoded := decode_file(file_name, content.data, self._format)):
+            warning = encoding_warning(decoded, self._format.encoding)
             try:
-                payload = parse_file(file_name, decoded.text, self._services.limits)
+                payload = parse_file(file_name, decoded.text, self._format, self._services.limits)
             except InvalidInput as problem:
                 error = str(problem)
         meta = self._meta(name, content.size, change, error) | warning

@@ -3,16 +3,26 @@
 import math
 import tomllib
 from datetime import date, time
+from typing import NamedTuple
 
 from reactor_core.errors import InvalidInput, TooLarge
 from reactor_core.event import Json
 from reactor_core.limits import Limits
 from reactor_core.parsing import json_text
 from reactor_core.parsing.text import Decoded, decode_text
+from sources.text_format import csv_rows
 
 _ALWAYS_TEXT = ("json", "yaml", "yml", "toml", "csv", "tsv", "txt", "md")
 _MARKUP = ("html", "htm", "xhtml", "xml", "rss", "atom", "svg")
 _BINARY_TEST_SIZE = 8192
+
+
+class FileFormat(NamedTuple):
+    """The keys of a source that say how its files are read."""
+
+    encoding: str | None = None
+    is_csv: bool = False
+    separator: str | None = None
 
 
 def encoding_of(head: bytes, default: str | None = None) -> str | None:
@@ -21,16 +31,18 @@ def encoding_of(head: bytes, default: str | None = None) -> str | None:
     return None if "\0" in decoded.text else decoded.encoding
 
 
-def decode_file(name: str, data: bytes, default: str | None = None) -> Decoded | None:
+def decode_file(name: str, data: bytes, file_format: FileFormat) -> Decoded | None:
     """None for a binary file."""
-    extension = _extension(name)
+    extension, default = "csv" if file_format.is_csv else _extension(name), file_format.encoding
     if extension not in _ALWAYS_TEXT and encoding_of(data, default) is None:
         return None
     return decode_text(data, markup=extension in _MARKUP, default=default)
 
 
-def parse_file(name: str, text: str, limits: Limits) -> Json:
-    """Raises InvalidInput if the text is not what the file's extension says."""
+def parse_file(name: str, text: str, file_format: FileFormat, limits: Limits) -> Json:
+    """Raises InvalidInput if the text is not what the file's extension or format says."""
+    if file_format.is_csv:
+        return csv_rows(text, file_format.separator, limits)
     extension, text = _extension(name), text.replace("\r\n", "\n")
     if "\n" not in text:  # some spreadsheets on macOS end their lines with CR alone
         text = text.replace("\r", "\n")

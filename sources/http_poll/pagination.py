@@ -1,0 +1,67 @@
+"""Follows `Link: rel=next`, and joins the lists of the pages."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from reactor_core.errors import InvalidInput
+from reactor_core.event import Json
+
+# The parsers of httpx and requests cut an address at ";", and miss rel="next last".
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
+_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s;,]*))')
+
+
+class PageRequest(NamedTuple):
+    """Where a page is, and the headers that may be sent there."""
+
+    url: str
+    headers: Mapping[str, str]
+
+
+def next_link(header: str) -> str | None:
+    for target, parameters in _LINK.findall(header):
+        for name, quoted, bare in _PARAMETER.findall(parameters):
+            if name.lower() == "rel" and "next" in (quoted or bare).lower().split():
+                return str(target.strip())
+    return None
+
+
+def follow(request: PageRequest, redirected_to: str | None, link: str) -> PageRequest:
+    """A link must stay on the server that gave it. After a redirect to another, it gets no headers."""
+    from reactor_core.http.address import Address
+
+    asked = Address.parse(request.url)
+    answering = Address.parse(redirected_to) if redirected_to else asked
+    target = answering.redirected(link)
+    if asked.may_share_with(target):
+        login = {"authorization": asked.authorization} if asked.authorization else {}
+        return PageRequest(str(target.url), {**login, **request.headers})
+    if not answering.may_share_with(target):
+        raise InvalidInput(
+            f"its link leads from {answering.name} to another server, {target.name}; "
+            'put that server in "url", or remove "pages"'
+        )
+    return PageRequest(str(target.url), {})
+
+
+def joined(payloads: Sequence[Json]) -> Json:
+    """Of objects, the first, with each of its lists made longer by those of the others."""
+    first, *rest = payloads
+    rest = [each for each in rest if each not in ("", [])]
+    if not rest:
+        return first
+    if all(isinstance(each, list) for each in (first, *rest)):
+        return list(chain(first, *rest))
+    if all(isinstance(each, dict) for each in (first, *rest)):
+        lists: dict[str, list[Json]] = {}
+        for page in (first, *rest):
+            for key, value in page.items():
+                if isinstance(value, list):
+                    lists.setdefault(key, []).extend(value)
+        if lists:
+            return first | lists
+    raise InvalidInput(
+        'the pages cannot be joined: each must be a list, or an object with a list at its top; remove "pages"'
+    )
