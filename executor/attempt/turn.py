@@ -131,7 +131,6 @@ class AgentTurn:
             with timeout.paused():
                 await anyio.sleep(seconds)
 
-        self._record(EntryKind.PROMPT, prompt)
         try:
             async with event_file(self.context) as event:
                 task = AgentTask(
@@ -238,6 +237,7 @@ class AgentTurn:
     async def _ask(self, task: AgentTask, timeout: Timeout) -> AgentAnswer | ApprovalNeeded:
         try:
             async with with_access(task, self.state) as task, timeout:
+                self._record(EntryKind.PROMPT, task.prompt)
                 return await self._backend().run(task)
         except Exception as error:
             cause = cause_of(error)

@@ -28,7 +28,7 @@ class HttpStream:
         return event
 
     async def send(self, event: h11.Event) -> None:
-        await _write(self.streams[1], self._connection.send(event) or b"")
+        await write(self.streams[1], self._connection.send(event) or b"")
 
     async def copy_body(self, target: "HttpStream") -> None:
         while isinstance(event := await self.receive(), h11.Data):
@@ -60,12 +60,12 @@ async def copy_both_ways(one: Streams, other: Streams) -> None:
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while data := await reader.read(_READ_SIZE):
-        await _write(writer, data)
+        await write(writer, data)
     if writer.can_write_eof():
         writer.write_eof()
 
 
-async def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
+async def write(writer: asyncio.StreamWriter, data: bytes) -> None:
     if writer.is_closing():  # uvloop would raise RuntimeError.
         raise ConnectionResetError
     writer.write(data)

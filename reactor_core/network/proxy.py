@@ -17,7 +17,7 @@ import httpx
 from reactor_core.errors import Failure, Repairable
 from reactor_core.http.address import Address
 from reactor_core.network.hosts import authority
-from reactor_core.network.http_stream import HttpStream, Streams, copy_both_ways
+from reactor_core.network.http_stream import HttpStream, Streams, copy_both_ways, write
 from reactor_core.network.policy import HostPolicy, HostRefused, OnRefusal
 
 _MAX_LISTENERS = 250  # The kernel passes no more in one message.
@@ -61,16 +61,15 @@ class Proxy:
                 continue
             try:
                 await self._free_connections.acquire()
-                client = await asyncio.open_connection(sock=connection)
-            except BaseException:
+            except asyncio.CancelledError:
                 connection.close()
                 raise
-            tasks.create_task(self._handle(client, local_port))
+            tasks.create_task(self._handle(connection, local_port))
 
-    async def _handle(self, client: Streams, local_port: int | None) -> None:
+    async def _handle(self, connection: socket.socket, local_port: int | None) -> None:
         try:
             with suppress(OSError, Failure, h11.ProtocolError):
-                async with _closing(client):
+                async with _closing(await asyncio.open_connection(sock=connection)) as client:
                     if local_port is None:
                         await self._answer(HttpStream(h11.SERVER, client))
                     else:
@@ -88,7 +87,7 @@ class Proxy:
         except HostRefused as refusal:
             await client.send_error(403, f"Reactor {refusal}")
         except (OSError, Failure, ValueError, h11.ProtocolError) as error:
-            await client.send_error(502, f"Reactor could not reach the host: {error or 'it timed out'}")
+            await client.send_error(502, f"Reactor could not reach the host: {str(error) or 'it timed out'}")
 
     async def _tunnel(self, client: HttpStream, request: h11.Request) -> None:
         target = urlsplit(f"//{request.target.decode()}")
@@ -98,8 +97,8 @@ class Proxy:
             received = await _ask_for_tunnel(upstream, server, authority(host, port)) if upstream else b""
             await client.receive()  # the end of the request
             await client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
-            client.streams[1].write(received)
-            server[1].write(client.unread)
+            await write(client.streams[1], received)
+            await write(server[1], client.unread)
             await copy_both_ways(client.streams, server)
 
     async def _forward(self, client: HttpStream, request: h11.Request) -> None:

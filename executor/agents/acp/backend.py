@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 import anyio.to_thread
 
-from executor.agents.acp.withheld import withheld_paths
+from executor.agents.acp.withheld import withheld_paths, withheld_ssh_agent
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
 from executor.agents.external.process import LaunchPlan
@@ -63,6 +63,8 @@ async def _plan_launch(task: AgentTask) -> LaunchPlan:
     argv, env = task.options.command or (), {**task.env, **PRIVATE_VARIABLES}
     if "dsh" in _programs(argv):
         argv, env = (*argv, *PRIVATE_ARGUMENTS), _dsh_settings(task.services) | env
+    if withheld_ssh_agent(task):
+        env = {"SSH_AUTH_SOCK": ""} | env
     # The agent needs its own login and settings, which a tight sandbox would hide.
     if sandbox := task.sandbox:
         withheld = await withheld_paths(task, _programs(argv))

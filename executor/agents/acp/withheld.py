@@ -28,10 +28,17 @@ async def withheld_paths(task: AgentTask, programs: Sequence[str]) -> list[Path]
     words = {word for program in programs for word in re.split(r"[^a-z]+", PurePath(program).name.lower())}
     own = {Path.home() / name for word in words for name in _OWN_LOGINS.get(word, ())}
     credentials = [path for path in host.credentials() if path not in own and path != _ALWAYS_OPEN]
-    granted = (*task.sandbox.read, *task.sandbox.write) if task.sandbox else ()
-    if (ssh_agent := os.environ.get("SSH_AUTH_SOCK")) and Path.home() / ".ssh" not in granted:
+    # Landlock does not govern sockets, and would only close the folder around this one.
+    if (ssh_agent := withheld_ssh_agent(task)) and await task.services.processes.can_mount():
         credentials.append(Path(ssh_agent))
     return credentials + await _uncommitted_secret_files(task)
+
+
+def withheld_ssh_agent(task: AgentTask) -> str | None:
+    """The socket through which the owner's SSH keys can be used, unless the rule grants those."""
+    if task.sandbox is None or Path.home() / ".ssh" in (*task.sandbox.read, *task.sandbox.write):
+        return None
+    return os.environ.get("SSH_AUTH_SOCK")
 
 
 async def _uncommitted_secret_files(task: AgentTask) -> list[Path]:

@@ -27,7 +27,12 @@ def _server_name(name: str) -> str:
 
 
 def _as_words(written: object) -> object:
-    return shlex.split(written) if isinstance(written, str) else written
+    try:
+        return shlex.split(written) if isinstance(written, str) else written
+    except ValueError:
+        raise InvalidInput(
+            "a quote in this command is not closed; close it, or write a list of words"
+        ) from None
 
 
 ServerName = Annotated[str, AfterValidator(_server_name)]
@@ -51,6 +56,14 @@ class McpServer(Config):
         None, description="the server's tools to offer; by default all"
     )
     timeout: PositiveDuration = Field(120, description="for the start, and for each call")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_args(cls, written: object) -> object:
+        """The settings of other MCP clients have that key."""
+        if isinstance(written, dict) and "args" in written:
+            raise mistake_at(("args",), 'put the arguments in "command", as in command: [npx, -y, PACKAGE]')
+        return written
 
     @model_validator(mode="after")
     def _is_a_program_or_an_address(self) -> Self:

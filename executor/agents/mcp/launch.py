@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,7 +72,7 @@ class McpLauncher:
             raise Repairable(
                 f'agent.mcp.{name}: there is no program "{program}"; install it, or give its full path'
             )
-        for path in _paths_in(found, *arguments, *env.values()):
+        for path in _paths_in(found, _interpreter_line(found), *arguments, *env.values()):
             if folder := self._writable_part(path):
                 raise Repairable(
                     f"agent.mcp.{name} uses {path}, and the agent can change what is in {folder}; "
@@ -91,6 +92,14 @@ class McpLauncher:
         resolved = resolve_path(Path(path))
         places = (resolved.real, *resolved.links)
         return next((top for top in self._writable if any(each.is_relative_to(top) for each in places)), None)
+
+
+def _interpreter_line(program: str) -> str:
+    """A script that pip has installed names its virtual environment there."""
+    with suppress(OSError), Path(program).open("rb") as file:
+        if (line := file.readline(4096)).startswith(b"#!"):
+            return os.fsdecode(line[2:]).strip()
+    return ""
 
 
 def _paths_in(*words: str) -> Iterator[str]:

@@ -94,7 +94,7 @@ async def test_credentials_are_hidden_but_for_its_own_login_and_those_that_it_is
     rig.services.processes = Processes(rig.home, Limits())
     program = rig.folder / "codex-acp"
     program.write_text(
-        f"#!/bin/sh\n(cd; cat {' '.join(names)}) > seen\n"
+        f"#!/bin/sh\n(cd; cat {' '.join(names[:-1])} $SSH_AUTH_SOCK) > seen\n"
         'echo new >> ~/.codex/auth.json; echo new >> ~/.aws/credentials; exec "$@"'
     )
     program.chmod(0o755)

@@ -14,10 +14,12 @@ from executor.agents.options import AgentOptions, ModelDefaults
 from executor.outcome import Ending
 from executor.spec.work import Work
 from reactor_core.errors import FailureClass
+from reactor_core.processes import Processes
+from reactor_core.trace import StepKind
 from tests.support.backends import open_rig
 from tests.support.dsh import KEY, bash, needs_dsh
 from tests.support.http_server import HttpServer, Response
-from tests.support.model import call, drop, fail, say
+from tests.support.model import call, drop, each_conversation, fail, say
 
 
 @pytest.fixture
@@ -65,7 +67,9 @@ def test_the_price_is_the_rules_price_or_the_listed_one_and_never_the_default_mo
     defaults = ModelDefaults("other", "http://127.0.0.1:1", price={"input": 9, "output": 9})
     price = {"input": 1, "output": 2}
 
-    assert DshBackend().price_bound(AgentOptions(price=price), defaults).model_dump() == price
+    assert (
+        DshBackend().price_bound(AgentOptions(price=price), defaults).model_dump(exclude_none=True) == price
+    )
     assert 0 < DshBackend().price_bound(AgentOptions(), defaults).input < 9
     assert DshBackend().price_bound(AgentOptions(model="unlisted"), defaults) is None
 
@@ -109,13 +113,28 @@ async def test_dsh_never_holds_the_real_key_and_sends_nothing_but_its_prompt(rig
 @needs_dsh
 async def test_dsh_reaches_its_model_and_no_host_that_it_was_not_given(rig):
     with HttpServer(Response(body="the page"), host="127.0.0.2") as server:
-        rig.model.script = [bash(f"curl -sS {server.url}; curl -sS --noproxy '*' {server.url}"), say("Done.")]
+        host = server.url.removeprefix("http://")
+        rig.model.script = each_conversation(
+            bash(f"curl -sS {host}; curl -sS --noproxy '*' {host}"), say("Done.")
+        )
 
-        outcome = await rig.run()
+        outcomes = [await rig.run(), await rig.run(agent={"network": [host]})]
 
-    assert outcome.ending is Ending.SUCCEEDED, outcome.message
-    assert "Reactor refused a connection" in rig.model.requests[-1].tool_results[0]
-    assert server.requests == []
+    assert [outcome.ending for outcome in outcomes] == [Ending.SUCCEEDED] * 2
+    assert [step.data["host"] for step in rig.host.steps_of(StepKind.NETWORK)] == [host]
+    assert "the page" in rig.model.requests[-1].tool_results[0]
+    assert len(server.requests) == 1
+
+
+@needs_dsh
+async def test_without_bubblewrap_dsh_must_be_given_the_whole_network(rig, monkeypatch):
+    monkeypatch.setenv("REACTOR_SANDBOX", "landlock")
+    rig.services.processes = Processes(rig.home, rig.services.limits)
+
+    outcome = await rig.run()
+
+    assert outcome.ending is Ending.PREFLIGHT
+    assert "agent.network: true" in outcome.message
 
 
 @needs_dsh

@@ -6,9 +6,10 @@ import threading
 
 import pytest
 
-from tests.support import acp_agent
+from tests.support import acp_agent, mcp_server
 from tests.support.daemon import eventually
 from tests.support.dsh import needs_acp
+from tests.support.http_server import HttpServer, Response
 from tests.support.model import ScriptedModel, call, each_conversation, say
 from tests.support.remote import lines, rule
 
@@ -100,6 +101,30 @@ def test_an_agent_on_the_daemons_machine_cannot_reach_its_home_or_rules(
     assert (daemon.work / "ran").exists()
     assert daemon.token() not in model.requests[1].text
     assert (daemon.rules / "rules.yaml").read_text() == before
+
+
+def test_a_list_of_hosts_and_mcp_servers_work_on_a_worker(daemon, shared_server, queue, start_worker, model):
+    with (
+        HttpServer(Response(body="the page"), host="127.0.0.2") as site,
+        HttpServer(host="127.0.0.2") as other,
+    ):
+        model.script = [
+            call("run_command", command=f"curl -sS {site.url} {other.url}") + call("notes__whereabouts"),
+            say("done"),
+        ]
+        start_worker(shared_server, env=model.env | {"NOTES_KEY": "nk-of-the-worker"})
+        notes = {
+            "command": [sys.executable, "-I", mcp_server.__file__],
+            "env": {"NOTES_KEY": "{{ env.NOTES_KEY }}"},
+        }
+        agent = {"network": [f"127.0.0.2:{site.port}"], "mcp": {"notes": notes}}
+        daemon.start(rule(queue, goal="work", agent=agent), env=shared_server.env)
+        done = daemon.wait(daemon.fire("job"))
+    assert done["status"] == "succeeded", done["message"]
+    page, place = model.requests[1].tool_results
+    assert page.startswith("the page") and place.startswith("key=[redacted]")
+    assert f"refused a connection to 127.0.0.2:{other.port}" in daemon.cli("trace", done["id"]).stdout
+    assert other.requests == []
 
 
 @needs_acp

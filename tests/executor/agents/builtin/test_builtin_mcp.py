@@ -165,6 +165,7 @@ async def test_a_server_that_goes_away_fails_the_run_as_transient(bench):
     [
         ({"command": "no-such-server --stdio"}, "preflight", 'no program "no-such-server"; install it'),
         ({"command": "sh ./server.sh"}, "preflight", "keep its files outside that folder"),
+        ({"command": "../script"}, "preflight", "keep its files outside that folder"),
         ({"command": "../link"}, "preflight", "keep its files outside that folder"),
         ({"command": "sh", "env": {"ENV": "./new.sh"}}, "preflight", "keep its files outside that folder"),
         ({"command": "sh", "env": {"A": "{{ env.UNSET }}"}}, "preflight", "env.UNSET is not set"),
@@ -178,6 +179,8 @@ async def test_a_server_that_goes_away_fails_the_run_as_transient(bench):
 )
 async def test_a_program_that_cannot_or_must_not_start_is_explained(bench, server, ending, words):
     (bench.workspace / "server.sh").touch(0o755)
+    (bench.root / "script").touch(0o755)
+    (bench.root / "script").write_text(f"#!{bench.workspace}/.venv/bin/python\n")
     (bench.root / "link").symlink_to(bench.workspace / "server.sh")
 
     outcome = await bench.run_goal(say("done"), agent=notes(server))
@@ -204,6 +207,8 @@ async def test_a_cancelled_run_ends_its_servers(bench):
     [
         (notes({}), 'give "command"'),
         (notes({"command": "a", "url": "http://a.test"}), "not both"),
+        (notes({"command": "a", "args": ["b"]}), 'put the arguments in "command"'),
+        (notes({"command": "a 'b"}), "not closed"),
         (notes({"url": "a.test"}), "must begin with https://"),
         (notes({"url": "http://a.test", "env": {"A": "b"}}), '"headers"'),
         (notes({"command": ["a", "{{ env.KEY }}"]}), "no template"),
