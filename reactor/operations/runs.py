@@ -137,18 +137,18 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Run
 
     With the `expires_at` of the question that was shown, it approves no later question of the run.
     """
-    run = await _unfinished(call.runtime, id)
-    if expires_at not in (None, timestamp(run.due)):
-        raise Conflict(f"{run.id} has moved on since it was shown, so nothing was approved; look again")
-    call.runtime.runs.approve(run, clock.now())
+    run = await _as_shown(call.runtime, id, expires_at, "approved")
+    call.runtime.runs.approve(run, clock.now(), via=call.caller.via)
     return await stored_view(call.runtime, id)
 
 
 @operation("POST", "/api/runs/{id}/reject")
-async def reject_run(call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "") -> RunView:
-    """Blocks a run that awaits approval."""
-    run = await _unfinished(call.runtime, id)
-    call.runtime.runs.reject(run, why, clock.now())
+async def reject_run(
+    call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "", expires_at: str | None = None
+) -> RunView:
+    """Blocks a run that awaits approval. With `expires_at`, it answers only the question that was shown."""
+    run = await _as_shown(call.runtime, id, expires_at, "rejected")
+    call.runtime.runs.reject(run, why, clock.now(), via=call.caller.via)
     await call.runtime.runner.wait_until_stopped(run)
     return await stored_view(call.runtime, id)
 
@@ -203,6 +203,13 @@ async def _unfinished(runtime: Runtime, id: str) -> Run:
     record = await find_run(runtime, id)
     cause = f" ({record.reason})" if record.reason else ""
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
+
+
+async def _as_shown(runtime: Runtime, id: str, expires_at: str | None, answer: str) -> Run:
+    run = await _unfinished(runtime, id)
+    if expires_at not in (None, timestamp(run.due)):
+        raise Conflict(f"{run.id} has moved on since it was shown, so nothing was {answer}; look again")
+    return run
 
 
 async def stored_view(runtime: Runtime, id: str) -> RunView:

@@ -35,6 +35,8 @@ class Caller:
     session: str | None = None
     folder: Path | None = None
     """Where the client works."""
+    via: str = ""
+    """The chat through which the owner speaks, if any."""
 
 
 class HasDefinition(Protocol):

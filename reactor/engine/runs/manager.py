@@ -217,9 +217,9 @@ class RunManager:
 
     # What a person asks for
 
-    def approve(self, run: Run, now: float) -> None:
+    def approve(self, run: Run, now: float, *, via: str = "") -> None:
         _require_open_question(run, now)
-        self.add_step(run, Step(now, StepKind.APPROVAL, "approved by the owner", True))
+        self.add_step(run, Step(now, StepKind.APPROVAL, f"approved by {_owner(via)}", True))
         if run.stage is Stage.RUNNING:
             self._set_status(run, Status.RUNNING)
             self._runner.release(run)
@@ -227,9 +227,9 @@ class RunManager:
             self._set_status(run, Status.QUEUED)
             self._dispatcher.approve(run, now)
 
-    def reject(self, run: Run, why: str, now: float) -> None:
+    def reject(self, run: Run, why: str, now: float, *, via: str = "") -> None:
         _require_open_question(run, now)
-        message = f"rejected by the owner: {why}" if why else "rejected by the owner"
+        message = f"rejected by {_owner(via)}: {why}" if why else f"rejected by {_owner(via)}"
         self.add_step(run, Step(now, StepKind.APPROVAL, message, False))
         self.stop(run, Stop(message, Reason.REJECTED), now)
 
@@ -466,6 +466,10 @@ def _is_intended(reason: Reason, policy: Policy | None) -> bool:
     if reason is Reason.OVERLAP:  # It is also the reason of a full queue.
         return policy is not None and policy.guards.overlap is Overlap.SKIP
     return reason in (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.COOLDOWN, Reason.INACTIVE)
+
+
+def _owner(via: str) -> str:
+    return f"the owner in {via}" if via else "the owner"
 
 
 def _require_open_question(run: Run, now: float) -> None:
