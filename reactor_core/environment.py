@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from urllib.parse import quote, quote_plus
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -34,7 +35,9 @@ _CREDENTIAL_ENDINGS = (
 class Environment:
     """The process's variables, and those of `.env` in the home for names that the process lacks."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, plain: Mapping[str, Json] = MappingProxyType({})) -> None:
+        self.vars = plain
+        """The `vars` setting."""
         self._file = home / ".env"
         self._file_version: tuple[int, ...] | None = None
         self._file_values: dict[str, str] = {}

@@ -1,9 +1,11 @@
 """What sources, actions and checks share for as long as the daemon runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 from reactor_core.environment import Environment
+from reactor_core.event import Json
 from reactor_core.http import HttpClient
 from reactor_core.limits import Limits
 from reactor_core.network import Network
@@ -14,10 +16,11 @@ from reactor_core.sandbox import Sandbox
 class Services:
     """The shared HTTP client, process runner, environment variables and limits of one Reactor home."""
 
-    def __init__(self, home: Path, limits: Limits) -> None:
+    def __init__(self, home: Path, limits: Limits, plain: Mapping[str, Json] = MappingProxyType({})) -> None:
+        """`plain` is the `vars` setting."""
         self.home = home
         self.limits = limits
-        self.environment = Environment(home)
+        self.environment = Environment(home, plain)
         self.environment.export_network_variables()
         self.http = HttpClient(limits)
         self.processes = Processes(home, limits)

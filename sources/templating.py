@@ -1,4 +1,4 @@
-"""Templates in a source's keys. No event exists yet, so they see `env` alone."""
+"""Templates in a source's keys. No event exists yet, so they see only `env` and `vars`."""
 
 from collections.abc import Callable
 from operator import is_
@@ -11,15 +11,15 @@ from reactor_core.environment import Environment
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json
 from reactor_core.templates import env_scope, render_text, uses, variables
-from reactor_core.templates.values import Env
+from reactor_core.templates.values import AUTHOR_VARIABLES, Env
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def _uses_only_env(value: T) -> T:
-    if others := variables(value) - {"env"}:
-        raise InvalidInput(f'a source can use only "env" in its templates, not "{min(others)}"')
+    if others := variables(value) - AUTHOR_VARIABLES:
+        raise InvalidInput(f'a source can use only "env" and "vars" in its templates, not "{min(others)}"')
     return value
 
 
@@ -27,7 +27,7 @@ ENV_ONLY = AfterValidator(_uses_only_env)
 
 
 def source_scope(environment: Environment) -> dict[str, Json]:
-    return {"env": env_scope(environment)}
+    return {"env": env_scope(environment), "vars": environment.vars}
 
 
 class KeyRenderer:
@@ -39,7 +39,8 @@ class KeyRenderer:
 
     def render(self, source: Model) -> Model:
         """A copy with the values in place. Raises Failure, which names a variable that is not set."""
-        rendered: Model = _map_templates(source, lambda text: render_text(text, {"env": self._env}))
+        scope = {"env": self._env, "vars": self._environment.vars}
+        rendered: Model = _map_templates(source, lambda text: render_text(text, scope))
         return rendered
 
     def is_outdated(self) -> bool:
@@ -64,16 +65,20 @@ class _RecordingEnv(Env):
         return value
 
 
+def _is_template(text: str) -> bool:
+    return uses(text, "env") or uses(text, "vars")
+
+
 def _map_templates(value: Json, render: Callable[[str], str]) -> Json:
-    """A copy with each text that uses `env` rendered, or the very same object if it holds none.
+    """A copy with each text that uses `env` or `vars` rendered, or the very same object if it holds none.
 
     Other text with braces stays, since it may be a template in the source's own language.
     """
     if isinstance(value, str):
-        return render(value) if uses(value, "env") else value
+        return render(value) if _is_template(value) else value
     if isinstance(value, SecretStr | PurePath):
         text = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        return type(value)(render(text)) if uses(text, "env") else value
+        return type(value)(render(text)) if _is_template(text) else value
     if isinstance(value, BaseModel | dict):
         members = dict(iter(value)) if isinstance(value, BaseModel) else value
         mapped = {key: _map_templates(member, render) for key, member in members.items()}

@@ -130,7 +130,7 @@ def _service_of(url: str) -> str:
 
 
 def _independent_of_the_event(url: str) -> str:
-    if variables(url) - {"env", "rule"}:
+    if variables(url) - {"env", "vars", "rule"}:
         raise InvalidInput(
             'an event must not choose where a message goes; write "to" out, or use {{ env.NAME }}'
         )

@@ -32,7 +32,7 @@ def plan_mcp_servers(compiled: CompiledPlan) -> tuple[McpLaunch, ...]:
         compiled.services,
         base=plan.base,
         writable=[folder.resolve() for folder in writable],
-        scope={"env": compiled.env},
+        scope={"env": compiled.env, "vars": compiled.vars},
     )
     return tuple(launcher.plan(name, keys) for name, keys in options.mcp.items())
 

@@ -18,6 +18,7 @@ from reactor_core.errors import ReactorError
 from reactor_core.network.policy import HostPolicy
 from reactor_core.sandbox import Sandbox
 from reactor_core.templates import render_text
+from reactor_core.templates.values import unset_var
 from reactor_core.timeouts import Timeout
 
 _CONNECT_TIMEOUT = 5
@@ -36,6 +37,8 @@ class Preflight:
         self, needs: PreflightNeeds, *, requires: bool, files: bool = True, network: bool = True
     ) -> list[str]:
         problems = [self._unset(name) for name in needs.env if self._services.environment.peek(name) is None]
+        known = self._compiled.vars
+        problems += [unset_var(name, known) for name in needs.vars if name not in known]
         if needs.workspace and (problem := self._workspace_problem()):
             problems.append(problem)
         elif needs.sandbox:
@@ -135,7 +138,7 @@ class Preflight:
             return ['the program "git" was not found; install it, since workspace.repo needs it']
         workspace, publish = self._work.workspace, self._work.publish
         if workspace and workspace.repo and publish and publish.pull_request:
-            render = partial(render_text, scope={"env": self._compiled.env})
+            render = partial(render_text, scope={"env": self._compiled.env, "vars": self._compiled.vars})
             try:
                 mirror = Mirror(render(workspace.repo), self._compiled.plan.base, self._services)
                 forge_of(mirror, publish.pull_request, render)

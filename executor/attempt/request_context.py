@@ -29,6 +29,7 @@ def scope_of(request: RunRequest, compiled: CompiledPlan) -> dict[str, Json]:
         "events": list(map(event_json, request.events)) if len(request.events) > 1 else [event],
         "rule": compiled.rule,
         "env": compiled.env,
+        "vars": compiled.vars,
         **request.variables,
     }
 

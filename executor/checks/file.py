@@ -12,8 +12,8 @@ from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.templates import Template, variables
 
-_NOT_FROM_THE_EVENT = frozenset({"env", "rule", "steps"})
-_LITERAL_PREFIX = re.compile(r"(?:[^{]|\{\{\s*env\.\w+\s*\}\})*")
+_NOT_FROM_THE_EVENT = frozenset({"env", "vars", "rule", "steps"})
+_LITERAL_PREFIX = re.compile(r"(?:[^{]|\{\{\s*(?:env|vars)\.[\w.]+\s*\}\})*")
 
 
 class FileCheck(Check):

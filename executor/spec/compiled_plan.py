@@ -23,8 +23,6 @@ from reactor_core.templates import env_scope
 MAX_LEVELS = 8
 MAX_ACTIONS = 1000
 
-_ENV_PLACEHOLDER = r"\{\{\s*env\.(\w+)\s*\}\}"
-
 
 def require_within_limits(level: int, actions_so_far: int) -> None:
     if level > MAX_LEVELS:
@@ -63,14 +61,14 @@ def only_hands_over(plan: Plan) -> bool:
     return plan.work.goal is None and all(map(is_external, _prompt_sessions(plan)))
 
 
-def _required_env(value: Json) -> Iterator[str]:
-    """The `env` names without which a template is sure to fail: those with no default and no `if`."""
+def _required_names(value: Json, root: str) -> Iterator[str]:
+    """The names under `root` without which a template is sure to fail: those with no default and no `if`."""
     if isinstance(value, str):
-        if "env" in value and "{%" not in value and "{# " not in value:
-            yield from re.findall(_ENV_PLACEHOLDER, value)
+        if root in value and "{%" not in value and "{# " not in value:
+            yield from re.findall(rf"\{{\{{\s*{root}\.(\w+)\s*\}}\}}", value)
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _required_env(item)
+            yield from _required_names(item, root)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +79,7 @@ class PreflightNeeds:
     agent: bool
     sandbox: bool
     env: tuple[str, ...]
+    vars: tuple[str, ...] = ()
 
 
 class CompiledPlan:
@@ -90,6 +89,7 @@ class CompiledPlan:
         self.plan = plan
         self.services = services
         self.env = env_scope(services.environment)
+        self.vars = services.environment.vars if plan.vars is None else plan.vars
         self.rule = {"name": plan.rule, "description": plan.description}
         self.follows_agent = plan.work.goal is not None
         self.confined_from_start = self.follows_agent or plan.work.clones
@@ -205,5 +205,6 @@ class CompiledPlan:
             workspace=agent or commands or plan.workspace != plan.base,
             agent=agent,
             sandbox=agent or (commands and (self.confined_from_start or plan.confined)),
-            env=tuple(dict.fromkeys(_required_env(texts))),
+            env=tuple(dict.fromkeys(_required_names(texts, "env"))),
+            vars=tuple(dict.fromkeys(_required_names(texts, "vars"))),
         )

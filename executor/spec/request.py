@@ -34,6 +34,8 @@ class Plan:
     """The rule names no workspace. Its actions work in `workspace`, but only until an agent starts."""
     folder: str = ""
     """The name of the rule's private folders, if it is not the rule's. They stay as they are in a rename."""
+    vars: dict[str, Json] | None = None
+    """The daemon's `vars`, in a plan that is sent to a worker."""
     zone: str | None = None
     """The name of the rule's time zone. None means that of the machine."""
 

@@ -44,7 +44,7 @@ def _ref_template(template: str) -> str:
 
 
 def _only_env(template: str) -> str:
-    if variables(template) - {"env"}:
+    if variables(template) - {"env", "vars"}:
         raise InvalidInput("an event must not choose this; write it out, or use {{ env.NAME }}")
     return template
 

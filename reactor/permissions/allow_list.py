@@ -36,7 +36,7 @@ _NEVER_RENDERED = ("description", "conditions", "tests")
 _NARROWING_OPTIONS = ("tools", "approve", "repair")
 _CAPPED_OPTIONS = ("max_steps", "max_output", "timeout", "retry_for")
 _PARTS_WITHOUT_FOLDER = ("log", "notify", "http")
-_ENV_NAME = re.compile(r"\benv\s*(?:\.\s*|\[\s*\\?['\"])(\w+)")
+_MEMBER = r"\s*(?:\.\s*|\[\s*\\?['\"])(\w+)"
 _TIMES_COMPARED = 150
 
 
@@ -184,9 +184,10 @@ def change_needs(work: Work) -> Iterator[str]:
 
 
 def _env_needs(document: Json) -> Iterator[str]:
-    if "env" in variables(document):
-        names = ", ".join(sorted(set(_ENV_NAME.findall(str(document)))))
-        yield f"values from the owner's env{names and f' ({names})'}"
+    """`vars` are no secrets, but they can name a host or a path that the other checks would not see."""
+    for root in sorted(variables(document) & {"env", "vars"}):
+        names = ", ".join(sorted(set(re.findall(rf"\b{root}{_MEMBER}", str(document)))))
+        yield f"values from the owner's {root}{names and f' ({names})'}"
 
 
 def _variables_need(env: Iterable[str]) -> str:

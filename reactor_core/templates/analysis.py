@@ -9,7 +9,14 @@ from jinja2 import nodes
 from reactor_core.errors import InvalidInput, did_you_mean
 from reactor_core.templates.filters import ALLOWED, METHODS
 from reactor_core.templates.runtime import FUNCTIONS, SANDBOX
-from reactor_core.templates.values import VARIABLES, Piece, Value, ValueOrigin, require_variable
+from reactor_core.templates.values import (
+    AUTHOR_VARIABLES,
+    VARIABLES,
+    Piece,
+    Value,
+    ValueOrigin,
+    require_variable,
+)
 
 _UNSUPPORTED = (
     nodes.Extends,
@@ -45,7 +52,7 @@ class Analysis:
         last_filter = expression.name if isinstance(expression, nodes.Filter) else None
         if last_filter == "as_url":
             return ValueOrigin.ADDRESS
-        if self.roots(expression) <= {"env"}:
+        if self.roots(expression) <= AUTHOR_VARIABLES:
             return ValueOrigin.AUTHOR
         return ValueOrigin.ENCODED if last_filter == "urlencode" else ValueOrigin.EVENT
 

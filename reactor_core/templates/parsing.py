@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from reactor_core.errors import InvalidInput
 from reactor_core.templates.values import (
+    AUTHOR_VARIABLES,
     HOLE,
     MISSING,
     VARIABLES,
@@ -94,4 +95,4 @@ def _path(root: str, steps: str) -> _Path | None:
     if root not in VARIABLES or (root == "env" and not steps):
         return None
     keys = [int(index) if index else name + a + b for name, index, a, b in _STEP.findall(steps)]
-    return _Path((root, *keys), ValueOrigin.AUTHOR if root == "env" else ValueOrigin.EVENT)
+    return _Path((root, *keys), ValueOrigin.AUTHOR if root in AUTHOR_VARIABLES else ValueOrigin.EVENT)

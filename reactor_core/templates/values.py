@@ -13,8 +13,13 @@ from reactor_core.parsing.json_text import clip, dump
 
 Scope: TypeAlias = Mapping[str, Json]
 
-VARIABLES = frozenset(
-    {"payload", "meta", "previous", "event", "events", "added", "key", "rule", "run", "steps", "env", "args"}
+AUTHOR_VARIABLES = frozenset({"env", "vars"})
+"""The owner sets these, and no event can."""
+VARIABLES = (
+    frozenset(
+        {"payload", "meta", "previous", "event", "events", "added", "key", "rule", "run", "steps", "args"}
+    )
+    | AUTHOR_VARIABLES
 )
 HOLE = "\0"
 """Stands for a value in a template's shape. No template may hold one itself."""
@@ -25,7 +30,7 @@ class ValueOrigin(Enum):
     """Where a value came from, which decides how it is escaped."""
 
     AUTHOR = auto()
-    """Constants and `env`: the rule's author chose it."""
+    """Constants, `env` and `vars`: the rule's author chose it."""
     EVENT = auto()
     ENCODED = auto()
     """Event text that `urlencode` has encoded."""
@@ -104,6 +109,8 @@ def missing(owner: Json, key: object, path: str) -> Repairable:
     name = clip(str(key), 80)
     if isinstance(owner, Env):
         return Repairable(f"env.{name} is not set; export it, or add it to .env in Reactor's home")
+    if path == "vars" and isinstance(owner, Mapping):
+        return Repairable(unset_var(name, owner))
     subject = f"{path}[{name}]" if isinstance(key, int) else f"{path}.{name}".lstrip(".")
     if isinstance(owner, Mapping):
         keys = [each for each in islice(owner, 200) if isinstance(each, str) and len(each) <= 80]
@@ -113,6 +120,11 @@ def missing(owner: Json, key: object, path: str) -> Repairable:
     else:
         hint = f"; {path or 'its owner'} is {'text' if isinstance(owner, str) else text_of(owner)}"
     return Repairable(f'"{subject}" is undefined{hint}'.removesuffix(".") + _OPTIONAL)
+
+
+def unset_var(name: str, known: Mapping[str, Json]) -> str:
+    hint = did_you_mean(name, known) if known else ""
+    return f'vars.{name} is not set{hint}; add it under "vars" in config.yaml in Reactor\'s home, and restart'
 
 
 _OPTIONAL = " (if it may be absent, add `| default(...)`)"

@@ -11,7 +11,8 @@ from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor_core.errors import Failure
 from reactor_core.event import Json
 from reactor_core.services import Services
-from reactor_core.templates import render_text, variables
+from reactor_core.templates import render_text, uses, variables
+from reactor_core.templates.values import AUTHOR_VARIABLES
 from sources.templating import source_scope
 
 _MAX_PARALLEL_PREFLIGHTS = 16
@@ -85,7 +86,11 @@ def _unset_variables(value: Json, services: Services) -> Iterator[str]:
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _unset_variables(each, services)
-    elif isinstance(value, str) and "env" in value and variables(value) == {"env"}:
+    elif (
+        isinstance(value, str)
+        and (uses(value, "env") or uses(value, "vars"))
+        and variables(value) <= AUTHOR_VARIABLES
+    ):
         try:
             render_text(value, source_scope(services.environment))
         except Failure as problem:

@@ -110,7 +110,13 @@ class WorkflowCall:
         return Allowance(tokens=held.tokens, cost=cost, tokens_per_run=per_run, tokens_before=before), held
 
     async def _send_job(self, services: Services) -> None:
-        job = Job(self._request, self._assignment.allowance, services.home, tuple(services.rule_paths))
+        plan = replace(self._request.plan, vars=dict(services.environment.vars))
+        job = Job(
+            replace(self._request, plan=plan),
+            self._assignment.allowance,
+            services.home,
+            tuple(services.rule_paths),
+        )
         try:
             packed = await run_sync(pack, job)
             await self._host.stored()

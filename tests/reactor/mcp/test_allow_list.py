@@ -120,6 +120,10 @@ def test_a_private_copy_with_the_usual_checks_needs_nothing(allow_list, keys):
     [
         ({"workspace": {"path": ".", "in_place": True}}, "work directly in ., with no private copy"),
         ({"workspace": {"repo": "../other", "ref": "dev"}}, "work in a fresh clone of ../other at dev"),
+        (
+            {"on_success": [{"kind": "log", "text": "{{ vars.stage }}"}]},
+            "values from the owner's vars (stage)",
+        ),
         ({"protect": []}, "protect: [], in place of the usual protected files"),
         ({"protect": "a.txt"}, "protect: [a.txt], in place of the usual protected files"),
         ({"review": False}, "review: false, which delivers a change that would otherwise wait for you"),
