@@ -1,8 +1,8 @@
 """Prepares text and data of any size for storing: secrets are removed first, and then it is shortened."""
 
-from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
+from reactor_core.redaction import Redactor
 
 # A cut through a secret leaves a piece that is not recognised, so this much beside a cut is dropped.
 _MARGIN = 8192
@@ -15,11 +15,11 @@ TOOL_OUTPUT = 20_000
 UNTRUSTED_MARK = "untrusted-data"
 
 
-def redacted(text: str, environment: Environment) -> str:
+def redacted(text: str, environment: Redactor) -> str:
     return str(environment.redact(text))
 
 
-def excerpt(text: str, environment: Environment, limit: int = TOOL_OUTPUT) -> str:
+def excerpt(text: str, environment: Redactor, limit: int = TOOL_OUTPUT) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
     if len(text) <= limit and text.isascii():
         text = redacted(text, environment)
@@ -42,13 +42,13 @@ def _storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def bounded(value: Json, environment: Environment, limit: int) -> Json:
+def bounded(value: Json, environment: Redactor, limit: int) -> Json:
     """`clip`, without secrets. Its cost follows the limit, unless a secret lies within reach."""
     reach = clip(value, limit + _MARGIN)
     return clip(value if environment.redact(reach) is reach else environment.redact(value), limit)
 
 
-def one_line(text: str, environment: Environment, limit: int = 160) -> str:
+def one_line(text: str, environment: Redactor, limit: int = 160) -> str:
     line = " ".join(excerpt(text, environment, 4 * limit).split())
     return line if len(line) <= limit else f"{line[:limit]}…"
 

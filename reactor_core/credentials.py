@@ -21,12 +21,23 @@ _IDENTIFIER_NAME = re.compile(r"(?:^|_)(?:ID|UUID|SHA|HASH|DIGEST|COMMIT|REF|VER
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SECRET_HINT = re.compile(
+    r"TOKEN|SECRET|PASS|PW|KEY|AUTH|CRED|PIN|SALT|PRIV|SIGN|PHRASE|TOPIC|HOOK|CODE", re.I
+)
+_WORD = r"(?:[A-Za-z][a-z]{0,14}|[A-Z]{1,15})"
+_ORDINARY = re.compile(rf"{_WORD}(?:[-_./ ]{_WORD})?(?:[-_][0-9])?|(?:/\.?{_WORD}(?:[-_.]{_WORD})?)+/?")
 _ENDING_LENGTH = 16
 
 
 def is_plain_word(value: str) -> bool:
     """Such as `postgres`. Even as a password, it cannot be told from the same word in a payload."""
     return _PLAIN_WORD.fullmatch(value.strip()) is not None
+
+
+def is_plain_value(variable: str, value: str) -> bool:
+    """Whether a model may see it: a word or two, or a path, under a name that hints at no secret."""
+    hinted = has_credential_name(variable) or _SECRET_HINT.search(variable)
+    return not hinted and _ORDINARY.fullmatch(value) is not None
 
 
 def has_credential_name(variable: str) -> bool:

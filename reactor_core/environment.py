@@ -1,30 +1,28 @@
 """The variables that rules read as `env`, and the removal of their values from all that is recorded."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from operator import methodcaller
 from pathlib import Path
 from types import MappingProxyType
-from urllib.parse import quote, quote_plus
-
-from pydantic_core import PydanticSerializationError, to_json
 
 from reactor_core.child_variables import CERTIFICATES, PROXIES
 from reactor_core.credentials import (
     ReadingRedactor,
     has_credential_name,
+    is_plain_value,
     is_plain_word,
     looks_like_credential,
 )
 from reactor_core.env_file import read_env_file
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
-from reactor_core.parsing.json_text import dump
+from reactor_core.redaction import REDACTED, Redactor, spellings_of
 
-REDACTED = "[redacted]"
-# Hiding every "1" or "main" would wreck the traces, and give the value away by its gaps.
-_MIN_SECRET_LENGTH = 6
 _MAX_DERIVED_SECRETS = 64
 _CREDENTIAL_ENDINGS = (
     *("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN"),
@@ -32,10 +30,13 @@ _CREDENTIAL_ENDINGS = (
 )
 
 
-class Environment:
+class Environment(Redactor):
     """The process's variables, and those of `.env` in the home for names that the process lacks."""
 
     def __init__(self, home: Path, plain: Mapping[str, Json] = MappingProxyType({})) -> None:
+        super().__init__()
+        self.for_model = Redactor()
+        """For what a model reads. It leaves the plain values, which an agent must be able to work with."""
         self.vars = plain
         """The `vars` setting."""
         self._file = home / ".env"
@@ -44,8 +45,8 @@ class Environment:
         self._secrets: dict[str, set[str]] = {}
         self._derived: dict[str, set[str]] = {}
         self._temporary: list[set[str]] = []
-        self._spellings: tuple[str, ...] = ()
-        self._spellings_in_json: tuple[bytes, ...] = ()
+        self._plain: dict[str, str] = {}
+        self._not_plain: set[str] = set()
         self._values_read: dict[str, str] = {}
         self._credentials: set[str] = set()
         self._reading_redactor: ReadingRedactor | None = None
@@ -57,7 +58,7 @@ class Environment:
         value = self.peek(name)
         if value is not None and self._values_read.get(name) != value:
             self._values_read[name] = value
-            self._hide(value)
+            self._hide(value, plain=is_plain_value(name, value))
             if looks_like_credential(name, value):
                 self._add_credential(value)
         return value
@@ -95,15 +96,17 @@ class Environment:
             self._credentials.add(value)
             self._reading_redactor = None
 
-    def _hide(self, value: str) -> None:
-        if value not in self._secrets:
-            self._secrets[value] = _spellings_of(value)
+    def _hide(self, value: str, *, plain: bool = False) -> None:
+        if value not in self._not_plain:
+            if not plain:
+                self._not_plain.add(value)
+            self._secrets[value] = spellings_of(value)
             self._index()
 
     @contextmanager
     def hiding(self, secrets: Iterable[str]) -> Iterator[None]:
         """Within the block, `redact` hides these too."""
-        if not (spellings := set[str]().union(*map(_spellings_of, secrets))):
+        if not (spellings := set[str]().union(*map(spellings_of, secrets))):
             yield
             return
         self._temporary.append(spellings)
@@ -119,45 +122,36 @@ class Environment:
         if value in self._derived:
             self._derived[value] = self._derived.pop(value)
         elif self.redact(value) is value:
-            self._derived[value] = _spellings_of(value)
+            self._derived[value] = spellings_of(value)
             if len(self._derived) > _MAX_DERIVED_SECRETS:
                 del self._derived[next(iter(self._derived))]
             self._index()
 
-    def redact(self, value: Json) -> Json:
-        """A copy without secrets, or the very same object if it holds none."""
-        if not self._spellings or (isinstance(value, dict | list) and self._is_clean(value)):
+    def name_plain_values(self, value: Json) -> Json:
+        """For a conversation that is stored: no value of `env` is in it, yet the plain ones can come back."""
+        value = self.for_model.redact(value)
+        if self.redact(value) is value:
             return value
-        return self._redact(value)
+        names = {plain: f"[env.{name}]" for plain, name in self._plain.items()}
+        pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+        return self.redact(_map_texts(value, partial(pattern.sub, lambda found: names[found[0]])))
 
-    def _is_clean(self, value: Json) -> bool:
-        """Searching a structure's JSON is far quicker than walking it."""
-        try:
-            data = to_json(value, fallback=lambda _: None)
-        except PydanticSerializationError:
-            return False
-        return not any(map(data.__contains__, self._spellings_in_json))
-
-    def _redact(self, value: Json) -> Json:
-        if isinstance(value, str):
-            if len(value) >= _MIN_SECRET_LENGTH:
-                for spelling in self._spellings:
-                    if spelling in value:
-                        value = value.replace(spelling, REDACTED)
-            return value
-        if isinstance(value, dict):
-            members = {self._redact(key): self._redact(member) for key, member in value.items()}
-            return value if members == value else members
-        if isinstance(value, list | tuple):
-            items = [self._redact(item) for item in value]
-            return value if items == list(value) else items
+    def restore_plain_values(self, value: Json) -> Json:
+        """Undoes `name_plain_values`, for the variables that a rule has read."""
+        for plain, name in self._plain.items():
+            value = _map_texts(value, methodcaller("replace", f"[env.{name}]", plain))
         return value
 
     def _index(self) -> None:
-        # Longest first, so that a secret which holds another one goes as a whole.
-        spellings = set[str]().union(*self._secrets.values(), *self._derived.values(), *self._temporary)
-        self._spellings = tuple(sorted(spellings, key=len, reverse=True))
-        self._spellings_in_json = tuple(dump(spelling)[1:-1] for spelling in spellings)
+        self._plain = {
+            value: name
+            for name, value in self._values_read.items()
+            if self._secrets.get(value) and value not in self._not_plain
+        }
+        others = [*self._derived.values(), *self._temporary]
+        self.hide_only(chain(*self._secrets.values(), *others))
+        hidden = (spellings for value, spellings in self._secrets.items() if value not in self._plain)
+        self.for_model.hide_only(chain(*hidden, *others))
 
     def _protect_credentials(self, variables: dict[str, str]) -> None:
         for name, value in variables.items():
@@ -185,23 +179,12 @@ class Environment:
 
 
 def redactor_for(secrets: Iterable[str]) -> ReadingRedactor:
-    return ReadingRedactor(set[str]().union(*map(_spellings_of, secrets)), REDACTED)
+    return ReadingRedactor(set[str]().union(*map(spellings_of, secrets)), REDACTED)
 
 
-def _spellings_of(secret: str) -> set[str]:
-    """The secret as it is, and as a URL, JSON or an error message would spell it."""
-    secret = secret.strip()
-    if len(secret) < _MIN_SECRET_LENGTH:
-        return set()
-    raw = secret.encode(errors="replace")
-    as_json = json.dumps(secret)[1:-1]
-    return {
-        secret,
-        quote(raw),
-        quote(raw, safe=""),
-        quote_plus(raw),
-        as_json,
-        as_json.replace("/", "\\/"),
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-        repr(secret)[1:-1],
-    }
+def _map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {key: _map_texts(member, change) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -16,11 +16,11 @@ from pydantic import AfterValidator, Field
 from executor.actions.base import Action
 from executor.context import Context
 from executor.outcome import Result
-from reactor_core.environment import REDACTED
 from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
 from reactor_core.event import Json
 from reactor_core.fields import one_or_many
 from reactor_core.http import failure_for_status
+from reactor_core.redaction import REDACTED
 from reactor_core.templates import Template, variables
 
 if TYPE_CHECKING:

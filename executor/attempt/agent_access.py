@@ -50,7 +50,7 @@ async def with_access(task: AgentTask, state: AttemptState) -> AsyncIterator[Age
     with environment.hiding(secrets[:_MAX_SECRETS]):
         yield replace(
             task,
-            prompt=environment.redact(task.prompt),
+            prompt=environment.for_model.redact(task.prompt),
             sandbox=sandbox,
             mcp=plan_mcp_servers(state.compiled),
             secret_files=tuple(found),

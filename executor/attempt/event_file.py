@@ -29,7 +29,9 @@ async def event_file(context: RequestContext) -> AsyncIterator[Path]:
         remove()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # With a line for each value, it can be searched and read a page at a time.
-        text = json.dumps(context.services.environment.redact(document), ensure_ascii=False, indent=1)
+        text = json.dumps(
+            context.services.environment.for_model.redact(document), ensure_ascii=False, indent=1
+        )
         (folder / "event.json").write_text(text, encoding="utf-8", errors="backslashreplace")
         (folder / "event.json").chmod(0o400)
 

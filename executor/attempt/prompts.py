@@ -51,7 +51,7 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
         )
         if not work.in_place and work.protect != () and any(check.runs_commands for check in checks):
             parts.append(f"They must also pass with your changes to {_protected(work.protect)} taken back.")
-    return str(context.services.environment.redact("\n\n".join(parts)))
+    return str(context.services.environment.for_model.redact("\n\n".join(parts)))
 
 
 def date_sentence(context: RequestContext, *, with_time: bool) -> str:
@@ -73,7 +73,7 @@ def _protected(globs: Sequence[str] | None) -> str:
 
 
 def _block(title: str, data: Json, limit: int, context: RequestContext) -> str:
-    block = untrusted_block(title, bounded(data, context.services.environment, limit))
+    block = untrusted_block(title, bounded(data, context.services.environment.for_model, limit))
     # Escapes can make it six times as long.
     return _block(title, data, limit // 2, context) if len(block) > 2 * _MAX_LENGTH else block
 
@@ -82,7 +82,7 @@ def _event_block(title: str, data: Json, room: int, context: RequestContext) -> 
     """For data that `$REACTOR_EVENT` has in full."""
     work = context.request.plan.work
     reachable = work.agent.tools is None or not _READING_TOOLS.isdisjoint(work.agent.tools)
-    whole = context.services.environment.redact(data)
+    whole = context.services.environment.for_model.redact(data)
     shown = event_excerpt(whole, room if reachable else _MAX_LENGTH, words_of(work.goal or ""))
     if shown is not whole:
         title += " (an excerpt: … marks what is left out"

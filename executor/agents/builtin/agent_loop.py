@@ -55,7 +55,7 @@ class AgentLoop:
         self._history = MessageHistory(task)
         self._toolbox = Toolbox(task, mcp_tools)
         self._tools = self._toolbox.definitions()
-        self._instructions = redacted(_instructions(task), task.services.environment)
+        self._instructions = redacted(_instructions(task), task.services.environment.for_model)
         metered = MeteredModel(task, endpoint, self._instructions, self._tools)
         self._model = FittedModel(task, endpoint, metered, self._history)
 
@@ -151,9 +151,9 @@ class AgentLoop:
         """Runs the calls in order, or none of them if one still needs approval."""
         self._check_step_limit()
         history, approved, self._approved = self._history, self._approved, []
-        if any(ask not in approved for call in calls if (ask := self._toolbox.approval_request(call))):
+        if any(ask not in approved for call in calls if (ask := self._approval_request(call))):
             # The stored calls are redacted. They are the ones that will run, so they are the ones to show.
-            asks = [ask for call in history.open_calls if (ask := self._toolbox.approval_request(call))]
+            asks = [ask for call in history.open_calls if (ask := self._approval_request(call))]
             return ApprovalNeeded(tuple(asks), {"steps": self._steps, "asks": asks})
         for call in calls:
             # With its start on record, no crash can make the call run a second time.
@@ -162,6 +162,10 @@ class AgentLoop:
             result = await self._toolbox.run(call)
             history.add_result(result.text, ok=result.ok)
         return None
+
+    def _approval_request(self, call: ToolCallPart) -> Json:
+        """In the form in which it is stored and shown."""
+        return self._task.services.environment.name_plain_values(self._toolbox.approval_request(call))
 
     async def _save(self) -> None:
         await self._task.save({"steps": self._steps})

@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, Tool
 
 from executor.agents.token_bounds import token_estimate
 from executor.excerpt import excerpt, one_line, untrusted_block
-from reactor_core.environment import Environment
+from reactor_core.redaction import Redactor
 
 _NOTE_LENGTH = 400
 _CALL_LENGTH = 120
@@ -24,7 +24,7 @@ class Digest:
     steps: int = 0
     lines: tuple[str, ...] = ()
 
-    def extended(self, messages: Iterable[ModelMessage], environment: Environment, room: int) -> "Digest":
+    def extended(self, messages: Iterable[ModelMessage], environment: Redactor, room: int) -> "Digest":
         """With these messages too, in about `room` tokens. The oldest calls go first, and words last."""
         messages = list(messages)
         lines = [*self.lines, *_lines_of(messages, environment)]
@@ -49,7 +49,7 @@ class Digest:
         return untrusted_block(f"{title} Notes on them:", list(self.lines)) if self.lines else title
 
 
-def cut_results(results: ModelRequest, excess: int, environment: Environment) -> ModelRequest:
+def cut_results(results: ModelRequest, excess: int, environment: Redactor) -> ModelRequest:
     """The results of one reply, each cut by the same share, with about `excess` tokens fewer in all."""
     parts = cast("list[ToolReturnPart]", results.parts)
     total = sum(token_estimate(str(part.content)) for part in parts)
@@ -64,7 +64,7 @@ def cut_results(results: ModelRequest, excess: int, environment: Environment) ->
     return replace(results, parts=[replace(part, content=cut(str(part.content))) for part in parts])
 
 
-def _lines_of(messages: Iterable[ModelMessage], environment: Environment) -> Iterator[str]:
+def _lines_of(messages: Iterable[ModelMessage], environment: Redactor) -> Iterator[str]:
     calls: list[str] = []
     for message in messages:
         if isinstance(message, ModelResponse):

@@ -43,8 +43,10 @@ class MessageHistory:
 
     def __init__(self, task: AgentTask) -> None:
         self._host = task.host
-        self._environment = task.services.environment
-        history = task.conversation.history if task.conversation else None
+        self._environment = task.services.environment.for_model
+        self._to_store = task.services.environment.name_plain_values
+        self._from_store = task.services.environment.restore_plain_values
+        history = self._from_store(task.conversation.history) if task.conversation else None
         if isinstance(history, dict):
             raise wrong_backend_error(task)
         self._earlier = [self._load(turn) for turn in cast("list[Json]", history or [])]
@@ -165,9 +167,11 @@ class MessageHistory:
                 size -= size_bound(turn) - size_bound(turns[index])
         while size > MAX_HISTORY_BYTES:
             size -= size_bound(turns.pop(0))
-        return [_dump(turn) for turn in turns]
+        return self._to_store([_dump(turn) for turn in turns])
 
     def _record(self, kind: EntryKind, text: str, **fields: Any) -> None:
+        if fields.get("state") is not None:
+            text, fields["state"] = self._to_store(text), self._to_store(fields["state"])
         self._host.record(TranscriptEntry(time=clock.now(), kind=kind, text=text, **fields))
 
     def _record_all(self) -> None:
@@ -175,13 +179,14 @@ class MessageHistory:
         self._record(EntryKind.STATE, "", state=state, complete=True)
 
     def _replay(self, entry: TranscriptEntry) -> None:
-        if (state := entry.state) is None:
+        if entry.state is None:
             return
+        text, state = self._from_store([entry.text, entry.state])
         self.call_was_started = "started" in state
         if entry.kind is EntryKind.PROMPT:
-            self._turn.append(self._redacted(ModelRequest.user_text_prompt(entry.text)))
+            self._turn.append(self._redacted(ModelRequest.user_text_prompt(text)))
         elif entry.kind is EntryKind.RESULT:
-            self._append_result(self._environment.redact(entry.text))
+            self._append_result(self._environment.redact(text))
         else:
             self._turn += self._load(state.get("messages", []))
             if "digest" in state:

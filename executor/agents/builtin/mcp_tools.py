@@ -66,7 +66,7 @@ def _tools_of(connection: McpConnection, task: AgentTask) -> Iterator[tuple[str,
 
 
 def _tool_class(connection: McpConnection, listed: types.Tool, task: AgentTask) -> type[McpTool]:
-    environment = task.services.environment
+    environment = task.services.environment.for_model
 
     class ServerTool(McpTool):
         __doc__ = excerpt((listed.description or "").strip(), environment, EVIDENCE)

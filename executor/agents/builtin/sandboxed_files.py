@@ -45,7 +45,7 @@ class SandboxedFiles:
         self.task = task
         # File tools need no network, and a list of hosts would cost each of them a proxy.
         self._offline_sandbox = task.sandbox and replace(task.sandbox, network=False)
-        self.environment = task.services.environment
+        self.environment = task.services.environment.for_model
 
     async def run_command(self, command: str, timeout: float) -> Completed:
         return await self._sh(_COMMAND, command, timeout=timeout, env=self.task.env, end_leftovers=True)

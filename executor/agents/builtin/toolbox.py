@@ -95,7 +95,7 @@ class Toolbox:
     def _step(self, started: float, call: ToolCallPart, tool: AgentTool | None, result: ToolResult) -> Step:
         arguments = tool.model_dump(exclude_unset=True) if tool else call.args
         record = ToolCall(started, call.tool_name, arguments, result.text)
-        return record.step(tool.subject if tool else "", self._files.environment, ok=result.ok)
+        return record.step(tool.subject if tool else "", self._task.services.environment, ok=result.ok)
 
 
 @lru_cache(64)  # The classes of MCP tools last for one turn.

@@ -4,17 +4,20 @@ The language model is shown each tool's docstring and fields, so they are part o
 """
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from executor.agents.builtin import hidden_text
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.options import ToolName
 from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.processes import TimedOut
+from reactor_core.redaction import REDACTED
 
 _MAX_MATCH_LENGTH = 300
 _REMARKS = frozenset({"description", "explanation", "reason", "thought", "comment", "replace_all", "timeout"})
@@ -115,6 +118,11 @@ class WriteFile(FileTool):
 
     async def run(self, files: SandboxedFiles) -> ToolResult:
         data = self.content.encode()
+        if REDACTED in self.content:
+            old = b""
+            with suppress(Repairable):  # A new file has no secret to put back.
+                old = await files.read_whole(self.path)
+            data = hidden_text.restored(data, old, files.environment)
         await files.write(self.path, data)
         return ToolResult(f"wrote {len(data):,} bytes to {self.path}")
 
@@ -127,7 +135,9 @@ class EditFile(FileTool):
     replace_all: bool = False
 
     async def run(self, files: SandboxedFiles) -> ToolResult:
-        data = await files.read_whole(self.path)
+        data = whole = await files.read_whole(self.path)
+        if has_marker := REDACTED in self.old_text or REDACTED in self.new_text:
+            data = hidden_text.shown(whole, files.environment)
         old, new = self.old_text.encode(), self.new_text.encode()
         # Models write \n whatever the file has.
         if data.count(b"\r\n") == data.count(b"\n") > 0:
@@ -138,7 +148,10 @@ class EditFile(FileTool):
         if places > 1 and not self.replace_all:
             raise Repairable(f"old_text occurs {places} times; include more of its lines, or set replace_all")
         files.check_size(self.path, len(data) + places * (len(new) - len(old)))
-        await files.write(self.path, data.replace(old, new))
+        data = data.replace(old, new)
+        await files.write(
+            self.path, hidden_text.restored(data, whole, files.environment) if has_marker else data
+        )
         return ToolResult(f"replaced {places} in {self.path}")
 
 
@@ -176,6 +189,7 @@ class RunCommand(AgentTool):
         return self.command
 
     async def run(self, files: SandboxedFiles) -> ToolResult:
+        hidden_text.reject_marker(self.command)
         try:
             done = await files.run_command(self.command, self.timeout)
             output, ending, ok = done.stdout + done.stderr, f"exit code {done.exit_code}", done.exit_code == 0

@@ -54,7 +54,7 @@ class Gateway:
         if not hmac.compare_digest(offered, self.key.encode()):
             return _error_response(401, "this is not the run's key")
         try:
-            sent = self._task.services.environment.redact(parse(await request.read()))
+            sent = self._task.services.environment.for_model.redact(parse(await request.read()))
             model_request = MessagesRequest.validate(sent, self._endpoint.model.name)
         except InvalidInput as error:
             return _error_response(400, str(error))
