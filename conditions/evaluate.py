@@ -17,10 +17,19 @@ class Evaluation:
 
     __slots__ = ("_known", "_nodes", "_ok", "added", "baselines", "matched", "verdicts")
 
-    def __init__(self, nodes: Sequence[Node], payload: Json, meta: Json, known: Mapping[str, Json]) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        payload: Json,
+        meta: Json,
+        known: Mapping[str, Json],
+        *,
+        trusted: bool = False,
+    ) -> None:
+        """With `trusted`, a failed read in `meta` says nothing about the payload."""
         self._nodes = nodes
         self._known = known
-        self._ok = meta.get("ok") is not False
+        self._ok = trusted or meta.get("ok") is not False
         self.baselines: dict[str, Json] = {}
         self.added: list[Json] = []
         self.verdicts = tuple([self._evaluate(leaf, payload, meta) for leaf in leaves(nodes)])

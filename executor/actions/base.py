@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
+from conditions.nodes import describe
+from executor.actions.when import ActionConditions
 from executor.context import Context
 from executor.outcome import Result
 from reactor_core.config import Config, Registry, by_kind
@@ -15,6 +19,7 @@ class Action(Config):
     """A fixed step of a rule."""
 
     kind: str
+    when: ActionConditions = Field((), description="Conditions over the variables, such as $.run.output.ok")
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
@@ -27,7 +32,8 @@ class Action(Config):
 
     def preview(self, context: Context) -> dict[str, Json]:
         """What `run` would do, without doing it: `text` for a person, and any details."""
-        return {"text": self.describe(), "with": render_json(self.model_dump(mode="json"), context.scope)}
+        keys = self.model_dump(mode="json", exclude={"when"})
+        return {"text": self.describe(), "with": render_json(keys, context.scope)}
 
     def describe(self) -> str:
         """The action in plain words, to follow "Reactor will ..."."""
@@ -57,4 +63,7 @@ ActionList = Annotated[tuple[AnyAction, ...], one_or_many(AnyAction, "Action")]
 
 
 def describe_all(actions: Iterable[Action]) -> str:
-    return ", then ".join(action.describe() for action in actions)
+    return ", then ".join(
+        f"{action.describe()} (if {describe(action.when)})" if action.when else action.describe()
+        for action in actions
+    )

@@ -21,7 +21,7 @@ from executor.attempt.turn import AgentTurn
 from executor.attempt.verification import Verification
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.host import Host
-from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome
+from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome, Result
 from executor.spec.compiled_plan import CompiledPlan, digest_of
 from executor.spec.request import Plan, RunRequest
 from executor.workspace.base import AttemptSteps, Workspace
@@ -254,6 +254,8 @@ class _Attempt:
             for index, action in enumerate(actions):
                 if result := self._progress.result_at(f"{place}.{index}", state.compiled.digest(action)):
                     state.steps.append(step_of(result))
+                elif action.when:
+                    state.steps.append(step_of(Result()))
         failure_context = self._progress.failure_context or FailureContext(
             self._request.run_id, "", failed_check=False
         )

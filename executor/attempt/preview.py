@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from conditions.nodes import describe
 from executor.actions.base import Action
 from executor.actions.prompt import PromptAction
+from executor.actions.when import judge
 from executor.actions.workflow import WorkflowAction
 from executor.attempt.request_context import RequestContext, scope_of
 from executor.checks.base import Check
@@ -43,7 +45,7 @@ def preview_of(part: Action | Check, context: RequestContext) -> dict[str, Json]
     entry: dict[str, Json] = {"kind": part.kind, "text": f"the {part.kind} step"}
     try:
         entry["text"] = part.describe()
-        written = part.model_dump(mode="json", exclude_defaults=True)
+        written = part.model_dump(mode="json", exclude={"when"}, exclude_defaults=True)
         if variables(written) & {"steps", "run"}:
             # A filter or an `if` on a value that is not known yet cannot be shown for what it will be.
             entry["written"] = written
@@ -114,10 +116,23 @@ def _goal(goal: str, context: RequestContext) -> dict[str, Json]:
         return entry | {"error": failure_of(error).message}
 
 
+def _when(action: Action, context: RequestContext) -> tuple[bool | None, dict[str, Json]]:
+    """Whether the action would run, and the key that says so."""
+    unknown = ["run", "steps", *(["args"] if "{{ " in str(context.scope.get("args")) else [])]
+    runs, seen = judge(action.when, context.scope, context.services.environment, unknown=unknown)
+    if runs is None:
+        return None, {"when": f"depends on the result: only if {describe(action.when)}"}
+    return runs, {"when": f"{'runs' if runs else 'skipped'}, since {seen}"}
+
+
 def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> Iterator[dict[str, Json]]:
     for index, action in enumerate(actions):
         position = f"{place}.{index}"
-        entry = preview_of(action, context)
+        runs, when = _when(action, context) if action.when else (True, {})
+        if runs is False:  # Its templates may need what this event lacks.
+            yield {"position": position, "kind": action.kind, "text": action.describe(), **when}
+            continue
+        entry = preview_of(action, context) | when
         if isinstance(action, PromptAction) and (options := _agent_options(context)):
             entry["agent"] = options
         yield {"position": position, **entry}

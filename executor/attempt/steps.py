@@ -7,13 +7,15 @@ from dataclasses import replace
 from pydantic_core import to_jsonable_python
 
 from executor.actions.base import Action
+from executor.actions.when import judge
 from executor.attempt.checkpoints import KEPT_OUTPUT, NOT_KEPT
+from executor.attempt.preflight import Preflight
 from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.host import running_step
-from executor.outcome import FailureInfo, Result
+from executor.outcome import Ending, FailureInfo, Result
 from executor.refusals import RefusalLog
 from executor.spec.compiled_plan import require_within_limits
 from reactor_core import clock
@@ -23,6 +25,9 @@ from reactor_core.network import Network
 from reactor_core.processes import Completed, TimedOut
 from reactor_core.templates import Scope, render_command
 from reactor_core.trace import StepKind
+
+_SKIPPED = Result()
+"""Stands for an action whose `when` does not hold."""
 
 
 class StepContext(RequestContext):
@@ -116,9 +121,11 @@ async def run_actions(state: AttemptState, actions: Sequence[Action], place: str
             state, action, position, digest, scope
         )
         scope["steps"].append(step_of(result))
-        state.update_summary(result, position)
+        if result is not _SKIPPED:
+            state.update_summary(result, position)
         await state.workspace.deliver_step(position)
-        whole = result if index == 0 else _joined(whole, result)
+        if result is not _SKIPPED:
+            whole = result if index == 0 else _joined(whole, result)
     return whole
 
 
@@ -146,6 +153,8 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
         text = f"{action.kind}: skipped, since the agent had nothing to report"
         tracer.step(StepKind.ACTION, text, None, {"position": position})
         return Result()
+    if action.when and not await _passes_when(state, action, position, scope):
+        return _SKIPPED
     if progress.unsaved:
         await progress.save()
     progress.begin(position)
@@ -176,6 +185,22 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
         data |= tracer.details(given.details)
     tracer.step(StepKind.ACTION, f"{action.kind}: {result.note}", True, data)
     return result
+
+
+async def _passes_when(state: AttemptState, action: Action, position: str, scope: Scope) -> bool:
+    """Preflight has left out what only this action needs, so that is looked for here."""
+    tracer, data = state.tracer, {"position": position}
+    holds, seen = judge(action.when, scope, state.compiled.services.environment)
+    if not holds:
+        tracer.step(StepKind.ACTION, tracer.message(f"{action.kind}: skipped, since {seen}"), None, data)
+        return False
+    tracer.step(StepKind.CONDITION, tracer.message(f"when: {seen}"), True, data)
+    needs = state.compiled.needs_of(action)
+    if problems := await Preflight(state.compiled, state.models).problems(needs, requires=False):
+        for problem in problems:
+            tracer.step(StepKind.PREFLIGHT, problem, False, data)
+        raise Halt(Ending.PREFLIGHT, f"{position} ({action.kind}): {'; '.join(problems)}")
+    return True
 
 
 def _traced_failure(

@@ -35,14 +35,14 @@ def digest_of(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def _reachable(plan: Plan, actions: Iterable[Action]) -> list[Action]:
-    """The actions, and those of every workflow that they lead to."""
-    found = list(actions)
+def _reachable(plan: Plan, actions: Iterable[Action], *, certain: bool = False) -> list[Action]:
+    """The actions, and those of every workflow that they lead to. `certain` leaves out any with `when`."""
+    found = [action for action in actions if not (certain and action.when)]
     entered = set()
     for action in found:
         if isinstance(action, WorkflowAction) and action.name not in entered:
             entered.add(action.name)
-            found += plan.workflows.get(action.name, ())
+            found += (each for each in plan.workflows.get(action.name, ()) if not (certain and each.when))
     return found
 
 
@@ -178,19 +178,23 @@ class CompiledPlan:
     def needs_to_clear(self) -> PreflightNeeds:
         return self._needs(None, self.plan.work.on_clear, ())
 
+    def needs_of(self, action: Action) -> PreflightNeeds:
+        """For an action whose `when` holds."""
+        return self._needs(None, (action.model_copy(update={"when": ()}),), ())
+
     def all_needs(self) -> PreflightNeeds:
         work = self.plan.work
-        return self._needs(work.goal, work.all_actions(), work.verify, sessions=True)
+        return self._needs(work.goal, work.all_actions(), work.verify, possible=True)
 
     def _needs(
-        self, goal: str | None, listed: Iterable[Action], checks: Iterable[Check], *, sessions: bool = False
+        self, goal: str | None, listed: Iterable[Action], checks: Iterable[Check], *, possible: bool = False
     ) -> PreflightNeeds:
-        """Another program may own a prompt's session: only its turn shows whether it needs a model."""
+        """`possible` adds what only a run shows: actions with `when`, and a session's need of a model."""
         plan, options = self.plan, self.plan.work.agent
-        parts: list[Action | Check] = [*_reachable(plan, listed), *checks]
+        parts: list[Action | Check] = [*_reachable(plan, listed, certain=not possible), *checks]
         agent = goal is not None or any(
             isinstance(part, PromptAction)
-            and (part.session is None or (sessions and not is_external(part.session)))
+            and (part.session is None or (possible and not is_external(part.session)))
             for part in parts
         )
         commands = any(part.runs_commands for part in parts)
@@ -202,7 +206,7 @@ class CompiledPlan:
         if plan.work.clones:
             texts += [keys.model_dump() for keys in (plan.work.workspace, plan.work.publish) if keys]
         return PreflightNeeds(
-            workspace=agent or commands or plan.workspace != plan.base,
+            workspace=agent or commands or self.has_own_workspace or plan.workspace != plan.base,
             agent=agent,
             sandbox=agent or (commands and (self.confined_from_start or plan.confined)),
             env=tuple(dict.fromkeys(_required_names(texts, "env"))),

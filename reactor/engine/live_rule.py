@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
 from conditions.matcher import Matcher, Memory
+from conditions.nodes import leaves
 from executor.actions.base import AnyAction
+from executor.actions.when import variable_of
 from executor.guards.config import Risk
 from executor.guards.policy import Policy, agent_budget
 from executor.spec.compiled_plan import only_hands_over
@@ -56,7 +59,9 @@ class LiveRule:
             zone=getattr(rule.source, "timezone", None) or (zone.key if zone.key != "local" else None),
         )
         written = [definition.document, *(each.document for each in reached.values())]
-        self.matcher = Matcher(rule, keep_previous=uses(written, "previous"))
+        every_action = chain(rule.all_actions(), *actions.values())
+        asked = {variable_of(leaf) for action in every_action if action.when for leaf in leaves(action.when)}
+        self.matcher = Matcher(rule, keep_previous="previous" in asked or uses(written, "previous"))
         agent, budget = starts_agent(self.plan), rule.guards.budget
         if agent:
             scheduled = rule.source.most_per_day(zone) if rule.source.is_schedule else None
