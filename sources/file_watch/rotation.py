@@ -70,6 +70,10 @@ class Rotations:
         """
         return self._between_renames(partial(self._later, cursor, own, present, seen))
 
+    def last_written(self) -> float:
+        """The time of the newest rotated file, or 0."""
+        return max((each.written for each in self._relatives(0) if each.order), default=0)
+
     def has_copy(self, original: BinaryIO) -> bool:
         head, since = _head_of(original), os.fstat(original.fileno()).st_mtime - _COARSEST_FILE_TIME
         return any(self._head(each) == head for each in self._relatives(since))

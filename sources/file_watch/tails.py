@@ -19,6 +19,7 @@ from sources.file_watch.tree import FileTree
 from sources.lines import line_readings
 
 _KEY = "log:"
+_READ_UNTIL = "read_until"
 _ROTATED_KEPT = 2
 _ACTIVE_TIME = 86400.0
 """Of the logs in a folder, one that is this much older than the newest is taken to be finished."""
@@ -49,6 +50,8 @@ class TailTracker(FileTracker):
         self._active_since = (
             max((each[-1].written for each in self._cursors.values()), default=0) - _ACTIVE_TIME
         )
+        self._read_until: float | None = state.get(_READ_UNTIL)
+        """While a single log is gone and has no cursor: the time after which a rotated file is new."""
         self._open = OpenLogs()
         self._behind: set[int] = set()
         """The files that have more lines than the last look took."""
@@ -98,7 +101,9 @@ class TailTracker(FileTracker):
         earlier = [each for each in self._cursors.get(name, []) if each.inode != inode]
         if cursor is None and earlier:
             earlier, cursor = self._after_rotation(name, earlier, file)
-        elif cursor and not cursor.offset and name in self._unchecked:  # Its inode may be a later log's.
+        elif cursor is None:
+            earlier = self._unseen_while_gone(name, file, result)
+        elif not cursor.offset and name in self._unchecked:  # Its inode may be a later log's.
             earlier = self._reopened(name, earlier)
             earlier += self._unseen(name, cursor, earlier, file)
         self._unchecked.discard(name)
@@ -118,7 +123,7 @@ class TailTracker(FileTracker):
             self._open.keep(inode, file, is_busy=True)
 
     def _follow_missing(self, name: str, result: ScanResult) -> None:
-        cursors = self._cursors.get(name, [])
+        cursors = self._cursors.get(name) or self._unseen_while_gone(name, None, result)
         if not cursors or cursors[-1].status == LogStatus.ON_BRANCH:
             return
         if (waited := self.absences.missing_for(name)) < self.absences.grace:
@@ -130,11 +135,12 @@ class TailTracker(FileTracker):
         if self.absences.left_with_branch(name) and self._behind.isdisjoint(each.inode for each in cursors):
             kept = [replace(cursors[-1].detached(), status=LogStatus.ON_BRANCH)]
         else:
-            cursors = self._reopened(name, cursors)
-            if name in self._unchecked:
-                cursors = self._with_unseen(name, cursors, None)
-                self._unchecked.discard(name)
+            cursors = self._with_unseen(name, self._reopened(name, cursors), None)
+            self._unchecked.discard(name)
             kept = self._finish(name, cursors, result, is_replaced=False)
+            if not kept and not name:
+                latest = max(cursors[-1].written, self._rotations(name).last_written())
+                self._read_until = result.state[_READ_UNTIL] = latest
         self._save(name, kept, result)
         if not kept or kept[-1].status == LogStatus.ON_BRANCH:
             self.absences.clear(name)
@@ -198,6 +204,14 @@ class TailTracker(FileTracker):
                     self._open.require(cursor.inode, file)
                     cursors.append(cursor)
         return cursors
+
+    def _unseen_while_gone(self, name: str, present: BinaryIO | None, result: ScanResult) -> list[Cursor]:
+        if name or self._read_until is None:
+            return []
+        unseen = self._unseen(name, Cursor(0, written=self._read_until).detached(), [], present)
+        if unseen or present:
+            self._read_until = result.state[_READ_UNTIL] = None
+        return unseen
 
     def _read_on(self, name: str, cursors: list[Cursor], result: ScanResult) -> list[Cursor]:
         """Takes the next lines of the open files that have lost the name, the oldest file first."""

@@ -6,7 +6,9 @@ import lzma
 import os
 import random
 import shutil
+import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -105,6 +107,35 @@ async def test_a_deleted_log_is_read_to_its_last_letter_and_then_closed(feed, lo
         await feed.until(lambda: "log:" not in feed.state)
         assert cursors._open_count._count == 0
     assert (feed.payloads, feed.losses) == ([*lines, "no line end"], [])
+
+
+@pytest.mark.parametrize("down", [False, True])
+@pytest.mark.parametrize("left", ["renamed", "packed", "deleted"])
+@pytest.mark.parametrize("returns", [False, True])
+async def test_a_log_that_came_and_was_rotated_while_there_was_none_is_read(feed, log, down, left, returns):
+    def come_and_go():
+        append(log, "unseen")
+        os.utime(log, (time.time() + 1,) * 2)  # File times can be coarse.
+        log.rename(log.with_name("app.log-20300102"))
+        if returns:
+            append(log, "end")
+
+    async with tailing(feed):
+        append(log, "last")
+        await feed.until(lambda: feed.payloads)
+        with log.open("a") as file:
+            file.write("unended")
+        rotated = log.rename(log.with_name("app.log-20300101"))
+        {"renamed": Path.stat, "packed": pack, "deleted": Path.unlink}[left](rotated)
+        await feed.until(lambda: "unended" in feed.payloads)  # It has given up waiting for the name.
+        if not down:
+            come_and_go()
+            await feed.until(lambda: len(feed.payloads) >= 3 + returns)
+    if down:
+        come_and_go()
+        async with tailing(feed):
+            await feed.until(lambda: len(feed.payloads) >= 3 + returns)
+    assert (feed.payloads, feed.losses) == (["last", "unended", "unseen", *["end"] * returns], [])
 
 
 async def test_a_new_log_that_begins_like_the_deleted_one_hides_none_of_its_lines(feed, log):
