@@ -156,6 +156,8 @@ class CopiedWorkspace(AgentWorkspace):
                 await run_sync(self._store, change)
             self._copy.close_step()
             self._step_is_open = False
+            if not self._held:  # After a crash from here on, the run may never come back for the copy.
+                self._copy.slot.end_hold()
             if change.step == WORK:
                 self._remember(stored=change in self._run.changes)
                 self._delivery.set_variables(change)

@@ -48,11 +48,15 @@ class Slot:
         (self.folder / _HOLDER).write_text(self._user)
         self.is_held = True
 
+    def end_hold(self) -> None:
+        (self.folder / _HOLDER).unlink(missing_ok=True)
+        self.is_held = False
+
     def release(self, user: str = "", *, hold: bool = False) -> None:
         """Keeps it for the next run, and removes any other copy that is not in use or held."""
         with suppress(OSError):
             if not hold:
-                (self.folder / _HOLDER).unlink(missing_ok=True)
+                self.end_hold()
             (self.folder / _CURRENT_USER).unlink()
             os.utime(self.folder.parents[1])  # This tells the daemon that there may be something to prune.
             _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
