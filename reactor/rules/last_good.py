@@ -1,7 +1,6 @@
 """Copies of the rules that each served file last gave, for a daemon that starts and finds the file broken."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,22 +14,13 @@ from reactor_core.parsing.documents import scalar
 from reactor_core.parsing.json_text import dump, undump
 
 _SPELT = "\0number"  # JSON would lose how a number was spelt.
-_WRITTEN_SECRET = re.compile(
-    # A value after a telling name, unless it comes from a template or a variable.
-    rb"(?:authorization|cookie|token|secret|passw(?:or)?d|credentials?|[-_?&]key|apikey|[?&]sig)"
-    rb"""\\?["']?\s*[:=]\s*+\\?+["']?+(?:bearer |basic |token )?+(?!null)[^\s"{$]"""
-    # A password in a URL, or after an option.
-    rb"""|://[^\s/:@"{]*:[^\s/@"{$]+@|(?:--user|--password|--token| -u) +[^\s"'\\{$]"""
-    # A long word with a digit, as keys and the URLs of chat hooks have.
-    rb"|(?<![a-z0-9])(?=[a-z]*\d)[a-z0-9]{20}"
-)
 
 
 class LastGoodRules:
     """One copy in the home for each served rule file. The methods block, and are safe in a thread.
 
     A copy goes as soon as its file does, so a broken file of that name cannot bring removed rules back.
-    A rule that seems to hold a secret is left out.
+    A rule may hold a secret, so the folder is private, and no backup has it.
     """
 
     def __init__(self, home: Path) -> None:
@@ -70,17 +60,9 @@ def _stem(path: Path) -> str:
 
 
 def _content(file: ServedFile) -> bytes:
-    rules = [_encode(each.document) for each in file.rules.values() if _is_free_of_secrets(each.document)]
-    workflows = {
-        name: _encode(each.document)
-        for name, each in file.workflows.items()
-        if _is_free_of_secrets(each.document)
-    }
+    rules = [_encode(each.document) for each in file.rules.values()]
+    workflows = {name: _encode(each.document) for name, each in file.workflows.items()}
     return dump({"rules": rules, "workflows": workflows})
-
-
-def _is_free_of_secrets(document: Json) -> bool:
-    return _WRITTEN_SECRET.search(dump(document).lower()) is None
 
 
 def _encode(value: Json) -> Json:

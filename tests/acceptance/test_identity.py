@@ -258,7 +258,7 @@ def test_a_rule_that_stays_away_is_reported_then_its_runs_end_and_then_its_state
     assert daemon.wait(waiting, "succeeded")["summary"] == "2"
 
 
-def test_the_last_good_version_outlives_a_restart_but_not_its_file_and_holds_no_secret(shared):
+def test_the_last_good_version_outlives_a_restart_but_not_its_file(shared):
     spelt = "- {name: spelt, source: {kind: webhook}, actions: {kind: log, text: 1.10}}  # a remark\n"
     secret = "- {name: secret, source: {kind: webhook, auth: {kind: token, secret: plum}}, goal: x}\n"
     shared.write(spelt + secret, "good.yaml")
@@ -267,11 +267,12 @@ def test_the_last_good_version_outlives_a_restart_but_not_its_file_and_holds_no_
         return b"".join(copy.read_bytes() for copy in (shared.home / "last-good").glob("*.*"))
 
     content = eventually(lambda: b"spelt" in copies() and copies())
-    assert b"plum" not in content and b"remark" not in content
+    assert b"remark" not in content and (shared.home / "last-good").stat().st_mode & 0o077 == 0
     shared.kill()
     shared.write("{ broken", "good.yaml")
     shared.start()
     assert shared.wait(shared.fire("spelt"))["summary"] == "1.10"
+    assert states(shared)["secret"] == "active"
     assert "good.yaml" in shared.api("GET", "status")["mistakes"][0]["text"]
 
     (shared.rules / "good.yaml").unlink()

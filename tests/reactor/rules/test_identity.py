@@ -1,4 +1,4 @@
-"""Which edits leave a rule the same rule, and what is stored of its last good version."""
+"""Which edits leave a rule the same rule."""
 
 import random
 from pathlib import Path
@@ -6,13 +6,9 @@ from pathlib import Path
 import pytest
 
 from reactor.rules.definition import Definition, Origin, Provenance
-from reactor.rules.from_files import ServedFiles, read_served
 from reactor.rules.identity import RuleIdentity
-from reactor.rules.last_good import LastGoodRules
 from reactor.rules.loading.loader import load_data
-from reactor.rules.loading.search import ExcludedFolders
 from reactor.rules.renames import find_renames
-from reactor_core.limits import Limits
 
 POLL = {"kind": "http-poll", "url": "https://example.com/a"}
 COMMAND = {"kind": "command", "run": "date"}
@@ -84,32 +80,3 @@ def test_each_rule_is_found_under_its_new_name_however_the_names_change_hands(se
 def test_a_rule_with_other_work_or_another_auth_is_no_rename():
     for other in (identity(HOOK, name="b", text="y"), identity({**HOOK, "auth": "none"}, name="b")):
         assert find_renames({"a": identity(HOOK, name="a")}, {"b": other}, lambda _: True) == {}
-
-
-@pytest.mark.parametrize(
-    ("source", "is_kept"),
-    [
-        ("{kind: webhook, auth: {kind: github, secret: '{{ env.HOOK }}'}}", True),
-        (
-            "{kind: http-poll, url: 'http://a/?key={{ env.K }}', headers: {Cookie: '{{ env.K }}'}}",
-            True,
-        ),
-        ("""{kind: command, run: 'curl -H "Authorization: Bearer $TOKEN" http://localhost:80/'}""", True),
-        ("{kind: webhook, auth: {kind: github, secret: 1234}}", False),
-        ("{kind: http-poll, url: 'http://a/', headers: {X-Api-Key: plum}}", False),
-        ("{kind: http-poll, url: 'http://me:plum@a/'}", False),
-        ("{kind: http-poll, url: 'http://a/?access_token=plum'}", False),
-        ("{kind: http-poll, url: 'http://a/hooks/abcdefghij0123456789abcd'}", False),
-        ("""{kind: command, run: 'curl -H "Authorization: Bearer plum" http://a/'}""", False),
-        ("{kind: command, run: psql, env: {PGPASSWORD: plum}}", False),
-    ],
-)
-def test_a_rule_with_a_secret_in_its_text_is_not_copied(tmp_path, source, is_kept):
-    file = tmp_path / "rules.yaml"
-    file.write_text(
-        f"{{name: a, source: {source}, key: $.id, goal: x, guards: {{budget: {{tokens_per_day: 9}}}}}}"
-    )
-    served = read_served([file], Limits(), ServedFiles(), ExcludedFolders())
-    assert list(served.rules) == ["a"]
-    LastGoodRules(tmp_path).save(served.files)
-    assert len(LastGoodRules(tmp_path).load(file).rules) == is_kept
