@@ -22,7 +22,7 @@ _send = requests.Session.send
 
 @contextmanager
 def watch_replies() -> Iterator[LastReply]:
-    """Sees the requests of this thread, and of those to which Apprise copies its context."""
+    """Sees the requests of this thread."""
     token = _last_reply.set(last := LastReply())
     try:
         yield last

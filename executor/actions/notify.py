@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
@@ -22,6 +21,7 @@ from reactor_core.fields import one_or_many
 from reactor_core.http import failure_for_status
 from reactor_core.redaction import REDACTED
 from reactor_core.templates import Template, variables
+from reactor_core.timeouts import Timeout
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -35,7 +35,22 @@ _PART = re.compile(r"[^/:@?&=,#\s]{4,}")
 
 async def send(urls: Sequence[str], title: str, text: str) -> None:
     """Raises `Transient` if nothing was delivered, and `Repairable` where sending again would not do."""
-    await anyio.to_thread.run_sync(_send, urls, title, text.strip() or title, abandon_on_cancel=True)
+    services = await anyio.to_thread.run_sync(_services_at, urls, abandon_on_cancel=True)
+    failures: dict[NotifyBase, Failure | None] = dict.fromkeys(services)
+
+    async def send_to(service: "NotifyBase") -> None:
+        blocking = partial(_send_to, service, urls, title, text.strip() or title)
+        try:
+            async with Timeout(_TIMEOUT):
+                failures[service] = await anyio.to_thread.run_sync(blocking, abandon_on_cancel=True)
+        except TimeoutError:
+            failures[service] = Transient(f"no answer within {_TIMEOUT}s")
+
+    async with anyio.create_task_group() as tasks:
+        for service in services:
+            tasks.start_soon(send_to, service)
+    if failed := {service: failure for service, failure in failures.items() if failure}:
+        raise _joined(failed, others_got_it=len(failed) < len(services))
 
 
 def malformed(url: str, number: int) -> str:
@@ -46,15 +61,11 @@ def malformed(url: str, number: int) -> str:
     )
 
 
-def _send(urls: Sequence[str], title: str, text: str) -> None:
-    services = [_service_at(url, number) for number, url in enumerate(urls, 1)]
-    with _kept_out_of_logs(urls), ThreadPoolExecutor() as pool:
-        results = list(pool.map(partial(_send_to, title=title, text=text), services))
-    if failures := {service: failure for service, failure in zip(services, results, strict=True) if failure}:
-        raise _joined(failures, others_got_it=len(failures) < len(services))
+def _services_at(urls: Sequence[str]) -> "list[NotifyBase]":
+    return [_service_at(url, number) for number, url in enumerate(urls, 1)]
 
 
-def _send_to(service: "NotifyBase", title: str, text: str) -> Failure | None:
+def _send_to(service: "NotifyBase", urls: Sequence[str], title: str, text: str) -> Failure | None:
     """None if the service took the message. The failure's text is the reason alone."""
     from apprise import Apprise, NotifyFormat
 
@@ -62,8 +73,9 @@ def _send_to(service: "NotifyBase", title: str, text: str) -> Failure | None:
 
     # As TEXT, it is escaped for the services that read HTML or Markdown.
     with (
+        _kept_out_of_logs(urls),
         watch_replies() as last,
-        Apprise(service).notify(text, title, body_format=NotifyFormat.TEXT, timeout=_TIMEOUT) as result,
+        Apprise(service).notify(text, title, body_format=NotifyFormat.TEXT) as result,
     ):
         if result:
             return None
@@ -86,11 +98,12 @@ def _joined(failures: "dict[NotifyBase, Failure]", *, others_got_it: bool) -> Fa
 
 
 def _service_at(url: str, number: int) -> "NotifyBase":
-    from apprise import Apprise, OverflowMode
+    from apprise import Apprise, AppriseAsset, OverflowMode
     from apprise.logger import quiet_logs
 
     with quiet_logs():  # It would log the address, and mask only what looks random.
-        service = Apprise.instantiate(url)
+        # Its own time-out would count the time in which the process stood still.
+        service = Apprise.instantiate(url, asset=AppriseAsset(service_timeout=0))
     if service is None:
         raise Repairable(malformed(url, number))
     # A chat service refuses a text past its limit. A text for SMS would split into too many.
