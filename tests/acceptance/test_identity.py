@@ -60,7 +60,7 @@ def summaries(daemon, name, count):
     return [run["summary"] for run in daemon.wait_runs(name, count)]
 
 
-@pytest.mark.parametrize("how", ["edit", "delete-then-create", "while-down"])
+@pytest.mark.parametrize("how", ["edit", "delete-then-create", "create-then-delete", "while-down"])
 def test_a_renamed_rule_keeps_all_it_had_and_a_new_holder_of_its_name_gets_nothing(shared, how):
     old, new = f"old-{how}", f"new-{how}"
     keys = {"text": f"{how} {{{{ payload.n }}}}", "conditions": CHANGED}
@@ -75,6 +75,9 @@ def test_a_renamed_rule_keeps_all_it_had_and_a_new_holder_of_its_name_gets_nothi
     if how == "delete-then-create":
         serve(shared, how, gone=[old])
         serve(shared, how, both[0])
+    elif how == "create-then-delete":
+        serve(shared, how, rule, both[0])
+        serve(shared, how, both[0], gone=[old])
     elif how == "while-down":
         shared.kill()
         shared.write(list(both), f"{how}.yaml")
@@ -325,3 +328,28 @@ def test_a_rule_file_returns_to_a_closed_folder_unless_an_agent_could_have_writt
     shared.wait(shared.fire("writer"), "succeeded")
     serve(shared, "searched", hook_rule(name="searched", text="searched"))
     assert file.exists() and "own" not in states(shared)
+
+
+def test_an_edit_of_a_hook_s_auth_or_methods_keeps_its_delivery_ids(shared):
+    def rule(name, **source):
+        return hook_rule(name=name, text=name, source={"kind": "webhook", "path": "ids", **source})
+
+    def deliver(delivery_id, token):
+        headers = {"Idempotency-Key": delivery_id, "X-Reactor-Token": token}
+        return len(shared.hook("ids", headers=headers, token=None).json["runs"])
+
+    stays = rule("ids-open", auth="none")
+    serve(shared, "ids", rule("ids", auth="none"), stays)
+    assert deliver("1", "") == 2
+    serve(shared, "ids", rule("ids", auth={"kind": "token", "secret": "first"}), stays)
+    assert [deliver("1", "first"), deliver("2", "wrong"), deliver("2", "first")] == [0, 1, 1]
+    serve(shared, "ids", rule("ids", auth={"kind": "token", "secret": "second"}, methods=["POST"]), stays)
+    assert [deliver(each, "second") for each in "123"] == [0, 0, 2]
+
+
+def test_a_rule_that_is_left_alone_keeps_its_state_when_an_equal_one_of_its_age_is_removed(shared):
+    first, second = (hook_rule(name=name, text="twin") for name in ("twin-1", "twin-2"))
+    serve(shared, "twins", first, second)
+    shared.api("POST", "rules/twin-1/pause")
+    serve(shared, "twins", second, gone=["twin-1"])
+    assert states(shared)["twin-2"] == "active"

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from reactor.engine.events.decider import ProcessedReading, Subscribers
-from reactor.engine.events.delivery_ids import DeliveryIds, delivery_digest
+from reactor.engine.events.delivery_ids import EARLIER_FEEDS, DeliveryIds, delivery_digest
 from reactor.engine.events.feed import FeedContext, RunningFeed
 from reactor.engine.events.matches import Undo
 from reactor.engine.events.redelivery import RuleEdits
@@ -75,6 +75,9 @@ class Intake:
             else:
                 known.update(await self._delivery_ids.find(list(known)))
             for feed in feeds:
+                if feed.rules and EARLIER_FEEDS in feed.state:
+                    await self._find_inherited(feed, readings, known)
+            for feed in feeds:
                 if not feed.rules:
                     return None
                 self._edits.record(feed)
@@ -91,6 +94,12 @@ class Intake:
             for digest in known:
                 del self._in_progress[digest]
             done.set()
+
+    async def _find_inherited(self, feed: RunningFeed, readings: Sequence[Reading], known: _Known) -> None:
+        ids = (each.delivery_id or "" for each in readings)
+        by_digest = {delivery_digest(feed.key, each): each for each in ids}
+        unknown = {digest: each for digest, each in by_digest.items() if not known[digest]}
+        known.update(await self._delivery_ids.find_inherited(feed.state[EARLIER_FEEDS], unknown))
 
     def _take_once(
         self,

@@ -1,16 +1,18 @@
 """Keeps each rule's state and runs with the rule, through edits, renames and absences, and then ends them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import count
 
 import anyio
 import structlog
 
 from executor.guards.policy import Reason, Stage
+from reactor.engine.events.delivery_ids import inherit_delivery_ids
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.live_rule import own_feed_key, shared_feed_key
 from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.absences import Absences
+from reactor.engine.rules.new_rules import NewRules
 from reactor.engine.rules.rule_state import RuleStateStore
 from reactor.engine.runs.manager import RunManager, Stop
 from reactor.engine.runs.run import Run
@@ -39,6 +41,8 @@ class RuleIdentities:
         context = feeds.context
         self._absent_hooks = feeds.absent_hooks
         self._runs = runs
+        self._decider = context.decider
+        self._new_rules = NewRules(runs)
         self._journal = context.journal
         self._problems = context.problems
         self._limits = context.services.limits
@@ -86,6 +90,7 @@ class RuleIdentities:
         if identity.key != name:
             self._other_keys.add(identity.key)
         if earlier is None:
+            self._new_rules.add(name)
             self._note_upgrade(definition, identity)
             return
         self._unused_feeds = True
@@ -113,8 +118,11 @@ class RuleIdentities:
     def _carry_over(self, definition: Definition, identity: RuleIdentity, earlier: RuleIdentity) -> None:
         """Moves the state whose place depends on more than what is watched."""
         source, new_key = definition.rule.source, shared_feed_key(identity.settings_id)
-        if source.shared and not self._state_store.owners(Namespace.SOURCE).get(new_key):
-            old_key = shared_feed_key(earlier.settings_id)
+        old_key, feeds = shared_feed_key(earlier.settings_id), self._state_store.owners(Namespace.SOURCE)
+        if identity.hook_path and new_key != old_key:
+            state = self._state_store.state_map(Namespace.SOURCE, new_key, identity.hook_path)
+            inherit_delivery_ids(state, old_key, feeds.get(old_key, {}), self._decider.last_event)
+        elif source.shared and not feeds.get(new_key):
             self._state_store.copy(Namespace.SOURCE, old_key, new_key, version=identity.settings_id)
         if source.entity_is_file and identity.place != earlier.place:
             self._state.move_files(definition.rule.name, earlier.place, identity.place)
@@ -133,13 +141,29 @@ class RuleIdentities:
 
     def find_renames(self, served: Mapping[str, Definition], changed: Collection[str]) -> dict[str, str]:
         """Maps old names to new ones. `changed` has the served rules that are not live as they are now."""
-        if not self._stored or not any(map(self._is_free, changed)):
-            return {}
-        gone = [name for name in self._stored if name not in served or name in changed]
-        before = {name: each for name in gone if (each := self.get(name)) and each.origin == Origin.FILE}
+        renames = {}
+        if self._stored and any(map(self._is_free, changed)):
+            gone = (name for name in self._stored if name not in served or name in changed)
+            renames = self._pair(gone, changed, served, self._is_free)
+        # A rule's new file may appear before its old one is deleted.
+        if unused := [name for name in self._new_rules.unused() if name in served and name not in changed]:
+            left = (name for name in self._runs.rules if name not in served and name not in renames)
+            for old, new in self._pair(left, unused, served, lambda _: True).items():
+                if self._new_rules.came_after(new, old):
+                    renames[old] = new
+        return renames
+
+    def _pair(
+        self,
+        old_names: Iterable[str],
+        new_names: Iterable[str],
+        served: Mapping[str, Definition],
+        is_free: Callable[[str], bool],
+    ) -> dict[str, str]:
+        before = {name: each for name in old_names if (each := self.get(name)) and each.origin == Origin.FILE}
         if not before:
             return {}
-        return find_renames(before, {name: RuleIdentity.of(served[name]) for name in changed}, self._is_free)
+        return find_renames(before, {name: RuleIdentity.of(served[name]) for name in new_names}, is_free)
 
     def rename(self, renames: Mapping[str, str], served: Mapping[str, Definition]) -> None:
         """Gives all that the old names had to the new ones. None of these rules may be live."""
@@ -243,6 +267,7 @@ class RuleIdentities:
         self._runs.end_cooldowns(name)
         self._end_absence(name)
         self._stored.remove(name)
+        self._new_rules.discard(name)
         self._unused_feeds = True
 
     def _prune_feeds(self) -> None:

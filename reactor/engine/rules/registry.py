@@ -189,6 +189,8 @@ class RuleRegistry:
             return False
         for name in reviewed:
             self._refresh(name, workflows)
+        for new in set(renames.values()).difference(renames):
+            self._unload(new)
         for old, new in renames.items():
             self.closed_folders.rename(old, new)
             self._unload(old)
