@@ -21,6 +21,7 @@ from reactor.home import Home
 from reactor.logs import configure_logs
 from reactor.runtime import Runtime, open_runtime
 from reactor.settings import Settings
+from reactor.words import counted
 from reactor_core import clock
 from reactor_core.errors import NotFound
 from reactor_core.standard_streams import queue_standard_streams
@@ -98,11 +99,15 @@ def run_daemon(
 
 def _report_dropped_lines(runtime: Runtime, loop: asyncio.AbstractEventLoop, lines: int) -> None:
     """Any thread may call it."""
-    text = (
-        "lines of the log were dropped, because the daemon's output was not being read; "
-        "send it to a file, or to a program that reads it"
-    )
-    report = partial(runtime.problems.report, ProblemKind.DROPPED, text, clock.now(), count=lines)
+
+    def report() -> None:
+        total = counted(runtime.problems.count(ProblemKind.DROPPED) + lines, "line")
+        text = (
+            f"the log has lost {total}, because the daemon's output was not being read; "
+            "send it to a file, or to a program that reads it"
+        )
+        runtime.problems.report(ProblemKind.DROPPED, text, clock.now(), count=lines)
+
     with suppress(RuntimeError):  # The loop has ended.
         loop.call_soon_threadsafe(report)
 

@@ -23,6 +23,8 @@ from reactor_core.parsing.json_text import clip
 # Reading a member of an enum is slow.
 _SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
 _MAX_MESSAGE_LENGTH = 300
+_OF_ACTIVE_RULES = (ProblemKind.OUTAGE, ProblemKind.FAILING, ProblemKind.COMPARISON, ProblemKind.ENCODING)
+"""These are about a rule at work. Nothing could end them while it is paused, disabled or gone."""
 
 
 class NeedKind(StrEnum):
@@ -110,7 +112,13 @@ class Needs:
             yield Need(NeedKind.MISTAKE, str(mistake), mistake.rule, file=mistake.file)
         for name, obstacles in sorted(self.readiness.obstacles.items()):
             yield Need(NeedKind.CANNOT_RUN, f"it cannot run: {'; '.join(obstacles)}", name)
-        yield from map(_of_problem, self._problems)
+        yield from map(_of_problem, filter(self._applies, self._problems))
+
+    def _applies(self, problem: Problem) -> bool:
+        if problem.kind not in _OF_ACTIVE_RULES:
+            return True
+        live = self._registry.rules.get(problem.rule)
+        return live is not None and self._registry.state(live) is RuleState.ACTIVE
 
     def _approvals(self) -> Iterator[Need]:
         for run in filter(None, map(self._runs.open.get, self._asking)):

@@ -66,6 +66,11 @@ class Problems:
     def has(self, kind: ProblemKind, *, rule: str = "") -> bool:
         return kind in self._by_rule.get(rule, ())
 
+    def count(self, kind: ProblemKind, *, rule: str = "") -> int:
+        """The sum of the counts that were reported since the problem began."""
+        count: int = self._by_rule[rule][kind]["count"] if self.has(kind, rule=rule) else 0
+        return count
+
     def report(self, kind: ProblemKind, text: str, now: float, *, rule: str = "", count: int = 1) -> None:
         """Begins a problem, or adds `count` to it. Each call asks for a commit."""
         stored = self._state_store.state_map(Namespace.PROBLEMS, rule)

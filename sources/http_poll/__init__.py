@@ -121,17 +121,24 @@ class _Poller:
         stored = feed.state.get("not_before")
         self._not_before: float | None = stored and clock.steady() + min(stored - clock.now(), DAY)
         """On the steady clock, so that a jump of the wall clock does not change the server's wait."""
+        self._earlier_error: str | None = feed.state.get("error")
+        """That of the read which began this wait, if it was before a restart or an edit."""
 
     async def read_when_allowed(self) -> Reading:
         if self._not_before is not None:
+            if self._earlier_error:
+                self._feed.note_health(self._earlier_error)
             while (left := self._not_before - clock.steady()) > 0:
                 await self._feed.sleep_until(clock.now() + left)
-            self._not_before = None
+            self._not_before = self._earlier_error = None
             self._feed.forget("not_before")
+            self._feed.forget("error")
         reading = await self.read(converts_baselines=_RELATIVE_BASELINES in self._feed.state)
         if self._wait:
             self._not_before = clock.steady() + (wait := min(self._wait, DAY))
             self._feed.remember("not_before", clock.now() + wait)
+            if error := reading.meta["error"]:
+                self._feed.remember("error", error)
         return reading
 
     async def read(self, *, converts_baselines: bool = False) -> Reading:

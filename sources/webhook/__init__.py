@@ -9,6 +9,7 @@ from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import PlainText, some_of
 from sources.base import SilenceReason, Source, SourceAccess
+from sources.encoding import Encoding
 from sources.webhook.auth import AUTHS, AnyAuth, Auth, Token
 from sources.webhook.delivery import Delivery, WebhookSecrets
 from sources.webhook.reading import read_delivery, split_batch
@@ -34,6 +35,7 @@ class Webhook(Source):
     path: Annotated[PlainText, AfterValidator(_normalised)] | None = None
     auth: AnyAuth = Token.model_construct()
     methods: Annotated[tuple[str, ...], some_of("method", ("GET", "HEAD", "POST", "PUT", "PATCH"))] = _METHODS
+    encoding: Encoding = None
 
     managed = False
     is_passive = True
@@ -50,6 +52,8 @@ class Webhook(Source):
 
     def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
         left_out = {"path", "methods"} if set(self.methods) == set(_METHODS) else {"path"}
+        if self.encoding is None:
+            left_out.add("encoding")
         return (self.hook_path(rule)[1:] + self.model_dump_json(exclude=left_out)).encode()
 
     def watched(self) -> Json:

@@ -42,7 +42,7 @@ def inflate(body: bytes, encoding: str, limits: Limits) -> bytes:
 def read_other(body: bytes, media: Media, content_type: str, limits: Limits) -> Json:
     """Any body that is not declared JSON."""
     if media.type == "multipart/form-data":
-        return _unwrapped(_grouped_by_name(_parts(body, content_type)), limits)
+        return _unwrapped(_grouped_by_name(_parts(body, content_type, media.default_charset)), limits)
     text = media.decode(body).strip()
     # curl declares a form whatever it sends.
     if media.type == "application/x-www-form-urlencoded" and _FORM_START.match(text):
@@ -56,7 +56,7 @@ def read_form(text: str, charset: str = "utf-8") -> dict[str, Json]:
     return _grouped_by_name(parse_qsl(text, keep_blank_values=True, encoding=charset))
 
 
-def _parts(body: bytes, content_type: str) -> Iterable[tuple[str, Json]]:
+def _parts(body: bytes, content_type: str, encoding: str | None) -> Iterable[tuple[str, Json]]:
     if not (boundary := _BOUNDARY.search(content_type)):
         raise InvalidInput("the multipart body's content type names no boundary")
     parts = (b"\r\n" + body).split(b"\r\n--" + boundary[1].encode("latin-1", "replace"), _MAX_FIELDS + 2)
@@ -71,7 +71,7 @@ def _parts(body: bytes, content_type: str) -> Iterable[tuple[str, Json]]:
             raise InvalidInput("a part of the multipart body has no name")
         file = _FILENAME.search(headers)
         declared = _CONTENT_TYPE.search(headers)
-        media = media_of(declared[1] if declared else "text/plain")
+        media = media_of(declared[1] if declared else "text/plain", encoding)
         value = {"filename": file[1], "size": len(content)} if file else media.decode(content)
         yield name[2] or name[1], value
 

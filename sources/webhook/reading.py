@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from reactor_core.errors import InvalidInput, TooLarge
-from reactor_core.event import Reading
+from reactor_core.event import Json, Reading
 from reactor_core.limits import Limits
 from reactor_core.media import media_of
 from reactor_core.parsing import json_text
+from reactor_core.parsing.text import REPLACEMENT, Decoded
 from sources.credentials import without_credentials
+from sources.encoding import encoding_warning
 from sources.webhook import cloudevents
 from sources.webhook.auth import Auth
 from sources.webhook.body import inflate, read_form, read_other
@@ -18,9 +20,12 @@ from sources.webhook.delivery import Delivery
 _ID_HEADERS = ("x-github-delivery", "webhook-id", "svix-id", "idempotency-key")
 _MAX_ID_LENGTH = 200
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_SENT_REPLACEMENT = re.compile(rb"\xef\xbf\xbd|%ef%bf%bd|\\ufffd", re.IGNORECASE)
 
 
-def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> Reading:
+def read_delivery(
+    delivery: Delivery, auths: Iterable[Auth], limits: Limits, encoding: str | None = None
+) -> Reading:
     """`auths` are those of all rules on the path. Raises InvalidInput, or TooLarge, and nothing else."""
     headers, body = delivery.headers, delivery.body
     if len(body) > limits.body_size:
@@ -28,8 +33,8 @@ def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> 
     if "content-encoding" in headers:
         body = inflate(body, headers["content-encoding"], limits)
     content_type = headers.get("content-type", "")
-    media = media_of(content_type)
-    encoded = None
+    media = media_of(content_type, encoding)
+    delivered, encoded = body, None
     if media.is_json and body:
         if media.charset != "utf-8":
             body = media.decode(body).encode()
@@ -40,7 +45,10 @@ def read_delivery(delivery: Delivery, auths: Iterable[Auth], limits: Limits) -> 
 
     public = without_credentials(headers)
     query = without_credentials(read_form(delivery.query.decode(errors="replace"))) if delivery.query else {}
-    meta = {"headers": public, "query": query}
+    meta: dict[str, Json] = {"headers": public, "query": query}
+    if encoded is None and _has_lost_letters(delivered, payload):
+        text = payload if isinstance(payload, str) else ""
+        meta.update(encoding_warning(Decoded(text, media.charset, is_broken=True), encoding))
     delivery_id = None
     for auth in auths:
         delivery_id = delivery_id or auth.signed_id(delivery, payload)
@@ -81,6 +89,13 @@ def _is_plain_json(body: bytes) -> bool:
     if body[0] not in b"{[" or body[1] == 0 or (b"\\" in body and _SURROGATE.search(body)):
         return False
     return body.isascii() or "\ufffd" not in body.decode(errors="replace")
+
+
+def _has_lost_letters(body: bytes, payload: Json) -> bool:
+    """Whether reading the body put U+FFFD in place of bytes that are not valid in its encoding."""
+    if body.isascii() and b"%" not in body:
+        return False
+    return REPLACEMENT.encode() in json_text.dump(payload) and not _SENT_REPLACEMENT.search(body)
 
 
 def _bounded(delivery_id: str) -> str:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.daemon import eventually
+from tests.support.http_server import HttpServer, Response
 
 LOG = [{"kind": "log", "text": "hi"}]
 FAIL = [{"kind": "shell", "run": "test -e mended"}]
@@ -113,3 +114,40 @@ def test_a_rule_can_run_again_once_its_variable_is_set(daemon):
     assert "it cannot run: env.WHO is not set" in need["text"]
     (daemon.home / ".env").write_text("WHO=me\n")
     eventually(lambda: not needs(daemon))
+
+
+def test_a_rule_that_follows_a_renamed_rule_is_listed_until_it_has_the_new_name(daemon):
+    def rules(name, followed):
+        follower = {"name": "follows", "source": {"kind": "run", "rule": followed}, "actions": LOG}
+        return [{"name": name, "source": HOOK, "actions": LOG}, follower]
+
+    daemon.start(rules("tests", "tests"))
+    assert not needs(daemon)
+    daemon.write(rules("checks", "tests"))
+    assert 'follows the rule "tests"' in eventually(lambda: needs(daemon))[0]["text"]
+    daemon.write(rules("checks", "checks"))
+    eventually(lambda: not needs(daemon))
+
+
+def test_lost_letters_of_a_delivery_are_listed_while_its_rule_is_active_and_has_no_encoding(daemon):
+    rule = {"name": "form", "source": HOOK, "actions": [{"kind": "log", "text": "{{ payload.name }}"}]}
+    request = "form", b"name=M%FCller", {"Content-Type": "application/x-www-form-urlencoded"}
+    daemon.start([rule])
+    assert daemon.wait(daemon.fire(*request))["summary"] == "M\ufffdller"
+    assert "encoding: windows-1252" in needs(daemon)[0]["text"]
+    daemon.api("POST", "rules/form/pause")
+    assert not needs(daemon)
+    daemon.api("POST", "rules/form/resume")
+    assert kinds(daemon) == [("encoding", "form", 1)]
+    daemon.write([{**rule, "source": {**HOOK, "encoding": "windows-1252"}}])
+    eventually(lambda: not needs(daemon))
+    assert daemon.wait(daemon.fire(*request))["summary"] == "Müller"
+
+
+def test_a_source_that_was_refused_and_told_to_wait_is_still_listed_after_a_restart(daemon):
+    with HttpServer(Response(429, headers={"Retry-After": "600"})) as server:
+        daemon.start([{"name": "polls", "source": {"kind": "http-poll", "url": server.url}, "actions": LOG}])
+        before = eventually(lambda: needs(daemon))
+        daemon.stop()
+        daemon.start()
+        assert (eventually(lambda: needs(daemon)), len(server.requests)) == (before, 1)

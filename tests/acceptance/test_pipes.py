@@ -14,7 +14,7 @@ def test_output_that_nobody_reads_is_dropped_and_counted(daemon):
     def dropped():
         for _ in range(10):
             daemon.fire("job", {"n": "x"})
-        return b"lines of the log were dropped" in daemon.request("GET", "/api/status").body
+        return b"the log has lost " in daemon.request("GET", "/api/status").body
 
     eventually(dropped)
     assert daemon.stop() == 0

@@ -164,12 +164,12 @@ def test_refusals_are_counted_and_a_stranger_cannot_raise_the_problem_again_and_
         return served.api("GET", "rules/mistyped")["health"]
 
     def is_reported():
-        return "/hooks/mistyped was refused" in json.dumps(served.api("GET", "status"))
+        return "/hooks/mistyped refused " in json.dumps(served.api("GET", "status"))
 
     for _ in range(20):
         assert from_github(served, "mistyped", {}, secret="typo").status == 401
     assert health()["refused"] == 20
-    eventually(is_reported)
+    eventually(lambda: "/hooks/mistyped refused 20 deliveries" in json.dumps(served.api("GET", "status")))
     assert "was refused: its token or signature" in served.cli("explain", "mistyped").stdout
     assert from_github(served, "mistyped", {}).status == 202
     assert not is_reported()

@@ -198,6 +198,26 @@ def test_a_body_becomes_its_payload(headers, body, payload):
     assert reading.encoded is None or json.loads(reading.encoded.decode()) == payload
 
 
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        (JSON, b'{"a": "M\xfcller"}'),
+        (FORM, b"a=M%FCller"),
+        ({}, b"M\xfcller"),
+        ({"content-type": "multipart/form-data; boundary=b"}, MULTIPART.replace(b"\n1", b"\nM\xfcller")),
+    ],
+)
+def test_lost_letters_give_a_warning_that_the_encoding_ends(headers, body):
+    assert "encoding: windows-1252" in read(body, headers).meta["encoding_warning"]
+    reading = read_delivery(Delivery(headers, b"", body), (), Limits(), "windows-1252")
+    assert "Müller" in str(reading.payload) and "encoding_warning" not in reading.meta
+
+
+@pytest.mark.parametrize("body", ['["\ufffd"]'.encode(), b"a=%EF%BF%BD", b"\x89PNG\0", "é%".encode()])
+def test_a_body_that_loses_no_letter_gives_no_warning(body):
+    assert "encoding_warning" not in read(body, FORM).meta
+
+
 def test_plain_json_is_not_encoded_again():
     assert read(BODY).encoded is BODY
 

@@ -237,14 +237,14 @@ class RunningFeed:
             ok = reading.meta.get("ok") is not False
             self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
         if ENCODING_WARNING in reading.meta or reading.recurs:
-            self._note_encoding(reading, now)
+            self.note_encoding(reading, now)
         return now
 
-    def _note_encoding(self, reading: Reading, now: float) -> None:
+    def note_encoding(self, reading: Reading, now: float) -> None:
         """Only a poll ends the problem by itself. A good file or line says nothing of the others."""
         problems, rule = self._context.problems, self.primary_rule.name
         if warning := reading.meta.get(ENCODING_WARNING):
-            text = f"In {reading.entity or 'what its source has read'}, {warning}."
+            text = f"in {reading.entity}, {warning}" if reading.entity else warning
             problems.report(ProblemKind.ENCODING, text, now, rule=rule)
         elif reading.meta.get("ok"):
             problems.resolve(ProblemKind.ENCODING, rule=rule)

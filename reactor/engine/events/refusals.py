@@ -101,7 +101,9 @@ class Refusals:
             feed.remember(_KEY, asdict(stored))
             pending.unwritten = 0
         if begins or (is_open and pending.unreported):
-            text = f"A delivery to /hooks{feed.channel} was refused: {pending.reason}"
+            count = self._problems.count(ProblemKind.REFUSED_DELIVERY, rule=rule) + pending.unreported
+            which = "a delivery" if count == 1 else f"{count:,} deliveries; the last"
+            text = f"/hooks{feed.channel} refused {which}: {pending.reason}"
             self._problems.report(
                 ProblemKind.REFUSED_DELIVERY, text, now, rule=rule, count=pending.unreported
             )

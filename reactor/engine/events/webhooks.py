@@ -20,6 +20,7 @@ from reactor_core.credentials import ReadingRedactor
 from reactor_core.environment import redactor_for
 from reactor_core.errors import Failure, InvalidInput, ReactorError
 from reactor_core.event import Reading
+from sources.encoding import ENCODING_WARNING
 from sources.webhook import Delivery, Webhook, WebhookSecrets, read_delivery, split_batch
 
 log = structlog.get_logger()
@@ -75,26 +76,29 @@ class WebhookReceiver:
                 await asyncio.sleep(0)
         await self.wait_for_rules(path)
         feeds, now = self.listeners(path), clock.now()
-        auths, passed, passed_auths = [], [], []
+        auths, passed, passed_auths, encoding = [], [], [], None
         for feed in feeds:
             source = _webhook(feed)
             auths.append(source.auth)
             if self._accepts(feed, source, delivery):
                 passed.append(feed)
                 passed_auths.append(source.auth)
+                encoding = encoding or source.encoding
         own_secrets = self._keys.take_used()
         if not passed:
             if any(auth.is_unsigned_test(delivery) for auth in auths):
                 return AddressTest()
             raise self._unauthorised(feeds, delivery, now)
         try:
-            reading = self._redact(read_delivery(delivery, auths, self._limits), own_secrets)
+            reading = self._redact(read_delivery(delivery, auths, self._limits, encoding), own_secrets)
             batch = split_batch(reading) if delivery.is_batch else None
         except InvalidInput as error:
             self.count_refusal(passed, error)
             raise
         for feed in passed:
             self.refusals.accepted(feed)
+            if ENCODING_WARNING in reading.meta:
+                feed.note_encoding(reading, now)
         for auth in passed_auths:
             if (challenge := auth.challenge(reading)) is not None or auth.is_unsigned_test(delivery):
                 return AddressTest(challenge)

@@ -50,6 +50,8 @@ class Readiness:
         self._marked: set[str] = set()
         self._next_recheck = 0.0
         self._lock = anyio.Lock()
+        self._followed: dict[str, str] = {}
+        """For each active rule with a `run` source, the rule that it follows."""
         registry.observers.append(self.mark)
 
     def mark(self, name: str) -> None:
@@ -67,7 +69,9 @@ class Readiness:
 
     async def examine(self, names: set[str]) -> None:
         registry = self._registry
-        self._marked -= names
+        # The rules that follow these may have lost them, or got them back.
+        followers = [name for name, other in self._followed.items() if other in names]
+        self._marked -= (names := names.union(followers))
         rules = (live for name in names if (live := registry.rules.get(name)))
         active = (live for live in rules if registry.state(live) is RuleState.ACTIVE)
         try:
@@ -76,6 +80,14 @@ class Readiness:
             self._marked |= names
             raise
         for name in names:
+            self._followed.pop(name, None)
+            live = registry.rules.get(name) if name in found else None
+            if live and (followed := live.definition.rule.source.followed_rule()):
+                self._followed[name] = followed
+                if followed not in registry.rules:
+                    found[name].append(
+                        f'it follows the rule "{followed}", which is not served; correct "rule" in its source'
+                    )
             if found.get(name):
                 self.obstacles[name] = found[name]
             else:
