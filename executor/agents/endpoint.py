@@ -40,6 +40,8 @@ _PREFIXES = {provider.value: provider for provider in Provider} | {"google": Pro
 _KEY_VARIABLES = {Provider.AZURE: "AZURE_OPENAI_API_KEY", Provider.BEDROCK: "AWS_BEARER_TOKEN_BEDROCK"}
 _URL_VARIABLES = {Provider.AZURE: "AZURE_OPENAI_ENDPOINT"}
 _PRICE_LISTS = {Provider.BEDROCK: "aws", Provider.GEMINI: "google"}
+_OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+_OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 _OPTIONAL_SDKS = {Provider.BEDROCK: "boto3", Provider.GEMINI: "google.genai"}
 """Each comes with the extra that has the provider's name."""
 
@@ -113,6 +115,12 @@ class ModelEndpoint:
     url: str
     key: str | None = field(repr=False)
     aws: AwsAccess | None = None
+
+    @property
+    def takes_max_completion_tokens(self) -> bool:
+        """OpenAI refuses `max_tokens`. Most other servers ignore the newer key, and would run uncapped."""
+        host = urlsplit(self.url).hostname or ""
+        return host.endswith(_OPENAI_HOSTS) or bool(_OPENAI_REASONING_MODEL.match(self.model.name))
 
 
 def choose_model(options: AgentOptions, models: ModelDefaults) -> ModelChoice:

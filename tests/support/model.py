@@ -1,6 +1,6 @@
-"""A scripted model: a loopback server that speaks OpenAI chat completions and Anthropic Messages.
+"""A scripted model: a loopback server that speaks the protocols of all providers.
 
-It also speaks OpenAI Responses, Gemini and Bedrock's Converse, though not as a stream.
+For Codex, script a tool call as `call("exec", code=JAVASCRIPT)`.
 
 with ScriptedModel([call("write_file", path="a.txt", content="hi"), say("done")]) as model:
     ...  # start a daemon with model.env
@@ -14,7 +14,10 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+from tests.support.model_protocols import PROTOCOLS, chat_messages
+
 BYTES_PER_TOKEN = 4
+_COUNT_KEYS = {"count_tokens": "input_tokens", "input_tokens": "input_tokens", "countTokens": "totalTokens"}
 
 
 @dataclass(frozen=True)
@@ -98,11 +101,12 @@ def _text_of(content):
     return content or ""
 
 
-def _as_chat_message(item):
-    """An input item of the Responses protocol."""
-    if item.get("type") == "function_call_output":
-        return {"role": "tool", "content": item["output"]}
-    return {"role": "assistant", "content": None} | item
+def _tool_names(tools):
+    for tool in tools:
+        if inner := tool.get("functionDeclarations") or tool.get("tools"):
+            yield from _tool_names(inner)
+        else:
+            yield tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool))
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ class Request:
 
     @property
     def messages(self):
-        return self.body.get("messages") or list(map(_as_chat_message, self.body["input"]))
+        return chat_messages(self.body)
 
     @property
     def turn(self):
@@ -134,11 +138,17 @@ class Request:
     @property
     def tools(self):
         """The names of the tools on offer."""
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        holders = [self.body, *(item for item in self.body.get("input", []) if "tools" in item)]
+        return [name for holder in holders for name in _tool_names(holder.get("tools", []))]
+
+    @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
 
     @property
     def system(self):
         own = [m["content"] for m in self.messages if m["role"] in ("system", "developer")]
+        own.append(self.body.get("systemInstruction", {}).get("parts"))
         return "".join(map(_text_of, [self.body.get("system") or self.body.get("instructions"), *own]))
 
     @property
@@ -252,133 +262,6 @@ class ScriptedModel:
         return read, written
 
 
-def _arguments_text(arguments):
-    return arguments if isinstance(arguments, str) else json.dumps(arguments)
-
-
-def _chat_completion(request, reply, usage, number):
-    """The plain body, and the same as server-sent events."""
-    calls = [
-        {
-            "id": f"call_{number}_{i}",
-            "type": "function",
-            "function": {"name": n, "arguments": _arguments_text(a)},
-        }
-        for i, (n, a) in enumerate(reply.calls)
-    ]
-    message = {"role": "assistant", "content": reply.text or None} | ({"tool_calls": calls} if calls else {})
-    finish = "length" if reply.truncated else "tool_calls" if calls else "stop"
-    head = {"id": f"chatcmpl-{number}", "created": 1_800_000_000, "model": request.body["model"]}
-    counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
-    tail = {"usage": counts} if counts else {}
-    if request.path.startswith("/api/"):  # OpenRouter names the server that it chose.
-        head["provider"] = "Scripted"
-    choice = {"index": 0, "message": message, "finish_reason": finish}
-    body = head | {"object": "chat.completion", "choices": [choice]} | tail
-
-    chunk = head | {"object": "chat.completion.chunk"}
-    delta = message | ({"tool_calls": [{"index": i} | c for i, c in enumerate(calls)]} if calls else {})
-    chunks = [
-        chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
-        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-    ]
-    if tail and (request.body.get("stream_options") or {}).get("include_usage"):
-        chunks.append(chunk | {"choices": []} | tail)
-    return body, [*(f"data: {json.dumps(c)}\n\n" for c in chunks), "data: [DONE]\n\n"]
-
-
-def _message(request, reply, usage, number):
-    """The plain body, and the same as server-sent events."""
-    blocks = [{"type": "text", "text": reply.text}] if reply.text else []
-    blocks += [
-        {"type": "tool_use", "id": f"toolu_{number}_{i}", "name": name, "input": arguments}
-        for i, (name, arguments) in enumerate(reply.calls)
-    ]
-    reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
-    stop = {"stop_reason": reason, "stop_sequence": None}
-    head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request.body["model"]}
-
-    def counts(**tokens):
-        return {"usage": tokens} if usage else {}
-
-    read, written = usage or (0, 0)
-    body = head | {"content": blocks} | stop | counts(input_tokens=read, output_tokens=written)
-
-    opening = head | {"content": []} | dict.fromkeys(stop) | counts(input_tokens=read, output_tokens=0)
-    events = [{"type": "message_start", "message": opening}]
-    for index, block in enumerate(blocks):
-        if block["type"] == "text":
-            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        else:
-            empty = {"input": {}}
-            delta = {"type": "input_json_delta", "partial_json": _arguments_text(block["input"])}
-        events += [
-            {"type": "content_block_start", "index": index, "content_block": block | empty},
-            {"type": "content_block_delta", "index": index, "delta": delta},
-            {"type": "content_block_stop", "index": index},
-        ]
-    events += [
-        {"type": "message_delta", "delta": stop} | counts(output_tokens=written),
-        {"type": "message_stop"},
-    ]
-    return body, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
-
-
-def _response(request, reply, usage, number):
-    """The plain body, and no events."""
-    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-    message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
-    output = [message | {"content": content}] if reply.text else []
-    output += [
-        {
-            "type": "function_call",
-            "call_id": f"call_{number}_{i}",
-            "name": name,
-            "arguments": _arguments_text(arguments),
-        }
-        for i, (name, arguments) in enumerate(reply.calls)
-    ]
-    body = {"id": f"resp_{number}", "object": "response", "created_at": 1_800_000_000, "status": "completed"}
-    body |= {"model": request.body["model"], "output": output}
-    if reply.truncated:
-        body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-    if usage:
-        body["usage"] = {"input_tokens": usage[0], "output_tokens": usage[1], "total_tokens": sum(usage)}
-    return body, []
-
-
-def _generated_content(request, reply, usage, number):
-    parts = [{"text": reply.text}] if reply.text else []
-    parts += [{"functionCall": {"name": name, "args": arguments}} for name, arguments in reply.calls]
-    finish = "MAX_TOKENS" if reply.truncated else "STOP"
-    body = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}]}
-    if usage:
-        body["usageMetadata"] = {"promptTokenCount": usage[0], "candidatesTokenCount": usage[1]}
-    return body, []
-
-
-def _converse(request, reply, usage, number):
-    blocks = [{"text": reply.text}] if reply.text else []
-    blocks += [
-        {"toolUse": {"toolUseId": f"tooluse_{number}_{i}", "name": name, "input": arguments}}
-        for i, (name, arguments) in enumerate(reply.calls)
-    ]
-    return {
-        "output": {"message": {"role": "assistant", "content": blocks}},
-        "stopReason": "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn",
-        "usage": {"inputTokens": usage[0], "outputTokens": usage[1], "totalTokens": sum(usage)},
-    }, []
-
-
-_PROTOCOLS = {
-    "completions": _chat_completion,
-    "messages": _message,
-    "responses": _response,
-    "generateContent": _generated_content,
-    "converse": _converse,
-}
-
-
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
     block_on_close = False
@@ -410,7 +293,11 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         sent = self._read_body()
         request = Request(self.path, headers, json.loads(sent), len(sent))
-        encode_reply = _PROTOCOLS.get(self.path.partition("?")[0].replace(":", "/").rpartition("/")[2])
+        route = self.path.partition("?")[0].replace(":", "/").rpartition("/")[2]
+        if key := _COUNT_KEYS.get(route):
+            self._send(Reply(), "application/json", json.dumps({key: len(sent) // BYTES_PER_TOKEN}).encode())
+            return
+        encode_reply = PROTOCOLS.get(route)
         if encode_reply is None:
             self._send_error(fail(404, f"no such route: {self.path}"))
             return
@@ -425,7 +312,7 @@ class _Handler(BaseHTTPRequestHandler):
             body, events = encode_reply(request, reply, model._usage(request, reply), next(model._ids))
             if model.ollama_context is not None:
                 body["system_fingerprint"] = "fp_ollama"
-            if request.body.get("stream"):
+            if request.body.get("stream") or "alt=sse" in self.path:
                 self._send(reply, "text/event-stream", "".join(events).encode())
             else:
                 self._send(reply, "application/json", json.dumps(body).encode())

@@ -1,8 +1,6 @@
 """Creates the pydantic-ai model for an endpoint. Only the SDK of that provider is imported."""
 
-import re
 from typing import TYPE_CHECKING, cast
-from urllib.parse import urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
@@ -12,10 +10,6 @@ from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider
 
 if TYPE_CHECKING:
     from openai import AsyncAzureOpenAI, AsyncOpenAI
-
-# These refuse `max_tokens`. Most other servers ignore `max_completion_tokens`, and would run uncapped.
-_OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
-_OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 
 
 def create_model(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
@@ -83,10 +77,8 @@ def _openai(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, M
     if provider is Provider.OPENAI and _needs_responses(endpoint):
         model = OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
         return model, OpenAIResponsesModelSettings(openai_store=False)
-    host = urlsplit(endpoint.url).hostname or ""
     profile = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=host.endswith(_OPENAI_HOSTS)
-        or bool(_OPENAI_REASONING_MODEL.match(name)),
+        openai_chat_supports_max_completion_tokens=endpoint.takes_max_completion_tokens,
         openai_supports_strict_tool_definition=False,
         # Some servers count thoughts only in the total.
         openai_chat_completion_tokens_omit_reasoning=True,

@@ -18,15 +18,9 @@ from executor.agents.gateway import Gateway, open_gateway
 from executor.excerpt import one_line
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.event import Json
-from reactor_core.http import failure_for_status
 from reactor_core.parsing.json_text import payload_of
 
 _TRANSIENT_ERROR_CODES = ("EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
-_STATUS_HINTS = {
-    401: "; check DEEPSEEK_API_KEY",
-    402: "; add credit to the DeepSeek account",
-    404: "; check agent.model and DEEPSEEK_BASE_URL",
-}
 _CONTINUE_PROMPT = "Your reply was cut off. Go on from where it stopped."
 
 
@@ -143,15 +137,9 @@ class _DshSession:
                 self._turn_end = reason
 
     def _failure(self) -> Failure:
+        if self._gateway.failure:
+            return self._gateway.failure
         match self._turn_end:
-            case {"kind": "max-tokens"}:
-                cap = self._task.options.max_output
-                return Repairable(
-                    f"the model's reply was cut off at agent.max_output ({cap} tokens); raise it"
-                )
-            case {"error": {"status": int(status), "message": detail}}:
-                message = f"the model {self._model} answered HTTP {status}: {self._one_line(detail)}"
-                return failure_for_status(status, message + _STATUS_HINTS.get(status, ""))
             case {"error": {"message": detail, **error}}:
                 kind = Transient if error.get("code") in _TRANSIENT_ERROR_CODES else Repairable
                 return kind(f"DSH failed: {self._one_line(detail)}")

@@ -1,80 +1,84 @@
-"""An Anthropic Messages request, cut down to what can be bounded before it is sent."""
+"""An agent's model request, cut down to what can be bounded before it is sent."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from executor.agents.gateway.apis.base import Body, ModelApi, only, unbounded
 from executor.agents.token_bounds import input_bound
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 
-IMAGE_TOKENS = 8192
-"""Allowed for one image. DeepSeek scales each down to at most 1,024 tokens."""
+_SEARCHING_MODEL = re.compile(r"search|:online")
 
-# Other keys could make the server do billed work of its own, or carry what is no part of the prompt.
-_FORWARDED_KEYS = (
-    "model messages system tools tool_choice max_tokens stream thinking output_config"
-    " temperature top_p top_k stop_sequences"
-)
-_MIN_THINKING_TOKENS = 1024
+
+class ModelRequest:
+    """A request in any protocol, without the keys and the tools that the gateway does not pass on."""
+
+    def __init__(self, api: ModelApi, sent: Json, model_in_path: str | None) -> None:
+        if not isinstance(sent, dict) or not isinstance(sent.get(api.conversation_key), list | str):
+            raise InvalidInput(f"the body is no request of {api.name}")
+        model = model_in_path or sent.get("model")
+        if not isinstance(model, str) or not model:
+            raise InvalidInput("the request names no model")
+        self.model = model
+        self.body = only(sent, api.keys)
+        self.has_tools = False
+        """Side requests, such as for a title, have none."""
+        self.server_tools: list[str] = []
+        """Those that were taken out."""
+        self._api = api
+        self._state_keys = [key for key in api.state_keys if sent.get(key)]
+        for holder in api.tool_holders(self.body):
+            self._keep_client_tools(holder)
+
+    def bounds(self, chosen_model: str) -> "Bounds":
+        """Raises `InvalidInput` if the request's cost has no bound."""
+        if self._state_keys:
+            raise unbounded(f"what the server keeps under {self._state_keys[0]}")
+        # Without the tool, the model would make up the results that such a request is for.
+        if self.server_tools and not self.has_tools:
+            raise unbounded(f"a tool that runs on the model's server ({', '.join(self.server_tools)})")
+        if self.model != chosen_model and _SEARCHING_MODEL.search(self.model):
+            raise unbounded(f"the searches of {self.model}")
+        asked = self._api.asked_output(self.body)
+        if asked is not None and (type(asked) is not int or asked < 1):
+            raise InvalidInput("the cap on output must be a positive whole number")
+        images: list[Json] = []
+        text = dump(self._without_images(self.body, images))
+        return Bounds(input_bound(text) + self._api.image_tokens * len(images), asked)
+
+    def _keep_client_tools(self, holder: Body) -> None:
+        tools = holder.get("tools") or []
+        if not isinstance(tools, list):
+            raise InvalidInput("tools must be a list")
+        kept = list(filter(self._api.is_client_tool, tools))
+        self.has_tools |= bool(kept)
+        if len(kept) < len(tools):
+            self.server_tools += [_kind_of(tool) for tool in tools if not self._api.is_client_tool(tool)]
+            holder["tools"] = kept
+
+    def _without_images(self, content: Any, images: list[Json]) -> Any:
+        """Moves the images out of `content` into `images`. An image's size says nothing about its tokens."""
+        if isinstance(content, list):
+            return [self._without_images(part, images) for part in content]
+        if not isinstance(content, dict):
+            return content
+        if self._api.is_image(content) and "role" not in content:
+            images.append(content)
+            return None
+        inner = (key for key in self._api.content_keys if key in content)
+        return content | {key: self._without_images(content[key], images) for key in inner}
 
 
 @dataclass(frozen=True, slots=True)
-class MessagesRequest:
-    """A request that the gateway may forward, and an upper bound of its input tokens."""
+class Bounds:
+    """The most tokens that a request can read, and the most that the agent wants written."""
 
-    body: dict[str, Any]
-    input_bound: int
-
-    @classmethod
-    def validate(cls, sent: Json, model: str) -> "MessagesRequest":
-        """Raises `InvalidInput` for a request whose cost cannot be bounded at `model`'s price."""
-        if not isinstance(sent, dict) or not isinstance(sent.get("messages"), list):
-            raise InvalidInput("the body is no Messages request")
-        body = {key: sent[key] for key in _FORWARDED_KEYS.split() if key in sent}
-        if body.get("model") != model:
-            raise InvalidInput(f"this run may use only the model {model}")
-        if body.get("stream") is not True:
-            raise InvalidInput("only streamed requests are forwarded")
-        if type(body.get("max_tokens")) is not int or body["max_tokens"] < 1:
-            raise InvalidInput("max_tokens must be a positive whole number")
-        tools = body.get("tools", [])
-        if not isinstance(tools, list) or not all(map(_is_client_tool, tools)):
-            raise InvalidInput("tools that run on the model's server cannot be metered")
-        images: list[Json] = []
-        text = body | {key: _without_images(body.get(key), images) for key in ("messages", "system")}
-        return cls(body, input_bound(dump(text)) + IMAGE_TOKENS * len(images))
-
-    @property
-    def max_tokens(self) -> int:
-        return int(self.body["max_tokens"])
-
-    def capped(self, output: int) -> bytes:
-        """The body to send. Thinking counts as output, and its budget must stay below the cap."""
-        body = self.body | {"max_tokens": output}
-        match body.get("thinking"):
-            case {"budget_tokens": int(budget), **rest} if budget >= output:
-                half = output // 2
-                body["thinking"] = (
-                    rest | {"budget_tokens": half} if half >= _MIN_THINKING_TOKENS else {"type": "disabled"}
-                )
-        return dump(body)
+    input: int
+    output: int | None
 
 
-def _is_client_tool(tool: Json) -> bool:
-    return isinstance(tool, dict) and tool.get("type", "custom") == "custom"
-
-
-def _without_images(content: Json, images: list[Json]) -> Json:
-    """Moves the images out of `content` into `images`. An image's size says nothing about its tokens."""
-    match content:
-        case list():
-            return [_without_images(part, images) for part in content]
-        case {"type": "image", "source": {"type": "base64"}}:
-            images.append(content)
-            return None
-        case {"source": _}:
-            raise InvalidInput("documents, and content that the server would fetch, cannot be metered")
-        case {"content": inner, **rest}:
-            return rest | {"content": _without_images(inner, images)}
-    return content
+def _kind_of(tool: Json) -> str:
+    return str(tool.get("type") or "+".join(tool)) if isinstance(tool, dict) else "unknown"

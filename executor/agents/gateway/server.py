@@ -3,28 +3,32 @@
 import hmac
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 import anyio
 import anyio.to_thread
 from aiohttp import web
 
 from executor.agents.base import AgentTask
-from executor.agents.endpoint import ModelChoice, ModelEndpoint
+from executor.agents.endpoint import ModelEndpoint
 from executor.agents.external.process import Abort
-from executor.agents.gateway.request import MessagesRequest
-from executor.agents.gateway.stream import ReplyStream
+from executor.agents.gateway.apis import Api
+from executor.agents.gateway.apis.base import ModelApi, Route
+from executor.agents.gateway.relay import Relay
+from executor.agents.gateway.request import Bounds, ModelRequest
+from executor.agents.gateway.upstream import Upstream
 from executor.agents.meter import RequestMeter
-from executor.excerpt import redacted
-from executor.spend import Price, Usage
-from reactor_core.errors import Failure, InvalidInput, Repairable, Transient
-from reactor_core.event import Json
-from reactor_core.http import NeverConnected, Reply
-from reactor_core.parsing.json_text import dump, parse
+from executor.excerpt import one_line
+from executor.spend import BudgetSpent, Price
+from reactor_core import clock
+from reactor_core.errors import Failure, InvalidInput, Repairable
+from reactor_core.parsing.json_text import parse
+from reactor_core.trace import Step, StepKind
 
 _LOOPBACK = "127.0.0.1"
-_ROUTE = "/v1/messages"
-_PROTOCOL_HEADERS = ("anthropic-version", "anthropic-beta", "user-agent")
+_KEY_HEADERS = ("x-api-key", "x-goog-api-key", "authorization")
 _CLOSE_TIMEOUT = 0.1
 
 
@@ -32,43 +36,45 @@ class Gateway:
     """Forwards an agent's model requests, and reserves tokens for each.
 
     The agent gets a key for this gateway only, and never sees the provider's API key.
+    Its own work is the requests that offer tools. Once that has begun, side requests, such as for a title,
+    no longer change `failure`, `cut_off` and `limited_by_budget`.
     """
 
-    def __init__(
-        self, task: AgentTask, endpoint: ModelEndpoint, *, price: Price | None, abort: Abort
-    ) -> None:
+    def __init__(self, task: AgentTask, endpoint: ModelEndpoint, api: ModelApi, abort: Abort) -> None:
         self.url = ""
         self.key = f"reactor-run-{secrets.token_urlsafe(24)}"
+        self.failure: Failure | None = None
+        """Why the latest request got no whole answer."""
+        self.cut_off = False
+        """The latest reply ended at its cap on output."""
         self.limited_by_budget = False
         """The latest request was allowed less output than the agent and the rule wanted."""
         self._task = task
         self._endpoint = endpoint
-        self._price = price
+        self._api = api
         self._abort = abort
         self._steps = 0
+        self._work_began = False
         self._closed = False
+        self._noted: set[str] = set()
+        self._models: dict[str, tuple[ModelEndpoint, Price | None]] = {}
         self._in_flight: dict[anyio.CancelScope, anyio.Event] = {}
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
-        offered = request.headers.get("x-api-key", "").encode(errors="replace")
-        if not hmac.compare_digest(offered, self.key.encode()):
-            return _error_response(401, "this is not the run's key")
-        try:
-            sent = self._task.services.environment.for_model.redact(parse(await request.read()))
-            model_request = MessagesRequest.validate(sent, self._endpoint.model.name)
-        except InvalidInput as error:
-            return _error_response(400, str(error))
+    async def handle(self, route: Route, request: web.Request) -> web.StreamResponse:
+        offered = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)
+        if not any(hmac.compare_digest(key.encode(errors="replace"), self.key.encode()) for key in offered):
+            return self._error_response(401, "this is not the run's key")
         if not self._closed:
             with anyio.CancelScope() as scope:
                 self._in_flight[scope] = anyio.Event()
                 try:
-                    return await self._reserve_and_forward(request, model_request)
+                    return await self._answer(route, request)
                 except Exception as error:  # it belongs to the run, not to the server's log
                     self._closed = True
                     self._abort(error)
                 finally:
                     self._in_flight.pop(scope).set()
-        return _error_response(403, "the run has ended")
+        return self._error_response(403, "the run has ended")
 
     async def close(self) -> None:
         """Returns once every reservation is settled."""
@@ -78,8 +84,42 @@ class Gateway:
         for settled in list(self._in_flight.values()):
             await settled.wait()
 
+    async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
+        if route is Route.LIST:
+            return await self._forward_unbilled(request, None)
+        asked = None
+        try:
+            sent = self._task.services.environment.for_model.redact(parse(await self._body_of(request)))
+            asked = ModelRequest(self._api, sent, request.match_info.get("model"))
+            bounds = asked.bounds(self._endpoint.model.name)
+        except InvalidInput as error:
+            is_work = route is Route.GENERATE and (asked is None or self._is_work(asked))
+            return self._refuse(str(error), is_work=is_work)
+        if route is Route.COUNT:
+            return await self._forward_unbilled(request, asked)
+        self._work_began |= asked.has_tools
+        for tool in asked.server_tools:
+            self._note(f"the model is not offered the tool {tool}, which its server would bill apart")
+        return await self._reserve_and_forward(request, asked, bounds)
+
+    async def _body_of(self, request: web.Request) -> bytes:
+        try:
+            return await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            limit = self._task.services.limits.body_size.human_readable()
+            raise InvalidInput(f"it is larger than {limit}; raise limits.body_size") from None
+        except ConnectionError:
+            raise InvalidInput("the agent hung up before it had sent all of it") from None
+
+    async def _forward_unbilled(self, request: web.Request, asked: ModelRequest | None) -> web.Response:
+        upstream = Upstream(self._task, self._api, self._endpoint)
+        try:
+            return upstream.passed_on(await upstream.send(request, asked.body if asked else None))
+        except Failure as failure:
+            return self._error_response(502, str(failure))
+
     async def _reserve_and_forward(
-        self, request: web.Request, model_request: MessagesRequest
+        self, request: web.Request, asked: ModelRequest, bounds: Bounds
     ) -> web.StreamResponse:
         options = self._task.options
         if self._steps >= options.max_steps:
@@ -88,97 +128,80 @@ class Gateway:
                 "retries and sub-agents included; raise it, or narrow the goal"
             )
         self._steps += 1
-        wanted = min(model_request.max_tokens, options.max_output)
-        reservation = await self._task.host.reserve(model_request.input_bound, wanted, self._price)
-        self.limited_by_budget = reservation.output < wanted
-        meter = RequestMeter(self._task, self._endpoint.model.name, reservation)
+        endpoint, price = await self._priced(asked.model)
+        wanted = min(bounds.output or options.max_output, options.max_output)
         try:
-            return await self._forward(request, model_request.capped(reservation.output), meter)
+            reservation = await self._task.host.reserve(bounds.input, wanted, price)
+        except BudgetSpent as spent:
+            if price or asked.model == self._endpoint.model.name:
+                raise
+            reason = f"the agent asked for the model {asked.model}, but {spent}"
+            if asked.has_tools:
+                raise BudgetSpent(reason, per_run=spent.per_run) from None
+            return self._refuse(reason, is_work=self._is_work(asked))  # It can do without a title.
+        meter = RequestMeter(self._task, asked.model, reservation)
+        try:
+            report = partial(self._remember, asked, reservation.output, wanted)
+            relay = Relay(request, Upstream(self._task, self._api, endpoint), meter, report)
+            return await relay.forward(self._api.capped(asked.body, reservation.output, endpoint))
         finally:
             meter.record_lost("no answer")
 
-    async def _forward(self, request: web.Request, body: bytes, meter: RequestMeter) -> web.StreamResponse:
-        model = self._endpoint.model
-        relay = _Relay(request, model, meter)
-        headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
-        headers |= {
-            "x-api-key": self._endpoint.key or "",
-            "content-type": "application/json",
-            "accept": "text/event-stream",
-            "accept-encoding": "identity",
-        }
-        try:
-            reply = await self._task.services.http.request(
-                "POST",
-                self._endpoint.url.removesuffix("/v1") + _ROUTE,
-                headers=headers,
-                body=body,
-                timeout=self._task.options.timeout,
-                listener=relay.forward_chunk,
-            )
-        except Failure as failure:
-            record = meter.record_rejected if isinstance(failure, NeverConnected) else meter.record_lost
-            record(str(failure))
-            problem = f"the model {model.name} did not answer: {failure}"
-            if not isinstance(failure, Transient):
-                raise Repairable(f"{problem} ({model.url_variable})") from failure
-            return await relay.end(problem)
-        if not reply.ok:
-            meter.record_rejected(f"HTTP {reply.status}")
-            return self._upstream_error(reply)
-        if reply.headers.get("content-type", "").startswith("text/event-stream") or relay.stream.started:
-            return await relay.end(f"the model {model.name} broke off its reply")
-        raise Repairable(f"the model's server does not speak Anthropic Messages; check {model.url_variable}")
+    async def _priced(self, name: str) -> tuple[ModelEndpoint, Price | None]:
+        """The owner's price is for the rule's model, and for any other that has no listed price."""
+        if name not in self._models:
+            chosen = self._endpoint.model
+            model = chosen if name == chosen.name else replace(chosen, name=name, price=None)
+            if not (price := await anyio.to_thread.run_sync(model.price_bound)):
+                model = replace(model, price=chosen.price)
+                price = model.price_bound()
+            self._models[name] = replace(self._endpoint, model=model), price
+        return self._models[name]
 
-    def _upstream_error(self, reply: Reply) -> web.Response:
-        """Passes the error on, since the agent decides on compaction by it. A quoted key is redacted."""
-        headers = {name: reply.headers[name] for name in ("retry-after",) if name in reply.headers}
-        text = redacted(reply.text, self._task.services.environment)
-        return web.Response(status=reply.status, text=text, content_type="application/json", headers=headers)
+    def _is_work(self, asked: ModelRequest) -> bool:
+        return asked.has_tools or not self._work_began
 
+    def _remember(
+        self, asked: ModelRequest, cap: int, wanted: int, failure: Failure | None, cut_off: bool
+    ) -> None:
+        if not self._is_work(asked):
+            return
+        self.failure, self.cut_off, self.limited_by_budget = failure, cut_off, cap < wanted
+        if cut_off and self.limited_by_budget:
+            limit = f"{cap} tokens, which was all that the budget had room for; raise the budget"
+            self.failure = Repairable(f"the model's reply was cut off at {limit}")
+        elif cut_off and cap == self._task.options.max_output:
+            limit = f"agent.max_output ({cap} tokens); raise it"
+            self.failure = Repairable(f"the model's reply was cut off at {limit}")
 
-class _Relay:
-    """Hands a reply's events to the agent as they come."""
+    def _refuse(self, reason: str, *, is_work: bool) -> web.Response:
+        text = self._note(f"a model request was refused: {reason}")
+        if is_work:
+            self.failure = Repairable(text)
+        return self._error_response(400, reason)
 
-    def __init__(self, request: web.Request, model: ModelChoice, meter: RequestMeter) -> None:
-        self.stream = ReplyStream()
-        self._request = request
-        self._model = model
-        self._meter = meter
-        self._response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    def _note(self, text: str) -> str:
+        """Adds the text to the trace, once."""
+        text = one_line(text, self._task.services.environment, 500)
+        if text not in self._noted and len(self._noted) < self._task.options.max_steps:
+            self._noted.add(text)
+            self._task.host.step(Step(clock.now(), StepKind.GUARD, text))
+        return text
 
-    async def forward_chunk(self, chunk: bytes) -> None:
-        events = self.stream.feed(chunk)
-        if self.stream.complete:
-            self._settle()  # before the agent can act on the reply, or ask again
-        if events and self.stream.started:
-            await self._write(events)
-
-    async def end(self, problem: str) -> web.StreamResponse:
-        """Reports the problem, unless the server's own last event has come."""
-        if not self.stream.ended:
-            with suppress(ConnectionError):
-                await self._write(b"event: error\ndata: " + dump(_error_body("api_error", problem)) + b"\n\n")
-        return self._response
-
-    def _settle(self) -> None:
-        usage = None
-        if counts := self.stream.counts:
-            usage = Usage(counts.input_tokens, counts.output_tokens, self._model.exact_cost(counts))
-        self._meter.record_reply(usage, "".join(self.stream.text), self.stream.tools)
-
-    async def _write(self, events: bytes) -> None:
-        await self._response.prepare(self._request)
-        await self._response.write(events)
+    def _error_response(self, status: int, message: str) -> web.Response:
+        return web.json_response(self._api.error_body(status, f"Reactor's gateway: {message}"), status=status)
 
 
 @asynccontextmanager
-async def open_gateway(task: AgentTask, endpoint: ModelEndpoint, abort: Abort) -> AsyncIterator[Gateway]:
+async def open_gateway(
+    task: AgentTask, endpoint: ModelEndpoint, abort: Abort, *, api: Api = Api.MESSAGES
+) -> AsyncIterator[Gateway]:
     """`abort` gets whatever must end the run: a spent budget, the step limit, a server of another kind."""
-    price = await anyio.to_thread.run_sync(endpoint.model.price_bound)
-    gateway = Gateway(task, endpoint, price=price, abort=abort)
+    gateway = Gateway(task, endpoint, api.value, abort)
     application = web.Application(client_max_size=task.services.limits.body_size)
-    application.router.add_post(_ROUTE, gateway.handle)
+    for path, route in api.value.routes.items():
+        method = "GET" if route is Route.LIST else "POST"
+        application.router.add_route(method, path, partial(gateway.handle, route))
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=_CLOSE_TIMEOUT)
     await runner.setup()
     try:
@@ -189,13 +212,3 @@ async def open_gateway(task: AgentTask, endpoint: ModelEndpoint, abort: Abort) -
         with anyio.CancelScope(shield=True):
             await gateway.close()
             await runner.cleanup()
-
-
-def _error_body(kind: str, message: str) -> Json:
-    return {"type": "error", "error": {"type": kind, "message": message}}
-
-
-def _error_response(status: int, message: str) -> web.Response:
-    return web.json_response(
-        _error_body("invalid_request_error", f"Reactor's gateway: {message}"), status=status
-    )

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 
 from executor.agents.base import AgentTask
 from executor.agents.dsh.backend import messages_endpoint
-from executor.agents.gateway import Gateway, open_gateway
-from executor.agents.gateway.request import IMAGE_TOKENS, MessagesRequest
-from executor.agents.gateway.stream import ReplyStream, TokenCounts
+from executor.agents.gateway import Api, Gateway, open_gateway
+from executor.agents.gateway.apis.base import TokenCounts
+from executor.agents.gateway.request import ModelRequest
+from executor.agents.gateway.stream import ReplyReader
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import BudgetSpent, Usage
-from reactor_core.errors import Repairable
+from reactor_core.errors import Repairable, Transient
 from reactor_core.limits import Limits
 from reactor_core.services import Services
 from tests.support.dsh import KEY
@@ -34,6 +35,7 @@ BODY = {
     "max_tokens": 256_000,
     "messages": [{"role": "user", "content": "Hi"}],
 }
+MESSAGES = Api.MESSAGES.value
 SSE = {"content-type": "text/event-stream"}
 
 
@@ -117,8 +119,7 @@ async def test_a_request_goes_on_with_the_real_key_a_cap_and_nothing_else(metere
         ({"path": "/v1/files"}, 404),
         ({"path": "/v1/messages/batches"}, 404),
         ({"method": "PUT"}, 405),
-        ({"model": "a-dearer-one"}, 400),
-        ({"stream": False}, 400),
+        ({"model": None}, 400),
         ({"max_tokens": -1}, 400),
         ({"max_tokens": "many"}, 400),
         ({"messages": None}, 400),
@@ -174,9 +175,10 @@ async def test_a_server_that_cannot_be_reached_costs_nothing(metered):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         async with metered(f"http://127.0.0.1:{unheard.getsockname()[1]}") as run:
-            _, text = await run.post()
+            status, text = await run.post()
 
-    assert text.startswith("event: error")
+    assert status == 502
+    assert isinstance(run.gateway.failure, Transient)
     assert "cannot connect" in text
     assert run.host.usages == [Usage()]
 
@@ -248,9 +250,9 @@ async def test_failed_requests_count_as_steps(metered, model):
     ],
 )
 def test_a_thinking_budget_stays_below_the_cap(cap, sent):
-    request = MessagesRequest.validate(BODY | {"thinking": {"type": "enabled", "budget_tokens": 4000}}, MODEL)
+    body = BODY | {"thinking": {"type": "enabled", "budget_tokens": 4000}}
 
-    assert json.loads(request.capped(cap)) == BODY | {"max_tokens": cap, "thinking": sent}
+    assert MESSAGES.capped(body, cap, None) == BODY | {"max_tokens": cap, "thinking": sent}
 
 
 def test_an_image_is_bounded_by_its_tokens_and_text_by_its_bytes():
@@ -258,10 +260,10 @@ def test_an_image_is_bounded_by_its_tokens_and_text_by_its_bytes():
     use = {"type": "tool_use", "input": {"source": "你" * 10_000}}
     body = BODY | saying(use, {"type": "tool_result", "content": [image]})
 
-    request = MessagesRequest.validate(body, MODEL)
+    request = ModelRequest(MESSAGES, body, None)
 
-    assert 30_000 + IMAGE_TOKENS < request.input_bound < 32_000 + IMAGE_TOKENS
-    assert json.loads(request.capped(10))["messages"] == body["messages"]
+    assert 30_000 < request.bounds(MODEL).input - MESSAGES.image_tokens < 32_000
+    assert request.body["messages"] == body["messages"]
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -269,9 +271,9 @@ def test_an_image_is_bounded_by_its_tokens_and_text_by_its_bytes():
 def test_a_stream_reads_the_same_wherever_it_is_cut(cuts, newline):
     whole = (b": keep-alive\n\n" + START + TEXT + STOP).replace(b"\n", newline)
     edges = [0, *sorted(cuts), None]
-    stream = ReplyStream()
+    stream = ReplyReader(MESSAGES)
 
     passed = b"".join(stream.feed(whole[start:end]) for start, end in pairwise(edges))
 
     assert passed == whole
-    assert (stream.counts, stream.text) == (TokenCounts(240, 200, 30, 7), ["你好"])
+    assert (stream.counts, stream.facts.text) == (TokenCounts(240, 7, 200, 30), ["你好"])
