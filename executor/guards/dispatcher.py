@@ -9,10 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic
 
+from executor.guards.backlog import Backlog
 from executor.guards.config import Overlap
 from executor.guards.delays import Delay, Guard, begin_cooldown, delay_of, outage_delay
 from executor.guards.ledger import Ledger
 from executor.guards.listener import Listener
+from executor.guards.outage_monitor import OutageMonitor
 from executor.guards.policy import Policy, Reason, Stage, StartKind
 from executor.guards.queue import Lane, RuleQueue, T
 from executor.guards.slots import Slots
@@ -20,8 +22,6 @@ from reactor_core.limits import Limits
 from reactor_core.timers import TimerQueue
 
 WAITS_FOR_EARLIER_RUN = "overlap: waits for an earlier run"
-_MIN_REPORTED_WAIT = 60
-_DAEMON_BACKLOGS = 5  # All rules together may keep this many times one rule's backlog.
 
 
 class Dispatcher(Generic[T]):
@@ -32,13 +32,14 @@ class Dispatcher(Generic[T]):
     ) -> None:
         self.queues: defaultdict[str, RuleQueue[T]] = defaultdict(RuleQueue)
         self.suspended = False
-        self.waiting_size = 0
+        self.backlog: Backlog[T] = Backlog(limits)
         self._listener = listener
         self._ledger = ledger
         self._timer_queue = timer_queue
         self._limits = limits
         self._slots: Slots[T] = Slots(limits.runs, limits.agents)
-        self._count = 0
+        self._outages = OutageMonitor(self.queues, self._slots, listener)
+        self.note_failure, self.note_answer = self._outages.note_failure, self._outages.note_answer
         self._dispatching = False
 
     def suspend(self) -> None:
@@ -55,13 +56,13 @@ class Dispatcher(Generic[T]):
         before, queue.policy, queue.paused = queue.policy, policy, paused
         if policy is not before:  # An edit may have mended the target, or named another.
             queue.requested_waits = None
-            self._end_outage(rule, now)
+            self._outages.end(rule, now)
         if queue.gathering and policy and not (before and _gathers_alike(before, policy)):
             queue.gathering.clear()
             for entry in [each for each in queue.entries if each.stage is Stage.GATHERING]:
                 self._gather(queue, entry, now)
         if queue.lanes:
-            self._mark_all_ready(queue)
+            self._slots.mark_all_ready(queue)
             self._dispatch(now)
 
     def rename(self, old: str, new: str) -> None:
@@ -76,17 +77,12 @@ class Dispatcher(Generic[T]):
             queue.shift(seconds)
             for lane, started in queue.cooldowns.items():
                 self._listener.on_cooldown(rule, lane, started)
-            self._mark_all_ready(queue)  # Active hours go by the new time.
+            self._slots.mark_all_ready(queue)  # Active hours go by the new time.
         self._dispatch(now)
 
     def backlog_problem(self, rule: str) -> str | None:
         """Why the rule can take no more matches, if too many wait."""
-        queue, runs, size = self.queues[rule], self._limits.waiting_runs, self._limits.waiting_size
-        if len(queue.entries) >= runs or self._count >= _DAEMON_BACKLOGS * runs:
-            return f"too many runs wait (limits.waiting_runs is {runs:,} a rule, five times that in all)"
-        if queue.size >= size or self.waiting_size >= _DAEMON_BACKLOGS * size:
-            return f"the waiting events are too large (limits.waiting_size is {size:,} bytes a rule)"
-        return None
+        return self.backlog.problem(self.queues[rule])
 
     def submit(self, entry: T, now: float) -> None:
         """Takes a new match of a configured rule."""
@@ -94,7 +90,7 @@ class Dispatcher(Generic[T]):
         guards = _policy(queue).guards
         if entry.manual and queue.outage and queue.outage.until > now:
             queue.outage.until = now  # The person may know that the target is back, so it is tried at once.
-            self._mark_all_ready(queue)
+            self._slots.mark_all_ready(queue)
         if entry.recurs and queue.paused:
             self._block(entry, Reason.PAUSED, "the rule is paused, and this match will come again", now)
         elif (guards.debounce or guards.batch) and entry.can_be_superseded and not entry.manual:
@@ -114,9 +110,7 @@ class Dispatcher(Generic[T]):
         """Counts another match, of `growth` more bytes, in a gathering entry."""
         queue = self.queues[entry.rule]
         entry.gathered += 1
-        entry.size += growth
-        queue.size += growth
-        self.waiting_size += growth
+        self.backlog.grow(queue, entry, growth)
         self._gather(queue, entry, now)
         self._dispatch(now)
 
@@ -156,24 +150,6 @@ class Dispatcher(Generic[T]):
         entry.approved = entry.never_skip = True
         self._enqueue(queue, entry)
         self._dispatch(now)
-
-    def note_failure(self, entry: T, retry_after: float | None, now: float) -> None:
-        """A running entry has failed as transient. It still has to be retried, or to end."""
-        queue = self.queues[entry.rule]
-        queue.add_failure(entry, retry_after, now)
-        self._mark_ready(queue, queue.lane(entry.lane))  # To report it, if others are now held back.
-
-    def note_answer(self, entry: T, now: float) -> None:
-        """A running entry has succeeded, or failed for another cause. It still has to end."""
-        queue = self.queues[entry.rule]
-        if not (outage := queue.outage):
-            return
-        if entry.lane in outage.lanes or not any(lane in queue.lanes for lane in outage.lanes):
-            self._end_outage(entry.rule, now)
-        elif not outage.others_work:
-            # The lanes that failed may have the same target, so one of them tries at once.
-            outage.others_work, outage.until = True, now
-            self._mark_all_ready(queue)
 
     def retry_later(self, entry: T, until: float, now: float, *, ask_again: bool = False) -> None:
         """Frees the slot of an entry that will have another attempt."""
@@ -278,7 +254,7 @@ class Dispatcher(Generic[T]):
         )
         if behind and policy.overlap(entry) is not Overlap.REPLACE:
             if queue.outage and (delay := outage_delay(queue, policy, entry, now)):
-                self._report_outage(queue, entry, delay, now)
+                self._outages.report(queue, entry, delay, now)
             return
         if (delay := self._delay(queue, entry, now)) and delay.skip:
             self._block(entry, delay.skip, delay.why, now)
@@ -290,7 +266,7 @@ class Dispatcher(Generic[T]):
                 self._timer_queue.cancel(lane.timer)
                 lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
             if delay.guard is Guard.OUTAGE:
-                self._report_outage(queue, entry, delay, now)
+                self._outages.report(queue, entry, delay, now)
             newest = lane.newest.get(entry.entity, entry)
             if newest is not entry and _keeps_newest(queue, lane, now):
                 self._when_stored(partial(self._supersede, entry, newest))
@@ -323,7 +299,7 @@ class Dispatcher(Generic[T]):
             queue.outage.add_start(policy.retry_delay, now)
         if policy.guards.cooldown and not (entry.has_started or entry.clearing):
             begin_cooldown(queue, entry.rule, lane.key, self._limits.keys, self._listener.on_cooldown, now)
-        self._mark_ready(queue, lane)
+        self._slots.mark_ready(queue, lane)
         self._listener.on_start(entry, now)
 
     def _ask(self, queue: RuleQueue[T], entry: T, now: float) -> None:
@@ -360,26 +336,6 @@ class Dispatcher(Generic[T]):
         if undecided and entry.gathered == gathered:
             self._block(entry, Reason.WITHDRAWN, "the match ended before the run was approved", now)
 
-    def _report_outage(self, queue: RuleQueue[T], entry: T, delay: Delay, now: float) -> None:
-        """A retry that waits alone, or a short wait that the target has asked for, is nothing to report."""
-        outage = queue.outage
-        if (
-            not outage
-            or outage.reported == outage.failures
-            or (entry.has_started and len(queue.entries) == 1)
-        ):
-            return
-        if outage.slowed or delay.until - now >= _MIN_REPORTED_WAIT:
-            outage.reported = outage.failures
-            self._listener.on_outage(entry.rule, delay.why, now)
-
-    def _end_outage(self, rule: str, now: float) -> None:
-        queue = self.queues[rule]
-        outage, queue.outage = queue.outage, None
-        if outage and (outage.slowed or outage.reported):
-            self._mark_all_ready(queue)
-            self._listener.on_outage(rule, None, now)
-
     def _replace(self, queue: RuleQueue[T], lane: Lane[T], entry: T, now: float) -> None:
         """Cancels the run under way, unless its successor could not start."""
         if entry in lane.waiting and queue.policy and not self._ledger.refusal(queue.policy, now):
@@ -388,19 +344,13 @@ class Dispatcher(Generic[T]):
 
     def _add(self, entry: T) -> RuleQueue[T]:
         queue = self.queues[entry.rule]
-        queue.entries[entry] = None
-        queue.size += entry.size
-        self.waiting_size += entry.size
-        self._count += 1
+        self.backlog.add(queue, entry)
         return queue
 
     def _remove(self, entry: T) -> None:
         queue = self.queues[entry.rule]
         if entry in queue.entries:
-            del queue.entries[entry]
-            queue.size -= entry.size
-            self.waiting_size -= entry.size
-            self._count -= 1
+            self.backlog.remove(queue, entry)
             self._release(queue, entry)
         entry.stage = Stage.DONE
 
@@ -408,7 +358,7 @@ class Dispatcher(Generic[T]):
         lane = queue.lane(entry.lane)
         entry.stage = Stage.WAITING
         lane.join(entry, first=entry.has_started)
-        self._mark_ready(queue, lane)
+        self._slots.mark_ready(queue, lane)
 
     def _release(self, queue: RuleQueue[T], entry: T) -> None:
         """Frees the timer, the slot and the place in a lane that the entry holds."""
@@ -422,23 +372,14 @@ class Dispatcher(Generic[T]):
             lane.awaiting_approval.discard(entry)
             lane.leave(entry)
             lane.active.discard(entry)
-            self._mark_ready(queue, lane)
+            self._slots.mark_ready(queue, lane)
             if lane.idle:
                 self._timer_queue.cancel(lane.timer)
                 del queue.lanes[lane.key]
         entry.stage = Stage.WAITING
 
-    def _mark_ready(self, queue: RuleQueue[T], lane: Lane[T]) -> None:
-        if lane.waiting:
-            queue.ready[lane] = None
-            self._slots.request(queue)
-
-    def _mark_all_ready(self, queue: RuleQueue[T]) -> None:
-        for lane in queue.lanes.values():
-            self._mark_ready(queue, lane)
-
     def _delay_ends(self, queue: RuleQueue[T], lane: Lane[T], now: float) -> None:
-        self._mark_ready(queue, lane)
+        self._slots.mark_ready(queue, lane)
         self._dispatch(now)
 
     def _set_timed_stage(self, entry: T, stage: Stage, due: float) -> None:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Generic
 
-from executor.guards.queue import RuleQueue, T
+from executor.guards.queue import Lane, RuleQueue, T
 
 _KEPT_FREE = 8  # One slot in this many is only for rules with nothing running.
 
@@ -22,6 +22,16 @@ class Slots(Generic[T]):
     def request(self, queue: RuleQueue[T]) -> None:
         if queue.ready and queue.policy:
             self._turns[queue.running > 0, queue.policy.runs_agent][queue] = None
+
+    def mark_ready(self, queue: RuleQueue[T], lane: Lane[T]) -> None:
+        """Has the lane's first entry judged again when it is the rule's turn."""
+        if lane.waiting:
+            queue.ready[lane] = None
+            self.request(queue)
+
+    def mark_all_ready(self, queue: RuleQueue[T]) -> None:
+        for lane in queue.lanes.values():
+            self.mark_ready(queue, lane)
 
     def next_queue(self) -> RuleQueue[T] | None:
         for (busy, agent), turns in self._turns.items():

@@ -7,7 +7,7 @@ from typing import Literal
 import anyio
 from typing_extensions import TypedDict
 
-from reactor.engine.runs.manager import Stop
+from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, RuleText, operation
 from reactor.operations.rule_summary import DefinedRule, defined_view

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from reactor.engine.runs.manager import Stop
+from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
 from reactor.operations.base import Call, operation, wait_until_stored

@@ -14,7 +14,8 @@ from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.absences import Absences
 from reactor.engine.rules.new_rules import NewRules
 from reactor.engine.rules.rule_state import RuleStateStore
-from reactor.engine.runs.manager import RunManager, Stop
+from reactor.engine.runs.attempts import Stop
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.rules.definition import Definition, Origin
 from reactor.rules.identity import RuleIdentity, same_lineage

@@ -12,8 +12,9 @@ from executor.host import Conversation, is_external
 from executor.outcome import Checkpoint
 from executor.spend import Price, Reservation, Usage
 from executor.transcript import TranscriptEntry
+from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.conversations import ConversationStore
-from reactor.engine.runs.manager import RunManager, Stop
+from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.outbox import Outbox
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Journal

@@ -3,22 +3,20 @@
 It reads no clock and waits for nothing, so a backtest drives the same code on a virtual clock.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterable, Mapping
 from zoneinfo import ZoneInfo
 
 import structlog
 
-from executor.guards.config import DailyBudget, Overlap
+from executor.guards.config import DailyBudget
 from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import Ledger, Spend
 from executor.guards.policy import Policy, Reason, Stage
-from executor.guards.queue import RuleQueue
 from executor.outcome import Checkpoint, Outcome
-from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.attempts import AttemptRunner, Stop
+from reactor.engine.runs.guard_listener import GuardListener
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.run import NO_PROGRESS, TRANSITIONS, Run, added_part
+from reactor.engine.runs.run import NO_PROGRESS, Run, added_part
 from reactor.rules.definition import Origin
 from reactor.rules.identity import same_lineage
 from reactor.store.journal import Writer
@@ -39,29 +37,7 @@ _MAX_INPUT_BYTES = 2 * 1024 * 1024
 _MAX_INPUTS = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Stop:
-    """Why a run is ended early. With a `reason` it ends as blocked, and without one as cancelled."""
-
-    message: str
-    reason: Reason | None = None
-
-
-class AttemptRunner(Protocol):
-    """Does the work of the runs that the guards let through."""
-
-    def begin(self, run: Run, now: float) -> None: ...
-
-    def interrupt(self, run: Run, stop: Stop) -> bool:
-        """Whether the run has an attempt under way. If so, the runner stops the run when that has ended."""
-
-    def release(self, run: Run) -> None:
-        """Lets an attempt go on that waits for the approval of a tool call."""
-
-    def when_stored(self, callback: Callable[[float], None]) -> None: ...
-
-
-class RunManager:
+class RunManager(GuardListener):
     """Creates, starts and ends runs. Nothing else changes a run or calls the dispatcher."""
 
     def __init__(
@@ -75,30 +51,20 @@ class RunManager:
         zone: ZoneInfo,
         budget: DailyBudget,
     ) -> None:
-        self._writer = writer
-        self._recorder = recorder
-        self._state_store = state_store
+        super().__init__(writer, recorder, state_store)
         self._limits = limits
-        self._runner: AttemptRunner
         self.ledger = Ledger(zone, budget, self._store_spend)
         self._dispatcher: Dispatcher[Run] = Dispatcher(self, self.ledger, timer_queue, limits)
-        self.rules: dict[str, LiveRule] = {}
-        self.queues: Mapping[str, RuleQueue[Run]] = self._dispatcher.queues
-        """Each rule's unfinished runs. Any name has a queue."""
+        self.queues = self._dispatcher.queues
         self.open: Mapping[int, Run] = recorder.open
         """The unfinished runs, by number."""
         self.pinned_events = recorder.pinned
         """The events that unfinished runs need, which must not be pruned."""
-        self.latest_start: dict[str, Run] = {}
-        """For each rule, the run that started last."""
         self.observers = recorder.observers
-        self.outage_observers: list[Callable[[str, str | None, float], None]] = []
-        """Called with a rule, why it is slowed (None when that ends), and the time."""
         self.end_match = self._dispatcher.end_match
         self.keeps_history = recorder.keeps_history
         self.backlog_problem = self._dispatcher.backlog_problem
         self.gathering = self._dispatcher.gathering
-        self.add_step = recorder.add_step
         self.add_to_transcript = recorder.add_to_transcript
         self.rewrite_trace_row = recorder.rewrite_trace_row
         for rule, starts in state_store.owners(Namespace.COOLDOWNS).items():
@@ -112,7 +78,7 @@ class RunManager:
     @property
     def waiting_size(self) -> int:
         """The bytes of all unfinished runs' events."""
-        return self._dispatcher.waiting_size
+        return self._dispatcher.backlog.size
 
     @property
     def suspended(self) -> bool:
@@ -368,62 +334,8 @@ class RunManager:
         self.set_message(run, "")
         self._dispatcher.take_back(run, now)
 
-    # The dispatcher's `Listener`
-
-    def on_start(self, run: Run, now: float) -> None:
-        self._pin_revision(run, self.rules[run.rule])
-        self.latest_start[run.rule] = run
-        if run.continues_attempt:
-            text = "allowed: goes on"
-        else:
-            run.attempts += 1
-            text = f"allowed: attempt {run.attempts} starts"
-        run.attempt_started = now
-        run.started = run.started or now
-        self._set_status(run, Status.RUNNING)
-        self.add_step(run, Step(now, StepKind.GUARD, text, True))
-        self._runner.begin(run, now)
-
-    def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
-        run.reason, run.message = reason.value, message
-        run.unresolved = run.one_time and not _is_intended(reason, self.queues[run.rule].policy)
-        self._record_end(run, Status.BLOCKED, now)
-
-    def on_wait(self, run: Run, why: str, now: float) -> None:
-        self._recorder.changed(run)
-        if why and (run.gathered == 1 or run.stage is not Stage.GATHERING):
-            self.add_step(run, Step(now, StepKind.GUARD, why))
-
-    def on_ask(self, run: Run, now: float) -> None:
-        if live := self.rules.get(run.rule):
-            self._pin_revision(run, live)
-        self._set_status(run, Status.AWAITING_APPROVAL)
-        subject = ", ".join(call["tool"] for call in run.asks) if run.asks else "risk: high"
-        data = {"calls": run.asks} if run.asks else {}
-        self.add_step(run, Step(now, StepKind.APPROVAL, f"{subject} waits for the owner", None, data))
-        log.warning("run.awaiting_approval", rule=run.rule, run=run.id, hint=f"reactor approve {run.id}")
-
     def on_replace(self, run: Run, now: float) -> None:
         self.stop(run, Stop("a newer event replaced it (guards.overlap: replace)"), now)
-
-    def on_cooldown(self, rule: str, lane: str, started: float | None) -> None:
-        cooldowns = self._state_store.state_map(Namespace.COOLDOWNS, rule)
-        if started is None:
-            cooldowns.remove(lane)
-        else:
-            cooldowns.put(lane, started)
-
-    def on_outage(self, rule: str, text: str | None, now: float) -> None:
-        for observer in self.outage_observers:
-            observer(rule, text, now)
-
-    def when_stored(self, callback: Callable[[float], None]) -> None:
-        self._runner.when_stored(callback)
-
-    def _set_status(self, run: Run, status: Status) -> None:
-        assert status is run.status or status in TRANSITIONS[run.status], f"{run.status} -> {status}"
-        run.status = status
-        self._recorder.changed(run)
 
     def _requeue(self, run: Run, message: str, step: Step | None) -> None:
         run.message = message
@@ -435,22 +347,6 @@ class RunManager:
         self._record_end(run, status, now)
         self._dispatcher.finish(run, now)
 
-    def _record_end(self, run: Run, status: Status, now: float) -> None:
-        self._set_status(run, status)
-        last_input, run.finished, run.input, run.asks = run.input, now, None, None
-        self._recorder.record_end(run, last_input, now)
-
-    def _pin_revision(self, run: Run, live: LiveRule) -> None:
-        """From here on, neither an edit nor a restart changes what the run does."""
-        if run.revision:
-            return
-        batches = live.policy.guards.batch is not None
-        if len(run.events) > 1 and run.batch_revision and not batches:
-            run.revision = run.batch_revision  # The work as it is now would see only the last event.
-        else:
-            run.plan, run.revision = live.plan, live.revision(self._writer)
-            run.batched = run.batched or batches
-
     def _store_spend(self, day: str, rule: str, spend: Spend) -> None:
         self._writer.put(SPEND, (day, rule), (spend.runs, spend.tokens, spend.cost))
 
@@ -459,13 +355,6 @@ def _follow_batching(run: Run, policy: Policy | None) -> None:
     """A run that gathered under debounce becomes the start of a batch, if its rule now has one."""
     if run.stage is Stage.GATHERING and not run.batched and policy and policy.guards.batch:
         run.batched, run.gathered = True, 1
-
-
-def _is_intended(reason: Reason, policy: Policy | None) -> bool:
-    """Whether the owner or the rule asked for this block, so that it is nothing to attend to."""
-    if reason is Reason.OVERLAP:  # It is also the reason of a full queue.
-        return policy is not None and policy.guards.overlap is Overlap.SKIP
-    return reason in (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.COOLDOWN, Reason.INACTIVE)
 
 
 def _owner(via: str) -> str:

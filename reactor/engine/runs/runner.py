@@ -14,7 +14,7 @@ from executor.guards.policy import Reason, Stage
 from executor.outcome import Ending, FailureInfo, Outcome
 from executor.spec.request import RunRequest
 from reactor.engine.runs.attempt_host import AttemptHost, HostServices, Interrupted, Postponed
-from reactor.engine.runs.manager import Stop
+from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.request_builder import RequestBuilder
 from reactor.engine.runs.run import NO_PROGRESS, Run
 from reactor.engine.tasks import TaskPool

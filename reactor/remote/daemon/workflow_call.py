@@ -21,7 +21,7 @@ from executor.outcome import Outcome
 from executor.spec.request import RunRequest
 from executor.spend import BudgetSpent, Reservation, Usage
 from reactor.engine.runs.attempt_host import AttemptHost, Interrupted, Postponed
-from reactor.engine.runs.manager import Stop
+from reactor.engine.runs.attempts import Stop
 from reactor.remote.allowance import Allowance, limits_cost, reserve_allowance
 from reactor.remote.daemon.assignments import Assignment, AssignmentStore, Phase
 from reactor.remote.daemon.connection import TemporalConnection, no_worker_message
