@@ -35,6 +35,13 @@ class OnCooldown(StrEnum):
     DEFER = "defer"
 
 
+class OnBudget(StrEnum):
+    """What a one-time match does when the day's budget is used up."""
+
+    SKIP = "skip"
+    DEFER = "defer"
+
+
 class DailyBudget(Config):
     """Limits for one day."""
 
@@ -73,6 +80,7 @@ class Guards(Config):
     cooldown: Duration = 0
     on_cooldown: OnCooldown | None = None
     budget: Budget = Field(default_factory=Budget)
+    on_budget: OnBudget = Field(OnBudget.SKIP, description="defer: a one-time match waits for the next day")
     approval_timeout: PositiveDuration = 86400
     debounce: Debounce | None = None
     batch: Batch | None = None

@@ -1,10 +1,11 @@
-"""The guards that hold a match back until a certain time: active hours, cooldown and outages."""
+"""The guards that hold a match back until a certain time: active hours, cooldown, outages and the budget."""
 
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from executor.guards.ledger import Ledger, deferral
 from executor.guards.policy import Policy, Reason
 from executor.guards.queue import RuleQueue, T
 from reactor_core.clock import format_duration
@@ -17,6 +18,7 @@ class Guard(Enum):
 
     ACTIVE = auto()
     COOLDOWN = auto()
+    BUDGET = auto()
     OUTAGE = auto()
     """The rule's target is down, or has asked it to wait."""
 
@@ -54,6 +56,14 @@ def outage_delay(queue: RuleQueue[T], policy: Policy, entry: T, now: float) -> D
     if (outage := queue.outage) and outage.slows(entry.lane) and outage.until > now:
         return Delay(Guard.OUTAGE, outage.until, outage.describe(policy.retry_delay))
     return None
+
+
+def budget_delay(ledger: Ledger, policy: Policy, entry: T, now: float) -> Delay | None:
+    if entry.continues_attempt or not (refusal := ledger.refusal(policy, now, new_run=entry.counts_as_run)):
+        return None
+    if policy.waits_for_budget(entry) and ledger.renews(policy, now):
+        return Delay(Guard.BUDGET, ledger.day_ends(now), deferral(refusal))
+    return Delay(Guard.BUDGET, ledger.day_ends(now), refusal, Reason.BUDGET)
 
 
 def begin_cooldown(

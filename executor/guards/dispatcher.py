@@ -11,7 +11,7 @@ from typing import Generic
 
 from executor.guards.backlog import Backlog
 from executor.guards.config import Overlap
-from executor.guards.delays import Delay, Guard, begin_cooldown, delay_of, outage_delay
+from executor.guards.delays import Delay, Guard, begin_cooldown, budget_delay, delay_of, outage_delay
 from executor.guards.ledger import Ledger
 from executor.guards.listener import Listener
 from executor.guards.outage_monitor import OutageMonitor
@@ -256,30 +256,33 @@ class Dispatcher(Generic[T]):
             if queue.outage and (delay := outage_delay(queue, policy, entry, now)):
                 self._outages.report(queue, entry, delay, now)
             return
-        if (delay := self._delay(queue, entry, now)) and delay.skip:
-            self._block(entry, delay.skip, delay.why, now)
-        elif delay:
-            if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
-                # In an outage only once, or each try would add a step to a trace of every lane.
-                if not (delay.guard is Guard.OUTAGE and lane.timer):
-                    self._listener.on_wait(entry, delay.why, now)
-                self._timer_queue.cancel(lane.timer)
-                lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
-            if delay.guard is Guard.OUTAGE:
-                self._outages.report(queue, entry, delay, now)
-            newest = lane.newest.get(entry.entity, entry)
-            if newest is not entry and _keeps_newest(queue, lane, now):
-                self._when_stored(partial(self._supersede, entry, newest))
+        if delay := self._delay(queue, entry, now):
+            self._hold(queue, lane, entry, delay, now)
         elif behind:
             self._when_stored(partial(self._replace, queue, lane, entry))
         elif policy.must_ask(entry):
             self._ask(queue, entry, now)
-        elif not entry.continues_attempt and (
-            refusal := self._ledger.refusal(policy, now, new_run=entry.counts_as_run)
-        ):
-            self._block(entry, Reason.BUDGET, refusal, now)
+        elif delay := budget_delay(self._ledger, policy, entry, now):
+            self._hold(queue, lane, entry, delay, now)
         else:
             self._start(queue, lane, entry, now)
+
+    def _hold(self, queue: RuleQueue[T], lane: Lane[T], entry: T, delay: Delay, now: float) -> None:
+        """Skips the first entry of a lane, or has the lane wait."""
+        if delay.skip:
+            self._block(entry, delay.skip, delay.why, now)
+            return
+        if not (lane.timer and lane.timer.callback and lane.timer.due == delay.until):
+            # In an outage only once, or each try would add a step to a trace of every lane.
+            if not (delay.guard is Guard.OUTAGE and lane.timer):
+                self._listener.on_wait(entry, delay.why, now)
+            self._timer_queue.cancel(lane.timer)
+            lane.timer = self._timer_queue.add(delay.until, partial(self._delay_ends, queue, lane))
+        if delay.guard is Guard.OUTAGE:
+            self._outages.report(queue, entry, delay, now)
+        newest = lane.newest.get(entry.entity, entry)
+        if newest is not entry and _keeps_newest(queue, lane, now):
+            self._when_stored(partial(self._supersede, entry, newest))
 
     def _delay(self, queue: RuleQueue[T], entry: T, now: float) -> Delay | None:
         if queue.cooldowns.get(entry.lane, now) > now:  # The clock was set back.

@@ -14,6 +14,8 @@ DAEMON = ""
 """The account of all rules together."""
 DAEMON_BUDGET = "the daemon's budget"
 """Each refusal by that account begins with these words."""
+WAITS_FOR_BUDGET = "waits for the next day's budget (guards.on_budget)"
+_DAILY_FIX = "raise it, or retry tomorrow"
 _DAYS_KEPT = 14
 _MIN_OUTPUT = 16  # Some providers refuse a smaller cap.
 
@@ -88,6 +90,15 @@ class Ledger:
             ):
                 return _used_up(f"{key}.tokens_per_day", budget.tokens_per_day, spend.tokens)
         return None
+
+    def renews(self, policy: Policy, now: float) -> bool:
+        """Whether a new day would end a refusal. A budget of 0 is no larger tomorrow."""
+        return Ledger(self.zone, self.daemon_budget).refusal(policy, now) is None
+
+    def renews_for_request(self, rule: str, refusal: str, now: float) -> bool:
+        """Whether a new day has more room for a model request that `reserve` refused in these words."""
+        spend = self.spent(DAEMON if DAEMON_BUDGET in refusal else rule, now)
+        return refusal.endswith(_DAILY_FIX) and spend.tokens > 0
 
     def has_runs_left(self, policy: Policy, now: float) -> bool:
         if policy.budget.runs_per_day is None and self.daemon_budget.runs_per_day is None:
@@ -174,6 +185,11 @@ class Ledger:
                 yield f"{key}.cost_per_day", budget.cost_per_day, spend.cost, spend.held_cost, weights
 
 
+def deferral(refusal: str) -> str:
+    """Why a run waits, from the words in which a day's budget refused it."""
+    return f"{WAITS_FOR_BUDGET}: {refusal.removesuffix(_DAILY_FIX)}raise it to go on sooner"
+
+
 def unknown_price(key: str) -> str:
     return (
         f"{key} cannot be kept, since the model's price is unknown; "
@@ -182,5 +198,5 @@ def unknown_price(key: str) -> str:
 
 
 def _used_up(key: str, limit: float, used: float, advice: str = "") -> str:
-    fix = "raise it" if key.endswith("per_run") else "raise it, or retry tomorrow"
+    fix = "raise it" if key.endswith("per_run") else _DAILY_FIX
     return f"{key} is {limit:,.10g} and {round(used, 4):,.10g} is used; {advice}{fix}"

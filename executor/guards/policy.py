@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
-from executor.guards.config import Budget, Guards, OnCooldown, Overlap
+from executor.guards.config import Budget, Guards, OnBudget, OnCooldown, Overlap
 from reactor_core.timers import Timer
 
 AGENT_RUNS_PER_DAY = 50
@@ -135,6 +135,9 @@ class Policy:
         if (entry.never_skip or entry.clearing) and overlap is not Overlap.PARALLEL:
             return Overlap.QUEUE
         return overlap
+
+    def waits_for_budget(self, entry: QueueEntry) -> bool:
+        return self.guards.on_budget is OnBudget.DEFER and not entry.recurs
 
     def skips_in_cooldown(self, entry: QueueEntry) -> bool:
         if entry.never_skip:

@@ -241,8 +241,9 @@ class Simulation(RunManager):
         return None
 
     def _refuse(self, run: Run, message: str, now: float) -> None:
-        self._dispatcher.refund(run, now)
-        self.block(run, Reason.BUDGET, message, now)
+        if not self.defer_for_budget(run, message, now):
+            self._dispatcher.refund(run, now)
+            self.block(run, Reason.BUDGET, message, now)
 
     def _end(self, run: Run, now: float) -> None:
         if run.stage is Stage.RUNNING:

@@ -1,7 +1,6 @@
 """Which guard holds a match back, and until when. The guards' own `delay_of` gives the answers."""
 
-from executor.guards.delays import Guard, delay_of
-from executor.guards.ledger import Ledger
+from executor.guards.delays import Guard, budget_delay, delay_of
 from executor.guards.policy import Stage
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.manager import RunManager
@@ -14,8 +13,8 @@ def lifts_at(runs: RunManager, live: LiveRule, lane: str, now: float) -> float |
     ledger, moment = runs.ledger, now
     match = Run(live.name, now, lane=lane)
     if ledger.refusal(live.policy, now):
-        if Ledger(ledger.zone, ledger.daemon_budget).refusal(live.policy, now):
-            return None  # A budget of 0 is no larger tomorrow.
+        if not ledger.renews(live.policy, now):
+            return None
         moment = ledger.day_ends(now)
     while delay := delay_of(runs.queues[live.name], live.policy, match, ledger.zone, moment):
         moment = delay.until
@@ -43,6 +42,8 @@ def why_queued(runs: RunManager, live: LiveRule, run: Run, now: float) -> str:
         if run.clearing:
             return f"{why} That lifts {ahead(delay.until, now)}."
         return why + lifting_sentence(runs, live, run.lane, now)
+    if (delay := budget_delay(runs.ledger, live.policy, run, now)) and not delay.skip:
+        return f"it {delay.why}.{lifting_sentence(runs, live, run.lane, now)}"
     if (lane := queue.lanes.get(run.lane)) and run not in lane.active:
         holder = next(iter(lane.active or lane.waiting), run)
         if holder is not run:

@@ -10,7 +10,7 @@ import structlog
 
 from executor.guards.config import DailyBudget
 from executor.guards.dispatcher import Dispatcher
-from executor.guards.ledger import Ledger, Spend
+from executor.guards.ledger import WAITS_FOR_BUDGET, Ledger, Spend, deferral
 from executor.guards.policy import Policy, Reason, Stage
 from executor.outcome import Checkpoint, Outcome
 from reactor.engine.runs.attempts import AttemptRunner, Stop
@@ -104,6 +104,8 @@ class RunManager(GuardListener):
         for run in runs:
             self._recorder.add(run)
             _follow_batching(run, self.queues[run.rule].policy)
+            if _is_deferred(run):
+                run.due = 0  # The daemon's budget may have been raised.
             self._dispatcher.restore(run)
         return runs
 
@@ -114,6 +116,9 @@ class RunManager(GuardListener):
         for run in self.queues[rule].gathering.values():
             _follow_batching(run, policy)
         self._dispatcher.configure(rule, policy, now, paused=paused)
+        begun = [run for lane in self.queues[rule].lanes.values() for run in lane.active]
+        for run in filter(_is_deferred, begun):
+            self.end_postponement(run, now)
 
     def rename(self, old: str, new: str) -> None:
         """Gives a rule's unfinished runs, cooldowns and spend to a name that has no runs."""
@@ -298,6 +303,15 @@ class RunManager(GuardListener):
             self._dispatcher.refund(run, run.attempt_started)
         self._dispatcher.block(run, reason, message, now)
 
+    def defer_for_budget(self, run: Run, refusal: str, now: float) -> bool:
+        """Has an attempt whose model request did not fit go on the next day. False if it may not wait."""
+        policy = self.queues[run.rule].policy
+        if not (policy and run.one_time and policy.waits_for_budget(run)):
+            return False
+        if defers := self.ledger.renews_for_request(run.rule, refusal, now):
+            self.postpone(run, deferral(refusal), self.ledger.day_ends(now), now)
+        return defers
+
     def retry_later(
         self, run: Run, message: str, until: float, now: float, *, ask_again: bool = False
     ) -> None:
@@ -359,6 +373,10 @@ def _follow_batching(run: Run, policy: Policy | None) -> None:
 
 def _owner(via: str) -> str:
     return f"the owner in {via}" if via else "the owner"
+
+
+def _is_deferred(run: Run) -> bool:
+    return run.stage is Stage.POSTPONED and run.message.startswith(WAITS_FOR_BUDGET)
 
 
 def _require_open_question(run: Run, now: float) -> None:

@@ -206,6 +206,8 @@ class Runner:
         elif ending is Ending.AWAITING_APPROVAL:
             runs.ask_to_continue(run, outcome.asks, now)
         elif ending in _BLOCKS:
+            if ending is Ending.BUDGET and runs.defer_for_budget(run, outcome.message, now):
+                return
             did_work = run.continues_attempt or run.spend.tokens or outcome.checkpoint.has_records
             runs.block(run, _BLOCKS[ending], outcome.message, now, refund=not did_work)
         elif outcome.failure is not FailureClass.TRANSIENT:
