@@ -7,6 +7,7 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded, ConversationFailed
 from executor.agents.builtin.fitted_model import FittedModel
 from executor.agents.builtin.history import MessageHistory
+from executor.agents.builtin.media import PDF
 from executor.agents.builtin.metered_model import MeteredModel
 from executor.agents.builtin.replies import is_written_call, without_loose_thoughts
 from executor.agents.builtin.toolbox import NOTHING_TO_REPORT, Toolbox
@@ -45,7 +46,7 @@ class AgentLoop:
     """Asks the model and runs its tool calls, until it answers or a call needs approval."""
 
     def __init__(
-        self, task: AgentTask, endpoint: ModelEndpoint, mcp_tools: Mapping[str, type[AgentTool]]
+        self, task: AgentTask, endpoint: ModelEndpoint, mcp_tools: Mapping[str, type[AgentTool]], project: str
     ) -> None:
         self._task = task
         saved = task.saved
@@ -55,7 +56,7 @@ class AgentLoop:
         self._history = MessageHistory(task)
         self._toolbox = Toolbox(task, mcp_tools)
         self._tools = self._toolbox.definitions()
-        self._instructions = redacted(_instructions(task), task.services.environment.for_model)
+        self._instructions = redacted(_instructions(task, project), task.services.environment.for_model)
         metered = MeteredModel(task, endpoint, self._instructions, self._tools)
         self._model = FittedModel(task, endpoint, metered, self._history)
 
@@ -160,7 +161,10 @@ class AgentLoop:
             history.start_call()
             await self._save()
             result = await self._toolbox.run(call)
-            history.add_result(result.text, ok=result.ok)
+            if (file := result.attachment) and not await self._model.takes(file):
+                history.add_result(file.otherwise, ok=file.media_type == PDF)
+            else:
+                history.add_result(result.text, ok=result.ok, attachment=file)
         return None
 
     def _approval_request(self, call: ToolCallPart) -> Json:
@@ -185,7 +189,7 @@ def _only_ends_turn(calls: list[ToolCallPart]) -> bool:
     return all(call.tool_name == NOTHING_TO_REPORT.name for call in calls)
 
 
-def _instructions(task: AgentTask) -> str:
+def _instructions(task: AgentTask, project: str) -> str:
     text = _INSTRUCTIONS.format(workspace=task.workspace)
     if task.sandbox:
         network = "" if task.options.network else " You have no network."
@@ -194,4 +198,4 @@ def _instructions(task: AgentTask) -> str:
         text += f" A sandbox keeps your writes to it, $HOME and $TMPDIR.{network}"
     if task.options.env:
         text += f" Commands get these variables: {', '.join(task.options.env)}."
-    return f"{text} {task.today}".rstrip()
+    return (f"{text}\n\n{project}\n\n{task.today}" if project else f"{text} {task.today}").rstrip()

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 import anyio.to_thread
 
 from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded, Backend
-from executor.agents.endpoint import choose_model, find_endpoint
+from executor.agents.builtin.ollama import DEFAULT_CONTEXT
+from executor.agents.builtin.project import project_notes
+from executor.agents.builtin.sandboxed_files import SandboxedFiles
+from executor.agents.endpoint import Provider, choose_model, find_endpoint
 from executor.agents.options import AgentOptions, ModelDefaults
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
@@ -58,12 +61,14 @@ class BuiltinBackend(Backend):
         self, task: AgentTask, mcp_tools: Mapping[str, "type[AgentTool]"]
     ) -> AgentAnswer | ApprovalNeeded:
         endpoint = find_endpoint(task.options, task.models, task.services)
+        small = DEFAULT_CONTEXT if endpoint.model.provider is Provider.OLLAMA else None
+        project = await project_notes(SandboxedFiles(task), task.options.context or small)
 
         def prepare() -> "AgentLoop":
             with _IMPORT_LOCK:
                 from executor.agents.builtin.agent_loop import AgentLoop
 
-                return AgentLoop(task, endpoint, mcp_tools)
+                return AgentLoop(task, endpoint, mcp_tools, project)
 
         loop = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
         return await loop.run()

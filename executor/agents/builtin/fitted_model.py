@@ -6,6 +6,7 @@ from executor.agents.base import AgentTask, ConversationFailed
 from executor.agents.builtin import ollama
 from executor.agents.builtin.context_window import ContextWindow
 from executor.agents.builtin.history import MessageHistory
+from executor.agents.builtin.media import Attachment
 from executor.agents.builtin.metered_model import MeteredModel, ModelReply
 from executor.agents.builtin.model_errors import ContextFull, RequestRejected
 from executor.agents.endpoint import ModelEndpoint
@@ -29,8 +30,16 @@ class FittedModel:
         """The estimate of the largest request that the server has answered."""
         self._last_count = 0
         """The server's count of the last request, if the next one continues it."""
+        self._refuses_files = False
         self._asked_ollama = False
         self._ollama_context: int | None = None
+
+    async def takes(self, file: Attachment) -> bool:
+        """Whether the file can go to the model, and leaves room for the rest."""
+        fits = self._window.size is None or file.estimate < self._window.size / 2
+        if self._refuses_files or not (fits and self._model.takes(file)):
+            return False
+        return not self._model.is_ollama or await ollama.sees_images(self._task.services.http, self._endpoint)
 
     async def ask(self) -> ModelResponse | None:
         """None if a reply came that cannot be used, and asking again may help."""
@@ -42,8 +51,13 @@ class FittedModel:
                 raise self._too_small(refusal)
             cap = window.output_cap(estimate)
             try:
-                reply = await self._model.ask(self._history.messages, cap)
+                reply = await self._model.ask(self._history.messages, self._history.attachments, cap)
             except RequestRejected as rejected:
+                if not isinstance(rejected, ContextFull) and self._history.detach_files():
+                    self._trace(f"the request is sent again without its images and PDFs: {rejected}")
+                    self._refuses_files = True
+                    self._model.forget_count()
+                    continue
                 # In whatever words: a server that took all the shorter requests may find this one too long.
                 certain = isinstance(rejected, ContextFull)
                 if not certain and (estimate <= self._largest_taken or not self._history.has_results):

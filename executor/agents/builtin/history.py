@@ -16,7 +16,9 @@ from pydantic_ai.messages import (
 )
 
 from executor.agents.base import AgentTask
+from executor.agents.builtin.attachments import Attachments
 from executor.agents.builtin.compaction import Digest, cut_results
+from executor.agents.builtin.media import Attachment
 from executor.agents.external.session import wrong_backend_error
 from executor.agents.token_bounds import text_bound, token_estimate
 from executor.excerpt import excerpt
@@ -54,6 +56,7 @@ class MessageHistory:
         self._turn: list[ModelMessage] = []
         self._digest = Digest()
         self._estimates: dict[str, int] = {}
+        self.attachments = Attachments()
         self.call_was_started = False
         """The first of the `open_calls` has begun to run."""
         for entry in task.saved.entries if task.saved else ():
@@ -111,12 +114,28 @@ class MessageHistory:
         self.call_was_started = True
         self._record(EntryKind.STATE, "", state={"started": True})
 
-    def add_result(self, text: str, *, ok: bool) -> None:
+    def add_result(self, text: str, *, ok: bool, attachment: Attachment | None = None) -> None:
         """Answers the first of the `open_calls`."""
         text = self._environment.redact(text)
         data: dict[str, Json] = {"tool": self.open_calls[0].tool_name, "ok": ok}
+        if attachment:
+            self.attachments.add(self.open_calls[0].tool_call_id, attachment)
         self._append_result(text)
         self._record(EntryKind.RESULT, text, data=data, state={})
+
+    def detach_files(self) -> bool:
+        """Puts into each file's place the result for a model that cannot take it. False if there is none."""
+        if not (files := self.attachments.within(self._turn)):
+            return False
+        for message in self._turn:
+            for part in message.parts:
+                if file := self.attachments.of(part):
+                    cast("ToolReturnPart", part).content = self._environment.redact(file.otherwise)
+        self.attachments.clear()
+        self._record_all()
+        for file in files:
+            self._record(EntryKind.RESULT, file.otherwise, data={"tool": "read_file", "ok": False})
+        return True
 
     def estimate(self) -> int:
         """About how many tokens the messages are."""
@@ -202,7 +221,7 @@ class MessageHistory:
     def _estimate(self, messages: Iterable[ModelMessage]) -> int:
         total = 0
         for part in (part for message in messages for part in message.parts):
-            total += _PART_OVERHEAD_ESTIMATE
+            total += _PART_OVERHEAD_ESTIMATE + (file.estimate if (file := self.attachments.of(part)) else 0)
             for text in _texts_of(part, ("content", "args", "tool_name")):
                 if text not in self._estimates:
                     self._estimates[text] = token_estimate(text)

@@ -13,7 +13,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import AgentTask
 from executor.agents.builtin import ollama
+from executor.agents.builtin.attachments import Attachments
 from executor.agents.builtin.history import size_bound
+from executor.agents.builtin.media import PDF, Attachment
 from executor.agents.builtin.model_errors import failure_of
 from executor.agents.builtin.providers import create_model
 from executor.agents.builtin.transport import SdkTransport
@@ -31,6 +33,9 @@ from reactor_core.trace import Step, StepKind
 _TURN_OVERHEAD_TOKENS = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
 _EXACT_COUNTERS = frozenset(Provider) - {Provider.OLLAMA, Provider.OPENROUTER}
+_PDF_READERS = (Provider.ANTHROPIC, Provider.GEMINI, Provider.OPENAI)
+# This one model counts a picture 33 times as high, at a price that is as much lower.
+_DEAR_PICTURES, _DEAR_PICTURE_BOUND = "gpt-4o-mini", 48_200
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 _MAX_CHARGED_TRIES = 3
 """Each lost request costs its whole reservation, so more tries would only use up the budget."""
@@ -88,17 +93,24 @@ class MeteredModel:
         named, seen = self._endpoint.model.provider is Provider.OLLAMA, self._transport.fingerprint
         return (named or seen == ollama.FINGERPRINT) and not ollama.runs_in_cloud(self._endpoint)
 
+    def takes(self, file: Attachment) -> bool:
+        """As far as is known. A server may still refuse it."""
+        profile, provider = self._model.profile, self._endpoint.model.provider
+        if file.media_type == PDF:
+            return provider in _PDF_READERS and profile.get("supports_document_input", True)
+        return profile.get("supports_image_input", True)
+
     def forget_count(self) -> None:
         """Call it when the next messages will not continue the last ones."""
         self._counted = None
 
-    async def ask(self, messages: Sequence[ModelMessage], max_output: int) -> ModelReply:
+    async def ask(self, messages: Sequence[ModelMessage], files: Attachments, max_output: int) -> ModelReply:
         """Tries again while the server refuses for the moment. Raises `BudgetSpent` or a `Failure`."""
         retry_for = self._task.options.retry_for
         deadline, backoff, charged = None, _FIRST_WAIT, 0
         while True:
             try:
-                return await self._ask_once(messages, max_output)
+                return await self._ask_once(messages, files, max_output)
             except Transient as failure:
                 deadline = deadline or anyio.current_time() + retry_for
                 left, charged = deadline - anyio.current_time(), charged + self._transport.billable
@@ -114,15 +126,17 @@ class MeteredModel:
                 self._task.host.step(Step(clock.now(), StepKind.RETRY, text))
             await self._task.sleep(wait)
 
-    async def _ask_once(self, messages: Sequence[ModelMessage], max_output: int) -> ModelReply:
+    async def _ask_once(
+        self, messages: Sequence[ModelMessage], files: Attachments, max_output: int
+    ) -> ModelReply:
         task = self._task
-        reservation = await task.host.reserve(self._input_bound(messages), max_output, self._price)
+        reservation = await task.host.reserve(self._input_bound(messages, files), max_output, self._price)
         meter = RequestMeter(task, self._endpoint.model.name, reservation)
         self._transport.reset()
         try:
             response = await model_request(
                 self._model,
-                messages,
+                files.attached(messages),
                 model_settings={**self._settings, "max_tokens": reservation.output},
                 model_request_parameters=self._parameters,
                 instrument=False,
@@ -140,13 +154,12 @@ class MeteredModel:
             self._counted = _CountedPrefix(len(messages), usage.tokens)
         return ModelReply(response, usage, reservation.output)
 
-    def _input_bound(self, messages: Sequence[ModelMessage]) -> int:
+    def _input_bound(self, messages: Sequence[ModelMessage], files: Attachments) -> int:
+        new = messages[self._counted.messages :] if self._counted else messages
+        extra = _DEAR_PICTURE_BOUND if _DEAR_PICTURES in self._endpoint.model.name else 0
+        bound = size_bound(new) + sum(file.bound + extra * file.pictures for file in files.within(new))
         # The last reply counts twice: as output for its hidden thoughts, and in bytes for its text.
-        if self._counted:
-            return (
-                self._counted.tokens + size_bound(messages[self._counted.messages :]) + _TURN_OVERHEAD_TOKENS
-            )
-        return self._fixed_bound + size_bound(messages)
+        return bound + (self._counted.tokens + _TURN_OVERHEAD_TOKENS if self._counted else self._fixed_bound)
 
     def _reported_usage(self, response: ModelResponse) -> Usage | None:
         reported = response.usage

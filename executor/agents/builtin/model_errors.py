@@ -21,6 +21,7 @@ from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http import failure_for_status
 
 _MESSAGE_KEYS = ("error", "message", "Error", "Message")
+_NO_IMAGES = re.compile(r"image input|support (images?|vision|multimodal)|not a multimodal", re.IGNORECASE)
 _OVERFLOW = re.compile(
     r"context[ _](length|limit|size|window)|(prompt|input)( length)? (is )?too (long|large)"
     r"|exceeds? the (maximum|max|limit).{0,30}tokens|token count.{0,30}exceeds|max(imum)?[ _]prompt[ _]length"
@@ -50,6 +51,8 @@ def failure_of(
         )
     status = error.status_code
     message = f"the model {model.name} answered HTTP {status}: {detail}"
+    if _NO_IMAGES.search(explanation):  # Some servers say so with 404 or 500.
+        return RequestRejected(message)
     match error:
         case ModelQuotaExceededError():  # It comes as a 429 too, but no wait helps.
             return Repairable(f"{message}; add credit to the provider's account")

@@ -8,16 +8,19 @@ from urllib.parse import urlsplit
 
 from executor.agents.endpoint import ModelEndpoint
 from reactor_core.errors import ReactorError
+from reactor_core.event import Json
 from reactor_core.http import HttpClient
-from reactor_core.parsing.json_text import parse
+from reactor_core.parsing.json_text import dump, parse
 
 FINGERPRINT = "fp_ollama"
 """The `system_fingerprint` of its replies, by which it is known behind any address."""
 ADVICE = "start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more, or raise the model's num_ctx"
+DEFAULT_CONTEXT = 4096
 
 _TIMEOUT = 10
-_SMALLEST_DEFAULT, _DEFAULT = 2048, 4096
+_SMALLEST_DEFAULT = 2048
 _TOLERANCE = 16
+_NO_ANSWER = (ReactorError, LookupError, TypeError, AttributeError, ValueError)
 
 
 def runs_in_cloud(endpoint: ModelEndpoint) -> bool:
@@ -29,20 +32,32 @@ def runs_in_cloud(endpoint: ModelEndpoint) -> bool:
 
 def assumed_context(read: int) -> int:
     """For a server that does not tell: its default, unless it has just read more than that."""
-    return max(_DEFAULT, 1 << (read - _TOLERANCE).bit_length())
+    return max(DEFAULT_CONTEXT, 1 << (read - _TOLERANCE).bit_length())
 
 
 async def context_length(http: HttpClient, endpoint: ModelEndpoint) -> int | None:
     """The context with which the model is loaded. Old versions, and some proxies, do not tell."""
     name = endpoint.model.name.lower()
-    headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    with suppress(ReactorError, LookupError, TypeError, AttributeError, ValueError):
-        url = f"{endpoint.url.removesuffix('/v1')}/api/ps"
-        reply = await http.request("GET", url, headers=headers, timeout=_TIMEOUT)
-        for model in parse(reply.body)["models"]:
+    with suppress(*_NO_ANSWER):
+        for model in (await _ask(http, endpoint, "ps"))["models"]:
             if model["name"].lower() in (name, f"{name}:latest"):
                 return int(model["context_length"]) or None
     return None
+
+
+async def sees_images(http: HttpClient, endpoint: ModelEndpoint) -> bool:
+    """For a model that does not, Ollama drops an image without an error."""
+    with suppress(*_NO_ANSWER):
+        shown = await _ask(http, endpoint, "show", dump({"model": endpoint.model.name}))
+        return "vision" in shown["capabilities"]
+    return False
+
+
+async def _ask(http: HttpClient, endpoint: ModelEndpoint, route: str, body: bytes | None = None) -> Json:
+    headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    url = f"{endpoint.url.removesuffix('/v1')}/api/{route}"
+    reply = await http.request("POST" if body else "GET", url, headers=headers, body=body, timeout=_TIMEOUT)
+    return parse(reply.body)
 
 
 def was_cut(*, read: int, expected: int, before: int, context: int | None) -> bool:

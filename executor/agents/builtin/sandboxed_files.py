@@ -32,6 +32,13 @@ if [ -e "$1" ] && [ ! -f "$1" ]; then echo "not a regular file" >&2; exit 1; fi
 [ -d "$2" ] || mkdir -p "$2" || exit
 exec cat >"$1"
 """
+_HEADS = """
+name=$1 size=$2; shift 2
+for folder; do for file in "$folder"/*/"$name"; do
+    [ -f "$file" ] && [ -r "$file" ] || continue
+    printf '%s\\0' "$file"; head -c "$size" "$file" | tr -d '\\0'; printf '\\0'
+done; done
+"""
 _SEARCH = """
 grep -rnHIE -D skip --include="$3" --exclude-dir=.git --exclude-dir=node_modules --exclude-dir=.venv \
     -e "$2" -- "$1" | head -c "$4"
@@ -55,6 +62,13 @@ class SandboxedFiles:
 
     async def read_whole(self, path: str) -> bytes:
         return _output(path, await self._sh(_READ_WHOLE, await self._resolve(path)))
+
+    async def heads(self, folders: list[str], name: str, *, size: int) -> dict[str, bytes]:
+        """The start of the file with this name in each subfolder of the folders, by its path."""
+        found = (await self._sh(_HEADS, name, str(size), *folders)).stdout.split(b"\0")
+        return {
+            path.decode(errors="replace"): head for path, head in zip(found[::2], found[1::2], strict=False)
+        }
 
     async def write(self, path: str, data: bytes) -> None:
         target = await self._resolve(path, write=True)

@@ -5,12 +5,12 @@ The language model is shown each tool's docstring and fields, so they are part o
 
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from executor.agents.builtin import hidden_text
+from executor.agents.builtin import hidden_text, media
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.options import ToolName
 from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
@@ -20,6 +20,7 @@ from reactor_core.processes import TimedOut
 from reactor_core.redaction import REDACTED
 
 _MAX_MATCH_LENGTH = 300
+_ATTACHED = "[{}. If it is no longer attached, read it again.]"
 _REMARKS = frozenset({"description", "explanation", "reason", "thought", "comment", "replace_all", "timeout"})
 _AS_DONE_ANYWAY: dict[str, tuple[Json, ...]] = {
     **dict.fromkeys(("overwrite", "create", "create_dirs", "create_directories", "parents"), (True, "true")),
@@ -35,6 +36,7 @@ class ToolResult:
 
     text: str
     ok: bool = True
+    attachment: media.Attachment | None = None
 
 
 class AgentTool(BaseModel):
@@ -91,7 +93,7 @@ class FileTool(AgentTool):
 
 
 class ReadFile(FileTool):
-    """Read a text file, or list a folder."""
+    """Read a text file, image or PDF, or list a folder."""
 
     only_reads = True
 
@@ -99,9 +101,25 @@ class ReadFile(FileTool):
 
     async def run(self, files: SandboxedFiles) -> ToolResult:
         data = await files.read(self.path, first_line=self.first_line, size=8 * TOOL_OUTPUT)
+        start = data if self.first_line == 1 else await files.read(self.path, first_line=1, size=16)
+        if media.is_image(start):
+            about, image = await media.read_image(files, self.path)
+            return ToolResult(_ATTACHED.format(about), attachment=image)
+        if media.is_pdf(start):
+            return await self._read_pdf(files)
         if b"\0" in data:
             raise Repairable(f"{self.path} is binary, or is text in another encoding than UTF-8")
-        text = redacted(data.decode("utf-8-sig", errors="replace"), files.environment)
+        return self._page(redacted(data.decode("utf-8-sig", errors="replace"), files.environment))
+
+    async def _read_pdf(self, files: SandboxedFiles) -> ToolResult:
+        text, pdf = await media.read_pdf(files, self.path)
+        page = self._page("\n".join(redacted(text, files.environment).split("\n")[self.first_line - 1 :]))
+        if pdf is None or self.first_line > 1:
+            return page
+        about = f"{self.path} is a PDF"
+        return ToolResult(_ATTACHED.format(about), attachment=replace(pdf, otherwise=page.text))
+
+    def _page(self, text: str) -> ToolResult:
         if len(text) <= TOOL_OUTPUT:
             return ToolResult(text or ("[empty]" if self.first_line == 1 else "[past the last line]"))
         shown, whole_lines, _ = text[:TOOL_OUTPUT].rpartition("\n")
