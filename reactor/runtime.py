@@ -262,7 +262,7 @@ async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = (
         journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
         reader = await stack.enter_async_context(database.connect(database.reader(home.database)))
         reads = StoreReader(reader)
-        services = Services(home.path, settings.limits)
+        services = Services(home.path, settings.limits, settings.vars)
         stack.callback(clock.set_offset, None)
         stack.push_async_callback(_close, services)
         state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()

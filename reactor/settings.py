@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -54,6 +54,7 @@ class Settings(BaseSettings):
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
     model_price: Price | None = None
+    vars: dict[str, JsonValue] = Field(default_factory=dict)
     timezone: Zone | None = None
     budget: DaemonBudget = Field(default_factory=DaemonBudget)
     limits: Limits = Field(default_factory=Limits)

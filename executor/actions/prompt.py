@@ -24,7 +24,7 @@ class PromptAction(Action):
     uses_workspace: ClassVar[bool] = False
 
     async def run(self, context: Context) -> Result:
-        text = context.services.environment.redact(render_prompt(self.text, context.scope))
+        text = context.services.environment.for_model.redact(render_prompt(self.text, context.scope))
         return await context.prompt(text, self.session)
 
     def preview(self, context: Context) -> dict[str, Json]:

@@ -91,7 +91,9 @@ class StepContext(RequestContext):
             raise
 
     async def prompt(self, text: str, session: str | None) -> Result:
-        if (report := await self._hand_over(session, {"prompt": text})) is not None:
+        if (
+            report := await self._hand_over(session, {"prompt": self.services.environment.redact(text)})
+        ) is not None:
             return Result(report, report, report)
         return await AgentTurn(self._state, self, self._position, self._digest).run_prompt(text, session)
 

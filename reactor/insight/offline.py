@@ -22,7 +22,7 @@ class Offline:
     def __init__(self, home: Home | None = None, settings: Settings | None = None) -> None:
         self.home = home or Home.find()
         self.settings = settings or load_settings(self.home)
-        self.services = Services(self.home.path, self.settings.limits)
+        self.services = Services(self.home.path, self.settings.limits, self.settings.vars)
         self.executor = Executor(self.services, self.settings.models)
         self._zone = self.settings.zone()
 

@@ -40,6 +40,13 @@ def test_the_wait_that_a_target_asks_of_a_worker_reaches_the_daemon(
         eventually(lambda: any("tried again after 1h" in step["text"] for step in daemon.run(run)["trace"]))
 
 
+def test_a_worker_gets_the_daemons_vars(daemon, shared_server, queue, start_worker):
+    start_worker(shared_server, env={"REACTOR_VARS__STAGE": "the-workers"})
+    actions = [{"kind": "log", "text": "{{ vars.stage }}"}]
+    daemon.start(rule(queue, actions=actions), env=shared_server.env | {"REACTOR_VARS__STAGE": "production"})
+    assert daemon.wait(daemon.fire("job"))["summary"] == "production"
+
+
 def test_work_and_checks_run_on_the_worker_and_its_secrets_stay_out_of_temporal(
     daemon, shared_server, queue, start_worker
 ):

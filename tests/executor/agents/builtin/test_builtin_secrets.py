@@ -42,6 +42,7 @@ async def test_a_file_that_is_read_and_written_back_is_right(bench, config):
     )
     assert config.read_text() == CONFIG.replace("port = 1", "port = 2")
     last = bench.model.requests[-1]
+    assert "Stay in production." in last.prompts[0]
     assert "mode = production" in last.tool_results[0]
     assert not [value for value in (FIRST, SECOND) if value in last.text]
     assert not [value for value in (FIRST, SECOND, "production") if value in recorded(bench, outcome)]
@@ -53,6 +54,12 @@ async def test_a_plain_value_comes_back_in_a_conversation_that_goes_on(bench, co
     await bench.execute(request)
     _, refused, again = bench.model.requests
     assert again.tool_results == refused.tool_results
+
+
+async def test_a_prompt_for_another_program_is_stored_without_the_plain_value(bench, config):
+    bench.host.outside_sessions.add("s")
+    await bench.run_goal(actions=[{"kind": "prompt", "text": "Stay in production.", "session": "s"}])
+    assert "Stay in [redacted]." in repr(bench.host.handed_over)
 
 
 async def test_an_approved_call_writes_the_plain_value(bench, config):
