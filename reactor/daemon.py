@@ -42,6 +42,10 @@ async def open_daemon(
         # Senders that connect while the rules load are kept waiting, not turned away.
         listener = stack.enter_context(listen(settings.host, settings.port)) if http else None
         runtime = await stack.enter_async_context(open_runtime(home, settings, paths))
+        if runtime.chat:
+            from reactor.chat.tasks import start_chat
+
+            stack.callback(start_chat(runtime, runtime.chat).cancel)
         if listener is None:
             yield runtime
             return

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,7 +19,7 @@ from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.memory_host import DaemonMemoryHost
 from reactor.engine.events.webhooks import WebhookReceiver
 from reactor.engine.needs import Needs
-from reactor.engine.problems import Problems
+from reactor.engine.problems import ProblemKind, Problems
 from reactor.engine.rules.auto_pause import AutoPause
 from reactor.engine.rules.readiness import Readiness
 from reactor.engine.rules.registry import RuleRegistry
@@ -46,6 +47,10 @@ from reactor_core import clock
 from reactor_core.services import Services
 from sources.watcher import Watcher
 from sources.webhook import WebhookSecrets
+
+if TYPE_CHECKING:
+    from reactor.alerts.approval_text import ApprovalWriter
+    from reactor.alerts.chat import Chat
 
 _SHUTDOWN_TIMEOUT = 5.0
 
@@ -148,15 +153,28 @@ class Runtime:
         )
         self.run_counts = RunCounts()
         runs.observers.append(self.run_counts)
+        self.chat = _chat(settings, services, state_store, self.problems)
         self._install_monitors()
+
+    def approval_writer(self) -> "ApprovalWriter":
+        from reactor.alerts.approval_text import ApprovalWriter
+
+        return ApprovalWriter(
+            reads=self.reads,
+            request_builder=self.request_builder,
+            executor=self.executor,
+            environment=self.services.environment,
+            zone=self.zone,
+        )
 
     def _install_monitors(self) -> None:
         settings = self.settings
-        if settings.notify:
+        if settings.notify or self.chat:
             from reactor.alerts.monitors import Alerts
 
             alerts = Alerts(
                 urls=settings.notify,
+                chat=self.chat,
                 runs=self.runs,
                 registry=self.registry,
                 feeds=self.feeds,
@@ -164,7 +182,7 @@ class Runtime:
                 journal=self.journal,
                 state_store=self.state_store,
                 services=self.services,
-                zone=self.zone,
+                approval_writer=self.approval_writer(),
                 site=lambda: settings.site(self.url),
             )
             self.tasks.start_soon(alerts.run, self.tasks, name="alerts")
@@ -302,6 +320,19 @@ def _remote_executor(
     from reactor.remote.daemon.dispatcher import RemoteDispatcher
 
     return RemoteDispatcher(runs, state_store, services, settings)
+
+
+def _chat(
+    settings: Settings, services: Services, state_store: StateStore, problems: Problems
+) -> "Chat | None":
+    if not settings.chat:
+        problems.resolve(ProblemKind.CHAT)
+        return None
+    from reactor.alerts.chat import Chat
+    from reactor.messengers.setting import open_messenger
+
+    messenger = open_messenger(settings.chat, services)
+    return Chat(messenger, state_store=state_store, problems=problems, environment=services.environment)
 
 
 async def _close(services: Services) -> None:

@@ -64,6 +64,8 @@ class Settings(BaseSettings):
     max_jobs: NonNegativeInt = 64
     min_interval: Duration = 60
     notify: WordList = Field((), repr=False)
+    chat: dict[str, Any] | None = Field(None, repr=False)
+    """`reactor.messengers` checks its keys, so that only a daemon with a chat loads their models."""
     failures_to_pause: NonNegativeInt = 10
     temporal: str | None = None
     temporal_namespace: str = "default"

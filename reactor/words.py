@@ -1,9 +1,25 @@
 """Helpers that write counts, times and errors as English text."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
 from reactor_core.clock import format_duration
+
+QUOTE_MARK = "│ "
+"""In a message, it begins each line that comes from an event, an agent or a rule."""
+_JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they move nothing.
+
+
+def safe(text: str) -> str:
+    """One line, in which control, direction and invisible characters are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(each if _is_harmless(each) else ascii(each)[1:-1] for each in text)
+
+
+def _is_harmless(character: str) -> bool:
+    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
 
 
 def times(count: int) -> str:

@@ -1,4 +1,4 @@
-"""Runs the monitors and the senders of notices. It is imported only with the `notify` setting."""
+"""Runs the monitors and the senders of notices. It is imported only with `notify` or `chat`."""
 
 import json
 import sys
@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from traceback import format_exc
-from zoneinfo import ZoneInfo
+from typing import TYPE_CHECKING
 
 import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from executor.actions.notify import malformed
+from executor.actions.notify import malformed, send
+from reactor.alerts.approval_text import ApprovalWriter
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.needs import NeedsMonitor
-from reactor.alerts.notice import Notice, Topic
+from reactor.alerts.notice import Message, Notice, Topic
 from reactor.alerts.queue import Notifier
 from reactor.alerts.runs import RunMonitor
 from reactor.alerts.sender import NoticeSender
@@ -29,6 +30,9 @@ from reactor.store.state import Namespace, StateStore
 from reactor_core import clock
 from reactor_core.errors import Failure
 from reactor_core.services import Services
+
+if TYPE_CHECKING:
+    from reactor.alerts.chat import Chat
 
 log = structlog.get_logger()
 _POLL_INTERVAL = 0.5
@@ -44,13 +48,15 @@ print(json.dumps([url for url in json.load(sys.stdin) if Apprise.instantiate(url
 class Alerts:
     """All monitors, and a sender for each address. Make it before the engine starts, so that it sees all.
 
-    `site` returns the address with which links to the task centre begin.
+    `site` returns the address with which links to the task centre begin. No notice goes two ways:
+    a `chat` asks for approvals by itself, and gets the other notices only if there are no `urls`.
     """
 
     def __init__(
         self,
         *,
         urls: Sequence[str],
+        chat: "Chat | None",
         runs: RunManager,
         registry: RuleRegistry,
         feeds: Feeds,
@@ -58,20 +64,31 @@ class Alerts:
         journal: Journal,
         state_store: StateStore,
         services: Services,
-        zone: ZoneInfo,
+        approval_writer: ApprovalWriter,
         site: Callable[[], str],
     ) -> None:
-        self._urls = urls
+        self._urls, self._chat = urls, chat
         self._runs = runs
         self._services = services
         self._readiness = needs.readiness
-        self._notifier = notifier = Notifier(state_store, len(urls))
+        self._notifier = notifier = Notifier(state_store, len(urls) or 1)
         environment = services.environment
         self._new_sender = partial(
-            NoticeSender, runs=runs, journal=journal, environment=environment, site=site
+            NoticeSender,
+            runs=runs,
+            journal=journal,
+            environment=environment,
+            approval_writer=approval_writer,
+            site=site,
         )
         self._monitors = (
-            RunMonitor(runs=runs, registry=registry, state_store=state_store, zone=zone, notifier=notifier),
+            RunMonitor(
+                runs=runs,
+                registry=registry,
+                state_store=state_store,
+                notifier=notifier,
+                with_approvals=chat is None,
+            ),
             SourceMonitor(feeds=feeds, environment=environment, state_store=state_store, notifier=notifier),
             NeedsMonitor(needs=needs, state_store=state_store, notifier=notifier),
             DiskMonitor(journal=journal, home=services.home, state_store=state_store, notifier=notifier),
@@ -92,12 +109,17 @@ class Alerts:
             await anyio.sleep(_POLL_INTERVAL)
 
     async def _start_senders(self, tasks: TaskGroup) -> None:
+        if self._chat and not self._urls:
+            sender = self._new_sender(send=self._chat.send_notice, address=self._notifier.addresses[0])
+            tasks.start_soon(sender.run, name="notices")
+            return
         invalid = await _malformed_addresses(self._urls, self._services)
         for url, address in zip(self._urls, self._notifier.addresses, strict=True):
             if url in invalid:
                 log.error("notify.invalid", error=f"the notify setting: {malformed(url, address.number)}")
             else:
-                tasks.start_soon(self._new_sender(url=url, address=address).run, name="notices")
+                sender = self._new_sender(send=partial(_send_to, url), address=address)
+                tasks.start_soon(sender.run, name="notices")
 
 
 class DiskMonitor:
@@ -119,6 +141,10 @@ class DiskMonitor:
         if self._journal.problem and not self._journal.damaged:  # Damage has a notice of its own.
             text = f"In {self._home}, {self._journal.problem}. Until then no run starts."
             self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), clock.now())
+
+
+async def _send_to(url: str, message: Message) -> None:
+    await send([url], message.title, message.text)
 
 
 async def _malformed_addresses(urls: Sequence[str], services: Services) -> list[str]:

@@ -30,6 +30,7 @@ _WORDINGS: dict[NeedKind | ProblemKind, _Wording] = {
     NeedKind.CONFIRMATION: _Wording("{} waits for confirmation", topic=Topic.APPROVALS),
     NeedKind.PAUSED: _Wording("{} is paused"),
     NeedKind.CANNOT_RUN: _Wording("{} cannot run"),
+    ProblemKind.CHAT: _Wording("the chat has failed"),
     ProblemKind.CLOCK: _Wording("the clock has jumped"),
     ProblemKind.DAMAGE: _Wording("the database is damaged", topic=Topic.DISK),
     ProblemKind.DROPPED: _Wording("{} has dropped something"),

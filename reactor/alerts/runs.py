@@ -1,22 +1,20 @@
 """Notices about runs: approvals, answers, failing rules and spent budgets."""
 
 import shlex
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from executor.guards.ledger import DAEMON, DAEMON_BUDGET
 from executor.guards.policy import Reason
 from reactor.alerts.answers import has_answers
+from reactor.alerts.approval_text import approval_title
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.notice import Notice, Topic, rule_page
 from reactor.alerts.queue import Notifier
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.manager import RunManager
-from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.records import Status
 from reactor.store.state import Namespace, StateStore
-from reactor.words import counted, review_in_words
+from reactor.words import counted
 from reactor_core import clock
 from reactor_core.parsing.json_text import clip
 
@@ -34,10 +32,10 @@ class RunMonitor:
         runs: RunManager,
         registry: RuleRegistry,
         state_store: StateStore,
-        zone: ZoneInfo,
         notifier: Notifier,
+        with_approvals: bool,
     ) -> None:
-        self._registry, self._zone, self._notifier = registry, zone, notifier
+        self._registry, self._notifier, self._with_approvals = registry, notifier, with_approvals
         self._failing = Incidents(state_store.state_map(Namespace.INCIDENTS, "rules"), notifier)
         self._spent = Incidents(state_store.state_map(Namespace.INCIDENTS, "budgets"), notifier)
         self._answering: set[str] = set()
@@ -59,7 +57,7 @@ class RunMonitor:
 
     def _run_changed(self, run: Run, is_new: bool) -> None:
         if run.finished is None:
-            if run.status is _AWAITING_APPROVAL and is_new:
+            if run.status is _AWAITING_APPROVAL and is_new and self._with_approvals:
                 self._post_approval(run)
             return
         if run.reason == "budget":  # A repeated block counts too: it may be the first of a new day.
@@ -79,19 +77,7 @@ class RunMonitor:
                 self._post_answer(run)
 
     def _post_approval(self, run: Run) -> None:
-        if review := pending_review(run):
-            # The diff stays at home: a notice goes through someone else's server.
-            files = ", ".join(file["path"] for file in review["arguments"]["files"])
-            subject = f"It wants to {review['tool']} {clip(review_in_words(review), _MAX_MESSAGE_LENGTH)}."
-            subject += f"\nFiles: {clip(files, 200)}" * bool(files)
-            wait, look = "your review", f"See the change: reactor diff {run.id}"
-        else:
-            tools = clip(", ".join(call["tool"] for call in run.asks or ()), 200)
-            subject = f"Its agent wants to use {tools}." if tools else "Its rule has risk: high."
-            wait, look = "approval", f"See what would run: reactor trace {run.id}"
-        expiry = f"{datetime.fromtimestamp(run.due, self._zone):%a %H:%M %Z}"
-        text = f"{run.id} waits until {expiry}. {subject}\n{look}\nAllow it: reactor approve {run.id}"
-        notice = Notice(f"{run.rule} waits for {wait}", text, f"runs/{run.id}", run.number)
+        notice = Notice(approval_title(run), "", f"runs/{run.id}", run.number)
         self._notifier.post(Topic.APPROVALS, notice, clock.now())
 
     def _post_answer(self, run: Run) -> None:

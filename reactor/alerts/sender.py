@@ -2,14 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from itertools import accumulate
 
 import anyio
 import structlog
 
-from executor.actions.notify import send
-from reactor.alerts.notice import Topic, compose
+from reactor.alerts.approval_text import ApprovalWriter
+from reactor.alerts.notice import Message, Notice, Topic, compose, shown_notices
 from reactor.alerts.queue import AddressQueues, QueuedNotice
 from reactor.engine.runs.manager import RunManager
 from reactor.store.journal import Journal
@@ -24,6 +25,8 @@ _COMMIT_TIMEOUT = 1.0
 _MAX_NOTICE_AGE = 86400.0
 _MAX_SENT_SINGLY = 3
 _MAX_ANSWERS_LENGTH = 20_000  # Characters.
+_MAX_APPROVALS_SIZE = 3600  # Bytes, for all in one message.
+_MIN_APPROVAL_SIZE = 1000
 _RATE_WINDOW = 3600.0
 _FIRST_PAUSE = 30.0
 _FLOOD_SIZE = 10  # After a message with more notices than this, more are likely on their way.
@@ -70,11 +73,12 @@ class NoticeSender:
     def __init__(
         self,
         *,
-        url: str,
+        send: Callable[[Message], Awaitable[None]],
         address: AddressQueues,
         runs: RunManager,
         journal: Journal,
         environment: Environment,
+        approval_writer: ApprovalWriter,
         site: Callable[[], str],
     ) -> None:
         self._runs = runs
@@ -82,7 +86,8 @@ class NoticeSender:
         self._environment = environment
         self._site = site
         self._address = address
-        self._url = url
+        self._send = send
+        self._approval_writer = approval_writer
         self._rates = {topic: SendRate(topic) for topic in Topic}
 
     async def run(self) -> None:
@@ -106,10 +111,15 @@ class NoticeSender:
         left_out = queue.left_out
         if not batch or not (topic is Topic.DISK or await self._is_stored()):
             return
-        message = compose(topic, [each.notice for each in batch], left_out, self._site())
+        shown = shown_notices(topic, [each.notice for each in batch])
+        size = max(_MAX_APPROVALS_SIZE // len(shown), _MIN_APPROVAL_SIZE)
         redact = self._environment.redact
         try:
-            await send([self._url], redact(message.title), redact(message.text))
+            written = [await self._with_text(notice, size) for notice in shown]
+            if not (notices := list(filter(None, written))):
+                return
+            message = compose(topic, notices, left_out + len(batch) - len(shown), self._site())
+            await self._send(Message(redact(message.title), redact(message.text), message.run))
         except Exception as error:  # Apprise has a hundred services; none may end the daemon.
             log.warning("notice.failed", address=self._address.number, error=redact(str(error)))
             rate.failed(time.monotonic())
@@ -120,6 +130,15 @@ class NoticeSender:
         rate.sent(time.monotonic(), len(batch))
         queue.remove_sent(batch, left_out)
         log.info("notice.sent", address=self._address.number, title=redact(message.title))
+
+    async def _with_text(self, notice: Notice, size: int) -> Notice | None:
+        """None if it asks a question that has just been answered."""
+        if not notice.asking:
+            return notice
+        if (run := self._runs.open.get(notice.asking)) is None or run.status is not Status.AWAITING_APPROVAL:
+            return None
+        words = await self._approval_writer.describe(run, size)
+        return replace(notice, title=words.title, text=words.text)
 
     def _drop_outdated(self, topic: Topic) -> list[QueuedNotice]:
         """Drops notices that are too old or ask an answered question, and returns the rest."""

@@ -4,14 +4,13 @@ import json
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from reactor.words import safe as safe
 from reactor_core.parsing.json_text import dump
 
-_JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they move nothing.
 _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
 
 
@@ -50,13 +49,6 @@ class Span:
 Part = str | Span
 MARKS = {True: Span("✓", Tone.GOOD), False: Span("✗", Tone.BAD), None: Span("·", Tone.FAINT)}
 QUOTE_BAR = Span("    │ ", Tone.FAINT)
-
-
-def safe(text: str) -> str:
-    """One line, in which control, direction and invisible characters are spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(each if _is_harmless(each) else ascii(each)[1:-1] for each in text)
 
 
 def say(*parts: Part, err: bool = False) -> None:
@@ -124,10 +116,6 @@ def columns(err: bool = False) -> int | None:
     """The terminal's width, or None for a pipe or a file."""
     stream = sys.stderr if err else sys.stdout
     return (os.get_terminal_size(stream.fileno()).columns or 80) if stream and stream.isatty() else None
-
-
-def _is_harmless(character: str) -> bool:
-    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
 
 
 def _json_safe(found: re.Match[str]) -> str:

@@ -15,6 +15,8 @@ _MAX_TEXT_LENGTH = 1000
 class ProblemKind(StrEnum):
     """The kinds of problem. The values are stored."""
 
+    CHAT = "chat"
+    """The service that the `chat` setting names refuses the daemon, or cannot be reached."""
     CLOCK = "clock"
     DAMAGE = "damage"
     """A part of the database cannot be read."""

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import stat
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -25,6 +25,7 @@ from reactor.settings import Settings
 from reactor.store.database import format_version
 from reactor.words import counted
 from reactor_core.errors import Failure, InvalidInput, StorageError
+from reactor_core.event import Json
 from reactor_core.services import Services
 
 _MB = 1024 * 1024
@@ -94,6 +95,7 @@ async def examine_machine(home: Home, settings: Settings, services: Services) ->
         await run_sync(_examine_database, home),
         _examine_model(settings, services),
         await _examine_sandbox(services),
+        *([await _examine_chat(settings.chat, services)] if settings.chat else []),
     ]
 
 
@@ -156,6 +158,17 @@ def _examine_model(settings: Settings, services: Services) -> Diagnosis:
             return Diagnosis("model", Health.FAULT, str(problem))
         return Diagnosis("model", Health.WARNING, f"only for goals and prompts: {problem}")
     return Diagnosis("model", Health.OK, f"{settings.model} is set up (it was not called)")
+
+
+async def _examine_chat(setting: Mapping[str, Json], services: Services) -> Diagnosis:
+    from reactor.messengers.setting import open_messenger
+
+    try:
+        messenger = open_messenger(setting, services)
+        await messenger.check()
+    except (Failure, InvalidInput) as problem:
+        return Diagnosis("chat", Health.FAULT, str(problem))
+    return Diagnosis("chat", Health.OK, f"{messenger.name} accepts the setting (no message was sent)")
 
 
 async def _examine_sandbox(services: Services) -> Diagnosis:

@@ -144,6 +144,8 @@ def _where_results_go(runtime: Runtime, live: LiveRule) -> str:
         return f"{kept}; only its own actions send them anywhere else."
     if runtime.settings.notify:
         return f"{kept}, and are sent to the daemon's notify addresses."
+    if runtime.chat:
+        return f"{kept}, and are sent to the owner's chat."
     return f"{kept}. No message is sent until the owner sets `notify` in {runtime.home.config}."
 
 

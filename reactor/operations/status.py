@@ -48,9 +48,12 @@ _GROUPS: dict[str, str] = {
     NeedKind.SOURCE: "failing_sources",
     NeedKind.MISTAKE: "mistakes",
 }
+_EXAMINED_TOPICS: dict[str, str] = {ProblemKind.DAMAGE: "database", ProblemKind.CHAT: "chat"}
+"""The problems that the doctor also finds by itself, and so does not list twice."""
 _DIAGNOSES: dict[str, tuple[str, Health]] = {
     NeedKind.STORAGE: ("database", Health.FAULT),
     ProblemKind.DAMAGE: ("database", Health.FAULT),
+    ProblemKind.CHAT: ("chat", Health.FAULT),
     NeedKind.MISTAKE: ("rule file", Health.FAULT),
 }
 
@@ -285,9 +288,9 @@ async def doctor(call: Call) -> list[DiagnosisView]:
     for diagnosis in found:
         if diagnosis.rule:  # So that the status has it too.
             runtime.needs.readiness.mark(diagnosis.rule)
-    is_damaged = any(each.topic == "database" and each.health is Health.FAULT for each in found)
+    faults = {each.topic for each in found if each.health is Health.FAULT}
     for need in await runtime.needs.all():
-        if need.kind is not NeedKind.CANNOT_RUN and not (need.kind is ProblemKind.DAMAGE and is_damaged):
+        if need.kind is not NeedKind.CANNOT_RUN and _EXAMINED_TOPICS.get(need.kind) not in faults:
             topic, health = _DIAGNOSES.get(need.kind, ("rule" if need.rule else "daemon", Health.WARNING))
             found.append(Diagnosis(topic, health, need.text, need.rule))
     return [redacted(runtime, each.as_json()) for each in found]

@@ -28,6 +28,7 @@ const kinds = () => ({
   dropped: ["alert", "warn", t("Something was dropped")],
   "refused-delivery": ["shield", "warn", t("Deliveries were refused")],
   comparison: ["alert", "warn", t("It cannot compare its values")],
+  chat: ["alert", "bad", t("The chat has failed")],
   clock: ["alert", "warn", t("The clock has jumped")],
   damage: ["alert", "bad", t("The database is damaged")],
 });

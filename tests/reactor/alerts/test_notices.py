@@ -51,11 +51,14 @@ def test_an_approval_comes_with_its_link_and_command_and_a_flood_of_them_is_a_fe
     run = daemon.fire("deploy")
     text = inbox.text("deploy waits for approval")
     assert f"reactor approve {run}" in text and f"https://reactor.example/#/runs/{run}" in text
+    assert "Would run " in text and "The event:\n│ {}" in text and "On the computer" not in text
     for _ in range(300):
         daemon.fire("deploy")
     daemon.fire("strict")
     assert "was blocked (preflight)" in inbox.text("strict is failing")
     assert 2 <= len(inbox.titles) <= 6
+    asking = [each.json["message"] for each in inbox.requests if "approval" in each.json["title"]]
+    assert all("Would run " in text for text in asking)
 
 
 def test_a_spent_budget_is_told_once_and_so_is_its_end(daemon, inbox):
@@ -180,7 +183,9 @@ def test_a_prompts_answer_is_sent_unless_there_is_nothing_to_report_or_it_was_ha
         daemon.wait(handed, "succeeded")
         for name in ("plain", "work", "ask", "ask"):
             daemon.wait(daemon.fire(name), "succeeded")
-        assert inbox.text("ask") == f"All is well.\n{daemon.url}/#/runs/run-5"
+        assert (
+            inbox.text("ask") == f"All is well.\nOn the computer that runs Reactor: {daemon.url}/#/runs/run-5"
+        )
     assert inbox.titles == ["ask"]
 
 

@@ -13,9 +13,12 @@ def test_a_review_is_worded_as_one_and_apply_approves_the_question_that_was_show
     assert words in daemon.api("GET", f"rules/{project.rule}/explain")["answer"]
     assert words in " ".join(daemon.cli("status", project.rule).stdout.split())
     notices = eventually(
-        lambda: [each.json for each in daemon.inbox.requests if words in each.json["message"]]
+        lambda: [each.json for each in daemon.inbox.requests if "+9,000 -1" in each.json["message"]]
     )
-    assert f"reactor diff {run}" in notices[0]["message"]
+    text = notices[0]["message"]
+    assert (
+        f"reactor diff {run}" in text and "review: true" in text and "│ Done." in text and "│ +1" not in text
+    )
     trace = daemon.cli("trace", run).stdout
     assert "waits for your review of the change" in trace and "tool call" not in trace
     assert all(f"│ +{line}\n" in trace for line in (1, 4500, 9000))

@@ -1,0 +1,1 @@
+"""The clients of the services that the `chat` setting can name. They know nothing of runs."""
