@@ -18,13 +18,14 @@ _GROUPS = {
     "The daemon": ("serve", "status", "open", "doctor", "service", "worker", "backup"),
     "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
     "Rules": ("list", "define", "run", "pause", "resume", "remove", "confirm", "cron"),
-    "Runs": ("history", "trace", "transcript", "approve", "reject", "cancel", "retry", "dismiss"),
+    "Runs": ("history", "spend", "trace", "transcript", "approve", "reject", "cancel", "retry", "dismiss"),
     "Changes": ("diff", "apply", "undo"),
     "Other programs": ("token", "mcp", "connect", "completion"),
 }
 # What other tools call the same thing.
 _SYNONYMS = {
     **dict.fromkeys(("log", "logs", "runs"), "history"),
+    **dict.fromkeys(("cost", "usage"), "spend"),
     **dict.fromkeys(("add", "create"), "define"),
     **dict.fromkeys(("revert", "rollback"), "undo"),
     **dict.fromkeys(("delete", "rm"), "remove"),

@@ -3,6 +3,7 @@
 import asyncio
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -14,6 +15,7 @@ from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
 from reactor.operations import changes, definitions, needs, retries, rules, runs, transcripts
 from reactor.operations.base import Call, wait_until_stored
+from reactor.operations.spend import spend_report
 from reactor.permissions.ownership import Caller, Role
 from reactor.rules.dump import dump_document
 from reactor.runtime import Runtime
@@ -134,14 +136,27 @@ class Reactor:
         return Run.model_validate(await self._call(rules.run_rule, rule, payload))
 
     async def history(
-        self, rule: str | None = None, *, status: Status | str | None = None, limit: int = 50
+        self,
+        rule: str | None = None,
+        *,
+        status: Status | str | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        limit: int = 50,
     ) -> list[Run]:
-        """Newest first."""
+        """Newest first. `since` and `until` take a date, a time or a duration such as "12h"."""
         if limit < 1:
             raise InvalidInput("limit must be at least 1")
         wanted = None if status is None else _status(status)
-        views = await self._call(runs.list_runs, rule=rule, status=wanted, limit=limit)
+        start, end = (None if each is None else str(each) for each in (since, until))
+        views = await self._call(
+            runs.list_runs, rule=rule, status=wanted, since=start, until=end, limit=limit
+        )
         return [Run.model_validate(view) for view in views]
+
+    async def spend(self, since: str | date = "7d") -> dict[str, Json]:
+        """All that `reactor spend --json` gives: runs, tokens and cost, by rule and by day."""
+        return _as_json(await self._call(spend_report, since=str(since)))
 
     async def trace(self, run: str) -> dict[str, Json]:
         """All that `reactor trace --json` gives; under `approval`, what a waiting run would do."""

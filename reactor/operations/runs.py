@@ -10,6 +10,7 @@ from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
 from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.change_views import ChangedFileView, RunChangeView, run_change_view
+from reactor.operations.periods import parse_moment
 from reactor.operations.views import RunView, run_view, timestamp
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
@@ -89,9 +90,16 @@ async def list_runs(
     status: Status | None = None,
     failure: FailureClass | None = None,
     before: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = 50,
 ) -> list[RunView]:
-    """Runs, newest first. For the next page, pass the last id as `before`."""
+    """Runs, newest first. For the next page, pass the last id as `before`.
+
+    `since` and `until` bound the time at which a run was created. Each is a duration or a date.
+    """
+    now, zone = clock.now(), call.runtime.zone
+    start, end = (parse_moment(each, zone, now) if each else None for each in (since, until))
     reads, visibility = call.runtime.reads, call.visibility()
     views: list[RunView] = []
     below = run_number(before) if before else None
@@ -101,6 +109,8 @@ async def list_runs(
             status=status,
             failure=failure and failure.value,
             before=below,
+            since=start,
+            until=end,
         )
         records = await reads.runs(wanted, size := min(limit - len(views), _READ_BATCH_SIZE))
         views += [visibility.run(run_view(record)) for record in records]

@@ -25,6 +25,8 @@ from reactor_core.trace import Step
 _MAX_ID = 1 << 62
 _LAST_TRANSCRIPT_PART = transcript_part(999_999_999)
 _NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use the partial index.
+_MAX_DISORDER = 60.0
+"""The seconds by which a run may be older than one with a lower number."""
 _EXTRA_EVENTS_SEARCHED = 5000
 
 
@@ -36,6 +38,9 @@ class RunFilter:
     status: Status | None = None
     failure: str | None = None
     before: int | None = None
+    since: float | None = None
+    until: float | None = None
+    """With `since`, it bounds the time at which a run was created. It lies just past the period."""
 
 
 class StoreReader:
@@ -75,7 +80,13 @@ class StoreReader:
 
     async def runs(self, wanted: RunFilter, limit: int) -> list[RunRecord]:
         """Newest first."""
-        clauses: dict[str, object] = {"id < ?": wanted.before or _MAX_ID}
+        clauses: dict[str, object] = {"id < ?": (below := wanted.before or _MAX_ID)}
+        if wanted.since is not None:
+            first = await self._first_run_from(wanted.since - _MAX_DISORDER)
+            clauses |= {"id >= ?": first, "created >= ?": wanted.since}
+        if wanted.until is not None:
+            end = await self._first_run_from(wanted.until + _MAX_DISORDER)
+            clauses |= {"id < ?": min(below, end), "created < ?": wanted.until}
         index = "NOT INDEXED"
         if wanted.rules is not None:
             index = "INDEXED BY runs_by_rule"
@@ -93,6 +104,21 @@ class StoreReader:
             index = "INDEXED BY runs_by_failure"
         sql = f"SELECT * FROM runs {index} WHERE {' AND '.join(clauses)} ORDER BY id DESC LIMIT ?"
         return [RunRecord.of(row) for row in await self._rows(sql, *clauses.values(), limit)]
+
+    async def _first_run_from(self, moment: float) -> int:
+        """A binary search, since numbers rise with time. An index would make every new run cost more."""
+        middle = "(low + high) / 2"
+        is_early = f"(SELECT created FROM runs WHERE id >= {middle} ORDER BY id LIMIT 1) < ?1"
+        sql = f"""
+            WITH RECURSIVE search (low, high) AS (
+                SELECT 0, coalesce((SELECT max(id) FROM runs), 0) + 1
+                UNION ALL
+                SELECT iif({is_early}, {middle} + 1, low), iif({is_early}, high, {middle})
+                FROM search WHERE low < high
+            )
+            SELECT max(low) FROM search
+        """
+        return int((await self._rows(sql, moment))[0][0])
 
     async def latest_runs(self, rules: Collection[str]) -> dict[str, RunRecord]:
         newest = "SELECT (SELECT max(id) FROM runs WHERE rule = value) FROM json_each(?)"

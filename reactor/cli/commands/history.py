@@ -26,10 +26,15 @@ def history(
         str | None, typer.Option(metavar="CLASS", help="transient, repairable or dangerous.")
     ] = None,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only runs from then on, such as 12h or 2030-06-01.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs from before then.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
     filters = {"status": status and status.lower(), "failure": failure and failure.lower(), "before": before}
+    filters |= {"since": since, "until": until}
     runs = connect().call("GET", "runs", query={"rule": rule, "limit": limit, **filters})
     if as_json:
         show_json(runs)

@@ -185,7 +185,7 @@ def use_what_only_the_owner_may(api):
             "rules",
             {"name": name, "source": HOOK, "actions": [{"kind": "shell", "run": "echo {{ env.KEY }}"}]},
         )
-    for path in ("status", "overview", "attention", "activity", "doctor", "widget", "widget/rules"):
+    for path in ("status", "overview", "attention", "activity", "spend", "doctor", "widget", "widget/rules"):
         assert api.owner("GET", path)
     for each in api.owner("GET", "widget/runs"):
         api.owner("GET", f"widget/runs/{each['id']}")
