@@ -96,7 +96,7 @@ class Context(ABC):
         """Runs in the workspace, and in the rule's sandbox if it has one. `run` and `env` are templates."""
         raise NotImplementedError("a preview must not run a command")
 
-    async def prompt(self, text: str, session: str | None) -> Result:
+    async def prompt(self, text: str, session: str | None, output: dict[str, Json] | None = None) -> Result:
         """Takes one turn of an agent, or hands the text to the program that owns the session."""
         raise NotImplementedError("a preview must not start an agent")
 

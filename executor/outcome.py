@@ -87,6 +87,8 @@ class Outcome:
     """Each call that needs approval: `{"tool", "arguments"}`."""
     retry_after: float | None = None
     """After a transient failure, the seconds that the other side asked to wait."""
+    output: Json = None
+    """The agent's result, in the shape of the `output` key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +105,5 @@ class Result:
     """Whether an agent said that it has nothing to report."""
     details: dict[str, Json] = field(default_factory=dict)
     """More for the trace."""
+    agent_output: Json = None
+    """Becomes `run.output`."""

@@ -30,6 +30,7 @@ class FailureContext:
     """For its idempotency keys: a manual retry that fails again is a new failure to report."""
     summary: str
     failed_check: bool
+    output: Json = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,11 @@ class Progress:
             return None
         kept = record.output or {}
         return Result(
-            kept.get("output", NOT_KEPT), kept.get("note", ""), kept.get("summary"), kept.get("quiet")
+            kept.get("output", NOT_KEPT),
+            kept.get("note", ""),
+            kept.get("summary"),
+            kept.get("quiet"),
+            agent_output=kept.get("agent_output"),
         )
 
     def begin(self, position: str) -> None:
@@ -143,7 +148,9 @@ class Progress:
         return Checkpoint(finished={ROUND_RECORD: Finished("", self.round + 1)})
 
     def _kept(self, result: Result) -> dict[str, Json]:
-        kept = {"note": result.note, "summary": result.summary, "quiet": result.quiet}
+        kept: dict[str, Json] = {"note": result.note, "summary": result.summary, "quiet": result.quiet}
+        if result.agent_output is not None:
+            kept["agent_output"] = result.agent_output
         return kept | {"output": result.output} if self._can_keep(result.output) else kept
 
     def _can_keep(self, output: Json) -> bool:

@@ -60,7 +60,8 @@ class Executor:
             message = state.tracer.message(str(halt))
             progress = state.progress
             checkpoint = progress.checkpoint() if halt.continues else progress.for_manual_retry()
-            return Outcome(halt.ending, checkpoint, state.run["summary"], message, asks=halt.asks)
+            summary, output = state.run["summary"], state.run["output"]
+            return Outcome(halt.ending, checkpoint, summary, message, asks=halt.asks, output=output)
         finally:
             await state.workspace.tear_down()
 
@@ -174,8 +175,8 @@ class _Attempt:
             raise
         except CRASHES as error:
             return await self._fail(failure_of(error), failed_check=isinstance(error, WorkMustBeRedone))
-        summary = state.run["summary"]
-        return Outcome(Ending.SUCCEEDED, progress.after_success(), summary, quiet=state.quiet)
+        summary, output = state.run["summary"], state.run["output"]
+        return Outcome(Ending.SUCCEEDED, progress.after_success(), summary, quiet=state.quiet, output=output)
 
     async def _preflight(self) -> None:
         state, compiled = self._state, self._state.compiled
@@ -199,10 +200,11 @@ class _Attempt:
         state, work, verification = self._state, self._work, self._verification
         if verification:
             await verification.prepare()
+            state.failed_checks = verification.failures
         if work.goal is None:
             await run_actions(state, work.actions, "actions", state.scope)
         else:
-            await self._run_goal(work.goal, verification)
+            await self._run_goal(work.goal)
         if verification:
             await verification.require()
         await state.workspace.deliver_work(verification.passed_texts if verification else [])
@@ -226,22 +228,20 @@ class _Attempt:
         if self._verification:
             await self._verification.require(again=True)
 
-    async def _run_goal(self, goal: str, verification: Verification | None) -> None:
-        state, digest = self._state, digest_of(goal)
+    async def _run_goal(self, goal: str) -> None:
+        state, digest = self._state, digest_of(goal + str(self._work.output or ""))
         result = self._progress.result_at("goal", digest)
         if result is None:
             self._progress.begin("goal")
-            failures = verification.failures if verification else None
-            result = await AgentTurn(state, StepContext(state, "goal"), "goal", digest, failures).run_goal(
-                goal
-            )
+            turn = AgentTurn(state, StepContext(state, "goal"), "goal", digest, self._work.output)
+            result = await turn.run(goal)
         state.update_summary(result, "goal")
 
     async def _fail(self, found: FailureInfo, *, failed_check: bool) -> Outcome:
         state, request = self._state, self._request
         problem = replace(found, message=state.tracer.message(found.message))
         failure_context = FailureContext(
-            f"{request.run_id}-{request.attempt}", state.run["summary"], failed_check
+            f"{request.run_id}-{request.attempt}", state.run["summary"], failed_check, state.run["output"]
         )
         final = request.last_attempt or problem.failure is not FailureClass.TRANSIENT
         if not final:
@@ -259,7 +259,7 @@ class _Attempt:
         failure_context = self._progress.failure_context or FailureContext(
             self._request.run_id, "", failed_check=False
         )
-        state.run["summary"] = failure_context.summary
+        state.run.update(summary=failure_context.summary, output=failure_context.output)
         return await self._fail_finally(problem, failure_context)
 
     async def _fail_finally(self, problem: FailureInfo, failure_context: FailureContext) -> Outcome:
@@ -288,4 +288,12 @@ class _Attempt:
 
     def _failed(self, problem: FailureInfo, checkpoint: Checkpoint) -> Outcome:
         summary, wait = self._state.run["summary"], problem.retry_after
-        return Outcome(Ending.FAILED, checkpoint, summary, problem.message, problem.failure, retry_after=wait)
+        return Outcome(
+            Ending.FAILED,
+            checkpoint,
+            summary,
+            problem.message,
+            problem.failure,
+            retry_after=wait,
+            output=self._state.run["output"],
+        )

@@ -11,6 +11,7 @@ from executor.attempt.request_context import RequestContext, scope_of
 from executor.checks.base import Check
 from executor.errors import CRASHES, failure_of
 from executor.excerpt import bounded
+from executor.output.shape import describe_shape
 from executor.spec.compiled_plan import CompiledPlan, require_within_limits
 from executor.spec.request import RunRequest
 from reactor_core.errors import Failure
@@ -19,6 +20,17 @@ from reactor_core.templates import masked_env, render_json, render_prompt, varia
 
 # More than a command line can carry, so that no command is ever shown in part.
 _MAX_LENGTH = 1_000_000
+_KNOWN_LATER = (
+    "status",
+    "summary",
+    "output",
+    "error",
+    "failure",
+    "attempt",
+    "changes",
+    "branch",
+    "pull_request",
+)
 
 
 @Mapping.register
@@ -32,10 +44,7 @@ class _Placeholder(str):
 
 def preview_context(request: RunRequest, compiled: CompiledPlan) -> RequestContext:
     later = _Placeholder("{{ run }}")
-    run = {
-        name: later.get(name)
-        for name in ("status", "summary", "error", "failure", "attempt", "changes", "branch", "pull_request")
-    }
+    run = {name: later.get(name) for name in _KNOWN_LATER}
     scope = scope_of(request, compiled)
     scope.update(env=masked_env(), steps=_Placeholder("{{ steps }}"), run={"id": request.run_id, **run})
     return RequestContext(request, compiled, compiled.workspace, scope)
@@ -80,6 +89,9 @@ def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
     if work.goal is not None:
         yield _goal(work.goal, context)
     yield from _actions(work.actions, "actions", context)
+    if work.output:
+        text = f"require {describe_shape(work.output)}"
+        yield {"position": "output", "kind": "output", "text": text, "output": work.output}
     for index, check in enumerate(work.verify):
         yield {"position": f"verify.{index}", **preview_of(check, context)}
     for key, words in work.change_rules().items():

@@ -7,6 +7,8 @@ from executor.attempt.preview import preview_context, preview_of
 from executor.attempt.request_context import RequestContext
 from executor.checks.base import Finding
 from executor.excerpt import UNTRUSTED_MARK, bounded, untrusted_block
+from executor.output.answer import result_request
+from executor.output.shape import Shape
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
 from reactor_core.templates import render_prompt
@@ -42,8 +44,14 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
             for action, step in zip(work.setup, setup_steps, strict=True)
         ]
         parts.append(_block("These set-up steps have just run:", outputs, _MAX_NOTE_LENGTH, context))
-    if checks := work.verify:
-        masked = preview_context(request, context.compiled)
+    return str(context.services.environment.for_model.redact("\n\n".join(parts)))
+
+
+def requirements(context: RequestContext, output: Shape | None, *, checked: bool) -> list[str]:
+    """The paragraphs that end a goal or a prompt. With `checked`, the rule's checks come right after it."""
+    work, parts = context.request.plan.work, []
+    if checked and (checks := work.verify):
+        masked = preview_context(context.request, context.compiled)
         texts = [preview_of(check, masked)["text"] for check in checks]
         # Their paths and arguments may hold event text.
         parts.append(
@@ -51,7 +59,9 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
         )
         if not work.in_place and work.protect != () and any(check.runs_commands for check in checks):
             parts.append(f"They must also pass with your changes to {_protected(work.protect)} taken back.")
-    return str(context.services.environment.for_model.redact("\n\n".join(parts)))
+    if output:
+        parts.append(result_request(output))
+    return list(context.services.environment.for_model.redact(parts))
 
 
 def date_sentence(context: RequestContext, *, with_time: bool) -> str:

@@ -1,9 +1,12 @@
 """What the steps of one attempt share."""
 
+from collections.abc import Awaitable, Callable, Sequence
+
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import Progress
 from executor.attempt.request_context import scope_of
 from executor.attempt.tracer import Tracer
+from executor.checks.base import Finding
 from executor.host import Host
 from executor.outcome import Result
 from executor.spec.compiled_plan import CompiledPlan
@@ -36,6 +39,7 @@ class AttemptState:
             "id": request.run_id,
             "status": "running",
             "summary": "",
+            "output": None,
             "error": None,
             "failure": None,
             "attempt": request.attempt,
@@ -50,6 +54,8 @@ class AttemptState:
         """The outputs of `setup`, which the agent is shown."""
         self.quiet = False
         """The agent had nothing to report, so reports are skipped."""
+        self.failed_checks: Callable[[], Awaitable[Sequence[Finding]]] | None = None
+        """Runs the checks, so that an agent can repair what fails."""
         self.asked_model = False
         self.action_count = 0
         self._summary_is_stated = False
@@ -60,6 +66,8 @@ class AttemptState:
             return
         if result.quiet is not None:
             self.quiet = result.quiet
+        if result.agent_output is not None and (position == "goal" or not self._goal_has_output):
+            self.run["output"] = result.agent_output
         if result.summary is None:
             if not self._summary_is_stated and position.startswith(("actions", "on_clear")):
                 self.run["summary"] = result.note
@@ -70,7 +78,13 @@ class AttemptState:
     def storable(self, result: Result) -> Result:
         """The result with its texts shortened and without secrets."""
         summary = result.summary and self.tracer.summary(result.summary)
-        return Result(result.output, self.tracer.message(result.note), summary, result.quiet)
+        note = self.tracer.message(result.note)
+        return Result(result.output, note, summary, result.quiet, agent_output=result.agent_output)
+
+    @property
+    def _goal_has_output(self) -> bool:
+        work = self.request.plan.work
+        return work.goal is not None and work.output is not None and not self.request.clearing
 
     @property
     def _goal_is_answered(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic_core import to_jsonable_python
 
 from executor.actions.base import Action
+from executor.actions.prompt import NO_OUTPUT_FROM_OUTSIDE
 from executor.actions.when import judge
 from executor.attempt.checkpoints import KEPT_OUTPUT, NOT_KEPT
 from executor.attempt.preflight import Preflight
@@ -14,8 +15,10 @@ from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
-from executor.host import running_step
+from executor.host import is_external, running_step
 from executor.outcome import Ending, FailureInfo, Result
+from executor.output.shape import Shape
+from executor.output.uses import template_paths
 from executor.refusals import RefusalLog
 from executor.spec.compiled_plan import require_within_limits
 from reactor_core import clock
@@ -90,19 +93,22 @@ class StepContext(RequestContext):
                 raise Transient(f"{error}. Its output so far: {output}") from error
             raise
 
-    async def prompt(self, text: str, session: str | None) -> Result:
+    async def prompt(self, text: str, session: str | None, output: Shape | None = None) -> Result:
+        output = output or self.request.plan.work.prompt_output
+        if output and is_external(session):
+            raise Repairable(NO_OUTPUT_FROM_OUTSIDE)
         if (
             report := await self._hand_over(session, {"prompt": self.services.environment.redact(text)})
         ) is not None:
             return Result(report, report, report)
-        return await AgentTurn(self._state, self, self._position, self._digest).run_prompt(text, session)
+        return await AgentTurn(self._state, self, self._position, self._digest, output).run(text, session)
 
     async def run_workflow(self, name: str, args: Json) -> Result:
         plan = self.request.plan
         if name in plan.workflows:
             scope = {**self.scope, "args": args, "steps": []}
             inner = await run_actions(self._state, plan.workflows[name], self._position, scope)
-            return Result(inner.output, f"{name}: {inner.note}", inner.summary, inner.quiet)
+            return replace(inner, note=f"{name}: {inner.note}")
         work = {"workflow": name, "args": self.services.environment.redact(args)}
         if (report := await self._hand_over(plan.session, work)) is None:
             hint = did_you_mean(name, plan.workflows) or '; define it under "workflows:"'
@@ -146,12 +152,18 @@ class _OutputNotKept(dict[str, Json]):
 
 def _joined(earlier: Result, later: Result) -> Result:
     summary = earlier.summary if later.summary is None else later.summary
-    return Result(later.output, later.note, summary, earlier.quiet if later.quiet is None else later.quiet)
+    quiet = earlier.quiet if later.quiet is None else later.quiet
+    agent_output = earlier.agent_output if later.agent_output is None else later.agent_output
+    return Result(later.output, later.note, summary, quiet, agent_output=agent_output)
+
+
+def _lacks_result(state: AttemptState, action: Action) -> bool:
+    return state.run["output"] is None and next(template_paths(action), None) is not None
 
 
 async def _run(state: AttemptState, action: Action, position: str, digest: str, scope: Scope) -> Result:
     progress, tracer = state.progress, state.tracer
-    if state.quiet and action.is_report():
+    if state.quiet and (action.is_report() or _lacks_result(state, action)):
         text = f"{action.kind}: skipped, since the agent had nothing to report"
         tracer.step(StepKind.ACTION, text, None, {"position": position})
         return Result()

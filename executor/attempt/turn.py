@@ -1,6 +1,6 @@
 """One turn of an agent, for a goal or a prompt: its time limit, its budget, and how it stops and goes on."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 
@@ -19,13 +19,14 @@ from executor.attempt.agent_access import with_access
 from executor.attempt.checkpoints import Pause
 from executor.attempt.event_file import event_file
 from executor.attempt.preflight import Preflight
-from executor.attempt.prompts import date_sentence, goal_prompt, repair_prompt
+from executor.attempt.prompts import date_sentence, goal_prompt, repair_prompt, requirements
 from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
-from executor.checks.base import Finding
 from executor.errors import Halt, cause_of
 from executor.host import Conversation
 from executor.outcome import Checkpoint, Ending, Result
+from executor.output.answer import SplitAnswer, WrongResult, correction_request, split_answer
+from executor.output.shape import Shape
 from executor.spend import BudgetSpent, Price, Reservation, Usage
 from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
@@ -33,7 +34,9 @@ from reactor_core.clock import format_duration
 from reactor_core.errors import Dangerous, Failure, Transient
 from reactor_core.event import Json
 from reactor_core.timeouts import Timeout
-from reactor_core.trace import Step
+from reactor_core.trace import Step, StepKind
+
+_MAX_CORRECTIONS = 2
 
 
 class _AgentHost:
@@ -89,19 +92,18 @@ class AgentTurn:
     context: RequestContext
     position: str
     digest: str
-    failed_checks: Callable[[], Awaitable[Sequence[Finding]]] | None = None
-    """Runs the checks, so that the agent can repair what fails."""
+    output: Shape | None = None
     repairs: int = 0
+    corrections: int = 0
 
-    async def run_goal(self, goal: str) -> Result:
-        await self._begin()
-        return await self._run(goal_prompt(goal, self.context, self.state.setup_steps))
-
-    async def run_prompt(self, prompt: str, session: str | None) -> Result:
-        state = self.state
-        if problems := await Preflight(state.compiled, state.models).agent_problems():
+    async def run(self, text: str, session: str | None = None) -> Result:
+        """`text` is a goal's template, or a prompt that is rendered already."""
+        state, is_goal = self.state, self.position == "goal"
+        if not is_goal and (problems := await Preflight(state.compiled, state.models).agent_problems()):
             raise Halt(Ending.PREFLIGHT, "; ".join(problems))
         await self._begin()
+        opening = goal_prompt(text, self.context, state.setup_steps) if is_goal else text
+        prompt = "\n\n".join([opening, *requirements(self.context, self.output, checked=self._is_checked)])
         if session is None:
             return await self._run(prompt)
         async with state.host.conversation(session) as conversation:
@@ -109,6 +111,11 @@ class AgentTurn:
             # The history goes to disk with this checkpoint, before the session's next turn can build on it.
             await state.progress.save()
         return result
+
+    @property
+    def _is_checked(self) -> bool:
+        """Whether the turn ends the work, so that the checks come next."""
+        return self.position in ("goal", f"actions.{len(self.state.request.plan.work.actions) - 1}")
 
     async def _begin(self) -> None:
         """A conversation goes on only with the very work that it was about."""
@@ -163,11 +170,28 @@ class AgentTurn:
             self._pause(answer.state)
             raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
         self._record(EntryKind.REPLY, answer.text)
-        summary = answer.text or ("Nothing to report." if answer.quiet else "")
-        result = state.storable(Result(answer.text, summary, summary, answer.quiet))
+        result = state.storable(self._result_of(answer))
         state.progress.pause = None
         state.progress.finish(self.position, self.digest, result)
         return result
+
+    def _result_of(self, answer: AgentAnswer) -> Result:
+        prose, given = self._split(answer)
+        if given is not None:
+            tracer = self.state.tracer
+            tracer.step(StepKind.CHECK, "the result fits `output`", True, tracer.details({"output": given}))
+        summary = prose or ("Nothing to report." if answer.quiet else "")
+        return Result(given if self.output else prose, summary, summary, answer.quiet, agent_output=given)
+
+    def _split(self, answer: AgentAnswer) -> SplitAnswer:
+        """An agent that has nothing to report needs no result."""
+        try:
+            if self.output:
+                return split_answer(answer.text, self.output, self.state.compiled.services.environment)
+        except WrongResult:
+            if not answer.quiet:
+                raise
+        return SplitAnswer(answer.text, None)
 
     async def _end_step(self) -> None:
         try:
@@ -254,16 +278,46 @@ class AgentTurn:
 
     def _reviewer(self, timeout: Timeout) -> Callable[[AgentAnswer], Awaitable[str | None]]:
         async def review(answer: AgentAnswer) -> str | None:
-            if self.failed_checks is None or self.repairs >= self.state.request.plan.work.agent.repair:
-                return None
-            with timeout.paused():
-                failed = await self.failed_checks()
-            if not failed:
-                return None
-            self.repairs += 1
-            await self.state.workspace.begin_step(self.position, agent=True)
-            self._record(EntryKind.REPLY, answer.text)
-            self._record(EntryKind.PROMPT, feedback := repair_prompt(failed, self.context))
+            feedback = self._correction(answer) or await self._repair(timeout)
+            if feedback:
+                self._record(EntryKind.REPLY, answer.text)
+                self._record(EntryKind.PROMPT, feedback)
             return feedback
 
         return review
+
+    def _correction(self, answer: AgentAnswer) -> str | None:
+        """What to tell an agent whose result does not fit `output`."""
+        if self.output is None:
+            return None
+        try:
+            self._split(answer)
+        except WrongResult as wrong:
+            self.state.tracer.step(StepKind.CHECK, f"the answer does not fit `output`: {wrong}", False, {})
+            self.corrections += 1
+            if self.corrections <= _MAX_CORRECTIONS:
+                return correction_request(wrong, self.output)
+            self._record(EntryKind.REPLY, answer.text)
+            raise ConversationFailed(
+                f"the agent's answer did not fit `output` {self.corrections} times in a row: {wrong}. "
+                "Make the shape simpler, say what its fields mean, or use a stronger model"
+            ) from None
+        self.corrections = 0
+        return None
+
+    async def _repair(self, timeout: Timeout) -> str | None:
+        """What to tell an agent whose work fails the checks."""
+        state = self.state
+        if (
+            not (state.failed_checks and self._is_checked)
+            or self.repairs >= state.request.plan.work.agent.repair
+        ):
+            return None
+        with timeout.paused():
+            failed = await state.failed_checks()
+        if not failed:
+            return None
+        self.repairs += 1
+        state.progress.begin(self.position)
+        await state.workspace.begin_step(self.position, agent=True)
+        return repair_prompt(failed, self.context)

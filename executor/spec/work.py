@@ -20,6 +20,7 @@ from executor.actions.workflow import WorkflowAction
 from executor.agents.base import BACKENDS
 from executor.agents.options import AgentOptions
 from executor.checks.base import CheckList
+from executor.output.shape import OutputKey, Shape, describe_shape
 from executor.spec.requires import Requires
 from executor.workspace.config import PublishKeys, WorkspaceKey
 from reactor_core.config import Config
@@ -64,6 +65,9 @@ class Work(Config):
     )
     goal: PromptTemplate | None = Field(None, description="what an agent must achieve; or give actions")
     actions: ActionList = Field((), description="fixed steps, run in order; or give a goal")
+    output: OutputKey | None = Field(
+        None, description="the shape of the agent's result, as in {severity: [low, high]} or {schema: ...}"
+    )
     verify: CheckList = Field((), description="checks that must all pass")
     protect: Globs | None = Field(None, description="files that checks must also pass without changes to")
     review: bool | None = Field(None, description="true: each change waits for approval; false: almost none")
@@ -123,6 +127,11 @@ class Work(Config):
         return self
 
     @property
+    def prompt_output(self) -> Shape | None:
+        """The shape for a prompt that has none of its own. In a rule with a goal, `output` is the goal's."""
+        return self.output if self.goal is None else None
+
+    @property
     def clones(self) -> bool:
         return self.workspace is not None and self.workspace.repo is not None
 
@@ -161,6 +170,8 @@ class Work(Config):
         text = (
             describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
         )
+        if self.output:
+            text += f"; require {describe_shape(self.output)}"
         if self.setup:
             text = f"{describe_all(self.setup)}, then {text}"
         if self.workspace and (place := self.workspace.describe()):

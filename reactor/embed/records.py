@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, ConfigDict
 
 from reactor.store.records import Status
+from reactor_core.event import Json
 
 
 class _Record(BaseModel):
@@ -52,6 +53,8 @@ class Run(_Record):
     tokens: int
     cost: float
     summary: str
+    output: Json
+    """The agent's result, in the shape of the `output` key."""
     message: str
     """What went wrong, and what to change."""
     event_id: str

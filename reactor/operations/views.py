@@ -22,6 +22,7 @@ from reactor.store.state import Namespace
 from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.event import Json
+from reactor_core.parsing.json_text import undump
 
 AnyView = TypeVar("AnyView", bound=Mapping[str, Json])
 
@@ -39,6 +40,7 @@ class RunView(TypedDict):
     cost: float
     count: int
     summary: NotRequired[str]
+    output: NotRequired[Json]
     message: NotRequired[str]
     event_id: NotRequired[str]
     created_at: Timestamp
@@ -144,6 +146,7 @@ def run_view(record: RunRecord) -> RunView:
         "cost": round(record.cost, 6),
         "count": record.count,
         "summary": record.summary,
+        "output": record.output and undump(record.output),
         "message": record.message,
         "event_id": event_id(record.event),
         "created_at": rfc3339(record.created),

@@ -12,6 +12,7 @@ from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
 from executor.guards.config import Guards, Risk
 from executor.guards.ledger import unknown_price
+from executor.spec.output_checks import check_output
 from executor.spec.work import Work
 from reactor.rules.names import Name
 from reactor.rules.test_cases import Case
@@ -42,6 +43,11 @@ class Rule(When, Work):
     def _clearing_needs_an_edge(self) -> Self:
         if self.on_clear and self.trigger != "edge":
             raise mistake_at(("on_clear",), '"on_clear" runs when an edge ends; add trigger: edge')
+        return self
+
+    @model_validator(mode="after")
+    def _reads_only_its_output(self) -> Self:
+        check_output(self)
         return self
 
     @model_validator(mode="after")

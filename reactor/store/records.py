@@ -77,6 +77,7 @@ class RunRecord:
     state: bytes | None
     unresolved: int
     """1 for a one-time run that failed or was blocked, until it is retried or dismissed."""
+    output: bytes | None
 
     @classmethod
     def of(cls, row: sqlite3.Row) -> "RunRecord":

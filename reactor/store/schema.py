@@ -62,6 +62,9 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX runs_unresolved_by_events ON runs (event, json_extract(CAST(state AS TEXT), '$.events[0]'))
     WHERE unresolved;
 
+    -- The agent's result, as JSON.
+    ALTER TABLE runs ADD COLUMN output BLOB;
+
     -- The names of the rules that have a run for the delivery, with spaces between them.
     ALTER TABLE deliveries ADD COLUMN started TEXT;
     """,

@@ -278,7 +278,7 @@ class RunManager(GuardListener):
 
     def save_outcome(self, run: Run, outcome: Outcome, *, resumable: bool) -> None:
         """Keeps the summary of an attempt, and its checkpoint if the run may go on from there."""
-        run.summary, run.quiet = outcome.summary, outcome.quiet
+        run.summary, run.quiet, run.output = outcome.summary, outcome.quiet, outcome.output
         if resumable and outcome.checkpoint is not NO_PROGRESS:
             self.save_checkpoint(run, outcome.checkpoint)
 

@@ -73,6 +73,8 @@ class Run(QueueEntry):
     failure: str | None = None
     summary: str = ""
     message: str = ""
+    output: Json = None
+    """The agent's result, in the shape of the `output` key."""
     quiet: bool = False
     """The agent had nothing to report."""
     handed_over: bool = False
@@ -126,6 +128,7 @@ class Run(QueueEntry):
             self.message,
             None if self.status is Status.SUCCEEDED else _encode_state(self),
             int(self.unresolved),
+            None if self.output is None else dump(self.output),
         )
 
     @classmethod
@@ -143,6 +146,7 @@ class Run(QueueEntry):
             count=record.count,
             summary=record.summary,
             message=record.message,
+            output=record.output and undump(record.output),
             attempts=record.attempts,
             started=record.started,
             finished=record.finished,

@@ -1,0 +1,1 @@
+"""`output`: the shape of the result that an agent must give with its answer."""
