@@ -127,7 +127,7 @@ def format_version(path: Path, newest: int = len(MIGRATIONS), *, thorough: bool 
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError as error:
-        raise StorageError(f"{path} was left untouched, as {_as_damage(error) or error}") from error
+        raise StorageError(f"{path}: {_as_damage(error) or error}") from error
     return int(version)
 
 
