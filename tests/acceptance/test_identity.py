@@ -353,3 +353,14 @@ def test_a_rule_that_is_left_alone_keeps_its_state_when_an_equal_one_of_its_age_
     shared.api("POST", "rules/twin-1/pause")
     serve(shared, "twins", second, gone=["twin-1"])
     assert states(shared)["twin-2"] == "active"
+
+
+def test_a_delivery_to_the_hook_that_a_rule_had_before_its_renames_is_reported(shared):
+    for name in ("url-1", "url-2", "url-3"):
+        serve(shared, "url", hook_rule(name=name, text="url"))
+    assert shared.hook("url-1").status == 404
+    assert 'add "path: url-1"' in shared.api("GET", "rules/url-3")["health"]["refused_because"]
+    eventually(lambda: b"/hooks/url-3 refused a delivery" in shared.request("GET", "/api/status").body)
+    serve(shared, "url", hook_rule(name="url-3", text="url", source={"kind": "webhook", "path": "url-1"}))
+    shared.fire("url-1")
+    assert b"url-3" not in shared.request("GET", "/api/status").body

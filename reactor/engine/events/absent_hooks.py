@@ -22,7 +22,7 @@ class AbsentHooks:
         self._by_path: dict[str, dict[str, float]] = {}
         """For each path, when each of its absent rules left."""
 
-    def __contains__(self, path: str) -> bool:
+    def __contains__(self, path: object) -> bool:
         return path in self._by_path
 
     def add(self, path: str, rule: str, absent_for: float) -> None:

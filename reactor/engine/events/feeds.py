@@ -14,6 +14,7 @@ from reactor.engine.events.decider import Subscribers
 from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
 from reactor.engine.events.managed_feed import ManagedFeed
+from reactor.engine.events.renamed_hooks import RenamedHooks
 from reactor.engine.live_rule import LiveRule, own_feed_key, shared_feed_key
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
@@ -34,6 +35,7 @@ class Feeds:
         self.by_address: defaultdict[str, list[RunningFeed]] = defaultdict(list)
         """Passive feeds by their `listen_address`: a hook's `/path`, or the name of the followed rule."""
         self.absent_hooks = AbsentHooks(context.services.limits.absent_run_time)
+        self.renamed_hooks = RenamedHooks(context.state_store)
         self._tasks = tasks
         journal = context.journal
         self._delivery_ids = DeliveryIds(journal, StoreReader(journal.connection), context.services.limits)

@@ -53,7 +53,14 @@ class WebhookReceiver:
     def listeners(self, path: str) -> list[RunningFeed]:
         if feeds := self._feeds.by_address.get(_address(path)):
             return feeds
-        raise self._feeds.absent_hooks.refusal(_address(path))
+        address = _address(path)
+        for feed in self._feeds.by_address.get(self._feeds.renamed_hooks.current_path(address), ()):
+            reason = (
+                f"it came to /hooks{address}, which was the hook until the rule was renamed. "
+                f'Give the sender the new URL, or add "path: {address[1:]}" to the source.'
+            )
+            self.refusals.add(feed, reason, clock.now())
+        raise self._feeds.absent_hooks.refusal(address)
 
     async def wait_for_rules(self, path: str) -> None:
         """Gives a rule of the path that has just left the served files a moment to return."""

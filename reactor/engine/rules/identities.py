@@ -1,6 +1,6 @@
 """Keeps each rule's state and runs with the rule, through edits, renames and absences, and then ends them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 
 import anyio
@@ -12,14 +12,13 @@ from reactor.engine.events.feeds import Feeds
 from reactor.engine.live_rule import own_feed_key, shared_feed_key
 from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.absences import Absences
-from reactor.engine.rules.new_rules import NewRules
+from reactor.engine.rules.rename_finder import RenameFinder
 from reactor.engine.rules.rule_state import RuleStateStore
 from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run
 from reactor.rules.definition import Definition, Origin
 from reactor.rules.identity import RuleIdentity, same_lineage
-from reactor.rules.renames import find_renames
 from reactor.store.state import Namespace
 from reactor_core import clock
 from reactor_core.clock import format_duration
@@ -40,10 +39,8 @@ class RuleIdentities:
 
     def __init__(self, runs: RunManager, feeds: Feeds) -> None:
         context = feeds.context
-        self._absent_hooks = feeds.absent_hooks
+        self._feeds = feeds
         self._runs = runs
-        self._decider = context.decider
-        self._new_rules = NewRules(runs)
         self._journal = context.journal
         self._problems = context.problems
         self._limits = context.services.limits
@@ -51,6 +48,8 @@ class RuleIdentities:
         self._stored = context.state_store.state_map(Namespace.IDENTITIES)
         self._state = RuleStateStore(context.state_store)
         self._absences = Absences(context.state_store)
+        self._rename_finder = RenameFinder(runs, self._stored, self._absences)
+        self.find_renames = self._rename_finder.find
         self._other_keys = {key for name in self._stored if (key := self._key(name)) != name}
         """The keys that are not the name of their rule."""
         self._unused_feeds = True
@@ -91,7 +90,7 @@ class RuleIdentities:
         if identity.key != name:
             self._other_keys.add(identity.key)
         if earlier is None:
-            self._new_rules.add(name)
+            self._rename_finder.note_added(name)
             self._note_upgrade(definition, identity)
             return
         self._unused_feeds = True
@@ -122,7 +121,9 @@ class RuleIdentities:
         old_key, feeds = shared_feed_key(earlier.settings_id), self._state_store.owners(Namespace.SOURCE)
         if identity.hook_path and new_key != old_key:
             state = self._state_store.state_map(Namespace.SOURCE, new_key, identity.hook_path)
-            inherit_delivery_ids(state, old_key, feeds.get(old_key, {}), self._decider.last_event)
+            inherit_delivery_ids(
+                state, old_key, feeds.get(old_key, {}), self._feeds.context.decider.last_event
+            )
         elif source.shared and not feeds.get(new_key):
             self._state_store.copy(Namespace.SOURCE, old_key, new_key, version=identity.settings_id)
         if source.entity_is_file and identity.place != earlier.place:
@@ -140,32 +141,6 @@ class RuleIdentities:
 
     # Renames
 
-    def find_renames(self, served: Mapping[str, Definition], changed: Collection[str]) -> dict[str, str]:
-        """Maps old names to new ones. `changed` has the served rules that are not live as they are now."""
-        renames = {}
-        if self._stored and any(map(self._is_free, changed)):
-            gone = (name for name in self._stored if name not in served or name in changed)
-            renames = self._pair(gone, changed, served, self._is_free)
-        # A rule's new file may appear before its old one is deleted.
-        if unused := [name for name in self._new_rules.unused() if name in served and name not in changed]:
-            left = (name for name in self._runs.rules if name not in served and name not in renames)
-            for old, new in self._pair(left, unused, served, lambda _: True).items():
-                if self._new_rules.came_after(new, old):
-                    renames[old] = new
-        return renames
-
-    def _pair(
-        self,
-        old_names: Iterable[str],
-        new_names: Iterable[str],
-        served: Mapping[str, Definition],
-        is_free: Callable[[str], bool],
-    ) -> dict[str, str]:
-        before = {name: each for name in old_names if (each := self.get(name)) and each.origin == Origin.FILE}
-        if not before:
-            return {}
-        return find_renames(before, {name: RuleIdentity.of(served[name]) for name in new_names}, is_free)
-
     def rename(self, renames: Mapping[str, str], served: Mapping[str, Definition]) -> None:
         """Gives all that the old names had to the new ones. None of these rules may be live."""
         for new in set(renames.values()).difference(renames):
@@ -181,12 +156,10 @@ class RuleIdentities:
             identity = RuleIdentity.unpack(self._stored[new])
             if hook := served[new].rule.source.hook_path(new):
                 self._stored.put(new, identity._replace(place=hook).pack())
+                self._feeds.renamed_hooks.move(identity.hook_path, hook)
             self._other_keys.add(identity.key)
             self._other_keys.difference_update({identity.key} & {new})
             log.info("rule.renamed", rule=new, before=old)
-
-    def _is_free(self, name: str) -> bool:
-        return (name not in self._stored or name in self._absences) and not self._runs.queues[name].running
 
     def _move(self, old: str, new: str) -> None:
         self._stored.put(new, self._stored[old])
@@ -268,11 +241,11 @@ class RuleIdentities:
         self._runs.end_cooldowns(name)
         self._end_absence(name)
         self._stored.remove(name)
-        self._new_rules.discard(name)
         self._unused_feeds = True
 
     def _prune_feeds(self) -> None:
         self._unused_feeds = False
+        self._feeds.renamed_hooks.prune(self._feeds.by_address, self._feeds.absent_hooks)
         unused = set(self._state_store.owners(Namespace.SOURCE))
         unused.difference_update(map(own_feed_key, self._absences))
         for stored in self._stored.values() if unused else ():
@@ -289,12 +262,12 @@ class RuleIdentities:
     def _expect_hook(self, name: str) -> None:
         identity = self.get(name)
         if identity and identity.origin == Origin.FILE and identity.hook_path:
-            self._absent_hooks.add(identity.hook_path, name, self._absences.length(name))
+            self._feeds.absent_hooks.add(identity.hook_path, name, self._absences.length(name))
 
     def _end_absence(self, name: str) -> None:
         if name in self._absences:
             if (identity := self.get(name)) and identity.hook_path:
-                self._absent_hooks.remove(identity.hook_path, name)
+                self._feeds.absent_hooks.remove(identity.hook_path, name)
             self._absences.end(name)
             self._problems.resolve(ProblemKind.VANISHED, rule=name)
 
