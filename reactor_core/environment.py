@@ -130,7 +130,7 @@ class Environment(Redactor):
     def name_plain_values(self, value: Json) -> Json:
         """For a conversation that is stored: no value of `env` is in it, yet the plain ones can come back."""
         value = self.for_model.redact(value)
-        if self.redact(value) is value:
+        if not self._plain or self.redact(value) is value:
             return value
         names = {plain: f"[env.{name}]" for plain, name in self._plain.items()}
         pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))

@@ -61,14 +61,14 @@ def only_hands_over(plan: Plan) -> bool:
     return plan.work.goal is None and all(map(is_external, _prompt_sessions(plan)))
 
 
-def _required_names(value: Json, root: str) -> Iterator[str]:
+def required_names(value: Json, root: str) -> Iterator[str]:
     """The names under `root` without which a template is sure to fail: those with no default and no `if`."""
     if isinstance(value, str):
         if root in value and "{%" not in value and "{# " not in value:
             yield from re.findall(rf"\{{\{{\s*{root}\.(\w+)\s*\}}\}}", value)
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _required_names(item, root)
+            yield from required_names(item, root)
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +209,6 @@ class CompiledPlan:
             workspace=agent or commands or self.has_own_workspace or plan.workspace != plan.base,
             agent=agent,
             sandbox=agent or (commands and (self.confined_from_start or plan.confined)),
-            env=tuple(dict.fromkeys(_required_names(texts, "env"))),
-            vars=tuple(dict.fromkeys(_required_names(texts, "vars"))),
+            env=tuple(dict.fromkeys(required_names(texts, "env"))),
+            vars=tuple(dict.fromkeys(required_names(texts, "vars"))),
         )

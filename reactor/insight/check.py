@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from executor.spec.compiled_plan import required_names
 from executor.spec.work import workflow_names
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.offline import Offline
@@ -16,6 +17,7 @@ from reactor.rules.test_cases import Case
 from reactor.words import counted
 from reactor_core.errors import did_you_mean
 from reactor_core.parsing.documents import DocumentPath
+from reactor_core.templates.values import unset_var
 
 _MAX_NAMES_SEARCHED = 2000
 
@@ -42,6 +44,9 @@ def check(offline: Offline, paths: Sequence[Path]) -> CheckResult:
         rule = definition.rule
         if problem := cost_budget_problem(rule, offline.settings.models):
             checked.errors.append(_mistake_at(definition, ("guards", "budget", "cost_per_day"), problem))
+        # Only a warning: the daemon may have another home than this command.
+        for name in sorted(set(required_names(definition.document, "vars")) - offline.settings.vars.keys()):
+            checked.warnings.append(_mistake_at(definition, (), unset_var(name, offline.settings.vars)))
         if rule.tests:
             _run_tests(offline, offline.prepare(definition, served.workflows), checked)
     return checked
