@@ -5,8 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from conditions.items import ADDED, ForEach
 from conditions.key import KeyPath
-from conditions.nodes import describe
+from conditions.nodes import describe, leaves
 from conditions.parse import Conditions, mistake_at
 from conditions.patterns.base import TimePattern
 from conditions.patterns.count import MAX_COUNT, Count
@@ -31,6 +32,9 @@ class When(Config):
     conditions: Conditions = Field((), description="All must hold; nest them with all, any and not")
     trigger: Trigger = Field(Trigger.EVERY, description="edge fires only when the match begins")
     key: KeyPath | None = Field(None, description="A JSONPath; state and guards are kept for each value")
+    for_each: ForEach | None = Field(
+        None, description="added, or a JSONPath of a list: one run for each item"
+    )
     for_: PositiveDuration | None = Field(None, alias="for", description="How long the match must last")
     count: Annotated[int, Field(ge=1, le=MAX_COUNT)] | None = Field(
         None, description="How many matches must fall in one window"
@@ -47,6 +51,22 @@ class When(Config):
         if (self.for_ and self.count) or (self.silence and (self.for_ or self.count)):
             first, second = "for" if self.for_ else "count", "silence" if self.silence else "count"
             raise mistake_at((second,), f'"{second}" cannot go with "{first}"; make them two rules')
+        return self
+
+    @model_validator(mode="after")
+    def _can_have_items(self) -> Self:
+        if self.for_each and self.silence:
+            raise mistake_at(
+                ("for_each",), 'a "silence" has no event, and so no items; remove one of the two'
+            )
+        if self.for_each == ADDED and not any(leaf.op == ADDED for leaf in leaves(self.conditions)):
+            example = '{field: "$.items[*]", op: added, by: $.id}'
+            raise mistake_at(("for_each",), f"nothing finds the new items; add a condition such as {example}")
+        if self.for_each == ADDED and (self.for_ or self.count or self.trigger is Trigger.EDGE):
+            raise mistake_at(
+                ("for_each",),
+                'an item is new only once, so "for", "count" and "trigger: edge" would lose some; remove it',
+            )
         return self
 
     def pattern(self) -> TimePattern | None:
@@ -71,4 +91,9 @@ class When(Config):
             words = f"{words or 'an event comes'} {self.count} times within {format_duration(self.within)}"
         elif self.trigger is Trigger.EDGE:
             words = f"{words or 'the source reads well'} (only when that begins)"
-        return f"{words or 'an event comes'}, for each {self.key}" if self.key else words
+        if self.key:
+            words = f"{words or 'an event comes'}, for each {self.key}"
+        if self.for_each:
+            items = "new item" if self.for_each == ADDED else f"item of {self.for_each}"
+            words = f"{words or 'an event comes'}, with one run for each {items}"
+        return words

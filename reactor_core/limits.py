@@ -19,6 +19,7 @@ class Limits(Config):
     agents: PositiveInt = 3
     waiting_runs: PositiveInt = 200_000
     waiting_size: ByteSize = ByteSize(1024 * _MB)
+    items: PositiveInt = 10_000
     keys: PositiveInt = 100_000
     state_size: ByteSize = ByteSize(64 * _MB)
     chain: PositiveInt = 20

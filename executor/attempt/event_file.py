@@ -20,7 +20,7 @@ async def event_file(context: RequestContext) -> AsyncIterator[Path]:
     request = context.request
     folder = context.services.home.resolve() / EVENTS_FOLDER / (request.key or request.run_id)
     noted = {name: value for name, value in request.variables.items() if value is not None}
-    document = context.event_document() | ({"noted": noted} if noted else {})
+    document = context.event_document() | context.scope["event"] | ({"noted": noted} if noted else {})
 
     def remove() -> None:
         shutil.rmtree(folder, ignore_errors=True)

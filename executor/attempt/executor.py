@@ -45,6 +45,7 @@ class Executor:
     """Runs attempts. It also says what a plan needs and would do, without running it."""
 
     def __init__(self, services: Services, models: ModelDefaults) -> None:
+        self.limits = services.limits
         self._services = services
         self._models = models
         self._compiled_plans: dict[str, CompiledPlan] = {}

@@ -16,6 +16,7 @@ from executor.spec.compiled_plan import CompiledPlan, require_within_limits
 from executor.spec.request import RunRequest
 from reactor_core.errors import Failure
 from reactor_core.event import Json
+from reactor_core.parsing.json_text import dump
 from reactor_core.templates import masked_env, render_json, render_prompt, variables
 
 # More than a command line can carry, so that no command is ever shown in part.
@@ -83,6 +84,8 @@ def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
     if context.request.clearing:
         yield from _actions(work.on_clear, "on_clear", context)
         return
+    if "item" in context.request.variables:
+        yield {"position": "for_each", "kind": "item", "text": dump(context.scope["item"]).decode()}
     if work.workspace and work.workspace.describe():
         yield _rendered("workspace", work.workspace.describe(), context)
     yield from _actions(work.setup, "setup", context)

@@ -32,7 +32,14 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
     if len(request.events) > 1:
         title = f"All {len(request.events)} events of its batch, oldest first"
         parts.append(_event_block(title, context.scope["events"], _MAX_NOTE_LENGTH, context))
-    if noted := {name: value for name, value in request.variables.items() if value is not None}:
+    noted = {name: value for name, value in request.variables.items() if value is not None}
+    if "item" in request.variables:
+        item = noted.pop("item", None)
+        title = "This run is only for this item of the event, and each other item has a run of its own"
+        parts.append(_event_block(title, item, _MAX_NOTE_LENGTH, context))
+        if noted.get("added") == [item]:
+            del noted["added"]
+    if noted:
         parts.append(_event_block("What the rule's conditions noted", noted, _MAX_NOTE_LENGTH, context))
     if last := request.last_run:
         outcome = {"status": last.status, "time": rfc3339(last.time), "summary": last.summary}

@@ -1,5 +1,6 @@
 """The part of a `Context` that follows from the request alone, which a run and a preview share."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -16,6 +17,15 @@ from reactor_core.templates import Scope
 
 def event_json(event: Event) -> dict[str, Json]:
     return {"id": event.id, "time": rfc3339(event.time), "payload": event.payload, "meta": event.meta}
+
+
+def run_event_json(event: Event, variables: Mapping[str, Json]) -> dict[str, Json]:
+    """The event as a run passes it on. An item stands in place of the payload, which has all the others."""
+    document = event_json(event)
+    if "item" in variables:
+        del document["payload"]
+        document["item"] = variables["item"]
+    return document
 
 
 def scope_of(request: RunRequest, compiled: CompiledPlan) -> dict[str, Json]:
@@ -74,7 +84,10 @@ class RequestContext(Context):
         return self.compiled.starts_agent
 
     def event_document(self) -> dict[str, Json]:
-        document = {"rule": self.request.plan.rule, **self.scope["event"]}
+        document = {
+            "rule": self.request.plan.rule,
+            **run_event_json(self.request.event, self.request.variables),
+        }
         if self.request.events:
             document["events"] = self.scope["events"]
         return document

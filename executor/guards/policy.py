@@ -25,6 +25,7 @@ class Reason(StrEnum):
     CLOSED = "closed"
     PAUSED = "paused"
     WITHDRAWN = "withdrawn"
+    ITEMS = "items"
 
 
 class Stage(Enum):
@@ -78,7 +79,7 @@ class QueueEntry:
     manual: bool = False
     """A person asked for it, so it starts even while the rule is paused."""
     never_skip: bool = False
-    """A person approved or retried it, so it waits where another would be skipped or superseded."""
+    """It is an item, or a person approved or retried it. It waits where another would be dropped."""
     approved: bool = False
     stage: Stage = Stage.WAITING
     next_start: StartKind = StartKind.FIRST

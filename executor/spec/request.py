@@ -70,7 +70,7 @@ class RunRequest:
     events: tuple[Event, ...] = ()
     """All events of a batch."""
     variables: dict[str, Json] = field(default_factory=dict)
-    """What the conditions add for templates: `previous`, `added`, `key`."""
+    """What the conditions add for templates: `previous`, `added`, `key`, `item`."""
     depth: int = 0
     last_run: LastRun | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)

@@ -51,6 +51,22 @@ def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool
         raise typer.Exit(_EXIT_CODES[run["status"]])
 
 
+def report_items(client: Client, first: View, *, wait: bool, follow: bool, as_json: bool) -> None:
+    """For the runs of `for_each`. The exit code is that of the first one that did not succeed."""
+    ids, ended = first["runs"], []
+    if not as_json:
+        say(f"Started {counted(len(ids), 'run')} of {first['rule']}, for its items: {ids[0]} to {ids[-1]}.")
+    for id in ids if wait or follow else ():
+        drawn = follow and not as_json
+        watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
+        ended.append(wait_for_end(client, {"id": id}, watcher))
+        if not (drawn or as_json):
+            show_run(ended[-1])
+    if as_json:
+        show_json((ended[0] if ended else first) | {"runs": ids})
+    raise typer.Exit(next(filter(None, (_EXIT_CODES[run["status"]] for run in ended)), ExitCode.OK))
+
+
 def show_run(run: View) -> None:
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
     if text := result_text(run):

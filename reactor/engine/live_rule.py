@@ -27,7 +27,7 @@ class LiveRule:
     """One version of a loaded rule. An edit of the rule, or of a workflow that it uses, makes a new one."""
 
     __slots__ = (
-        *("_revision", "channel", "definition", "matcher", "name", "plan", "policy"),
+        *("_revision", "channel", "definition", "for_each", "matcher", "name", "plan", "policy"),
         *("last_decided", "rule_id", "settings_id", "source_id", "timers"),
     )
 
@@ -45,6 +45,7 @@ class LiveRule:
         actions: dict[str, tuple[AnyAction, ...]] = {n: each.workflow.actions for n, each in reached.items()}
         self.name = rule.name
         self.definition = definition
+        self.for_each = rule.for_each
         self.plan = Plan(
             rule=rule.name,
             work=rule,

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
+from conditions.items import why_no_items
 from conditions.matcher import Decision, Memory, Signal, Verdict
 from executor.attempt.executor import Executor
 from executor.spec.request import RunRequest
+from reactor.engine.events.items import item_variables
 from reactor.engine.events.matches import starts_run
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.guard_prediction import GuardsView
@@ -20,8 +22,10 @@ from reactor.insight.views import (
     event_view,
     work_views,
 )
-from reactor.words import sentence
+from reactor.words import counted, sentence
+from reactor_core.errors import InvalidInput
 from reactor_core.event import Event, Json, Reading
+from reactor_core.limits import Limits
 
 
 class DryRunReport(TypedDict):
@@ -59,28 +63,46 @@ class DryRun:
     def starts_run(self) -> bool:
         return starts_run(self.live, self.decision)
 
+    def items(self, limits: Limits) -> tuple[list[dict[str, Json]], str]:
+        """Under `for_each`, the variables of each run. If there is none, also why."""
+        for_each, event = self.live.for_each, self.event
+        if not for_each or not self.decision.matched:
+            return [], ""
+        try:
+            items = item_variables(for_each, event.payload, self.decision.variables, limits)
+        except InvalidInput as refusal:
+            return [], str(refusal)
+        return items, "" if items else why_no_items(for_each, event)
+
     def report(self, executor: Executor) -> DryRunReport:
         """The work is also shown for a match that must first last or repeat."""
         event, decision = self.event, self.decision
         clearing = self.starts_run and not self.fires
+        items, no_items = self.items(executor.limits)
+        variables = items[0] if items else decision.variables
+        has_work = (decision.matched or self.starts_run) and not no_items
         request = RunRequest(
-            "run-0", self.live.plan, event, clearing=clearing, events=(event,), variables=decision.variables
+            "run-0", self.live.plan, event, clearing=clearing, events=(event,), variables=variables
         )
         return {
             "rule": self.live.name,
             "matched": decision.matched is True,
-            "fires": self.fires,
+            "fires": self.fires and not no_items,
             "clears": clearing,
-            "answer": self._answer(),
+            "answer": self._answer(len(items), no_items),
             "note": decision.note,
             "event": event_view(event),
             "conditions": condition_views(decision.verdicts),
-            "work": work_views(executor, request) if decision.matched or self.starts_run else [],
+            "work": work_views(executor, request) if has_work else [],
             "guards": None,
         }
 
-    def _answer(self) -> str:
+    def _answer(self, items: int, no_items: str) -> str:
         decision = self.decision
+        if no_items:
+            return sentence(f"It matches, but nothing would run: {no_items}")
+        if items and self.fires:
+            return f"It would start {counted(items, 'run')}, one for each item. The first is shown."
         if self.starts_run:
             return "It would fire." if self.fires else "The match would end, so on_clear would run."
         if decision.matched:

@@ -215,6 +215,8 @@ class _RuleExplainer:
             return Conclusion(
                 Cause.CONDITIONS, f"{last} was only the baseline: the rule fires on what comes next."
             )
+        if no_items := dry_run.items(self._services.history.settings.limits)[1]:
+            return Conclusion(Cause.CONDITIONS, sentence(f"{last} matched, but {no_items}"))
         if dry_run.starts_run:
             text = f"{last} would match, but the rule was new, edited or paused at that time."
             return Conclusion(Cause.CONDITIONS, text, "wait for the next event, or use `reactor run`")
@@ -268,6 +270,8 @@ class _RuleExplainer:
             event = self._reading.event
             about = f", about {self._entity}" if self._entity else ""
             yield "event", f"{event.id}, {ago(event.time, self._now)}{about}", event.ok
+            if event.meta.get("truncated") is True:
+                yield "pages", "the list has more pages than were read; raise source.pages to see them", None
         else:
             yield "event", "none yet", False
         for condition in conditions:

@@ -106,6 +106,8 @@ def predict_guards(
     key, recurs, clearing = match_traits(live, entity, decision, recurs=Sampler(live).recurs)
     queue = runs.queues[live.name]
     entry = QueueEntry(live.name, now, lane=key, entity=entity, recurs=recurs, clearing=clearing)
+    if live.for_each and not (recurs and key in queue.lanes and not live.policy.guards.overlap):
+        entry.recurs, entry.never_skip = False, True
     ledger, listener = Ledger(runs.ledger.zone, runs.ledger.daemon_budget), _OutcomeListener(entry)
     for account in (live.name, DAEMON):
         ledger.restore(ledger.day(now), account, copy(runs.ledger.spent(account, now)))

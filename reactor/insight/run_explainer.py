@@ -27,7 +27,7 @@ class RunExplainer:
             text = sentence(
                 f"It matched {when}, but {name} was blocked as {record.reason}{repeats}: {record.message}"
             )
-            if record.reason in (Reason.WITHDRAWN, Reason.PAUSED):
+            if record.reason in (Reason.WITHDRAWN, Reason.PAUSED, Reason.ITEMS):
                 return Conclusion(Cause.GUARD, text)
             if record.reason in (Reason.COOLDOWN, Reason.BUDGET, Reason.INACTIVE):
                 text += lifting_sentence(self._runs, self._live, self._lane, self._now)

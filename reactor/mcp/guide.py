@@ -21,10 +21,10 @@ apply or undo anything yourself, not through a shell either.
 _SOURCE = """\
 Where events come from. One of:
 {kind:"file-watch", path: file, folder or glob, changes?:["created","modified","deleted"], existing?, tail?, \
-encoding?} payload: the content, parsed for .json/.yaml/.toml; meta: path, change
-{kind:"http-poll", url, every?:"60s" or cron?, method?, headers?, json?, select?: CSS, encoding?} \
-payload: the body (RSS and Atom are parsed); meta: ok, status, headers
-{kind:"command", run, every?:"60s" or cron?, timeout?, stream?, encoding?} payload: stdout; \
+format?:"csv", encoding?} payload: the content, parsed for .json/.yaml/.toml; meta: path, change
+{kind:"http-poll", url, every?:"60s" or cron?, method?, headers?, json?, select?: CSS, pages?, \
+format?, encoding?} payload: the body (RSS and Atom are parsed); meta: ok, status, headers
+{kind:"command", run, every?:"60s" or cron?, timeout?, stream?, format?, encoding?} payload: stdout; \
 meta: ok, exit_code, stderr
 {kind:"cron", one of cron:"0 9 * * 1-5", at: RFC 3339, every:"1h"; timezone?, catch_up?:"latest"|"none"}
 {kind:"webhook", path?, methods?, \
@@ -45,6 +45,7 @@ Steps in order. Each is one of:
 {kind:"shell", run, timeout?} {kind:"webhook", url, method?, headers?, json?: by default the event} \
 {kind:"log", text} (the run's summary, kept in the history) {kind:"notify", to: Apprise URL, text} \
 {kind:"prompt", text, session?} {kind:"workflow", name, args?}
+Any takes when: conditions over the variables, such as $.run.summary.
 Texts are Jinja templates over payload, meta, previous, added, run.summary and steps[0].output, such as \
 "now {{ payload.version }}". Values are escaped for you. Write each URL's host out."""
 
@@ -58,7 +59,8 @@ Checks that must pass after the work: {kind:"file-exists"|"file-changed", path},
 
 _GUARDS = """\
 {cooldown?:"10m", debounce?:"30s", batch?:{size, wait}, overlap?:"queue"|"latest"|"skip"|"replace"|\
-"parallel", active?:{hours:"09:00-18:00", days:"mon-fri"}, budget?:{runs_per_day, tokens_per_run, \
+"parallel", on_budget?:"defer", \
+active?:{hours:"09:00-18:00", days:"mon-fri"}, budget?:{runs_per_day, tokens_per_run, \
 tokens_per_day}}"""
 
 _AGENT = """\
@@ -85,6 +87,7 @@ RULE_KEYS = {
     "trigger": _key("string", "edge fires only when the match begins", enum=["every", "edge"]),
     "on_clear": _key("array", "Actions when an edge ends"),
     "key": _key("string", "A JSONPath; state and guards are kept for each value"),
+    "for_each": _key("string", "added, or a JSONPath of a list: one run for each `item`"),
     "for": _key("string", "How long the match must last, such as 5m"),
     "count": _key("integer", "Fires on this many matches in the window `within`"),
     "within": _key("string", "A duration"),

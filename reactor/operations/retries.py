@@ -18,7 +18,7 @@ from reactor_core.errors import Conflict, InvalidInput, Overloaded
 _RETRY_BATCH_SIZE = 300
 _READ_BATCH_SIZE = 1000
 _RETRYABLE = (Status.FAILED, Status.BLOCKED, Status.CANCELLED)
-_UNWANTED = (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.PAUSED)
+_UNWANTED = (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.PAUSED, Reason.ITEMS)
 _SKIPS = (Reason.COOLDOWN, Reason.OVERLAP, Reason.INACTIVE)
 _PRUNED = "is no longer in the history; use `reactor run` with a payload"
 

@@ -1,7 +1,7 @@
 """Reading rules, and pausing, resuming and running them."""
 
 from itertools import islice
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, cast
 
 from pydantic import Field
 
@@ -136,8 +136,14 @@ async def resume_rule(call: Call, name: str) -> RuleView:
     return rule_view(call.runtime, live, None)
 
 
+class StartedRun(RunView):
+    """A run that was started by hand. Under `for_each` it is the first, and `runs` has the ids of all."""
+
+    runs: NotRequired[list[str]]
+
+
 @operation("POST", "/api/rules/{name}/run", Role.AGENT)
-async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
+async def run_rule(call: Call, name: str, payload: Json = None) -> StartedRun:
     """Runs the rule now, past its conditions but through its guards; by default with its last event."""
     runtime, now = call.runtime, clock.now()
     live = runtime.registry.get(name)
@@ -157,6 +163,9 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> RunView:
     if call.by_agent:
         require_no_owners_pause(runtime.registry.pauses, name)
         require_may_run(call.scope(), live.definition, with_payload=payload is not None)
-    run = runtime.decider.run_now(live, reading, now)
+    runs = runtime.decider.run_now(live, reading, now)
     await wait_until_stored(runtime)
-    return call.visibility().run(run_view(await find_run(runtime, run.id)))
+    view = cast(StartedRun, run_view(await find_run(runtime, runs[0].id)))
+    if len(runs) > 1:
+        view["runs"] = [run.id for run in runs]
+    return call.visibility().run(view)

@@ -29,7 +29,7 @@ from sources.base import Source, SourceAccess
 _KNOWN_KEYS = frozenset(
     {"name", "description", "enabled", "source", "conditions", "trigger", "key", "for", "count", "within"}
     | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
-    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests", "setup"}
+    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests", "setup", "for_each"}
 )
 _CHANGE_KEYS = frozenset({"protect", "review", "publish"})
 _NEVER_RENDERED = ("description", "conditions", "tests")

@@ -10,7 +10,7 @@ from conditions.when import When
 from executor.actions.base import ActionList
 from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
-from executor.guards.config import Guards, Risk
+from executor.guards.config import Guards, OnCooldown, Overlap, Risk
 from executor.guards.ledger import unknown_price
 from executor.spec.output_checks import check_output
 from executor.spec.work import Work
@@ -48,6 +48,24 @@ class Rule(When, Work):
     @model_validator(mode="after")
     def _reads_only_its_output(self) -> Self:
         check_output(self)
+        return self
+
+    @model_validator(mode="after")
+    def _guards_keep_every_item(self) -> Self:
+        if not self.for_each:
+            return self
+        guards = self.guards
+        mistakes = {
+            "debounce": guards.debounce and "debounce keeps only the last event; remove it",
+            "batch": guards.batch and "a batch is one run for all; remove one of the two",
+            "overlap": guards.overlap in (Overlap.SKIP, Overlap.LATEST, Overlap.REPLACE)
+            and f'with "{guards.overlap}" they would drop each other; use queue or parallel',
+            "on_cooldown": guards.on_cooldown is OnCooldown.SKIP
+            and "a cooldown would skip all but the first; use defer",
+        }
+        for key, why in mistakes.items():
+            if why:
+                raise mistake_at(("guards", key), f'"for_each" gives each item a run, and {why}')
         return self
 
     @model_validator(mode="after")

@@ -19,6 +19,7 @@ VARIABLES = (
     frozenset(
         {"payload", "meta", "previous", "event", "events", "added", "key", "rule", "run", "steps", "args"}
     )
+    | {"item"}
     | AUTHOR_VARIABLES
 )
 HOLE = "\0"

@@ -1,6 +1,6 @@
 """The `reactor run` command."""
 
-from reactor.cli.following import Follow, Wait, report
+from reactor.cli.following import Follow, Wait, report, report_items
 from reactor.cli.inputs import read_payload
 from reactor.cli.options import AsJson, Payload, RuleName, connect, new_app
 from reactor_core.errors import InvalidInput
@@ -21,10 +21,6 @@ def run(
     if body and body["payload"] is None:
         raise InvalidInput(f"{payload} is empty or null; leave out --payload to run with the last event")
     client = connect()
-    report(
-        client,
-        client.call("POST", "rules", rule, "run", body=body),
-        wait=wait,
-        follow=follow,
-        as_json=as_json,
-    )
+    started = client.call("POST", "rules", rule, "run", body=body)
+    show = report_items if "runs" in started else report
+    show(client, started, wait=wait, follow=follow, as_json=as_json)

@@ -12,9 +12,12 @@ from typing import NamedTuple
 import structlog
 
 from conditions.index import RuleIndex
+from conditions.items import why_no_items
 from conditions.matcher import Decision, Signal
 from executor.errors import CRASHES
+from executor.guards.policy import Reason
 from reactor.engine.events.comparisons import ComparisonMonitor
+from reactor.engine.events.items import item_variables
 from reactor.engine.events.matches import Matches, StoredEvent, Undo, starts_run
 from reactor.engine.events.memories import Memories
 from reactor.engine.live_rule import LiveRule
@@ -24,7 +27,7 @@ from reactor.store.journal import Writer
 from reactor.store.records import Flag, event_id
 from reactor.store.state import StateStore
 from reactor.store.tables import EVENTS
-from reactor_core.errors import Overloaded
+from reactor_core.errors import InvalidInput, Overloaded
 from reactor_core.event import Event, Reading
 from reactor_core.limits import Limits
 from reactor_core.parsing.json_text import dump
@@ -71,6 +74,7 @@ class Decider:
     ) -> None:
         self._writer = writer
         self._runs = runs
+        self._limits = limits
         self._matches = Matches(runs, limits)
         self.memories = memories = Memories(state_store, timer_queue, limits, self._on_wake)
         self.memory, self.restart_waits = memories.of, memories.restart_waits
@@ -139,24 +143,47 @@ class Decider:
             for first in range(0, len(candidates), RULES_PER_CHUNK)
         ]
 
-    def run_now(self, live: LiveRule, reading: Reading, now: float) -> Run:
-        """A run that a person asked for: past the conditions, but through the guards."""
-        stored = self._store_undecided(reading, now)
-        entity = live.matcher.entity(stored.event)
-        variables = live.matcher.explain(stored.event, self.memory(live).get(entity), now).variables
+    def run_now(self, live: LiveRule, reading: Reading, now: float) -> list[Run]:
+        """What a person asked for: past the conditions, but through the guards. It is at least one run."""
+        matcher, event = live.matcher, Event("", now, reading.payload, reading.meta, reading.entity)
+        entity = matcher.entity(event)
+        memory = self.memory(live).get(entity)
+        if live.for_each and memory is None:  # With no baseline, every item is new.
+            memory = matcher.explain(Event("", now, None, {}, reading.entity), None, now).memory
+        variables = matcher.explain(event, memory, now).variables
         note = "started by hand, so conditions were not asked"
         decision = Decision(Signal.FIRE, one_time=True, variables=variables, note=note)
-        return self._matches.add(live, entity, decision, stored, None, manual=True)
+        if live.for_each and not item_variables(live.for_each, event.payload, variables, self._limits):
+            raise InvalidInput(f"{why_no_items(live.for_each, event)}; give a payload that has one")
+        stored = self._store_undecided(reading, now)
+        if live.for_each:
+            return self._matches.add_items(live, entity, decision, stored, None, manual=True)
+        return [self._matches.add(live, entity, decision, stored, None, manual=True)]
 
     def _apply(self, decisions: list[_Decided], stored: StoredEvent, undo: Undo | None) -> list[Run]:
         runs = []
         for live, entity, decision in decisions:
+            if live.for_each and decision.signal is Signal.FIRE:
+                runs += self._apply_to_items(live, entity, decision, stored, undo)
+                continue
             if live.matcher.stateful:
                 self.memories.remember(live, entity, decision.memory, stored, undo)
             if decision.signal is _CLEAR:
                 self._matches.end(live, entity)
             if starts_run(live, decision):
                 runs.append(self._matches.add(live, entity, decision, stored, undo))
+        return runs
+
+    def _apply_to_items(
+        self, live: LiveRule, entity: str, decision: Decision, stored: StoredEvent, undo: Undo | None
+    ) -> list[Run]:
+        """Nothing waits here, so the runs and the baseline that found their items are in one commit."""
+        runs = self._matches.add_items(live, entity, decision, stored, undo)
+        if not (runs and runs[0].reason == Reason.ITEMS):
+            if live.matcher.stateful:
+                self.memories.remember(live, entity, decision.memory, stored, undo)
+        elif self.memories.host:
+            self.memories.host.report_drop(live, runs[0].message, stored.event.time)
         return runs
 
     def _decide(self, live: LiveRule, event: Event, baseline: bool, now: float) -> _Decided | None:
@@ -201,4 +228,8 @@ class Decider:
             reading = (
                 Reading(held.payload, held.meta, held.entity) if held else Reading(None, {"silence": True})
             )
-            self._matches.add(live, entity, decision, self._store_undecided(reading, now), None)
+            stored = self._store_undecided(reading, now)
+            if live.for_each and decision.signal is Signal.FIRE:
+                self._apply_to_items(live, entity, decision, stored, None)
+            else:
+                self._matches.add(live, entity, decision, stored, None)

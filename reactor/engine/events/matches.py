@@ -1,16 +1,24 @@
-"""Turns a match into a new run, or into one more event of a run that is gathering."""
+"""Turns a match into a new run, a run for each of its items, or one more event of a run that is gathering."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from conditions.matcher import Decision, Signal
+from conditions.values import literal
+from executor.guards.policy import Reason
+from reactor.engine.events.items import item_variables
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.run import Run, RunInput, added_part
+from reactor_core.errors import InvalidInput
 from reactor_core.event import Event, Json, Reading
 from reactor_core.limits import Limits
+from reactor_core.parsing.json_text import clip
 from reactor_core.trace import Step, StepKind
+
+_ITEM_SHOWN = 200
 
 Undo = list[Callable[[], object]]
 """The calls that take back a delivery which could not be stored, to be made in reverse order."""
@@ -64,6 +72,7 @@ class Matches:
         undo: Undo | None,
         *,
         manual: bool = False,
+        refusal: Stop | None = None,
     ) -> Run:
         number, event, reading, size = stored
         now, guards = event.time, live.policy.guards
@@ -98,12 +107,74 @@ class Matches:
             parts["variables"] = decision.variables
         if undo is not None:
             undo.append(partial(self._runs.undo_submit, run, now))
-        self._runs.submit(run, parts, now)
+        self._runs.submit(run, parts, now, refusal)
         return run
+
+    def add_items(
+        self,
+        live: LiveRule,
+        entity: str,
+        decision: Decision,
+        stored: StoredEvent,
+        undo: Undo | None,
+        *,
+        manual: bool = False,
+    ) -> list[Run]:
+        """A one-time run for each item. If the match is refused as a whole, one blocked run says why."""
+        assert live.for_each
+        number, event, reading, size = stored
+        lane, recurs, _ = match_traits(live, entity, decision, recurs=reading.recurs)
+        try:
+            items = item_variables(live.for_each, event.payload, decision.variables, self._limits)
+            refusal = self._overlap(live, lane) if recurs and items else None
+        except InvalidInput as problem:
+            refusal = Stop(str(problem), Reason.ITEMS)
+        if refusal:
+            # A refused list moves no baseline, so a poll will find its items again.
+            whole = decision._replace(variables={}, one_time=False)
+            return [self.add(live, entity, whole, stored, undo, manual=manual, refusal=refusal)]
+        now, runs = event.time, []
+        steps = _first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else []
+        # What a condition saw may be the whole list, so only the newest run keeps those details.
+        brief = [step._replace(data={}) if step.kind is StepKind.CONDITION else step for step in steps]
+        for position, variables in enumerate(items, 1):
+            run = Run(
+                live.name,
+                now,
+                lane=lane,
+                entity=entity,
+                size=size // len(items) + 1,
+                manual=manual,
+                never_skip=True,
+                events=[number],
+                depth=reading.depth,
+                subject=event.entity,
+                item_number=position,
+                item_count=len(items),
+                input=RunInput([event], variables),
+            )
+            if steps:
+                text = f"item {position} of {len(items)}: {clip(literal(variables['item']), _ITEM_SHOWN)}"
+                first = steps if position == len(items) else brief
+                run.steps = [*first, Step(now, StepKind.CONDITION, text, True)]
+            if undo is not None:
+                undo.append(partial(self._runs.undo_submit, run, now))
+            self._runs.submit(run, {"variables": variables}, now)
+            runs.append(run)
+        return runs
 
     def end(self, live: LiveRule, entity: str) -> None:
         """The match of an edge has ended, so the owner is no longer asked to approve its run."""
         self._runs.end_match(live.name, entity if live.matcher.keyed else "", entity)
+
+    def _overlap(self, live: LiveRule, lane: str) -> Stop | None:
+        """For a list that will come again. Otherwise a fast poll would pile up its runs."""
+        if live.policy.guards.overlap or lane not in self._runs.queues[live.name].lanes:
+            return None
+        message = (
+            "the items of an earlier event have not finished; set guards.overlap: queue to wait for them"
+        )
+        return Stop(message, Reason.OVERLAP)
 
     def _join(
         self,
@@ -129,6 +200,8 @@ def _first_steps(live: LiveRule, entity: str, decision: Decision, event: Event, 
     """The event, and what each condition made of it."""
     now, about = event.time, f" about {entity}" if entity else ""
     text = f"{event.id} from {'a person' if manual else live.definition.rule.source.kind}{about}"
+    if event.meta.get("truncated") is True:
+        text += ", which has only the first pages of a longer list"
     steps = [Step(now, StepKind.EVENT, text, None, {"event": event.id})]
     for verdict in decision.verdicts:
         data = verdict.as_json()

@@ -53,7 +53,10 @@ class GuardListener:
 
     def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         run.reason, run.message = reason.value, message
-        run.unresolved = run.one_time and not _is_intended(reason, self.queues[run.rule].policy)
+        can_be_retried = reason is not Reason.ITEMS  # The owner is told of that as a problem of the rule.
+        run.unresolved = (
+            run.one_time and can_be_retried and not _is_intended(reason, self.queues[run.rule].policy)
+        )
         self._record_end(run, Status.BLOCKED, now)
 
     def on_wait(self, run: Run, why: str, now: float) -> None:

@@ -132,8 +132,8 @@ class RunManager(GuardListener):
 
     # Matches
 
-    def submit(self, run: Run, parts: Mapping[str, Json], now: float) -> None:
-        """Takes the run of a new match, and the large values to store with it."""
+    def submit(self, run: Run, parts: Mapping[str, Json], now: float, refusal: Stop | None = None) -> None:
+        """Takes the run of a new match, and the large values to store with it. A `refusal` blocks it."""
         live, run.one_time = self.rules[run.rule], not run.recurs
         run.rule_id = live.rule_id
         if live.definition.provenance.origin is Origin.AGENT:
@@ -143,7 +143,9 @@ class RunManager(GuardListener):
         self._recorder.changed(run)
         if parts:
             self._recorder.put_parts(run, parts)
-        if run.depth >= self._limits.chain:
+        if refusal and refusal.reason:
+            self._dispatcher.block(run, refusal.reason, refusal.message, now)
+        elif run.depth >= self._limits.chain:
             message = (
                 f"{run.depth} runs in a row each caused the next (limits.chain is {self._limits.chain}); "
                 "add a condition that ends the loop"
@@ -228,6 +230,11 @@ class RunManager(GuardListener):
         if len(run.events) > 1 and not self.rules[run.rule].policy.guards.batch:
             raise Conflict(
                 "it is a batch, and its rule would now see only the last event; set guards.batch again"
+            )
+        if self.rules[run.rule].for_each and not (run.item_number or run.clearing):
+            raise Conflict(
+                "it stands for a whole event, and its rule has for_each; "
+                f"`reactor run {run.rule}` with that payload starts a run for each item"
             )
         run.rule_id = self.rules[run.rule].rule_id
         self._recorder.add(run)

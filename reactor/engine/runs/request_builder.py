@@ -17,6 +17,8 @@ from reactor.store.state import Namespace, StateStore
 from reactor_core.errors import Repairable
 from reactor_core.parsing.json_text import undump
 
+_SHARED_EVENTS = 4
+
 
 class RequestBuilder:
     """Turns a run into the request for its next attempt."""
@@ -25,6 +27,8 @@ class RequestBuilder:
         self._reads = reads
         self._last_runs = state_store.state_map(Namespace.LAST_RUNS)
         self._events: BatchLoader[int, EventRecord] = BatchLoader(self._find_events)
+        self._shared_events: dict[int, EventRecord] = {}
+        """The events whose items are being run. Parsing one for each item would take quadratic time."""
         self._plans: dict[str, Plan] = {}
         daemon = state_store.state_map(Namespace.DAEMON)
         if "id" not in daemon:
@@ -79,7 +83,7 @@ class RequestBuilder:
 
     async def _load_input(self, run: Run) -> RunInput:
         if len(run.events) == 1:
-            records = [found] if (found := await self._events.get(run.events[0])) else []
+            records = [found] if (found := await self._load_event(run)) else []
         else:
             records = await self._reads.events(run.events)
         if len(records) < len(run.events):
@@ -94,6 +98,16 @@ class RequestBuilder:
             if run.manual_retry:
                 run_input.checkpoint = run_input.checkpoint.without_failure()
         return run_input
+
+    async def _load_event(self, run: Run) -> EventRecord | None:
+        number, shared = run.events[0], self._shared_events
+        record = shared.get(number) or await self._events.get(number)
+        shared.pop(number, None)
+        if record and run.item_number < run.item_count:
+            shared[number] = record
+            if len(shared) > _SHARED_EVENTS:
+                del shared[next(iter(shared))]
+        return record
 
     async def _load_conversation(self, run: Run) -> tuple[TranscriptEntry, ...]:
         stored = await self._reads.transcript(run.number, run.conversation_start)

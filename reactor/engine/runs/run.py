@@ -56,6 +56,9 @@ class Run(QueueEntry):
     """How many runs in a row led to its event."""
     subject: str = ""
     """The file that its event is about."""
+    item_number: int = 0
+    """Under `for_each`, which of its event's `item_count` items it is for, from 1."""
+    item_count: int = 0
     input: RunInput | None = None
     plan: Plan | None = None
     revision: str = ""
@@ -187,7 +190,7 @@ def added_part(event: int) -> str:
 _KEPT_BY_RETRY = (
     *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
     *("transcript_rows", "conversation_start"),
-    *("one_time", "rule_id"),
+    *("one_time", "rule_id", "item_number", "item_count"),
 )
 
 # The keys and values of the `state` column are part of the database format.

@@ -47,6 +47,7 @@ export const reasons = () => ({
   closed: t("Conversation closed"),
   paused: t("Paused"),
   withdrawn: t("Withdrawn"),
+  items: t("List refused"),
 });
 
 export const sources = () => ({

@@ -169,6 +169,7 @@ export default {
   "Outside its hours": "不在生效时段",
   "Conversation closed": "对话已关闭",
   Withdrawn: "已撤回",
+  "List refused": "列表被拒绝",
   Loop: "循环",
   Webhook: "Webhook",
   "HTTP poll": "HTTP 轮询",

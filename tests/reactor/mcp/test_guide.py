@@ -14,9 +14,10 @@ from sources.webhook.auth import AUTHS
 
 REGISTRIES = {"source": SOURCES, "actions": ACTIONS, "verify": CHECKS}
 LEFT_OUT = {
-    ("source", "command"): {"env", "timezone"},
-    ("source", "file-watch"): {"settle"},
-    ("source", "http-poll"): {"each", "timeout", "timezone"},
+    ("source", "command"): {"env", "separator", "timezone"},
+    ("source", "file-watch"): {"separator", "settle"},
+    ("source", "http-poll"): {"each", "separator", "timeout", "timezone"},
+    ("source", "webhook"): {"encoding"},
     ("actions", "notify"): {"title"},
     ("actions", "shell"): {"env", "network"},
     ("actions", "webhook"): {"timeout"},
@@ -31,7 +32,7 @@ KIND = re.compile(r'\{kind:((?:"[\w-]+"\|?)+)((?:[^{}]|\{[^{}]*\})*)\}')
 
 
 def keys_of(model):
-    return {field.alias or name for name, field in model.model_fields.items()} - {"kind"}
+    return {field.alias or name for name, field in model.model_fields.items()} - {"kind", "when"}
 
 
 def described_kinds(text):
