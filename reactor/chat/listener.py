@@ -51,10 +51,10 @@ class Listener:
         if wait and not arrived:  # A proxy may end each request at once.
             await anyio.sleep_until(earliest_end)
         for incoming in arrived:
-            if isinstance(incoming.content, Press):
+            if incoming.content:
                 await self._pressed(incoming.content)
-            elif incoming.content is None:
-                log.info("chat.ignored", reason="it is not from the owner")
+            else:
+                log.info("chat.ignored", reason="it is not a press by the owner")
             self._position.put("cursor", incoming.cursor)
 
     async def _pressed(self, press: Press) -> None:
