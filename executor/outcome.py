@@ -87,6 +87,8 @@ class Outcome:
     """Each call that needs approval: `{"tool", "arguments"}`."""
     retry_after: float | None = None
     """After a transient failure, the seconds that the other side asked to wait."""
+    changes: tuple[Json, ...] = ()
+    """As templates have them in `run.changes`."""
     output: Json = None
     """The agent's result, in the shape of the `output` key."""
 

@@ -122,6 +122,7 @@ class Runtime:
             watcher=self.watcher,
             timer_driver=self.timer_driver,
             zone=self.zone,
+            rules=runs.rules,
             latest_start=runs.latest_start,
         )
         self.feeds = Feeds(context, tasks)

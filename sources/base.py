@@ -201,17 +201,21 @@ class Source(Config):
         """For a webhook, its URL's path after `/hooks`, with the slash in front: `/github/push`."""
         return None
 
-    def followed_rule(self) -> str | None:
-        """The name of the rule whose finished runs are its events."""
-        return None
+    def followed_rules(self) -> tuple[str, ...]:
+        """The names of the rules whose finished runs are its events."""
+        return ()
+
+    def followed_globs(self) -> tuple[str, ...]:
+        """Patterns for the names of more such rules."""
+        return ()
 
     def follows_status(self, status: str) -> bool:
-        """Whether a run of `followed_rule` that ends with this status is an event."""
+        """Whether a run of a followed rule that ends with this status is an event."""
         return False
 
     def listen_address(self, rule: str) -> str | None:
         """Where a passive source listens. No rule's name begins with a slash, so the two sorts never meet."""
-        return self.hook_path(rule) or self.followed_rule()
+        return self.hook_path(rule)
 
     # Time
 

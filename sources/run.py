@@ -3,19 +3,41 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, PlainSerializer
 
-from reactor_core.fields import PlainText, some_of
+from reactor_core.errors import InvalidInput
+from reactor_core.fields import PlainText, one_or_many, some_of
 from sources.base import Source, SourceAccess
 
 _ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
+
+
+def _checked(rules: tuple[str, ...]) -> tuple[str, ...]:
+    if not (rules and all(rules)):
+        raise InvalidInput('name a rule, a list of rules, or a glob such as "backup-*"')
+    return tuple(dict.fromkeys(rules))
+
+
+def _as_stored(rules: tuple[str, ...]) -> str | tuple[str, ...]:
+    """One name stays text, as the stored identities of release 0.1.0 have it."""
+    return rules[0] if len(rules) == 1 else rules
+
+
+def _is_glob(text: str) -> bool:
+    return any(mark in text for mark in "*?[")
 
 
 class RunFinished(Source):
     """Fires when a run of another rule ends."""
 
     kind: Literal["run"] = "run"
-    rule: Annotated[PlainText, Field(min_length=1)]
+    rule: Annotated[
+        tuple[PlainText, ...],
+        AfterValidator(_checked),
+        one_or_many(str),
+        PlainSerializer(_as_stored),
+        Field(description="A name, a glob such as backup-*, or a list of these"),
+    ]
     status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)
 
     managed = False
@@ -23,10 +45,22 @@ class RunFinished(Source):
     uses_folder = False
 
     def describe(self) -> str:
-        return f'a run of "{self.rule}" ends as {" or ".join(self.status)}'
+        rules = " or ".join(f'"{each}"' for each in self.rule)
+        return f"a run of {rules} ends as {' or '.join(self.status)}"
 
-    def followed_rule(self) -> str:
-        return self.rule
+    def identity(self, rule: str, base: Path, workspace: Path | None) -> bytes:
+        # What a glob matches depends on whose rule it is, so no two rules share its events.
+        own = f"\0{rule}".encode() if self.followed_globs() else b""
+        return super().identity(rule, base, workspace) + own
+
+    def followed_rules(self) -> tuple[str, ...]:
+        return tuple(each for each in self.rule if not _is_glob(each))
+
+    def followed_globs(self) -> tuple[str, ...]:
+        return tuple(filter(_is_glob, self.rule))
+
+    def listen_address(self, rule: str) -> str:
+        return ",".join(self.rule)
 
     def follows_status(self, status: str) -> bool:
         return status in self.status

@@ -56,7 +56,13 @@ class Executor:
         if state.compiled.has_own_workspace:
             state.workspace = self._own_workspace(state)
         try:
-            return await _Attempt(state).run()
+            outcome = await _Attempt(state).run()
+            changes = state.run["changes"]
+            return (
+                replace(outcome, changes=tuple(self._services.environment.redact(changes)))
+                if changes
+                else outcome
+            )
         except Halt as halt:
             message = state.tracer.message(str(halt))
             progress = state.progress

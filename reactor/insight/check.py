@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from executor.spec.compiled_plan import required_names
@@ -66,9 +67,13 @@ def _unknown_names(served: ServedFiles) -> Iterator[Mistake]:
         rule = definition.rule
         for message in unknown("workflow", rule.workflow_names(), workflows):
             yield _mistake_at(definition, (), message)
-        if followed := rule.source.followed_rule():
-            for message in unknown("rule", [followed], rules):
-                yield _mistake_at(definition, ("source", "rule"), message)
+        for message in unknown("rule", rule.source.followed_rules(), rules):
+            yield _mistake_at(definition, ("source", "rule"), message)
+        for glob in rule.source.followed_globs():
+            if not any(fnmatchcase(name, glob) for name in rules if name != rule.name):
+                yield _mistake_at(
+                    definition, ("source", "rule"), f'"{glob}" matches no other rule in these files'
+                )
     for name, flow in served.workflows.items():
         for message in unknown("workflow", workflow_names(flow.workflow.actions), workflows):
             yield Mistake(str(flow.provenance.file), None, ("workflows", name), message, name)

@@ -30,7 +30,7 @@ meta: ok, exit_code, stderr
 {kind:"webhook", path?, methods?, \
 auth?:{kind:"token"|"github"|"gitlab"|"stripe"|"slack"|"standard"|"hmac", secret}} \
 a POST to /hooks/<path or name>, by default with the owner's webhook token
-{kind:"run", rule: one of yours, status?:"succeeded"|"failed"}"""
+{kind:"run", rule: name, list or glob of yours, status?:"succeeded"|"failed"}"""
 
 _CONDITIONS = """\
 All must hold. Each is {field: JSONPath into the payload ("$" is all of it) or meta: JSONPath into meta, op, \

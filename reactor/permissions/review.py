@@ -118,7 +118,7 @@ class RuleSetReviewer:
 
     def _listening_needs(self, definition: Definition) -> Iterator[str]:
         rule, provenance = definition.rule, definition.provenance
-        if (name := rule.source.followed_rule()) is not None:
+        for name in rule.source.followed_rules():
             followed = self._rules.get(name)
             if followed is None or not followed.provenance.same_owner(provenance):
                 yield f'the results of "{name}", which is not a rule of this session'
@@ -144,7 +144,7 @@ class RuleSetReviewer:
     def _rules_by_address(self) -> defaultdict[str, list[Definition]]:
         by_address = defaultdict(list)
         for definition in self._rules.values():
-            if (address := listens_to(definition)) and _is_accepted(definition):
+            for address in _addresses(definition) if _is_accepted(definition) else ():
                 by_address[address].append(definition)
         return by_address
 
@@ -164,9 +164,10 @@ def _is_accepted(definition: Definition) -> bool:
     return definition.provenance.standing is ConfirmationState.ACCEPTED
 
 
-def listens_to(definition: Definition) -> str | None:
-    """The `/path` of its hook, or the name of the rule that it follows."""
-    return definition.rule.source.listen_address(definition.rule.name)
+def _addresses(definition: Definition) -> tuple[str, ...]:
+    """The `/path` of its hook, or the rules that it follows by name. A glob never reaches another owner's."""
+    source = definition.rule.source
+    return (path,) if (path := source.hook_path(definition.rule.name)) else source.followed_rules()
 
 
 def _has_other_powers(other: Definition, definition: Definition) -> bool:

@@ -67,7 +67,7 @@ class Provenance:
     claim: RequestedPermissions = RequestedPermissions()
     grant: Grant | None = None
     hears_since: float = 0
-    """When an agent's rule got its hook. Earlier deliveries to that path were meant for another rule."""
+    """When an agent's rule got its hook or its glob of rules. Earlier events were meant for another rule."""
 
     def same_owner(self, other: "Provenance") -> bool:
         """Whether both come from agents of one session or one folder."""

@@ -47,6 +47,7 @@ class FeedContext:
     watcher: Watcher
     timer_driver: TimerDriver
     zone: ZoneInfo
+    rules: Mapping[str, LiveRule]
     latest_start: Mapping[str, Run]
     """For each rule, the run that started last."""
     health_observers: list[Callable[["RunningFeed"], None]] = field(default_factory=list)

@@ -8,19 +8,18 @@ import anyio
 from anyio.abc import TaskGroup
 
 from executor.errors import CRASHES
-from executor.guards.policy import Reason
 from reactor.engine.events.absent_hooks import AbsentHooks
 from reactor.engine.events.decider import Subscribers
 from reactor.engine.events.delivery_ids import DeliveryIds
 from reactor.engine.events.feed import FeedContext, RunningFeed
 from reactor.engine.events.managed_feed import ManagedFeed
 from reactor.engine.events.renamed_hooks import RenamedHooks
+from reactor.engine.events.run_followers import RunFollowers
 from reactor.engine.live_rule import LiveRule, own_feed_key, shared_feed_key
-from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
 from reactor.store.state import Namespace
 from reactor_core import clock
-from reactor_core.event import Json, Reading
+from reactor_core.event import Json
 
 _READY_TIMEOUT = 30.0
 _START_BATCH_SIZE = 40
@@ -33,7 +32,9 @@ class Feeds:
         self.context = context
         self.of_rule: dict[str, RunningFeed] = {}
         self.by_address: defaultdict[str, list[RunningFeed]] = defaultdict(list)
-        """Passive feeds by their `listen_address`: a hook's `/path`, or the name of the followed rule."""
+        """Passive feeds by their `listen_address`, such as a hook's `/path`."""
+        self._followers = RunFollowers(context, self.of_rule, tasks)
+        self.run_changed = self._followers.run_changed
         self.absent_hooks = AbsentHooks(context.services.limits.absent_run_time)
         self.renamed_hooks = RenamedHooks(context.state_store)
         self._tasks = tasks
@@ -88,6 +89,7 @@ class Feeds:
                 feed.primary_rule = next(iter(feed.rules.values()))
             return
         del self._feeds[feed.key]
+        self._followers.remove(feed)
         if (address := feed.source.listen_address(name)) is not None:
             self.by_address[address].remove(feed)
             if not self.by_address[address]:
@@ -106,6 +108,7 @@ class Feeds:
     async def start(self) -> None:
         """Starts the sources of the rules that were attached so far."""
         self._started = True
+        self._followers.start()
         await self._start_pending()
 
     @asynccontextmanager
@@ -143,28 +146,6 @@ class Feeds:
         for feed in self._feeds.values():
             feed.stop()
 
-    def run_changed(self, run: Run, is_new: bool) -> None:
-        """Makes a finished run an event for the rules that follow its rule."""
-        followers = self.by_address.get(run.rule)
-        if not followers or not is_new or run.finished is None or run.clearing or run.reason == Reason.LOOP:
-            return
-        payload = {
-            "id": run.id,
-            "rule": run.rule,
-            "status": run.status.value,
-            "reason": run.reason,
-            "failure": run.failure,
-            "summary": run.summary,
-            "message": run.message,
-            "tokens": run.tokens,
-        }
-        for feed in followers:
-            if feed.source.follows_status(run.status):
-                feed.last_read = now = clock.now()
-                self.context.decider.process(
-                    Reading(payload, depth=run.depth + 1), feed.channel, [feed.subscribers], now
-                )
-
     async def _send_first_reading(self, feed: RunningFeed, rules: list[LiveRule]) -> None:
         """Rules that join a shared poll get their first reading at once, and the others no extra one."""
         if (due := feed.due) is None or feed.failures:
@@ -183,6 +164,7 @@ class Feeds:
         else:
             feed = RunningFeed(key, live, self.context)
         self._feeds[key] = feed
+        self._followers.add(feed)
         if (address := feed.source.listen_address(live.name)) is not None:
             self.by_address[address].append(feed)
         return feed

@@ -50,7 +50,7 @@ class Readiness:
         self._marked: set[str] = set()
         self._next_recheck = 0.0
         self._lock = anyio.Lock()
-        self._followed: dict[str, str] = {}
+        self._followed: dict[str, tuple[str, ...]] = {}
         """For each active rule with a `run` source, the rule that it follows."""
         registry.observers.append(self.mark)
 
@@ -70,7 +70,7 @@ class Readiness:
     async def examine(self, names: set[str]) -> None:
         registry = self._registry
         # The rules that follow these may have lost them, or got them back.
-        followers = [name for name, other in self._followed.items() if other in names]
+        followers = [name for name, others in self._followed.items() if not names.isdisjoint(others)]
         self._marked -= (names := names.union(followers))
         rules = (live for name in names if (live := registry.rules.get(name)))
         active = (live for live in rules if registry.state(live) is RuleState.ACTIVE)
@@ -82,12 +82,13 @@ class Readiness:
         for name in names:
             self._followed.pop(name, None)
             live = registry.rules.get(name) if name in found else None
-            if live and (followed := live.definition.rule.source.followed_rule()):
+            if live and (followed := live.definition.rule.source.followed_rules()):
                 self._followed[name] = followed
-                if followed not in registry.rules:
-                    found[name].append(
-                        f'it follows the rule "{followed}", which is not served; correct "rule" in its source'
-                    )
+                found[name] += (
+                    f'it follows the rule "{other}", which is not served; correct "rule" in its source'
+                    for other in followed
+                    if other not in registry.rules
+                )
             if found.get(name):
                 self.obstacles[name] = found[name]
             else:

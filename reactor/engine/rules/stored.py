@@ -75,8 +75,9 @@ class StoredRules:
         for definition in by_agents:
             provenance = reviewer.review(definition).provenance
             accepted = provenance.standing is ConfirmationState.ACCEPTED
-            has_hook = accepted and definition.rule.source.hook_path(definition.rule.name) is not None
-            since = (provenance.hears_since or clock.now()) if has_hook else 0
+            source = definition.rule.source
+            listens = accepted and (source.hook_path(definition.rule.name) or source.followed_globs())
+            since = (provenance.hears_since or clock.now()) if listens else 0
             provenance = replace(provenance, hears_since=since)
             if provenance != definition.provenance:
                 self.put(replace(definition, provenance=provenance))

@@ -95,6 +95,7 @@ class GuardListener:
     def _record_end(self, run: Run, status: Status, now: float) -> None:
         self._set_status(run, status)
         last_input, run.finished, run.input, run.asks = run.input, now, None, None
+        run.last_input = last_input or run.last_input
         self._recorder.record_end(run, last_input, now)
 
     def _pin_revision(self, run: Run, live: LiveRule) -> None:

@@ -13,10 +13,11 @@ from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import WAITS_FOR_BUDGET, Ledger, Spend, deferral
 from executor.guards.policy import Policy, Reason, Stage
 from executor.outcome import Checkpoint, Outcome
+from executor.spec.request import RunRequest
 from reactor.engine.runs.attempts import AttemptRunner, Stop
 from reactor.engine.runs.guard_listener import GuardListener
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.run import NO_PROGRESS, Run, added_part
+from reactor.engine.runs.run import NO_PROGRESS, Run, RunInput, added_part
 from reactor.rules.definition import Origin
 from reactor.rules.identity import same_lineage
 from reactor.store.journal import Writer
@@ -253,6 +254,10 @@ class RunManager(GuardListener):
         run.message = message
         self._recorder.changed(run)
 
+    def note_loaded(self, run: Run, request: RunRequest) -> None:
+        """For a run whose input had to be read from the store."""
+        run.last_input = RunInput([request.event], request.variables)
+
     def set_verifying(self, run: Run) -> None:
         self._set_status(run, Status.VERIFYING)
 
@@ -286,6 +291,7 @@ class RunManager(GuardListener):
     def save_outcome(self, run: Run, outcome: Outcome, *, resumable: bool) -> None:
         """Keeps the summary of an attempt, and its checkpoint if the run may go on from there."""
         run.summary, run.quiet, run.output = outcome.summary, outcome.quiet, outcome.output
+        run.changes = outcome.changes
         if resumable and outcome.checkpoint is not NO_PROGRESS:
             self.save_checkpoint(run, outcome.checkpoint)
 
@@ -359,7 +365,7 @@ class RunManager(GuardListener):
         self.stop(run, Stop("a newer event replaced it (guards.overlap: replace)"), now)
 
     def _requeue(self, run: Run, message: str, step: Step | None) -> None:
-        run.message = message
+        run.message, run.last_input = message, None
         self._set_status(run, Status.QUEUED)
         if step:
             self.add_step(run, step)

@@ -161,6 +161,8 @@ class Recorder:
                         observer(run, is_new)
                     except Exception:
                         log.error("observer.failed", run=run.id, exception=format_exc())
+                if run.finished is not None:
+                    run.last_input, run.changes = None, ()
         if self._unstored_pins or self._committing_pins:
             self._unpin(self._committing_pins)
             self._committing_pins, self._unstored_pins = self._unstored_pins, []

@@ -78,6 +78,9 @@ class Run(QueueEntry):
     message: str = ""
     output: Json = None
     """The agent's result, in the shape of the `output` key."""
+    last_input: RunInput | None = None
+    changes: tuple[Json, ...] = ()
+    """With `last_input`, what observers are told of a run that ends. Neither is stored or kept after that."""
     quiet: bool = False
     """The agent had nothing to report."""
     handed_over: bool = False

@@ -172,6 +172,8 @@ class Runner:
         run = host.run
         try:
             request = await self._requests.build(run)
+            if run.input is None:
+                self._runs.note_loaded(run, request)
             if (
                 run.retries
                 and not request.last_attempt
