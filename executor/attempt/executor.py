@@ -190,7 +190,7 @@ class _Attempt:
         clearing = self._request.clearing
         needs = compiled.needs_to_clear if clearing else compiled.needs_to_run
         requires = not clearing and bool(self._work.requires.model_fields_set)
-        if not (needs.workspace or needs.env or requires):
+        if not (needs.workspace or needs.env or needs.vars or requires):
             return
         # Work that has begun may have used up the files that it required.
         files = not self._progress.has_work

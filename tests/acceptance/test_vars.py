@@ -13,7 +13,7 @@ rules:
   goal: Look at {{ vars.stage }}.
 - name: typo
   source: {kind: webhook, path: typo}
-  actions: [{kind: shell, run: "echo {{ vars.stag }}"}]
+  actions: [{kind: log, text: "{{ vars.stag }}"}]
 """
 
 
