@@ -56,7 +56,7 @@ def test_an_approval_comes_with_its_link_and_command_and_a_flood_of_them_is_a_fe
         daemon.fire("deploy")
     daemon.fire("strict")
     assert "was blocked (preflight)" in inbox.text("strict is failing")
-    assert 2 <= len(inbox.titles) <= 6
+    assert 2 <= len([title for title in inbox.titles if "approval" in title]) <= 5
     asking = [each.json["message"] for each in inbox.requests if "approval" in each.json["title"]]
     assert all("Would run " in text for text in asking)
 
