@@ -138,6 +138,8 @@ class Matches:
         # What a condition saw may be the whole list, so only the newest run keeps those details.
         brief = [step._replace(data={}) if step.kind is StepKind.CONDITION else step for step in steps]
         for position, variables in enumerate(items, 1):
+            text = f"item {position} of {len(items)}: {literal(clip(variables['item'], _ITEM_SHOWN))}"
+            first = steps if position == len(items) else brief
             run = Run(
                 live.name,
                 now,
@@ -152,11 +154,8 @@ class Matches:
                 item_number=position,
                 item_count=len(items),
                 input=RunInput([event], variables),
+                steps=[*first, Step(now, StepKind.CONDITION, text, True)],
             )
-            if steps:
-                text = f"item {position} of {len(items)}: {clip(literal(variables['item']), _ITEM_SHOWN)}"
-                first = steps if position == len(items) else brief
-                run.steps = [*first, Step(now, StepKind.CONDITION, text, True)]
             if undo is not None:
                 undo.append(partial(self._runs.undo_submit, run, now))
             self._runs.submit(run, {"variables": variables}, now)

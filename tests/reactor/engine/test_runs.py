@@ -10,7 +10,11 @@ from reactor.engine.runs.run import Run
 from reactor.store.records import RunRecord, Status
 from tests.support.daemon import ROOT
 
-OWNERS = {"reactor/engine/runs/manager.py", "reactor/engine/runs/recorder.py"}
+OWNERS = {
+    "reactor/engine/runs/manager.py",
+    "reactor/engine/runs/guard_listener.py",
+    "reactor/engine/runs/recorder.py",
+}
 
 
 def stored(run):

@@ -168,3 +168,11 @@ def test_a_worker_without_the_rules_folder_works_in_its_own(daemon, shared_serve
     blocked = daemon.wait(daemon.fire("stated"))
     assert blocked["reason"] == "preflight" and f"{elsewhere}/repo does not exist" in blocked["message"]
     assert f"{elsewhere} does not exist" in daemon.wait(daemon.fire("own-folder"))["message"]
+
+
+def test_a_worker_gets_each_item_and_judges_when(daemon, shared_server, queue, start_worker):
+    start_worker(shared_server)
+    is_big = {"field": "$.item", "op": "gt", "value": 1}
+    actions = [{"kind": "log", "text": "{{ item }}"}, {"kind": "log", "text": "big", "when": is_big}]
+    daemon.start(rule(queue, for_each="$", actions=actions), env=shared_server.env).hook("job", [1, 2])
+    assert [run["summary"] for run in daemon.wait_runs("job", 2)] == ["1", "big"]
