@@ -97,7 +97,10 @@ class Context(ABC):
         raise NotImplementedError("a preview must not run a command")
 
     async def prompt(self, text: str, session: str | None, output: dict[str, Json] | None = None) -> Result:
-        """Takes one turn of an agent, or hands the text to the program that owns the session."""
+        """Takes one turn of an agent, or hands the text to the program that owns the session.
+
+        `session` is a template, and `output` is the shape of the result.
+        """
         raise NotImplementedError("a preview must not start an agent")
 
     async def run_workflow(self, name: str, args: Json) -> Result:

@@ -9,6 +9,9 @@ from executor.transcript import TranscriptEntry
 from reactor_core.event import Json
 from reactor_core.trace import Step, StepKind
 
+THREAD_PREFIX = "{{"
+"""Begins the stored name of each conversation that a template has named. No written name can."""
+
 
 def is_external(session: str | None) -> bool:
     """Whether the session is a DSH conversation, whose turns Reactor's own agent never takes."""

@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from executor.actions.base import Action
+from executor.actions.session import SessionKey
 from executor.context import Context
 from executor.outcome import Result
 from executor.output.shape import OutputKey, describe_shape
 from reactor_core.event import Json
-from reactor_core.fields import PlainText
 from reactor_core.templates import PromptTemplate, render_prompt
 
 NO_OUTPUT_FROM_OUTSIDE = (
@@ -22,9 +22,7 @@ class PromptAction(Action):
 
     kind: Literal["prompt"] = "prompt"
     text: PromptTemplate = Field(min_length=1)
-    session: PlainText | None = Field(
-        None, min_length=1, description="a lasting conversation; by default a fresh one"
-    )
+    session: SessionKey | None = Field(None, description="a lasting conversation; by default a fresh one")
     output: OutputKey | None = Field(None, description="the shape of its result; by default the rule's")
 
     uses_workspace: ClassVar[bool] = False
@@ -34,7 +32,8 @@ class PromptAction(Action):
         return await context.prompt(text, self.session, self.output)
 
     def preview(self, context: Context) -> dict[str, Json]:
-        shown = {"text": render_prompt(self.text, context.scope), "session": self.session}
+        session = self.session and context.render(self.session)
+        shown = {"text": render_prompt(self.text, context.scope), "session": session}
         return shown | {"output": self.output} if self.output else shown
 
     def describe(self) -> str:

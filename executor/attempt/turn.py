@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import anyio
 
+from executor.actions.session import stored_name
 from executor.agents.base import (
     BACKENDS,
     AgentAnswer,
@@ -101,6 +102,10 @@ class AgentTurn:
         state, is_goal = self.state, self.position == "goal"
         if not is_goal and (problems := await Preflight(state.compiled, state.models).agent_problems()):
             raise Halt(Ending.PREFLIGHT, "; ".join(problems))
+        plan = state.request.plan
+        if session := plan.work.session if is_goal else session:
+            owner, environment = [plan.folder_name, plan.session], state.compiled.services.environment
+            session = stored_name(session, self.context.scope, owner, environment)
         await self._begin()
         opening = goal_prompt(text, self.context, state.setup_steps) if is_goal else text
         prompt = "\n\n".join([opening, *requirements(self.context, self.output, checked=self._is_checked)])

@@ -16,10 +16,12 @@ from pydantic import (
 from conditions.parse import mistake_at
 from executor.actions.base import Action, ActionList, describe_all
 from executor.actions.prompt import PromptAction
+from executor.actions.session import SessionKey
 from executor.actions.workflow import WorkflowAction
 from executor.agents.base import BACKENDS
 from executor.agents.options import AgentOptions
 from executor.checks.base import CheckList
+from executor.host import is_external
 from executor.output.shape import OutputKey, Shape, describe_shape
 from executor.spec.requires import Requires
 from executor.workspace.config import PublishKeys, WorkspaceKey
@@ -65,6 +67,7 @@ class Work(Config):
     )
     goal: PromptTemplate | None = Field(None, description="what an agent must achieve; or give actions")
     actions: ActionList = Field((), description="fixed steps, run in order; or give a goal")
+    session: SessionKey | None = Field(None, description="a lasting conversation for the goal")
     output: OutputKey | None = Field(
         None, description="the shape of the agent's result, as in {severity: [low, high]} or {schema: ...}"
     )
@@ -100,6 +103,10 @@ class Work(Config):
             raise InvalidInput('a rule has "goal" or "actions", not both; move the actions to "on_success"')
         if self.goal is not None and not self.goal.strip():
             raise InvalidInput('"goal" is empty; say what the agent must achieve')
+        if self.session and self.goal is None:
+            raise mistake_at(("session",), '"session" is for a "goal"; here, put it on the prompt action')
+        if is_external(self.session):
+            raise mistake_at(("session",), "a DSH conversation takes no goal; use a prompt action")
         return self
 
     @model_validator(mode="after")
@@ -170,6 +177,8 @@ class Work(Config):
         text = (
             describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
         )
+        if self.session:
+            text += f"; go on with the session {self.session}"
         if self.output:
             text += f"; require {describe_shape(self.output)}"
         if self.setup:

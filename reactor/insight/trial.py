@@ -98,7 +98,11 @@ def try_rule(
         origin, served = str(rule), offline.read([rule])
     else:
         limits = offline.settings.limits
-        loaded = load_text(rule, "rule", limits) if isinstance(rule, str) else load_data(dict(rule))
+        loaded = (
+            load_text(rule, "rule", limits, strict=True)
+            if isinstance(rule, str)
+            else load_data(dict(rule), strict=True)
+        )
         origin, served = "the text", as_served(loaded, Provenance(Origin.OWNER, Path.cwd()))
     try:
         all_events = [*(CaseEvent(payload=each) for each in payloads), *map(CaseEvent.model_validate, events)]

@@ -44,7 +44,7 @@ _ACTIONS = """\
 Steps in order. Each is one of:
 {kind:"shell", run, timeout?} {kind:"webhook", url, method?, headers?, json?: by default the event} \
 {kind:"log", text} (the run's summary, kept in the history) {kind:"notify", to: Apprise URL, text} \
-{kind:"prompt", text, session?} {kind:"workflow", name, args?}
+{kind:"prompt", text, session?, output?} {kind:"workflow", name, args?}
 Any takes when: conditions over the variables, such as $.run.summary.
 Texts are Jinja templates over payload, meta, previous, added, run.summary and steps[0].output, such as \
 "now {{ payload.version }}". Values are escaped for you. Write each URL's host out."""
@@ -52,6 +52,10 @@ Texts are Jinja templates over payload, meta, previous, added, run.summary and s
 _GOAL = """\
 A template saying what a fresh agent must achieve. It works in a private copy of the workspace, and its \
 change is applied only if the checks pass"""
+
+_OUTPUT = """\
+The shape of the agent's result, which templates and `when` read as run.output: \
+{severity:["low","high"], hosts:"string[]", count:"number"}"""
 
 _VERIFY = """\
 Checks that must pass after the work: {kind:"file-exists"|"file-changed", path}, \
@@ -79,6 +83,8 @@ RULE_KEYS = {
     "conditions": _key("array", _CONDITIONS),
     "actions": _key("array", f"Give actions or goal. {_ACTIONS}"),
     "goal": _key("string", _GOAL),
+    "output": _key("object", _OUTPUT),
+    "session": _key("string", "A template such as pr-{{ payload.number }}: each value keeps a conversation"),
     "setup": _key("array", "Actions before a goal, whose output its agent sees; not part of its change"),
     "review": _key("boolean", "With true, the agent's change waits for the owner's review of its diff"),
     "verify": _key("array", _VERIFY),

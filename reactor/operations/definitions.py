@@ -17,6 +17,7 @@ from reactor.permissions.admission import (
 from reactor.permissions.ownership import CallerScope, Role
 from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import Origin, Provenance
+from reactor.rules.ignored_keys import ignored_keys
 from reactor.rules.loading.loader import load_data, load_text
 from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
 from reactor.rules.schema import cost_budget_problem
@@ -48,7 +49,7 @@ async def define_rules(
     runtime = call.runtime
     if call.by_agent:
         require_size_limit(text)
-    loaded = await load_validated(runtime, text, file)
+    loaded = await load_validated(call, text, file)
     if call.by_agent:
         scope, names = call.scope(), [each.rule.name for each in loaded.rules]
         latest_runs = await runtime.reads.latest_runs(names)
@@ -107,9 +108,13 @@ async def _cancel_all(runtime: Runtime, runs: list[Run], why: str) -> None:
             await runtime.journal.stored()
 
 
-async def load_validated(runtime: Runtime, text: str, file: str) -> Loaded:
+async def load_validated(call: Call, text: str, file: str) -> Loaded:
+    runtime = call.runtime
+
     def load() -> Loaded:
-        return _validated(runtime, load_text(text, file, runtime.settings.limits), file)
+        return _validated(
+            runtime, load_text(text, file, runtime.settings.limits), file, by_agent=call.by_agent
+        )
 
     return await anyio.to_thread.run_sync(load)
 
@@ -117,11 +122,13 @@ async def load_validated(runtime: Runtime, text: str, file: str) -> Loaded:
 def load_document(runtime: Runtime, document: Json, provenance: Provenance) -> Loaded:
     if provenance.origin is Origin.AGENT:
         require_size_limit(dump(document))
-    return _validated(runtime, load_data(document), "")
+    return _validated(runtime, load_data(document), "", by_agent=provenance.origin is Origin.AGENT)
 
 
-def _validated(runtime: Runtime, loaded: Loaded, file: str) -> Loaded:
+def _validated(runtime: Runtime, loaded: Loaded, file: str, *, by_agent: bool) -> Loaded:
     for each in loaded.rules:
+        for at, message in ignored_keys(each.rule, confined=by_agent):
+            loaded.problems.append(Mistake(file, each.line, at, message, each.rule.name))
         if problem := cost_budget_problem(each.rule, runtime.settings.models):
             path = ("guards", "budget", "cost_per_day")
             loaded.problems.append(Mistake(file, each.line, path, problem, each.rule.name))

@@ -62,7 +62,7 @@ async def check_draft(
     )
     mistakes: list[Mistake] = []
     try:
-        await _load_one(runtime, text, replaces)
+        await _load_one(call, text, replaces)
     except InvalidRules as error:
         mistakes = error.mistakes
     except InvalidInput as error:
@@ -85,7 +85,7 @@ async def save_draft(
     A new version keeps the old one's folder, session, confirmation state and sandbox.
     """
     runtime = call.runtime
-    loaded = await _load_one(runtime, text, replaces)
+    loaded = await _load_one(call, text, replaces)
     if replaces is None:
         return (await define_rules(call, text, _FILE))[0]
     old = runtime.registry.get(replaces).definition
@@ -108,12 +108,12 @@ def _apply_edits(text: str, edits: tuple[Edit, ...], max_size: int) -> tuple[dic
     return document, dump_document(document) if edits else text
 
 
-async def _load_one(runtime: Runtime, text: str, replaces: str | None) -> Loaded:
-    loaded = await load_validated(runtime, text, _FILE)
+async def _load_one(call: Call, text: str, replaces: str | None) -> Loaded:
+    loaded = await load_validated(call, text, _FILE)
     if len(loaded.rules) != 1 or loaded.workflows:
         raise InvalidInput("a draft is one rule; store several, or workflows, with `reactor define`")
     name, line = loaded.rules[0].rule.name, loaded.rules[0].line
-    if replaces is None and name in runtime.registry.rules:
+    if replaces is None and name in call.runtime.registry.rules:
         problem = f'there is a rule "{name}" already; choose another name, or edit that rule'
     elif replaces not in (None, name):
         problem = f'the name is the rule\'s id, so it stays "{replaces}"'

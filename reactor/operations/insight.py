@@ -192,7 +192,7 @@ async def _rules_to_try(
             raise InvalidInput('give a live rule\'s "name", or the "text" of a draft')
         return [_visible_rule(call, name)]
     runtime = call.runtime
-    draft = as_served(await load_validated(runtime, text, file), provenance_of(call, base))
+    draft = as_served(await load_validated(call, text, file), provenance_of(call, base))
     workflows = {**runtime.registry.workflows, **draft.workflows}
     starts_agent, drafts = Executor(runtime.services, runtime.settings.models).starts_agent, []
 

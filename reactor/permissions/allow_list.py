@@ -9,11 +9,13 @@ from zoneinfo import ZoneInfo
 
 from executor.actions.base import ACTIONS, Action
 from executor.actions.notify import NotifyAction
+from executor.actions.prompt import PromptAction
 from executor.agents.options import AgentOptions
 from executor.checks.base import CHECKS, Check
 from executor.checks.file import FileCheck
 from executor.guards.config import Budget
 from executor.guards.policy import agent_budget
+from executor.output.shape import Shape, may_be_slow
 from executor.shared_keys import CommandKeys, RequestKeys
 from executor.spec.work import Work
 from executor.workspace.config import without_credentials
@@ -29,7 +31,18 @@ from sources.base import Source, SourceAccess
 _KNOWN_KEYS = frozenset(
     {"name", "description", "enabled", "source", "conditions", "trigger", "key", "for", "count", "within"}
     | {"silence", "goal", "actions", "verify", "on_success", "on_failure", "on_clear", "agent", "requires"}
-    | {"retries", "retry_delay", "workspace", "risk", "guards", "tests", "setup", "for_each"}
+    | {
+        "retries",
+        "retry_delay",
+        "workspace",
+        "risk",
+        "guards",
+        "tests",
+        "setup",
+        "for_each",
+        "output",
+        "session",
+    }
 )
 _CHANGE_KEYS = frozenset({"protect", "review", "publish"})
 _NEVER_RENDERED = ("description", "conditions", "tests")
@@ -69,6 +82,7 @@ class AllowList:
             *self._folder_needs(rule, workspace, parts),
             *self._source_needs(rule.source, access, watched),
             *self._part_needs(parts, workspace),
+            *_output_needs(rule.output),
             *self._agent_needs(rule.agent),
             *self._requirement_needs(rule),
         ]
@@ -130,6 +144,8 @@ class AllowList:
             if isinstance(part, CommandKeys) and (network := part.network):
                 hosts = f"[{', '.join(network)}]" if isinstance(network, tuple) else "true"
                 yield f"a command with network: {hosts}"
+            if isinstance(part, PromptAction):
+                yield from _output_needs(part.output)
             kinds = ACTIONS if isinstance(part, Action) else CHECKS
             if part.kind not in kinds.built_in:
                 yield f"the {part.kind} {kinds.noun}, which a plugin adds"
@@ -188,6 +204,11 @@ def _env_needs(document: Json) -> Iterator[str]:
     for root in sorted(variables(document) & {"env", "vars"}):
         names = ", ".join(sorted(set(re.findall(rf"\b{root}{_MEMBER}", str(document)))))
         yield f"values from the owner's {root}{names and f' ({names})'}"
+
+
+def _output_needs(shape: Shape | None) -> Iterator[str]:
+    if shape and may_be_slow(shape):
+        yield "an output schema with a pattern or a $ref, whose check can hold up the daemon"
 
 
 def _variables_need(env: Iterable[str]) -> str:

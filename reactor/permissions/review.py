@@ -8,6 +8,7 @@ from hashlib import sha256
 
 from executor.actions.base import Action
 from executor.actions.prompt import PromptAction
+from executor.actions.session import is_shared
 from executor.shared_keys import CommandKeys
 from executor.spec.work import workflow_names
 from reactor.permissions.allow_list import change_needs
@@ -85,7 +86,7 @@ class RuleSetReviewer:
             *(claim.needs_with_agent if starts_agent else ()),
             *self._workflow_needs(definition, reached),
             *self._listening_needs(definition),
-            *self._session_needs(definition, {each.session for each in prompts if each.session}),
+            *self._session_needs(definition, self._shared_sessions(definition)),
         ]
         return Review(definition, tuple(dict.fromkeys(needs)), reached, starts_agent)
 
@@ -96,6 +97,11 @@ class RuleSetReviewer:
         yield from definition.rule.all_actions()
         for flow in self._reached(definition).values():
             yield from flow.workflow.actions
+
+    def _shared_sessions(self, definition: Definition) -> set[str]:
+        prompts = (each for each in self._actions(definition) if isinstance(each, PromptAction))
+        sessions = (definition.rule.session, *(each.session for each in prompts))
+        return {session for session in sessions if session and is_shared(session)}
 
     def _workflow_needs(
         self, definition: Definition, reached: dict[str, WorkflowDefinition]
@@ -152,10 +158,10 @@ class RuleSetReviewer:
     def _rules_by_session(self) -> defaultdict[str, list[Definition]]:
         by_session = defaultdict(list)
         for definition in filter(_is_accepted, self._rules.values()):
-            if any(action.kind in ("prompt", "workflow") for action in definition.rule.all_actions()):
-                for action in self._actions(definition):
-                    if isinstance(action, PromptAction) and action.session:
-                        by_session[action.session].append(definition)
+            rule = definition.rule
+            if rule.session or any(action.kind in ("prompt", "workflow") for action in rule.all_actions()):
+                for session in self._shared_sessions(definition):
+                    by_session[session].append(definition)
         return by_session
 
 

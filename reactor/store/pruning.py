@@ -38,6 +38,7 @@ _BATCH_SIZE = 1000  # Rows in one transaction, so that new events are not held u
 _TARGET_FILL = 0.9  # Pruning starts below the cap, since events keep coming while it works.
 _ANY_TIME = float("inf")
 _UNRESOLVED_SHARE = 0.5  # Runs that wait for a retry are all kept while they take less of the cap than this.
+_THREADS_SHARE = 0.25
 _MIN_FREED_SHARE = 0.05  # Adding up their sizes is slow, so some more of them go at once.
 
 OnLoss = Callable[[str, int, str], None]
@@ -95,12 +96,14 @@ class Pruner:
         while await self._connection.call(partial(self._delete_deliveries, now)):
             pass
         await self._connection.call(partial(self._delete_totals, before))
+        await self._connection.call(partial(self._delete_threads, before))
 
     async def prune_to_size(self, waiting_size: int) -> None:
         """`waiting_size` is the size of the events that wait to run. They do not count as history."""
         allowed = self._limits.history_size * _TARGET_FILL + waiting_size
         if await self._connection.call(_used_size) <= allowed:
             return
+        await self._connection.call(partial(self._delete_threads, 0))
         earlier, self._unresolved = self._unresolved, await self._connection.call(count_unresolved)
         if self._unresolved < earlier:
             self._rewind()
@@ -201,6 +204,18 @@ class Pruner:
         oldest = f"SELECT id FROM deliveries ORDER BY id LIMIT {_BATCH_SIZE}"
         sql = f"DELETE FROM deliveries WHERE id IN ({oldest}) AND time < ?"
         return db.execute(sql, (now - self._limits.delivery_id_time,)).rowcount
+
+    def _delete_threads(self, before: float, db: sqlite3.Connection) -> None:
+        """Deletes the conversations of templated sessions that are idle, or that the newer ones crowd out."""
+        sizes = "SELECT rowid AS id, used, sum(length(history)) OVER (ORDER BY used DESC) AS total"
+        stale = (
+            f"SELECT id FROM ({sizes} FROM conversations WHERE used IS NOT NULL) WHERE used < ? OR total > ?"
+        )
+        size = self._limits.history_size * _THREADS_SHARE
+        if count := db.execute(
+            f"DELETE FROM conversations WHERE rowid IN ({stale})", (before, size)
+        ).rowcount:
+            log.info("store.pruned_conversations", count=count)
 
     def _delete_totals(self, before: float, db: sqlite3.Connection) -> None:
         db.execute("DELETE FROM tallies WHERE hour < ?", (before // 3600,))

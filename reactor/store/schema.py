@@ -65,6 +65,10 @@ MIGRATIONS: tuple[str, ...] = (
     -- The agent's result, as JSON.
     ALTER TABLE runs ADD COLUMN output BLOB;
 
+    -- The time of the last turn, for a conversation that a template has named. Only those are pruned.
+    ALTER TABLE conversations ADD COLUMN used REAL;
+    CREATE INDEX conversations_by_use ON conversations (used, length(history)) WHERE used IS NOT NULL;
+
     -- The names of the rules that have a run for the delivery, with spaces between them.
     ALTER TABLE deliveries ADD COLUMN started TEXT;
     """,

@@ -42,7 +42,7 @@ RUNS = Table(
 TRACES = Table("traces", "id", "steps")
 RUN_PARTS = Table("run_parts", "run name", "value")
 REVISIONS = Table("revisions", "digest", "plan")
-CONVERSATIONS = Table("conversations", "session", "history")
+CONVERSATIONS = Table("conversations", "session", "history used")
 SPEND = Table("spend", "day rule", "runs tokens cost")
 TALLIES = Table("tallies", "hour status", "runs tokens", accumulates=True)
 STATE = Table("state", "shelf owner key", "stamp value")

@@ -6,10 +6,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from executor.host import Conversation
+from executor.host import THREAD_PREFIX, Conversation
 from reactor.store.journal import Journal
 from reactor.store.reads import StoreReader
 from reactor.store.tables import CONVERSATIONS
+from reactor_core import clock
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 
@@ -22,7 +23,8 @@ class _StoredConversation:
 
     def replace(self, history: Json) -> None:
         self.history = history
-        self.journal.put(CONVERSATIONS, (self.session,), (dump(history),))
+        used = clock.now() if self.session.startswith(THREAD_PREFIX) else None
+        self.journal.put(CONVERSATIONS, (self.session,), (dump(history), used))
 
 
 class ConversationStore:

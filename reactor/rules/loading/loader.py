@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from reactor.rules.ignored_keys import ignored_keys
 from reactor.rules.loading.discovery import has_rule_keys, resembles_rules
 from reactor.rules.loading.errors import Model, explain, shown
 from reactor.rules.loading.interning import SharedParts, identical
@@ -64,19 +65,25 @@ def load_found(data: bytes, name: str, limits: Limits, known: Mapping[str, Loade
     return _load(data, name, limits, named=False, known=known)
 
 
-def load_text(text: str | bytes, name: str, limits: Limits) -> Loaded:
+def load_text(text: str | bytes, name: str, limits: Limits, *, strict: bool = False) -> Loaded:
     """Reads JSON if `name` ends in .json, and YAML otherwise."""
-    return _load(text, name, limits, named=True, known=_NO_RULES)
+    return _load(text, name, limits, named=True, known=_NO_RULES, strict=strict)
 
 
-def load_data(data: Json) -> Loaded:
+def load_data(data: Json, *, strict: bool = False) -> Loaded:
     """Loads rules from parsed data, so its mistakes have paths and no lines."""
     documents = Documents([data])
-    return _FileLoader("", lambda _: documents, _NO_RULES).run(documents)
+    return _FileLoader("", lambda _: documents, _NO_RULES, strict=strict).run(documents)
 
 
 def _load(
-    data: str | bytes, name: str, limits: Limits, *, named: bool, known: Mapping[str, LoadedRule]
+    data: str | bytes,
+    name: str,
+    limits: Limits,
+    *,
+    named: bool,
+    known: Mapping[str, LoadedRule],
+    strict: bool = True,
 ) -> Loaded:
     try:
         text = decode(data, limits.rule_file_size)
@@ -87,7 +94,7 @@ def _load(
         return _refused(name, error)
     if not named and not any(map(resembles_rules, documents.values)):
         return Loaded(skipped=True)
-    return _FileLoader(name, read, known).run(documents)
+    return _FileLoader(name, read, known, strict=strict).run(documents)
 
 
 def _refused(file: str, error: InvalidInput) -> Loaded:
@@ -108,8 +115,12 @@ class _FileLoader:
         file: str,
         reread: Callable[[Collection[DocumentPath]], Documents],
         known: Mapping[str, LoadedRule],
+        *,
+        strict: bool = False,
     ) -> None:
+        """With `strict`, a key that would be ignored in an owner's rule is a mistake."""
         self._file = file
+        self._strict = strict
         self._reread = reread
         self._known = known
         self._parts = SharedParts()
@@ -180,7 +191,9 @@ class _FileLoader:
             rule, document = validated
         else:
             return
-        if rule.name in self._names:
+        if self._strict and (ignored := list(ignored_keys(rule, confined=False))):
+            self._fail(place, name, ignored)
+        elif rule.name in self._names:
             message = f'another rule in this file is named "{rule.name}"; rename one of them'
             self._add_mistake(place, name, ("name",), message)
         else:

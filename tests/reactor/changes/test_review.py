@@ -48,6 +48,7 @@ def test_every_key_shows_and_the_password_of_a_repo_does_not(project):
         workspace={"repo": "http://me:pass-word@127.0.0.1:1/app.git", "ref": "release"},
         setup=[{"kind": "shell", "run": "make deps", "network": True}],
         protect=["spec/**"],
+        verify=[{"kind": "command", "run": "true"}],
         review=True,
         publish={"branch": "fixes"},
     )

@@ -108,6 +108,7 @@ SHELL = {"kind": "shell", "run": "make"}
         {"setup": [SHELL]},
         {"review": True},
         {"workspace": {"path": "sub", "in_place": False}},
+        {"output": {"level": ["low", "high"]}, "session": "pr-{{ payload.number }}"},
         {"review": None, "protect": None, "on_success": [SHELL | {"network": False}]},
     ],
 )
@@ -123,6 +124,10 @@ def test_a_private_copy_with_the_usual_checks_needs_nothing(allow_list, keys):
         (
             {"on_success": [{"kind": "log", "text": "{{ vars.stage }}"}]},
             "values from the owner's vars (stage)",
+        ),
+        (
+            {"output": {"schema": {"pattern": "(a+)+b"}}},
+            "an output schema with a pattern or a $ref, whose check can hold up the daemon",
         ),
         ({"protect": []}, "protect: [], in place of the usual protected files"),
         ({"protect": "a.txt"}, "protect: [a.txt], in place of the usual protected files"),

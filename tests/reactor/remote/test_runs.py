@@ -137,8 +137,12 @@ def test_a_transient_failure_is_retried_once_and_temporal_adds_none(
 
 def test_what_cannot_travel_is_refused_with_the_fix(daemon, shared_server, queue, start_worker):
     start_worker(shared_server)
-    talk = rule(queue, "talk", actions=[{"kind": "prompt", "text": "hello", "session": "diary"}])
-    daemon.start([rule(queue, actions=[shell("wc -c")]), talk], env=shared_server.env)
+    workflows = {"write": [{"kind": "prompt", "text": "hello", "session": "diary"}]}
+    talk = rule(queue, "talk", actions=[{"kind": "workflow", "name": "write"}])
+    daemon.start(
+        {"rules": [rule(queue, actions=[shell("wc -c")]), talk], "workflows": workflows},
+        env=shared_server.env,
+    )
 
     large = daemon.wait(daemon.fire("job", {"text": "the same line again\n" * 300_000}))
     assert large["status"] == "succeeded", large["message"]
