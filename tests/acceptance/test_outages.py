@@ -100,10 +100,15 @@ def test_an_edit_of_debounce_or_batch_loses_no_event_of_a_gathering_run(daemon):
 
     daemon.start()
     define("grows", "{{ payload.n }}", debounce="1h")
-    run = daemon.fire("grows", {"n": 0})
-    define("grows", EVENTS, batch={"size": 3, "wait": "1h"})
-    assert [daemon.fire("grows", {"n": n}) for n in (1, 2)] == [run, run]
-    assert daemon.wait(run)["summary"] == "0,1,2"
+    (run,) = {daemon.fire("grows", {"n": n}) for n in range(3)}
+    define("grows", EVENTS, batch={"size": 5, "wait": "1h"})
+    assert [daemon.fire("grows", {"n": n}) for n in (3, 4)] == [run, run]
+    assert daemon.wait(run)["summary"] == "0,1,2,3,4"
+
+    define("stays", EVENTS, debounce="1h")
+    (run,) = {daemon.fire("stays", {"n": n}) for n in range(3)}
+    define("stays", EVENTS, debounce="10ms")
+    assert daemon.wait(run)["summary"] == "2"
 
     for name, guards in (("ends", {}), ("debounces", {"debounce": "10ms"})):
         define(name, EVENTS, batch={"wait": "1h"})

@@ -94,20 +94,25 @@ class GuardListener:
 
     def _record_end(self, run: Run, status: Status, now: float) -> None:
         self._set_status(run, status)
+        self._drop_replaced_events(run)
         last_input, run.finished, run.input, run.asks = run.input, now, None, None
         run.last_input = last_input or run.last_input
         self._recorder.record_end(run, last_input, now)
 
     def _pin_revision(self, run: Run, live: LiveRule) -> None:
         """From here on, neither an edit nor a restart changes what the run does."""
-        if run.revision:
-            return
-        batches = live.policy.guards.batch is not None
-        if len(run.events) > 1 and run.batch_revision and not batches:
-            run.revision = run.batch_revision  # The work as it is now would see only the last event.
-        else:
-            run.plan, run.revision = live.plan, live.revision(self._writer)
-            run.batched = run.batched or batches
+        if not run.revision:
+            batches = live.policy.guards.batch is not None
+            if len(run.events) > 1 and run.batch_revision and not batches:
+                run.revision = run.batch_revision  # The work as it is now would see only the last event.
+            else:
+                run.plan, run.revision = live.plan, live.revision(self._writer)
+                run.batched = run.batched or batches
+        self._drop_replaced_events(run)
+
+    def _drop_replaced_events(self, run: Run) -> None:
+        if len(run.events) > 1 and not run.batched:
+            self._recorder.set_events(run, run.events[-1:])
 
 
 def _is_intended(reason: Reason, policy: Policy | None) -> bool:

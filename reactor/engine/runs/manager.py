@@ -36,6 +36,7 @@ log = structlog.get_logger()
 # Past these, the input of a rule's waiting runs is kept on disk only.
 _MAX_INPUT_BYTES = 2 * 1024 * 1024
 _MAX_INPUTS = 2000
+_MAX_REPLACED_EVENTS = 100
 
 
 class RunManager(GuardListener):
@@ -165,14 +166,16 @@ class RunManager(GuardListener):
     def add_event(
         self, run: Run, event: int, parts: Mapping[str, Json], now: float, *, size: int, depth: int
     ) -> None:
-        """Adds an event to a gathering batch. Under debounce, it replaces the run's event."""
+        """Adds an event to a gathering batch. Under debounce, it is the one that the run will get."""
         run.input, run.depth = None, max(run.depth, depth)
         self._recorder.put_parts(run, parts)
         if run.batched:
             run.batch_revision = self.rules[run.rule].revision(self._writer)
             self._recorder.add_event(run, event)
         else:
-            self._recorder.set_events(run, [event])
+            # The earlier ones are kept until the start, since an edit may turn the debounce into a batch.
+            kept = min(_MAX_REPLACED_EVENTS, self._limits.body_size // max(size, run.size, 1))
+            self._recorder.set_events(run, [*run.events, event][-kept - 1 :])
         self._recorder.changed(run)
         self._dispatcher.extend(run, size if run.batched else size - run.size, now)
 
@@ -381,7 +384,7 @@ class RunManager(GuardListener):
 def _follow_batching(run: Run, policy: Policy | None) -> None:
     """A run that gathered under debounce becomes the start of a batch, if its rule now has one."""
     if run.stage is Stage.GATHERING and not run.batched and policy and policy.guards.batch:
-        run.batched, run.gathered = True, 1
+        run.batched, run.gathered = True, len(run.events)
 
 
 def _owner(via: str) -> str:
