@@ -6,17 +6,22 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 from reactor.client import DaemonUnreachable
 from reactor.home import Home
+from reactor_core.child_variables import login_variables
 
 _START_TIMEOUT = 60.0
 _MAX_LOG_SIZE = 10_000_000
 _LOG_TAIL_SIZE = 600
 # The shell ends at once, so a client that kills its tree of processes does not find the daemon in it.
 _DETACH = '"$@" >&2 & echo $!'
+_SESSION_VARIABLES = (
+    *("ANTHROPIC_", "AZURE_OPENAI_", "DEEPSEEK_", "GEMINI_API_", "GEMINI_BASE_", "OPENAI_", "OPENROUTER_"),
+    *("AWS_BEARER_TOKEN_BEDROCK", "BEDROCK_BASE_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_"),
+    *("CLAUDECODE", "CLAUDE_CODE_", "CODEX_API_KEY"),
+)
 
 
 def own_command() -> list[str]:
@@ -25,8 +30,8 @@ def own_command() -> list[str]:
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "reactor"]
 
 
-def ensure_daemon(home: Home, env: Mapping[str, str] | None = None) -> str:
-    """The daemon's URL. `env` adds to the environment of one that has to be started."""
+def ensure_daemon(home: Home) -> str:
+    """The daemon's URL. It is for an agent's client, and starts a daemon if none runs."""
     if url := home.daemon_url():
         return url
     home.create()
@@ -38,14 +43,14 @@ def ensure_daemon(home: Home, env: Mapping[str, str] | None = None) -> str:
                 raise _failure(home, "did not come up in time")
             if not home.is_claimed():  # Otherwise one is starting, or finishing its last runs.
                 if started is None:
-                    started = _start(home, env or {})
+                    started = _start(home)
                 elif not _is_alive(started) and not home.is_claimed():
                     raise _failure(home, "ended as it started")
             time.sleep(0.02)
     return url
 
 
-def _start(home: Home, env: Mapping[str, str]) -> int:
+def _start(home: Home) -> int:
     log = home.path / "daemon.log"
     if log.exists() and log.stat().st_size > _MAX_LOG_SIZE:
         log.replace(log.with_suffix(".log.1"))
@@ -56,11 +61,28 @@ def _start(home: Home, env: Mapping[str, str]) -> int:
             stdout=subprocess.PIPE,
             stderr=output,
             cwd=home.path,
-            env={**os.environ, **env, "REACTOR_HOME": str(home.path)},
+            env=_daemon_environment(home),
             start_new_session=True,
             check=True,
         )
     return int(shell.stdout)
+
+
+def _daemon_environment(home: Home) -> dict[str, str]:
+    """The daemon outlives the client's session, so that session's model account must not become its own.
+
+    What the home's `.env` sets is left out too, since the process's own variables would hide it.
+    """
+    from reactor_core.env_file import read_env_file
+
+    of_home = {name for name, value in read_env_file(home.path / ".env").items() if value}
+    of_home -= login_variables().keys()
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("REACTOR_") or not (name.startswith(_SESSION_VARIABLES) or name in of_home)
+    }
+    return kept | {"REACTOR_HOME": str(home.path)}
 
 
 def _port_option(home: Home) -> list[str]:

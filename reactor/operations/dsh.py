@@ -99,12 +99,13 @@ def task_arguments(line: str, parse: Callable[[Sequence[str]], dict[str, str]]) 
 
 
 def _added_text(task: DefinedTask) -> str:
-    lines = [f"Added {task['id']}. {task['words']}"]
+    """DSH's chat shows only the start of the first line, until the owner opens the reply."""
+    first = f"Added {task['id']}."
     if task["needs"]:
-        lines.append(f"It waits until you run `reactor confirm {task['id']}` in a terminal.")
+        first += f" It waits until you run `reactor confirm {task['id']}` in a terminal."
     elif task["next_at"]:
-        lines.append(f"First at {task['next_at']}.")
-    return "\n".join([*lines, task["results"], *task["warnings"]])
+        first += f" First at {task['next_at']}."
+    return "\n".join([first, task["words"], task["results"], *task["warnings"]])
 
 
 def _tasks_text(tasks: list[TaskView]) -> str:

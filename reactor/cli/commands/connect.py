@@ -1,7 +1,6 @@
 """The `reactor connect` commands."""
 
 import json
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -15,27 +14,39 @@ from reactor.launch import own_command
 
 app = new_app("Give an agent Reactor's tools.")
 
+# The first start also starts the daemon, which can outlast a client's own limit on a busy machine.
+_START_SECONDS = 60
+
 
 @app.command("claude-code")
 def claude_code(as_json: AsJson = False) -> None:
     """The command that adds Reactor to Claude Code."""
-    if as_json:
-        show_json(_servers(_server()))
-        return
-    hint("Run this once; it holds for all your projects:")
-    say(
-        shlex.join(
-            ["claude", "mcp", "add", "--transport", "stdio", "--scope", "user", "reactor", "--", *_server()]
-        )
-    )
+    _show_command("claude mcp add --transport stdio --scope user reactor --", as_json)
+
+
+@app.command()
+def gemini(as_json: AsJson = False) -> None:
+    """The command that adds Reactor to Gemini CLI."""
+    _show_command("gemini mcp add --scope user reactor", as_json)
+
+
+@app.command()
+def opencode(as_json: AsJson = False) -> None:
+    """The entry for opencode.json."""
+    if not as_json:
+        hint("Add this to ~/.config/opencode/opencode.json:")
+    server = {"type": "local", "command": _server(), "timeout": _START_SECONDS * 1000}
+    show_json({"mcp": {"reactor": server}})
 
 
 @app.command()
 def codex(as_json: AsJson = False) -> None:
     """The table for Codex's config.toml."""
     command, *args = _server()
-    # The first start also starts the daemon, which can outlast Codex's ten seconds on a busy machine.
-    keys = {"command": command, "args": args, "startup_timeout_sec": 60}
+    keys = {"command": command, "args": args, "startup_timeout_sec": _START_SECONDS}
+    # Otherwise `codex exec` cancels each call. The daemon itself asks the owner where that is needed.
+    keys["default_tools_approval_mode"] = "approve"
+    keys["required"] = True  # Otherwise Codex begins without the tools while the daemon starts.
     if as_json:
         show_json({"mcp_servers": {"reactor": keys}})
         return
@@ -86,9 +97,16 @@ def dsh(
 
 
 def _server() -> list[str]:
-    """A client passes on few variables, so a chosen home goes in the command."""
-    home = ["--home", str(Home.find().path)] if os.environ.get("REACTOR_HOME") else []
-    return [*own_command(), "mcp", *home]
+    """It names the home, since a client may not pass on REACTOR_HOME or XDG_DATA_HOME."""
+    return [*own_command(), "mcp", "--home", str(Home.find().path)]
+
+
+def _show_command(start: str, as_json: bool) -> None:
+    if as_json:
+        show_json(_servers(_server()))
+        return
+    hint("Run this once; it holds for all your projects:")
+    say(f"{start} {shlex.join(_server())}")
 
 
 def _servers(argv: list[str]) -> dict[str, object]:

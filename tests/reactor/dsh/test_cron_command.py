@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from reactor.operations.dsh import task_arguments
@@ -30,7 +32,7 @@ def test_cron_manages_the_tasks_of_its_own_conversation(daemon):
     daemon.start()
 
     added = cron(' add tz=Asia/Shanghai "30 18 * * 5" Prepare the weekly report')
-    assert "Added cron-1" in added
+    assert re.fullmatch(r"Added cron-1\. First at \S+T18:30:00\+08:00\.", added.splitlines()[0])
     assert "DSH conversation" in added
     assert "REACTOR_MODEL" not in added
     assert "Added cron-2" in cron("add-at 2099-09-01T09:00:00+08:00 Run the checklist")
