@@ -6,7 +6,15 @@ import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { promisify } from "node:util";
+
+// Not promisify, which gives only the output in the DSH that pip installs before 0.2.
+const run = (program, words) =>
+  new Promise((resolve, reject) => {
+    execFile(program, words, (error, stdout, stderr) => {
+      if (error) reject(Object.assign(error, { stderr }));
+      else resolve(stdout);
+    });
+  });
 
 export class Daemon {
   /** Null while no daemon is known to run. */
@@ -50,11 +58,11 @@ export class Daemon {
     const addressFile = await readFile(join(this.#home, "daemon.json"), "utf8").catch(() => "");
     if (addressFile !== this.#addressFile || (start && !this.url)) {
       const words = ["-P", "-m", "reactor.dsh.locate", this.#home, ...(start ? ["--start"] : [])];
-      const found = await promisify(execFile)(this.#python, words).catch((error) => {
+      const found = await run(this.#python, words).catch((error) => {
         [this.url, this.#addressFile] = [null, addressFile];
         throw new Error(error.stderr?.trim() || `${error.message}; run \`reactor connect dsh\` again`);
       });
-      [this.url, this.#addressFile] = [found.stdout.trim(), addressFile];
+      [this.url, this.#addressFile] = [found.trim(), addressFile];
     }
     if (!this.url) throw new Error("Reactor's daemon is not running");
     return this.url;

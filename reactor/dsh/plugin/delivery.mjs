@@ -1,7 +1,7 @@
 // Brings due prompts into open conversations. The conversation's own log says what has arrived before.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { folderOf, isSubagent, sessionOf } from "./sessions.mjs";
+import { folderOf, isSubagent, isTooOld, sessionOf } from "./sessions.mjs";
 
 const PAUSE_MS = 500;
 
@@ -64,6 +64,7 @@ export class DeliveryLoop {
   }
 
   async #deliver(agent, message) {
+    if (isTooOld(agent)) return "too-old";
     const isThisMessage = (event) => event.type === "user/message" && event.data.id === message.id;
     const hasArrived = () => agent.session.snapshotEvents().some(isThisMessage);
     if (message.text && !hasArrived()) {

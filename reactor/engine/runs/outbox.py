@@ -39,6 +39,7 @@ class DeliveryResult(StrEnum):
     ARRIVED = "arrived"
     ABSENT = "absent"
     NO_WORKFLOW = "no-workflow"
+    TOO_OLD = "too-old"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,8 @@ class Outbox:
                 f'neither Reactor nor the DSH conversation has a workflow or skill "{work.get("workflow")}"; '
                 "run it there once, or define it with reactor_workflow"
             )
+        if message.receipt == DeliveryResult.TOO_OLD:
+            raise Repairable("Reactor needs DSH 0.1.2-rc.1 or later; update DSH, then retry")
         if message.receipt == DeliveryResult.ABSENT:
             raise Repairable("DSH would not start a turn for it; see that the conversation works, then retry")
         asked = f'asked to run "{work["workflow"]}"' if "workflow" in work else "delivered"

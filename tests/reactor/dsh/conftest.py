@@ -10,6 +10,7 @@ from executor.agents.dsh.launch import PRIVATE_ARGUMENTS
 from reactor.home import Home
 from tests.support.daemon import eventually
 from tests.support.dsh import DSH, dsh_variables
+from tests.support.isolation import NODE_MODULES
 from tests.support.model import ScriptedModel, say
 
 _QUIET = [{"id": name, "disabled": True} for name in ("tool-web", "session-title-llm")]
@@ -50,9 +51,11 @@ class DshHarness:
         """The address with which a browser signs in."""
         log = self._daemon.folder / "web.log"
         command = [DSH, "web", *PRIVATE_ARGUMENTS, "--patch", self._patch, "--no-open", "--port", str(port)]
+        picker = Path(__file__).with_name("directory_picker.cjs")
+        env = self._env | {"NODE_OPTIONS": f'--require "{picker}"', "TEST_NODE_MODULES": str(NODE_MODULES)}
         with log.open("w") as output:
             self._web = subprocess.Popen(
-                command, env=self._env, cwd=self._daemon.work, stdout=output, stderr=output
+                command, env=env, cwd=self._daemon.work, stdout=output, stderr=output
             )
         return eventually(lambda: log.read_text().partition("dsh web: ")[2].split(), log.read_text)[0]
 
