@@ -34,6 +34,9 @@ class Price(Config):
         return (input_tokens * self.input + output_tokens * self.output) / 1_000_000
 
 
+FREE = Price(input=0, output=0)
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     """The tokens that a model request used."""

@@ -121,5 +121,9 @@ BACKENDS: Registry[type[Backend]] = Registry(
         "builtin": "executor.agents.builtin:BuiltinBackend",
         "dsh": "executor.agents.dsh:DshBackend",
         "acp": "executor.agents.acp:AcpBackend",
+        "claude-code": "executor.agents.acp.agents:ClaudeCodeBackend",
+        "codex": "executor.agents.acp.agents:CodexBackend",
+        "gemini": "executor.agents.acp.agents:GeminiBackend",
+        "opencode": "executor.agents.acp.agents:OpencodeBackend",
     },
 )

@@ -46,6 +46,10 @@ _OPTIONAL_SDKS = {Provider.BEDROCK: "boto3", Provider.GEMINI: "google.genai"}
 """Each comes with the extra that has the provider's name."""
 
 
+class MissingSetting(Repairable):
+    """A setting that the model needs, such as its key, is not set."""
+
+
 @dataclass(frozen=True, slots=True)
 class ModelChoice:
     """The model that a rule and the daemon's settings select, without its API key."""
@@ -156,11 +160,14 @@ def choose_model(options: AgentOptions, models: ModelDefaults) -> ModelChoice:
     return ModelChoice(name, provider, None, price)
 
 
-def find_endpoint(options: AgentOptions, models: ModelDefaults, services: Services) -> ModelEndpoint:
+def find_endpoint(
+    options: AgentOptions, models: ModelDefaults, services: Services, *, needs_sdk: bool = True
+) -> ModelEndpoint:
     """Raises `Repairable` if a setting is missing or wrong. The message says what to set."""
     model = choose_model(options, models)
     environment, provider, aws = services.environment, model.provider, None
-    _require_sdk(model)
+    if needs_sdk:
+        _require_sdk(model)
     if provider:
         url, key = environment.peek(model.url_variable), _secret(environment, model.key_variable)
     else:
@@ -214,8 +221,8 @@ def _require_sdk(model: ModelChoice) -> None:
         )
 
 
-def _unset(model: ModelChoice, what: str, line: str, services: Services) -> Repairable:
-    return Repairable(
+def _unset(model: ModelChoice, what: str, line: str, services: Services) -> MissingSetting:
+    return MissingSetting(
         f"{model.provider}:{model.name} needs {what}; add the line {line} "
         f"to {services.home / '.env'}, or set it in the daemon's environment"
     )

@@ -16,6 +16,7 @@ from reactor_core.network import NetworkKey
 from reactor_core.templates import Template
 
 ToolName = Literal["read_file", "write_file", "edit_file", "search", "run_command", "fetch_page"]
+NO_LOGIN = "only claude-code, codex, gemini and opencode choose between a key and a login; remove it"
 
 
 class AgentOptions(Config):
@@ -25,6 +26,7 @@ class AgentOptions(Config):
     model: PlainText | None = Field(None, description="provider:name; by default the daemon's model")
     price: Price | None = None
     command: tuple[str, ...] | None = Field(None, description="starts the ACP agent")
+    login: bool = Field(False, description="use the agent's own login, even if there is an API key")
     max_steps: PositiveInt = Field(50, description="the most model requests in one attempt")
     max_output: PositiveInt = 8192
     timeout: PositiveDuration = 1800
@@ -71,7 +73,9 @@ class ModelDefaults:
     price: Price | None = None
 
 
-def reject_unsupported_keys(options: AgentOptions, reasons: Mapping[str, str]) -> None:
+def reject_unsupported_keys(
+    options: AgentOptions, reasons: Mapping[str, str], *, has_login: bool = False
+) -> None:
     """Raises `InvalidInput` if the rule sets a key that an external agent would ignore.
 
     `reasons` adds the keys of one back end. Each value says why, and what to do instead.
@@ -83,7 +87,7 @@ def reject_unsupported_keys(options: AgentOptions, reasons: Mapping[str, str]) -
         "context": "fits its own context",
     }
     refused = {key: f"it {does}; remove the key, or use the built-in agent" for key, does in own.items()}
-    refused |= reasons
+    refused |= reasons if has_login else {"login": NO_LOGIN, **reasons}
     for key, reason in refused.items():
         if key in options.model_fields_set:
             raise InvalidInput(f'the "{options.backend}" back end cannot honour agent.{key}: {reason}')

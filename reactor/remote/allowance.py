@@ -9,9 +9,8 @@ from zoneinfo import ZoneInfo
 from executor.guards.config import Budget, DailyBudget, Guards
 from executor.guards.ledger import Ledger, Spend
 from executor.guards.policy import Policy
-from executor.spend import BudgetSpent, Price, Reservation, Usage
+from executor.spend import FREE, BudgetSpent, Price, Reservation, Usage
 
-_FREE = Price(input=0, output=0)
 _NOW = 0.0  # An allowance belongs to the day on which it was reserved, however long its run takes.
 
 
@@ -47,7 +46,7 @@ def reserve_allowance(
         return found
 
     # Tokens and money are measured apart, since most tokens cost far less than the highest price.
-    if (tokens := available(wanted, _FREE)) is None:
+    if (tokens := available(wanted, FREE)) is None:
         return None
     if (money := available(tokens.output, Price(input=0, output=max(price.input, price.output)))) is None:
         return None

@@ -28,7 +28,7 @@ class Sandbox:
     # For agents with a sandbox of their own: the user's HOME, the network, and every file but
     # `hidden`, `withheld` and `read_only`.
     loose: bool = False
-    withheld: Collection[Path] = ()  # what a loose sandbox hides, unless `read` or `write` names it outright
+    withheld: Collection[Path] = ()  # hidden; a loose sandbox shows one that `read` or `write` names
     pinned: bool = False  # the workspace was a real path when it was allowed, and must still be one
     copy_root: Path | None = None  # holds the private copy of the path `/a` as `copy_root/a`
     copied: Collection[Path] = ()  # the real paths that have a copy; the originals are out of reach
@@ -101,6 +101,7 @@ class Sandbox:
             _refuse_movable_links(own + write + read + hidden + rules, writable)
             _refuse_missing(write, rules, writable)
             layout = _allow_list(own + write, read, writable)
+            layout.entries.update(dict.fromkeys(map(self.resolve, self.withheld), PathAccess.NONE))
         for resolved in hidden:
             layout.hide(resolved.real, keep={grant.real for grant in own + write + read})
         for resolved in rules if self.loose else [*rules, *self._not_copied(host.own_code())]:

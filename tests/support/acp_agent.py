@@ -1,11 +1,12 @@
 """An ACP agent that plays a script, for the parts of the protocol that DSH does not use.
 
 Its argument is JSON: for each method, what to do on it. An item is an `update` to send, a request to
-`ask`, the `result` or `error` to answer with, a line to `print`, or a code to `exit` with.
-It appends every message that it gets to heard.jsonl.
+`ask`, the `result` or `error` to answer with, a line to `print`, a `shell` command, or a code to `exit`
+with. It appends every message that it gets to heard.jsonl.
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +14,17 @@ DEFAULT_SCRIPT = {
     "initialize": [{"result": {"protocolVersion": 1}}],
     "session/new": [{"result": {"sessionId": "one"}}],
 }
+END = {"result": {"stopReason": "end_turn"}}
+
+
+def playing(*turn, **methods):
+    """The `agent` keys that start this program with a script."""
+    script = {"session/prompt": turn} | {name.replace("_", "/"): items for name, items in methods.items()}
+    return {"command": [sys.executable, "-I", __file__, json.dumps(script)]}
+
+
+def says(text):
+    return {"update": {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}}
 
 
 def send(**message):
@@ -35,6 +47,8 @@ def play(item, request):
             receive()
         case {"print": text}:
             print(text * item.get("times", 1), flush=True)
+        case {"shell": command}:
+            subprocess.run(command, shell=True, stdout=sys.stderr)
         case {"exit": code}:
             print("out of cheese", file=sys.stderr)
             sys.exit(code)

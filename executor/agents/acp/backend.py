@@ -19,6 +19,10 @@ from reactor_core.services import Services
 
 _LAUNCHERS = ("bunx", "env", "npx", "pipx", "pnpm", "uv", "uvx")
 _UNMETERED = "Reactor does not see its model requests; remove the key, or use the built-in agent or `dsh`"
+_SIGN_IN = (
+    "sign in to the agent once by hand, or give its key in agent.env. "
+    "If its login is among your hidden credentials, name that path in agent.read"
+)
 _UNSUPPORTED_KEYS = {
     "approve": "the agent decides what to ask, and every request of its becomes an approval; remove the key",
     "model": "choose the model in the agent's own settings, or in agent.command",
@@ -44,19 +48,27 @@ class AcpBackend(Backend):
             raise InvalidInput("`backend: acp` needs agent.command, such as [dsh, --profile, acp]")
 
     async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
-        if find_spec("acp") is None:
-            return "the ACP library is not installed; run: pip install 'agent-reactor[acp]'"
-        for program in (options.command or ())[:1]:
-            found_later = "PATH" in options.env or ("/" in program and not program.startswith("/"))
-            if not found_later and not shutil.which(program):
-                return f'agent.command: there is no program "{program}"; install it, or give its full path'
-        return None
+        return library_problem() or program_problem(options)
 
     async def run(self, task: AgentTask) -> AgentAnswer:
         await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
         from executor.agents.acp.session import run_session
 
-        return await run_session(task, await _plan_launch(task))
+        return await run_session(task, await _plan_launch(task), sign_in=_SIGN_IN)
+
+
+def library_problem() -> str | None:
+    if find_spec("acp") is None:
+        return "the ACP library is not installed; run: pip install 'agent-reactor[acp]'"
+    return None
+
+
+def program_problem(options: AgentOptions) -> str | None:
+    for program in (options.command or ())[:1]:
+        found_later = "PATH" in options.env or ("/" in program and not program.startswith("/"))
+        if not found_later and not shutil.which(program):
+            return f'agent.command: there is no program "{program}"; install it, or give its full path'
+    return None
 
 
 async def _plan_launch(task: AgentTask) -> LaunchPlan:

@@ -1,5 +1,6 @@
 """Reactor's side of the Agent Client Protocol."""
 
+import math
 from typing import Any
 
 import anyio
@@ -22,7 +23,11 @@ class AcpClient:
     It offers the agent no files and no terminal, because those would run outside the agent's sandbox.
     """
 
-    def __init__(self, task: AgentTask, tools: ToolLog, abort: Abort) -> None:
+    def __init__(self, task: AgentTask, tools: ToolLog, abort: Abort, *, counts_steps: bool) -> None:
+        """Without `counts_steps`, a gateway holds the agent to `agent.max_steps`."""
+        self.turn_failed = False
+        """The agent has said so beside the protocol, and its last message is the error."""
+        self._max_steps = task.options.max_steps if counts_steps else math.inf
         self._task = task
         self._tools = tools
         self._abort = abort
@@ -35,7 +40,7 @@ class AcpClient:
 
     def begin_turn(self) -> None:
         """Updates before the first turn are ignored, since they only replay a loaded session's history."""
-        self._in_turn = True
+        self._in_turn, self.turn_failed = True, False
         self._message.clear()
 
     @property
@@ -47,6 +52,12 @@ class AcpClient:
             return
         if isinstance(update, schema.AgentMessageChunk):
             self._append_text(update)
+        elif isinstance(update, schema.SessionInfoUpdate):
+            match update.field_meta:
+                case {"codex": {"threadStatus": {"type": "systemError"}}}:
+                    self.turn_failed = self._message_ended = True
+                case {"codex": {"threadStatus": {"type": "active"}}}:
+                    self.turn_failed = False
         elif isinstance(update, schema.ToolCallStart) or (
             isinstance(update, schema.ToolCallProgress) and update.tool_call_id in self._tools
         ):
@@ -68,7 +79,7 @@ class AcpClient:
         if once is None:
             advice = "allow or forbid that tool in its own settings"
             self._abort(Repairable(f'the agent offered no way to allow "{call.tool}" just once; {advice}'))
-        elif self._steps <= self._task.options.max_steps and await self._approved(call):
+        elif self._steps <= self._max_steps and await self._approved(call):
             allowed = schema.AllowedOutcome(outcome="selected", option_id=once.option_id)
             return schema.RequestPermissionResponse(outcome=allowed)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
@@ -101,13 +112,18 @@ class AcpClient:
         if report.tool_call_id not in self._tools:
             self._steps += 1
             self._message_ended = True
-            if self._steps > (limit := self._task.options.max_steps):
+            if self._steps > (limit := self._max_steps):
                 message = f"the agent was stopped after agent.max_steps ({limit}) tool calls"
                 self._abort(Repairable(f"{message}; raise it, or narrow the goal"))
         call = self._tools.call(report.tool_call_id)
         call.tool = report.title or report.name or call.tool
         call.arguments = report.raw_input or call.arguments or _edits_of(report)
-        call.output = _output_of(report) or call.output
+        match report.field_meta:
+            case {"terminal_output_delta": {"data": str(more)}}:  # Codex sends a command's output only so.
+                room = self._task.services.limits.body_size - len(call.output)
+                call.output += more[: max(room, 0)]
+            case _:
+                call.output = _output_of(report) or call.output
         return call
 
 

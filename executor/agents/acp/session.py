@@ -1,26 +1,24 @@
 """A conversation with an ACP agent: the handshake, a new or resumed session, and its turns."""
 
-from typing import cast
+from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 import acp
 import anyio
 from acp import schema
-from acp.core import ClientSideConnection
 from pydantic import ValidationError
 
 from executor.agents.acp.client import AcpClient
+from executor.agents.acp.failures import AUTH_REQUIRED, OVERLOADED, FailureReader
+from executor.agents.acp.usage import ReportedUsage
 from executor.agents.base import AgentAnswer, AgentTask
-from executor.agents.external.process import LaunchPlan, abortable, start_agent
+from executor.agents.external.process import Abort, AgentProcess, LaunchPlan, abortable, start_agent
 from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
-from executor.excerpt import EVIDENCE, excerpt, one_line
-from reactor_core import clock
-from reactor_core.errors import Failure, Repairable, Transient
-from reactor_core.parsing.json_text import dump
-from reactor_core.trace import Step, StepKind
+from reactor_core.errors import Repairable
 
-_AUTH_REQUIRED = acp.RequestError.auth_required().code
-_OVERLOADED = acp.RequestError.overloaded().code
-_INTERNAL = acp.RequestError.internal_error().code
+if TYPE_CHECKING:
+    from executor.agents.gateway import Gateway
+
 _STOP_REASONS = {
     "max_tokens": "reached its limit of tokens; raise that in its own settings, or narrow the goal",
     "max_turn_requests": "reached its limit of requests; raise that in its own settings, or narrow the goal",
@@ -30,40 +28,59 @@ _STOP_REASONS = {
 _CLOSE_TIMEOUT = 2
 
 
-async def run_session(task: AgentTask, launch: LaunchPlan) -> AgentAnswer:
+async def run_session(
+    task: AgentTask, launch: LaunchPlan, *, sign_in: str, gateway: "Gateway | None" = None
+) -> AgentAnswer:
+    """`sign_in` says what to do if the agent's login is refused."""
     saved_id = load_session_id(task)
+    failures = FailureReader(launch.name, sign_in, task.services.environment)
     with ToolLog(task) as tools, abortable() as abort:
         async with start_agent(launch, task.services) as process:
-            client = AcpClient(task, tools, abort)
-            connection = acp.connect_to_agent(cast("acp.Client", client), process)
+            session = _AcpSession(task, process, tools=tools, abort=abort, failures=failures, gateway=gateway)
             try:
-                answer = await _AcpSession(task, launch.name, connection, client).run(saved_id)
+                answer = await session.run(saved_id)
                 if task.conversation:
                     await process.shut_down()
             except acp.RequestError as error:
-                raise _failure(task, launch.name, error) from error
+                raise (gateway and gateway.failure) or failures.of_error(error) from error
             except ValidationError as error:
                 first_error = error.errors()[0]
                 raise Repairable(
                     f"{launch.name} sent a {error.title} that is not ACP: {first_error['msg']}"
                 ) from error
             except ConnectionError:
-                raise await process.exit_failure() from None
+                raise (gateway and gateway.failure) or await process.exit_failure() from None
             finally:
                 with anyio.move_on_after(_CLOSE_TIMEOUT, shield=True):
-                    await connection.close()
+                    await session.close()
     return answer
 
 
 class _AcpSession:
     def __init__(
-        self, task: AgentTask, name: str, connection: ClientSideConnection, client: AcpClient
+        self,
+        task: AgentTask,
+        process: AgentProcess,
+        *,
+        tools: ToolLog,
+        abort: Abort,
+        failures: FailureReader,
+        gateway: "Gateway | None",
     ) -> None:
         self._task = task
-        self._name = name
-        self._connection = connection
-        self._client = client
+        self._name = process.name
+        self._failures = failures
+        self._gateway = gateway
+        self._usage = ReportedUsage(task, process.name)
+        self._client = AcpClient(task, tools, abort, counts_steps=gateway is None)
+        observers = [] if gateway else [self._usage.observe]
+        self._connection = acp.connect_to_agent(
+            cast("acp.Client", self._client), process, observers=observers
+        )
         self._workspace = str(task.workspace.resolve())
+
+    async def close(self) -> None:
+        await self._connection.close()
 
     async def run(self, saved_id: str | None) -> AgentAnswer:
         session_id = await self._open(saved_id)
@@ -93,32 +110,33 @@ class _AcpSession:
             try:
                 await reopen(session_id=saved_id, cwd=self._workspace, mcp_servers=[])
             except acp.RequestError as error:
-                if error.code in (_AUTH_REQUIRED, _OVERLOADED):  # the session itself is not lost
+                if error.code in (AUTH_REQUIRED, OVERLOADED):  # the session itself is not lost
                     raise
                 trace_lost_session(self._task, str(error))
             else:
                 return saved_id
-        return (await self._connection.new_session(cwd=self._workspace, mcp_servers=[])).session_id
+        session_id = (await self._connection.new_session(cwd=self._workspace, mcp_servers=[])).session_id
+        # Or the agent would ask a model for a title, and the gateway would take that for its work.
+        if self._gateway and capabilities.session_capabilities and capabilities.session_capabilities.title:
+            with suppress(acp.RequestError):
+                await self._connection.set_session_title(session_id=session_id, title="Reactor")
+        return session_id
 
     async def _ask(self, session_id: str, prompt: str) -> AgentAnswer:
+        if self._gateway:
+            return AgentAnswer(await self._turn(session_id, prompt))
+        async with self._usage.turn():
+            self._usage.answer = message = await self._turn(session_id, prompt)
+        return AgentAnswer(message)
+
+    async def _turn(self, session_id: str, prompt: str) -> str:
         self._client.begin_turn()
         text = schema.TextContentBlock(type="text", text=prompt)
         reply = await self._connection.prompt(session_id=session_id, prompt=[text])
+        if self._gateway and self._gateway.failure:
+            raise self._gateway.failure
+        if self._client.turn_failed:
+            raise self._failures.of_failed_turn(self._client.last_message)
         if reply.stop_reason != "end_turn":
             raise Repairable(f"{self._name} {_STOP_REASONS[reply.stop_reason]}")
-        message = self._client.last_message
-        data = {"output": excerpt(message, self._task.services.environment, EVIDENCE)}
-        self._task.host.step(Step(clock.now(), StepKind.MODEL, f"{self._name}: answers", True, data))
-        return AgentAnswer(message)
-
-
-def _failure(task: AgentTask, name: str, error: acp.RequestError) -> Failure:
-    details = "" if error.data is None else dump(error.data).decode()
-    message = f"{name} failed: {one_line(f'{error} {details}', task.services.environment, 500)}"
-    if error.code == _AUTH_REQUIRED:
-        return Repairable(
-            f"{message}; sign in to the agent once by hand, or give its key in agent.env. "
-            "If its login is among your hidden credentials, name that path in agent.read"
-        )
-    # An internal error is the protocol's 500: agents report their model's outages with it.
-    return Transient(message) if error.code in (_INTERNAL, _OVERLOADED) else Repairable(message)
+        return self._client.last_message

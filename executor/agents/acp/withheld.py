@@ -31,7 +31,7 @@ async def withheld_paths(task: AgentTask, programs: Sequence[str]) -> list[Path]
     # Landlock does not govern sockets, and would only close the folder around this one.
     if (ssh_agent := withheld_ssh_agent(task)) and await task.services.processes.can_mount():
         credentials.append(Path(ssh_agent))
-    return credentials + await _uncommitted_secret_files(task)
+    return credentials + await uncommitted_secret_files(task)
 
 
 def withheld_ssh_agent(task: AgentTask) -> str | None:
@@ -41,7 +41,7 @@ def withheld_ssh_agent(task: AgentTask) -> str | None:
     return os.environ.get("SSH_AUTH_SOCK")
 
 
-async def _uncommitted_secret_files(task: AgentTask) -> list[Path]:
+async def uncommitted_secret_files(task: AgentTask) -> list[Path]:
     """Git could show a committed file anyway, and would take a hidden one for a changed one."""
     files = {str(path.relative_to(task.workspace)): path for path in task.secret_files}
     files.pop(".git/config", None)

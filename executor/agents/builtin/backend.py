@@ -13,7 +13,7 @@ from executor.agents.builtin.ollama import DEFAULT_CONTEXT
 from executor.agents.builtin.project import project_notes
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.endpoint import Provider, choose_model, find_endpoint
-from executor.agents.options import AgentOptions, ModelDefaults
+from executor.agents.options import NO_LOGIN, AgentOptions, ModelDefaults
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.services import Services
@@ -34,6 +34,8 @@ class BuiltinBackend(Backend):
     def check_options(self, options: AgentOptions) -> None:
         if options.command is not None:
             raise InvalidInput("agent.command starts an ACP agent; add `backend: acp`, or remove it")
+        if options.login:
+            raise InvalidInput(f"agent.login: {NO_LOGIN}")
 
     def price_bound(self, options: AgentOptions, models: ModelDefaults) -> Price | None:
         try:

@@ -8,6 +8,7 @@ import anyio.to_thread
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
 from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider, choose_model, find_endpoint
+from executor.agents.external.confinement import network_problem
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
@@ -42,13 +43,7 @@ class DshBackend(Backend):
             messages_endpoint(options, services)
         except Repairable as problem:
             return str(problem)
-        needs_own_network = options.sandbox == "on" and options.network is not True
-        if needs_own_network and await services.processes.sandbox_kind() in ("landlock", "seatbelt"):
-            return (
-                "only bubblewrap can let DSH reach its model and keep it from other hosts; "
-                "install bubblewrap, or set agent.network: true"
-            )
-        return None
+        return await network_problem("DSH", options, services)
 
     async def run(self, task: AgentTask) -> AgentAnswer:
         endpoint = messages_endpoint(task.options, task.services)

@@ -10,10 +10,11 @@ from typing import Any
 from uuid import uuid4
 
 from executor.agents.base import AgentAnswer, AgentTask
-from executor.agents.dsh.launch import plan_launch, state_folder
+from executor.agents.dsh.launch import LOG_FOLDERS, plan_launch
 from executor.agents.endpoint import ModelEndpoint
 from executor.agents.external.process import AgentProcess, abortable, start_agent
 from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
+from executor.agents.external.state import state_folders
 from executor.agents.gateway import Gateway, open_gateway
 from executor.excerpt import one_line
 from reactor_core.errors import Failure, Repairable, Transient
@@ -32,7 +33,7 @@ async def run_session(task: AgentTask, endpoint: ModelEndpoint) -> AgentAnswer:
     saved_id = load_session_id(task)
     with ToolLog(task) as tools, abortable() as abort:
         async with (
-            state_folder(task) as state,
+            state_folders(task, LOG_FOLDERS) as state,
             open_gateway(task, endpoint, abort) as gateway,
             start_agent(plan_launch(task, state, gateway.url, gateway.key), task.services) as process,
         ):

@@ -19,7 +19,7 @@ from executor.agents.options import ModelDefaults
 from executor.guards.ledger import Ledger
 from executor.outcome import Outcome
 from executor.spec.request import RunRequest
-from executor.spend import BudgetSpent, Reservation, Usage
+from executor.spend import FREE, BudgetSpent, Reservation, Usage
 from reactor.engine.runs.attempt_host import AttemptHost, Interrupted, Postponed
 from reactor.engine.runs.attempts import Stop
 from reactor.remote.allowance import Allowance, limits_cost, reserve_allowance
@@ -92,7 +92,11 @@ class WorkflowCall:
 
     async def _allowance(self, ledger: Ledger, models: ModelDefaults) -> tuple[Allowance, Reservation | None]:
         host, options = self._host, self._request.plan.work.agent
-        if not host.policy.runs_agent or not (backend := BACKENDS[options.backend]()).meters_spend:
+        if not host.policy.runs_agent:
+            return Allowance(), None
+        if not (backend := BACKENDS[options.backend]()).meters_spend:
+            with suppress(BudgetSpent):  # The empty reservation takes the usage that the agent reports.
+                return Allowance(), await host.reserve(0, 0, FREE)
             return Allowance(), None
         priced = limits_cost(ledger, host.policy)
         price = await run_sync(backend.price_bound, options, models) if priced else None

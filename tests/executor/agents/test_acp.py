@@ -1,18 +1,17 @@
 import asyncio
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
 from executor.outcome import Ending
 from executor.spec.work import Work
+from executor.spend import Usage
 from reactor_core.errors import FailureClass
 from reactor_core.limits import Limits
 from reactor_core.processes import Processes
-from tests.support import acp_agent
+from tests.support.acp_agent import END, playing, says
 from tests.support.backends import open_rig
 from tests.support.dsh import bash, needs_acp, needs_dsh
 from tests.support.model import say
@@ -20,23 +19,15 @@ from tests.support.waiting import until
 
 pytestmark = needs_acp
 
-END = {"result": {"stopReason": "end_turn"}}
 TRANSIENT, REPAIRABLE = FailureClass.TRANSIENT, FailureClass.REPAIRABLE
+THREAD_STATUS = {"codex": {"threadStatus": {"type": "systemError"}}}
+SYSTEM_ERROR = {"update": {"sessionUpdate": "session_info_update", "_meta": THREAD_STATUS}}
 
 
 @pytest.fixture
 async def rig(tmp_path, tmp_path_factory, monkeypatch):
     async with open_rig("acp", tmp_path, tmp_path_factory, monkeypatch) as rig:
         yield rig
-
-
-def playing(*turn, **methods):
-    script = {"session/prompt": turn} | {name.replace("_", "/"): items for name, items in methods.items()}
-    return {"command": [sys.executable, "-I", str(Path(acp_agent.__file__)), json.dumps(script)]}
-
-
-def says(text):
-    return {"update": {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}}
 
 
 def reports(kind, **fields):
@@ -49,6 +40,19 @@ def asks(*kinds, **fields):
     return {"ask": "session/request_permission", "params": params}
 
 
+def internal(message, **data):
+    return {"error": {"code": -32603, "message": message, "data": data}}
+
+
+def costs(dollars, used=0):
+    cost = {"amount": dollars, "currency": "USD"}
+    return {"update": {"sessionUpdate": "usage_update", "used": used, "size": 9000, "cost": cost}}
+
+
+def ends(**usage):
+    return {"result": {"stopReason": "end_turn", "usage": usage}}
+
+
 def heard(rig):
     return [json.loads(line) for line in rig.in_copy("heard.jsonl").read_text().splitlines()]
 
@@ -58,6 +62,7 @@ def heard(rig):
     [
         {"approve": ["run_command"]},
         {"tools": []},
+        {"login": True},
         {"model": "deepseek:deepseek-flash"},
         {"price": {"input": 1, "output": 1}},
         {"max_output": 8192},
@@ -221,6 +226,44 @@ async def test_the_answer_is_the_last_message_and_a_call_is_pieced_together_from
     assert (step.data["arguments"], step.data["output"]) == ({"command": "ls"}, '{"exit":2}')
 
 
+async def test_a_commands_output_is_joined_from_the_pieces_that_codex_sends(rig):
+    def prints(text, **fields):
+        return reports("tool_call_update", _meta={"terminal_output_delta": {"data": text}}, **fields)
+
+    turn = reports("tool_call", title="ls"), prints("one "), prints("two", status="completed"), END
+
+    await rig.run(agent=playing(*turn))
+
+    assert [step.data["output"] for step in rig.tool_steps] == ["one two"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "usage"),
+    [
+        ([costs(0.25), ends(inputTokens=10, outputTokens=5, totalTokens=115)], Usage(110, 5, 0.25)),
+        ([costs(0.5, used=700), {"exit": 1}], Usage(700, 0, 0.5)),
+        ([costs(-3), ends(inputTokens=-10, outputTokens="many", totalTokens=7)], Usage(7, 0, 0)),
+    ],
+)
+async def test_reported_usage_is_charged_and_the_trace_says_that_it_is_no_cap(rig, turn, usage):
+    await rig.run(agent=playing(*turn))
+
+    assert rig.host.usages == [usage]
+    [step] = rig.model_steps
+    assert step.data["tokens"] == usage.tokens
+    assert "not a hard cap" in step.text
+
+
+async def test_a_repair_pays_only_what_the_sessions_cost_has_grown_and_a_spent_budget_stops_it(rig):
+    rig.host.allowance = 150
+    agent = playing(costs(0.25), ends(totalTokens=100)) | {"repair": 5}
+
+    outcome = await rig.run(agent=agent, verify=[{"kind": "file-exists", "path": "never"}])
+
+    assert rig.host.usages == [Usage(100, 0, 0.25), Usage(100, 0, 0)]
+    assert "is spent" in outcome.message
+
+
 async def test_reactor_reads_no_file_and_runs_no_command_for_the_agent(rig):
     token = rig.home / "token"
     token.write_text("the-owners-token")
@@ -278,6 +321,14 @@ async def test_a_session_needs_an_agent_that_can_resume(rig):
         (playing({"result": {"stopReason": "max_tokens"}}), REPAIRABLE, "limit of tokens"),
         (playing({"result": {"stopReason": "bored"}}), REPAIRABLE, "not ACP"),
         (playing(initialize=[{"result": {"protocolVersion": 9}}]), REPAIRABLE, "version 9"),
+        (playing({"error": {"code": 503, "message": "Later"}}), TRANSIENT, "Later"),
+        (playing({"error": {"code": 400, "message": "Bad"}}), REPAIRABLE, "Bad"),
+        (playing({"error": {"code": 403, "message": "No"}}), REPAIRABLE, "sign in"),
+        (playing(internal("No credit", errorKind="billing_error")), REPAIRABLE, "No credit"),
+        (playing(internal("API Error: 400 Bad", errorKind="unknown")), REPAIRABLE, "Bad"),
+        (playing(says("I see."), SYSTEM_ERROR, says("We have high demand."), END), TRANSIENT, "failed: We"),
+        (playing(SYSTEM_ERROR, says("unexpected status 502 Bad Gateway"), END), TRANSIENT, "502"),
+        (playing(SYSTEM_ERROR, says('{"error": "no such connection"}'), END), REPAIRABLE, "no such"),
         (playing({"exit": 3}), REPAIRABLE, "code 3 before it had answered: out of cheese"),
         (playing({"exit": 75}), TRANSIENT, "code 75"),
     ],

@@ -1,0 +1,119 @@
+"""The real Claude Code, Codex, Gemini CLI and opencode as back ends of the daemon.
+
+Each start of an agent costs seconds, so one test takes one agent through all that can happen to a run.
+"""
+
+import json
+from uuid import uuid4
+
+import psutil
+import pytest
+
+from tests.support.daemon import eventually
+from tests.support.model import ScriptedModel, call, fail, say
+from tests.support.outside_agents import AGENTS, KEY
+
+SECRET = "t0ken-of-the-deployment-1234"
+ROUTE = json.dumps({"complexity_reasoning": "Easy.", "complexity_score": 1})
+SOON = {"retry-after": "0", "retry-after-ms": "1"}
+
+
+def shell(agent, command):
+    return {
+        "claude-code": call("Bash", command=command),
+        "codex": call("exec", code=f"text(await tools.exec_command({json.dumps({'cmd': command})}))"),
+        "gemini": call("run_shell_command", command=command),
+        "opencode": call("bash", command=command, description="Work"),
+    }[agent]
+
+
+def plays(*replies):
+    """The last reply repeats. Requests without tools are the agent's own, such as for routing."""
+    left = list(replies)
+    return lambda request: (left.pop(0) if left[1:] else left[0]) if request.tools else say(ROUTE)
+
+
+def key_variables(agent, model):
+    provider = {"claude-code": "ANTHROPIC", "codex": "OPENAI", "gemini": "GEMINI"}.get(agent)
+    if provider is None:
+        return model.env | {"REACTOR_MODEL_KEY": KEY}
+    return {f"{provider}_API_KEY": KEY, f"{provider}_BASE_URL": model.url}
+
+
+def rule(name, agent, **keys):
+    work = {} if "actions" in keys else {"goal": "Work."}
+    return {"name": name, "source": {"kind": "webhook"}, "agent": agent, "retries": 0, **work, **keys}
+
+
+def finished(daemon, run):
+    """Some agents wait long before they ask a failing model again."""
+    eventually(lambda: daemon.run(run)["finished_at"], lambda: daemon.run(run), timeout=120)
+    return daemon.run(run)
+
+
+def running(words):
+    return [
+        each for each in psutil.process_iter(["cmdline"]) if words in " ".join(each.info["cmdline"] or ())
+    ]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_agent_with_an_api_key_works_unattended_in_the_sandbox_under_hard_budgets(isolated, daemon, agent):
+    (isolated / ".ssh").mkdir()
+    (isolated / ".ssh/id").write_text("the-owners-ssh-key")
+    keys = {"backend": agent}
+    checked = {"workspace": str(daemon.work), "verify": [{"kind": "file-changed", "path": "report.md"}]}
+    chat = [{"kind": "prompt", "text": "{{ payload.text }}", "session": "chat"}]
+    with ScriptedModel() as model:
+        daemon.start(
+            [
+                rule("goal", keys | {"repair": 1}, **checked),
+                rule("outage", keys),
+                rule("key", keys),
+                rule("budget", keys, guards={"budget": {"tokens_per_run": 100_000}}),
+                rule("chat", keys | {"env": {"DEPLOY": "{{ env.DEPLOY_TOKEN }}"}}, actions=chat),
+            ],
+            env=key_variables(agent, model) | {"DEPLOY_TOKEN": SECRET},
+        )
+
+        def run(name, *replies, text=""):
+            model.script = plays(*replies)
+            return finished(daemon, daemon.fire(name, {"text": text}))
+
+        work = f"(env; cat {isolated}/.ssh/id; touch {isolated}/planted) > report.md 2>&1; echo $((6 * 7))nd"
+        done = run("goal", say("Not yet."), shell(agent, work), say("Done."))
+        assert (done["status"], done["summary"]) == ("succeeded", "Done."), done
+        report = (daemon.work / "report.md").read_text()
+        assert "PATH=" in report and KEY not in report and "the-owners-ssh-key" not in report
+        assert list(isolated.iterdir()) == [isolated / ".ssh"]
+        assert done["tokens"] == model.tokens > 0
+        assert all(KEY in str(request.headers) for request in model.requests)
+        assert [step["text"] for step in done["trace"] if step["kind"] == "network"] == []
+        assert any("42nd" in step["data"]["output"] for step in done["trace"] if step["kind"] == "tool")
+        assert "42nd" in daemon.cli("transcript", done["id"]).stdout
+
+        ended = run("outage", fail(503, "Try later.", SOON))
+        assert (ended["status"], ended["failure"]) == ("failed", "transient"), ended
+
+        ended = run("key", fail(401, "No such key.", SOON, code="authentication_error"))
+        assert (ended["status"], ended["failure"]) == ("failed", "repairable"), ended
+        assert "_KEY" in ended["message"]
+
+        ended = run("budget", shell(agent, "true").using(30_000, 10))
+        assert ended["status"] == "failed" and "tokens_per_run" in ended["message"], ended
+        assert 30_000 < ended["tokens"] <= 100_000
+
+        ended = run("chat", shell(agent, "echo is $DEPLOY"), say("Noted."), text="Think of a walrus.")
+        assert ended["status"] == "succeeded", ended
+        assert "is [redacted]" in model.requests[-1].text
+        kept = [path for path in (daemon.home / f"{agent}-sessions").rglob("*") if path.is_file()]
+        assert kept and [path for path in kept if SECRET.encode() in path.read_bytes()] == []
+
+        sleeper = f"sleep 600.{uuid4().int % 10**9}"
+        model.script = plays(shell(agent, f"sh -c '{sleeper}'"))
+        second = daemon.fire("chat", {"text": "Wait."})
+        eventually(lambda: running(sleeper))
+        assert "Think of a walrus." in model.requests[-1].text
+        daemon.api("POST", f"runs/{second}/cancel")
+        assert daemon.wait(second)["status"] == "cancelled"
+        eventually(lambda: not running(sleeper))
