@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _GROUP_SIZE = 1024
 _STEP_MS = 25
 _OVERLAP_STEPS = 3
-_MODIFIED, _DELETED = 2, 3  # watchfiles.Change
+_ADDED, _MODIFIED, _DELETED = 1, 2, 3  # watchfiles.Change
 _MAX_READER_THREADS = 6
 
 T = TypeVar("T")
@@ -50,9 +50,11 @@ class Watch:
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
         self._places: frozenset[WatchTarget] = frozenset()
-        self._touched: dict[str, bool] = {}
+        self._touched: dict[str, set[int]] = {}
         self.removed: list[str] = []
         """Of the paths that `touched` gave last, those that were deleted or renamed themselves."""
+        self.added: list[str] = []
+        """Likewise, those that were made. For a path that is in both, the order is not known."""
         self._was_touched = asyncio.Event()
 
     async def cover(self, places: frozenset[WatchTarget]) -> bool:
@@ -72,11 +74,12 @@ class Watch:
                 await self._was_touched.wait()
         self._was_touched.clear()
         paths, self._touched = self._touched, {}
-        self.removed = [path for path, was_removed in paths.items() if was_removed]
+        self.removed = [path for path, changes in paths.items() if _DELETED in changes]
+        self.added = [path for path, changes in paths.items() if _ADDED in changes]
         return set(paths)
 
-    def notify(self, path: str, *, removed: bool = False) -> None:
-        self._touched[path] = removed or self._touched.get(path, False)
+    def notify(self, path: str, change: int = _MODIFIED) -> None:
+        self._touched.setdefault(path, set()).add(change)
         self._was_touched.set()
 
     def close(self) -> None:
@@ -240,10 +243,10 @@ class Watcher:
                 group.replaced.add(path)
                 self._outdate(group)
             for watch, _ in self._by_path.get(path, ()):
-                watch.notify(path, removed=change == _DELETED)
+                watch.notify(path, change)
             for watch, place in self._by_path.get(os.path.dirname(path), ()):  # noqa: PTH120
                 if place.name is None:
-                    watch.notify(path, removed=change == _DELETED)
+                    watch.notify(path, change)
 
 
 def _open(folders: list[str]) -> "RustNotify | None":

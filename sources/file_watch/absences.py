@@ -61,6 +61,10 @@ class Absences:
         """The system has announced that these were deleted, so they did not leave with their folder."""
         self._removed.update(names)
 
+    def note_added(self, names: Iterable[str]) -> None:
+        """These were made again, and so may have left with their folder before any look."""
+        self._removed.difference_update(names)
+
     def hold(self, name: str, reason: str) -> None:
         self._held[name] = reason
         self._missing.pop(name, None)

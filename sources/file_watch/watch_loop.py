@@ -64,6 +64,7 @@ class WatchLoop:
         known, was_away = self._tracker.known(), self._tree.problem
         removed = {name for name in self._tree.names_at(self._watch.removed) if name in known}
         self._tracker.absences.note_removed(removed)
+        self._tracker.absences.note_added(self._tree.names_at(self._watch.added))
         self._urgent.extend(sorted(removed | await self._scan(touched)))
         if was_away and not self._tree.problem:  # It may have come back without some files.
             self._backlog.extend(known)

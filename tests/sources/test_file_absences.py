@@ -64,6 +64,19 @@ async def test_a_folder_that_is_away_fails_the_source_and_replays_nothing(feed, 
     assert (news(feed), feed.losses) == ([], [])
 
 
+@pytest.mark.parametrize("tail", [False, True])
+async def test_a_file_that_was_made_again_just_before_its_folder_left_is_no_event(feed, inbox, tail):
+    async with watching(feed, tail=tail):
+        (inbox / "a").unlink()
+        (inbox / "a").write_text("old a\n")
+        away = inbox.rename(inbox.with_name("away"))
+        await failure(feed)
+        await feed.until(lambda: any(feed.health))
+        away.rename(inbox)
+        await catch_up(feed, inbox / "z")
+    assert (news(feed), feed.losses) == ([], [])
+
+
 async def test_what_changed_while_the_folder_was_away_is_told(feed, inbox):
     async with watching(feed):
         away = inbox.rename(inbox.with_name("away"))
