@@ -10,15 +10,18 @@ from tests.support.daemon import ROOT
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PRODUCT = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 PACKAGE_OF_MODULE = {
+    "PIL": "pillow",
     "acp": "agent-client-protocol",
     "deepseek_harness": "deepseek-harness-sdk",
     "deepseek_harness_runtime": "deepseek-harness-runtime-bin",
     "dotenv": "python-dotenv",
+    "google": "google-genai",
     "pydantic_ai": "pydantic-ai-slim",
     "re2": "google-re2",
     "yaml": "pyyaml",
 }
 USED_WITHOUT_AN_IMPORT = {
+    "boto3",  # by pydantic-ai's model for Bedrock
     "httptools",  # by uvicorn's HTTP protocol
     "nono-py",  # the sandbox loads its native module by path
     "tzdata",  # by zoneinfo, where the system has no time zones
@@ -43,7 +46,7 @@ def imported(folders):
                 modules.update(alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module.partition(".")[0])
-    modules -= {*sys.stdlib_module_names, *PRODUCT, "tests", "benchmarks"}
+    modules -= {*sys.stdlib_module_names, *PRODUCT, "_typeshed", "tests", "benchmarks"}
     return {PACKAGE_OF_MODULE.get(module, module.replace("_", "-")) for module in modules}
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from typing_extensions import TypedDict
 
@@ -68,11 +70,11 @@ async def cron_command(call: Call, line: str) -> CronCommandReply:
             at=given.get("at"),
             time_zone=given.get("time_zone"),
         )
-        return {"text": _added_text(task)}
+        return {"text": _added_text(task, call.runtime.zone)}
     if verb == "list" and not tail:
-        return {"text": _tasks_text(await list_tasks(call))}
+        return {"text": _tasks_text(await list_tasks(call), call.runtime.zone)}
     if verb == "accept" and len(tail.split()) == 1:
-        return {"text": _added_text(await accept_suggestion(call, tail))}
+        return {"text": _added_text(await accept_suggestion(call, tail), call.runtime.zone)}
     if verb in _TASK_COMMANDS and len(tail.split()) == 1:
         command, done = _TASK_COMMANDS[verb]
         await command(call, tail)
@@ -98,25 +100,32 @@ def task_arguments(line: str, parse: Callable[[Sequence[str]], dict[str, str]]) 
     return arguments
 
 
-def _added_text(task: DefinedTask) -> str:
+def _added_text(task: DefinedTask, zone: ZoneInfo) -> str:
     """DSH's chat shows only the start of the first line, until the owner opens the reply."""
     first = f"Added {task['id']}."
     if task["needs"]:
         first += f" It waits until you run `reactor confirm {task['id']}` in a terminal."
     elif task["next_at"]:
-        first += f" First at {task['next_at']}."
+        first += f" First at {_next_time(task, zone)}."
     return "\n".join([first, task["words"], task["results"], *task["warnings"]])
 
 
-def _tasks_text(tasks: list[TaskView]) -> str:
-    return "\n".join(map(_task_line, tasks)) or f"This conversation has no tasks.\n{_CRON_USAGE}"
+def _tasks_text(tasks: list[TaskView], zone: ZoneInfo) -> str:
+    lines = (_task_line(task, zone) for task in tasks)
+    return "\n".join(lines) or f"This conversation has no tasks.\n{_CRON_USAGE}"
 
 
-def _task_line(task: TaskView) -> str:
+def _task_line(task: TaskView, zone: ZoneInfo) -> str:
     facts = [task["id"], "finished" if task["finished"] else task["state"], task["cron"] or task["at"]]
     if task["next_at"]:
-        facts.append(f"next {task['next_at']}")
+        facts.append(f"next {_next_time(task, zone)}")
     if task["last_run"]:
         facts.append(f"last run {task['last_run']['status']}")
     work = task["prompt"] or (f"workflow {task['workflow']}" if task["workflow"] else task["words"])
     return " · ".join(filter(None, [*facts, " ".join(work.split())[:_MAX_WORK_LENGTH]]))
+
+
+def _next_time(task: TaskView, daemon_zone: ZoneInfo) -> str:
+    """In the task's own time zone, in which the owner wrote its schedule."""
+    zone = daemon_zone if task["time_zone"] == str(daemon_zone) else ZoneInfo(task["time_zone"])
+    return datetime.fromisoformat(str(task["next_at"])).astimezone(zone).isoformat()

@@ -8,8 +8,8 @@ from executor.agents.builtin.context_window import ContextWindow
 from executor.agents.builtin.history import MessageHistory
 from executor.agents.builtin.media import Attachment
 from executor.agents.builtin.metered_model import MeteredModel, ModelReply
-from executor.agents.builtin.model_errors import ContextFull, RequestRejected
 from executor.agents.endpoint import ModelEndpoint
+from executor.agents.model_errors import ContextFull, RequestRejected
 from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind

@@ -16,11 +16,11 @@ from executor.agents.builtin import ollama
 from executor.agents.builtin.attachments import Attachments
 from executor.agents.builtin.history import size_bound
 from executor.agents.builtin.media import PDF, Attachment
-from executor.agents.builtin.model_errors import failure_of
 from executor.agents.builtin.providers import create_model
 from executor.agents.builtin.transport import SdkTransport
 from executor.agents.endpoint import ModelEndpoint, Provider
 from executor.agents.meter import RequestMeter
+from executor.agents.model_errors import failure_of
 from executor.agents.token_bounds import input_bound, token_estimate
 from executor.spend import Usage
 from reactor_core import clock

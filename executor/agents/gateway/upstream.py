@@ -72,7 +72,7 @@ class Upstream:
         """The failure that the built-in agent would report."""
 
         def explain() -> Failure:
-            from executor.agents.builtin.model_errors import failure_of
+            from executor.agents.model_errors import failure_of
 
             categorized = self.api.categorize(status, error, headers or {})
             return failure_of(

@@ -144,5 +144,9 @@ def test_a_prompt_that_dsh_keeps_refusing_fails_its_run(daemon):
 
     ended = daemon.wait(run)
     assert (ended["status"], ended["failure"]) == ("failed", "repairable")
+
+    run = daemon.fire("hook", {"n": 2})
+    send_receipt(daemon, next_message(daemon), "too-old")
+    assert "needs DSH 0.1.2-rc.1 or later" in daemon.wait(run)["message"]
     assert daemon.request("POST", "/api/dsh/letters", [CHAT], token="agent").status == 400
     assert daemon.request("POST", "/api/dsh/letters", {CHAT: True}, token="webhook").status == 401

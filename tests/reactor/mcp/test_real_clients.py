@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import psutil
 import pytest
 
 from reactor.home import Home
@@ -62,9 +63,10 @@ def test_an_agent_starts_the_owners_daemon_and_defines_a_rule(agent, isolated, t
     daemon.home.mkdir(parents=True)
     with ScriptedModel(script) as sessions_model, ScriptedModel() as owners_model:
         settings = {"REACTOR_MODEL": "anthropic:scripted", "ANTHROPIC_BASE_URL": owners_model.origin}
-        settings["ANTHROPIC_API_KEY"] = OWNERS_KEY
+        settings |= {"ANTHROPIC_API_KEY": OWNERS_KEY, "DEPLOY_TARGET": "the owners"}
         (daemon.home / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         env = set_up(agent, sessions_model.origin) | {"XDG_DATA_HOME": str(daemon.home.parent)}
+        env["DEPLOY_TARGET"] = "the sessions"
         connect(agent, isolated, env, daemon.work)
 
         assert "It is defined." in shell(COMMANDS[agent], env, daemon.work)
@@ -75,6 +77,8 @@ def test_an_agent_starts_the_owners_daemon_and_defines_a_rule(agent, isolated, t
         daemon.port = int(url.rpartition(":")[2])
         assert [rule["name"] for rule in daemon.api("GET", "rules")] == ["ping"], result
         assert not (isolated / ".local/share/reactor").exists()
+        pid = json.loads((daemon.home / "daemon.json").read_text())["pid"]
+        assert "DEPLOY_TARGET" not in psutil.Process(pid).environ()
         if agent == "claude-code":  # It hands its own key and address to the daemon that it starts.
             assert daemon.wait(daemon.fire("ping"))["status"] == "succeeded"
             assert OWNERS_KEY in str(owners_model.requests[0].headers)
