@@ -58,6 +58,11 @@ def one_or_many(item: Any, name: str | None = None) -> BeforeValidator:
     return BeforeValidator(_as_list, json_schema_input_type=list[item] | item)
 
 
+def one_or_all(items: tuple[str, ...]) -> str | tuple[str, ...]:
+    """Serializes a single item as text, as the stored identities of release 0.1.0 have it."""
+    return items[0] if len(items) == 1 else items
+
+
 def _as_list(value: object) -> object:
     if value is None:  # the key was left empty
         return ()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PlainSerializer
 
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import PlainText, one_or_many, some_of
+from reactor_core.fields import PlainText, one_or_all, one_or_many, some_of
 from sources.base import Source, SourceAccess
 
 _ENDINGS = ("succeeded", "failed", "blocked", "cancelled")
@@ -16,11 +16,6 @@ def _checked(rules: tuple[str, ...]) -> tuple[str, ...]:
     if not (rules and all(rules)):
         raise InvalidInput('name a rule, a list of rules, or a glob such as "backup-*"')
     return tuple(dict.fromkeys(rules))
-
-
-def _as_stored(rules: tuple[str, ...]) -> str | tuple[str, ...]:
-    """One name stays text, as the stored identities of release 0.1.0 have it."""
-    return rules[0] if len(rules) == 1 else rules
 
 
 def _is_glob(text: str) -> bool:
@@ -35,7 +30,7 @@ class RunFinished(Source):
         tuple[PlainText, ...],
         AfterValidator(_checked),
         one_or_many(str),
-        PlainSerializer(_as_stored),
+        PlainSerializer(one_or_all),
         Field(description="A name, a glob such as backup-*, or a list of these"),
     ]
     status: Annotated[tuple[str, ...], some_of("status", _ENDINGS)] = ("succeeded",)

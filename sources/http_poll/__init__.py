@@ -1,82 +1,35 @@
 """The `http-poll` source."""
 
-import math
-import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
-from urllib.parse import SplitResult, urlsplit
+from typing import ClassVar, Literal
 
-import anyio.to_thread
-from pydantic import AfterValidator, Field, model_validator
-
-from reactor_core import clock
-from reactor_core.clock import format_duration
-from reactor_core.errors import Failure, InvalidInput
 from reactor_core.event import Json, Reading
-from reactor_core.fields import Method, PlainText, PositiveDuration
-from reactor_core.http import Reply
-from reactor_core.media import media_of
-from reactor_core.parsing import json_text
-from reactor_core.parsing.text import decode_text
-from reactor_core.templates import JsonTemplate, Template, UrlTemplate, render_header, render_json, render_url
 from sources.base import PACE_KEYS, Feed, SourceAccess
 from sources.credentials import without_credentials
-from sources.encoding import ENCODING_WARNING, Encoding, encoding_warning
-from sources.http_poll.pages import checked_selector, is_news_feed, read_news_feed, select_elements
-from sources.http_poll.pagination import PageRequest, follow, joined, next_link
-from sources.http_poll.politeness import conditional_headers, requested_wait
-from sources.poll import Poll, off_loop_if_large
-from sources.schedule.expression import DAY
-from sources.templating import ENV_ONLY, source_scope
-from sources.text_format import Format, Separator, check_format, csv_rows, sample_rows
-
-_RELATIVE_BASELINES = "relative_baselines"
-"""A key of the state. Release 0.1.0 gave links as they were written, and the baselines still have those."""
+from sources.http_poll.keys import HttpPollKeys, without_login
+from sources.http_poll.poller import RELATIVE_BASELINES, Poller
+from sources.text_format import sample_rows
 
 
-class HttpPoll(Poll):
-    """Requests a URL on a schedule."""
+class HttpPoll(HttpPollKeys):
+    """Requests a URL, or several whose lists are joined, on a schedule."""
 
     kind: Literal["http-poll"] = "http-poll"
-    url: Annotated[UrlTemplate, ENV_ONLY]
-    method: Method | None = None
-    headers: Annotated[dict[PlainText, Template], ENV_ONLY] = Field(default_factory=dict)
-    body: Annotated[JsonTemplate, ENV_ONLY] = Field(None, alias="json")
-    timeout: PositiveDuration = 30
-    select: Annotated[PlainText, AfterValidator(checked_selector)] | None = None
-    each: bool = False
-    encoding: Encoding = None
-    format: Format = None
-    separator: Separator = None
-    pages: int = Field(1, ge=1, le=1000, description="Follows Link: rel=next up to this many pages")
 
     uses_folder = False
     usual_meta: ClassVar = {"ok": True, "status": 200, "headers": {}, "elapsed": 0, "error": None}
 
-    @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
-        if self.each and self.select is None:
-            raise InvalidInput('"each" lists the elements that "select" matches; add "select"')
-        check_format(self.format, self.separator, select=self.select)
-        if self.pages > 1 and self.select and not self.each:
-            raise InvalidInput('"pages" joins lists, and "select" alone gives text; add "each: true"')
-        if self.pages > 1 and (self.body is not None or self.method not in (None, "GET")):
-            raise InvalidInput('"pages" follows links with GET, so it takes no "json" and no other "method"')
-        return self
-
     async def run(self, feed: Feed) -> None:
-        poller = _Poller(self, feed)
+        poller = Poller(self, feed)
         await self._poll(feed, poller.read_when_allowed)
 
     async def probe(self, feed: Feed) -> Reading:
-        return await _Poller(self, feed).read()
+        return await Poller(self, feed).read()
 
     def describe(self) -> str:
-        scheme, mark, rest = self.url.partition("://")
-        host, slash, path = rest.partition("/")
-        return f"{scheme}{mark}{host.rpartition('@')[2]}{slash}{path} is read, {self._schedule_words()}"
+        verb = "is" if len(self.url) == 1 else "are"
+        return f"{' and '.join(map(without_login, self.url))} {verb} read, {self._schedule_words()}"
 
     def watched(self) -> Json:
         headers = without_credentials({name.lower(): value for name, value in self.headers.items()})
@@ -85,7 +38,7 @@ class HttpPoll(Poll):
         return [self.kind, keys, sorted(headers.items())]
 
     def state_after_upgrade(self) -> Mapping[str, Json]:
-        return {_RELATIVE_BASELINES: True} if self.each else {}
+        return {RELATIVE_BASELINES: True} if self.each else {}
 
     def is_failed_read(self, payload: Json, meta: Mapping[str, Json]) -> bool:
         return meta["status"] not in range(200, 300) or super().is_failed_read(payload, meta)
@@ -94,202 +47,4 @@ class HttpPoll(Poll):
         return sample_rows(given, self.separator) if self.format else given
 
     def required_access(self, base: Path) -> SourceAccess:
-        return SourceAccess(urls=(self.url,))
-
-
-class _Page(NamedTuple):
-    """One reply as a reading."""
-
-    reading: Reading
-    size: int = 0
-    link: str | None = None
-    """To the next page."""
-    redirected_to: str | None = None
-
-
-class _Poller:
-    """Makes the requests of one running source. It asks only for changes, and waits when told to."""
-
-    def __init__(self, source: HttpPoll, feed: Feed) -> None:
-        self._source = source
-        self._feed = feed
-        self._method = source.method or ("GET" if source.body is None else "POST")
-        self._cached: dict[int, tuple[str, dict[str, str], _Page]] = {}
-        """For each page, its URL, the headers that ask whether it is still true, and its last good reply."""
-        self._wait = 0.0
-        """How long the server has asked to be left alone, in the latest reading."""
-        stored = feed.state.get("not_before")
-        self._not_before: float | None = stored and clock.steady() + min(stored - clock.now(), DAY)
-        """On the steady clock, so that a jump of the wall clock does not change the server's wait."""
-        self._earlier_error: str | None = feed.state.get("error")
-        """That of the read which began this wait, if it was before a restart or an edit."""
-
-    async def read_when_allowed(self) -> Reading:
-        if self._not_before is not None:
-            if self._earlier_error:
-                self._feed.note_health(self._earlier_error)
-            while (left := self._not_before - clock.steady()) > 0:
-                await self._feed.sleep_until(clock.now() + left)
-            self._not_before = self._earlier_error = None
-            self._feed.forget("not_before")
-            self._feed.forget("error")
-        reading = await self.read(converts_baselines=_RELATIVE_BASELINES in self._feed.state)
-        if self._wait:
-            self._not_before = clock.steady() + (wait := min(self._wait, DAY))
-            self._feed.remember("not_before", clock.now() + wait)
-            if error := reading.meta["error"]:
-                self._feed.remember("error", error)
-        return reading
-
-    async def read(self, *, converts_baselines: bool = False) -> Reading:
-        started, self._wait = time.monotonic(), 0
-        try:
-            request, body = self._first_request()
-            page = await self._read_page(1, request, body, converts_baselines=converts_baselines)
-        except Failure as error:
-            return self._reading(None, Reply(0, {}, b"", time.monotonic() - started), str(error))
-        if self._source.pages == 1 or not page.reading.meta["ok"]:
-            return page.reading
-        payload, meta = await self._read_further_pages(request, page)
-        meta = page.reading.meta | meta | {"elapsed": round(time.monotonic() - started, 3)}
-        if not meta["ok"]:
-            self._cached.clear()  # A remembered link may be the cause.
-        return replace(page.reading, payload=payload, meta=meta)
-
-    async def _read_further_pages(self, request: PageRequest, page: _Page) -> tuple[Json, dict[str, Json]]:
-        """The joined payload, and what to change in `meta`. If a page fails, there is no payload."""
-        services = self._feed.services
-        payloads, size, urls = [page.reading.payload], page.size, {request.url}
-        warning: dict[str, Json] = {}
-        try:
-            while page.link is not None and len(payloads) < self._source.pages:
-                request = follow(request, page.redirected_to, page.link)
-                if request.url in urls:
-                    raise InvalidInput('its link leads back to an earlier page; lower "pages"')
-                urls.add(request.url)
-                page = await self._read_page(len(payloads) + 1, request)
-                if not (meta := page.reading.meta)["ok"]:
-                    return None, meta | {"error": f"page {len(payloads) + 1}: {meta['error']}"}
-                if (size := size + page.size) > services.limits.body_size:
-                    raise InvalidInput('the pages together are larger than limits.body_size; lower "pages"')
-                if ENCODING_WARNING in meta:
-                    warning[ENCODING_WARNING] = meta[ENCODING_WARNING]
-                payloads.append(page.reading.payload)
-        except (Failure, InvalidInput) as error:
-            cause = services.environment.redact(f"page {len(payloads) + 1}: {error}")
-            return None, {"ok": False, "error": cause}
-        try:
-            return joined(payloads), warning | {"pages": len(payloads), "truncated": page.link is not None}
-        except InvalidInput as error:
-            return None, {"ok": False, "error": str(error)}
-
-    async def _read_page(
-        self,
-        number: int,
-        request: PageRequest,
-        body: bytes | None = None,
-        *,
-        converts_baselines: bool = False,
-    ) -> _Page:
-        source, url = self._source, request.url
-        cached = self._cached.get(number)
-        _, conditional, last = cached if cached and cached[0] == url else (url, {}, None)
-        reply = await self._feed.services.http.request(
-            self._method, url, headers={**conditional, **request.headers}, body=body, timeout=source.timeout
-        )
-        self._wait = max(self._wait, requested_wait(reply, clock.now()))
-        links = reply.headers.get("link") if source.pages > 1 else None
-        link = next_link(links) if links else None
-        if reply.status == 304 and last:
-            meta = {**last.reading.meta, "elapsed": round(reply.elapsed, 3)}
-            return last._replace(reading=replace(last.reading, meta=meta), link=link if links else last.link)
-        if source.select or is_news_feed(reply.body):
-            reading = await anyio.to_thread.run_sync(self._interpret, url, reply)
-        else:
-            reading = await off_loop_if_large(len(reply.body), lambda: self._interpret(url, reply))
-        page = _Page(reading, len(reply.body), link, reply.redirected_to)
-        if not reading.meta["ok"]:
-            return page
-        # The last page can get a successor while it stays the same, and a 304 need not say so.
-        may_ask = self._method == "GET" and (source.pages == 1 or link is not None)
-        if may_ask and (conditional := conditional_headers(reply)):
-            self._cached[number] = url, conditional, page
-        else:
-            self._cached.pop(number, None)
-        if converts_baselines:
-            # The old form shows what is really new. The new form is then only learnt.
-            self._feed.emit(await anyio.to_thread.run_sync(self._interpret, None, reply))
-            self._feed.forget(_RELATIVE_BASELINES)
-            return page._replace(reading=replace(reading, baseline=True))
-        return page
-
-    def _first_request(self) -> tuple[PageRequest, bytes | None]:
-        source, scope = self._source, source_scope(self._feed.services.environment)
-        headers, body = {}, None
-        if source.body is not None:
-            headers["content-type"] = "application/json"
-            body = json_text.dump(render_json(source.body, scope))
-        headers |= {name.lower(): render_header(value, scope) for name, value in source.headers.items()}
-        return PageRequest(render_url(source.url, scope), headers), body
-
-    def _interpret(self, url: str | None, reply: Reply) -> Reading:
-        """Without the `url` of the request, links stay as they are written."""
-        source, media = self._source, media_of(reply.headers.get("content-type", ""))
-        is_feed = reply.ok and is_news_feed(reply.body)
-        markup = media.is_markup or is_feed or source.select is not None
-        decoded = decode_text(
-            reply.body, declared=media.declared_charset, markup=markup, default=source.encoding
-        )
-        error = None if reply.ok else _refusal(reply)
-        try:
-            payload = self._payload(url, reply, decoded.text, is_feed=is_feed, is_json=media.is_json)
-        except InvalidInput as problem:
-            return self._reading(None, reply, error or str(problem))
-        reading = self._reading(payload, reply, error)
-        if reply.ok:
-            reading.meta.update(encoding_warning(decoded, source.encoding))
-        return reading
-
-    def _payload(self, url: str | None, reply: Reply, text: str, *, is_feed: bool, is_json: bool) -> Json:
-        limits = self._feed.services.limits
-        if reply.ok and self._source.format:
-            return csv_rows(text, self._source.separator, limits)
-        if reply.ok and (selector := self._source.select):
-            page_url = url and _without_user(reply.redirected_to or url).geturl()
-            elements = select_elements(text, selector, page_url, limits.body_size)
-            if self._source.each:
-                return elements
-            if not elements:
-                raise InvalidInput(f'"{selector}" matches nothing on the page')
-            return "\n".join(element["text"] for element in elements)
-        if is_feed:
-            feed_url = (
-                _without_user(url or "")._replace(query="", fragment="").geturl()
-            )  # a query may be a secret
-            return read_news_feed(text, feed_url, limits.body_size)
-        if reply.ok and is_json and text.lstrip().startswith(("{", "[")):
-            # A body that was cut short is a failed read, and not a change.
-            return json_text.parse(text, limits.json_depth)
-        return json_text.payload_of(text, limits.json_depth)
-
-    def _reading(self, payload: Json, reply: Reply, error: str | None) -> Reading:
-        redact = self._feed.services.environment.redact
-        meta = {
-            "ok": error is None,
-            "status": reply.status or None,
-            "headers": without_credentials(reply.headers),
-            "elapsed": round(reply.elapsed, 3),
-            "error": error,
-        }
-        return Reading(redact(payload), redact(meta), recurs=True)
-
-
-def _refusal(reply: Reply) -> str:
-    wait = reply.retry_after(clock.now())
-    asks = f", and asks for a wait of {format_duration(math.ceil(wait))}" if wait else ""
-    return f"the server answered {reply.status}{asks}"
-
-
-def _without_user(url: str) -> SplitResult:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2])
+        return SourceAccess(urls=self.url)

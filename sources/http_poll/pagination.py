@@ -1,12 +1,14 @@
-"""Follows `Link: rel=next`, and joins the lists of the pages."""
+"""Follows `Link: rel=next`, and joins the lists of pages and of several URLs."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from reactor_core.errors import InvalidInput
-from reactor_core.event import Json
+from reactor_core.event import Json, Reading
+from sources.encoding import ENCODING_WARNING
 
 # The parsers of httpx and requests cut an address at ";", and miss rel="next last".
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
@@ -65,3 +67,28 @@ def joined(payloads: Sequence[Json]) -> Json:
     raise InvalidInput(
         'the pages cannot be joined: each must be a list, or an object with a list at its top; remove "pages"'
     )
+
+
+def joined_readings(readings: Sequence[Reading], elapsed: float) -> Reading:
+    """The good readings of several URLs as one. Its status and headers are those of the first."""
+    first, metas = readings[0], [each.meta for each in readings]
+    try:
+        payload = joined([each.payload for each in readings if each.payload != []] or [[]])
+    except InvalidInput:
+        return failed(
+            first,
+            "the URLs cannot be joined: all must give lists, or all news feeds or objects with a list at "
+            "their top; give the others a rule of their own",
+        )
+    meta = first.meta | {"elapsed": round(elapsed, 3)}
+    if warned := next((each for each in metas if ENCODING_WARNING in each), None):
+        meta[ENCODING_WARNING] = warned[ENCODING_WARNING]
+    if "pages" in meta:
+        meta["pages"] = sum(each["pages"] for each in metas)
+        meta["truncated"] = any(each["truncated"] for each in metas)
+    return replace(first, payload=payload, meta=meta)
+
+
+def failed(reading: Reading, error: str) -> Reading:
+    """It has no payload, since a part would look like the whole."""
+    return replace(reading, payload=None, meta=reading.meta | {"ok": False, "error": error})

@@ -67,3 +67,25 @@ async def test_an_unchanged_page_hides_no_change_behind_it(feed, server):
         readings = await feed.wait_for(2)
     assert [each.payload for each in readings[:2]] == [[1, 2], [1, 2, 3]]
     assert [each.headers.get("if-none-match") for each in server.requests[2:5]] == ['"a"', None, None]
+
+
+async def test_several_urls_are_joined_with_all_their_pages(feed, server):
+    replies = page([]), page({"items": [1]}, "/b2"), page({"items": [2]}, "/b3"), page({"items": [3]})
+    reading = await read(feed, server, *replies, url=[f"{server.url}/{name}" for name in "abc"], pages=2)
+    assert [each.path for each in server.requests] == ["/a", "/b", "/b2", "/c"]
+    assert reading.payload == {"items": [1, 2, 3]}
+    assert (reading.meta["ok"], reading.meta["pages"], reading.meta["truncated"]) == (True, 4, True)
+
+
+@pytest.mark.parametrize(
+    ("second", "error"),
+    [
+        (Response(503, json=[2]), "URL 2 (127.0.0.1:PORT): the server answered 503"),
+        (Response(body="fine"), "the URLs cannot be joined"),
+    ],
+)
+async def test_one_bad_url_fails_the_reading(feed, server, second, error):
+    urls = [server.url, f"{server.url.replace('://', '://me:pw@')}/secret"]
+    reading = await read(feed, server, page([1]), second, url=urls, pages=1)
+    assert (reading.payload, reading.meta["ok"]) == (None, False)
+    assert reading.meta["error"].startswith(error.replace("PORT", str(server.port)))
