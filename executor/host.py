@@ -11,6 +11,8 @@ from reactor_core.trace import Step, StepKind
 
 THREAD_PREFIX = "{{"
 """Begins the stored name of each conversation that a template has named. No written name can."""
+RUN_SESSION_PREFIX = "{{run}} "
+"""Begins the name of the session that an external agent gets if its rule names none."""
 
 
 def is_external(session: str | None) -> bool:

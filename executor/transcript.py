@@ -14,7 +14,7 @@ class EntryKind(StrEnum):
     REPLY = "reply"
     RESULT = "result"
     STATE = "state"
-    """Nothing for a person to read: it has only a `state`."""
+    """Nothing for a person to read: it has a `state`, or `data` that marks a turn."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,9 @@ from typing import ClassVar
 
 from executor.agents.mcp.launch import McpLaunch
 from executor.agents.options import AgentOptions, ModelDefaults
+from executor.excerpt import excerpt
 from executor.host import Conversation, Host
+from executor.reply import EarlierTurn
 from executor.spend import Price
 from executor.transcript import TranscriptEntry
 from reactor_core.config import Registry
@@ -16,6 +18,8 @@ from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
+
+_MAX_RECAP_LENGTH = 60_000
 
 
 class ConversationFailed(Repairable):
@@ -58,6 +62,7 @@ class AgentTask:
     today: str = ""
     """A sentence with the date in the rule's zone, unless the prompt has one."""
     session: str | None = None
+    """Without `writes_transcript`, a turn that names none gets its own, which replies go on with."""
     conversation: Conversation | None = None
     """The stored history of `session`. It is set whenever `session` is."""
     resume: Json = None
@@ -67,6 +72,18 @@ class AgentTask:
     """The servers of `agent.mcp`, with their templates rendered."""
     secret_files: tuple[Path, ...] = ()
     """The workspace's files that hold secrets, which `services.environment` redacts during the task."""
+    earlier: EarlierTurn | None = None
+    """The turn that `prompt` is a reply to, unless the session's history has it."""
+
+    def prompt_with_recap(self) -> str:
+        """For an agent that starts a new conversation: the prompt, after what was said before it."""
+        if self.earlier is None:
+            return self.prompt
+        said = [
+            f"{prompt}\n\nYou answered:\n{answer or '(nothing)'}" for prompt, answer in self.earlier.exchanges
+        ]
+        recap = excerpt("\n\n".join(said), self.services.environment, _MAX_RECAP_LENGTH)
+        return f"You were told earlier:\n{recap}\n\n{self.prompt}"
 
 
 @dataclass(frozen=True, slots=True)

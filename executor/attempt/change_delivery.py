@@ -47,8 +47,8 @@ class ChangeDelivery:
         if work:
             self._parts.scope["run"].update(
                 changes=[asdict(file) for file in work.summary],
-                branch=work.branch or work.new_branch or None,
-                pull_request=work.pull_request or None,
+                branch=work.fixed_branch or work.new_branch or None,
+                pull_request=work.pull_request or work.earlier_pull_request or None,
             )
 
     async def question(self, change: Change, *, approved_step: str | None) -> dict[str, Json] | None:
@@ -189,7 +189,9 @@ class ChangeDelivery:
 
     def _destination(self, change: Change) -> str:
         if self._mirror and (keys := self._work.publish):
-            return branch_in_words(render_text(keys.branch, self._parts.scope), self._mirror, keys)
+            return branch_in_words(
+                change.fixed_branch or render_text(keys.branch, self._parts.scope), self._mirror, keys
+            )
         return change.folder
 
     def _delivery(self, change: Change) -> Delivery:

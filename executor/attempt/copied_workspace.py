@@ -18,6 +18,7 @@ from executor.outcome import Ending
 from executor.workspace.base import AttemptSteps
 from executor.workspace.change import WORK, Change, ChangeState
 from executor.workspace.copy import PrivateCopy
+from executor.workspace.earlier_change import EarlierChange
 from executor.workspace.files import FileChange, printable
 from executor.workspace.mirror import Mirror
 from executor.workspace.protected_changes import restorations
@@ -47,6 +48,7 @@ class CopiedWorkspace(AgentWorkspace):
         self._user = f"{self._key} {parts.progress.round}"
         self._private = parts.compiled.agent_folder_is_private
         self._mirror: Mirror | None = None
+        self._earlier: EarlierChange | None = None
         self._ships_again = self._record.delivered
         """An earlier attempt delivered the work, so this one retries its follow-ups."""
         self._copy: PrivateCopy | None = None
@@ -101,6 +103,8 @@ class CopiedWorkspace(AgentWorkspace):
         first = self._steps is None
         await super().set_up(steps)
         if first:
+            if self.earlier_change and not self._parts.progress.has_work:
+                self._trace(self.earlier_change)
             self._delivery.set_variables(self._work)
             self._require_stored_work()
 
@@ -271,7 +275,23 @@ class CopiedWorkspace(AgentWorkspace):
             self._repository = Repository.of(self._folder, confined=plan.confined)
         self._run = parts.pool.store.of_run(self._key)
         self._delivery = ChangeDelivery(parts, self._run, self._mirror, self._trace)
+        if parts.request.reply:
+            self._earlier = EarlierChange.find(parts.pool.store, parts.request.reply)
+        if self._earlier:
+            self._go_on_from(self._earlier)
         self._changes = self._changes_to_go_on_from()
+
+    def _go_on_from(self, earlier: EarlierChange) -> None:
+        """It blocks."""
+        progress, self.earlier_change = self._parts.progress, earlier.in_words()
+        self._parts.scope["run"].update(
+            branch=earlier.branch or None, pull_request=earlier.pull_request or None
+        )
+        if earlier.is_pending and not (progress.has_work or self._run.work(progress.round)):
+            with explained("take over the earlier change"):
+                earlier.take_over(self._run, self._blank_change(WORK, self._folder))
+        if self._mirror and not self._record.cloned and (work := self._run.work(progress.round)):
+            self._remember(cloned=next((repo.base for repo in work.repos), None))
 
     def _changes_to_go_on_from(self) -> list[Change]:
         """A retry keeps what the last attempt did, since a file that it moved in may exist nowhere else."""
@@ -306,7 +326,14 @@ class CopiedWorkspace(AgentWorkspace):
         if self._entered or self._steps is None:
             return
         parts, work = self._parts, self._parts.request.plan.work
-        maker = CopyMaker(parts, self._folder, self._repository, self._mirror, self._trace)
+        maker = CopyMaker(
+            parts,
+            self._folder,
+            self._repository,
+            self._mirror,
+            self._trace,
+            self._earlier.branch if self._earlier else "",
+        )
         pause = parts.progress.pause
         resumes = pause is not None and pause.position == position and not self._was_applied_unfinished
         copy, reused = await maker.make(
@@ -339,16 +366,21 @@ class CopiedWorkspace(AgentWorkspace):
             await self._steps.verify_again()
 
     def _new_change(self, step: str, copy: PrivateCopy) -> Change:
-        request = self._parts.request
+        unread = next((state for state in copy.repos.values() if isinstance(state, str)), "")
+        return replace(self._blank_change(step, copy.folder), unread_git=unread)
+
+    def _blank_change(self, step: str, folder: Path) -> Change:
+        request, earlier = self._parts.request, self._earlier
         return Change(
             step=step,
             round=self._parts.progress.round,
-            folder=str(copy.folder),
+            folder=str(folder),
             mirror=str(self._mirror.folder) if self._mirror else "",
             private=self._private,
             actions_began=None if self._parts.compiled.confined_from_start else self._parts.progress.started,
             origin=f"Made by the Reactor rule {request.plan.rule}, in {request.run_id}.",
-            unread_git=next((state for state in copy.repos.values() if isinstance(state, str)), ""),
+            earlier_branch=earlier.branch if earlier else "",
+            earlier_pull_request=earlier.pull_request if earlier else "",
         )
 
     def _store(self, change: Change) -> None:

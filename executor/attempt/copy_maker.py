@@ -37,7 +37,10 @@ class CopyMaker:
         repository: Repository | None,
         mirror: Mirror | None,
         trace: Callable[..., None],
+        branch: str = "",
     ) -> None:
+        """A `branch` is cloned in place of `workspace.ref`."""
+        self._branch = branch
         self._parts = parts
         self._folder = folder
         self._repository = repository
@@ -110,7 +113,9 @@ class CopyMaker:
     async def _check_out(self, mirror: Mirror, folder: Path, changes: Sequence[Change]) -> None:
         keys = self._parts.request.plan.work.workspace
         written = keys.ref if keys else None
-        ref = written and rendered_ref("workspace.ref", render_text(written, self._parts.scope))
+        ref = self._branch or (
+            written and rendered_ref("workspace.ref", render_text(written, self._parts.scope))
+        )
         head = next((repo.checkout for change in changes for repo in change.repos), None)
         known = self.commit is not None and await run_sync(mirror.has, self.commit)
         if not (head and self.commit and known):

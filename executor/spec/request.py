@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from executor.actions.base import AnyAction
+from executor.actions.prompt import PromptAction
+from executor.actions.workflow import WorkflowAction
 from executor.outcome import Checkpoint
+from executor.reply import Reply
 from executor.spec.work import Work
 from executor.transcript import TranscriptEntry
 from reactor_core.event import Event, Json
@@ -42,6 +45,16 @@ class Plan:
     @property
     def folder_name(self) -> str:
         return self.folder or self.rule
+
+    def takes_turn_at(self, position: str) -> bool:
+        """Whether the goal, or a prompt among the actions, stands at that position."""
+        if position == "goal":
+            return self.work.goal is not None
+        actions, action = self.work.actions, None
+        for index in map(int, position.split(".")[1:]):
+            action = actions[index] if index < len(actions) else None
+            actions = self.workflows.get(action.name, ()) if isinstance(action, WorkflowAction) else ()
+        return isinstance(action, PromptAction)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,3 +91,5 @@ class RunRequest:
     """The owner has approved the tool calls at which the checkpoint stopped."""
     conversation: tuple[TranscriptEntry, ...] = ()
     """If the checkpoint has a saved conversation: the transcript, from its last complete entry on."""
+    reply: Reply | None = None
+    """The run goes on from an earlier one, whose agent the owner has answered."""

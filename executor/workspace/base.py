@@ -8,6 +8,10 @@ from typing import NamedTuple
 from reactor_core.errors import FailureClass
 from reactor_core.sandbox import Sandbox
 
+SESSION_FOLDERS = "*-sessions"
+"""A glob for where each external agent keeps its conversations, in the home."""
+KEPT_SESSIONS = {"thread-": 1000, "run-": 50}
+"""How the folders of those that are pruned begin, and how many of each kind stay."""
 EVENTS_FOLDER = "events"
 """In Reactor's home. It has a folder for each agent at work, with the file that is its `$REACTOR_EVENT`."""
 
@@ -31,6 +35,8 @@ class Workspace:
         self._sandbox_for = sandbox_for
         self.confined = confined
         """Commands run in the agent's sandbox."""
+        self.earlier_change = ""
+        """For a reply: what has become of the earlier run's change, in words."""
 
     @property
     def files(self) -> Path:

@@ -120,6 +120,9 @@ class Change:
     checks: list[str] = field(default_factory=list)
     branch: str = ""
     pull_request: str = ""
+    earlier_branch: str = ""
+    """For a reply: where the earlier run has published, and so where this change goes."""
+    earlier_pull_request: str = ""
 
     @property
     def is_empty(self) -> bool:
@@ -129,6 +132,11 @@ class Change:
     @property
     def has_arrived(self) -> bool:
         return self.state in (ChangeState.APPLIED, ChangeState.PUBLISHED)
+
+    @property
+    def fixed_branch(self) -> str:
+        """The branch that it goes to, whatever `publish.branch` gives now."""
+        return self.branch or self.earlier_branch
 
     @property
     def new_branch(self) -> str:

@@ -65,11 +65,12 @@ class Delivery:
     async def publish(self, mirror: Mirror, keys: PublishKeys, render: Render) -> None:
         """Each part is recorded when it is done, and may be done again without a second effect."""
         change, wanted = self._change, keys.pull_request
-        branch = change.branch or rendered_ref("publish.branch", render(keys.branch))
+        branch = change.fixed_branch or rendered_ref("publish.branch", render(keys.branch))
         # Before the push, so that a mistake in the pull request's keys leaves no branch behind.
         pull_request = wanted and await self._pull_request(mirror, wanted, branch, render)
         if not change.branch:
             await self._push(mirror, branch)
+        change.pull_request = change.pull_request or change.earlier_pull_request
         if wanted and pull_request and not change.pull_request:
             self._services.environment.protect(token := render(wanted.token))
             forge = forge_of(mirror, wanted, render)

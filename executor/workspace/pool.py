@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from executor.workspace.base import EVENTS_FOLDER
+from executor.workspace.base import EVENTS_FOLDER, KEPT_SESSIONS, SESSION_FOLDERS
 from executor.workspace.files import remove_tree
 from executor.workspace.mirror import prune_mirrors
 from executor.workspace.slots import Slots
@@ -16,6 +16,7 @@ from reactor_core import clock
 from reactor_core.services import Services
 
 _IDLE_COPY_TIME = 8 * 86400  # A weekly rule finds its copy again.
+_SESSION_GRACE_TIME = 6 * 3600
 _HOLD_TIME = 3600  # A worker cannot tell whether a run will come back.
 
 
@@ -52,6 +53,8 @@ class WorkspacePool:
             with suppress(FileNotFoundError):
                 if folder.stat().st_mtime < now - limits.history_time and not keep(folder.name):
                     remove_tree(folder)
+        for prefix, count in KEPT_SESSIONS.items():
+            self._prune_sessions(prefix, count, before=now - limits.history_time)
         prune_mirrors(self._services.home, before=now - max(limits.history_time, _IDLE_COPY_TIME))
 
         def is_unfinished(key: str) -> bool:
@@ -60,3 +63,11 @@ class WorkspacePool:
 
         before = now - limits.history_time
         return self.store.prune(before=before, max_size=limits.changes_size, keep=is_unfinished, last=last)
+
+    def _prune_sessions(self, prefix: str, count: int, *, before: float) -> None:
+        folders = self._services.home.glob(f"{SESSION_FOLDERS}/{prefix}*")
+        newest_first = sorted(((folder.stat().st_mtime, folder) for folder in folders), reverse=True)
+        for rank, (used, folder) in enumerate(newest_first):
+            # One that was opened of late may be in use.
+            if used < before or (rank >= count and used < clock.cautious_now() - _SESSION_GRACE_TIME):
+                remove_tree(folder)

@@ -86,7 +86,7 @@ class AgentLoop:
             kind, text = EntryKind.INSTRUCTIONS, self._instructions
             task.host.record(TranscriptEntry(time=clock.now(), kind=kind, text=text, data=data))
         if not (saved or task.resume):
-            history.add_prompt(task.prompt)
+            history.add_prompt(task.prompt if history.end_earlier_turn() else task.prompt_with_recap())
             return None
         if not saved:
             history.begin_with(task.resume["turn"])

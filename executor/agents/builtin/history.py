@@ -59,13 +59,21 @@ class MessageHistory:
         self.attachments = Attachments()
         self.call_was_started = False
         """The first of the `open_calls` has begun to run."""
-        for entry in task.saved.entries if task.saved else ():
+        self._reply = ModelRequest.user_text_prompt(task.prompt) if task.earlier else None
+        source = task.saved or task.earlier
+        for entry in source.entries if source else ():
             self._replay(entry)
 
     @property
     def messages(self) -> list[ModelMessage]:
         earlier = (message for turn in self._earlier[self._earlier_left_out :] for message in turn)
         digest = [ModelRequest.user_text_prompt(self._digest.text())] if self._digest.steps else []
+        if (
+            digest
+            and self._reply
+            and not any(_prompt_of(each) == _prompt_of(self._reply) for each in self._turn)
+        ):
+            digest.append(self._reply)  # It is the task now, so it stays as the goal does.
         return [*earlier, *self._turn[:1], *digest, *self._turn[1:]]
 
     @property
@@ -91,6 +99,14 @@ class MessageHistory:
         """Starts from a turn that release 0.1.0 stored when it waited for an approval."""
         self._turn = self._load(turn)
         self._record_all()
+
+    def end_earlier_turn(self) -> bool:
+        """Closes the turn that a reply answers, and records it with this run. False if there is none."""
+        while self.open_calls:
+            self._append_result("interrupted" if self.call_was_started else "not run")
+        if self._turn:
+            self._record_all()
+        return bool(self._turn)
 
     def add_prompt(self, text: str) -> None:
         # A file's name that is not UTF-8 reaches the event as surrogates, which no SDK can send.
@@ -233,7 +249,7 @@ class MessageHistory:
         prompt, answer = (
             excerpt(text, self._environment, _MAX_CONDENSED_LENGTH)
             for text in (
-                str(getattr(turn[0].parts[0], "content", "")),
+                _prompt_of(turn[0]),
                 last_reply.text or "Nothing to report.",
             )
         )
@@ -268,6 +284,10 @@ def _texts_of(part: object, fields: Iterable[str]) -> Iterator[str]:
     for field in fields:
         if value := getattr(part, field, None):
             yield value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _prompt_of(message: ModelMessage) -> str:
+    return str(getattr(message.parts[0], "content", "")) if message.parts else ""
 
 
 def _holds_results(message: ModelMessage) -> bool:

@@ -40,8 +40,8 @@ async def run_session(task: AgentTask, endpoint: ModelEndpoint) -> AgentAnswer:
             session = _DshSession(
                 task, model=endpoint.model.name, process=process, gateway=gateway, tools=tools
             )
-            await session.open(saved_id)
-            prompt: str | None = task.prompt
+            is_resumed = await session.open(saved_id)
+            prompt: str | None = task.prompt if is_resumed else task.prompt_with_recap()
             while prompt is not None:
                 answer = await session.ask(prompt)
                 prompt = await task.review(answer)
@@ -63,7 +63,8 @@ class _DshSession:
         self._last_message = ""
         self._turn_end: dict[str, Any] = {}
 
-    async def open(self, saved_id: str | None) -> None:
+    async def open(self, saved_id: str | None) -> bool:
+        """Whether the saved session goes on."""
         workspace = str(self._task.workspace.resolve())
         route = {"provider": "deepseek-official", "model": self._model}
         await self._call("initialize", cwd=workspace, maxTokens=self._task.options.max_output, **route)
@@ -77,6 +78,7 @@ class _DshSession:
                 # The session's last turn may have been another rule's.
                 await self._call("session/working-directory/set", sessionId=saved_id, path=workspace)
         save_session_id(self._task, self._id)
+        return self._id == saved_id
 
     async def ask(self, prompt: str) -> AgentAnswer:
         await self._turn(prompt)

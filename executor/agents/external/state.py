@@ -15,6 +15,7 @@ import anyio.to_thread
 
 from executor.agents.base import AgentTask
 from executor.agents.external.stored_log import redact_folder
+from executor.host import RUN_SESSION_PREFIX, THREAD_PREFIX
 from executor.workspace.files import open_parent
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -31,16 +32,17 @@ class StateFolders:
 
 @asynccontextmanager
 async def state_folders(task: AgentTask, logs: Sequence[str] = (".",)) -> AsyncIterator[StateFolders]:
-    """A named session keeps its home, without secrets in its `logs`. All else is removed at the end."""
+    """A session keeps its home, without secrets in its `logs`. All else is removed at the end."""
     backend = task.options.backend
     temporary = task.sandbox.temporary if task.sandbox else Path(tempfile.gettempdir())
     temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=f"{backend}-", dir=temporary)).resolve()
     home = folder / "home"
     if task.session is not None:
-        home = task.services.home / f"{backend}-sessions" / sha256(task.session.encode()).hexdigest()[:32]
+        home = task.services.home / f"{backend}-sessions" / _folder_name(task.session)
     for each in (home, folder / "tmp"):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.touch()  # Idle ones are pruned.
 
     def clean_up() -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -52,6 +54,11 @@ async def state_folders(task: AgentTask, logs: Sequence[str] = (".",)) -> AsyncI
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(clean_up)
+
+
+def _folder_name(session: str) -> str:
+    is_run, is_thread = (session.startswith(each) for each in (RUN_SESSION_PREFIX, THREAD_PREFIX))
+    return ("run-" if is_run else "thread-" * is_thread) + sha256(session.encode()).hexdigest()[:32]
 
 
 def write_inside(home: Path, name: str, text: str) -> None:
