@@ -163,5 +163,5 @@ async def test_files_that_leave_with_a_branch_are_no_event_when_it_returns(feed,
         await feed.until(lambda: str(feed.state).count("on-branch" if tail else "absent") == 2)
     async with watching(feed, tail=tail, changes=["created", "modified"]):
         git("switch", "with")
-        await catch_up(feed, inbox / "z")
+        await catch_up(feed, inbox / "y")  # A known log may not be open yet, and must not be emptied.
     assert (news(feed), feed.losses) == ([], [])
