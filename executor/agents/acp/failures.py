@@ -16,16 +16,16 @@ _INTERNAL = acp.RequestError.internal_error().code
 _REFUSED_LOGIN = (401, 403)
 _MAX_LENGTH = 500
 # Claude Code's `errorKind` and opencode's `errorName`, which both come with an internal error.
-_LOGIN_KINDS = ("authentication_failed", "oauth_org_not_allowed", "ProviderAuthError")
+_LOGIN_KINDS = ("authentication_failed", "oauth_org_not_allowed")
 _LASTING_KINDS = (
     "billing_error",
     "invalid_request",
     "max_output_tokens",
     "model_not_found",
     "ContextOverflowError",
-    "MessageOutputLengthError",
 )
 _STATUS = re.compile(r"(?:\bstatus|API Error):? ([45]\d\d)\b")
+_NO_CREDIT = re.compile(r"credit balance|insufficient[ _](balance|credit|quota)", re.I)
 _OUTAGE = re.compile(r"high demand|at capacity|overloaded|stream disconnected|connection|timed out", re.I)
 
 
@@ -43,7 +43,7 @@ class FailureReader:
         kind = data.get("errorKind") or data.get("errorName")
         if error.code == AUTH_REQUIRED or kind in _LOGIN_KINDS:
             return Repairable(f"{message}; {self._sign_in}")
-        if kind in _LASTING_KINDS:
+        if kind in _LASTING_KINDS or _NO_CREDIT.search(message):
             return Repairable(message)
         if 400 <= error.code < 600:  # Gemini CLI passes the HTTP status on.
             return self._of_status(error.code, message)

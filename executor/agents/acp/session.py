@@ -13,7 +13,13 @@ from executor.agents.acp.failures import AUTH_REQUIRED, OVERLOADED, FailureReade
 from executor.agents.acp.usage import ReportedUsage
 from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.external.process import Abort, AgentProcess, LaunchPlan, abortable, start_agent
-from executor.agents.external.session import ToolLog, load_session_id, save_session_id, trace_lost_session
+from executor.agents.external.session import (
+    ToolLog,
+    load_session_cost,
+    load_session_id,
+    save_session_id,
+    trace_lost_session,
+)
 from reactor_core.errors import Repairable
 
 if TYPE_CHECKING:
@@ -84,7 +90,9 @@ class _AcpSession:
 
     async def run(self, saved_id: str | None) -> AgentAnswer:
         session_id = await self._open(saved_id)
-        save_session_id(self._task, session_id)
+        if session_id == saved_id:
+            self._usage.charged_cost = load_session_cost(self._task)
+        save_session_id(self._task, session_id, cost=self._usage.charged_cost)
         prompt: str | None = self._task.prompt
         while prompt is not None:
             answer = await self._ask(session_id, prompt)
@@ -116,8 +124,8 @@ class _AcpSession:
             else:
                 return saved_id
         session_id = (await self._connection.new_session(cwd=self._workspace, mcp_servers=[])).session_id
-        # Or the agent would ask a model for a title, and the gateway would take that for its work.
-        if self._gateway and capabilities.session_capabilities and capabilities.session_capabilities.title:
+        # Or the agent would ask a model for a title, and leave that out of the usage that it reports.
+        if capabilities.session_capabilities and capabilities.session_capabilities.title:
             with suppress(acp.RequestError):
                 await self._connection.set_session_title(session_id=session_id, title="Reactor")
         return session_id
@@ -125,8 +133,11 @@ class _AcpSession:
     async def _ask(self, session_id: str, prompt: str) -> AgentAnswer:
         if self._gateway:
             return AgentAnswer(await self._turn(session_id, prompt))
-        async with self._usage.turn():
-            self._usage.answer = message = await self._turn(session_id, prompt)
+        try:
+            async with self._usage.turn():
+                self._usage.answer = message = await self._turn(session_id, prompt)
+        finally:
+            save_session_id(self._task, session_id, cost=self._usage.charged_cost)
         return AgentAnswer(message)
 
     async def _turn(self, session_id: str, prompt: str) -> str:

@@ -32,9 +32,18 @@ def wrong_backend_error(task: AgentTask) -> Repairable:
     )
 
 
-def save_session_id(task: AgentTask, session_id: str) -> None:
+def load_session_cost(task: AgentTask) -> float:
+    """What the agent last reported as the cost of the whole session."""
+    match task.conversation and task.conversation.history:
+        case {"cost": float(cost) | int(cost)}:
+            return cost
+    return 0
+
+
+def save_session_id(task: AgentTask, session_id: str, *, cost: float = 0) -> None:
     if task.conversation:
-        task.conversation.replace({"backend": task.options.backend, "id": session_id})
+        spent = {"cost": cost} if cost else {}
+        task.conversation.replace({"backend": task.options.backend, "id": session_id, **spent})
 
 
 def trace_lost_session(task: AgentTask, reason: str) -> None:

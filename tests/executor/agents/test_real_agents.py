@@ -4,14 +4,16 @@ Each start of an agent costs seconds, so one test takes one agent through all th
 """
 
 import json
+from base64 import urlsafe_b64encode
 from uuid import uuid4
 
 import psutil
 import pytest
 
 from tests.support.daemon import eventually
+from tests.support.http_server import HttpServer, Response
 from tests.support.model import ScriptedModel, call, fail, say
-from tests.support.outside_agents import AGENTS, KEY
+from tests.support.outside_agents import AGENTS, KEY, set_up
 
 SECRET = "t0ken-of-the-deployment-1234"
 ROUTE = json.dumps({"complexity_reasoning": "Easy.", "complexity_score": 1})
@@ -117,3 +119,76 @@ def test_an_agent_with_an_api_key_works_unattended_in_the_sandbox_under_hard_bud
         daemon.api("POST", f"runs/{second}/cancel")
         assert daemon.wait(second)["status"] == "cancelled"
         eventually(lambda: not running(sleeper))
+
+
+def jwt(expires):
+    claims = {"exp": expires, "https://api.openai.com/auth": {"chatgpt_account_id": "one"}}
+    return f"e30.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
+
+
+def sign_in(agent, home, model, issuer):
+    """Writes a login. Returns its file, its token, and the variables that lead the agent to our servers."""
+    token = jwt(4_000_000_000)
+    match agent:
+        case "claude-code":
+            name, env = ".claude/.credentials.json", {"ANTHROPIC_BASE_URL": model.origin}
+            login = {"accessToken": token, "expiresAt": 4e12, "scopes": ["user:inference"]}
+            login = {"claudeAiOauth": login}
+        case "codex":  # Its token has run out.
+            issuer.script(Response(json={"access_token": token, "refresh_token": "the-second-refresh-t0ken"}))
+            tokens = {"id_token": token, "access_token": jwt(1), "refresh_token": "the-first-refresh-t0ken"}
+            name = ".codex/auth.json"
+            login = {"tokens": tokens | {"account_id": "one"}, "last_refresh": "2020-01-01T00:00:00Z"}
+            provider = {"name": "scripted", "base_url": model.url, "requires_openai_auth": True}
+            config = {"model_provider": "scripted", "model_providers": {"scripted": provider}}
+            env = {"CODEX_CONFIG": json.dumps(config), "CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.url}
+        case "opencode":
+            name, login = ".local/share/opencode/auth.json", {"deepseek": {"type": "api", "key": token}}
+            config = home / "opencode.json"
+            config.write_text(json.dumps({"provider": {"deepseek": {"options": {"baseURL": model.url}}}}))
+            env = {"OPENCODE_CONFIG": str(config)}
+    (home / name).parent.mkdir(parents=True)
+    (home / name).write_text(json.dumps(login))
+    return home / name, token, env
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode"])
+def test_an_agent_with_a_login_has_its_own_count_charged(isolated, daemon, agent):
+    with ScriptedModel() as model, HttpServer() as issuer, HttpServer(Response(403)) as proxy:
+        login, token, env = sign_in(agent, isolated, model, issuer)
+        servers = [url.removeprefix("http://") for url in (model.origin, issuer.url)]
+        keys = {"backend": agent, "env": env, "network": servers, "read": [str(isolated)]}
+        chat = [{"kind": "prompt", "text": "Work.", "session": "chat"}]
+        budget = {"budget": {"tokens_per_run": 2500, "tokens_per_day": 2500}}
+        daemon.start(rule("chat", keys, actions=chat, guards=budget), env={"https_proxy": proxy.url})
+
+        model.script = plays(say("Done.").using(1000, 10))
+        first, second = (finished(daemon, daemon.fire("chat")) for _ in range(2))
+        assert [(run["status"], run["tokens"]) for run in (first, second)] == [("succeeded", 1010)] * 2, first
+        assert first["cost"] == pytest.approx(second["cost"])
+        assert first["cost"] or agent != "claude-code"
+        assert all(token in request.headers["authorization"] for request in model.requests)
+        assert token in login.read_text()
+
+        model.script = plays(fail(400, "Your credit balance is too low"))
+        ended = finished(daemon, daemon.fire("chat"))
+        assert (ended["status"], ended["failure"]) == ("failed", "repairable"), ended
+
+
+def test_the_plain_back_end_tells_the_outages_of_codex_and_gemini_from_their_faults(isolated, daemon):
+    with ScriptedModel() as model, HttpServer(Response(403)) as proxy:
+        rules = []
+        for agent, command in ("codex", ["codex-acp"]), ("gemini", ["gemini", "--acp"]):
+            env = set_up(agent, model.origin) | {"https_proxy": proxy.url, "no_proxy": "127.0.0.1"}
+            rules.append(rule(agent, {"backend": "acp", "command": command, "env": env}))
+        with (isolated / ".codex/config.toml").open("a") as config:
+            config.write("request_max_retries = 0\nstream_max_retries = 0\n")
+        settings = isolated / ".gemini/settings.json"
+        settings.write_text(settings.read_text().replace('"general": {', '"general": {"maxAttempts": 1, '))
+        daemon.start(rules)
+
+        cases = ("codex", 500, "transient"), ("codex", 400, "repairable"), ("gemini", 503, "transient")
+        for agent, status, failure in cases:
+            model.script = plays(fail(status))
+            ended = finished(daemon, daemon.fire(agent))
+            assert (ended["status"], ended["failure"]) == ("failed", failure), ended["message"]
