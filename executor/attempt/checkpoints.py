@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from executor.host import Host
 from executor.outcome import ROUND_RECORD, WORKSPACE_RECORD, Checkpoint, FailureInfo, Finished, Result
+from executor.reply import Reply
 from reactor_core.environment import Environment
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
@@ -51,20 +52,30 @@ class Pause:
 class Progress:
     """The finished steps of a run, from which its checkpoints are made."""
 
-    __slots__ = ("_environment", "_finished", "_host", "_unsaved", "pause", "problem", "started")
+    __slots__ = ("_environment", "_finished", "_host", "_reply", "_unsaved", "pause", "problem", "started")
 
-    def __init__(self, checkpoint: Checkpoint, now: float, host: Host, environment: Environment) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        now: float,
+        host: Host,
+        environment: Environment,
+        reply: Reply | None = None,
+    ) -> None:
         self.started = now if checkpoint.started is None else checkpoint.started
         self.problem = checkpoint.problem
         self.pause = Pause(**checkpoint.agent) if checkpoint.agent else None
         self._finished = dict(checkpoint.finished)
         self._unsaved: dict[str, tuple[str, Result]] = {}
         self._host = host
+        self._reply = reply
         self._environment = environment
 
     def result_at(self, position: str, digest: str) -> Result | None:
         record = self._finished.get(position)
-        if record is None or record.digest != digest:
+        if self._reply and self._reply.comes_after(position):
+            record = self._reply.finished.get(position) or Finished(digest)
+        elif record is None or record.digest != digest:
             return None
         kept = record.output or {}
         return Result(

@@ -24,8 +24,8 @@ from executor.host import Host
 from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome, Result
 from executor.spec.compiled_plan import CompiledPlan, digest_of
 from executor.spec.request import Plan, RunRequest
-from executor.workspace.base import AttemptSteps, Workspace
-from reactor_core.errors import FailureClass, StorageError
+from executor.workspace.base import SESSION_FOLDERS, AttemptSteps, Workspace
+from reactor_core.errors import FailureClass, Repairable, StorageError
 from reactor_core.event import Json
 from reactor_core.services import Services
 from reactor_core.trace import StepKind
@@ -129,7 +129,8 @@ class Executor:
 
     def _stored_state(self) -> list[int]:
         """Changes whenever a run's changes are stored. It is empty in a home where no agent has worked."""
-        folders = (self._services.home / name for name in ("changes", "copies"))
+        home = self._services.home
+        folders = (home / "changes", home / "copies", *home.glob(SESSION_FOLDERS))
         return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
     def _own_workspace(self, state: AttemptState) -> Workspace:
@@ -205,6 +206,8 @@ class _Attempt:
 
     async def _do_work(self) -> None:
         state, work, verification = self._state, self._work, self._verification
+        if (reply := self._request.reply) and not self._request.plan.takes_turn_at(reply.turn.position):
+            raise Repairable(f"the rule no longer has an agent at {reply.turn.position} to take the reply")
         if verification:
             await verification.prepare()
             state.failed_checks = verification.failures

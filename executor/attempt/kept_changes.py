@@ -85,7 +85,7 @@ class KeptChanges:
         if request is None:
             return printable(change.folder)
         mirror, keys, render = self._publishing(change, request)
-        return branch_in_words(change.branch or render(keys.branch), mirror, keys)
+        return branch_in_words(change.fixed_branch or render(keys.branch), mirror, keys)
 
     async def restore_mirror(self, change: Change, request: RunRequest) -> None:
         """A backup holds no mirrors, and the change's commits build on those of its mirror."""

@@ -86,6 +86,9 @@ def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
         return
     if "item" in context.request.variables:
         yield {"position": "for_each", "kind": "item", "text": dump(context.scope["item"]).decode()}
+    if reply := context.request.reply:
+        text = f"tell the agent of {reply.to}, in place of {reply.turn.position}: {reply.text}"
+        yield {"position": "reply", "kind": "reply", "text": text}
     if work.workspace and work.workspace.describe():
         yield _rendered("workspace", work.workspace.describe(), context)
     yield from _actions(work.setup, "setup", context)
@@ -126,6 +129,8 @@ def _goal(goal: str, context: RequestContext) -> dict[str, Json]:
     if context.request.plan.work.clones:
         del entry["workspace"]
     try:
+        if session := context.request.plan.work.session:
+            entry["session"] = context.render(session)
         return entry | {"text": render_prompt(goal, context.scope)}
     except CRASHES as error:
         return entry | {"error": failure_of(error).message}
@@ -143,6 +148,8 @@ def _when(action: Action, context: RequestContext) -> tuple[bool | None, dict[st
 def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> Iterator[dict[str, Json]]:
     for index, action in enumerate(actions):
         position = f"{place}.{index}"
+        if (reply := context.request.reply) and reply.comes_after(position):
+            continue
         runs, when = _when(action, context) if action.when else (True, {})
         if runs is False:  # Its templates may need what this event lacks.
             yield {"position": position, "kind": action.kind, "text": action.describe(), **when}

@@ -54,6 +54,13 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
     return str(context.services.environment.for_model.redact("\n\n".join(parts)))
 
 
+def reply_prompt(text: str, earlier_change: str, context: RequestContext) -> str:
+    facts = date_sentence(context, with_time=True)
+    if earlier_change:
+        facts += f" Your workspace was made again: {earlier_change}."
+    return str(context.services.environment.for_model.redact(f"The owner replies:\n{text}\n\n{facts}"))
+
+
 def requirements(context: RequestContext, output: Shape | None, *, checked: bool) -> list[str]:
     """The paragraphs that end a goal or a prompt. With `checked`, the rule's checks come right after it."""
     work, parts = context.request.plan.work, []

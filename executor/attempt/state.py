@@ -29,7 +29,7 @@ class AttemptState:
         self.host = host
         self.workspace: Workspace = compiled.workspace
         self.tracer = Tracer(host, environment)
-        self.progress = Progress(request.checkpoint, clock.now(), host, environment)
+        self.progress = Progress(request.checkpoint, clock.now(), host, environment, request.reply)
         self.key = request.key or request.run_id
         """The start of each idempotency key."""
         if self.progress.round > 1:

@@ -73,7 +73,7 @@ class RunMonitor:
         elif not run.clearing:
             if run.rule in self._failing.open:
                 self._recovered(run)
-            if run.rule in self._answering:
+            if run.rule in self._answering or run.reply_to:
                 self._post_answer(run)
 
     def _post_approval(self, run: Run) -> None:

@@ -1,6 +1,6 @@
 """Showing, applying and undoing what a run has changed."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from reactor.operations.change_views import (
     kept_changes,
 )
 from reactor.operations.patch_text import Encoding, exact_text, readable_text
-from reactor.operations.runs import RunWithChange, approve_run, find_run, run_with_change
+from reactor.operations.runs import RunWithChange, approve_run, find_run, run_with_change, trace_appender
 from reactor.operations.views import redacted, run_view
 from reactor.permissions.ownership import Role
 from reactor.rules.definition import ConfirmationState
@@ -30,10 +30,9 @@ from reactor.rules.identity import digest
 from reactor.runtime import Runtime
 from reactor.store.records import OPEN, RunRecord, Status, run_id, run_number
 from reactor.words import change_subject
-from reactor_core import clock
 from reactor_core.errors import Conflict, Forbidden, NotFound, ReactorError
 from reactor_core.parsing.json_text import dump
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 if TYPE_CHECKING:
     from executor.attempt.kept_changes import KeptChanges
@@ -142,7 +141,10 @@ async def apply_run(
         preview = await _preview(runtime, record, kept, change)
         if fingerprint not in (None, preview["fingerprint"]):
             raise Conflict("the change or its warnings are not as shown, so nothing was applied; look again")
-        trace, what = await _tracer(runtime, record), f"{change_subject(change.step)} ({preview['words']})"
+        trace, what = (
+            await trace_appender(runtime, record, StepKind.CHANGE),
+            f"{change_subject(change.step)} ({preview['words']})",
+        )
         despite = f", although {'; '.join(preview['warnings'])}" * bool(preview["warnings"])
         if request := await _request_to_publish(runtime, record, change):
             was_pushed = bool(change.branch)
@@ -175,7 +177,7 @@ async def preview_undo(call: Call, id: str) -> UndoPreview:
 async def undo_run(call: Call, id: str) -> RunWithChange:
     """Takes back all that a run has applied. It changes nothing if a later edit would be lost."""
     async with _ended_run(call.runtime, id) as (record, kept):
-        trace = await _tracer(call.runtime, record)
+        trace = await trace_appender(call.runtime, record, StepKind.CHANGE)
         for change in await kept.undo():
             trace(f"the owner undid {change_subject(change.step)} ({kept.in_words(change)})")
         return await run_with_change(call.runtime, record)
@@ -280,15 +282,3 @@ async def _request_to_publish(runtime: Runtime, record: RunRecord, change: "Chan
     if len(await runtime.reads.events(run.events)) < len(run.events):
         raise Conflict(f"the run's event is no longer in the history, so it cannot publish; {by_hand}")
     return await runtime.request_builder.build(run)
-
-
-async def _tracer(runtime: Runtime, record: RunRecord) -> Callable[[str], None]:
-    """Adds lines to the trace of a run that has ended. It reads first, so nothing can fail after the deed."""
-    row, steps = await runtime.reads.last_trace_row(record.number)
-
-    def trace(text: str) -> None:
-        steps.append(Step(clock.now(), StepKind.CHANGE, runtime.services.environment.redact(text), True))
-        runtime.runs.rewrite_trace_row(row, steps)
-        runtime.updates.run_changed(Run.from_record(record), is_new=False)
-
-    return trace

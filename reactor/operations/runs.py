@@ -1,5 +1,6 @@
 """Reading runs, and approving, rejecting and cancelling them."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
@@ -20,7 +21,7 @@ from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict, FailureClass, NotFound, ReactorError
 from reactor_core.event import Json
-from reactor_core.trace import StepKind
+from reactor_core.trace import Step, StepKind
 
 _READ_BATCH_SIZE = 1000
 
@@ -197,6 +198,18 @@ async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
         }
         for step in map(_worded, shown)
     ]
+
+
+async def trace_appender(runtime: Runtime, record: RunRecord, kind: StepKind) -> Callable[[str], None]:
+    """Adds lines to the trace of a run that has ended. It reads first, so nothing can fail after the deed."""
+    row, steps = await runtime.reads.last_trace_row(record.number)
+
+    def trace(text: str) -> None:
+        steps.append(Step(clock.now(), kind, runtime.services.environment.redact(text), True))
+        runtime.runs.rewrite_trace_row(row, steps)
+        runtime.updates.run_changed(Run.from_record(record), is_new=False)
+
+    return trace
 
 
 def _worded(step: dict[str, Json]) -> dict[str, Json]:

@@ -15,6 +15,7 @@ from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.external.process import Abort, AgentProcess, LaunchPlan, abortable, start_agent
 from executor.agents.external.session import (
     ToolLog,
+    has_named_session,
     load_session_cost,
     load_session_id,
     save_session_id,
@@ -45,7 +46,7 @@ async def run_session(
             session = _AcpSession(task, process, tools=tools, abort=abort, failures=failures, gateway=gateway)
             try:
                 answer = await session.run(saved_id)
-                if task.conversation:
+                if session.can_reopen:
                     await process.shut_down()
             except acp.RequestError as error:
                 raise (gateway and gateway.failure) or failures.of_error(error) from error
@@ -73,6 +74,7 @@ class _AcpSession:
         failures: FailureReader,
         gateway: "Gateway | None",
     ) -> None:
+        self.can_reopen = False
         self._task = task
         self._name = process.name
         self._failures = failures
@@ -93,7 +95,7 @@ class _AcpSession:
         if session_id == saved_id:
             self._usage.charged_cost = load_session_cost(self._task)
         save_session_id(self._task, session_id, cost=self._usage.charged_cost)
-        prompt: str | None = self._task.prompt
+        prompt: str | None = self._task.prompt if session_id == saved_id else self._task.prompt_with_recap()
         while prompt is not None:
             answer = await self._ask(session_id, prompt)
             prompt = await self._task.review(answer)
@@ -111,9 +113,12 @@ class _AcpSession:
             capabilities.session_capabilities is not None
             and capabilities.session_capabilities.resume is not None
         )
-        if self._task.conversation and not (can_resume or capabilities.load_session):
+        self.can_reopen = bool(can_resume or capabilities.load_session)
+        if has_named_session(self._task) and not self.can_reopen:
             raise Repairable(f"{self._name} cannot take up a session again; remove the prompt's `session`")
-        if saved_id:
+        if saved_id and not self.can_reopen:
+            trace_lost_session(self._task, "it keeps no sessions")
+        elif saved_id:
             reopen = self._connection.resume_session if can_resume else self._connection.load_session
             try:
                 await reopen(session_id=saved_id, cwd=self._workspace, mcp_servers=[])

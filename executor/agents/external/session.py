@@ -6,13 +6,17 @@ The agent stores the history of a persistent session. Reactor stores only the se
 from executor.agents.base import AgentTask
 from executor.agents.tool_call import ToolCall
 from executor.excerpt import excerpt, one_line
-from executor.host import running_step
+from executor.host import RUN_SESSION_PREFIX, running_step
 from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
 
 _SUBJECT_KEYS = ("command", "file_path", "path", "pattern", "url", "description")
+
+
+def has_named_session(task: AgentTask) -> bool:
+    return task.session is not None and not task.session.startswith(RUN_SESSION_PREFIX)
 
 
 def load_session_id(task: AgentTask) -> str | None:
@@ -47,7 +51,8 @@ def save_session_id(task: AgentTask, session_id: str, *, cost: float = 0) -> Non
 
 
 def trace_lost_session(task: AgentTask, reason: str) -> None:
-    text = f'the session "{task.session}" starts afresh, since the agent could not resume it: {reason}'
+    name = f'the session "{task.session}"' if has_named_session(task) else "the conversation"
+    text = f"{name} starts afresh, since the agent could not resume it: {reason}"
     task.host.step(Step(clock.now(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
 
 

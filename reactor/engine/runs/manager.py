@@ -13,6 +13,7 @@ from executor.guards.dispatcher import Dispatcher
 from executor.guards.ledger import WAITS_FOR_BUDGET, Ledger, Spend, deferral
 from executor.guards.policy import Policy, Reason, Stage
 from executor.outcome import Checkpoint, Outcome
+from executor.reply import Reply
 from executor.spec.request import RunRequest
 from reactor.engine.runs.attempts import AttemptRunner, Stop
 from reactor.engine.runs.guard_listener import GuardListener
@@ -244,6 +245,14 @@ class RunManager(GuardListener):
         self._recorder.add(run)
         self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
         self._dispatcher.submit(run, now)
+        return run
+
+    def reply(self, earlier: Run, reply: Reply, variables: Json, now: float, *, via: str = "") -> Run:
+        """Sends a new run through the guards, which goes on from an earlier one."""
+        run = earlier.for_reply(now)
+        text = f"a reply to {earlier.id} from {_owner(via)}: {reply.text}"
+        run.steps = [Step(now, StepKind.EVENT, text, None, {"reply_to": earlier.id})]
+        self.submit(run, {"reply": reply, "variables": variables}, now)
         return run
 
     def is_foreign(self, record: RunRecord) -> bool:

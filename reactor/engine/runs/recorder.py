@@ -120,7 +120,8 @@ class Recorder:
         detail = run.summary if succeeded else run.message
         self.add_step(run, Step(now, StepKind.RESULT, f"{text}: {detail}" if detail else text, succeeded))
         if succeeded:
-            self._remove_parts(run)
+            if not run.transcript_rows:  # A reply to its agent needs them.
+                self._remove_parts(run)
             log.info("run.succeeded", rule=run.rule, run=run.id)
         else:
             details = {"reason": run.reason, "failure": run.failure, "message": run.message}

@@ -6,6 +6,7 @@ from secrets import token_hex
 from pydantic import TypeAdapter, ValidationError
 
 from executor.outcome import Checkpoint
+from executor.reply import Reply
 from executor.spec.request import LastRun, Plan, RunRequest
 from executor.transcript import TranscriptEntry
 from reactor.engine.live_rule import plan_adapter
@@ -55,11 +56,15 @@ class RequestBuilder:
             checkpoint=run_input.checkpoint,
             approved=bool(run.asks) and run.approved,
             conversation=await self._load_conversation(run) if run_input.checkpoint.has_conversation else (),
+            reply=await self._load_reply(run) if run.reply_to else None,
         )
 
     def key(self, number: int, created: float) -> str:
         """What tells a run from all others. It has the time, since a restored backup repeats numbers."""
         return f"{self._daemon_id}-{int(created * 1000):x}-{number}"
+
+    async def transcript(self, number: int) -> tuple[TranscriptEntry, ...]:
+        return _entries().validate_python(await self._reads.transcript(number))
 
     def remember_result(self, run: Run) -> None:
         """Keeps how a goal ended, which the rule's next agent is told."""
@@ -109,6 +114,9 @@ class RequestBuilder:
                 del shared[next(iter(shared))]
         return record
 
+    async def _load_reply(self, run: Run) -> Reply:
+        return _replies().validate_python(undump((await self._reads.run_parts(run.number))["reply"]))
+
     async def _load_conversation(self, run: Run) -> tuple[TranscriptEntry, ...]:
         stored = await self._reads.transcript(run.number, run.conversation_start)
         return _entries().validate_python([entry for entry in stored if entry["state"] is not None])
@@ -126,6 +134,11 @@ def run_number_of(key: str) -> int:
 @cache
 def _entries() -> TypeAdapter[tuple[TranscriptEntry, ...]]:
     return TypeAdapter(tuple[TranscriptEntry, ...])
+
+
+@cache
+def _replies() -> TypeAdapter[Reply]:
+    return TypeAdapter(Reply)
 
 
 @cache

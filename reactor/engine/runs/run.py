@@ -98,6 +98,9 @@ class Run(QueueEntry):
     manual_retry: bool = False
     """The failure in its stored checkpoint no longer applies."""
 
+    reply_to: str = ""
+    """The id of the run whose conversation it goes on with."""
+
     steps: list[Step] | None = None
     """The part of its trace that is not yet stored."""
     trace_rows: int = 0
@@ -132,7 +135,7 @@ class Run(QueueEntry):
             self.events[-1],
             self.summary,
             self.message,
-            None if self.status is Status.SUCCEEDED else _encode_state(self),
+            None if self.status is Status.SUCCEEDED and not self.transcript_rows else _encode_state(self),
             int(self.unresolved),
             None if self.output is None else dump(self.output),
         )
@@ -184,6 +187,13 @@ class Run(QueueEntry):
             **{name: state[name] for name in _KEPT_BY_RETRY if name in state},
         )
 
+    def for_reply(self, now: float) -> "Run":
+        """A new run with the events of this one."""
+        same = {name: getattr(self, name) for name in ("lane", "entity", "size", "gathered", "batched")}
+        return Run(
+            self.rule, now, events=[*self.events], manual=True, never_skip=True, reply_to=self.id, **same
+        )
+
 
 def added_part(event: int) -> str:
     """The name of the stored part that holds the items which `added` found in an event."""
@@ -192,7 +202,7 @@ def added_part(event: int) -> str:
 
 _KEPT_BY_RETRY = (
     *("lane", "entity", "size", "gathered", "clearing", "events", "batched", "has_parts", "trace_rows"),
-    *("transcript_rows", "conversation_start"),
+    *("transcript_rows", "conversation_start", "reply_to"),
     *("one_time", "rule_id", "item_number", "item_count"),
 )
 
