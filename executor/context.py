@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from executor.excerpt import EVIDENCE, excerpt
+from executor.excerpt import EVIDENCE, excerpt, without_terminal_codes
 from executor.outcome import Result
 from executor.workspace.base import Workspace
 from reactor_core.errors import TooLarge
@@ -75,7 +75,7 @@ class Context(ABC):
     def evidence(self, *outputs: bytes) -> str:
         """Output of any size, shortened and without secrets, for a trace or a message."""
         text = "\n".join(filter(None, (output.decode(errors="replace").strip() for output in outputs)))
-        return excerpt(text, self.services.environment, EVIDENCE)
+        return excerpt(without_terminal_codes(text), self.services.environment, EVIDENCE)
 
     def parsed(self, output: bytes | str) -> Json:
         """Output as later actions read it: a JSON object or array parsed, and other text trimmed."""

@@ -1,12 +1,17 @@
 """Prepares text and data of any size for storing: secrets are removed first, and then it is shortened."""
 
+import re
+
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip, dump
 from reactor_core.redaction import Redactor
 
 # A cut through a secret leaves a piece that is not recognised, so this much beside a cut is dropped.
-_MARGIN = 8192
-
+MARGIN = 8192
+# Colours, moves of the cursor, and titles or links. At the end of a text, one may be unfinished.
+_TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*(?:[@-~]|\Z)|\][^\a\x1b\n]*(?:\a|\x1b\\|\x1b?\Z)|\((?:B|\Z)|\Z)"
+)
 
 EVIDENCE = 2000
 """The most characters of output in a trace step or a message."""
@@ -19,6 +24,11 @@ def redacted(text: str, environment: Redactor) -> str:
     return str(environment.redact(text))
 
 
+def without_terminal_codes(output: str) -> str:
+    """Call it before secrets are removed, since a code may stand in the middle of one."""
+    return _TERMINAL_CODE.sub("", output) if "\x1b" in output else output
+
+
 def excerpt(text: str, environment: Redactor, limit: int = TOOL_OUTPUT) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
     if len(text) <= limit and text.isascii():
@@ -26,9 +36,9 @@ def excerpt(text: str, environment: Redactor, limit: int = TOOL_OUTPUT) -> str:
         if len(text) <= limit:
             return text
     half = limit // 2
-    if len(text) > limit + 2 * _MARGIN:
-        start = environment.redact(text[: half + _MARGIN])[:-_MARGIN]
-        end = environment.redact(text[-half - _MARGIN :])[_MARGIN:]
+    if len(text) > limit + 2 * MARGIN:
+        start = environment.redact(text[: half + MARGIN])[:-MARGIN]
+        end = environment.redact(text[-half - MARGIN :])[MARGIN:]
     elif len(whole := environment.redact(text)) > limit:
         start = end = whole
     else:
@@ -44,7 +54,7 @@ def _storable(text: str) -> str:
 
 def bounded(value: Json, environment: Redactor, limit: int) -> Json:
     """`clip`, without secrets. Its cost follows the limit, unless a secret lies within reach."""
-    reach = clip(value, limit + _MARGIN)
+    reach = clip(value, limit + MARGIN)
     return clip(value if environment.redact(reach) is reach else environment.redact(value), limit)
 
 

@@ -37,6 +37,22 @@ class Redactor:
             pieces = finer
         return pieces
 
+    def without_unfinished(self, text: str) -> str:
+        """For a text that goes on: drops an end that may turn out to be the start of a secret."""
+        # That end may belong to a whole secret too, of which no part must stay.
+        while (end := self._start_of_unfinished(text)) < len(text):
+            text = text[:end]
+        return text
+
+    def _start_of_unfinished(self, text: str) -> int:
+        end = len(text)
+        for spelling in self._spellings:
+            at = text.find(spelling[0], max(len(text) - len(spelling) + 1, 0), end)
+            while at >= 0 and not spelling.startswith(text[at:]):
+                at = text.find(spelling[0], at + 1, end)
+            end = end if at < 0 else at
+        return end
+
     def redact(self, value: Json) -> Json:
         """A copy without secrets, or the very same object if it holds none."""
         if not self._spellings or (isinstance(value, dict | list) and self._is_clean(value)):

@@ -78,15 +78,22 @@ class StepContext(RequestContext):
             sandbox = replace(
                 sandbox, on_refusal=RefusalLog(self._state.host.step, self.services.environment)
             )
+        written = run if isinstance(run, str) else " ".join(run)
         if self.compiled.starts_agent:  # A simple run is spared the commit that this would cost.
             is_check = self._position.startswith("verify")
-            text = self._state.tracer.line(run if isinstance(run, str) else " ".join(run))
+            text = self._state.tracer.line(written)
             self._state.host.step(
                 running_step(clock.now(), StepKind.CHECK if is_check else StepKind.ACTION, text)
             )
         try:
             return await self.services.processes.run(
-                argv, cwd=self.place.path, env=environment, stdin=stdin, timeout=timeout, sandbox=sandbox
+                argv,
+                cwd=self.place.path,
+                env=environment,
+                stdin=stdin,
+                timeout=timeout,
+                sandbox=sandbox,
+                watch=(self._state.host, written),
             )
         except TimedOut as error:
             if output := self.evidence(error.stdout, error.stderr):

@@ -89,7 +89,8 @@ class ApprovalWriter:
         for entry in entries:
             place, kind = entry.pop("position"), entry.pop("kind")
             heading = f"with this {kind}" if kind == place else f"{place} ({kind})"
-            sections.append(Section(f"Would run {heading}", _as_text(entry.pop("text"))))
+            verb = "Will not repeat" if entry.pop("done", None) else "Would run"
+            sections.append(Section(f"{verb} {heading}", _as_text(entry.pop("text"))))
             if details := _members({name: value for name, value in entry.items() if value not in (None, {})}):
                 sections.append(Section("with", details))
         return sections
@@ -192,7 +193,7 @@ def _conditions(steps: Sequence[Mapping[str, Json]]) -> Iterator[Section]:
         if step["kind"] == StepKind.EVENT:
             lines = [step["text"]]
         elif step["kind"] == StepKind.CONDITION and step["ok"]:
-            lines.append(step["text"])
+            lines.append("  " * step["data"].get("depth", 0) + step["text"])
     if lines:
         yield Section("What matched", "\n".join(map(safe, lines)))
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from reactor.cli.output import Span, Tone, hint, warn
-from reactor.cli.times import seconds
 from reactor.words import counted
 from reactor_core.clock import format_duration
 
@@ -49,13 +48,12 @@ def outcome(run: View) -> Span:
 
 
 def result_text(run: View) -> str:
-    return str((run["summary"] if run["status"] == "succeeded" else run["message"] or run["summary"]) or "")
+    text = run["summary"] if run["status"] == "succeeded" else run["message"] or run["summary"]
+    return str(run.get("waits_for") or text or "")
 
 
 def duration_text(run: View) -> str:
-    if not (run["started_at"] and run["finished_at"]):
-        return ""
-    return format_duration(max(0, seconds(run["finished_at"]) - seconds(run["started_at"])))
+    return "" if run["duration"] is None else format_duration(run["duration"])
 
 
 def spend(budget: View) -> str:
@@ -74,6 +72,8 @@ def spend(budget: View) -> str:
 
 
 def dollars(amount: float) -> str:
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 

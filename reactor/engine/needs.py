@@ -136,9 +136,8 @@ class Needs:
             text = f"it was paused: {self._registry.pauses.get(name)}; its one-time events wait"
             return Need(NeedKind.PAUSED, text, name, commands=_commands(name, "history", "resume"))
         if state is RuleState.SUGGESTED:
-            return Need(
-                NeedKind.SUGGESTION, "an agent suggests it", name, commands=_commands(name, "confirm")
-            )
+            commands = _commands(name, "status", "cron accept", "cron reject")
+            return Need(NeedKind.SUGGESTION, "an agent suggests it", name, commands=commands)
         text = "an agent defined it, and it needs more than an agent may have; it does not run yet"
         return Need(NeedKind.CONFIRMATION, text, name, commands=_commands(name, "status", "confirm"))
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from executor.guards.policy import Stage
 from reactor.engine.events.feed import RunningFeed
 from reactor.engine.runs.run import Run
 from reactor.store.journal import Journal
@@ -23,6 +24,15 @@ class RunUpdate(TypedDict):
     rule: str
     status: Status
     attempts: int
+    retrying: bool
+    """It waits to be tried again after a transient failure."""
+
+
+class OutputUpdate(TypedDict):
+    """A command of the run is at work. Only a reader that asks for `output` gets it, twice a second."""
+
+    type: Literal["output"]
+    id: str
 
 
 class RuleUpdate(TypedDict):
@@ -53,7 +63,7 @@ class StreamUpdate(TypedDict):
     type: Literal["ready", "resync", "stopping"]
 
 
-Update = RunUpdate | RuleUpdate | SourceUpdate | NeedsUpdate | StreamUpdate
+Update = RunUpdate | OutputUpdate | RuleUpdate | SourceUpdate | NeedsUpdate | StreamUpdate
 
 
 class Subscription:
@@ -115,6 +125,7 @@ class UpdateBus:
                 "rule": run.rule,
                 "status": run.status,
                 "attempts": run.attempts,
+                "retrying": run.stage is Stage.BACKOFF,
             }
             self._post(update)
 

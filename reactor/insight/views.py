@@ -52,6 +52,8 @@ class WorkStepView(TypedDict):
     kind: str
     text: str
     error: NotRequired[str]
+    done: NotRequired[str]
+    """An earlier attempt has finished it."""
     written: NotRequired[dict[str, Json]]
 
 

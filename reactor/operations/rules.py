@@ -5,6 +5,8 @@ from typing import Annotated, NotRequired, cast
 
 from pydantic import Field
 
+from reactor.engine.events.feeds import feed_key
+from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
@@ -15,6 +17,7 @@ from reactor.operations.rule_summary import (
     ConfirmationView,
     confirmation_view,
     in_words,
+    review_of,
     shown_workspace,
 )
 from reactor.operations.runs import find_run
@@ -24,10 +27,11 @@ from reactor.operations.views import (
     RuleView,
     RunView,
     budget_view,
+    current_run_view,
+    has_words,
     mistake_views,
     next_times,
     rule_view,
-    run_view,
     timestamp,
 )
 from reactor.permissions.ownership import (
@@ -38,6 +42,7 @@ from reactor.permissions.ownership import (
     require_no_owners_pause,
 )
 from reactor.rules.dump import dump_document
+from reactor.runtime import Runtime
 from reactor_core import clock
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Conflict
@@ -61,6 +66,8 @@ class RuleDetail(RuleView):
     definition: NotRequired[dict[str, Json]]
     yaml: NotRequired[str]
     confirmation: NotRequired[ConfirmationView | ConfirmationNeeds | None]
+    fingerprint: NotRequired[str | None]
+    """Of a suggestion. Send it when you accept, and no other text is accepted."""
 
 
 @operation("GET", "/api/rules", Role.AGENT)
@@ -73,19 +80,31 @@ async def list_rules(
     offset: Annotated[int, Field(ge=0)] = 0,
     limit: Annotated[int, Field(ge=1)] | None = None,
 ) -> list[RuleView]:
-    """The rules by name. `search` looks in names and descriptions."""
-    runtime, words, visibility = call.runtime, search.casefold(), call.visibility()
+    """The rules by name. Each word of `search` must be in the name, description or kind of source."""
+    runtime, visibility = call.runtime, call.visibility()
+    await runtime.needs.readiness.refresh()
     found = (
         live
         for _, live in sorted(runtime.registry.rules.items())
-        if (not words or words in f"{live.name} {live.definition.rule.description}".casefold())
+        if (not search or has_words(live, search))
         and (state is None or runtime.registry.state(live) is state)
         and (session is None or live.definition.provenance.session == session)
     )
-    page, views = islice(found, offset, limit and offset + limit), []
+    page = islice(found, offset, limit and offset + limit)
+    views: list[RuleView] = []
     while batch := list(islice(page, _LIST_BATCH_SIZE)):
-        latest = await runtime.reads.latest_runs([live.name for live in batch])
-        views += [visibility.rule(rule_view(runtime, live, latest.get(live.name))) for live in batch]
+        views += map(visibility.rule, await _rule_views(runtime, batch))
+    return views
+
+
+async def _rule_views(runtime: Runtime, rules: list[LiveRule]) -> list[RuleView]:
+    """With what the store knows: each rule's last run, and a reading from before the daemon's start."""
+    latest = await runtime.reads.latest_runs([live.name for live in rules])
+    times = await runtime.reads.latest_event_times([(live.channel, feed_key(live)) for live in rules])
+    views = [rule_view(runtime, live, latest.get(live.name)) for live in rules]
+    for live, view, time in zip(rules, views, times, strict=True):
+        if time and not view["health"]["last_read_at"] and time >= live.definition.provenance.hears_since:
+            view["health"]["last_read_at"] = rfc3339(time)
     return views
 
 
@@ -95,8 +114,10 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
     runtime, now = call.runtime, clock.now()
     live = runtime.registry.get(name)
     rule, event = live.definition.rule, await call.history().last_event(live)
+    needs = need_list(runtime, await runtime.needs.of_rule(name))
+    suggested = runtime.registry.state(live) is RuleState.SUGGESTED
     view: RuleDetail = {
-        **rule_view(runtime, live, (await runtime.reads.latest_runs([name])).get(name)),
+        **(await _rule_views(runtime, [live]))[0],
         "when": rule.source.describe(),
         "words": in_words(live),
         "workspace": shown_workspace(runtime, live),
@@ -104,11 +125,12 @@ async def rule_status(call: Call, name: str) -> RuleDetail:
         "budget": budget_view(live.policy.budget, runtime.runs.ledger.spent(name, now)),
         "cooldown_until": timestamp(runtime.runs.queues[name].cooldown_ends("", now)),
         "last_event": event_view(event) if event else None,
-        "needs": need_list(runtime, await runtime.needs.of_rule(name)),
+        "needs": needs,
         "mistakes": mistake_views(each for each in runtime.registry.mistakes if each.rule == name),
         "definition": live.definition.document,
         "yaml": dump_document(live.definition.document),
         "confirmation": confirmation_view(runtime, live),
+        "fingerprint": review_of(runtime, live).fingerprint if suggested else None,
     }
     return call.visibility().rule(view)
 
@@ -165,7 +187,7 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> StartedRun:
         require_may_run(call.scope(), live.definition, with_payload=payload is not None)
     runs = runtime.decider.run_now(live, reading, now)
     await wait_until_stored(runtime)
-    view = cast(StartedRun, run_view(await find_run(runtime, runs[0].id)))
+    view = cast(StartedRun, current_run_view(runtime, await find_run(runtime, runs[0].id)))
     if len(runs) > 1:
         view["runs"] = [run.id for run in runs]
     return call.visibility().run(view)

@@ -11,7 +11,7 @@ from reactor.engine.live_rule import LiveRule
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
 from reactor.operations.definitions import discard, install, load_document
-from reactor.operations.rule_summary import DefinedRule, defined_view, in_words
+from reactor.operations.rule_summary import DefinedRule, defined_view, in_words, review_of
 from reactor.operations.views import RuleView, rule_view
 from reactor.permissions.folders import folder_problem
 from reactor.permissions.ownership import Role
@@ -161,9 +161,14 @@ async def update_task(
 
 
 @operation("POST", "/api/suggestions/{id}/accept", Role.AGENT)
-async def accept_suggestion(call: Call, id: str) -> DefinedTask:
-    """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming."""
-    definition = _suggestion(call, id).definition
+async def accept_suggestion(call: Call, id: str, fingerprint: str | None = None) -> DefinedTask:
+    """Makes the suggestion a task with a new id. One that is off the allow-list still needs confirming.
+
+    With the `fingerprint` of the suggestion that was shown, it accepts no other text.
+    """
+    definition = (live := _suggestion(call, id)).definition
+    if fingerprint is not None and fingerprint != review_of(call.runtime, live).fingerprint:
+        raise Conflict(f'"{id}" has changed since it was shown; read it again')
     confirmation = (
         ConfirmationState.UNCONFIRMED
         if definition.provenance.origin is Origin.AGENT

@@ -113,11 +113,15 @@ class Attention(_Workload):
     mistakes: NeedGroup
     problems: NeedGroup
     due: list[DueRule]
+    scheduled: int
+    """How many rules have a next time. `due` has the first few."""
 
 
 class Overview(Attention):
     """What needs the owner, with its texts, and today's most used budgets."""
 
+    timezone: str
+    """A day of the budgets is a day in this zone."""
     storage_problem: str | None
     budget: BudgetView
     budgets: list[RuleBudget]
@@ -163,6 +167,7 @@ async def overview(call: Call) -> Overview:
     runtime, now = call.runtime, clock.now()
     return {
         **await _attention(runtime, partial(need_view, runtime), MAX_LISTED_OF_A_KIND),
+        "timezone": str(runtime.zone),
         "storage_problem": runtime.journal.problem,
         "budget": budget_view(runtime.settings.budget, runtime.runs.ledger.spent(DAEMON, now)),
         "budgets": _most_used_budgets(runtime, now),
@@ -183,6 +188,7 @@ async def _attention(runtime: Runtime, view: Callable[[Need], NeedView], most: i
 
     states = {name: runtime.registry.state(live) for name, live in runtime.registry.rules.items()}
     counts, running = Counter(states.values()), len(runtime.runner.attempts)
+    coming = _coming(runtime, {name for name, state in states.items() if state is RuleState.ACTIVE})
     return {
         "approvals": group("approvals"),
         "unconfirmed": group("unconfirmed"),
@@ -190,7 +196,11 @@ async def _attention(runtime: Runtime, view: Callable[[Need], NeedView], most: i
         "failing_sources": group("failing_sources"),
         "mistakes": group("mistakes"),
         "problems": group("problems"),
-        "due": _due(runtime, {name for name, state in states.items() if state is RuleState.ACTIVE}),
+        "due": [
+            {"rule": name, "description": _description(runtime, name), "at": rfc3339(due)}
+            for due, name in heapq.nsmallest(_SHOWN, coming)
+        ],
+        "scheduled": len(coming),
         "rules": {state: counts[state] for state in RuleState},
         "running": running,
         "waiting": len(runtime.runs.open) - running,
@@ -207,18 +217,14 @@ async def activity(call: Call, hours: Annotated[int, Field(ge=1, le=24 * 62)] = 
     ]
 
 
-def _due(runtime: Runtime, active: set[str]) -> list[DueRule]:
+def _coming(runtime: Runtime, active: set[str]) -> list[tuple[float, str]]:
     """Polls are left out: they come due all the time, and mostly start nothing."""
-    coming = (
+    return [
         (feed.due, name)
         for feed in runtime.feeds
         if feed.due and feed.primary_rule.definition.rule.source.is_schedule
         for name in feed.rules
         if name in active
-    )
-    return [
-        {"rule": name, "description": _description(runtime, name), "at": rfc3339(due)}
-        for due, name in heapq.nsmallest(_SHOWN, coming)
     ]
 
 

@@ -11,9 +11,11 @@ from typing_extensions import TypedDict
 
 from executor.guards.config import DailyBudget, Risk
 from executor.guards.ledger import Spend
+from executor.guards.policy import Stage
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.views import Timestamp
+from reactor.insight.waits import why_queued
 from reactor.rules.definition import Origin
 from reactor.rules.loading.result import Mistake
 from reactor.runtime import Runtime
@@ -42,10 +44,14 @@ class RunView(TypedDict):
     summary: NotRequired[str]
     output: NotRequired[Json]
     message: NotRequired[str]
+    waits_for: NotRequired[str]
+    """What holds a queued run back."""
     event_id: NotRequired[str]
     created_at: Timestamp
     started_at: Timestamp | None
     finished_at: Timestamp | None
+    duration: float | None
+    """The seconds of work, without the waits for a retry or a review. Null until it has ended."""
     withheld: NotRequired[str]
 
 
@@ -107,6 +113,8 @@ class RuleView(TypedDict):
     session: NotRequired[str | None]
     next_at: Timestamp | None
     health: SourceHealthView
+    obstacles: NotRequired[list[str]]
+    """What would block each run of it, such as a missing model."""
     running: int
     waiting: int
     last_run: RunView | None
@@ -152,7 +160,18 @@ def run_view(record: RunRecord) -> RunView:
         "created_at": rfc3339(record.created),
         "started_at": timestamp(record.started),
         "finished_at": timestamp(record.finished),
+        "duration": record.duration and round(record.duration, 4),
     }
+
+
+def current_run_view(runtime: Runtime, record: RunRecord) -> RunView:
+    """With what only the running daemon knows: why a queued run waits."""
+    view, run = run_view(record), runtime.runs.open.get(record.number)
+    if run and record.status is Status.QUEUED and run.stage in (Stage.GATHERING, Stage.WAITING):
+        live = runtime.registry.rules.get(run.rule)
+        why = why_queued(runtime.runs, live, run, clock.now()) if live else "its rule is not being served."
+        view["waits_for"] = why
+    return view
 
 
 def budget_view(budget: DailyBudget, spend: Spend) -> BudgetView:
@@ -164,6 +183,13 @@ def budget_view(budget: DailyBudget, spend: Spend) -> BudgetView:
 
 def mistake_views(mistakes: Iterable[Mistake]) -> list[MistakeView]:
     return [cast(MistakeView, mistake.as_json()) for mistake in mistakes]
+
+
+def has_words(live: LiveRule, search: str) -> bool:
+    """Whether each word is in the rule's name, description or kind of source."""
+    rule = live.definition.rule
+    text = f"{live.name} {rule.description} {rule.source.kind}".casefold()
+    return all(word in text for word in search.casefold().split())
 
 
 def next_times(runtime: Runtime, live: LiveRule, count: int) -> list[float]:
@@ -209,6 +235,7 @@ def rule_view(runtime: Runtime, live: LiveRule, latest: RunRecord | None) -> Rul
         "session": provenance.session,
         "next_at": next(map(rfc3339, next_times(runtime, live, 1)), None),
         "health": health_view(runtime, live),
+        "obstacles": runtime.needs.readiness.obstacles.get(live.name, []),
         "running": queue.running,
         "waiting": len(queue.entries) - queue.running,
         "last_run": run_view(latest) if latest else None,

@@ -21,7 +21,7 @@ _PUBLIC_RULE_KEYS = frozenset(
 )
 _PUBLIC_RUN_KEYS = frozenset(
     {"id", "rule", "status", "reason", "failure", "attempts", "tokens", "cost", "count"}
-    | {"created_at", "started_at", "finished_at"}
+    | {"created_at", "started_at", "finished_at", "duration"}
 )
 _WITHHELD = "it is not this session's, so the rest is shown to the owner only"
 

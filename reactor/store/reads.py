@@ -28,6 +28,7 @@ _NOT_SUCCEEDED = "status != 'succeeded'"  # Spelt out, so that SQLite may use th
 _MAX_DISORDER = 60.0
 """The seconds by which a run may be older than one with a lower number."""
 _EXTRA_EVENTS_SEARCHED = 5000
+_LAST_EVENTS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class RunFilter:
     """Which runs to list. A field that is None does not narrow the list."""
 
     rules: Collection[str] | None = None
+    number: int | None = None
     status: Status | None = None
     failure: str | None = None
     before: int | None = None
@@ -67,7 +69,10 @@ class StoreReader:
         return await self._rows("SELECT * FROM spend WHERE day >= ?", since_day)
 
     async def tallies(self, since_hour: int) -> list[tuple[int, str, int, int]]:
-        return await self._rows("SELECT * FROM tallies WHERE hour >= ?", since_hour)
+        return await self._rows(
+            "SELECT hour, status, max(runs, 0), tokens FROM tallies WHERE hour >= ? AND (runs > 0 OR tokens)",
+            since_hour,
+        )
 
     async def open_runs(self) -> list[RunRecord]:
         sql = f"SELECT * FROM runs INDEXED BY runs_by_status WHERE {_NOT_SUCCEEDED} AND status {IN_JSON_LIST}"
@@ -87,6 +92,8 @@ class StoreReader:
         if wanted.until is not None:
             end = await self._first_run_from(wanted.until + _MAX_DISORDER)
             clauses |= {"id < ?": min(below, end), "created < ?": wanted.until}
+        if wanted.number is not None:
+            clauses["id = ?"] = wanted.number
         index = "NOT INDEXED"
         if wanted.rules is not None:
             index = "INDEXED BY runs_by_rule"
@@ -186,6 +193,15 @@ class StoreReader:
         sql = f"SELECT * FROM events WHERE id IN ({newest}) AND instr(audience, ?) ORDER BY id DESC LIMIT ?"
         rows = await self._rows(sql, channel, limit + _EXTRA_EVENTS_SEARCHED, audience, limit)
         return [EventRecord.of(row) for row in rows]
+
+    async def latest_event_times(self, feeds: Sequence[tuple[str, str]]) -> list[float | None]:
+        """For each pair of a channel and an audience, if it is among the last events of that channel."""
+        channel, audience = (f"json_extract(feed.value, '$[{index}]')" for index in (0, 1))
+        newest = f"SELECT id FROM events WHERE channel = {channel} ORDER BY id DESC LIMIT {_LAST_EVENTS}"
+        time = f"SELECT max(time) FROM events WHERE id IN ({newest}) AND instr(audience, {audience})"
+        return [
+            row[0] for row in await self._rows(f"SELECT ({time}) FROM json_each(?) feed", json.dumps(feeds))
+        ]
 
     async def deliveries(self, digests: Sequence[bytes], since: float) -> dict[bytes, DeliveryRecord]:
         marks = ", ".join("?" * len(digests))

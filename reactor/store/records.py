@@ -79,6 +79,13 @@ class RunRecord:
     """1 for a one-time run that failed or was blocked, until it is retried or dismissed."""
     output: bytes | None
 
+    @property
+    def duration(self) -> float | None:
+        """The seconds of work of a run that has ended. Waits for a retry or a review do not count."""
+        if self.started is None or self.finished is None:
+            return None
+        return max(self.finished - self.started, 0) if self.attempts == 1 else None
+
     @classmethod
     def of(cls, row: sqlite3.Row) -> "RunRecord":
         number, rule, created, status, *rest = row

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import itertools
 import subprocess
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -47,6 +48,18 @@ class Completed:
     elapsed: float
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WatchedCommand:
+    """A command that still runs. Its buffers grow as it prints, and `started` is a monotonic time."""
+
+    owner: object
+    number: int
+    text: str
+    started: float
+    stdout: bytearray
+    stderr: bytearray
+
+
 class TimedOut(Transient):
     """A command was ended at its time-out. The error holds what it had printed."""
 
@@ -68,6 +81,8 @@ class Processes:
         self._pid_file: PidFile | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._running: dict[ChildProcess, ChildProxy | None] = {}
+        self._watched: dict[ChildProcess, WatchedCommand] = {}
+        self._numbers = itertools.count(1)
         self.own_ports: set[int] = set()
         """Where Reactor listens on this machine. No list of hosts opens these."""
 
@@ -81,19 +96,30 @@ class Processes:
         timeout: float,
         sandbox: Sandbox | None = None,
         end_leftovers: bool = False,
+        watch: tuple[object, str] | None = None,
     ) -> Completed:
         """Runs a command until it exits.
 
         What it left in the background keeps running, as under cron, unless it has a `sandbox` or
-        `end_leftovers` is set.
+        `end_leftovers` is set. With `watch`, an owner and a text, it is listed by `watched` meanwhile.
         """
         started = time.monotonic()
         child = await self._start(argv, cwd, env, sandbox)
         exchange = PipeExchange(child, stdin=stdin, limit=self._limits.body_size)
+        if watch:
+            self._watched[child] = WatchedCommand(
+                owner=watch[0],
+                number=next(self._numbers),
+                text=watch[1],
+                started=started,
+                stdout=exchange.stdout,
+                stderr=exchange.stderr,
+            )
         reason = None
         try:
             reason = await exchange.finish(timeout)
         finally:
+            self._watched.pop(child, None)
             nothing_to_end = self._launcher.ends_leftovers(sandbox) if sandbox else not end_leftovers
             if reason is EndReason.EXITED and nothing_to_end:
                 self._release(child)
@@ -108,6 +134,9 @@ class Processes:
         if reason is EndReason.TIMED_OUT:
             raise TimedOut(timeout, stdout, stderr)
         return Completed(child.exit_code(), stdout, stderr, time.monotonic() - started)
+
+    def watched(self, owner: object) -> list[WatchedCommand]:
+        return [command for command in self._watched.values() if command.owner is owner]
 
     @asynccontextmanager
     async def open(

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from executor.agents.builtin import hidden_text, media
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.options import ToolName
-from executor.excerpt import TOOL_OUTPUT, excerpt, redacted
+from executor.excerpt import TOOL_OUTPUT, excerpt, redacted, without_terminal_codes
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.processes import TimedOut
@@ -214,7 +214,7 @@ class RunCommand(AgentTool):
         except TimedOut as timed_out:
             output, ok = timed_out.stdout, False
             ending = f"stopped after {self.timeout} s; raise timeout if it needs more"
-        text = excerpt(output.decode(errors="replace"), files.environment).rstrip()
+        text = excerpt(without_terminal_codes(output.decode(errors="replace")), files.environment).rstrip()
         return ToolResult(f"{text}\n[{ending}]".lstrip("\n"), ok)
 
 

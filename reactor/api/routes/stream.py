@@ -10,13 +10,15 @@ from starlette.routing import BaseRoute, Route
 from reactor.api.auth import Authenticator
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.engine.updates import Update
+from reactor.operations.running_commands import running_commands
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
-from reactor.store.records import Status
+from reactor.store.records import Status, run_number
 from reactor_core.errors import Forbidden
 from reactor_core.parsing.json_text import dump
 
 _HEARTBEAT_INTERVAL = 15.0
+_OUTPUT_INTERVAL = 0.5
 _SEND_INTERVAL = 0.05  # A busy daemon sends its updates in batches.
 _BRIEF_SEND_INTERVAL = 0.2
 _MAX_BRIEF_BATCH = 10
@@ -24,7 +26,7 @@ _URGENT = (Status.FAILED, Status.AWAITING_APPROVAL)
 
 
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
-    async def updates(request: Request) -> AsyncIterator[bytes]:
+    async def updates(request: Request, watched: int) -> AsyncIterator[bytes]:
         run, brief = request.query_params.get("run"), request.query_params.get("brief") == "true"
         with runtime.updates.subscribe() as subscription:
             closed = runtime.updates.closed
@@ -34,7 +36,7 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
             yield b'retry: 1000\ndata: {"type":"ready"}\n\n'
             while not closed:
                 batch: list[Update] = []
-                with anyio.move_on_after(_HEARTBEAT_INTERVAL):
+                with anyio.move_on_after(_OUTPUT_INTERVAL if watched else _HEARTBEAT_INTERVAL):
                     batch = await subscription.next_batch()
                 closed = runtime.updates.closed  # If so, this batch ends with `stopping`.
                 try:
@@ -43,6 +45,8 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
                     return
                 if run is not None:
                     batch = [each for each in batch if each.get("id") == run or each["type"] == "resync"]
+                if run and not batch and running_commands(runtime, watched):
+                    batch = [{"type": "output", "id": run}]
                 wanted = _brief(batch) if brief else batch
                 yield b"".join(b"data: %b\n\n" % dump(each) for each in wanted) or b":\n\n"
                 await anyio.sleep(_BRIEF_SEND_INTERVAL if brief else _SEND_INTERVAL)
@@ -51,7 +55,9 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
         if auth.identify(request).role is Role.AGENT:
             raise Forbidden("an agent's token does not open the event stream")
         headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-        return StreamingResponse(updates(request), 200, headers, "text/event-stream")
+        query = request.query_params
+        watched = run_number(query.get("run", "")) if query.get("output") == "true" else 0
+        return StreamingResponse(updates(request, watched), 200, headers, "text/event-stream")
 
     return [Route("/api/events", stream)]
 
