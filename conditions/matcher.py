@@ -7,7 +7,7 @@ from conditions.compiled import QuickTest, quick_test
 from conditions.evaluate import Evaluation
 from conditions.hints import suggest_path
 from conditions.key import entity_name, key_value
-from conditions.nodes import Node, leaves
+from conditions.nodes import Group, Node, leaves
 from conditions.operators.base import BaselineOperator
 from conditions.paths import parse_path
 from conditions.patterns.base import Signal, Transition
@@ -73,6 +73,10 @@ class Matcher:
             or self._pattern is not None
             or any(isinstance(leaf.operator, BaselineOperator) for leaf in leaves(self.conditions))
         )
+
+    @property
+    def is_nested(self) -> bool:
+        return Group in map(type, self.conditions)
 
     def entity(self, event: Event) -> str:
         """The name under which the memory for this event is kept."""

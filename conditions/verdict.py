@@ -8,7 +8,7 @@ from reactor_core.event import Json
 from reactor_core.parsing.json_text import clip
 
 _MAX_SHOWN_LENGTH = 120
-_RESULT_WORDS = {True: "yes", False: "no", None: "unknown"}
+RESULT_WORDS = {True: "yes", False: "no", None: "unknown"}
 
 
 class Verdict(NamedTuple):
@@ -52,7 +52,7 @@ class Verdict(NamedTuple):
             details.append(f"it was {_brief(clip(self.before))}")
         if self.hint:
             details.append(self.hint)
-        return f"{_shorten(self.leaf.describe(), 300)}: {_RESULT_WORDS[self.result]} ({'; '.join(details)})"
+        return f"{_shorten(self.leaf.describe(), 300)}: {RESULT_WORDS[self.result]} ({'; '.join(details)})"
 
     def as_json(self) -> dict[str, Json]:
         leaf, actual = self.leaf, self.actual

@@ -9,6 +9,7 @@ from conditions.evaluate import Evaluation, join_results
 from conditions.hints import suggest_path
 from conditions.nodes import Leaf, Node, leaves
 from conditions.operators.base import BaselineOperator
+from conditions.outline import outline, why_unmatched
 from conditions.parse import Conditions
 from reactor_core.environment import Environment
 from reactor_core.errors import InvalidInput, did_you_mean
@@ -48,16 +49,18 @@ ActionConditions = Annotated[Conditions, AfterValidator(_checked)]
 def judge(
     conditions: Sequence[Node], scope: Scope, environment: Environment, *, unknown: Container[str] = ()
 ) -> tuple[bool | None, str]:
-    """Whether the action runs, and what each condition saw. None if that depends on an `unknown` variable."""
+    """Whether the action runs, and why. None if that depends on an `unknown` variable."""
     names = {variable_of(leaf) for leaf in leaves(conditions)}
     known = {name: scope[name] for name in names if name in scope and name not in unknown}
-    results, texts = list[bool | None](), []
+    verdicts = []
     for verdict in Evaluation(conditions, known, scope["meta"], {}, trusted=True).verdicts:
         if variable_of(verdict.leaf) in unknown:
-            results.append(None)
+            verdicts.append(verdict._replace(result=None))
             continue
-        results.append(verdict.result)
         hint = None if verdict.values else suggest_path(verdict.leaf.selector, known, scope["meta"])
         # Redacted before it is cut, so that no half of a secret stays.
-        texts.append(verdict._replace(values=environment.redact(verdict.values), hint=hint).text)
-    return join_results(conditions, iter(results)), "; ".join(texts)
+        verdicts.append(verdict._replace(values=environment.redact(verdict.values), hint=hint))
+    holds, lines = join_results(conditions, (each.result for each in verdicts)), outline(conditions, verdicts)
+    if holds is False:
+        return holds, why_unmatched(lines)
+    return holds, "; ".join(line.text for line in lines if line.verdict and line.ok)

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from conditions.matcher import check_all
 from conditions.nodes import Leaf, Node, describe, leaves
 from conditions.operators.base import BaselineOperator
+from conditions.outline import outline
 from conditions.parse import Conditions
 from executor.checks.base import Check, Finding
 from executor.context import Context
@@ -70,7 +71,7 @@ class HttpCheck(RequestKeys, Check):
         # A verdict cuts its values short, and half a secret would no longer be recognised.
         seen = [[verdict.values, verdict.expected] for verdict in verdicts]
         if context.services.environment.redact(seen) is seen:
-            lines = [verdict.text for verdict in verdicts]
+            lines = ["  " * line.depth + line.text for line in outline(conditions, verdicts)]
         else:
             lines = [
                 f"{leaf.describe()}: {'yes' if verdict.result else 'no'}"

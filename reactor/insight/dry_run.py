@@ -1,12 +1,12 @@
 """What a rule makes of one event, and what it would then do. Nothing is changed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
 from conditions.items import why_no_items
-from conditions.matcher import Decision, Memory, Signal, Verdict
+from conditions.matcher import Decision, Memory, Signal
+from conditions.outline import OutlineLine, outline, why_unmatched
 from executor.attempt.executor import Executor
 from executor.spec.request import RunRequest
 from reactor.engine.events.items import item_variables
@@ -28,6 +28,14 @@ from reactor_core.event import Event, Json, Reading
 from reactor_core.limits import Limits
 
 
+class OutlineView(TypedDict):
+    """A condition or a group. `ok` says whether it speaks for firing, and is null if it is neutral."""
+
+    depth: int
+    text: str
+    ok: bool | None
+
+
 class DryRunReport(TypedDict):
     """Whether an event would start a run, what each condition saw, and what would run."""
 
@@ -39,6 +47,7 @@ class DryRunReport(TypedDict):
     note: str
     event: EventView
     conditions: list[ConditionView]
+    outline: list[OutlineView]
     work: list[WorkStepView]
     guards: GuardsView | None
 
@@ -62,6 +71,10 @@ class DryRun:
     @property
     def starts_run(self) -> bool:
         return starts_run(self.live, self.decision)
+
+    @property
+    def outline(self) -> list[OutlineLine]:
+        return outline(self.live.matcher.conditions, self.decision.verdicts)
 
     def items(self, limits: Limits) -> tuple[list[dict[str, Json]], str]:
         """Under `for_each`, the variables of each run. If there is none, also why."""
@@ -93,6 +106,7 @@ class DryRun:
             "note": decision.note,
             "event": event_view(event),
             "conditions": condition_views(decision.verdicts),
+            "outline": outline_views(self.outline),
             "work": work_views(executor, request) if has_work else [],
             "guards": None,
         }
@@ -107,7 +121,7 @@ class DryRun:
             return "It would fire." if self.fires else "The match would end, so on_clear would run."
         if decision.matched:
             return sentence(f"It matches, but would not fire now: {decision.note}")
-        return sentence(f"It would not fire: {why_unmatched(decision.verdicts) or decision.note}")
+        return sentence(f"It would not fire: {why_unmatched(self.outline) or decision.note}")
 
 
 def event_of(reading: Reading, now: float) -> Event:
@@ -123,9 +137,5 @@ def memory_after(live: LiveRule, previous: Json, event: Event) -> Memory | None:
     return live.matcher.decide(before, None, event.time).memory
 
 
-def why_unmatched(verdicts: Sequence[Verdict]) -> str:
-    """The first few conditions that failed. If all of them hold, one under a `not` is the cause."""
-    against = [verdict for verdict in verdicts if verdict.result is not True]
-    if verdicts and not against:
-        return f"a condition under `not` holds: {'; '.join(verdict.text for verdict in verdicts[:3])}"
-    return "; ".join(verdict.text for verdict in against[:3])
+def outline_views(lines: list[OutlineLine]) -> list[OutlineView]:
+    return [{"depth": line.depth, "text": line.text, "ok": line.ok} for line in lines]

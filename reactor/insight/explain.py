@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
 from conditions.matcher import Decision, Signal
+from conditions.outline import why_unmatched
 from executor.spec.work import Work
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import match_traits
@@ -16,7 +18,7 @@ from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
 from reactor.engine.runs.review import pending_review
 from reactor.insight.conclusion import Cause, Conclusion
-from reactor.insight.dry_run import DryRun, why_unmatched
+from reactor.insight.dry_run import DryRun, OutlineView, outline_views
 from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, predict_guards
 from reactor.insight.history import LastReading, RuleHistory
 from reactor.insight.run_explainer import RunExplainer
@@ -38,6 +40,22 @@ class Evidence(TypedDict):
     topic: str
     text: str
     ok: bool | None
+    depth: int
+    """Above 0 for a condition inside a group."""
+
+
+class _Fact(NamedTuple):
+    topic: str
+    text: str
+    ok: bool | None
+    depth: int = 0
+
+
+class _Judged(NamedTuple):
+    """What the conditions made of an event: each one's values, and all of them as a tree."""
+
+    conditions: list[ConditionView]
+    outline: list[OutlineView]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,13 +105,20 @@ def _run_of(reading: EventRecord, runs: Sequence[RunRecord]) -> RunRecord | None
     return next((run for run in runs if run.event == reading.number), None)
 
 
-def _traced_conditions(steps: list[dict[str, Json]], event: str) -> list[ConditionView]:
+def _traced_conditions(steps: list[dict[str, Json]], event: str) -> _Judged | None:
     """A run's trace has the verdicts as they were given, whatever has been edited since."""
     for at, step in enumerate(steps):
         if step["kind"] == StepKind.EVENT and step["data"].get("event") == event:
             following = takewhile(lambda each: each["kind"] == StepKind.CONDITION, steps[at + 1 :])
-            return [each["data"] | {"text": each["text"]} for each in following if each.get("data")]
-    return []
+            if judged := [each for each in following if "result" in each["data"]]:
+                return _Judged(
+                    [each["data"] | {"text": each["text"]} for each in judged if "path" in each["data"]],
+                    [
+                        {"depth": each["data"].get("depth", 0), "text": each["text"], "ok": each["ok"]}
+                        for each in judged
+                    ],
+                )
+    return None
 
 
 class _RuleExplainer:
@@ -118,9 +143,8 @@ class _RuleExplainer:
         lane = match_traits(live, self._entity, self._match, recurs=False).lane
         self._run_explainer = RunExplainer(services.runs, live, lane, self._now)
 
-    def conclude(self, traced: list[ConditionView] | None, timer_run: RunRecord | None) -> Explanation:
-        verdicts = self._dry_run.decision.verdicts if self._dry_run else ()
-        conditions = traced or condition_views(verdicts)
+    def conclude(self, traced: _Judged | None, timer_run: RunRecord | None) -> Explanation:
+        conditions, outline = traced or self._judged_now()
         guards = self._guards_now()
         answer = self._of_state() or self._of_review() or self._outcome(timer_run)
         if answer.cause is not Cause.STATE and (refusal := self._refusal_words()):
@@ -130,9 +154,8 @@ class _RuleExplainer:
                 answer = Conclusion(answer.cause, f"{answer.text} {refusal}", answer.fix)
         if answer.cause is not Cause.STATE and (mistake := self._of_broken_edit()):
             answer = Conclusion(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
-        evidence = [
-            Evidence(topic=topic, text=text, ok=ok) for topic, text, ok in self._evidence(conditions, guards)
-        ]
+        facts = (_Fact(*each) for each in self._evidence(outline, guards))
+        evidence = [Evidence(topic=topic, text=text, ok=ok, depth=depth) for topic, text, ok, depth in facts]
         return Explanation(
             answer=answer,
             evidence=evidence,
@@ -141,6 +164,11 @@ class _RuleExplainer:
             last_run=next(iter(self._runs), None),
             guards=guards,
         )
+
+    def _judged_now(self) -> _Judged:
+        if not (dry_run := self._dry_run):
+            return _Judged([], [])
+        return _Judged(condition_views(dry_run.decision.verdicts), outline_views(dry_run.outline))
 
     def _of_state(self) -> Conclusion | None:
         name, state = self._live.name, self._state
@@ -228,8 +256,10 @@ class _RuleExplainer:
             return Conclusion(
                 Cause.PATTERN, sentence(f"{last} matched, but {self._timer_words() or decision.note}")
             )
-        hint = next((verdict.hint for verdict in decision.verdicts if verdict.hint), None)
-        why = why_unmatched(decision.verdicts) or decision.note
+        lines = dry_run.outline
+        causes = (line.verdict for line in lines if line.is_cause and line.verdict)
+        hint = next((verdict.hint for verdict in causes if verdict.hint), None)
+        why = why_unmatched(lines) or decision.note
         return Conclusion(Cause.CONDITIONS, sentence(f"{last} did not match: {why}"), hint)
 
     def _timer_words(self) -> str | None:
@@ -255,8 +285,8 @@ class _RuleExplainer:
         )
 
     def _evidence(
-        self, conditions: list[ConditionView], guards: GuardPrediction | None
-    ) -> Iterator[tuple[str, str, bool | None]]:
+        self, outline: list[OutlineView], guards: GuardPrediction | None
+    ) -> Iterator[tuple[str, str, bool | None] | _Fact]:
         yield "state", self._state.value, self._state is RuleState.ACTIVE
         if mistake := self._of_broken_edit():
             yield "edit", mistake.fix or "", False
@@ -274,8 +304,8 @@ class _RuleExplainer:
                 yield "pages", "the list has more pages than were read; raise source.pages to see them", None
         else:
             yield "event", "none yet", False
-        for condition in conditions:
-            yield "condition", condition["text"], condition["result"]
+        for line in outline:
+            yield _Fact("condition", line["text"], line["ok"], line["depth"])
         if pattern := self._timer_words() or (
             self._dry_run and self._rule.pattern() and self._dry_run.decision.note
         ):

@@ -90,6 +90,19 @@ class RuleHistory:
         memories = self.state_store.owners(Namespace.MEMORY).get(live.name)
         return None if memories is None else memories.get(entity)
 
+    async def memory_of_draft(self, draft: LiveRule, lender: LiveRule, entity: str) -> Memory | None:
+        """What a draft would know now: the live version's memory, and the rest from the recorded events."""
+        if not draft.matcher.stateful:
+            return None
+        await self._wait_for_commit()
+        record = await self._last_record(lender)
+        replayed = (
+            (await self._replay(draft, lender, record.number + 1, record.event.time)) if record else None
+        )
+        learnt = replayed.memory(entity) if replayed else None
+        kept = self.memory_now(lender, entity) if lender.name == draft.name else None
+        return {**(learnt or {}), **(kept or {})} or None
+
     async def typical_run(self, live: LiveRule) -> TypicalRun | None:
         return typical_run(await self.reads.runs(RunFilter(rules=[live.name]), _RUNS_AVERAGED))
 
@@ -113,13 +126,17 @@ class RuleHistory:
         """Replays the events before this one. That is needed for a draft, and after a restart or an edit."""
         if not rule.matcher.stateful:
             return None
+        simulation = await self._replay(rule, lender, record.number, record.event.time)
+        return simulation.memory(rule.matcher.entity(record.event))
+
+    async def _replay(self, rule: LiveRule, lender: LiveRule, before: int, until: float) -> Simulation:
         simulation = Simulation(rule, self.settings)
         async with open_event_reader(self.database) as replays:
-            earlier = await replays.before(lender.channel, feed_key(lender), record.number)
+            earlier = await replays.before(lender.channel, feed_key(lender), before)
         received = (each for each in earlier if _was_listening(lender, each.time))
         await pace(step for each in received for step in simulation.receive(each))
-        await pace(simulation.advance(record.event.time))
-        return simulation.memory(rule.matcher.entity(record.event))
+        await pace(simulation.advance(until))
+        return simulation
 
 
 def _was_listening(live: LiveRule, time: float) -> bool:

@@ -67,7 +67,11 @@ async def dry_run(
         if source.entity_is_file and lender and not sampler.reading(payload, meta).entity:
             meta = await _last_file(call, lender) | (meta or {})
         event = event_of(sampler.reading(payload, meta), now)
-        memory = None if text else history.memory_now(rule, rule.matcher.entity(event))
+        entity = rule.matcher.entity(event)
+        if not text:
+            memory = history.memory_now(rule, entity)
+        else:
+            memory = await history.memory_of_draft(rule, lender, entity) if lender else None
     elif lender and (last := await history.last_reading(rule, lender)):
         event, memory = last.record.event, last.memory
     elif source.is_schedule:

@@ -20,6 +20,7 @@ def explain(rule: RuleName, as_json: AsJson = False) -> None:
         say(Span("Next: ", Tone.ACCENT), found["fix"])
     say()
     for each in found["evidence"]:
-        first, *rest = wrapped(each["text"], _INDENT)
+        inset = "  " * each["depth"]
+        first, *rest = (inset + line for line in wrapped(each["text"], _INDENT + len(inset)))
         say(MARKS[each["ok"]], Span(f" {each['topic']}".ljust(_INDENT - 1), Tone.FAINT), first)
         say_lines((" " * _INDENT, line) for line in rest)

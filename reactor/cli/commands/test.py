@@ -75,8 +75,8 @@ def _show(report: Json) -> None:
     say(Span(report["rule"], Tone.STRONG), ": ", report["answer"])
     if (event := report["event"])["id"] != "evt-0":
         say(Span(f"  on {event['id']} of {in_full(event['time'])}", Tone.FAINT))
-    for condition in report["conditions"]:
-        say("  ", MARKS[condition["result"]], " ", condition["text"])
+    for line in report["outline"]:
+        say("  " * (line["depth"] + 1), MARKS[line["ok"]], " ", line["text"])
     if guards := report["guards"]:
         lifts = f"; that lifts at {in_full(guards['lifts_at'])}" if guards["lifts_at"] else ""
         say("  ", MARKS[guards["outcome"] == "start"], f" guards: {guards['message']}{lifts}")

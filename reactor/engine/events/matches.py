@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from conditions.matcher import Decision, Signal
+from conditions.outline import OutlineLine, outline
 from conditions.values import literal
 from executor.guards.policy import Reason
 from reactor.engine.events.items import item_variables
@@ -136,7 +137,7 @@ class Matches:
         now, runs = event.time, []
         steps = _first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else []
         # What a condition saw may be the whole list, so only the newest run keeps those details.
-        brief = [step._replace(data={}) if step.kind is StepKind.CONDITION else step for step in steps]
+        brief = [_without_values(step) if step.kind is StepKind.CONDITION else step for step in steps]
         for position, variables in enumerate(items, 1):
             text = f"item {position} of {len(items)}: {literal(clip(variables['item'], _ITEM_SHOWN))}"
             first = steps if position == len(items) else brief
@@ -202,9 +203,25 @@ def _first_steps(live: LiveRule, entity: str, decision: Decision, event: Event, 
     if event.meta.get("truncated") is True:
         text += ", which has only the first pages of a longer list"
     steps = [Step(now, StepKind.EVENT, text, None, {"event": event.id})]
-    for verdict in decision.verdicts:
-        data = verdict.as_json()
-        steps.append(Step(now, StepKind.CONDITION, data.pop("text"), verdict.result, data))
+    if (verdicts := decision.verdicts) and live.matcher.is_nested:
+        steps += (_outline_step(line, now) for line in outline(live.matcher.conditions, verdicts))
+    else:
+        for verdict in verdicts:
+            data = verdict.as_json()
+            steps.append(Step(now, StepKind.CONDITION, data.pop("text"), verdict.result, data))
     if decision.note:
         steps.append(Step(now, StepKind.CONDITION, decision.note, True))
     return steps
+
+
+def _outline_step(line: OutlineLine, now: float) -> Step:
+    data: dict[str, Json] = (
+        line.verdict.as_json() if line.verdict else {"result": line.result, "text": line.text}
+    )
+    if line.depth:
+        data["depth"] = line.depth
+    return Step(now, StepKind.CONDITION, data.pop("text"), line.ok, data)
+
+
+def _without_values(step: Step) -> Step:
+    return step._replace(data={"depth": step.data["depth"]} if step.data and "depth" in step.data else {})

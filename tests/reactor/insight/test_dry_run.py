@@ -1,5 +1,6 @@
 """`reactor test`: one event, and no side effect."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -134,3 +135,13 @@ def test_a_made_up_event_names_the_one_watched_file_in_a_dry_run_and_in_a_real_o
 def test_an_empty_payload_file_does_not_run_the_last_event(command):
     Path("empty.yaml").touch()
     assert "empty.yaml is empty" in command("run", "r", "--payload", "empty.yaml").err
+
+
+def test_a_draft_judges_a_payload_against_what_its_source_last_gave(daemon):
+    def fires(condition, payload):
+        body = {"text": json.dumps(rule(condition)), "payload": payload}
+        return daemon.api("POST", "dry-run", body)["fires"]
+
+    daemon.start([rule(CHANGED)]).hook("r", {"v": 1, "n": 5})
+    assert [fires(CHANGED, {"v": v}) for v in (1, 2)] == [False, True]
+    assert [fires(leaf("$.n", "increased"), {"n": n}) for n in (5, 6)] == [False, True]

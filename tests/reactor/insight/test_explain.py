@@ -8,6 +8,7 @@ from tests.support.drafts import leaf, rule
 CHANGED, HIGH = leaf("$.v", "changed"), leaf("$.n", "gt", 1)
 CLOSED = {"kind": "command", "run": "echo no such host >&2; exit 6", "every": "1h"}
 HELD = [{"kind": "shell", "run": "while [ ! -e go ]; do sleep 0.05; done"}]
+NESTED = [{"any": [leaf("$.label", "eq", "bug"), HIGH]}, {"not": leaf("$.sender", "eq", "Bot")}]
 
 STORIES = {
     "unheard": (rule(), [], "no-event", ["/hooks/unheard", "reactor token --webhook"]),
@@ -29,6 +30,7 @@ STORIES = {
     "low": (rule(HIGH), [{"n": 0}], "conditions", ["did not match", "saw 0"]),
     "misspelt": (rule(leaf("$.staus", "eq", 1)), [{"status": 1}], "conditions", ["did you mean `$.status`"]),
     "negated": (rule({"not": HIGH}), [{"n": 2}], "conditions", ["under `not`", "saw 2"]),
+    "bot": (rule(*NESTED), [{"n": 2, "sender": "Bot"}], "conditions", ["match: a condition under `not`"]),
     "first": (rule(CHANGED), [{"v": 1}], "conditions", ["first reading is the baseline"]),
     "edge": (rule(HIGH, trigger="edge"), [{"n": 2}, {"n": 3}], "pattern", ["fired when it began"]),
     "lasting": (rule(HIGH, **{"for": "2h"}), [{"n": 2}], "pattern", ["if the match lasts"]),
@@ -119,3 +121,26 @@ def test_a_run_by_hand_does_not_hide_why_the_rule_did_not_fire(daemon):
     daemon.hook("r", {"n": 0})
     daemon.wait(daemon.api("POST", "rules/r/run")["id"])
     assert explain(daemon)["cause"] == "conditions"
+
+
+def test_nested_conditions_are_one_tree_in_the_explanation_the_dry_run_and_the_trace(told):
+    def tree(lines):
+        return [(each["depth"], each["ok"]) for each in lines]
+
+    def explained():
+        return tree(each for each in explain(told, "nested")["evidence"] if each["topic"] == "condition")
+
+    told.api("POST", "rules", rule(*NESTED) | {"name": "nested"})
+    told.hook("nested", {"n": 2, "sender": "Bot"})
+    passed_any = [(0, True), (1, None), (1, True)]
+    assert explained() == [*passed_any, (0, False), (1, False)]
+    report = told.api("POST", "dry-run", {"name": "nested"})
+    assert tree(report["outline"]) == explained()
+    assert "label" not in report["answer"]
+
+    run = told.wait(told.fire("nested", {"n": 2, "sender": "User"}))
+    steps = [
+        (step["data"].get("depth", 0), step["ok"]) for step in run["trace"] if step["kind"] == "condition"
+    ]
+    assert steps == explained() == [*passed_any, (0, True), (1, True)]
+    assert len(explain(told, "nested")["conditions"]) == 3
