@@ -13,7 +13,7 @@ from reactor.operations.definitions import define_rules, install, load_validated
 from reactor.operations.rule_summary import DefinedRule
 from reactor.operations.views import MistakeView, RuleView, mistake_views, rule_view
 from reactor.rules.dump import dump_document
-from reactor.rules.form_edits import Edit, as_typed, edited
+from reactor.rules.form_edits import Edit, as_literals, as_typed, edited
 from reactor.rules.loading.result import InvalidRules, Loaded, Mistake
 from reactor.runtime import Runtime
 from reactor_core import clock
@@ -44,6 +44,8 @@ class CheckedDraft(TypedDict):
     yaml: str
     base: str | None
     fields: dict[str, Json] | None
+    literals: dict[str, Json] | None
+    """`fields` with the quotes that tell `"3.10"` from `3.10`."""
     mistakes: list[MistakeView]
     schedule: ScheduleView | None
 
@@ -71,6 +73,7 @@ async def check_draft(
         "yaml": text,
         "base": replaces and str(runtime.registry.get(replaces).definition.provenance.base),
         "fields": as_typed(document),
+        "literals": None if document is None else as_literals(document),
         "mistakes": mistake_views(mistakes),
         "schedule": _schedule(runtime, document and document.get("source")),
     }

@@ -14,10 +14,19 @@ _NO_WRAPPING = 1 << 30
 
 def dump_document(document: Json) -> str:
     """Keys keep their order, and numbers their spelling."""
+    return _emit(_events(document, inline=False))
+
+
+def dump_inline(value: Json) -> str:
+    """On one line, as it would stand inside `[ ]`."""
+    return _emit(_events([value], inline=True)).strip()[1:-1]
+
+
+def _emit(content: Iterator[yaml.Event]) -> str:
     events = [
         yaml.StreamStartEvent(),
         yaml.DocumentStartEvent(),
-        *_events(document),
+        *content,
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     ]
@@ -25,17 +34,17 @@ def dump_document(document: Json) -> str:
     return text
 
 
-def _events(value: Json) -> Iterator[yaml.Event]:
+def _events(value: Json, *, inline: bool) -> Iterator[yaml.Event]:
     if isinstance(value, dict):
-        yield yaml.MappingStartEvent(None, None, implicit=True, flow_style=False)
+        yield yaml.MappingStartEvent(None, None, implicit=True, flow_style=inline)
         for key, item in value.items():
             yield _text(key)
-            yield from _events(item)
+            yield from _events(item, inline=inline)
         yield yaml.MappingEndEvent()
     elif isinstance(value, list | tuple):
-        yield yaml.SequenceStartEvent(None, None, implicit=True, flow_style=False)
+        yield yaml.SequenceStartEvent(None, None, implicit=True, flow_style=inline)
         for item in value:
-            yield from _events(item)
+            yield from _events(item, inline=inline)
         yield yaml.SequenceEndEvent()
     elif isinstance(value, str):
         yield _text(value)

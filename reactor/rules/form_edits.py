@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
+from reactor.rules.dump import dump_inline
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 from reactor_core.fields import spelling
@@ -46,6 +47,16 @@ def as_typed(value: Json) -> Json:
     if isinstance(value, list):
         return list(map(as_typed, value))
     return spelling(value) if isinstance(value, int | float) else value
+
+
+def as_literals(value: Json) -> Json:
+    """With each plain value, and each list of them, as the text of a `value` edit that would set it."""
+    if isinstance(value, dict):
+        return {key: as_literals(item) for key, item in value.items()}
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        return list(map(as_literals, value))
+    needs_no_quotes = isinstance(value, str) and value and _parse_value(value) == value
+    return value if needs_no_quotes else dump_inline(value)
 
 
 def _parse_value(text: str) -> Json:

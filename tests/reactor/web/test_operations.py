@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from reactor.client import Client
 from reactor.home import Home
 from reactor.rules.dump import dump_document
-from reactor.rules.form_edits import Edit, edited
+from reactor.rules.form_edits import Edit, as_literals, edited
 from reactor_core.parsing.yaml_text import read_yaml
 from tests.support.daemon import eventually
 
@@ -50,6 +50,15 @@ def test_whatever_is_typed_leaves_the_rest_as_it_was_spelt(typed, change):
     document = read_yaml(written, 10_000).values[0]
     assert list(document) == ["version", "note"]
     assert change == "value" or document["note"] == typed
+
+
+SCALARS = st.sampled_from(["3.10", "007", "true", "null", "a, b", "[a]", "{{ x }}", 5, 1.5, True]) | st.text()
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(SCALARS | st.lists(SCALARS, max_size=3))
+def test_a_value_that_is_typed_as_the_form_shows_it_keeps_its_type(value):
+    assert after("{}", (["value"], "value", as_literals(value))) == dump_document({"value": value})
 
 
 def test_saving_never_overwrites_renames_or_loses_a_change_made_meanwhile(daemon):
