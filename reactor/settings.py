@@ -4,7 +4,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -22,6 +30,7 @@ from reactor_core.env_file import read_env_file
 from reactor_core.errors import InvalidInput, Repairable, did_you_mean
 from reactor_core.fields import Duration, Zone
 from reactor_core.limits import Limits
+from reactor_core.origins import origin_of, parse_origin
 from reactor_core.parsing.yaml_text import parse_yaml
 
 WordList = Annotated[
@@ -49,7 +58,7 @@ class Settings(BaseSettings):
     port: int = Field(7878, ge=0, le=65535)
     public_url: str | None = None
     allowed_hosts: WordList = ()
-    allowed_origins: WordList = ()
+    allowed_origins: Annotated[WordList, AfterValidator(lambda each: tuple(map(parse_origin, each)))] = ()
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = Field(None, repr=False)
@@ -76,6 +85,11 @@ class Settings(BaseSettings):
     @property
     def models(self) -> ModelDefaults:
         return ModelDefaults(self.model, self.model_url, self.model_key, self.model_price)
+
+    @property
+    def widget_origins(self) -> list[str]:
+        """The allowed origins that are web pages."""
+        return list(filter(None, map(origin_of, self.allowed_origins)))
 
     def site(self, local_url: str | None) -> str:
         """The address with which links to the daemon begin. It is empty if the daemon serves no HTTP."""

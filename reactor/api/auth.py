@@ -9,13 +9,13 @@ from starlette.requests import HTTPConnection
 
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.home import TokenKind
-from reactor.permissions.browser_tokens import SESSION, BrowserTokens, widget_key
-from reactor.permissions.origins import origin_of
+from reactor.permissions.browser_tokens import Sessions, widget_key
 from reactor.permissions.ownership import Caller, Role
 from reactor.settings import Settings
 from reactor.store.state import StateStore
 from reactor_core import clock
 from reactor_core.errors import Forbidden
+from reactor_core.origins import origin_of
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
@@ -35,7 +35,7 @@ class Authenticator:
             Role.AGENT: tokens[TokenKind.AGENT].encode(),
             Role.VIEWER: widget_key(owner_token).encode(),
         }
-        self.sessions = BrowserTokens(state_store, owner_token, SESSION)
+        self.sessions = Sessions(state_store, owner_token)
 
     def check_host(self, request: HTTPConnection) -> None:
         """Refuses an unknown Host, because a web page could reach this port through a DNS name of its own."""
@@ -58,6 +58,8 @@ class Authenticator:
                 return Caller(role, session and unquote(session), Path(unquote(folder)) if folder else None)
         if self.sessions.is_valid(token, clock.now()):
             return Caller(Role.OWNER)
+        if self.sessions.opens_widget(token, clock.now()):
+            return Caller(Role.VIEWER)
         raise Unauthorised("send `Authorization: Bearer` with the token from `reactor token`")
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from reactor.dsh.patch_file import has_patches, with_entry, without_entry
 from reactor.home import Home, TokenKind
-from reactor.permissions.origins import origin_of
 from reactor_core.errors import InvalidInput, StorageError
+from reactor_core.origins import origin_of
 
 PLUGIN = Path(__file__).resolve().parent / "plugin" / "index.mjs"
 WEB_ORIGINS = ("http://127.0.0.1:3080", "http://localhost:3080")

@@ -10,7 +10,6 @@ from reactor.operations.base import Call, operation
 from reactor.operations.rules import list_rules
 from reactor.operations.runs import find_run, list_runs, trace_views
 from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
-from reactor.permissions.origins import widget_origins
 from reactor.permissions.ownership import Caller, Role
 from reactor.store.records import Status
 from reactor_core import clock
@@ -63,12 +62,14 @@ class WidgetRun(TypedDict):
     failure: str | None
     tokens: int
     created_at: Timestamp
+    finished_at: Timestamp | None
 
 
 class WidgetStepData(TypedDict):
-    """The tokens that a step spent, if it spent any."""
+    """The tokens that a step spent, if it spent any, and how deep a condition is nested."""
 
     tokens: int | None
+    depth: int | None
 
 
 class WidgetStep(TypedDict):
@@ -96,7 +97,7 @@ async def widget_tag(call: Call) -> WidgetTag:
     site = call.runtime.settings.site(call.runtime.url)
     source, key = f"{site}/widget.js", widget_key(call.runtime.owner_token)
     tag = f'<script src="{escape(source)}" data-key="{key}" async></script>'
-    return {"src": source, "key": key, "tag": tag, "origins": widget_origins(call.runtime.settings)}
+    return {"src": source, "key": key, "tag": tag, "origins": call.runtime.settings.widget_origins}
 
 
 @operation("GET", "/api/widget/rules", Role.VIEWER)
@@ -117,7 +118,7 @@ async def widget_rules(call: Call, search: str = "") -> list[WidgetRule]:
 
 
 @operation("GET", "/api/widget/runs", Role.VIEWER)
-async def widget_runs(call: Call) -> list[WidgetRun]:
+async def widget_runs(call: Call, status: Status | None = None) -> list[WidgetRun]:
     """The newest runs, without their results."""
     return [
         {
@@ -128,8 +129,9 @@ async def widget_runs(call: Call) -> list[WidgetRun]:
             "failure": run["failure"],
             "tokens": run["tokens"],
             "created_at": run["created_at"],
+            "finished_at": run["finished_at"],
         }
-        for run in await list_runs(_as_owner(call), limit=_MAX_WIDGET_ROWS)
+        for run in await list_runs(_as_owner(call), status=status, limit=_MAX_WIDGET_ROWS)
     ]
 
 
@@ -141,7 +143,10 @@ async def widget_trace(call: Call, id: str) -> list[WidgetStep]:
     """
     steps = await trace_views(call.runtime, (await find_run(call.runtime, id)).number)
     shown = (step for step in steps if step["kind"] != StepKind.CHANGE)
-    return [{**step, "data": {"tokens": step["data"].get("tokens")}} for step in shown]
+    return [
+        {**step, "data": {"tokens": step["data"].get("tokens"), "depth": step["data"].get("depth")}}
+        for step in shown
+    ]
 
 
 def _as_owner(call: Call) -> Call:

@@ -3,6 +3,7 @@
 import hmac
 import secrets
 from dataclasses import dataclass
+from enum import StrEnum
 from hashlib import sha256
 
 from reactor.store.state import Namespace, StateStore
@@ -43,8 +44,41 @@ class BrowserTokens:
         self._expiries.remove(_digest(secret))
 
 
+class Purpose(StrEnum):
+    """What a lesser key of a session is for."""
+
+    WIDGET = "widget"
+    SIGN_OUT = "sign-out"
+    """A browser keeps this one when it signs out, until the daemon has heard of that."""
+
+
+class Sessions(BrowserTokens):
+    """The browsers that are signed in. Each session has lesser keys, which end with it."""
+
+    def __init__(self, state_store: StateStore, owner_token: str) -> None:
+        super().__init__(state_store, owner_token, SESSION)
+        self._owner_token = owner_token
+
+    def lesser_key(self, secret: str, purpose: Purpose) -> str:
+        return self._signed(_digest(secret), purpose)
+
+    def opens_widget(self, key: str, now: float) -> bool:
+        return bool(now < self._expiries.get(self._session_of(key, Purpose.WIDGET), 0))
+
+    def end(self, key: str) -> None:
+        """Takes a session's own key, or its key for signing out."""
+        self._expiries.remove(self._session_of(key, Purpose.SIGN_OUT) or _digest(key))
+
+    def _session_of(self, key: str, purpose: Purpose) -> str:
+        digest = key.partition(".")[0]
+        return digest if hmac.compare_digest(key.encode(), self._signed(digest, purpose).encode()) else ""
+
+    def _signed(self, digest: str, purpose: Purpose) -> str:
+        return f"{digest}.{_derive(self._owner_token, f'{purpose} {digest}')}"
+
+
 def widget_key(owner_token: str) -> str:
-    """The widget's read-only key. It is the same after a restart, so that it can be written into a page."""
+    """The read-only key for the widget's tag. It belongs to no session, and is the same after a restart."""
     return _derive(owner_token, "widget")
 
 

@@ -8,7 +8,7 @@ from reactor.api.auth import Authenticator, bearer_token
 from reactor.api.handlers import JsonReply
 from reactor.engine.events.webhooks import Unauthorised
 from reactor.operations.base import wait_until_stored
-from reactor.permissions.browser_tokens import LINK, BrowserTokens, widget_key
+from reactor.permissions.browser_tokens import LINK, BrowserTokens, Purpose
 from reactor.runtime import Runtime
 from reactor_core import clock
 
@@ -18,6 +18,12 @@ _PATH = "/api/browser-session"
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
     links = BrowserTokens(runtime.state_store, runtime.owner_token, LINK)
 
+    def lesser_keys(key: str) -> dict[str, str]:
+        return {
+            "widget_key": auth.sessions.lesser_key(key, Purpose.WIDGET),
+            "sign_out_key": auth.sessions.lesser_key(key, Purpose.SIGN_OUT),
+        }
+
     async def sign_in(request: Request) -> Response:
         auth.check_origin(request)
         code, now = bearer_token(request), clock.now()
@@ -26,12 +32,22 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
         links.revoke(code)
         key = auth.sessions.issue(now)
         await wait_until_stored(runtime)
-        return JsonReply({"key": key, "widget_key": widget_key(runtime.owner_token)})
+        return JsonReply({"key": key, **lesser_keys(key)})
+
+    async def keys(request: Request) -> Response:
+        auth.check_origin(request)
+        if not auth.sessions.is_valid(key := bearer_token(request), clock.now()):
+            raise Unauthorised("this browser is not signed in; run `reactor open`")
+        return JsonReply(lesser_keys(key))
 
     async def sign_out(request: Request) -> Response:
-        auth.identify(request)
-        auth.sessions.revoke(bearer_token(request))
+        auth.check_origin(request)
+        auth.sessions.end(bearer_token(request))
         await wait_until_stored(runtime)
         return JsonReply({"signed_in": False})
 
-    return [Route(_PATH, sign_in, methods=["POST"]), Route(_PATH, sign_out, methods=["DELETE"])]
+    return [
+        Route(_PATH, sign_in, methods=["POST"]),
+        Route(_PATH, keys),
+        Route(_PATH, sign_out, methods=["DELETE"]),
+    ]

@@ -9,7 +9,6 @@ from starlette.routing import BaseRoute, Route
 
 from reactor.api.auth import Authenticator
 from reactor.api.static import static_files
-from reactor.permissions.origins import widget_origins
 from reactor.runtime import Runtime
 from reactor_core.errors import NotFound
 
@@ -23,7 +22,7 @@ _POLICY = (
 
 
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
-    origins = widget_origins(runtime.settings)
+    origins = runtime.settings.widget_origins
     files = cache(static_files)
 
     async def serve(request: Request) -> Response:

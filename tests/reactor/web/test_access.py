@@ -6,9 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 import reactor
+from reactor.home import Home
 from reactor.permissions.browser_tokens import LINK, BrowserTokens
-from reactor.permissions.origins import origin_of
+from reactor.settings import load_settings
 from reactor.store.state import StateStore
+from reactor_core.errors import InvalidInput
+from reactor_core.origins import origin_of
 from tests.support.daemon import Daemon
 
 ALLOWED = "http://localhost:3000"
@@ -19,7 +22,7 @@ WEB = Path(reactor.__file__).parent / "web"
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     running = Daemon(tmp_path_factory.mktemp("access"))
-    yield running.start(RULE, env={"REACTOR_ALLOWED_ORIGINS": f"{ALLOWED}/ *"})
+    yield running.start(RULE, env={"REACTOR_ALLOWED_ORIGINS": f"{ALLOWED}/ chrome-extension://abc"})
     running.kill()
 
 
@@ -71,6 +74,20 @@ def test_a_session_is_stored_as_a_digest_and_ends_with_sign_out_or_a_new_token(d
     (daemon.home / "owner.token").unlink()
     daemon.restart()
     assert [request_with_key(daemon, key, "GET", "attention").status for key in (kept, widget)] == [401, 401]
+
+
+def test_a_sessions_lesser_keys_do_one_thing_each_and_end_with_it(shared):
+    def statuses(path):
+        return [request_with_key(shared, each, "GET", path).status for each in (key, widget, sign_out)]
+
+    key = new_session(shared)
+    widget, sign_out = request_with_key(shared, key, "GET", "browser-session").json.values()
+    request_with_key(shared, widget, "DELETE", "browser-session")
+    assert statuses("attention") == [200, 200, 401]
+    assert statuses("rules") == [200, 403, 401]
+    assert statuses("browser-session") == [200, 401, 401]
+    request_with_key(shared, sign_out, "DELETE", "browser-session")
+    assert statuses("attention") == [401, 401, 401]
 
 
 def test_a_session_is_refused_from_another_origin_or_host(shared):
@@ -132,6 +149,12 @@ def test_only_versioned_files_are_kept_unchecked_and_nothing_beside_them_is_serv
 )
 def test_an_allowed_origin_is_spelt_as_browsers_do_and_is_never_a_wildcard(written, origin):
     assert origin_of(written) == origin
+
+
+@pytest.mark.parametrize("written", ["localhost:3000", "htp://localhost", "http://a:1,http://b:2", "*"])
+def test_a_mistyped_origin_is_refused_by_name(written, tmp_path):
+    with pytest.raises(InvalidInput, match=f'"allowed_origins" is wrong: "{re.escape(written)}" is not an'):
+        load_settings(Home(tmp_path), allowed_origins=[ALLOWED, written])
 
 
 def test_every_text_has_its_chinese_with_the_same_placeholders():
