@@ -22,10 +22,17 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SECRET_HINT = re.compile(
-    r"TOKEN|SECRET|PASS|PW|KEY|AUTH|CRED|PIN|SALT|PRIV|SIGN|PHRASE|TOPIC|HOOK|CODE", re.I
+    r"TOKEN|SECRET|PASS|PW|KEY|AUTH|CRED|PIN|SALT|PRIV|SIGN|PHRASE|TOPIC|HOOK|CODE|LOGIN|USER|ACCOUNT", re.I
 )
+_SETTING_NAME = re.compile(
+    r"(?:^|_)(?:STAGE|ENV|ENVIRONMENT|MODE|LEVEL|REGION|ZONE|TZ|TIMEZONE|LANG|LANGUAGE|LOCALE"
+    r"|BRANCH|REPO|REPOSITORY|PROJECT|CLUSTER|NAMESPACE|DIR|FOLDER)(?:_NAME)?$",
+    re.IGNORECASE,
+)
+_STAGES = frozenset({"production", "staging", "development", "testing", "preview"})
 _WORD = r"(?:[A-Za-z][a-z]{0,14}|[A-Z]{1,15})"
-_ORDINARY = re.compile(rf"{_WORD}(?:[-_./ ]{_WORD})?(?:[-_][0-9])?|(?:/\.?{_WORD}(?:[-_.]{_WORD})?)+/?")
+_FEW_WORDS = re.compile(rf"{_WORD}(?:[-_./ ]{_WORD})?(?:[-_][0-9])?")
+_PATH = re.compile(rf"(?:/\.?{_WORD}(?:[-_.]{_WORD})?){{2,}}/?")
 _ENDING_LENGTH = 16
 
 
@@ -35,9 +42,11 @@ def is_plain_word(value: str) -> bool:
 
 
 def is_plain_value(variable: str, value: str) -> bool:
-    """Whether a model may see it: a word or two, or a path, under a name that hints at no secret."""
-    hinted = has_credential_name(variable) or _SECRET_HINT.search(variable)
-    return not hinted and _ORDINARY.fullmatch(value) is not None
+    """Whether a model may see it. Any word can be a password, so a word needs a name that says otherwise."""
+    if has_credential_name(variable) or _SECRET_HINT.search(variable):
+        return False
+    is_setting = _SETTING_NAME.search(variable) and _FEW_WORDS.fullmatch(value)
+    return bool(is_setting or value in _STAGES or _PATH.fullmatch(value))
 
 
 def has_credential_name(variable: str) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from operator import methodcaller
 from pathlib import Path
 from types import MappingProxyType
 
@@ -24,6 +23,7 @@ from reactor_core.event import Json
 from reactor_core.redaction import REDACTED, Redactor, spellings_of
 
 _MAX_DERIVED_SECRETS = 64
+_NAMED_VALUE = re.compile(r"\[env\.(\w+)\]")
 _CREDENTIAL_ENDINGS = (
     *("_API_KEY", "_AUTH_TOKEN", "REACTOR_MODEL_KEY", "REACTOR_TOKEN", "_WEBHOOK_TOKEN"),
     *("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
@@ -137,10 +137,13 @@ class Environment(Redactor):
         return self.redact(_map_texts(value, partial(pattern.sub, lambda found: names[found[0]])))
 
     def restore_plain_values(self, value: Json) -> Json:
-        """Undoes `name_plain_values`, for the variables that a rule has read."""
-        for plain, name in self._plain.items():
-            value = _map_texts(value, methodcaller("replace", f"[env.{name}]", plain))
-        return value
+        """Undoes `name_plain_values`, also for a variable that no rule has read since the daemon started."""
+
+        def restored(found: re.Match[str]) -> str:
+            name, plain = found[1], self.peek(found[1]) or ""
+            return plain if is_plain_value(name, plain) and self.get(name) in self._plain else found[0]
+
+        return _map_texts(value, partial(_NAMED_VALUE.sub, restored))
 
     def _index(self) -> None:
         self._plain = {

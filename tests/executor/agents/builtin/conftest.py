@@ -5,6 +5,8 @@ import pytest
 from executor.agents.endpoint import Provider
 from executor.agents.options import ModelDefaults
 from executor.attempt.executor import Executor
+from reactor_core.limits import Limits
+from reactor_core.services import Services
 from tests.support.bench import Bench
 from tests.support.model import ScriptedModel, say
 
@@ -28,6 +30,11 @@ class AgentBench(Bench):
 
     def use_defaults(self, *settings, **named):
         self.executor = Executor(self.services, ModelDefaults(*settings, **named))
+
+    async def restart(self):
+        await self.services.close()
+        self.services = Services(self.services.home, Limits())
+        self.use_model(self.model)
 
     def use_provider(self, kind, name=None):
         if kind == "compatible":

@@ -3,8 +3,6 @@ import json
 import pytest
 
 from executor.agents.builtin.history import MAX_HISTORY_BYTES
-from reactor_core.limits import Limits
-from reactor_core.services import Services
 from tests.support.bench import resumed
 from tests.support.model import call, completion, fail, say
 
@@ -38,8 +36,7 @@ async def test_a_call_waits_for_approval_and_runs_once_after_a_restart(bench, pr
     assert parked.asks == ({"tool": "run_command", "arguments": {"command": "echo approved >>log"}},)
     assert bench.lines("log") == []
 
-    await bench.services.close()
-    bench.services = Services(bench.services.home, Limits())
+    await bench.restart()
     bench.use_provider(provider)
     outcome = await approve(bench, request, parked)
     assert (outcome.ending, outcome.summary) == ("succeeded", "done")

@@ -67,6 +67,7 @@ async def test_an_approved_call_writes_the_plain_value(bench, config):
     request = bench.goal(write, say("done"), agent={"approve": ["write_file"]})
     waiting = await bench.execute(request)
     assert waiting.asks[0]["arguments"]["content"] == "[env.STAGE]"
+    await bench.restart()  # No rule has read the variable since.
     await bench.execute(resumed(request, waiting.checkpoint, approved=True))
     assert bench.lines("stage") == ["production"]
 
@@ -122,6 +123,12 @@ def test_a_rewritten_file_has_each_secret_in_its_own_line_or_is_refused():
         ("NTFY_TOPIC", "my-alerts", False),
         ("WIFI", "correct-horse-battery", False),
         ("DB", "hunter22", False),
+        ("DEPLOY_TO", "staging", True),
+        ("SMTP_LOGIN", "postmaster", False),
+        ("MAIL_FROM", "ada.byron", False),
+        ("WIFI", "Sunshine", False),
+        ("ROUTER", "open-sesame", False),
+        ("LOGIN_ENV", "production", False),
         ("SITE", "https://ntfy.example/alerts", False),
     ],
 )
