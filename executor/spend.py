@@ -62,6 +62,8 @@ class Reservation:
     price: Annotated[Price | None, Field(validation_alias=AliasChoices("price", "tariff"))]
     """A reservation that release 0.1.0 stored for a remote run calls it `tariff`."""
     day: str
+    limits_cost: bool = False
+    """A cost budget rests on `price`, so the request must not be served at a higher one."""
 
     @property
     def tokens(self) -> int:

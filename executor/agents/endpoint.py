@@ -40,6 +40,7 @@ _PREFIXES = {provider.value: provider for provider in Provider} | {"google": Pro
 _KEY_VARIABLES = {Provider.AZURE: "AZURE_OPENAI_API_KEY", Provider.BEDROCK: "AWS_BEARER_TOKEN_BEDROCK"}
 _URL_VARIABLES = {Provider.AZURE: "AZURE_OPENAI_ENDPOINT"}
 _PRICE_LISTS = {Provider.BEDROCK: "aws", Provider.GEMINI: "google"}
+_OPENROUTER_MARGIN = 1.25  # The list has the price of its cheapest server, which may be down.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 _OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 _OPTIONAL_SDKS = {Provider.BEDROCK: "boto3", Provider.GEMINI: "google.genai"}
@@ -88,14 +89,17 @@ class ModelChoice:
     def price_bound(self) -> Price | None:
         if self.price:
             return self.price.dearest()
-        return listed_price(self.name, provider=self._price_list, url=self.custom_url)
+        listed = listed_price(self.name, provider=self._price_list, url=self.custom_url)
+        if listed and self.provider is Provider.OPENROUTER:
+            return Price(input=listed.input * _OPENROUTER_MARGIN, output=listed.output * _OPENROUTER_MARGIN)
+        return listed
 
     def exact_cost(self, usage: Any) -> float | None:
         """`usage` is as for `listed_cost`."""
+        # OpenRouter picks one of several servers, each with its own price, and tells what it charged.
+        if self.provider is Provider.OPENROUTER and (charged := getattr(usage, "cost", None)) is not None:
+            return max(0.0, float(charged))
         if self.price is None:
-            # OpenRouter picks one of several servers, each with its own price, and tells what it charged.
-            if self.provider is Provider.OPENROUTER and (charged := getattr(usage, "cost", None)) is not None:
-                return max(0.0, float(charged))
             return listed_cost(usage, self.name, provider=self._price_list, url=self.custom_url)
         read, written = (getattr(usage, f"cache_{kind}_tokens", 0) or 0 for kind in ("read", "write"))
         return self.price.cost_with_cache(usage.input_tokens, usage.output_tokens, read=read, written=written)

@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import (
 )
 
 from executor.agents.base import ConversationFailed
-from executor.agents.endpoint import ModelChoice
+from executor.agents.endpoint import ModelChoice, Provider
 from executor.excerpt import one_line
 from reactor_core.environment import Environment
 from reactor_core.errors import Failure, Repairable, Transient
@@ -53,6 +53,8 @@ def failure_of(
     message = f"the model {model.name} answered HTTP {status}: {detail}"
     if _NO_IMAGES.search(explanation):  # Some servers say so with 404 or 500.
         return RequestRejected(message)
+    if model.provider is Provider.OPENROUTER and "max price" in explanation:
+        return Repairable(f"{message}; set agent.price to the most that you will pay for this model")
     match error:
         case ModelQuotaExceededError():  # It comes as a 429 too, but no wait helps.
             return Repairable(f"{message}; add credit to the provider's account")

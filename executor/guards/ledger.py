@@ -108,6 +108,9 @@ class Ledger:
             limit.runs_per_day is None or spend.runs < limit.runs_per_day for limit, spend, _ in accounts
         )
 
+    def limits_cost(self, policy: Policy) -> bool:
+        return policy.budget.cost_per_day is not None or self.daemon_budget.cost_per_day is not None
+
     def count_run(self, rule: str, now: float, runs: int = 1) -> None:
         day = self.day(now)
         for account in (rule, DAEMON):
@@ -135,7 +138,7 @@ class Ledger:
                 output_later = min(output_later, (room + held) / per_output)
         if int(output_now) < int(output_later):
             return None
-        reservation = Reservation(input_bound, int(output_now), price, day)
+        reservation = Reservation(input_bound, int(output_now), price, day, self.limits_cost(policy))
         self._charge(policy.rule, run, reservation, reservation.tokens, reservation.cost, holding=1)
         return reservation
 

@@ -28,10 +28,6 @@ class Allowance:
     """Why there is nothing to spend."""
 
 
-def limits_cost(ledger: Ledger, policy: Policy) -> bool:
-    return policy.budget.cost_per_day is not None or ledger.daemon_budget.cost_per_day is not None
-
-
 def reserve_allowance(
     ledger: Ledger, policy: Policy, run: Spend, price: Price | None, now: float
 ) -> Reservation | None:

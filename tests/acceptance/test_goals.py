@@ -178,6 +178,20 @@ def test_a_cost_budget_needs_a_price_and_then_holds(shared, model):
     assert model.tokens <= 20_000
 
 
+def test_openrouter_gets_a_price_cap_where_a_cost_budget_applies(shared, model):
+    variables = f"OPENROUTER_API_KEY=key-1234\nOPENROUTER_BASE_URL={model.url}\n"
+    (shared.home / ".env").write_text(variables)
+    model.script = [fail(404, "No endpoints found that satisfy the max price for this request")]
+    agent = {"model": "openrouter:acme/small", "price": {"input": 0.5, "output": 2}}
+    for name, budget in (("uncapped", {}), ("capped", {"cost_per_day": 1})):
+        rule = goal(name=name, workspace=str(shared.work), agent=agent, guards={"budget": budget})
+        shared.api("POST", "rules", rule)
+        run = shared.wait(shared.fire(name))
+    caps = [request.body.get("provider") for request in model.requests]
+    assert caps == [None, {"max_price": {"prompt": 0.5, "completion": 2}}]
+    assert "set agent.price" in run["message"]
+
+
 def test_a_tool_call_parks_the_run_frees_its_slot_and_resumes_after_a_kill(daemon):
     script = each_conversation(call("run_command", command="echo x >> done"), say("finished"))
     with ScriptedModel(script) as model:

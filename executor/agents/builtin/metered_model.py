@@ -9,6 +9,7 @@ import httpx2
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from executor.agents.base import AgentTask
@@ -22,7 +23,7 @@ from executor.agents.endpoint import ModelEndpoint, Provider
 from executor.agents.meter import RequestMeter
 from executor.agents.model_errors import failure_of
 from executor.agents.token_bounds import input_bound, token_estimate
-from executor.spend import Usage
+from executor.spend import Reservation, Usage
 from reactor_core import clock
 from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, Transient
@@ -137,7 +138,7 @@ class MeteredModel:
             response = await model_request(
                 self._model,
                 files.attached(messages),
-                model_settings={**self._settings, "max_tokens": reservation.output},
+                model_settings=self._settings_for(reservation),
                 model_request_parameters=self._parameters,
                 instrument=False,
             )
@@ -153,6 +154,14 @@ class MeteredModel:
         if usage and self._endpoint.model.provider in _EXACT_COUNTERS:
             self._counted = _CountedPrefix(len(messages), usage.tokens)
         return ModelReply(response, usage, reservation.output)
+
+    def _settings_for(self, reservation: Reservation) -> ModelSettings:
+        settings: ModelSettings = {**self._settings, "max_tokens": reservation.output}
+        price = reservation.price if reservation.limits_cost else None
+        if price and self._endpoint.model.provider is Provider.OPENROUTER:
+            cap = {"prompt": price.input, "completion": price.output}
+            settings["extra_body"] = {"provider": {"max_price": cap}}
+        return settings
 
     def _input_bound(self, messages: Sequence[ModelMessage], files: Attachments) -> int:
         new = messages[self._counted.messages :] if self._counted else messages

@@ -22,7 +22,7 @@ from executor.spec.request import RunRequest
 from executor.spend import FREE, BudgetSpent, Reservation, Usage
 from reactor.engine.runs.attempt_host import AttemptHost, Interrupted, Postponed
 from reactor.engine.runs.attempts import Stop
-from reactor.remote.allowance import Allowance, limits_cost, reserve_allowance
+from reactor.remote.allowance import Allowance, reserve_allowance
 from reactor.remote.daemon.assignments import Assignment, AssignmentStore, Phase
 from reactor.remote.daemon.connection import TemporalConnection, no_worker_message
 from reactor.remote.messages import Job, Report, pack, unpack
@@ -98,7 +98,7 @@ class WorkflowCall:
             with suppress(BudgetSpent):  # The empty reservation takes the usage that the agent reports.
                 return Allowance(), await host.reserve(0, 0, FREE)
             return Allowance(), None
-        priced = limits_cost(ledger, host.policy)
+        priced = ledger.limits_cost(host.policy)
         price = await run_sync(backend.price_bound, options, models) if priced else None
         spend, per_run = host.run.spend, host.policy.budget.tokens_per_run
         before = spend.tokens
