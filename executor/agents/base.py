@@ -55,8 +55,13 @@ class AgentTask:
     host: Host
     review: Callable[["AgentAnswer"], Awaitable[str | None]]
     """Call it with each final answer. If a check failed, it returns the text to send to the agent next."""
-    save: Callable[[Json], Awaitable[None]]
-    """Makes the transcript and this small state durable. A retry or a restart then gets them as `saved`."""
+    save: Callable[[Json, bool], Awaitable[None]]
+    """Makes the transcript and this small state durable. A restart then gets them as `saved`.
+
+    So does a retry, if the second argument says that the model has replied in this conversation.
+    """
+    save_work: Callable[[], Awaitable[None]]
+    """Makes the workspace's files durable. Call it before the result of a call that wrote is recorded."""
     sleep: Callable[[float], Awaitable[None]]
     """Waits without using up `agent.timeout`."""
     today: str = ""

@@ -1,7 +1,8 @@
 """The default workspace of an agent: a private copy, whose writes become the run's changes."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from executor.attempt.agent_workspace import AgentWorkspace, AttemptParts
 from executor.attempt.change_delivery import ChangeDelivery
-from executor.attempt.copy_maker import CopyMaker
+from executor.attempt.copy_maker import CopyMaker, owner_has_moved_on
 from executor.checks.file import FileCheck
 from executor.errors import Halt, WorkMustBeRedone
 from executor.outcome import Ending
@@ -59,13 +60,14 @@ class CopiedWorkspace(AgentWorkspace):
         """The changes that the copy holds, oldest first."""
         self._open: Change | None = None
         """The change of the step that is under way."""
+        self._draft: Change | None = None
+        """That change as it stood after the last tool call. It is used only if the copy is lost."""
         self._unrecorded = False
         """Set-up or a check has written since the last look."""
         self._protected: list[FileChange] = []
         self._reusable = False
         """The copy is just as the stored changes describe it."""
         self._is_new = self._outdated = self._held = False
-        self._step_is_open = False
         self._was_applied_unfinished = False
 
     @property
@@ -120,19 +122,8 @@ class CopiedWorkspace(AgentWorkspace):
         self._reusable = False
         if self._mirror and step != WORK:
             self._trace(f"whatever {position} writes stays in the clone")
-            return
-        last = self._changes[-1] if self._changes else None
-        if last and last.step == step and not last.has_arrived:
-            last.verified = last.approved = last.sealed = False
-            last.state = ChangeState.KEPT
         else:
-            self._changes.append(self._new_change(step, self._copy))
-        self._open = self._changes[-1]
-        self._open.by_agent |= agent or step == WORK
-        # An approval of what this step had made before does not cover what it makes now.
-        self._remember(asked=None)
-        if step == WORK:
-            self._remember(copied=True, delivered=False)
+            self._open_change(step, self._copy, agent=agent)
 
     @property
     def is_new_copy(self) -> bool:
@@ -140,17 +131,24 @@ class CopiedWorkspace(AgentWorkspace):
 
     async def hold_copy(self) -> None:
         copy, recorder = self._copy, self._recorder
-        if copy and recorder and self._open and not (self._step_is_open or recorder.is_rewound):
+        if copy and recorder and self._open and not recorder.is_rewound:
             with explained("keep the copy"):
-                await run_sync(copy.open_step)
+                await run_sync(copy.open_step, self._open.step)
                 await run_sync(copy.slot.hold)
-            self._held = self._step_is_open = True
+            self._held = True
+
+    async def save_work(self) -> None:
+        if self._recorder and self._open:
+            self._draft = self._draft or deepcopy(self._open)
+            # The agent may yet mend what cannot be recorded now. If it does not, `end_step` says so.
+            with anyio.CancelScope(shield=True), suppress(Failure, OSError):
+                await self._recorder.record_draft(self._draft, self._changes[:-1])
 
     def free_copy(self, *, outdated: bool = False) -> None:
         self._held, self._outdated = False, outdated
 
     async def end_step(self) -> None:
-        change, self._open = self._open, None
+        change, self._open, self._draft = self._open, None, None
         if change is None or self._recorder is None or self._copy is None:
             return
         with anyio.CancelScope(shield=True), explained("keep the change"):
@@ -158,8 +156,8 @@ class CopiedWorkspace(AgentWorkspace):
             change.due = change.step != WORK
             if not change.is_empty or change.rewritten or change in self._run.changes:
                 await run_sync(self._store, change)
+            self._run.drop_draft()
             self._copy.close_step()
-            self._step_is_open = False
             if not self._held:  # After a crash from here on, the run may never come back for the copy.
                 self._copy.slot.end_hold()
             if change.step == WORK:
@@ -326,18 +324,33 @@ class CopiedWorkspace(AgentWorkspace):
         if self._entered or self._steps is None:
             return
         parts, work = self._parts, self._parts.request.plan.work
-        maker = CopyMaker(
-            parts,
-            self._folder,
-            self._repository,
-            self._mirror,
-            self._trace,
-            self._earlier.branch if self._earlier else "",
-        )
         pause = parts.progress.pause
         resumes = pause is not None and pause.position == position and not self._was_applied_unfinished
+        copy, recorder = await self._take_copy(resumes=resumes)
+        if (step := copy.interrupted_step) and (not resumes or await owner_has_moved_on(self._changes)):
+            await self._store_interrupted(step, copy)
+            copy, recorder = await self._take_copy(resumes=resumes)
+        if not self._is_new:
+            return
+        if work.setup and not position.startswith(("on_failure", "on_clear")):
+            parts.progress.forget_setup(parts.compiled.setup_commands)
+            self._unrecorded = True
+            await self._steps.run_setup()
+        if changes := [change for change in self._changes if change in self._run.changes]:
+            with explained("put the run's change into the copy"):
+                await recorder.replay(changes, rewind=self._ships_again)
+        if position.startswith("on_success") and work.verify and self._record.copied:
+            self._trace("the copy was made again, so the checks run again before the follow-ups")
+            await self._steps.verify_again()
+
+    async def _take_copy(self, *, resumes: bool) -> tuple[PrivateCopy, ChangeRecorder]:
+        parts, work = self._parts, self._parts.request.plan.work
+        branch = self._earlier.branch if self._earlier else ""
+        maker = CopyMaker(parts, self._folder, self._repository, self._mirror, self._trace, branch)
+        draft = await run_sync(self._run.draft)
+        drafts = [draft] if draft and draft.round == parts.progress.round else []
         copy, reused = await maker.make(
-            self._user, self._changes, self._record.cloned, exact=self._ships_again, resumes=resumes
+            self._user, self._changes + drafts, self._record.cloned, exact=self._ships_again, resumes=resumes
         )
         self._is_new, self._held = not reused, reused and resumes and copy.slot.is_held
         self._copy, self._folder, self._repository = copy, copy.folder, copy.repository
@@ -352,18 +365,43 @@ class CopiedWorkspace(AgentWorkspace):
             checked_paths=[check.path for check in work.verify if isinstance(check, FileCheck)],
             note=partial(self._trace, ok=None),
         )
-        if reused:
-            return
-        if work.setup and not position.startswith(("on_failure", "on_clear")):
-            parts.progress.forget_setup(parts.compiled.setup_commands)
-            self._unrecorded = True
-            await self._steps.run_setup()
-        if changes := [change for change in self._changes if change in self._run.changes]:
-            with explained("put the run's change into the copy"):
-                await self._recorder.replay(changes, rewind=self._ships_again)
-        if position.startswith("on_success") and work.verify and self._record.copied:
-            self._trace("the copy was made again, so the checks run again before the follow-ups")
-            await self._steps.verify_again()
+        if drafts and not reused:
+            with explained("keep the change"):
+                await run_sync(self._recorder.summarise, drafts[0])
+                await run_sync(self._store_draft, drafts[0])
+        return copy, self._recorder
+
+    async def _store_interrupted(self, step: str, copy: PrivateCopy) -> None:
+        """Makes a change of what an agent wrote before a crash, and gives that copy up."""
+        self._open_change(step, copy, agent=True)
+        self._held = False
+        await self.end_step()
+        self._copy, self._recorder, self._entered = None, None, False
+        await run_sync(copy.slot.release)
+        self._changes = self._changes_to_go_on_from()
+
+    def _store_draft(self, draft: Change) -> None:
+        """The copy is lost, so the draft takes the place of its step's change. It blocks."""
+        last = self._changes[-1] if self._changes else None
+        if last and last.step == draft.step and not last.has_arrived:
+            self._run.changes.remove(last)
+        self._store(draft)
+        self._run.drop_draft()
+        self._changes = self._changes_to_go_on_from()
+
+    def _open_change(self, step: str, copy: PrivateCopy, *, agent: bool) -> None:
+        last = self._changes[-1] if self._changes else None
+        if last and last.step == step and not last.has_arrived:
+            last.verified = last.approved = last.sealed = False
+            last.state = ChangeState.KEPT
+        else:
+            self._changes.append(self._new_change(step, copy))
+        self._open = self._changes[-1]
+        self._open.by_agent |= agent or step == WORK
+        # An approval of what this step had made before does not cover what it makes now.
+        self._remember(asked=None)
+        if step == WORK:
+            self._remember(copied=True, delivered=False)
 
     def _new_change(self, step: str, copy: PrivateCopy) -> Change:
         unread = next((state for state in copy.repos.values() if isinstance(state, str)), "")

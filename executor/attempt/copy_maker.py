@@ -54,7 +54,8 @@ class CopyMaker:
     ) -> tuple[PrivateCopy, bool]:
         """The copy, and whether it is still as `user` left it. The caller releases its slot.
 
-        Unless it must be `exact`, a copy is not reused once the owner's branch has moved on.
+        Unless it must be `exact`, a copy is not reused once the owner's branch has moved on. One with the
+        writes of an interrupted step always is, so that they can be stored.
         With `resumes`, it is for an agent that goes on with its conversation.
         """
         progress, slot = self._parts.progress, None
@@ -63,12 +64,12 @@ class CopyMaker:
             with explained("copy the workspace"):
                 place = self._mirror.folder if self._mirror else self._folder
                 slot = await run_sync(self._parts.pool.slots.take, place, user)
-                if slot.step_file.exists():  # Only the agent that made those writes may take them over.
-                    reuse = resumes and slot.is_held
+                if slot.step_file.exists():  # Only the run that made those writes may take them over.
+                    reuse = slot.is_held
+                    self.commit = commit if reuse else self.commit
                 else:
                     reuse = slot.last_user == user and (progress.has_work or resumes)
-                if reuse and changes and not exact:
-                    reuse = not await run_sync(_owner_has_moved_on, changes[-1])
+                    reuse = reuse and (exact or not await owner_has_moved_on(changes))
                 return await self._fill(slot, changes, reuse=reuse)
         except BaseException as error:
             if slot:
@@ -97,8 +98,9 @@ class CopyMaker:
             git_is_data=compiled.agent_folder_is_private,
             keeps_originals=not mirror,
         )
-        if reuse and await run_sync(copy.reopen):
-            return copy, True
+        if reuse:
+            is_whole = await run_sync(copy.reopen)
+            return (copy, True) if is_whole else await self._fill(slot, changes, reuse=False)
         copied = await run_sync(self._update, copy)
         elapsed = round(time.monotonic() - began, 4)
         self._trace(self._described(copy), True, files=copy.file_count, copied=copied, elapsed=elapsed)
@@ -131,7 +133,11 @@ class CopyMaker:
         return f"works in a private copy of {copy.folder}{elsewhere}"
 
 
-def _owner_has_moved_on(change: Change) -> bool:
-    """Whether the owner has committed while the change waited. A follow-up's commit must come after that."""
-    repos = (repo for repo in change.repos if change.has_arrived and not repo.leaves_checkout)
-    return any(RepoState.read(Git(Path(repo.path))).commit != repo.commit for repo in repos)
+async def owner_has_moved_on(changes: Sequence[Change]) -> bool:
+    """Whether the owner has committed since the last change. A follow-up's commit must come after that."""
+    for repo in changes[-1].repos if changes and changes[-1].has_arrived else ():
+        if not repo.leaves_checkout:
+            state = await run_sync(RepoState.read, Git(Path(repo.path)))
+            if state.commit != repo.commit:
+                return True
+    return False

@@ -96,6 +96,8 @@ class AgentTurn:
     output: Shape | None = None
     repairs: int = 0
     corrections: int = 0
+    has_worked: bool = True
+    """False while the saved conversation holds nothing but its prompt."""
 
     async def run(self, text: str, session: str | None = None) -> Result:
         """`text` is a goal's template, or a prompt that is rendered already."""
@@ -144,6 +146,7 @@ class AgentTurn:
                 await anyio.sleep(seconds)
 
         try:
+            await state.workspace.hold_copy()
             async with event_file(self.context) as event:
                 task = AgentTask(
                     prompt=prompt,
@@ -156,6 +159,7 @@ class AgentTurn:
                     host=_AgentHost(state, timeout),
                     review=self._reviewer(timeout),
                     save=self._save,
+                    save_work=state.workspace.save_work,
                     sleep=sleep,
                     today="" if self.position == "goal" else date_sentence(self.context, with_time=False),
                     session=session,
@@ -227,8 +231,8 @@ class AgentTurn:
         self.state.asked_model = True
         return (pause.state if request.approved and pause.waits else None), saved
 
-    async def _save(self, agent_state: Json) -> None:
-        await self.state.workspace.hold_copy()
+    async def _save(self, agent_state: Json, has_worked: bool) -> None:
+        self.has_worked = has_worked
         self._pause(agent_state, waits=False)
         await self.state.progress.save()
 
@@ -246,12 +250,14 @@ class AgentTurn:
     def _stop(self, cause: BaseException) -> None:
         """Decides what a later attempt keeps."""
         state, is_cancelled = self.state, not isinstance(cause, Exception)
-        if isinstance(cause, ConversationFailed):
+        if is_cancelled and state.host.is_restarting and state.progress.pause:
+            return
+        # A prompt alone is better written anew, with the date and the output of `setup` as they then are.
+        if isinstance(cause, ConversationFailed) or not self.has_worked:
             state.progress.pause = None
         if is_cancelled:
-            if not state.host.is_restarting:
-                state.workspace.free_copy()
-        elif not isinstance(cause, Transient) or state.request.last_attempt:
+            state.workspace.free_copy()
+        elif not isinstance(cause, Transient) or state.request.last_attempt or not state.progress.pause:
             # The owner's fix may be in the folder or in `setup`, so a retry then copies again.
             state.workspace.free_copy(outdated=not isinstance(cause, Transient | Halt))
 
@@ -325,4 +331,5 @@ class AgentTurn:
         self.repairs += 1
         state.progress.begin(self.position)
         await state.workspace.begin_step(self.position, agent=True)
+        await state.workspace.hold_copy()
         return repair_prompt(failed, self.context)

@@ -75,7 +75,10 @@ class Workspace:
         return False
 
     async def hold_copy(self) -> None:
-        """The agent's conversation is saved. Its copy is kept for it, also through a crash."""
+        """An agent is about to write. Its copy is kept for the run, also through a crash."""
+
+    async def save_work(self) -> None:
+        """A tool call has ended. What it wrote is stored, in case the copy does not outlast a power cut."""
 
     def free_copy(self, *, outdated: bool = False) -> None:
         """The agent will not go on soon. An `outdated` copy is made again even if no other run uses it."""

@@ -80,6 +80,10 @@ class PrivateCopy:
                 self._roots.append(str(each))
         self._skip = frozenset(str(path) for path in skip if path.is_relative_to(folder) and path != folder)
         self._source, self._current = Listing(), Listing()
+        self._before_drafts: Listing | None = None
+        """What `written` compares with, once `written_for_draft` has looked since."""
+        self.interrupted_step: str | None = None
+        """The step whose writes the reopened copy holds, though no stored change has them."""
         self._is_as_updated = False
         """The listing that `update` stored is still the last look."""
         # Copies are not synced to disk, so one from before a power cut cannot be trusted.
@@ -118,17 +122,17 @@ class PrivateCopy:
         if (updated := self._load()) is None:
             return False
         if self.slot.step_file.exists():  # `written` must still find what the step wrote before the crash.
-            stored = marshal.loads(self.slot.step_file.read_bytes())
+            self.interrupted_step, stored = marshal.loads(self.slot.step_file.read_bytes())
             self._current = Listing(*stored) if stored else updated
         else:
             self._current = self._scan(self._prefix)
         return True
 
-    def open_step(self) -> None:
+    def open_step(self, step: str) -> None:
         """Stores the last look, so that the writes after it can be told from the rest after a crash."""
         if not self.slot.step_file.exists():
             stored = None if self._is_as_updated else self._current.stored()
-            write_atomically(self.slot.step_file, marshal.dumps(stored), durable=False)
+            write_atomically(self.slot.step_file, marshal.dumps((step, stored)), durable=False)
 
     def close_step(self) -> None:
         self.slot.step_file.unlink(missing_ok=True)
@@ -174,8 +178,13 @@ class PrivateCopy:
 
     def written(self) -> set[str]:
         """The paths that were written since the last call, or since the copy was made."""
-        earlier, self._current, self._is_as_updated = self._current, self._scan(self._prefix), False
-        return self._current.differences(earlier)
+        earlier, self._before_drafts = self._before_drafts or self._current, None
+        return self._differences_from(earlier)
+
+    def written_for_draft(self) -> set[str]:
+        """The paths that were written since the last look of either kind. `written` still finds them."""
+        self._before_drafts = self._before_drafts or self._current
+        return self._differences_from(self._current)
 
     def has(self, path: str) -> bool:
         """Whether the copy had this path at the last look."""
@@ -240,6 +249,10 @@ class PrivateCopy:
 
     def relative(self, path: str) -> str:
         return path[len(str(self.folder)) + 1 :]
+
+    def _differences_from(self, earlier: Listing) -> set[str]:
+        self._current, self._is_as_updated = self._scan(self._prefix), False
+        return self._current.differences(earlier)
 
     def _scan(self, prefix: str, max_files: int = _NO_LIMIT, expected: int | None = None) -> Listing:
         expected = max(self._source.count, self._current.count) if expected is None else expected

@@ -47,21 +47,23 @@ class WorkspacePool:
     def prune(self, keep: Callable[[str], bool], last: Container[str] = ()) -> list[str]:
         """Removes what is past its limit. Returns the runs whose changes did not fit. It blocks."""
         limits, now = self._services.limits, clock.cautious_now()
-        self.slots.end_holds(lambda user: not keep(user.rpartition(" ")[0]), before=now - _HOLD_TIME)
+        before = now - limits.history_time
+        self.slots.end_holds(
+            lambda user: not keep(user.rpartition(" ")[0]), before=now - _HOLD_TIME, unsaved_before=before
+        )
         self.slots.prune(before=now - _IDLE_COPY_TIME)
         for folder in (self._services.home / EVENTS_FOLDER).glob("*"):  # A crash leaves them.
             with suppress(FileNotFoundError):
-                if folder.stat().st_mtime < now - limits.history_time and not keep(folder.name):
+                if folder.stat().st_mtime < before and not keep(folder.name):
                     remove_tree(folder)
         for prefix, count in KEPT_SESSIONS.items():
-            self._prune_sessions(prefix, count, before=now - limits.history_time)
+            self._prune_sessions(prefix, count, before=before)
         prune_mirrors(self._services.home, before=now - max(limits.history_time, _IDLE_COPY_TIME))
 
         def is_unfinished(key: str) -> bool:
             # A worker knows no runs, and may share its home with a daemon.
             return keep(key) or any(user.rpartition(" ")[0] == key for user in self.slots.current_users())
 
-        before = now - limits.history_time
         return self.store.prune(before=before, max_size=limits.changes_size, keep=is_unfinished, last=last)
 
     def _prune_sessions(self, prefix: str, count: int, *, before: float) -> None:

@@ -24,6 +24,7 @@ from executor.workspace.tool_folders import ToolFolders
 
 _HOLDS_REFS = re.compile(r"/(HEAD|packed-refs|\.git)$|/(refs|reftable)/")
 _GIT_SETTINGS = re.compile(r"/(config|config\.worktree|hooks/[^/]+)$")
+_Note = Callable[[str], None]
 
 
 class ChangeRecorder:
@@ -37,7 +38,7 @@ class ChangeRecorder:
         *,
         spare_branch: str,
         checked_paths: Collection[str],
-        note: Callable[[str], None],
+        note: _Note,
     ) -> None:
         self._copy = copy
         self._git = git
@@ -60,38 +61,49 @@ class ChangeRecorder:
 
     async def record(self, change: Change, earlier: Sequence[Change]) -> None:
         """Adds to `change` what was written since the last look. `earlier` are the changes before it."""
-        written = await run_sync(self._copy.written)
-        if not written:
-            return
+        if written := await run_sync(self._copy.written):
+            await self._record(change, earlier, written, self._note)
+            await run_sync(self._copy.restore_caches, written)
+            await run_sync(self.summarise, change)
+
+    async def record_draft(self, draft: Change, earlier: Sequence[Change]) -> None:
+        """Stores what an unfinished step has written so far. It leaves the copy as it is."""
+        if written := await run_sync(self._copy.written_for_draft):
+            await self._record(draft, earlier, written, note=lambda _: None)
+            await run_sync(self._run.save_draft, draft)
+            await run_sync(self._copy.wait_for_clock)
+
+    async def _record(
+        self, change: Change, earlier: Sequence[Change], written: set[str], note: _Note
+    ) -> None:
         in_git = {path for path in written if self._copy.is_git(path)}
         paths, left_out = await run_sync(self._tool_folders.split, written - in_git)
         if left_out:
-            self._note(
-                f"what was written in {name_some(left_out)} stays in the copy: tools make it, and can again"
-            )
+            note(f"what was written in {name_some(left_out)} stays in the copy: tools make it, and can again")
         if any(path.endswith("/refs/stash") and self._copy.has(path) for path in in_git):
-            self._note("git's stash never leaves the copy")
+            note("git's stash never leaves the copy")
         settings = [path for path in in_git if _GIT_SETTINGS.search(path) and "/refs/" not in path]
         if settings and not change.mirror:
-            self._note(f"git's settings and hooks never leave the copy: {name_some(settings)}")
+            note(f"git's settings and hooks never leave the copy: {name_some(settings)}")
         moved = any(map(_HOLDS_REFS.search, in_git))
         if not change.repos or moved:
-            paths |= await self._record_refs(change, earlier, moved=moved)
-        new_repos = await self._new_repositories(change) if moved else []
-        await run_sync(self._record_files, change, earlier, paths, new_repos)
+            paths |= await self._record_refs(change, earlier, note, moved=moved)
+        new_repos = []
+        if moved:  # A repository that an earlier look found may be gone by now.
+            change.files = [file for file in change.files if not is_git_path(file.path)]
+            new_repos = await self._new_repositories(change, note)
+        await run_sync(self._record_files, change, earlier, paths, new_repos, note)
         await self._record_ignored(change)
         await self._record_unchecked(change)
-        await run_sync(self._copy.restore_caches, written)
-        await run_sync(self._summarise, change)
 
     async def adopt_rewrites(self, change: Change, earlier: Sequence[Change]) -> None:
         """A check may have rewritten files of the change, as a formatter does. Those versions have passed."""
         files = {file.path: file.after for file in change.shown_files()}
         if paths := await run_sync(self._differing, files):
             self._note(f"the checks rewrote {name_some(paths)}, so the change has their version")
-            await run_sync(self._record_files, change, earlier, paths, [])
+            await run_sync(self._record_files, change, earlier, paths, [], self._note)
             await self._record_unchecked(change)
-            await run_sync(self._summarise, change)
+            await run_sync(self.summarise, change)
 
     async def replay(self, changes: Sequence[Change], *, rewind: bool) -> None:
         """Puts the changes into a fresh copy. With `rewind`, it also leaves out the owner's later commits."""
@@ -127,12 +139,23 @@ class ChangeRecorder:
         swap.clean_up()
         return [step.reversed() for step in steps]
 
+    def summarise(self, change: Change) -> None:
+        """Counts the lines of each of its files. It blocks."""
+        self._run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        change.summary = summary_of(self._run, change)
+        change.mark_protected()
+
     def reset_caches(self) -> None:
         """A cache tells files apart by their size and second, so it can mistake one version for another."""
         self._copy.restore_caches(self._copy.written())
 
     def _record_files(
-        self, change: Change, earlier: Sequence[Change], paths: set[str], new_repos: list[FileChange]
+        self,
+        change: Change,
+        earlier: Sequence[Change],
+        paths: set[str],
+        new_repos: list[FileChange],
+        note: _Note,
     ) -> None:
         copy, blobs = self._copy, self._run.blobs
         known = self._rewound | {file.path: file.after for each in earlier for file in each.files}
@@ -165,9 +188,11 @@ class ChangeRecorder:
         files |= {file.path: FileChange(file.path, known.get(file.path), file.after) for file in new_repos}
         change.files, change.rewritten = sorted(files.values(), key=lambda file: file.path), sorted(rewritten)
         if special:
-            self._note(f"sockets, pipes and devices never leave the copy: {name_some(special)}")
+            note(f"sockets, pipes and devices never leave the copy: {name_some(special)}")
 
-    async def _record_refs(self, change: Change, earlier: Sequence[Change], *, moved: bool) -> set[str]:
+    async def _record_refs(
+        self, change: Change, earlier: Sequence[Change], note: _Note, *, moved: bool
+    ) -> set[str]:
         """Returns the files that the current branch's new commits change. They must arrive with it."""
         repos, paths, tops = [], set(), self._copy.repository_tops()
         for top, copied in self._copy.repos.items():
@@ -187,7 +212,7 @@ class ChangeRecorder:
                     "the clone's .git was removed, so its change cannot be told; say in the goal to keep it"
                 )
             elif moved:
-                self._note(f"the .git of {printable(top)} is gone from the copy, and stays as it is for you")
+                note(f"the .git of {printable(top)} is gone from the copy, and stays as it is for you")
             self._set_refs(change, repo, was, now, delivered)
             if repo.refs:
                 with await self._git.export(top, (ref.new for ref in repo.refs), was.refs.values()) as pack:
@@ -229,7 +254,7 @@ class ChangeRecorder:
         changed = (f"{repo.path}/{path}" for ref in moves for path in index_entries(git, ref.old, ref.new))
         return {path.removeprefix(inside) for path in changed if path.startswith(inside)}
 
-    async def _new_repositories(self, change: Change) -> list[FileChange]:
+    async def _new_repositories(self, change: Change, note: _Note) -> list[FileChange]:
         """Each repository that the step has made, as the files of a `.git` that Reactor builds anew."""
         files = []
         for top in self._copy.repository_tops():
@@ -240,7 +265,7 @@ class ChangeRecorder:
                 with await self._git.export(top, state.refs.values(), ()) as pack:
                     files += await run_sync(self._built_git_folder, top, state, pack if state.refs else None)
             except GitError as error:
-                self._note(f"{printable(top)} arrives without its git history: {error}")
+                note(f"{printable(top)} arrives without its git history: {error}")
         return files
 
     def _built_git_folder(self, top: str, state: RepoState, pack: IO[bytes] | None) -> list[FileChange]:
@@ -295,11 +320,6 @@ class ChangeRecorder:
         return {
             path for path in touched if copy.state(f"{copy.folder}/{path}", self._run.blobs) != files[path]
         }
-
-    def _summarise(self, change: Change) -> None:
-        self._run.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        change.summary = summary_of(self._run, change)
-        change.mark_protected()
 
     def _pack_of(self, change: Change, repo: RepoChange, ids: Collection[str]) -> IO[bytes]:
         with packed(self._run.git(change, repo), ids, [repo.base]) as pack:

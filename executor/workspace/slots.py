@@ -14,7 +14,7 @@ from secrets import token_hex
 from executor.workspace.files import remove_tree, try_lock
 from executor.workspace.store import short_digest
 
-_LAST_USER, _CURRENT_USER, _HOLDER = "user", "current-user", "holder"
+_LAST_USER, _CURRENT_USER, _HOLDER, _STEP = "user", "current-user", "holder", "step"
 
 
 class Slot:
@@ -29,7 +29,7 @@ class Slot:
         """For a `repo`: Reactor's own checkout, which the copy is made from."""
         self.exchange = folder / "exchange"
         """For packs of commits on their way into and out of the sandbox."""
-        self.step_file = folder / "step"
+        self.step_file = folder / _STEP
         """It exists while the copy may hold an agent's writes that are in no stored change."""
         self.last_user = _read(folder / _LAST_USER)
         """The run that left the copy as its stored changes describe it."""
@@ -97,11 +97,15 @@ class Slots:
         """The runs that work in a copy, in any process, or that did when their process was killed."""
         return {_read(file) for file in self.folder.glob(f"*/*/{_CURRENT_USER}")}
 
-    def end_holds(self, is_over: Callable[[str], bool], *, before: float) -> None:
-        """Removes the held copies that were last used before then, if `is_over` says so of their holder."""
+    def end_holds(self, is_over: Callable[[str], bool], *, before: float, unsaved_before: float) -> None:
+        """Removes the held copies that were last used before then, if `is_over` says so of their holder.
+
+        The second time is for a copy with writes that are in no stored change.
+        """
         for file in self.folder.glob(f"*/*/{_HOLDER}"):
             with suppress(OSError):
-                unwanted = file.parent.stat().st_mtime < before and is_over(_read(file))
+                limit = unsaved_before if file.with_name(_STEP).exists() else before
+                unwanted = file.parent.stat().st_mtime < limit and is_over(_read(file))
                 if unwanted and (lock := try_lock(file.parent)) is not None:
                     _remove(file.parent, lock)
 

@@ -13,7 +13,7 @@ from executor.workspace.files import Blobs, as_json, remove_tree, sync_to_disk, 
 from executor.workspace.git import Git, c_quoted
 
 _FORMAT = 1
-_RECORD = "changes.json"
+_RECORD, _DRAFT = "changes.json", "draft.json"
 _MAX_REMEMBERED_FILES = 20_000
 
 
@@ -42,12 +42,20 @@ class RunChanges:
         return next(found, None)
 
     def save(self) -> None:
-        if not (self.folder / _RECORD).exists():
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            sync_to_disk([self.folder.parent])
-        self.blobs.sync()
         record = {"format": _FORMAT, "changes": self.changes, "last_transaction": self.last_transaction}
-        write_atomically(self.folder / _RECORD, as_json(record))
+        self._write(_RECORD, record)
+
+    def draft(self) -> Change | None:
+        """What a step that never ended had written by its last tool call."""
+        with suppress(FileNotFoundError):
+            return Change.from_json(json.loads((self.folder / _DRAFT).read_bytes()))
+        return None
+
+    def save_draft(self, draft: Change) -> None:
+        self._write(_DRAFT, draft)
+
+    def drop_draft(self) -> None:
+        (self.folder / _DRAFT).unlink(missing_ok=True)
 
     def git(self, change: Change, repo: RepoChange) -> Git:
         """Git in the owner's repository or the mirror. It also sees the new commits, and writes only here."""
@@ -72,6 +80,8 @@ class RunChanges:
 
     def unused_files(self) -> list[Path]:
         """The contents that no change needs: those of replaced recordings, and those that were dropped."""
+        if (self.folder / _DRAFT).exists():  # A retry needs it.
+            return []
         if not self.changes:
             return [self.folder]
         files = (file for change in self.changes if change.undoable for file in change.files)
@@ -80,6 +90,13 @@ class RunChanges:
         if not any(change.undoable for change in self.changes):
             unused += self.folder.glob("objects")
         return unused
+
+    def _write(self, name: str, record: object) -> None:
+        if not (self.folder / name).exists():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            sync_to_disk([self.folder.parent])
+        self.blobs.sync()
+        write_atomically(self.folder / name, as_json(record))
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -87,6 +87,7 @@ class AgentLoop:
             task.host.record(TranscriptEntry(time=clock.now(), kind=kind, text=text, data=data))
         if not (saved or task.resume):
             history.add_prompt(task.prompt if history.end_earlier_turn() else task.prompt_with_recap())
+            await self._save()
             return None
         if not saved:
             history.begin_with(task.resume["turn"])
@@ -172,7 +173,7 @@ class AgentLoop:
         return self._task.services.environment.name_plain_values(self._toolbox.approval_request(call))
 
     async def _save(self) -> None:
-        await self._task.save({"steps": self._steps})
+        await self._task.save({"steps": self._steps}, self._history.has_replies)
 
     def _trace(self, kind: StepKind, text: str) -> None:
         self._task.host.step(Step(clock.now(), kind, text))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from pydantic_ai.messages import BinaryContent, ModelMessage, ModelRequest, ModelRequestPart, ToolReturnPart
@@ -13,18 +14,20 @@ _MAX_KEPT = 4
 
 
 class Attachments:
-    """The latest files, by the id of the call that read each."""
+    """The latest files, by the id and the time of each one's result. Some servers use an id many times."""
 
     def __init__(self) -> None:
-        self._files: dict[str, Attachment] = {}
+        self._files: dict[tuple[str, datetime], Attachment] = {}
 
-    def add(self, call_id: str, file: Attachment) -> None:
-        self._files[call_id] = file
+    def add(self, result: ToolReturnPart, file: Attachment) -> None:
+        self._files[result.tool_call_id, result.timestamp] = file
         if len(self._files) > _MAX_KEPT:
             del self._files[next(iter(self._files))]
 
     def of(self, part: object) -> Attachment | None:
-        return self._files.get(part.tool_call_id) if isinstance(part, ToolReturnPart) else None
+        return (
+            self._files.get((part.tool_call_id, part.timestamp)) if isinstance(part, ToolReturnPart) else None
+        )
 
     def within(self, messages: Iterable[ModelMessage]) -> list[Attachment]:
         if not self._files:

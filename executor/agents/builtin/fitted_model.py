@@ -10,6 +10,7 @@ from executor.agents.builtin.media import Attachment
 from executor.agents.builtin.metered_model import MeteredModel, ModelReply
 from executor.agents.endpoint import ModelEndpoint
 from executor.agents.model_errors import ContextFull, RequestRejected
+from executor.spend import BudgetSpent
 from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
@@ -52,11 +53,12 @@ class FittedModel:
             cap = window.output_cap(estimate)
             try:
                 reply = await self._model.ask(self._history.messages, self._history.attachments, cap)
+            except BudgetSpent as spent:  # A picture reserves many times what it uses.
+                if self._detach_files(spent):
+                    continue
+                raise
             except RequestRejected as rejected:
-                if not isinstance(rejected, ContextFull) and self._history.detach_files():
-                    self._trace(f"the request is sent again without its images and PDFs: {rejected}")
-                    self._refuses_files = True
-                    self._model.forget_count()
+                if not isinstance(rejected, ContextFull) and self._detach_files(rejected):
                     continue
                 # In whatever words: a server that took all the shorter requests may find this one too long.
                 certain = isinstance(rejected, ContextFull)
@@ -118,6 +120,14 @@ class FittedModel:
 
     def _estimate(self) -> int:
         return self._model.fixed_estimate + self._history.estimate()
+
+    def _detach_files(self, cause: Exception) -> bool:
+        if not self._history.detach_files():
+            return False
+        self._trace(f"the request is sent again without its images and PDFs: {cause}")
+        self._refuses_files = True
+        self._model.forget_count()
+        return True
 
     def _make_room(self) -> bool:
         before, fixed = self._estimate(), self._model.fixed_estimate

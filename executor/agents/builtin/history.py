@@ -95,6 +95,10 @@ class MessageHistory:
     def has_results(self) -> bool:
         return bool(self._digest.steps) or any(map(_holds_results, self._turn))
 
+    @property
+    def has_replies(self) -> bool:
+        return bool(self._digest.steps) or any(isinstance(each, ModelResponse) for each in self._turn)
+
     def begin_with(self, turn: Json) -> None:
         """Starts from a turn that release 0.1.0 stored when it waited for an approval."""
         self._turn = self._load(turn)
@@ -134,9 +138,9 @@ class MessageHistory:
         """Answers the first of the `open_calls`."""
         text = self._environment.redact(text)
         data: dict[str, Json] = {"tool": self.open_calls[0].tool_name, "ok": ok}
+        result = self._append_result(text)
         if attachment:
-            self.attachments.add(self.open_calls[0].tool_call_id, attachment)
-        self._append_result(text)
+            self.attachments.add(result, attachment)
         self._record(EntryKind.RESULT, text, data=data, state={})
 
     def detach_files(self) -> bool:
@@ -228,11 +232,13 @@ class MessageHistory:
                 steps, lines = state["digest"]
                 self._digest = Digest(steps, tuple(lines))
 
-    def _append_result(self, text: str) -> None:
+    def _append_result(self, text: str) -> ToolReturnPart:
         call, self.call_was_started = self.open_calls[0], False
         # Some servers want all results of one reply in one message.
         earlier = cast("ModelRequest", self._turn.pop()).parts if _holds_results(self._turn[-1]) else []
-        self._turn.append(ModelRequest([*earlier, ToolReturnPart(call.tool_name, text, call.tool_call_id)]))
+        result = ToolReturnPart(call.tool_name, text, call.tool_call_id)
+        self._turn.append(ModelRequest([*earlier, result]))
+        return result
 
     def _estimate(self, messages: Iterable[ModelMessage]) -> int:
         total = 0

@@ -68,6 +68,8 @@ class Toolbox:
             result = ToolResult(excerpt(f"error: {failure}", self._files.environment), ok=False)
         finally:
             self._task.host.step(self._step(started, call, tool, result))
+        if tool and not tool.only_reads:
+            await self._task.save_work()
         return result
 
     def _parse(self, call: ToolCallPart) -> tuple[AgentTool, list[str]]:

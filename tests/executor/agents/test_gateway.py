@@ -83,7 +83,7 @@ def metered(tmp_path, monkeypatch):
         monkeypatch.setenv("DEEPSEEK_BASE_URL", url)
         services, host, halts = Services(tmp_path, Limits()), RecordingHost(allowance), []
         task = AgentTask(
-            "", AgentOptions(**options), tmp_path, None, {}, services, ModelDefaults(), host, None, None, None
+            "", AgentOptions(**options), tmp_path, None, {}, services, ModelDefaults(), host, *[None] * 4
         )
         async with aiohttp.ClientSession() as client:
             async with open_gateway(task, messages_endpoint(task.options, services), halts.append) as gateway:

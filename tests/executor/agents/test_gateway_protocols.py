@@ -147,7 +147,7 @@ def connect(dialect, model, tmp_path, monkeypatch):
         monkeypatch.setenv(f"{dialect.provider.upper()}_BASE_URL", origin + suffix)
         options = AgentOptions(model=f"{dialect.provider}:{dialect.model}", **options)
         services, host, aborts = Services(tmp_path, Limits()), host or CostBudgetHost(), []
-        task = AgentTask("", options, tmp_path, None, {}, services, ModelDefaults(), host, None, None, None)
+        task = AgentTask("", options, tmp_path, None, {}, services, ModelDefaults(), host, *[None] * 4)
         endpoint = find_endpoint(options, ModelDefaults(), services)
         async with (
             aiohttp.ClientSession() as session,

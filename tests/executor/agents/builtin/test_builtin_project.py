@@ -7,7 +7,7 @@ import re
 import pytest
 from PIL import Image
 
-from tests.support.model import call, fail, say
+from tests.support.model import call, completion, fail, say
 
 
 def write(bench, files):
@@ -102,6 +102,23 @@ async def test_an_image_is_scaled_sent_and_reserved_but_not_stored(bench, protoc
         bench.host.transcript, [each.history for each in bench.host.conversations.values()]
     )
     assert ("3136 by 1000" in stored, "iVBOR" in stored, "PNG" in stored) == (True, False, False)
+
+
+async def test_an_image_is_sent_once_by_a_server_that_gives_all_calls_one_id(bench):
+    def read(path):
+        function = {"name": "read_file", "arguments": f'{{"path": "{path}"}}'}
+        return completion({"tool_calls": [{"id": "call_0", "type": "function", "function": function}]})
+
+    write(bench, {"a.png": png(8, 8), "b.txt": "text"})
+    await bench.run_goal(read("b.txt"), read("a.png"), read("b.txt"), say("done"))
+    assert [request.text.count("iVBOR") for request in bench.model.requests] == [0, 0, 1, 1]
+
+
+async def test_an_image_that_the_budget_has_no_room_for_is_left_out(bench):
+    write(bench, {"a.png": png(8, 8)})
+    bench.host.allowance = 9000
+    (result,) = await bench.results(call("read_file", path="a.png"))
+    assert "cannot take" in result and "without its images and PDFs: tokens_per_run" in bench.recorded()
 
 
 async def test_a_model_that_refuses_an_image_is_told_so_and_goes_on(bench):

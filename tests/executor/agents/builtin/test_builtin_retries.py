@@ -127,6 +127,14 @@ async def test_each_call_runs_once_through_failures_approvals_and_a_small_contex
     assert request.attempt > 2 and any("makes room" in step.text for step in bench.host.steps)
 
 
+async def test_a_repository_that_was_removed_after_an_approval_does_not_arrive(bench):
+    scratch = call("run_command", command="git init -q scratch")
+    clean_up = call("write_file", path="log", content="x") + call("run_command", command="rm -rf scratch")
+    request = bench.goal(scratch, clean_up, say("done"), agent={"approve": ["write_file"]})
+    outcome = await bench.execute(resumed(request, (await bench.execute(request)).checkpoint, approved=True))
+    assert (outcome.ending, [path.name for path in bench.workspace.iterdir()]) == ("succeeded", ["log"])
+
+
 async def test_an_agent_is_told_when_its_copy_was_made_again(bench):
     request = bench.goal(APPEND, fail(401), say("done"))
     outcome = await bench.execute(resumed(request, (await bench.execute(request)).checkpoint))
