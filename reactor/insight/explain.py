@@ -152,6 +152,8 @@ class _RuleExplainer:
                 answer = Conclusion(Cause.SOURCE, refusal)
             else:
                 answer = Conclusion(answer.cause, f"{answer.text} {refusal}", answer.fix)
+        if answer.cause is not Cause.STATE and (missing := self._of_missing_rules()):
+            answer = Conclusion(Cause.SOURCE, f"{missing.text} {answer.text}", missing.fix)
         if answer.cause is not Cause.STATE and (mistake := self._of_broken_edit()):
             answer = Conclusion(Cause.MISTAKE, f"{mistake.text} {answer.text}", mistake.fix)
         facts = (_Fact(*each) for each in self._evidence(outline, guards))
@@ -182,6 +184,15 @@ class _RuleExplainer:
             return Conclusion(Cause.STATE, "It is disabled.", "set `enabled: true` in its definition")
         text = f"It is {state}: it does nothing until the owner agrees to it."
         return Conclusion(Cause.STATE, text, f"the owner runs `reactor confirm {name}`")
+
+    def _of_missing_rules(self) -> Conclusion | None:
+        served = self._services.registry.rules
+        if not (
+            missing := [f'"{name}"' for name in self._rule.source.followed_rules() if name not in served]
+        ):
+            return None
+        text = f"It follows {' and '.join(missing)}, and no such rule is served."
+        return Conclusion(Cause.SOURCE, text, 'correct "rule" in its source')
 
     def _of_broken_edit(self) -> Conclusion | None:
         """A file that no longer parses names no rule, so its mistakes are found by the file's name."""

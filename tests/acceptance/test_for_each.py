@@ -40,6 +40,7 @@ def shared(tmp_path_factory, model):
             "risk": "high",
             "goal": "Go.",
         },
+        hook_rule(name="prompt", for_each="$.items", actions={"kind": "prompt", "text": "Go."}),
     ]
     yield daemon.start(rules, env={"REACTOR_LIMITS__ITEMS": "5", **model.env})
     daemon.kill()
@@ -92,6 +93,11 @@ def test_the_approver_and_the_agent_see_the_item(shared, model):
     assert shared.wait(second)["status"] == "succeeded"
     told = str(model.requests[-1].messages).partition("only for this item")[2]
     assert "pear" in told and "apple" not in told
+
+
+def test_a_prompt_is_told_its_item(shared, model):
+    deliver(shared, "prompt", ["plum"])
+    assert "plum" in model.requests[-1].prompts[0].partition("only for this item")[2]
 
 
 def test_kills_lose_and_double_no_item(daemon):

@@ -73,3 +73,9 @@ def test_a_follower_gets_the_agents_result_and_its_changes(daemon):
         daemon.start([goal, follower("after", "j*")], env=model.env).fire("job")
         [(payload, _)] = heard(daemon, "after", 1)
     assert (payload["output"], [each["path"] for each in payload["changes"]]) == ({"count": 1}, ["a.txt"])
+
+
+def test_explain_names_a_followed_rule_that_is_missing(daemon):
+    daemon.start([hook_rule(), hook_rule(name="after", source={"kind": "run", "rule": ["job", "gone"]})])
+    found = daemon.api("GET", "rules/after/explain")
+    assert found["answer"].startswith('It follows "gone", and no such rule is served.')
