@@ -22,7 +22,7 @@ from executor.attempt.verification import Verification
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
 from executor.host import Host
 from executor.outcome import Checkpoint, Ending, FailureInfo, Outcome, Result
-from executor.spec.compiled_plan import CompiledPlan, digest_of
+from executor.spec.compiled_plan import CompiledPlan, goal_digest
 from executor.spec.request import Plan, RunRequest
 from executor.workspace.base import SESSION_FOLDERS, AttemptSteps, Workspace
 from reactor_core.errors import FailureClass, Repairable, StorageError
@@ -239,7 +239,7 @@ class _Attempt:
             await self._verification.require(again=True)
 
     async def _run_goal(self, goal: str) -> None:
-        state, digest = self._state, digest_of(goal + str(self._work.output or ""))
+        state, digest = self._state, goal_digest(goal, self._work.output)
         result = self._progress.result_at("goal", digest)
         if result is None:
             self._progress.begin("goal")

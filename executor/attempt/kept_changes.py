@@ -1,6 +1,6 @@
 """What the owner can do with a run's changes once the run has ended: see, apply and undo them."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
 from functools import partial
@@ -12,12 +12,12 @@ from anyio.to_thread import run_sync
 from executor.attempt.request_context import scope_of
 from executor.spec.compiled_plan import CompiledPlan
 from executor.spec.request import Plan, RunRequest
-from executor.workspace.change import WORK, Change, ChangeState
+from executor.workspace.change import WORK, Change, ChangeState, FileSummary
 from executor.workspace.config import PublishKeys
 from executor.workspace.delivery import Delivery, Render, branch_in_words, in_words
 from executor.workspace.files import printable
 from executor.workspace.mirror import Mirror
-from executor.workspace.patch import files_without_original, patch_of
+from executor.workspace.patch import file_patches, files_without_original, patch_of
 from executor.workspace.pool import WorkspacePool
 from executor.workspace.store import RunChanges
 from executor.workspace.swap import ChangeConflict
@@ -59,6 +59,11 @@ class KeptChanges:
         _require_contents(change)
         with explained("show the change"):
             return await run_sync(partial(patch_of, self._run, change, whole=whole))
+
+    async def file_patches(self, change: Change, files: Sequence[FileSummary]) -> dict[str, bytes]:
+        _require_contents(change)
+        with explained("show the change"):
+            return await run_sync(file_patches, self._run, change, files)
 
     async def warnings(self, change: Change) -> list[str]:
         """What the owner should know before applying the change. Raises `Conflict` if it cannot be."""

@@ -12,7 +12,7 @@ from executor.checks.base import Check
 from executor.errors import CRASHES, failure_of
 from executor.excerpt import bounded
 from executor.output.shape import describe_shape
-from executor.spec.compiled_plan import CompiledPlan, require_within_limits
+from executor.spec.compiled_plan import CompiledPlan, goal_digest, require_within_limits
 from executor.spec.request import RunRequest
 from reactor_core.errors import Failure
 from reactor_core.event import Json
@@ -93,7 +93,7 @@ def _entries(context: RequestContext) -> Iterator[dict[str, Json]]:
         yield _rendered("workspace", work.workspace.describe(), context)
     yield from _actions(work.setup, "setup", context)
     if work.goal is not None:
-        yield _goal(work.goal, context)
+        yield _goal(work.goal, context) | _done("goal", goal_digest(work.goal, work.output), context)
     yield from _actions(work.actions, "actions", context)
     if work.output:
         text = f"require {describe_shape(work.output)}"
@@ -145,20 +145,29 @@ def _when(action: Action, context: RequestContext) -> tuple[bool | None, dict[st
     return runs, {"when": f"{'runs' if runs else 'skipped'}, since {seen}"}
 
 
+def _done(position: str, digest: str, context: RequestContext) -> dict[str, Json]:
+    """The key that marks finished work. `setup` never has it, since a fresh copy runs that again."""
+    record = context.request.checkpoint.finished.get(position)
+    if record is None or record.digest != digest or position.startswith("setup"):
+        return {}
+    return {"done": "it has finished, and will not run again"}
+
+
 def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> Iterator[dict[str, Json]]:
     for index, action in enumerate(actions):
         position = f"{place}.{index}"
         if (reply := context.request.reply) and reply.comes_after(position):
             continue
-        runs, when = _when(action, context) if action.when else (True, {})
+        done = _done(position, context.compiled.digest(action), context)
+        runs, when = _when(action, context) if action.when and not done else (True, {})
         if runs is False:  # Its templates may need what this event lacks.
             yield {"position": position, "kind": action.kind, "text": action.describe(), **when}
             continue
-        entry = preview_of(action, context) | when
+        entry = preview_of(action, context) | when | done
         if isinstance(action, PromptAction) and (options := _agent_options(context)):
             entry["agent"] = options
         yield {"position": position, **entry}
-        if isinstance(action, WorkflowAction):
+        if isinstance(action, WorkflowAction) and not done:
             args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
             inner = RequestContext(
                 context.request, context.compiled, context.place, {**context.scope, "args": args}

@@ -31,6 +31,10 @@ def require_within_limits(level: int, actions_so_far: int) -> None:
         raise Dangerous(f"a run may take at most {MAX_ACTIONS} actions; split the rule")
 
 
+def goal_digest(goal: str, output: object) -> str:
+    return digest_of(goal + str(output or ""))
+
+
 def digest_of(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 

@@ -1,6 +1,7 @@
 """A change as a patch, and as a list of files with their counts of lines. Git works out both."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from executor.workspace.store import RunChanges
 
 _PATCH = ("diff-tree", "-r", "-p", "-M")
 _SUMMARY = ("diff-tree", "-r", "-z", "-M", "--raw", "--numstat")
+_NUMBERED_HEADER = re.compile(rb"(?m)^diff --git a/(\d+) b/\d+\n")
+_MODE_LINE = re.compile(rb"(?m)^(?:(?:old|new) mode |new file mode (?!100644))\d+\n")
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _SCRATCH_SETTINGS = "[core]\nbare = true\nfsync = none\ncompression = 0\n[fastimport]\nunpackLimit = 0\n"
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -44,6 +47,35 @@ def patch_of(run: RunChanges, change: Change, *, whole: bool) -> bytes:
         options = ["--no-renames"] * _turns_link_into_folder(files)
         patch = git.run(*command, *options, "before", "after")
     return _with_quoted_headers(patch, [prefix + file.path for file in files])
+
+
+def file_patches(run: RunChanges, change: Change, wanted: Sequence[FileSummary]) -> dict[str, bytes]:
+    """For reading: the patch of each of these files by its path, without the lines that name it."""
+    patches = dict.fromkeys((file.path for file in wanted), b"")
+    if files := {printable(file.path): file for file in change.shown_files()}:
+        # Under numbers as names, a patch is easy to split, and git pairs renames as the summary does.
+        numbered = [
+            FileChange(str(number), files[file.old_path or file.path].before, files[file.path].after)
+            for number, file in enumerate(wanted)
+        ]
+        with _two_commits(
+            [file for file in numbered if not _lacks_original(file)], run.blobs, "", whole=False
+        ) as git:
+            pieces = _NUMBERED_HEADER.split(git.run(*_PATCH, "--no-renames", "before", "after"))
+        for number, patch in zip(pieces[1::2], pieces[2::2], strict=True):
+            patches[wanted[int(number)].path] += _without_names(patch)
+        return patches
+    for git, ends in _moved_branches(run, change):
+        for file in wanted:
+            paths = (f":(literal){path}" for path in (file.path, file.old_path) if path)
+            patches[file.path] += _without_names(git.run(*_PATCH, *ends, "--", *paths))
+    return patches
+
+
+def _without_names(patch: bytes) -> bytes:
+    """Of the header, only the modes stay, unless it is that of a plain file."""
+    header, *hunks = re.split(rb"(?m)^(?=@@)", patch, maxsplit=1)
+    return b"".join([*_MODE_LINE.findall(header), *hunks])
 
 
 def summary_of(run: RunChanges, change: Change) -> list[FileSummary]:

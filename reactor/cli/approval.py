@@ -66,10 +66,9 @@ def _show_work(run: View) -> None:
         _show_details({name: value for name, value in call.items() if name not in ("tool", "arguments")})
         arguments = call.get("arguments")
         _show_details(arguments if isinstance(arguments, dict) else {"arguments": arguments})
-    if event := run["event"]:
-        say(
-            "  ", Span("event", Tone.STRONG), Span(f" ({event['id']}; in full with trace --full)", Tone.FAINT)
-        )
+    for event in filter(None, (*run["earlier_events"], run["event"])):
+        note = f" ({event['id']}; in full with trace {'--json' if run['earlier_events'] else '--full'})"
+        say("  ", Span("event", Tone.STRONG), Span(note, Tone.FAINT))
         _quote(excerpt(event["payload"], 600))
 
 

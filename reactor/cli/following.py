@@ -22,11 +22,14 @@ _EXIT_CODES = {
 }
 
 
-def wait_for_end(client: Client, run: View, watcher: Callable[[View], None]) -> View:
-    """Shows `watcher` the run with its trace after each change, and returns it as it ended."""
+def wait_for_end(client: Client, run: View, watcher: Callable[[View], None], *, output: bool = False) -> View:
+    """Shows `watcher` the run with its trace after each change, and returns it as it ended.
+
+    With `output`, it also does so twice a second while a command of the run is at work.
+    """
     try:
         # The first update comes at once, so no change can fall between subscribing and reading.
-        for _ in client.updates(run=run["id"]):
+        for _ in client.updates(run=run["id"], output="true" if output else None):
             latest: View = client.call("GET", "runs", run["id"])
             watcher(latest)
             if latest["status"] in _EXIT_CODES:
@@ -42,7 +45,7 @@ def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool
     drawn = follow and not as_json
     if wait or follow:
         watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
-        run = wait_for_end(client, run, watcher)
+        run = wait_for_end(client, run, watcher, output=drawn)
     if as_json:
         show_json(run)
     elif not drawn:
@@ -59,7 +62,7 @@ def report_items(client: Client, first: View, *, wait: bool, follow: bool, as_js
     for id in ids if wait or follow else ():
         drawn = follow and not as_json
         watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
-        ended.append(wait_for_end(client, {"id": id}, watcher))
+        ended.append(wait_for_end(client, {"id": id}, watcher, output=drawn))
         if not (drawn or as_json):
             show_run(ended[-1])
     if as_json:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from reactor.cli.approval import show_approval
 from reactor.cli.changes import file_lines
 from reactor.cli.formatting import View, as_text, dollars, duration_text, excerpt
+from reactor.cli.live_output import LiveOutput
 from reactor.cli.output import MARKS, Part, Span, Tone, say, say_lines
 from reactor.cli.tables import wrapped
 from reactor.cli.times import local, seconds
@@ -31,6 +32,7 @@ class Timeline:
         self._running: list[View] = []
         self._asked: View | None = None
         self._delay = ""
+        self._output = LiveOutput()
 
     def draw(self, run: View) -> None:
         """Adds what is new since the last call."""
@@ -42,21 +44,25 @@ class Timeline:
         new = [*ended[self._drawn :], *(step for step in running if step not in self._running)]
         say_lines(line for step in new for line in self._lines(run, step))
         self._drawn, self._running = len(ended), running
+        printed = self._output.new_lines(run, with_command=not running)
+        say_lines((_RAIL, Span(line, Tone.FAINT)) for text in printed for line in wrapped(text, _INDENT))
         if run["approval"] and run["approval"] != self._asked:
             say()
             show_approval(self._client, run)
             say(f"Answer with `reactor approve {run['id']}` or `reactor reject {run['id']}`.")
         self._asked = run["approval"]
-        delay = run["message"] if run["status"] == "queued" else ""
+        delay = run.get("waits_for", run["message"]) if run["status"] == "queued" else ""
         if delay and delay not in (self._delay, *(step["text"] for step in run["trace"][-1:])):
             say_lines((_RAIL, Span(line, Tone.WARNING)) for line in wrapped(delay, _INDENT))
-        self._delay = delay
+        self._delay = str(delay)
         if run["finished_at"] and (totals := _totals(run)):
             say(Span(f"{'':{_INDENT}}{totals}", Tone.FAINT))
 
     def _lines(self, run: View, step: View) -> Iterator[Sequence[Part]]:
         offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
-        first, *rest = wrapped(_headline(step) + _time_and_tokens(step["data"]), _INDENT)
+        nesting = "  " * step["data"].get("depth", 0) if step["kind"] == "condition" else ""
+        lines = wrapped(_headline(step) + _time_and_tokens(step["data"]), _INDENT + len(nesting))
+        first, *rest = (nesting + line for line in lines)
         kind = Span(f" {step['kind']:{_KIND}}", Tone.STRONG)
         yield [Span(f"{'+' + offset:>{_OFFSET}} ", Tone.FAINT), _MARKS[step["ok"]], kind, first]
         yield from ((_RAIL, line) for line in rest)

@@ -10,7 +10,7 @@ from reactor.store.records import RunRecord
 
 if TYPE_CHECKING:
     from executor.attempt.kept_changes import KeptChanges
-    from executor.workspace.change import Change
+    from executor.workspace.change import Change, FileSummary
 
 StateName = Literal["kept", "applied", "published", "undone"]
 
@@ -67,15 +67,15 @@ def change_outline(kept: "KeptChanges", change: "Change") -> ChangeOutline:
     return {"step": change.step, "state": change.state.value, "words": kept.in_words(change)}
 
 
-async def change_view(kept: "KeptChanges", change: "Change") -> ChangeView:
-    def files() -> list[ChangedFileView]:
-        keys = ChangedFileView.__annotations__
-        return [cast(ChangedFileView, {key: getattr(file, key) for key in keys}) for file in change.summary]
+def file_view(file: "FileSummary") -> ChangedFileView:
+    return cast(ChangedFileView, {key: getattr(file, key) for key in ChangedFileView.__annotations__})
 
+
+async def change_view(kept: "KeptChanges", change: "Change") -> ChangeView:
     return {
         **change_outline(kept, change),
         "folder": None if change.mirror else kept.destination(change, None),
-        "files": await run_sync(files),
+        "files": await run_sync(lambda: [*map(file_view, change.summary)]),
         "commits": [line for repo in change.repos for line in repo.log],
         "branch": change.branch or change.new_branch or None,
         "pull_request": change.pull_request or None,

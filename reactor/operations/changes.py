@@ -84,18 +84,14 @@ async def run_diff(
     runtime, record = call.runtime, await find_run(call.runtime, id)
     if not call.visibility().sees_run(run_view(record)):
         raise Forbidden(f"{run_id(record.number)} is not this session's, so only the owner sees its change")
-    kept, review = (
-        await _require_changes(runtime, record),
-        pending_review(runtime.runs.open.get(record.number)),
-    )
-    change = _change_of(kept, record, step or (review and review["change"]) or next(iter(kept.latest())))
+    kept, change = await change_to_show(runtime, record, step)
     view: DiffView = {
         "run": run_id(record.number),
         **await change_view(kept, change),
         "patch": None,
         "encoding": "utf-8",
         "files_without_original": kept.files_without_original(change),
-        "other_changes": _others(kept, change),
+        "other_changes": other_changes(kept, change),
     }
     view, environment = redacted(runtime, view), runtime.services.environment
     if stat:
@@ -183,6 +179,15 @@ async def undo_run(call: Call, id: str) -> RunWithChange:
         return await run_with_change(call.runtime, record)
 
 
+async def change_to_show(
+    runtime: Runtime, record: RunRecord, step: str | None
+) -> tuple["KeptChanges", "Change"]:
+    """By default the one that waits for a review, or else the agent's."""
+    kept = await _require_changes(runtime, record)
+    review = pending_review(runtime.runs.open.get(record.number))
+    return kept, _change_of(kept, record, step or (review and review["change"]) or next(iter(kept.latest())))
+
+
 @asynccontextmanager
 async def _ended_run(runtime: Runtime, id: str) -> AsyncIterator[tuple[RunRecord, "KeptChanges"]]:
     """Within the block, no retry starts the run again, and nobody else applies or undoes its changes."""
@@ -244,7 +249,7 @@ def _change_to_apply(kept: "KeptChanges", record: RunRecord, step: str | None) -
     return _change_of(kept, record, step or next(waiting, None) or next(iter(changes)))
 
 
-def _others(kept: "KeptChanges", change: "Change") -> list[ChangeOutline]:
+def other_changes(kept: "KeptChanges", change: "Change") -> list[ChangeOutline]:
     return [change_outline(kept, each) for each in kept.latest().values() if each is not change]
 
 
@@ -264,7 +269,7 @@ async def _preview(
         "to": to,
         "warnings": warnings,
         "fingerprint": digest(dump(shown)),
-        "other_changes": _others(kept, change),
+        "other_changes": other_changes(kept, change),
     }
     return redacted(runtime, preview)
 

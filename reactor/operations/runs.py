@@ -1,6 +1,7 @@
 """Reading runs, and approving, rejecting and cancelling them."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
@@ -12,7 +13,8 @@ from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view
 from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.change_views import ChangedFileView, RunChangeView, run_change_view
 from reactor.operations.periods import parse_moment
-from reactor.operations.views import RunView, run_view, timestamp
+from reactor.operations.running_commands import RunningCommandView, command_views
+from reactor.operations.views import RunView, current_run_view, has_words, timestamp
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
 from reactor.store.reads import RunFilter
@@ -79,6 +81,9 @@ class RunDetail(RunWithChange):
     """One run in full. `event` is null once the event has been pruned."""
 
     event: NotRequired[EventView | None]
+    earlier_events: NotRequired[list[EventView]]
+    """The other events of a batch, oldest first. `event` is its last. A run that has succeeded has none."""
+    running_commands: NotRequired[list[RunningCommandView]]
     approval: NotRequired[ApprovalView | None]
     trace: NotRequired[list[TraceStepView]]
 
@@ -88,6 +93,7 @@ async def list_runs(
     call: Call,
     *,
     rule: str | None = None,
+    search: str = "",
     status: Status | None = None,
     failure: FailureClass | None = None,
     before: str | None = None,
@@ -97,6 +103,7 @@ async def list_runs(
 ) -> list[RunView]:
     """Runs, newest first. For the next page, pass the last id as `before`.
 
+    `search` is a run's id, a rule's name, or words that a rule must have.
     `since` and `until` bound the time at which a run was created. Each is a duration or a date.
     """
     now, zone = clock.now(), call.runtime.zone
@@ -104,9 +111,16 @@ async def list_runs(
     reads, visibility = call.runtime.reads, call.visibility()
     views: list[RunView] = []
     below = run_number(before) if before else None
+    rules: Collection[str] | None = None if rule is None else [rule]
+    only, search = None, search.strip()
+    if re.fullmatch(r"run-\d+", search):
+        only = run_number(search)
+    elif search:
+        rules = [name for name in _rules_found(call.runtime, search) if rule in (None, name)]
     while len(views) < limit:
         wanted = RunFilter(
-            rules=None if rule is None else [rule],
+            rules=rules,
+            number=only,
             status=status,
             failure=failure and failure.value,
             before=below,
@@ -114,7 +128,7 @@ async def list_runs(
             until=end,
         )
         records = await reads.runs(wanted, size := min(limit - len(views), _READ_BATCH_SIZE))
-        views += [visibility.run(run_view(record)) for record in records]
+        views += [visibility.run(current_run_view(call.runtime, record)) for record in records]
         if len(records) < size:
             break
         below = records[-1].number
@@ -123,17 +137,28 @@ async def list_runs(
     return views
 
 
+def _rules_found(runtime: Runtime, search: str) -> list[str]:
+    """The text itself is among them, since a rule that is gone may still have runs."""
+    rules = runtime.registry.rules
+    others = () if search in rules else (name for name, live in rules.items() if has_words(live, search))
+    return [search, *others]
+
+
 @operation("GET", "/api/runs/{id}", Role.AGENT)
 async def run_trace(call: Call, id: str) -> RunDetail:
     """One run with its event and trace; while it awaits approval, also exactly what would run."""
     runtime = call.runtime
     record = await find_run(runtime, id)
-    steps, events = await trace_views(runtime, record.number), await runtime.reads.events([record.event])
+    steps = await trace_views(runtime, record.number)
+    numbers = Run.from_record(record).events or [record.event]
+    events = {each.number: event_view(each.event) for each in await runtime.reads.events(numbers)}
     with_change = await run_with_change(runtime, record)
     run = runtime.runs.open.get(record.number)
     view: RunDetail = {
         **with_change,
-        "event": event_view(events[0].event) if events else None,
+        "event": events.pop(record.event, None),
+        "earlier_events": list(events.values()),
+        "running_commands": command_views(runtime, record.number),
         "approval": await _approval_view(runtime, run)
         if run and run.status is Status.AWAITING_APPROVAL
         else None,
@@ -180,7 +205,7 @@ async def find_run(runtime: Runtime, id: str) -> RunRecord:
 
 
 async def run_with_change(runtime: Runtime, record: RunRecord) -> RunWithChange:
-    return {**run_view(record), **await run_change_view(runtime, record)}
+    return {**current_run_view(runtime, record), **await run_change_view(runtime, record)}
 
 
 async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
@@ -237,7 +262,7 @@ async def _as_shown(runtime: Runtime, id: str, expires_at: str | None, answer: s
 
 async def stored_view(runtime: Runtime, id: str) -> RunView:
     await wait_until_stored(runtime)
-    return run_view(await find_run(runtime, id))
+    return current_run_view(runtime, await find_run(runtime, id))
 
 
 async def _approval_view(runtime: Runtime, run: Run) -> ApprovalView:

@@ -78,13 +78,17 @@ class RunRecord:
     unresolved: int
     """1 for a one-time run that failed or was blocked, until it is retried or dismissed."""
     output: bytes | None
+    worked: float | None
+    """None if no attempt has ended, and in the rows of release 0.1.0."""
 
     @property
     def duration(self) -> float | None:
         """The seconds of work of a run that has ended. Waits for a retry or a review do not count."""
         if self.started is None or self.finished is None:
             return None
-        return max(self.finished - self.started, 0) if self.attempts == 1 else None
+        if self.worked is None and self.attempts == 1:
+            return max(self.finished - self.started, 0)
+        return self.worked
 
     @classmethod
     def of(cls, row: sqlite3.Row) -> "RunRecord":

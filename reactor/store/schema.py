@@ -64,6 +64,8 @@ MIGRATIONS: tuple[str, ...] = (
 
     -- The agent's result, as JSON.
     ALTER TABLE runs ADD COLUMN output BLOB;
+    -- The seconds that its attempts took, without the waits between them.
+    ALTER TABLE runs ADD COLUMN worked REAL;
 
     -- The time of the last turn, for a conversation that a template has named. Only those are pruned.
     ALTER TABLE conversations ADD COLUMN used REAL;

@@ -36,7 +36,7 @@ RUNS = Table(
     "runs",
     "id",
     "rule created status reason failure attempts tokens cost count started finished event "
-    "summary message state unresolved output",
+    "summary message state unresolved output worked",
     insert_only="rule created",
 )
 TRACES = Table("traces", "id", "steps")

@@ -81,11 +81,11 @@ export class Page {
     await this.centre.refresh();
   }
 
-  /** Asks the daemon for a change, says so, and shows the result. */
+  /** Asks the daemon for a change, and shows the result. `done` is a toast, or makes one from the reply. */
   async change(target, done, body) {
     try {
-      await this.api.post(target, body);
-      toast(done);
+      const reply = await this.api.post(target, body);
+      toast(...[done instanceof Function ? done(reply) : done].flat());
     } finally {
       await this.centre.refresh();
     }

@@ -23,7 +23,7 @@ def trace(
     timeline = Timeline(client := connect(), full)
     run = client.call("GET", "runs", id)
     if follow:
-        run = wait_for_end(client, run, (lambda _: None) if as_json else timeline.draw)
+        run = wait_for_end(client, run, (lambda _: None) if as_json else timeline.draw, output=not as_json)
     if as_json:
         show_json(run)
     elif not follow:

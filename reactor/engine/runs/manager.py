@@ -243,6 +243,7 @@ class RunManager(GuardListener):
             )
         run.rule_id = self.rules[run.rule].rule_id
         self._recorder.add(run)
+        self._recorder.take_back_end(record)
         self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
         self._dispatcher.submit(run, now)
         return run
@@ -269,6 +270,10 @@ class RunManager(GuardListener):
     def note_loaded(self, run: Run, request: RunRequest) -> None:
         """For a run whose input had to be read from the store."""
         run.last_input = RunInput([request.event], request.variables)
+
+    def add_work_time(self, run: Run, seconds: float) -> None:
+        """It is stored with the end of the attempt."""
+        run.worked = (run.worked or 0) + seconds
 
     def set_verifying(self, run: Run) -> None:
         self._set_status(run, Status.VERIFYING)

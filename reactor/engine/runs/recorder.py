@@ -10,7 +10,7 @@ import structlog
 from executor.transcript import TranscriptEntry
 from reactor.engine.runs.run import Run, RunInput
 from reactor.store.journal import Writer
-from reactor.store.records import Status, transcript_part
+from reactor.store.records import RunRecord, Status, transcript_part
 from reactor.store.tables import RUN_PARTS, RUNS, TALLIES, TRACE_SHIFT, TRACES
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
@@ -130,6 +130,10 @@ class Recorder:
             self._first_blocked[run.rule] = {
                 reason: first for reason, first in blocked.items() if first.number > run.number
             }
+
+    def take_back_end(self, record: RunRecord) -> None:
+        """A run that is retried no longer counts as ended. Its tokens stay spent."""
+        self._writer.put(TALLIES, (int((record.finished or 0) // 3600), str(record.status)), (-1, 0))
 
     def erase(self, run: Run) -> None:
         """Removes all that was stored of the run."""

@@ -69,6 +69,8 @@ class Run(QueueEntry):
     finished: float | None = None
     attempts: int = 0
     attempt_started: float = 0
+    worked: float | None = None
+    """The seconds that its ended attempts took."""
     asks: list[dict[str, Json]] | None = None
     """The tool calls that wait for approval."""
 
@@ -138,6 +140,7 @@ class Run(QueueEntry):
             None if self.status is Status.SUCCEEDED and not self.transcript_rows else _encode_state(self),
             int(self.unresolved),
             None if self.output is None else dump(self.output),
+            self.worked,
         )
 
     @classmethod
@@ -159,6 +162,7 @@ class Run(QueueEntry):
             attempts=record.attempts,
             started=record.started,
             finished=record.finished,
+            worked=record.worked,
             spend=Spend(
                 tokens=record.tokens - state.get("earlier_tokens", 0),
                 cost=record.cost - state.get("earlier_cost", 0),
@@ -178,6 +182,7 @@ class Run(QueueEntry):
             count=record.count,
             started=record.started,
             attempts=record.attempts,
+            worked=record.duration,
             earlier_attempts=record.attempts,
             earlier_tokens=record.tokens,
             earlier_cost=record.cost,

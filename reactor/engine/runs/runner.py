@@ -1,5 +1,6 @@
 """Runs attempts, here or on a worker, and tells the `RunManager` how each one ended."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from traceback import format_exc
@@ -144,7 +145,7 @@ class Runner:
             await anyio.sleep(0.01)
 
     async def _attempt(self, host: AttemptHost) -> None:
-        run = host.run
+        run, began = host.run, time.monotonic()
         result: Outcome | Postponed | Interrupted | None = None
         try:
             with host.scope:
@@ -152,6 +153,7 @@ class Runner:
                 if run.stage is Stage.RUNNING:
                     result = await self._execute(host)
             host.close()
+            self._runs.add_work_time(run, time.monotonic() - began)
             if run.stage is Stage.DONE:  # Its delivery could not be stored.
                 return
             if host.stop is None and isinstance(result, Interrupted | None):

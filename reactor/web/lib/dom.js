@@ -3,6 +3,7 @@
 const SVG_TAGS = new Set(["svg", "path", "circle"]);
 const SET_LAST = ["value", "checked"];
 const given = new WeakMap();
+const unfilled = new Map();
 
 /** `h("a.chip", {href}, "text")`. A `key` names an element across redraws; `vars` are CSS variables. */
 export function h(selector, ...children) {
@@ -17,8 +18,21 @@ export function h(selector, ...children) {
   return element;
 }
 
+/** For large content that never changes: `build` is called only when `key` is new in its place. */
+export function once(selector, key, build) {
+  const element = h(selector, { key: `${document.documentElement.lang} ${key}` });
+  unfilled.set(element, build);
+  return element;
+}
+
 /** Makes `parent` hold `children`, while focus, selection, scrolling and open details stay as they are. */
 export function draw(parent, ...children) {
+  patch(parent, children);
+  for (const [element, build] of unfilled) if (element.isConnected) patch(element, [build()]);
+  unfilled.clear();
+}
+
+function patch(parent, children) {
   const wanted = nodes(children);
   const keys = new Set(wanted.map(keyOf));
   const keyed = new Map();
@@ -63,7 +77,7 @@ function update(old, node) {
     if (old.data !== node.data) old.data = node.data;
     return;
   }
-  draw(old, [...node.childNodes]);
+  if (!unfilled.has(node)) patch(old, [...node.childNodes]);
   assign(old, given.get(node));
 }
 

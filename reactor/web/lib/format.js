@@ -19,10 +19,30 @@ function formatter(Kind, options) {
 
 export const date = (time, options) => formatter(Intl.DateTimeFormat, options).format(new Date(time));
 export const clock = (time) => date(time, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
-export const inFull = (time) => date(time, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+export const inFull = (time) => date(time, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+export const ownZone = () => formatter(Intl.DateTimeFormat, {}).resolvedOptions().timeZone;
+
+/** The day of a time in a zone, such as 2030-06-01. */
+export function isoDay(time, timeZone) {
+  const options = { year: "numeric", month: "2-digit", day: "2-digit", calendar: "gregory", numberingSystem: "latn", timeZone };
+  const parts = formatter(Intl.DateTimeFormat, options).formatToParts(new Date(time));
+  return ["year", "month", "day"].map((name) => parts.find(({ type }) => type === name).value).join("-");
+}
+
+/** The zone if the browser knows its name, and otherwise the browser's own. */
+export function knownZone(timeZone) {
+  try {
+    return formatter(Intl.DateTimeFormat, { timeZone }) && timeZone;
+  } catch {
+    return ownZone();
+  }
+}
+
+/** For the options of a date: the year is named unless it is this one. */
+export const yearOf = (time) => (new Date(time).getFullYear() === new Date().getFullYear() ? undefined : "numeric");
 
 export function dayAndClock(time, timeZone) {
-  const day = { weekday: "short", month: "short", day: "numeric" };
+  const day = { weekday: "short", year: yearOf(time), month: "short", day: "numeric", timeZoneName: "short" };
   return date(time, { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23", timeZone });
 }
 
@@ -47,5 +67,7 @@ export function amount(number) {
 }
 
 export function dollars(number) {
-  return formatter(Intl.NumberFormat, { style: "currency", currency: "USD" }).format(number);
+  const digits = number > 0 && number < 0.01 ? { maximumSignificantDigits: 2 } : {};
+  const options = { style: "currency", currency: "USD", currencyDisplay: "narrowSymbol", ...digits };
+  return formatter(Intl.NumberFormat, options).format(number);
 }

@@ -22,10 +22,10 @@ export const states = () => ({
 });
 
 export const changeStates = () => ({
-  kept: t("Kept, and not applied"),
-  applied: t("Applied"),
-  published: t("Published"),
-  undone: t("Undone"),
+  kept: [t("Kept, and not applied"), "warn", "pause"],
+  applied: [t("Applied"), "good", "check"],
+  published: [t("Published"), "good", "leave"],
+  undone: [t("Undone"), "plain", "undo"],
 });
 
 export const failures = () => ({
@@ -68,12 +68,20 @@ export const steps = () => ({
   action: [t("Action"), "play"],
   model: [t("Model"), "spark"],
   tool: [t("Tool"), "terminal"],
-  network: [t("Network"), "shield"],
+  network: [t("Host refused"), "shield"],
   check: [t("Check"), "check"],
   change: [t("Change"), "edit"],
   retry: [t("Retry"), "retry"],
   result: [t("Result"), "flag"],
 });
+
+/** For the reasons whose name says too little. */
+export const meaningOf = (run) =>
+  ({
+    paused: t("It matched while its rule was paused, so it did not start."),
+    withdrawn: t("Its match ended before it could start."),
+    items: t("The list of for_each was refused, so no item got a run."),
+  })[run.reason];
 
 /** A plugin's kind goes by its own name. */
 export const sourceOf = (kind) => sources()[kind] ?? [kind, "bolt"];

@@ -91,14 +91,14 @@ function place({ file, line }) {
 
 function details(rule) {
   const origins = { file: t("A file"), owner: t("You"), agent: t("An agent") };
-  const { ok, error } = rule.health;
+  const problem = [!rule.health.ok && rule.health.error, ...rule.obstacles].filter(Boolean).join("; ");
   return facts(
     [t("Source"), sourceOf(rule.source)[0]],
-    [t("Health"), h("span.toned", { class: ok ? "good" : "bad" }, ok ? t("Healthy") : error)],
+    [t("Health"), problem ? h("span.toned.bad", problem) : rule.state === "active" && h("span.toned.good", t("Healthy"))],
     [t("Address"), rule.hook && h("code", location.origin + rule.hook)],
     [
       t("Next times"),
-      rule.next_times.length > 0 && rule.next_times.slice(0, 3).map((time) => h("div", dayAndClock(time))),
+      rule.next_times.length > 0 && rule.next_times.map((time) => h("div", dayAndClock(time))),
     ],
     [t("Cooldown ends"), when(rule.cooldown_until)],
     [t("Paused"), rule.paused_because],

@@ -3,14 +3,21 @@ import { h } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
 import { sourceOf, states } from "../lib/labels.js";
 import { t } from "../lib/language.js";
-import { empty, searchBox, select, sourceTile, stateBadge, statusBadge, when } from "../parts/basics.js";
+import { callout, empty, searchBox, select, sourceTile, stateBadge, statusBadge, when } from "../parts/basics.js";
+import { exact, folded } from "../parts/code.js";
 import { firstRule } from "../parts/first-rule.js";
 import { heading, linkButton } from "../parts/heading.js";
 import { pauseButton, runButton } from "../parts/rule-buttons.js";
 import { PAGE_SIZE, pager, table } from "../parts/table.js";
 
-export function load({ api, query: { search, state, offset } }) {
-  return api.get("rules", { search, state, offset, limit: PAGE_SIZE + 1 });
+const MISTAKES_SHOWN = 10;
+
+export async function load({ api, query: { search, state, offset } }) {
+  const [rules, { mistakes }] = await Promise.all([
+    api.get("rules", { search, state, offset, limit: PAGE_SIZE + 1 }),
+    api.get("status"),
+  ]);
+  return { rules, mistakes };
 }
 
 export function view(page) {
@@ -22,7 +29,11 @@ export function view(page) {
   ];
   const counts = page.centre.attention?.rules ?? {};
   const total = Object.values(counts).reduce((sum, each) => sum + each, 0);
-  const top = heading({ title: t("Rules"), lede: t("{n} rule|{n} rules", { n: total }), buttons });
+  const { rules, mistakes } = page.data;
+  const top = [
+    heading({ title: t("Rules"), lede: t("{n} rule|{n} rules", { n: total }), buttons }),
+    mistakes.length > 0 && mistakeList(mistakes),
+  ];
   if (!total) return [top, h("section.card", firstRule())];
 
   const options = Object.entries(states()).map(([name, [label]]) => [
@@ -41,15 +52,32 @@ export function view(page) {
     ),
     h(
       "section.card",
-      page.data.length
-        ? ruleTable(page)
-        : empty("search", t("No rule matches"), h("p", t("Try fewer words, or another state."))),
+      rules.length ? ruleTable(page) : nothing(search.trim()),
     ),
     pager(
       offset > 0 && [t("Previous"), page.link({ offset: Math.max(offset - PAGE_SIZE, 0) })],
-      page.data.length > PAGE_SIZE && [t("Next"), page.link({ offset: offset + PAGE_SIZE })],
+      rules.length > PAGE_SIZE && [t("Next"), page.link({ offset: offset + PAGE_SIZE })],
     ),
   ];
+}
+
+function mistakeList(mistakes) {
+  const list = (some) => h("ul.mistakes", some.map(({ text }) => h("li.step-text", exact(text))));
+  const rest = mistakes.slice(MISTAKES_SHOWN);
+  return callout(
+    "bad",
+    "file",
+    h("strong", t("Mistakes in rule files")),
+    list(mistakes.slice(0, MISTAKES_SHOWN)),
+    rest.length > 0 && folded(t("{n} more", { n: rest.length }), list(rest)),
+  );
+}
+
+function nothing(search) {
+  const advice = /^run-\d+$/.test(search)
+    ? linkButton(t("Open {id}", { id: search }), path`#/runs/${search}`)
+    : h("p", t("Try fewer words, or another state."));
+  return empty("search", t("No rule matches"), advice);
 }
 
 function ruleTable(page) {
@@ -64,7 +92,7 @@ function ruleTable(page) {
       ),
     );
   const named = (rule) => ({ named: rule.name });
-  return table("rules", page.data.slice(0, PAGE_SIZE), (rule) => rule.name, {
+  return table("rules", page.data.rules.slice(0, PAGE_SIZE), (rule) => rule.name, {
     name: [t("Rule"), name],
     state: [t("State"), (rule) => stateBadge(rule.state)],
     source: [t("Source"), health],
@@ -76,7 +104,9 @@ function ruleTable(page) {
   });
 }
 
-function health({ health: { ok, error, last_read_at: read }, next_at: next, source }) {
+function health({ health: { ok, error, last_read_at: read }, obstacles, next_at: next, source }) {
+  const obstacle = obstacles.join("; ");
+  if (obstacle) return h("span.clamp.toned.bad", { title: obstacle }, t("It cannot run"), " · ", obstacle);
   if (!ok) return h("span.clamp.toned.bad", { title: error }, t("Failing"), " · ", error);
   if (source === "cron") return next && h("span.muted", t("Next run"), " ", when(next));
   return h("span.muted", read ? [t("Last read"), " ", when(read)] : t("No reading yet"));

@@ -1,40 +1,61 @@
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { amount, dollars, inFull } from "../lib/format.js";
-import { causeOf, changeStates, statuses } from "../lib/labels.js";
+import { causeOf, meaningOf, statuses } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { approvalCard } from "../parts/approval.js";
-import { callout, card, facts, statusBadge } from "../parts/basics.js";
-import { code, exact } from "../parts/code.js";
+import { callout, card, facts, outsideLink, segments, statusBadge } from "../parts/basics.js";
+import { branchLink, changeCard, loadChange } from "../parts/change.js";
+import { code, longText } from "../parts/code.js";
+import { eventList, eventsTitle } from "../parts/events.js";
 import { button } from "../parts/feedback.js";
 import { heading } from "../parts/heading.js";
+import { reviewOf } from "../parts/review.js";
+import { runNews } from "../parts/run-news.js";
 import { tookOf } from "../parts/run-table.js";
+import { isAtWork, runningCard } from "../parts/running.js";
 import { timeline } from "../parts/timeline.js";
+import { transcript } from "../parts/transcript.js";
 
-export const load = ({ api, subject }) => api.get(path`runs/${subject}`);
+const OUTPUT_MS = 1000; // The daemon sends no update for a command's output.
+let nextLook;
+
+export async function load(page) {
+  const { api, subject, query } = page;
+  const [run, messages] = await Promise.all([
+    api.get(path`runs/${subject}`),
+    query.view === "transcript" && api.get(path`runs/${subject}/transcript`),
+  ]);
+  const review = reviewOf(run.approval);
+  const change = (review || run.change_state) && (await loadChange(page, run, review?.change ?? query.step));
+  clearTimeout(nextLook);
+  if (isAtWork(run)) nextLook = setTimeout(page.centre.refresh, OUTPUT_MS);
+  return { ...run, change, entries: messages.entries };
+}
 
 export function view(page) {
   const run = page.data;
   const act = (verb, label, picture, done) =>
-    button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done));
+    h("span.answers", { key: verb }, button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done)));
+  const cancelled = (reply) => (reply.finished_at ? statuses()[reply.status][0] : t("Stopping {id}", run));
   const buttons = [
-    !run.finished_at && act("cancel", t("Cancel the run"), "ban", t("Cancelled {id}", run)),
-    ["failed", "blocked", "cancelled"].includes(run.status) &&
-      act("retry", t("Retry"), "retry", t("Retrying {id}", run)),
+    !run.finished_at && act("cancel", t("Cancel the run"), "ban", cancelled),
+    ["failed", "blocked", "cancelled"].includes(run.status) && act("retry", t("Retry"), "retry", runNews),
   ];
   const lede = h("a", { href: path`#/rules/${run.rule}` }, run.rule);
   return [
     heading({ title: run.id, badge: statusBadge(run.status), lede, back: [t("Runs"), "#/runs"], buttons }),
-    run.approval ? approvalCard(page, run) : outcome(run),
+    run.approval ? approvalCard(page, run) : isAtWork(run) ? runningCard(run) : outcome(run),
+    run.output != null && card(t("Typed result"), null, h("div.padded", code(run.output))),
+    run.change && !reviewOf(run.approval) && changeCard(page, run, run.change),
     h(
       "div.columns.loose",
-      card(t("Trace"), null, h("div.padded", timeline(run.trace, run.event))),
+      { key: "record" },
+      record(page, run),
       h(
         "div.stack",
         card(t("Details"), null, h("div.padded", details(run))),
-        run.event &&
-          !run.approval &&
-          card(t("Event"), h("span.muted", run.event.id), h("div.padded", code(run.event.payload))),
+        !run.approval && card(eventsTitle(run), null, h("div.padded", eventList(run))),
       ),
     ),
   ];
@@ -42,26 +63,37 @@ export function view(page) {
 
 function outcome(run) {
   const [label, tone, picture] = statuses()[run.status];
-  const text = run.message || run.summary;
-  return (
-    text &&
-    callout(
-      tone,
-      picture,
-      h("strong", [label, causeOf(run)].filter(Boolean).join(" · ")),
-      h("p.step-text", exact(text)),
-    )
+  const text = run.waits_for || run.message;
+  const title = h("strong", [label, causeOf(run)].filter(Boolean).join(" · "));
+  return h(
+    "div.stack",
+    callout(tone, picture, title, meaningOf(run) && h("p", meaningOf(run)), longText(text || run.summary)),
+    text && run.summary && card(t("Summary"), null, h("div.padded", longText(run.summary))),
+  );
+}
+
+function record(page, run) {
+  const hasAgent = run.trace.some(({ kind }) => ["model", "tool"].includes(kind));
+  const views = [
+    [null, t("Trace")],
+    ["transcript", t("Transcript")],
+  ];
+  const chosen = run.entries ? "transcript" : null;
+  return card(
+    chosen ? t("Transcript") : t("Trace"),
+    (hasAgent || chosen) && segments(t("View"), views, chosen, (view) => page.filter({ view })),
+    h("div.padded", { key: chosen }, chosen ? transcript(run.entries) : timeline(run.trace, run.event)),
   );
 }
 
 function details(run) {
   return facts(
     [t("Created"), inFull(run.created_at)],
+    [t("Ended"), run.finished_at && inFull(run.finished_at)],
     [t("Took"), tookOf(run)],
     [t("Attempts"), run.attempts],
-    [t("Change"), changeStates()[run.change_state]],
-    [t("Branch"), run.branch && h("code", exact(run.branch))],
-    [t("Pull request"), run.pull_request && h("code", exact(run.pull_request))],
+    [t("Branch"), run.branch && branchLink(run)],
+    [t("Pull request"), run.pull_request && outsideLink(run.pull_request, run.pull_request)],
     [t("Matches blocked"), run.count > 1 && amount(run.count)],
     [t("Tokens"), run.tokens && amount(run.tokens)],
     [t("Cost"), run.cost && dollars(run.cost)],

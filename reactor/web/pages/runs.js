@@ -5,20 +5,25 @@ import { t } from "../lib/language.js";
 import { empty, searchBox, select } from "../parts/basics.js";
 import { button } from "../parts/feedback.js";
 import { heading, linkButton } from "../parts/heading.js";
+import { retriedNews } from "../parts/run-news.js";
 import { runTable } from "../parts/run-table.js";
 import { PAGE_SIZE, pager } from "../parts/table.js";
 
-export async function load({ api, query: { rule = "", status, failure, before } }) {
+export async function load({ api, query: { rule, status, failure, before, from, to } }) {
   const none = (error) => (error instanceof Refused && error.status === 404 ? [] : Promise.reject(error));
-  const [runs, named] = await Promise.all([
-    api.get("runs", { rule: rule.trim(), status, failure, before, limit: PAGE_SIZE + 1 }).catch(none),
-    rule ? api.get("rules", { search: rule.trim(), limit: 8 }) : [],
-  ]);
-  return { runs, names: named.map((each) => each.name) };
+  const period = { since: midnight(from, 0), until: midnight(to, 1) };
+  const wanted = { search: rule, status, failure, before, ...period, limit: PAGE_SIZE + 1 };
+  return { runs: await api.get("runs", wanted).catch(none) };
+}
+
+// In the reader's zone, as the list shows its times.
+function midnight(day, daysLater) {
+  const time = /^[1-8]\d{3}-\d\d-\d\d$/.test(day) && new Date(`${day}T00:00`).setHours(24 * daysLater);
+  return time && new Date(time).toISOString();
 }
 
 export function view(page) {
-  const { rule = "", status = "", failure = "", before } = page.query;
+  const { rule = "", status = "", failure = "", before, from = "", to = "" } = page.query;
   const runs = page.data.runs.slice(0, PAGE_SIZE);
   const choice = (key, label, any, value, options) =>
     select(
@@ -29,18 +34,22 @@ export function view(page) {
       },
       [["", any], ...options],
     );
-  const retryAll = () =>
-    page.change(path`rules/${rule.trim()}/retry`, t("Retrying {id}", { id: rule }), { status });
+  const day = (key, label, value) => {
+    const onchange = (event) => page.filter({ [key]: event.target.value, before: null });
+    return h("label.day", h("span.muted", label), h("input", { type: "date", value, onchange }));
+  };
+  const retryAll = () => page.change(path`rules/${rule.trim()}/retry`, retriedNews, { status });
+  // It takes all of the rule's runs with that status, so the list must show no fewer.
   const buttons =
-    rule &&
-    status === "blocked" &&
-    runs.length > 0 &&
+    runs[0]?.rule === rule.trim() &&
+    ["blocked", "failed"].includes(status) &&
+    !(failure || from || to) &&
     button({ label: t("Retry all"), picture: "retry" }, retryAll);
   return [
     heading({ title: t("Runs"), lede: t("Newest first. Each keeps its event and its trace."), buttons }),
     h(
       "div.filters",
-      searchBox(t("A rule's name"), rule, (text) => page.filter({ rule: text, before: null })),
+      searchBox(t("Search rules, or a run's id"), rule, (text) => page.filter({ rule: text, before: null })),
       choice(
         "status",
         t("Status"),
@@ -49,8 +58,10 @@ export function view(page) {
         Object.entries(statuses()).map(([name, [label]]) => [name, label]),
       ),
       choice("failure", t("Failure class"), t("Any failure class"), failure, Object.entries(failures())),
+      day("from", t("From"), from),
+      day("to", t("To"), to),
     ),
-    h("section.card", runs.length ? runTable(runs) : nothing(page, rule || status || failure)),
+    h("section.card", runs.length ? runTable(runs) : nothing(rule || status || failure || from || to)),
     pager(
       before && [t("Newest"), page.link({ before: null })],
       page.data.runs.length > PAGE_SIZE && [t("Older"), page.link({ before: runs.at(-1).id })],
@@ -58,24 +69,12 @@ export function view(page) {
   ];
 }
 
-function nothing(page, filtered) {
+function nothing(filtered) {
   if (!filtered) {
     const lesson = t(
       "A run begins when an event meets a rule's conditions. A rule's page says why it has not fired.",
     );
     return empty("runs", t("No runs yet"), h("p", lesson), linkButton(t("Go to the rules"), "#/rules"));
   }
-  const others = page.data.names.filter((name) => name !== page.query.rule);
-  return empty(
-    "search",
-    t("No run matches"),
-    h(
-      "p",
-      others.length ? t("Did you mean one of these rules?") : t("Try another rule, status or failure class."),
-    ),
-    h(
-      "div.buttons",
-      others.map((name) => linkButton(name, page.link({ rule: name }))),
-    ),
-  );
+  return empty("search", t("No run matches"), h("p", t("Try fewer words, or other filters.")));
 }

@@ -3,9 +3,10 @@
 import { h } from "../lib/dom.js";
 import { inFull, relative } from "../lib/format.js";
 import { sourceOf, states, statuses } from "../lib/labels.js";
+import { exact } from "./code.js";
 import { icon } from "./icons.js";
 
-const badge = ([label, tone, picture]) => h(`span.badge.${tone}`, icon(picture), label);
+export const badge = ([label, tone, picture]) => h(`span.badge.${tone}`, icon(picture), label);
 
 export const statusBadge = (status) => badge(statuses()[status]);
 export const stateBadge = (state) => badge(states()[state]);
@@ -13,6 +14,12 @@ export const tile = (picture, tone = "plain") => h(`span.tile.${tone}`, icon(pic
 export const sourceTile = (rule) => tile(sourceOf(rule.source)[1], rule.health.ok ? "plain" : "bad");
 export const when = (time) => time && h("time", { datetime: time, title: inFull(time) }, relative(time));
 export const unseen = (text) => h("span.unseen", text);
+
+/** Only a web address becomes a link. */
+export function outsideLink(text, href) {
+  if (!/^https?:\/\//i.test(href ?? "")) return h("code", exact(text));
+  return h("a", { href, target: "_blank", rel: "noopener noreferrer" }, exact(text));
+}
 
 export function card(title, aside, ...content) {
   return h("section.card", h("header", h("h2", title), aside), content);

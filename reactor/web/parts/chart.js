@@ -1,34 +1,42 @@
 // Runs and tokens over time, as stacked bars.
 
 import { h } from "../lib/dom.js";
-import { amount, clock, date, dayAndClock } from "../lib/format.js";
+import { amount, clock, date, dayAndClock, isoDay } from "../lib/format.js";
 import { statuses } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 
+const HOUR = 3_600_000;
 const ENDINGS = ["succeeded", "failed", "blocked", "cancelled"];
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
-/** Hourly tallies as one slot an hour, or for more than a day one slot a day, in the reader's zone. */
-export function slotsOf(tallies, days) {
-  const hour = Math.floor(Date.now() / 3_600_000);
-  const starts =
-    days === 1
-      ? Array.from({ length: 24 }, (_, index) => (hour - 23 + index) * 3_600_000)
-      : Array.from({ length: days }, (_, index) => new Date().setHours(24 * (index + 1 - days), 0, 0, 0));
-  const day = (start) => date(start, { month: "short", day: "numeric" });
-  const slots = starts.map((start) => ({
-    start,
-    tick: days === 1 ? clock(start) : day(start),
-    name: days === 1 ? dayAndClock(start) : day(start),
-    counts: {},
-  }));
+/** Hourly tallies as one slot an hour, or for more than a day one slot a day, in the budgets' `zone`. */
+export function slotsOf(tallies, days, zone) {
+  const slots = days === 1 ? hourSlots() : lastDays(days, zone).map(daySlot);
   for (const { hour, status, runs, tokens } of tallies) {
-    const time = Date.parse(hour);
+    // Where midnight falls within an hour, the hour goes to the day that it ends in.
+    const time = days === 1 ? Date.parse(hour) : isoDay(Date.parse(hour) + HOUR - 1, zone);
     const counts = slots.findLast((slot) => slot.start <= time)?.counts ?? {};
     counts[status] = (counts[status] ?? 0) + runs;
     counts.tokens = (counts.tokens ?? 0) + tokens;
   }
   return slots;
+}
+
+function hourSlots() {
+  const hour = Math.floor(Date.now() / HOUR);
+  const slot = (start) => ({ start, tick: clock(start), name: dayAndClock(start), counts: {} });
+  return Array.from({ length: 24 }, (_, index) => slot((hour - 23 + index) * HOUR));
+}
+
+function daySlot(start) {
+  const name = (options) => date(start, { ...options, timeZone: "UTC" });
+  return { start, tick: name({ month: "short", day: "numeric" }), name: name({ dateStyle: "medium" }), counts: {} };
+}
+
+/** The days up to today, oldest first. */
+export function lastDays(count, zone) {
+  const today = Date.parse(isoDay(Date.now(), zone));
+  return Array.from({ length: count }, (_, index) => isoDay(today - (count - 1 - index) * 24 * HOUR, "UTC"));
 }
 
 export const total = (slots, ...series) =>

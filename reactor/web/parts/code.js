@@ -1,8 +1,11 @@
 // Text from outside, shown exactly: characters that are invisible, or that reorder others, are spelt out.
 
 import { h } from "../lib/dom.js";
+import { t } from "../lib/language.js";
 
 const HIDDEN = /((?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;
+const FIRST_LINES = 2;
+const LAST_LINES = 8;
 
 const spelt = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
 
@@ -14,6 +17,22 @@ export function exact(text) {
 export function code(value, { whole = false } = {}) {
   const text = typeof value === "string" ? value.replace(/\n$/, "") : JSON.stringify(value, null, 2);
   return h("pre.code", { class: whole && "whole" }, exact(text));
+}
+
+/** The middle of many lines is folded, since a command's error stands at the start or the end. */
+export function longText(text) {
+  const lines = text.trimEnd().split(/\r?\n/);
+  const part = (...range) => h("p.step-text", exact(lines.slice(...range).join("\n")));
+  const hidden = lines.length - FIRST_LINES - LAST_LINES;
+  if (hidden < LAST_LINES) return part(0);
+  const middle = folded(t("More lines"), part(FIRST_LINES, -LAST_LINES));
+  return h("div", part(0, FIRST_LINES), middle, part(-LAST_LINES));
+}
+
+/** For one line of a list: the start of a text, and its last line. */
+export function gist(text) {
+  const [first, ...rest] = text.trim().split("\n");
+  return [first, ...rest.slice(-1)].map((line) => line.slice(0, 200)).join(rest.length > 1 ? " … " : " ");
 }
 
 export function folded(summary, ...content) {

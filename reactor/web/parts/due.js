@@ -2,7 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { clock, date, relative } from "../lib/format.js";
+import { clock, date, inFull, relative, yearOf } from "../lib/format.js";
 import { t } from "../lib/language.js";
 import { row } from "./basics.js";
 
@@ -13,7 +13,7 @@ export function dueList(due, { base = "", target } = {}) {
       key: rule,
       href: base + path`#/rules/${rule}`,
       target,
-      lead: h("time.slot", { datetime: at }, h("b", clock(at)), date(at, { month: "short", day: "numeric" })),
+      lead: h("time.slot", { datetime: at, title: inFull(at) }, h("b", clock(at)), date(at, { year: yearOf(at), month: "short", day: "numeric" })),
       title: rule,
       detail: description,
       end: h("span.muted.aside", relative(at)),

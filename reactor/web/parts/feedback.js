@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { icon } from "./icons.js";
 
-const SHOWN_MS = { good: 3500, bad: 9000 };
+const SHOWN_MS = { good: 3500, warn: 9000, bad: 9000 };
 
 export function toast(text, tone = "good") {
   const element = h(`div.toast.${tone}`, icon(tone === "good" ? "check" : "alert"), h("span", text));
@@ -30,7 +30,7 @@ export function button({ label, picture, look, name }, act) {
   return h(name ? "button.button.quiet" : "button.button", props, picture && icon(picture), !name && label);
 }
 
-export function confirmed(question, consequence, verb) {
+export function confirmed(question, consequence, verb, refusal = t("Keep it")) {
   const answer = (label, look, value) =>
     h("button.button", { class: look, onclick: () => dialog.close(value) }, label);
   const dialog = h(
@@ -38,7 +38,7 @@ export function confirmed(question, consequence, verb) {
     { "aria-label": question },
     h("h2", question),
     h("p.muted", consequence),
-    h("div.buttons", answer(t("Keep it"), null, ""), answer(verb, "danger", "yes")),
+    h("div.buttons", answer(refusal, null, ""), answer(verb, "danger", "yes")),
   );
   document.body.append(dialog);
   dialog.showModal();

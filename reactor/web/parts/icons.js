@@ -37,6 +37,7 @@ const PATHS = {
   spinner: "M20 12a8 8 0 1 1-8-8",
   terminal: "m5 7 5 5-5 5M12.5 17.5H19",
   trash: "M4.5 7h15M9.5 7V4h5v3M6.5 7l1 13h9l1-13",
+  undo: "M9 5 4.5 9.5 9 14M4.5 9.5H15a5 5 0 0 1 0 10h-3",
 };
 
 export function icon(name) {

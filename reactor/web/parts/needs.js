@@ -4,10 +4,12 @@ import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { row, tile } from "./basics.js";
+import { gist } from "./code.js";
 import { button } from "./feedback.js";
 import { icon } from "./icons.js";
 
 const SHOWN = 3;
+const MOST_LINES = 4;
 const GROUPS = ["approvals", "unconfirmed", "problems", "failing_sources", "suggested", "mistakes"];
 
 const kinds = () => ({
@@ -28,6 +30,7 @@ const kinds = () => ({
   dropped: ["alert", "warn", t("Something was dropped")],
   "refused-delivery": ["shield", "warn", t("Deliveries were refused")],
   comparison: ["alert", "warn", t("It cannot compare its values")],
+  encoding: ["alert", "warn", t("Its source reads text in another encoding")],
   chat: ["alert", "bad", t("The chat has failed")],
   clock: ["alert", "warn", t("The clock has jumped")],
   damage: ["alert", "bad", t("The database is damaged")],
@@ -55,7 +58,7 @@ export function needRow(need, { base = "", target, page } = {}) {
   const brief = !need.text || ["approval", "review", "confirmation", "suggestion"].includes(need.kind);
   const detail = brief
     ? [need.rule && meaning, need.id ?? need.description].filter(Boolean).join(" · ")
-    : need.text;
+    : need.text.split("\n").length > MOST_LINES ? gist(need.text) : need.text;
   const lead = tile(picture, tone);
   if (page && need.dismissible)
     return row({ lead, title: href ? h("a", { href }, title) : title, detail, end: dismissButton(page, need) });

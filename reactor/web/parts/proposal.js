@@ -27,23 +27,30 @@ function dismissal(page, label, target, done) {
   });
 }
 
-function confirmation(page, rule) {
-  // The agent may rewrite its rule at any time. What is confirmed is the text that was first shown.
-  const { needs, yaml, fingerprint, workspace, sandbox } = (page.shown ??= rule.confirmation);
+/** The agent may rewrite its rule at any time. The owner agrees to the version that was first shown. */
+function asFirstShown(page, latest) {
+  const shown = (page.shown ??= latest);
   const showNew = () => {
     page.shown = null;
     page.centre.redraw();
   };
+  const warning =
+    shown.fingerprint !== latest.fingerprint &&
+    callout(
+      "bad",
+      "alert",
+      h("p", t("The agent has changed the rule since this was shown.")),
+      button({ label: t("Show the new version") }, showNew),
+    );
+  return [shown, warning];
+}
+
+function confirmation(page, rule) {
+  const [{ needs, yaml, fingerprint, workspace, sandbox }, warning] = asFirstShown(page, rule.confirmation);
   const confirm = () =>
     page.change(path`rules/${rule.name}/confirm`, t("Confirmed {name}", rule), { fingerprint });
   const content = [
-    fingerprint !== rule.confirmation.fingerprint &&
-      callout(
-        "bad",
-        "alert",
-        h("p", t("The agent has changed the rule since this was shown.")),
-        button({ label: t("Show the new version") }, showNew),
-      ),
+    warning,
     h(
       "ul.findings",
       needs.map((need) => h("li.warn", icon("alert"), h("span", exact(need)))),
@@ -58,8 +65,9 @@ function confirmation(page, rule) {
 }
 
 function suggestion(page, rule) {
+  const [{ words, yaml, fingerprint }, warning] = asFirstShown(page, rule);
   async function accept() {
-    const task = await page.api.post(path`suggestions/${rule.name}/accept`);
+    const task = await page.api.post(path`suggestions/${rule.name}/accept`, { fingerprint });
     toast(t("Saved {name}", task));
     location.hash = path`#/rules/${task.name}`;
   }
@@ -67,7 +75,7 @@ function suggestion(page, rule) {
     "spark",
     "accent",
     t("Suggested by an agent"),
-    [h("p.answer", exact(rule.words)), code(rule.yaml, { whole: true })],
+    [warning, h("p.answer", exact(words)), code(yaml, { whole: true })],
     [
       dismissal(page, t("Reject"), path`suggestions/${rule.name}/reject`, t("Removed {name}", rule)),
       button({ label: t("Accept"), picture: "check", look: "primary" }, accept),

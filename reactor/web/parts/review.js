@@ -1,41 +1,35 @@
-// A change that waits for the owner's review: why it waits, its files and its diff.
+// A change that waits for the owner's review: why it waits, what the agent says, and its diff.
 
 import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { callout } from "./basics.js";
-import { code, exact } from "./code.js";
+import { changedFiles } from "./change.js";
+import { code, exact, longText } from "./code.js";
+import { fileList, patchLines } from "./diff.js";
 
-const WHOLE = { whole: true };
 const CUT = /^\[\.\.\. the middle of /m;
 
-export const reviewOf = (approval) => approval.calls.find((call) => "change" in call);
+export const reviewOf = (approval) => approval?.calls.find((call) => "change" in call);
 
-export function fileList(files, more) {
-  const statuses = { added: t("added"), changed: t("changed"), deleted: t("deleted"), renamed: t("renamed") };
-  const entry = (file) =>
-    h(
-      "li",
-      h("code", exact(file.old_path ? `${file.old_path} → ${file.path}` : file.path)),
-      " ",
-      h("span.muted", statuses[file.status], file.added != null && ` +${file.added} −${file.removed}`),
-      file.protected && [" ", h("span.chip", t("protected"))],
-    );
-  return h("ul.files", files.map(entry), more > 0 && h("li.muted", t("{n} more", { n: more })));
-}
-
-export function reviewDetails(run, { tool, change: step, arguments: asked }) {
-  const command = `reactor diff ${run.id}`;
+export function reviewDetails(page, run, { tool, change: step, arguments: asked }) {
   const destination = tool === "publish" ? t("It would be published to") : t("It would be applied to");
   return h(
     "div.review",
     h("h3", step === "work" ? t("Review the agent's change") : t("Review what {step} wrote", { step })),
+    run.summary && longText(run.summary),
     asked.reasons.map((reason) => callout("warn", "shield", exact(reason))),
-    h("p", destination, " ", h("code", exact(asked.to))),
-    h("p.muted", exact(asked.change)),
-    fileList(asked.files, asked.more_files),
-    asked.commits && code(asked.commits.join("\n"), WHOLE),
-    asked.diff && code(asked.diff, WHOLE),
-    CUT.test(asked.diff) &&
-      callout("warn", "alert", t("Part of the diff is left out. Run {command} to see all of it.", { command })),
+    h("p", destination, " ", h("code", exact(asked.to)), h("span.muted", " · ", exact(asked.change))),
+    run.change.problem ? asAsked(run, asked) : changedFiles(page, run, run.change),
   );
+}
+
+// For a change on a remote worker, the question is all that the daemon has.
+function asAsked(run, { files, more_files: more, commits, diff }) {
+  return [
+    fileList(files, more),
+    commits && code(commits.join("\n"), { whole: true }),
+    diff && h("div.diff", patchLines(diff, run.approval.expires_at)),
+    CUT.test(diff) &&
+      callout("warn", "alert", h("p", t("Part of the diff is left out.")), h("p", run.change.problem)),
+  ];
 }

@@ -3,6 +3,7 @@
 import { path } from "../lib/api.js";
 import { t } from "../lib/language.js";
 import { button, confirmed, toast } from "./feedback.js";
+import { runNews } from "./run-news.js";
 
 const look = (label, picture, named) => ({ label, picture, name: named && `${label}: ${named}` });
 
@@ -12,7 +13,7 @@ export function runButton(page, rule, { named } = {}) {
   return (
     !awaitsOwner(rule) &&
     button(look(t("Run now"), "bolt", named), () =>
-      page.change(path`rules/${rule.name}/run`, t("Started {name}", rule)),
+      page.change(path`rules/${rule.name}/run`, runNews),
     )
   );
 }

@@ -2,13 +2,14 @@
 
 import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { amount, between } from "../lib/format.js";
+import { amount, span } from "../lib/format.js";
 import { causeOf } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { statusBadge, when } from "./basics.js";
+import { gist } from "./code.js";
 import { table } from "./table.js";
 
-export const tookOf = (run) => run.started_at && run.finished_at && between(run.started_at, run.finished_at);
+export const tookOf = (run) => run.duration !== null && span(run.duration);
 
 export function runTable(runs) {
   const name = (run) =>
@@ -17,7 +18,7 @@ export function runTable(runs) {
     h(
       "span.clamp.muted",
       causeOf(run) && h("span.chip", causeOf(run), run.count > 1 && ` ×${amount(run.count)}`),
-      (run.message || run.summary).slice(0, 200),
+      gist(run.waits_for || run.message || run.summary),
     );
   return table("runs", runs, (run) => run.id, {
     status: [t("Status"), (run) => statusBadge(run.status)],

@@ -129,6 +129,7 @@ def use_changes(api):
         api.owner("GET", f"runs/{run}/{action}")
         api.owner("POST", f"runs/{run}/{action}")
     api.owner("GET", f"runs/{run}/diff")
+    api.owner("GET", f"runs/{run}/files")
     api.owner("GET", f"runs/{run}/transcript")
 
     api.agent("POST", "rules", {"name": "own-goal", "source": HOOK, "goal": "Work."})

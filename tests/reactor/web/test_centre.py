@@ -71,7 +71,7 @@ def test_an_approval_shows_what_will_run_and_covers_that_run_alone(page, daemon)
 
     card.get_by_role("button", name="Approve").click()
     assert daemon.wait(first)["status"] == "succeeded"
-    expect(card).to_have_count(0)
+    expect(card).to_contain_text("It no longer waits")
     click(page, "Reject")
     assert daemon.wait(second)["reason"] == "rejected"
     assert (daemon.rules / "deployed").read_text() == "v1\n"

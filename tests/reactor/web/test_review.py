@@ -20,10 +20,10 @@ def test_a_review_shows_its_reason_files_and_diff_and_the_form_keeps_its_keys(pa
     sign_in(page, daemon, f"/runs/{run}")
     review = page.locator(".review")
     expect(review).to_contain_text("the rule has review: true")
-    expect(review.locator(".files li")).to_have_text("a.txt added +1 −0")
-    expect(review.locator("pre")).to_contain_text("+<b>bold</b>")
+    expect(review.locator(".diff summary")).to_have_text("a.txt added +1 −0")
+    expect(review.locator(".line.added")).to_contain_text("+<b>bold</b>")
     page.get_by_role("button", name="Approve").click()
-    expect(page.locator(".facts")).to_contain_text("Applied")
+    expect(page.locator(".change .badge")).to_contain_text("Applied")
     expect(page.locator(".step-change").last).to_contain_text("applied the change")
 
     page.goto(f"{daemon.url}/#/rules/edit/edit")
