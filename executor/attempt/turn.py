@@ -1,7 +1,6 @@
 """One turn of an agent, for a goal or a prompt: its time limit, its budget, and how it stops and goes on."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 
 import anyio
@@ -17,72 +16,29 @@ from executor.agents.base import (
     SavedConversation,
 )
 from executor.attempt.agent_access import with_access
+from executor.attempt.agent_host import AgentHost
 from executor.attempt.checkpoints import Pause
 from executor.attempt.event_file import event_file
 from executor.attempt.preflight import Preflight
-from executor.attempt.prompts import date_sentence, goal_prompt, repair_prompt, requirements
+from executor.attempt.prompts import date_sentence, goal_prompt, repair_prompt, reply_prompt, requirements
 from executor.attempt.request_context import RequestContext
 from executor.attempt.state import AttemptState
 from executor.errors import Halt, cause_of
-from executor.host import Conversation
-from executor.outcome import Checkpoint, Ending, Result
+from executor.host import RUN_SESSION_PREFIX, Conversation
+from executor.outcome import Ending, Result
 from executor.output.answer import SplitAnswer, WrongResult, correction_request, split_answer
 from executor.output.shape import Shape
-from executor.spend import BudgetSpent, Price, Reservation, Usage
+from executor.reply import Reply, RunConversation
+from executor.spend import BudgetSpent
 from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
 from reactor_core.clock import format_duration
 from reactor_core.errors import Dangerous, Failure, Transient
 from reactor_core.event import Json
 from reactor_core.timeouts import Timeout
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 _MAX_CORRECTIONS = 2
-
-
-class _AgentHost:
-    """The host as a back end sees it. A third party's back end cannot put a secret in the trace."""
-
-    def __init__(self, state: AttemptState, timeout: Timeout) -> None:
-        self._state = state
-        self._host = state.host
-        self._timeout = timeout
-
-    @property
-    def is_restarting(self) -> bool:
-        return self._host.is_restarting
-
-    def step(self, step: Step) -> None:
-        tracer = self._state.tracer
-        self._host.step(step._replace(text=tracer.line(step.text), data=tracer.details(step.data)))
-
-    def record(self, entry: TranscriptEntry) -> None:
-        self._state.tracer.record(entry)
-
-    async def reserve(self, input_bound: int, max_output: int, price: Price | None) -> Reservation:
-        reservation = await self._host.reserve(input_bound, max_output, price)
-        self._state.asked_model = True
-        return reservation
-
-    async def ask(self, call: dict[str, Json]) -> None:
-        self._state.workspace.give_up_turn()
-        with self._timeout.paused():
-            await self._host.ask(self._state.compiled.services.environment.redact(call))
-
-    def settle(self, reservation: Reservation, usage: Usage | None) -> None:
-        self._host.settle(reservation, usage)
-
-    def verifying(self) -> None:
-        self._host.verifying()
-
-    async def save(self, checkpoint: Checkpoint) -> None:
-        await self._host.save(checkpoint)
-
-    def conversation(self, session: str) -> AbstractAsyncContextManager[Conversation]:
-        return self._host.conversation(session)
-
-    async def hand_over(self, session: str, key: str, work: dict[str, Json]) -> str | None:
-        return await self._host.hand_over(session, key, work)
 
 
 @dataclass(slots=True)
@@ -109,7 +65,10 @@ class AgentTurn:
             owner, environment = [plan.folder_name, plan.session], state.compiled.services.environment
             session = stored_name(session, self.context.scope, owner, environment)
         await self._begin()
-        opening = goal_prompt(text, self.context, state.setup_steps) if is_goal else text
+        if self._reply:
+            opening = reply_prompt(self._reply.text, state.workspace.earlier_change, self.context)
+        else:
+            opening = goal_prompt(text, self.context, state.setup_steps) if is_goal else text
         prompt = "\n\n".join([opening, *requirements(self.context, self.output, checked=self._is_checked)])
         if session is None:
             return await self._run(prompt)
@@ -118,6 +77,11 @@ class AgentTurn:
             # The history goes to disk with this checkpoint, before the session's next turn can build on it.
             await state.progress.save()
         return result
+
+    @property
+    def _reply(self) -> Reply | None:
+        reply = self.state.request.reply
+        return reply if reply and reply.turn.position == self.position else None
 
     @property
     def _is_checked(self) -> bool:
@@ -138,6 +102,17 @@ class AgentTurn:
         options, redact = compiled.plan.work.agent, compiled.services.environment.redact
         env, sandbox = self.context.agent_env(), state.workspace.agent_sandbox()
         resume, saved = await self._earlier_state()
+        reply, request = self._reply, state.request
+        # An external agent may have lost the session, so it always gets the earlier turn to fall back on.
+        is_in_session = (
+            self._backend.writes_transcript and reply and reply.turn.answered and held and held.history
+        )
+        if not saved:
+            self._note(turn=self.position)
+        if held is None and not self._backend.writes_transcript:
+            first_run = reply.keys[-1] if reply else request.key or request.run_id
+            session = f"{RUN_SESSION_PREFIX}{first_run} {self.position}"
+            held = RunConversation(options.backend, reply and reply.turn.agent_session, self._note)
         # It is paused while the agent waits for its checks, its owner, or a model that refuses.
         timeout = Timeout(options.timeout)
 
@@ -156,7 +131,7 @@ class AgentTurn:
                     env=env | {"REACTOR_EVENT": str(event)},
                     services=compiled.services,
                     models=state.models,
-                    host=_AgentHost(state, timeout),
+                    host=AgentHost(state, timeout),
                     review=self._reviewer(timeout),
                     save=self._save,
                     save_work=state.workspace.save_work,
@@ -166,6 +141,7 @@ class AgentTurn:
                     conversation=held,
                     resume=resume,
                     saved=saved,
+                    earlier=reply.turn if reply and not is_in_session else None,
                 )
                 answer = await self._ask(task, timeout)
         except BaseException as error:
@@ -180,6 +156,7 @@ class AgentTurn:
             raise Halt(Ending.AWAITING_APPROVAL, asks=tuple(map(redact, answer.asks)))
         self._record(EntryKind.REPLY, answer.text)
         result = state.storable(self._result_of(answer))
+        self._note(answer=result.summary)
         state.progress.pause = None
         state.progress.finish(self.position, self.digest, result)
         return result
@@ -268,6 +245,10 @@ class AgentTurn:
     def _record(self, kind: EntryKind, text: str) -> None:
         if not self._backend.writes_transcript:
             self.state.tracer.record(TranscriptEntry(time=clock.now(), kind=kind, text=text))
+
+    def _note(self, **facts: Json) -> None:
+        """Marks the turn in the transcript, where a reply will look for it."""
+        self.state.tracer.record(TranscriptEntry(time=clock.now(), kind=EntryKind.STATE, data=facts))
 
     async def _ask(self, task: AgentTask, timeout: Timeout) -> AgentAnswer | ApprovalNeeded:
         try:

@@ -8,12 +8,13 @@ import structlog
 from reactor.alerts.chat import Chat, Direction
 from reactor.chat.approvals import ApprovalMessages
 from reactor.chat.questions import APPROVE, Questions
-from reactor.messengers.base import Press
+from reactor.messengers.base import Outgoing, Press, TextReply
 from reactor.operations.base import Call
+from reactor.operations.replies import reply_to_run
 from reactor.operations.runs import approve_run, reject_run
 from reactor.permissions.ownership import Caller, Role
 from reactor.runtime import Runtime
-from reactor.store.records import run_id
+from reactor.store.records import Status, run_id
 from reactor.words import sentence
 from reactor_core.clock import rfc3339
 from reactor_core.errors import Failure, ReactorError, Repairable
@@ -51,10 +52,14 @@ class Listener:
         if wait and not arrived:  # A proxy may end each request at once.
             await anyio.sleep_until(earliest_end)
         for incoming in arrived:
-            if incoming.content:
+            if isinstance(incoming.content, Press):
                 await self._pressed(incoming.content)
+            elif incoming.content:
+                # Stored with the new run at the latest, so that a crash cannot start a second one.
+                self._position.put("cursor", incoming.cursor)
+                await self._replied(incoming.content)
             else:
-                log.info("chat.ignored", reason="it is not a press by the owner")
+                log.info("chat.ignored", reason="it is not from the owner")
             self._position.put("cursor", incoming.cursor)
 
     async def _pressed(self, press: Press) -> None:
@@ -78,6 +83,25 @@ class Listener:
         else:
             done = "approved" if label == APPROVE else "rejected"
             await self._acknowledge(press, f"{id} is {done}.", refused=False)
+
+    async def _replied(self, reply: TextReply) -> None:
+        run = reply.to and self._chat.run_of(reply.to)
+        title, text = "Reactor: nothing was started", "To answer an agent, reply to a message about its run."
+        if run:
+            try:
+                new = await reply_to_run(
+                    Call(self._runtime, Caller(Role.OWNER, via=reply.via)), run, reply.text
+                )
+            except ReactorError as error:
+                text = sentence(str(error))
+            else:
+                if new["status"] is Status.BLOCKED:
+                    text = f"{new['id']} is blocked: {sentence(new['message'])}"
+                else:
+                    title, text = f"Reactor: {new['id']} has your reply", f"It goes on from {run}."
+                    run = new["id"]
+        with suppress(Failure):  # The chat has reported it.
+            await self._chat.send(Outgoing(title, self._runtime.services.environment.redact(text)), run)
 
     async def _acknowledge(self, press: Press, text: str, *, refused: bool = True) -> None:
         with suppress(Failure):  # It would be of no use later, and the message itself shows the outcome.

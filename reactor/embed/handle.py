@@ -13,7 +13,7 @@ from reactor.embed.daemon_task import DaemonTask
 from reactor.embed.records import Diff, Emitted, Rule, Run
 from reactor.engine.runs.run import Run as OpenRun
 from reactor.home import Home
-from reactor.operations import changes, definitions, needs, retries, rules, runs, transcripts
+from reactor.operations import changes, definitions, needs, replies, retries, rules, runs, transcripts
 from reactor.operations.base import Call, wait_until_stored
 from reactor.operations.spend import spend_report
 from reactor.permissions.ownership import Caller, Role
@@ -177,6 +177,10 @@ class Reactor:
 
     async def retry(self, run: str) -> Run:
         return Run.model_validate(await self._call(retries.retry_run, run))
+
+    async def reply(self, run: str, text: str) -> Run:
+        """Starts a new run that goes on with this run's conversation and its change."""
+        return Run.model_validate(await self._call(replies.reply_to_run, run, text))
 
     async def dismiss(self, run: str) -> None:
         """Takes a failed or blocked run off the list of what needs the owner."""

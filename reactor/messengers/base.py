@@ -19,11 +19,21 @@ class Press:
 
 
 @dataclass(frozen=True, slots=True)
+class TextReply:
+    """Text that the owner wrote in the chat."""
+
+    text: str
+    to: str | None
+    """The id of the message that it replies to."""
+    via: str
+
+
+@dataclass(frozen=True, slots=True)
 class Incoming:
     """Something that arrived, and the cursor after it. `content` is None if it is to be ignored."""
 
     cursor: str
-    content: Press | None
+    content: Press | TextReply | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from reactor.messengers.base import REQUEST_TIMEOUT, Incoming, Messenger, Outgoing, Press
+from reactor.messengers.base import REQUEST_TIMEOUT, Incoming, Messenger, Outgoing, Press, TextReply
 from reactor.words import QUOTE_MARK
 from reactor_core.config import Config
 from reactor_core.errors import InvalidInput, Repairable
@@ -85,7 +85,7 @@ class Telegram(Messenger):
         fields = {
             "offset": int(cursor or 0),
             "timeout": _POLL_TIME if wait else 0,
-            "allowed_updates": ["callback_query"],
+            "allowed_updates": ["message", "callback_query"],
         }
         updates = await self._call("getUpdates", fields, _POLL_TIME + REQUEST_TIMEOUT)
         return [Incoming(str(update["update_id"] + 1), self._content(update)) for update in updates]
@@ -99,12 +99,17 @@ class Telegram(Messenger):
         except _BadRequest:  # The press is too old, since the daemon was down.
             return
 
-    def _content(self, update: Json) -> Press | None:
-        query = update.get("callback_query", {})
-        chat, user = query.get("message", {}).get("chat", {}).get("id"), query.get("from", {}).get("id")
-        if chat != self._config.chat_id or user not in self._users:
+    def _content(self, update: Json) -> Press | TextReply | None:
+        query = update.get("callback_query")
+        message = (query or update).get("message", {})
+        user = (query or message).get("from", {}).get("id")
+        if message.get("chat", {}).get("id") != self._config.chat_id or user not in self._users:
             return None
-        return Press(query["id"], query.get("data", ""), f"Telegram (user {user})")
+        via = f"Telegram (user {user})"
+        if query:
+            return Press(query["id"], query.get("data", ""), via)
+        replied_to = message.get("reply_to_message", {}).get("message_id")
+        return TextReply(message.get("text", ""), replied_to and str(replied_to), via)
 
     def _fields(self, message: Outgoing) -> dict[str, Json]:
         """There is no `parse_mode`, so nothing in the text is markup."""

@@ -150,7 +150,7 @@ async def test_a_back_end_cannot_put_a_secret_on_record(bench):
     )
     assert "[redacted]" in outcome.summary
     assert SECRET not in bench.recorded(outcome, bench.host.transcript)
-    told, said = bench.host.transcript
+    told, said = (entry for entry in bench.host.transcript if entry.kind != "state")
     assert (told.kind, told.text[:4], said.kind, said.text) == ("prompt", "leak", "reply", outcome.summary)
 
 

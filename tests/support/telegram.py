@@ -69,6 +69,11 @@ class Telegram(HttpServer):
         id = self.press(code, **options)
         return eventually(lambda: self.acknowledgements.get(id), "the press to be acknowledged")
 
+    def write(self, text, *, reply_to=None, user=OWNER, chat=None):
+        message = {"message_id": next(self._ids), "from": {"id": user}, "chat": {"id": chat or self.chat_id}}
+        replied = {"reply_to_message": {"message_id": reply_to.id}} if reply_to else {}
+        self._add_update(message={**message, "text": text, **replied})
+
     def _add_update(self, **content):
         with self._arrived:
             self._updates.append({"update_id": next(self._ids), **content})

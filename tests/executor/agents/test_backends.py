@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from dataclasses import replace
 
 import pytest
 
 from executor.agents.base import BACKENDS
 from executor.outcome import Ending
+from executor.reply import Reply, last_turn
 from reactor_core.errors import FailureClass
 from tests.support.backends import open_rig
 from tests.support.dsh import needs_acp, needs_dsh
@@ -57,6 +59,19 @@ async def test_a_failed_check_goes_back_to_the_agent_whose_word_never_counts(rig
     assert "a.txt" not in outcome.message
     assert [request.turn for request in rig.model.requests] == [0, 1, 2]
     assert "a.txt" in rig.model.requests[1].prompts[-1]
+
+
+async def test_a_result_is_corrected_and_a_reply_goes_on_with_the_conversation(rig):
+    rig.model.script = [say("Many."), say('Two.\n```json\n{"n": 2}\n```'), say('{"n": 3}')]
+    request = replace(rig.request(goal="Count the walruses.", output={"n": "integer"}), key="first")
+    first = await rig.executor.execute(request, rig.host)
+    reply = Reply(text="Add one.", to="run-1", keys=("first",), turn=last_turn(rig.host.transcript, None))
+
+    second = await rig.executor.execute(replace(request, key="second", reply=reply), rig.host)
+
+    assert (first.summary, first.output, second.output) == ("Two.", {"n": 2}, {"n": 3}), second.message
+    assert [each.turn for each in rig.model.requests] == [0, 1, 2]
+    assert rig.model.requests[-1].text.count("Count the walruses.") == 1
 
 
 async def test_a_session_remembers_its_turns_and_a_goal_knows_none_of_them(rig):

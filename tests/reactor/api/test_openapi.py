@@ -131,6 +131,7 @@ def use_changes(api):
     api.owner("GET", f"runs/{run}/diff")
     api.owner("GET", f"runs/{run}/files")
     api.owner("GET", f"runs/{run}/transcript")
+    api.owner("POST", f"runs/{api.owner('POST', f'runs/{run}/reply', {'text': 'More.'})['id']}/cancel")
 
     api.agent("POST", "rules", {"name": "own-goal", "source": HOOK, "goal": "Work."})
     own = api.daemon.wait(api.agent("POST", "rules/own-goal/run")["id"], "succeeded")["id"]

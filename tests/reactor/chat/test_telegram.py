@@ -101,6 +101,17 @@ def test_a_tool_call_and_a_review_show_the_diagnosis_and_the_change(daemon, tele
         assert telegram.answer_to(review.buttons["Reject"]) == f"{run} is rejected."
         assert daemon.wait(run)["reason"] == "rejected" and not (daemon.work / "numbers.txt").exists()
 
+        telegram.write("Delete it all.", reply_to=review, user=OWNER + 1)
+        telegram.write("Hello?")
+        telegram.message("reply to a message about its run")
+        telegram.write("Are you sure?", reply_to=review)
+        telegram.message(f"It goes on from {run}.")
+        [reply] = [each for each in daemon.runs("mend") if each["id"] != run]
+        assert (
+            "from the owner in Telegram" in daemon.wait(reply["id"], "awaiting-approval")["trace"][0]["text"]
+        )
+        assert "Are you sure?" in model.requests[-1].prompts[-1]
+
 
 def test_an_outage_loses_no_message_a_flood_is_bounded_and_nothing_goes_two_ways(daemon, telegram):
     configure(daemon, telegram)
