@@ -77,6 +77,8 @@ class AgentTask:
     """The servers of `agent.mcp`, with their templates rendered."""
     secret_files: tuple[Path, ...] = ()
     """The workspace's files that hold secrets, which `services.environment` redacts during the task."""
+    wants_result: bool = False
+    """The answer must end with JSON, which `review` judges."""
     earlier: EarlierTurn | None = None
     """The turn that `prompt` is a reply to, unless the session's history has it."""
 

@@ -141,6 +141,7 @@ class AgentTurn:
                     conversation=held,
                     resume=resume,
                     saved=saved,
+                    wants_result=self.output is not None,
                     earlier=reply.turn if reply and not is_in_session else None,
                 )
                 answer = await self._ask(task, timeout)

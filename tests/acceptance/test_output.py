@@ -34,6 +34,7 @@ def test_a_result_is_corrected_stored_and_read_by_later_steps(daemon):
     rules = [
         rule(goal="Look.", output=SHAPE, workspace="../work", on_success=[page, note], retry_delay=0),
         rule("ask", actions=[ask, note], output=SHAPE, agent={"env": {"T": "{{ env.T }}"}}),
+        rule("choose", actions=ask | {"output": {"action": ["search", "wait"]}}),
         rule("mend", actions=ask, verify={"kind": "file-exists", "path": "a"}, agent={"repair": 1}),
     ]
     script = [
@@ -41,12 +42,13 @@ def test_a_result_is_corrected_stored_and_read_by_later_steps(daemon):
         call("nothing_to_report"),
         *[say("All is well.")] * 3,
         answer({"severity": "low", "hosts": [SECRET]}),
+        answer({"action": "search"}),
         *(say("Done."), call("write_file", path="a", content=""), say("Now it is done.")),
     ]
     with ScriptedModel(script) as model:
         daemon.start(rules, env=model.env | {"T": SECRET})
-        high, quiet, wrong, asked, mended = (
-            daemon.wait(daemon.fire(name)) for name in ("job", "job", "job", "ask", "mend")
+        high, quiet, wrong, asked, chosen, mended = (
+            daemon.wait(daemon.fire(name)) for name in ("job", "job", "job", "ask", "choose", "mend")
         )
 
     assert (high["summary"], high["output"], high["attempts"]) == ("The disk is full.", HIGH, 2)
@@ -55,6 +57,7 @@ def test_a_result_is_corrected_stored_and_read_by_later_steps(daemon):
     assert (quiet["status"], quiet["output"]) == ("succeeded", None)
     assert (wrong["failure"], "3 times" in wrong["message"]) == ("repairable", True)
     assert (asked["summary"], asked["output"]["hosts"]) == ("[redacted]", ["[redacted]"])
+    assert chosen["output"] == {"action": "search"}
     assert (mended["status"], "json" in model.requests[-1].prompts[0]) == ("succeeded", False)
     assert '"db1"' in daemon.cli("trace", high["id"]).stdout
 

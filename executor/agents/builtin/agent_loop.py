@@ -124,7 +124,9 @@ class AgentLoop:
                 continue
             response = without_loose_thoughts(response)
             text = (response.text or "").strip()
-            written = not response.tool_calls and is_written_call(text, (tool.name for tool in self._tools))
+            # A result such as {"action": "search"} looks like a call.
+            may_be_call = not (response.tool_calls or self._task.wants_result)
+            written = may_be_call and is_written_call(text, (tool.name for tool in self._tools))
             if response.tool_calls or (text and not written):
                 self._history.add_response(response)
                 return response
