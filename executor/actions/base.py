@@ -1,7 +1,7 @@
 """What an action is. A new kind is a subclass with its keys as fields and its work in `run`."""
 
 from collections.abc import Iterable
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -20,11 +20,17 @@ class Action(Config):
 
     kind: str
     when: ActionConditions = Field((), description="Conditions over the variables, such as $.run.output.ok")
+    risk: Literal["low", "high"] = Field("low", description="with high, the run waits here for approval")
 
     runs_commands: ClassVar[bool] = False
     """Preflight then makes sure of the workspace and the sandbox."""
     uses_workspace: ClassVar[bool] = True
     """It may read or write the workspace, so a private copy is made ready for it."""
+
+    @property
+    def leaves_sandbox(self) -> bool:
+        """It runs as the owner and in the owner's folder, also after an agent."""
+        return False
 
     async def run(self, context: Context) -> Result | Json:
         """Returns the action's output, or a `Result` to say more. Raise `Transient` to be retried."""
@@ -32,7 +38,7 @@ class Action(Config):
 
     def preview(self, context: Context) -> dict[str, Json]:
         """What `run` would do, without doing it: `text` for a person, and any details."""
-        keys = self.model_dump(mode="json", exclude={"when"})
+        keys = self.model_dump(mode="json", exclude={"when", "risk"})
         return {"text": self.describe(), "with": render_json(keys, context.scope)}
 
     def describe(self) -> str:
@@ -63,7 +69,11 @@ ActionList = Annotated[tuple[AnyAction, ...], one_or_many(AnyAction, "Action")]
 
 
 def describe_all(actions: Iterable[Action]) -> str:
-    return ", then ".join(
-        f"{action.describe()} (if {describe(action.when)})" if action.when else action.describe()
-        for action in actions
-    )
+    return ", then ".join(map(_describe, actions))
+
+
+def _describe(action: Action) -> str:
+    provisos = [describe(action.when)] if action.when else []
+    if action.risk == "high":
+        provisos.append("you approve it")
+    return f"{action.describe()} (if {' and '.join(provisos)})" if provisos else action.describe()

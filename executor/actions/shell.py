@@ -1,8 +1,11 @@
 """Runs a command."""
 
 import os
-from typing import Literal
+from typing import Literal, Self
 
+from pydantic import Field, model_validator
+
+from conditions.parse import mistake_at
 from executor.actions.base import Action
 from executor.context import Context
 from executor.outcome import Result
@@ -15,6 +18,19 @@ class ShellAction(CommandKeys, Action):
     """The `shell` action."""
 
     kind: Literal["shell"] = "shell"
+    sandbox: Literal["off"] | None = Field(None, description="off: it runs as you; needs risk: high")
+
+    @model_validator(mode="after")
+    def _leaves_the_sandbox_only_if_approved(self) -> Self:
+        if self.leaves_sandbox and self.risk != "high":
+            raise mistake_at(("sandbox",), 'leaving the sandbox needs your approval; add "risk: high"')
+        if self.leaves_sandbox and self.network is not None:
+            raise mistake_at(("network",), 'this command has your own network; remove "network"')
+        return self
+
+    @property
+    def leaves_sandbox(self) -> bool:
+        return self.sandbox == "off"
 
     async def run(self, context: Context) -> Result:
         done = await self.execute(context)
@@ -30,4 +46,4 @@ class ShellAction(CommandKeys, Action):
         return {"text": self.rendered(context), **self.preview_details(context)}
 
     def describe(self) -> str:
-        return f"run {self.described()}"
+        return f"run {self.described()}{' outside the sandbox' * self.leaves_sandbox}"

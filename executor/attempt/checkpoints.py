@@ -19,6 +19,8 @@ BASELINE = "before"
 VERIFIED = "verify"
 VERIFIED_OUTSIDE = "verify-outside"
 _FAILURE_CONTEXT = "on_failure"
+_ASKED = "asked"
+_APPROVED = "approved "
 
 _WORK = ("actions", "goal")
 
@@ -101,6 +103,20 @@ class Progress:
     def finish(self, position: str, digest: str, result: Result) -> None:
         """The result's texts must be redacted and bounded already."""
         self._unsaved[position] = (digest, result)
+
+    def ask(self, question: str) -> None:
+        """The attempt stops, to ask the owner about an action."""
+        self._finished[_ASKED] = Finished(question)
+
+    def take_answer(self, *, approved: bool) -> bool:
+        """Whether the attempt had stopped to ask about an action. If so, it keeps an approval."""
+        asked = self._finished.pop(_ASKED, None)
+        if asked and approved:
+            self._finished[_APPROVED + asked.digest] = Finished("")
+        return asked is not None
+
+    def is_approved(self, question: str) -> bool:
+        return _APPROVED + question in self._finished
 
     @property
     def has_work(self) -> bool:

@@ -7,7 +7,7 @@ from executor.actions.base import Action
 from executor.actions.prompt import PromptAction
 from executor.actions.when import judge
 from executor.actions.workflow import WorkflowAction
-from executor.attempt.request_context import RequestContext, scope_of
+from executor.attempt.request_context import RequestContext, owners_workspace, scope_of
 from executor.checks.base import Check
 from executor.errors import CRASHES, failure_of
 from executor.excerpt import bounded
@@ -55,7 +55,7 @@ def preview_of(part: Action | Check, context: RequestContext) -> dict[str, Json]
     entry: dict[str, Json] = {"kind": part.kind, "text": f"the {part.kind} step"}
     try:
         entry["text"] = part.describe()
-        written = part.model_dump(mode="json", exclude={"when"}, exclude_defaults=True)
+        written = part.model_dump(mode="json", exclude={"when", "risk"}, exclude_defaults=True)
         if variables(written) & {"steps", "run"}:
             # A filter or an `if` on a value that is not known yet cannot be shown for what it will be.
             entry["written"] = written
@@ -66,9 +66,22 @@ def preview_of(part: Action | Check, context: RequestContext) -> dict[str, Json]
 
 def preview(request: RunRequest, compiled: CompiledPlan) -> list[dict[str, Json]]:
     """Each entry has `position`, `kind` and `text`, and `error` if it cannot be rendered."""
+    return _listed(_entries(preview_context(request, compiled)), compiled)
+
+
+def preview_now(action: Action, position: str, context: RequestContext) -> list[dict[str, Json]]:
+    """The entries of an action that is about to run, with what the run knows by now."""
+    scope = {**context.scope, "env": masked_env()}
+    masked = RequestContext(context.request, context.compiled, context.place, scope)
+    entries = _listed(_action(action, position, masked, {}), context.compiled)
+    entries[0].pop("written", None)
+    return entries
+
+
+def _listed(found: Iterator[dict[str, Json]], compiled: CompiledPlan) -> list[dict[str, Json]]:
     entries: list[dict[str, Json]] = []
     try:
-        for entry in _entries(preview_context(request, compiled)):
+        for entry in found:
             entries.append(entry)
             require_within_limits(entry["position"].count(".") - 1, len(entries))
     except Failure as error:
@@ -163,13 +176,22 @@ def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> 
         if runs is False:  # Its templates may need what this event lacks.
             yield {"position": position, "kind": action.kind, "text": action.describe(), **when}
             continue
-        entry = preview_of(action, context) | when | done
-        if isinstance(action, PromptAction) and (options := _agent_options(context)):
-            entry["agent"] = options
-        yield {"position": position, **entry}
-        if isinstance(action, WorkflowAction) and not done:
-            args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
-            inner = RequestContext(
-                context.request, context.compiled, context.place, {**context.scope, "args": args}
-            )
-            yield from _actions(context.request.plan.workflows.get(action.name, ()), position, inner)
+        asks = {"risk": "high: the run waits here for your approval"} if action.risk == "high" else {}
+        yield from _action(action, position, context, when | asks)
+
+
+def _action(
+    action: Action, position: str, context: RequestContext, notes: dict[str, Json]
+) -> Iterator[dict[str, Json]]:
+    request, compiled = context.request, context.compiled
+    if action.leaves_sandbox:
+        context = RequestContext(request, compiled, owners_workspace(compiled), context.scope)
+    entry = preview_of(action, context) | notes
+    if isinstance(action, PromptAction) and (options := _agent_options(context)):
+        entry["agent"] = options
+    yield {"position": position, **entry}
+    if isinstance(action, WorkflowAction):
+        args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
+        scope = {**context.scope, "args": args, "steps": _Placeholder("{{ steps }}")}
+        inner = RequestContext(request, compiled, context.place, scope)
+        yield from _actions(request.plan.workflows.get(action.name, ()), position, inner)

@@ -44,6 +44,12 @@ def scope_of(request: RunRequest, compiled: CompiledPlan) -> dict[str, Json]:
     }
 
 
+def owners_workspace(compiled: CompiledPlan) -> Workspace:
+    """For a command that leaves the sandbox: the rule's own folder, and never a copy."""
+    plan = compiled.plan
+    return Workspace(plan.workspace or plan.base, compiled.sandbox_for, confined=plan.confined)
+
+
 class RequestContext(Context):
     """A context that can render templates, and do nothing else."""
 

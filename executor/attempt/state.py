@@ -1,6 +1,7 @@
 """What the steps of one attempt share."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import Progress
@@ -30,6 +31,9 @@ class AttemptState:
         self.workspace: Workspace = compiled.workspace
         self.tracer = Tracer(host, environment)
         self.progress = Progress(request.checkpoint, clock.now(), host, environment, request.reply)
+        if self.progress.take_answer(approved=request.approved):
+            # The approval is that action's alone, so no review or tool call may use it.
+            self.request = replace(request, approved=False)
         self.key = request.key or request.run_id
         """The start of each idempotency key."""
         if self.progress.round > 1:

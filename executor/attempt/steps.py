@@ -9,9 +9,10 @@ from pydantic_core import to_jsonable_python
 from executor.actions.base import Action
 from executor.actions.prompt import NO_OUTPUT_FROM_OUTSIDE
 from executor.actions.when import judge
+from executor.attempt.action_approval import require_approval
 from executor.attempt.checkpoints import KEPT_OUTPUT, NOT_KEPT
 from executor.attempt.preflight import Preflight
-from executor.attempt.request_context import RequestContext
+from executor.attempt.request_context import RequestContext, owners_workspace
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
 from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
@@ -176,17 +177,26 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
         return Result()
     if action.when and not await _passes_when(state, action, position, scope):
         return _SKIPPED
+    context = StepContext(state, position, scope, digest)
+    if action.leaves_sandbox:
+        context.place = owners_workspace(state.compiled)
+    if action.risk == "high":
+        try:
+            require_approval(state, action, position, context)
+        except Repairable as error:
+            raise _traced_failure(state, action, position, failure_of(error), 0) from error
     if progress.unsaved:
         await progress.save()
     progress.begin(position)
-    if action.uses_workspace:
+    uses_workspace = action.uses_workspace and not action.leaves_sandbox
+    if uses_workspace:
         await state.workspace.begin_step(position)
     state.action_count += 1
     began = time.monotonic()
     try:
         require_within_limits(position.count(".") - 1, state.action_count)
         try:
-            given = await action.run(StepContext(state, position, scope, digest))
+            given = await action.run(context)
         finally:
             await state.workspace.end_step()
         if not isinstance(given, Result):
@@ -195,7 +205,7 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
         raise
     except CRASHES as error:
         failure = _traced_failure(state, action, position, failure_of(error), time.monotonic() - began)
-        if action.uses_workspace:
+        if uses_workspace:
             await state.workspace.deliver_step(position, failed=failure.failure_class)
         raise failure from error
     result = state.storable(given)

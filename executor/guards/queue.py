@@ -105,13 +105,24 @@ class RuleQueue(Generic[T]):
         entries = list(self.lanes[lane].awaiting_approval) if lane in self.lanes else []
         if self.policy and self.policy.needs_approval and (begun := self.gathering_for(lane, entity)):
             entries.append(begun)
+        return [entry for entry in self._of_entity(entries, lane, entity) if not entry.has_started]
+
+    def of_match(self, lane: str, entity: str) -> list[T]:
+        """The unfinished entries that the match of one entity has caused."""
+        held = self.lanes.get(lane)
+        entries = [*{*held.active, *held.waiting, *held.awaiting_approval}] if held else []
+        if begun := self.gathering_for(lane, entity):
+            entries.append(begun)
+        return self._of_entity(entries, lane, entity)
+
+    def _of_entity(self, entries: list[T], lane: str, entity: str) -> list[T]:
         may_mix_files = entity != lane and self.policy and self.policy.guards.batch
         return [
             entry
             for entry in entries
             if entry.entity == entity
             and not (may_mix_files and entry.gathered > 1)
-            and not (entry.has_started or entry.clearing or entry.manual)
+            and not (entry.clearing or entry.manual)
         ]
 
     def add_failure(self, entry: T, retry_after: float | None, now: float) -> None:

@@ -35,6 +35,8 @@ from reactor_core.templates import PromptTemplate
 _DEFAULT_AGENT = AgentOptions.model_construct()
 _NO_REQUIREMENTS = Requires.model_construct()
 
+NO_APPROVAL_IN_SETUP = '"setup" cannot wait for approval; put "risk: high" on the rule'
+
 
 def _valid_globs(globs: tuple[str, ...]) -> tuple[str, ...]:
     from executor.workspace.protect import check_globs
@@ -117,6 +119,8 @@ class Work(Config):
             )
         if any(isinstance(action, PromptAction) for action in self.setup):
             raise mistake_at(("setup",), '"setup" cannot hold a prompt; say it in the goal')
+        if any(action.risk == "high" for action in self.setup):
+            raise mistake_at(("setup",), NO_APPROVAL_IN_SETUP)
         if self.publish and not self.clones:
             raise mistake_at(("publish",), '"publish" pushes a clone; set workspace: {repo: URL}')
         if self.review and self.clones and not self.publish:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from executor.attempt.executor import Executor
 from executor.excerpt import bounded
 from reactor.engine.runs.request_builder import RequestBuilder
-from reactor.engine.runs.review import pending_review
+from reactor.engine.runs.review import pending_action, pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
 from reactor.words import QUOTE_MARK, change_subject, counted, safe
@@ -66,6 +66,9 @@ class ApprovalWriter:
             look += f" --step {review['change']}" * (review["change"] != "work")
             subject = f"would {review['tool']} {change_subject(review['change'])}"
             work = list(_change(review["arguments"], with_diff))
+        elif pending_action(run):
+            noun, look = "work", f"See what would run: reactor trace {run.id}"
+            subject, work = "has come to an action with risk: high", await self._work(run)
         else:
             noun, look = "work", f"See what would run: reactor trace {run.id}"
             subject = (
@@ -75,18 +78,20 @@ class ApprovalWriter:
             work = [*map(_tool_call, calls)] if calls else await self._work(run)
         footer = f"It waits until {expiry}.\n{look}\nAllow it: reactor approve {run.id}"
         steps = await self.reads.trace(run.number)
-        reasons = [*_agent_messages(steps), *_conditions(steps), *await self._event(run)]
+        has_report = run.summary and (review or pending_action(run))
+        said = [Section("The run reports", run.summary)] if has_report else _agent_messages(steps)
+        reasons = [*said, *_conditions(steps), *await self._event(run)]
         room = size - byte_size(footer) - 2
         body = fit(f"{run.id} {subject}.", self._redacted(work), self._redacted(reasons), room, noun)
         return ApprovalText(title, body, footer, len(steps))
 
     async def _work(self, run: Run) -> list[Section]:
         try:
-            entries = self.executor.preview(await self.request_builder.build(run))
+            entries = pending_action(run) or self.executor.preview(await self.request_builder.build(run))
         except ReactorError as error:
             return [Section("The work cannot be shown", str(error))]
         sections = []
-        for entry in entries:
+        for entry in map(dict, entries):
             place, kind = entry.pop("position"), entry.pop("kind")
             heading = f"with this {kind}" if kind == place else f"{place} ({kind})"
             verb = "Will not repeat" if entry.pop("done", None) else "Would run"

@@ -39,6 +39,7 @@ def _show_review(client: Client, run: View) -> None:
         change, problem = asked | {"patch": asked["diff"], "files_without_original": []}, refusal
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for your review of {change_subject(step)}:")
     _quote_lines(diff_lines(change["patch"]))
+    _show_report(run)
     # A long diff scrolls away, so what matters most stands next to the question.
     show_files(change)
     if more := change.get("more_files"):
@@ -61,6 +62,8 @@ def _show_work(run: View) -> None:
         )
         _quote(as_text(entry["text"]))
         _show_details(details)
+    if not question["calls"]:
+        _show_report(run)
     for call in question["calls"]:
         say("  ", Span(as_text(call["tool"]), Tone.STRONG), Span(" (the agent's tool call)", Tone.FAINT))
         _show_details({name: value for name, value in call.items() if name not in ("tool", "arguments")})
@@ -70,6 +73,12 @@ def _show_work(run: View) -> None:
         note = f" ({event['id']}; in full with trace {'--json' if run['earlier_events'] else '--full'})"
         say("  ", Span("event", Tone.STRONG), Span(note, Tone.FAINT))
         _quote(excerpt(event["payload"], 600))
+
+
+def _show_report(run: View) -> None:
+    if run["summary"]:
+        say("  ", Span("report", Tone.STRONG), Span(" (the run's summary so far)", Tone.FAINT))
+        _quote(run["summary"])
 
 
 def _quote(text: str) -> None:

@@ -27,7 +27,17 @@ class LiveRule:
     """One version of a loaded rule. An edit of the rule, or of a workflow that it uses, makes a new one."""
 
     __slots__ = (
-        *("_revision", "channel", "definition", "for_each", "matcher", "name", "plan", "policy"),
+        *(
+            "_revision",
+            "channel",
+            "definition",
+            "for_each",
+            "has_risky_action",
+            "matcher",
+            "name",
+            "plan",
+            "policy",
+        ),
         *("last_decided", "rule_id", "settings_id", "source_id", "timers"),
     )
 
@@ -60,7 +70,8 @@ class LiveRule:
             zone=getattr(rule.source, "timezone", None) or (zone.key if zone.key != "local" else None),
         )
         written = [definition.document, *(each.document for each in reached.values())]
-        every_action = chain(rule.all_actions(), *actions.values())
+        every_action = list(chain(rule.all_actions(), *actions.values()))
+        self.has_risky_action = any(action.risk == "high" for action in every_action)
         asked = {variable_of(leaf) for action in every_action if action.when for leaf in leaves(action.when)}
         self.matcher = Matcher(rule, keep_previous="previous" in asked or uses(written, "previous"))
         agent, budget = starts_agent(self.plan), rule.guards.budget

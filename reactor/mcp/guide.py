@@ -22,7 +22,7 @@ _SOURCE = """\
 Where events come from. One of:
 {kind:"file-watch", path: file, folder or glob, changes?:["created","modified","deleted"], existing?, tail?, \
 format?:"csv", encoding?} payload: the content, parsed for .json/.yaml/.toml; meta: path, change
-{kind:"http-poll", url, every?:"60s" or cron?, method?, headers?, json?, select?: CSS, pages?, \
+{kind:"http-poll", url: URL or list, every?:"60s" or cron?, method?, headers?, json?, select?: CSS, pages?, \
 format?, encoding?} payload: the body (RSS and Atom are parsed); meta: ok, status, headers
 {kind:"command", run, every?:"60s" or cron?, timeout?, stream?, format?, encoding?} payload: stdout; \
 meta: ok, exit_code, stderr
@@ -45,7 +45,8 @@ Steps in order. Each is one of:
 {kind:"shell", run, timeout?} {kind:"webhook", url, method?, headers?, json?: by default the event} \
 {kind:"log", text} (the run's summary, kept in the history) {kind:"notify", to: Apprise URL, text} \
 {kind:"prompt", text, session?, output?} {kind:"workflow", name, args?}
-Any takes when: conditions over the variables, such as $.run.summary.
+Any takes when: conditions over the variables, such as $.run.summary; and risk:"high", \
+to wait there for the owner.
 Texts are Jinja templates over payload, meta, previous, added, run.summary and steps[0].output, such as \
 "now {{ payload.version }}". Values are escaped for you. Write each URL's host out."""
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from reactor.engine.runs.attempts import Stop
+from reactor.engine.runs.review import pending_action
 from reactor.engine.runs.run import Run
 from reactor.insight.views import EventView, Timestamp, WorkStepView, event_view, work_views
 from reactor.operations.base import Call, operation, wait_until_stored
@@ -271,9 +272,12 @@ async def _approval_view(runtime: Runtime, run: Run) -> ApprovalView:
         if "change" in ask
         else ToolCallView(tool=ask["tool"], arguments=ask["arguments"])
         for ask in run.asks or ()
+        if "work" not in ask
     ]
     question: ApprovalView = {"expires_at": rfc3339(run.due), "calls": calls, "work": []}
-    if not run.asks:
+    if action := pending_action(run):
+        question["work"] = cast(list[WorkStepView], action)
+    elif not run.asks:
         try:
             question["work"] = work_views(runtime.executor, await runtime.request_builder.build(run))
         except ReactorError as error:

@@ -144,6 +144,8 @@ class AllowList:
             if isinstance(part, CommandKeys) and (network := part.network):
                 hosts = f"[{', '.join(network)}]" if isinstance(network, tuple) else "true"
                 yield f"a command with network: {hosts}"
+            if isinstance(part, Action) and part.leaves_sandbox:
+                yield "a command with sandbox: off, which fails in a rule that an agent defined"
             if isinstance(part, PromptAction):
                 yield from _output_needs(part.output)
             kinds = ACTIONS if isinstance(part, Action) else CHECKS

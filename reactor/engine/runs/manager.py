@@ -3,7 +3,8 @@
 It reads no clock and waits for nothing, so a backtest drives the same code on a virtual clock.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import structlog
@@ -18,7 +19,8 @@ from executor.spec.request import RunRequest
 from reactor.engine.runs.attempts import AttemptRunner, Stop
 from reactor.engine.runs.guard_listener import GuardListener
 from reactor.engine.runs.recorder import Recorder
-from reactor.engine.runs.run import NO_PROGRESS, Run, RunInput, added_part
+from reactor.engine.runs.review import pending_action
+from reactor.engine.runs.run import NO_PROGRESS, Run, RunInput, added_part, item_step
 from reactor.rules.definition import Origin
 from reactor.rules.identity import same_lineage
 from reactor.store.journal import Writer
@@ -38,6 +40,7 @@ log = structlog.get_logger()
 _MAX_INPUT_BYTES = 2 * 1024 * 1024
 _MAX_INPUTS = 2000
 _MAX_REPLACED_EVENTS = 100
+_WITHDRAWN = "the match ended before its action was approved"
 
 
 class RunManager(GuardListener):
@@ -64,7 +67,6 @@ class RunManager(GuardListener):
         self.pinned_events = recorder.pinned
         """The events that unfinished runs need, which must not be pruned."""
         self.observers = recorder.observers
-        self.end_match = self._dispatcher.end_match
         self.keeps_history = recorder.keeps_history
         self.backlog_problem = self._dispatcher.backlog_problem
         self.gathering = self._dispatcher.gathering
@@ -180,6 +182,20 @@ class RunManager(GuardListener):
         self._recorder.changed(run)
         self._dispatcher.extend(run, size if run.batched else size - run.size, now)
 
+    def end_match(self, rule: str, lane: str, entity: str) -> None:
+        """An edge has ended. What would still ask the owner to start, or to run an action, is withdrawn."""
+        self._dispatcher.end_match(rule, lane, entity)
+        if self.rules[rule].has_risky_action:
+            for run in self.queues[rule].of_match(lane, entity):
+                self.when_stored(partial(self._end_match_of, run))
+
+    def _end_match_of(self, run: Run, now: float) -> None:
+        if run.stage is Stage.AWAITING_APPROVAL and pending_action(run):
+            self.block(run, Reason.WITHDRAWN, _WITHDRAWN, now)
+        elif run.number in self.open:
+            run.match_ended = True
+            self._recorder.changed(run)
+
     def undo_submit(self, run: Run, now: float) -> None:
         """For a delivery that could not be stored. An attempt waits for that commit, so it did nothing."""
         if run.stage is Stage.RUNNING:
@@ -221,8 +237,11 @@ class RunManager(GuardListener):
             run.message = stop.message
             self._finish(run, Status.CANCELLED, now)
 
-    def retry(self, record: RunRecord, now: float) -> Run:
-        """Sends an ended run through the guards again, with its event and the rule as it is now."""
+    def retry(self, record: RunRecord, now: float, items: Sequence[dict[str, Json]] = ()) -> Run:
+        """Sends an ended run through the guards again, with its event and the rule as it is now.
+
+        For a list that was refused, `items` has the variables of each item, and the run takes the first.
+        """
         if record.number in self.open or record.status is Status.SUCCEEDED:
             raise Conflict("only a failed, blocked or cancelled run can be retried")
         if self.queues[record.rule].policy is None:
@@ -236,7 +255,7 @@ class RunManager(GuardListener):
             raise Conflict(
                 "it is a batch, and its rule would now see only the last event; set guards.batch again"
             )
-        if self.rules[run.rule].for_each and not (run.item_number or run.clearing):
+        if self.rules[run.rule].for_each and not (run.item_number or run.clearing or items):
             raise Conflict(
                 "it stands for a whole event, and its rule has for_each; "
                 f"`reactor run {run.rule}` with that payload starts a run for each item"
@@ -245,7 +264,13 @@ class RunManager(GuardListener):
         self._recorder.add(run)
         self._recorder.take_back_end(record)
         self.add_step(run, Step(now, StepKind.RETRY, "retried by hand"))
+        if items:
+            run.item_number, run.item_count, run.size = 1, len(items), run.size // len(items) + 1
+            self._recorder.put_parts(run, {"variables": items[0]})
+            self.add_step(run, item_step(run, items[0], now))
         self._dispatcher.submit(run, now)
+        for number, variables in enumerate(items[1:], 2):
+            self.submit(run.for_item(number, variables, now), {"variables": variables}, now)
         return run
 
     def reply(self, earlier: Run, reply: Reply, variables: Json, now: float, *, via: str = "") -> Run:
@@ -363,11 +388,13 @@ class RunManager(GuardListener):
 
     def ask_to_continue(self, run: Run, calls: Iterable[dict[str, Json]], now: float) -> None:
         """Asks the owner about the calls at which an attempt has stopped. It holds nothing meanwhile."""
-        if self.queues[run.rule].policy:
-            run.asks = list(calls)
-            self._dispatcher.ask_to_continue(run, now)
-        else:
+        run.asks = list(calls)
+        if not self.queues[run.rule].policy:
             self.block(run, Reason.PREFLIGHT, "its rule is no longer served", now)
+        elif run.match_ended and pending_action(run):
+            self.block(run, Reason.WITHDRAWN, _WITHDRAWN, now)
+        else:
+            self._dispatcher.ask_to_continue(run, now)
 
     def hand_off(self, run: Run, why: str, now: float) -> None:
         """Has the run wait for an external conversation, until `take_back`."""

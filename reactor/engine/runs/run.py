@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 
+from conditions.values import literal
 from executor.guards.ledger import Spend
 from executor.guards.policy import QueueEntry, Stage, StartKind
 from executor.outcome import Checkpoint
@@ -9,8 +10,8 @@ from executor.spec.request import Plan
 from reactor.store.records import RunRecord, Status, run_id
 from reactor.store.tables import Row
 from reactor_core.event import Event, Json
-from reactor_core.parsing.json_text import dump, undump
-from reactor_core.trace import Step
+from reactor_core.parsing.json_text import clip, dump, undump
+from reactor_core.trace import Step, StepKind
 
 _STOPS = {Status.FAILED, Status.BLOCKED, Status.CANCELLED}
 _UNDER_WAY = {Status.QUEUED, Status.AWAITING_APPROVAL, Status.RUNNING, Status.VERIFYING, Status.SUCCEEDED}
@@ -27,6 +28,7 @@ TRANSITIONS: dict[Status, set[Status]] = {
 """A manual retry is no transition: it makes a new `Run` under the same number."""
 
 NO_PROGRESS = Checkpoint()
+_ITEM_SHOWN = 200
 ADDED_PARTS = "added "
 
 
@@ -72,7 +74,9 @@ class Run(QueueEntry):
     worked: float | None = None
     """The seconds that its ended attempts took."""
     asks: list[dict[str, Json]] | None = None
-    """The tool calls that wait for approval."""
+    """The tool calls, the change or the action that waits for approval."""
+    match_ended: bool = False
+    """Its edge has ended, so the owner is asked about none of its actions."""
 
     reason: str | None = None
     failure: str | None = None
@@ -199,6 +203,32 @@ class Run(QueueEntry):
             self.rule, now, events=[*self.events], manual=True, never_skip=True, reply_to=self.id, **same
         )
 
+    def for_item(self, number: int, variables: dict[str, Json], now: float) -> "Run":
+        """A run for another item of the event of this retried run."""
+        run = Run(
+            self.rule,
+            now,
+            lane=self.lane,
+            entity=self.entity,
+            size=self.size,
+            manual=True,
+            never_skip=True,
+            events=list(self.events),
+            item_number=number,
+            item_count=self.item_count,
+        )
+        run.steps = [
+            Step(now, StepKind.RETRY, f"from the retry of {self.id}"),
+            item_step(run, variables, now),
+        ]
+        return run
+
+
+def item_step(run: Run, variables: dict[str, Json], now: float) -> Step:
+    """The step of a trace that says which item the run is for."""
+    item = literal(clip(variables["item"], _ITEM_SHOWN))
+    return Step(now, StepKind.CONDITION, f"item {run.item_number} of {run.item_count}: {item}", True)
+
 
 def added_part(event: int) -> str:
     """The name of the stored part that holds the items which `added` found in an event."""
@@ -216,7 +246,7 @@ _STORED_KEYS = {
     **{name: name for name in _KEPT_BY_RETRY},
     **{name: name for name in ("recurs", "manual", "approved", "due", "depth", "revision", "asks")},
     **{name: name for name in ("earlier_attempts", "earlier_tokens", "earlier_cost")},
-    **{name: name for name in ("retries", "batch_revision")},
+    **{name: name for name in ("retries", "batch_revision", "match_ended")},
     "never_skip": "insists",
     "manual_retry": "afresh",
 }
