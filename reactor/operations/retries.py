@@ -4,7 +4,9 @@ from collections import Counter
 
 from typing_extensions import TypedDict
 
+from conditions.items import ADDED, why_no_items
 from executor.guards.policy import Reason
+from reactor.engine.events.items import item_variables
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.runs import find_run, stored_view
@@ -14,6 +16,7 @@ from reactor.store.reads import RunFilter
 from reactor.store.records import RunRecord, Status
 from reactor_core import clock
 from reactor_core.errors import Conflict, InvalidInput, Overloaded
+from reactor_core.event import Json
 
 _RETRY_BATCH_SIZE = 300
 _READ_BATCH_SIZE = 1000
@@ -46,7 +49,8 @@ async def retry_run(call: Call, id: str) -> RunView:
         record = await find_run(call.runtime, id)
         if await _without_events(call.runtime, [record]):
             raise Conflict(f"the event of {id} {_PRUNED}")
-        call.runtime.runs.retry(record, clock.now())
+        items = await _refused_items(call.runtime, record)
+        call.runtime.runs.retry(record, clock.now(), items)
     return await stored_view(call.runtime, id)
 
 
@@ -66,6 +70,19 @@ async def retry_rule(call: Call, name: str, status: Status | None = None) -> Ret
         records = [record for each in statuses for record in await _read_all(runtime, name, each)]
         wanted = [each for each in records if each.reason not in _UNWANTED and (status or _is_due(each))]
         return await _retry_all(runtime, name, sorted(wanted, key=lambda record: record.number))
+
+
+async def _refused_items(runtime: Runtime, record: RunRecord) -> list[dict[str, Json]]:
+    """The items that the rule now finds in a list that it refused, unless a later event will bring them."""
+    if record.reason != Reason.ITEMS or not Run.from_record(record).one_time:
+        return []
+    stored, live = await runtime.reads.events([record.event]), runtime.runs.rules.get(record.rule)
+    if not (stored and live and live.for_each) or live.for_each == ADDED:
+        return []
+    event = stored[0].event
+    if not (items := item_variables(live.for_each, event.payload, {}, runtime.settings.limits)):
+        raise Conflict(why_no_items(live.for_each, event))
+    return items
 
 
 async def _read_all(runtime: Runtime, name: str, status: Status) -> list[RunRecord]:

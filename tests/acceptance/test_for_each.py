@@ -81,6 +81,18 @@ def test_what_is_no_list_starts_nothing_and_is_explained(shared):
     assert (done.returncode, done.stdout.count("succeeded")) == (0, 2)
 
 
+def test_a_refused_list_is_retried_once_the_rule_is_mended(shared):
+    shared.write(hook_rule(name="mended", for_each="$.items", text="{{ item }}"), "mended.yaml")
+    eventually(lambda: shared.request("GET", "/api/rules/mended").status == 200)
+    [refused] = deliver(shared, "mended", {"all": ["a", "b", "c"]})
+    retry = f"/api/runs/{refused['id']}/retry"
+    assert shared.request("POST", retry).json["error"] == refused["message"]
+    shared.write(hook_rule(name="mended", for_each="$.items.all", text="{{ item }}"), "mended.yaml")
+    eventually(lambda: shared.request("POST", retry).status == 200)
+    assert [run["summary"] for run in shared.wait_runs("mended", 3, "succeeded")] == ["a", "b", "c"]
+    assert shared.request("POST", retry).status == 409
+
+
 def test_a_list_that_comes_again_does_not_pile_up(shared):
     eventually(lambda: any(run["count"] > 2 for run in shared.runs("slow", "blocked")))
     assert [run["status"] for run in shared.runs("slow")] == ["running", "queued", "blocked"]

@@ -6,20 +6,16 @@ from typing import NamedTuple
 
 from conditions.matcher import Decision, Signal
 from conditions.outline import OutlineLine, outline
-from conditions.values import literal
 from executor.guards.policy import Reason
 from reactor.engine.events.items import item_variables
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.manager import RunManager
-from reactor.engine.runs.run import Run, RunInput, added_part
+from reactor.engine.runs.run import Run, RunInput, added_part, item_step
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Event, Json, Reading
 from reactor_core.limits import Limits
-from reactor_core.parsing.json_text import clip
 from reactor_core.trace import Step, StepKind
-
-_ITEM_SHOWN = 200
 
 Undo = list[Callable[[], object]]
 """The calls that take back a delivery which could not be stored, to be made in reverse order."""
@@ -139,7 +135,6 @@ class Matches:
         # What a condition saw may be the whole list, so only the newest run keeps those details.
         brief = [_without_values(step) if step.kind is StepKind.CONDITION else step for step in steps]
         for position, variables in enumerate(items, 1):
-            text = f"item {position} of {len(items)}: {literal(clip(variables['item'], _ITEM_SHOWN))}"
             first = steps if position == len(items) else brief
             run = Run(
                 live.name,
@@ -155,8 +150,8 @@ class Matches:
                 item_number=position,
                 item_count=len(items),
                 input=RunInput([event], variables),
-                steps=[*first, Step(now, StepKind.CONDITION, text, True)],
             )
+            run.steps = [*first, item_step(run, variables, now)]
             if undo is not None:
                 undo.append(partial(self._runs.undo_submit, run, now))
             self._runs.submit(run, {"variables": variables}, now)
