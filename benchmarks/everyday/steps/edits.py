@@ -57,7 +57,8 @@ async def rename_rule_file(turn: Turn) -> None:
     await turn.world.save(rule)
 
 
-@step(1, lambda world, rule: _editable(world, rule) and rule.edit_stored)
+# The last good version is saved just after it is loaded, so a kill can come between the two.
+@step(1, lambda world, rule: world.running and _editable(world, rule))
 async def break_rule(turn: Turn) -> None:
     turn.say("make a mistake in it")
     turn.rule.broken = True
