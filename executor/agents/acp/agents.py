@@ -65,9 +65,15 @@ def _set_up_gemini(access: ModelAccess) -> Setup:
         "security": {"auth": {"selectedType": "gemini-api-key" if access.url else "oauth-personal"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False, "maxAttempts": _RETRIES + 1},
-        "tools": {"exclude": ["google_web_search", "enter_plan_mode"]},
+        "tools": {
+            "exclude": ["google_web_search", "enter_plan_mode"],
+            "shell": {"enableInteractiveShell": False},  # Landlock allows no terminal.
+        },
     }
-    return Setup(env, {".gemini/settings.json": json.dumps(settings)})
+    files = {".gemini/settings.json": json.dumps(settings)}
+    if not access.url:  # Or it would ask one more host for the account's address.
+        files[".gemini/google_accounts.json"] = json.dumps({"active": "owner", "old": []})
+    return Setup(env, files)
 
 
 _OPENCODE_SDKS = {

@@ -5,6 +5,7 @@ import re
 import acp
 
 from executor.excerpt import one_line
+from reactor_core.clock import format_duration
 from reactor_core.environment import Environment
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http import failure_for_status
@@ -59,6 +60,12 @@ class FailureReader:
             return self._of_status(int(found[1]), message)
         is_servers_refusal = text.startswith("{")  # It shows the body of a 400 as it came.
         return Transient(message) if _OUTAGE.search(text) and not is_servers_refusal else Repairable(message)
+
+    def of_slow_start(self, seconds: float) -> Failure:
+        problem = f"{self._name} had not started after {format_duration(seconds)}"
+        return Transient(
+            f"{problem}; it may be waiting for a sign-in, so if this happens again, {self._sign_in}"
+        )
 
     def _of_status(self, status: int, message: str) -> Failure:
         advice = f"; {self._sign_in}" if status in _REFUSED_LOGIN else ""

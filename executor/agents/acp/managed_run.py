@@ -11,7 +11,7 @@ from executor.agents.acp.session import run_session
 from executor.agents.acp.withheld import uncommitted_secret_files
 from executor.agents.base import AgentAnswer, AgentTask
 from executor.agents.endpoint import ModelEndpoint, Provider
-from executor.agents.external.confinement import agent_sandbox
+from executor.agents.external.confinement import agent_sandbox, gateway_past_proxy
 from executor.agents.external.process import LaunchPlan, abortable
 from executor.agents.external.state import state_folders, write_inside
 from executor.agents.gateway import Api, open_gateway
@@ -19,6 +19,8 @@ from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.trace import Step, StepKind
 
+# When its login fails, Gemini CLI waits for a person to type a code, and says nothing in the protocol.
+_START_TIMEOUT = 180
 _APIS = {
     Provider.ANTHROPIC: Api.MESSAGES,
     Provider.GEMINI: Api.GEMINI,
@@ -40,6 +42,7 @@ async def run_managed(task: AgentTask, profile: Profile, source: ModelEndpoint |
                 model = None if profile.provider and name == AGENTS_CHOICE else name
                 access = ModelAccess(model=model, provider=provider, url=gateway.url, key=gateway.key)
                 hosts: tuple[str, ...] = (gateway.url.removeprefix("http://"),)
+                env = gateway_past_proxy(task)
             else:
                 text = f"{profile.name} uses your login, so token and cost budgets are not a hard cap"
                 task.host.step(Step(clock.now(), StepKind.GUARD, text))
@@ -67,10 +70,12 @@ async def run_managed(task: AgentTask, profile: Profile, source: ModelEndpoint |
                 name=profile.name,
                 argv=argv,
                 cwd=task.workspace,
-                env={**setup.env, **env, **task.env, **folders, "TMPDIR": str(state.temporary)},
+                env={**setup.env, **task.env, **env, **folders, "TMPDIR": str(state.temporary)},
                 sandbox=sandbox and replace(sandbox, withheld=withheld),
             )
-            answer = await run_session(task, launch, sign_in=profile.login.advice, gateway=gateway)
+            answer = await run_session(
+                task, launch, sign_in=profile.login.advice, gateway=gateway, start_timeout=_START_TIMEOUT
+            )
     return answer
 
 

@@ -1,5 +1,6 @@
 """A conversation with an ACP agent: the handshake, a new or resumed session, and its turns."""
 
+import math
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -22,6 +23,7 @@ from executor.agents.external.session import (
     trace_lost_session,
 )
 from reactor_core.errors import Repairable
+from reactor_core.timeouts import Timeout
 
 if TYPE_CHECKING:
     from executor.agents.gateway import Gateway
@@ -36,7 +38,12 @@ _CLOSE_TIMEOUT = 2
 
 
 async def run_session(
-    task: AgentTask, launch: LaunchPlan, *, sign_in: str, gateway: "Gateway | None" = None
+    task: AgentTask,
+    launch: LaunchPlan,
+    *,
+    sign_in: str,
+    gateway: "Gateway | None" = None,
+    start_timeout: float = math.inf,
 ) -> AgentAnswer:
     """`sign_in` says what to do if the agent's login is refused."""
     saved_id = load_session_id(task)
@@ -45,7 +52,7 @@ async def run_session(
         async with start_agent(launch, task.services) as process:
             session = _AcpSession(task, process, tools=tools, abort=abort, failures=failures, gateway=gateway)
             try:
-                answer = await session.run(saved_id)
+                answer = await session.run(saved_id, start_timeout)
                 if session.can_reopen:
                     await process.shut_down()
             except acp.RequestError as error:
@@ -90,8 +97,12 @@ class _AcpSession:
     async def close(self) -> None:
         await self._connection.close()
 
-    async def run(self, saved_id: str | None) -> AgentAnswer:
-        session_id = await self._open(saved_id)
+    async def run(self, saved_id: str | None, start_timeout: float) -> AgentAnswer:
+        try:
+            async with Timeout(start_timeout):
+                session_id = await self._open(saved_id)
+        except TimeoutError:
+            raise self._failures.of_slow_start(start_timeout) from None
         if session_id == saved_id:
             self._usage.charged_cost = load_session_cost(self._task)
         save_session_id(self._task, session_id, cost=self._usage.charged_cost)

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from executor.agents.base import AgentTask
-from executor.agents.external.confinement import agent_sandbox
+from executor.agents.external.confinement import agent_sandbox, gateway_past_proxy
 from executor.agents.external.process import LaunchPlan
 from executor.agents.external.state import StateFolders
 from reactor_core.errors import Repairable
@@ -37,6 +37,7 @@ def plan_launch(task: AgentTask, state: StateFolders, gateway_url: str, gateway_
     env = {
         **task.env,
         **PRIVATE_VARIABLES,
+        **gateway_past_proxy(task),
         "DSH_HOME": str(state.home),
         "TMPDIR": str(state.temporary),
         "DEEPSEEK_BASE_URL": gateway_url,

@@ -7,6 +7,7 @@ from pathlib import Path
 from executor.agents.base import AgentTask
 from executor.agents.external.state import StateFolders
 from executor.agents.options import AgentOptions
+from reactor_core.child_variables import basic_variables
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
 
@@ -22,6 +23,15 @@ def agent_sandbox(
         read=(*sandbox.read, *read),
         write=(*sandbox.write, *([] if task.session is None else [state.home])),
     )
+
+
+def gateway_past_proxy(task: AgentTask) -> dict[str, str]:
+    """The variables that keep requests to the gateway from going to the owner's proxy."""
+    variables = basic_variables() | task.env
+    listed = variables.get("no_proxy") or variables.get("NO_PROXY")
+    if listed != "*":
+        listed = ",".join(filter(None, (listed, "127.0.0.1")))
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), listed)
 
 
 async def network_problem(name: str, options: AgentOptions, services: Services) -> str | None:

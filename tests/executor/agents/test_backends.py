@@ -45,7 +45,9 @@ async def test_a_goal_is_done_verified_and_traced(rig):
     assert "完成" in tool.data["output"]
     assert rig.model_steps[-1].data["output"] == "Wrote the report."
     traced = sum(step.data.get("tokens", 0) for step in rig.model_steps)
-    assert traced == rig.host.spent == (rig.model.tokens if BACKENDS[rig.backend].meters_spend else 0)
+    assert traced == rig.host.spent
+    # Over ACP, DSH reports only the size of its conversation.
+    assert traced == rig.model.tokens if BACKENDS[rig.backend].meters_spend else traced > 0
 
 
 async def test_a_failed_check_goes_back_to_the_agent_whose_word_never_counts(rig):

@@ -98,6 +98,25 @@ async def test_a_key_comes_before_the_login_unless_the_rule_says_otherwise(rig, 
     assert "the-owners-api-key" not in with_key + with_login
 
 
+async def test_the_gateway_is_reached_past_the_owners_proxy(rig, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-owners-api-key")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", rig.model.origin)
+    monkeypatch.setenv("no_proxy", "office.test")
+
+    await rig.run(agent=playing({"shell": "echo $no_proxy $NO_PROXY > seen"}, END) | {"network": True})
+
+    assert (rig.workspace / "seen").read_text().split() == ["office.test,127.0.0.1"] * 2
+
+
+async def test_an_agent_that_waits_for_a_sign_in_is_ended_with_advice(rig, monkeypatch):
+    sign_in(rig)
+    monkeypatch.setattr("executor.agents.acp.managed_run._START_TIMEOUT", 0.2)
+
+    outcome = await rig.run(agent=playing(session_new=[{"print": "Enter the code:"}]))
+
+    assert "had not started" in outcome.message and "claude auth login" in outcome.message
+
+
 async def test_with_a_login_it_sees_no_other_secret_and_changes_nothing_of_the_owners(rig):
     login = sign_in(rig)
     settings, ssh = sign_in(rig, ".claude/settings.json", {}), sign_in(rig, ".ssh/id", "the-ssh-key")
