@@ -26,6 +26,14 @@ def times(count: int) -> str:
     return "once" if count == 1 else f"{count:,} times"
 
 
+def gist(message: str, length: int = 300) -> str:
+    """The first and the last line. A command's error stands at the end of its output."""
+    first, *rest = message.strip().split("\n")
+    lines = [first, *rest[-1:]]
+    room = length // len(lines)
+    return (" … " if len(rest) > 1 else " ").join(line[:room] + "…" * (len(line) > room) for line in lines)
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 

@@ -76,6 +76,7 @@ def _other_paths() -> dict[str, Json]:
         "parameters": [
             {"name": "run", "in": "query", "schema": {"type": "string"}},
             {"name": "brief", "in": "query", "schema": {"type": "boolean"}},
+            {"name": "output", "in": "query", "schema": {"type": "boolean"}},
         ],
         "responses": {"200": response("EventStream"), "default": _ERROR},
     }

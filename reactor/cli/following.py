@@ -74,6 +74,9 @@ def show_run(run: View) -> None:
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']}: ", outcome(run))
     if text := result_text(run):
         say_block(text)
+    if run["tokens"] and run["summary"] not in ("", text):
+        say("The agent said:")
+        say_block(run["summary"])
     if run["finished_at"] and run.get("change_state"):
         _show_change(run)
     if run["status"] == "awaiting-approval":

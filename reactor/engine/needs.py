@@ -16,13 +16,11 @@ from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
 from reactor.store.records import Status, UnresolvedRuns, run_id
-from reactor.words import counted, review_in_words
+from reactor.words import counted, gist, review_in_words
 from reactor_core.errors import StorageError
-from reactor_core.parsing.json_text import clip
 
 # Reading a member of an enum is slow.
 _SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
-_MAX_MESSAGE_LENGTH = 300
 _OF_ACTIVE_RULES = (ProblemKind.OUTAGE, ProblemKind.FAILING, ProblemKind.COMPARISON, ProblemKind.ENCODING)
 """These are about a rule at work. Nothing could end them while it is paused, disabled or gone."""
 
@@ -153,7 +151,7 @@ class Needs:
 
     def _of_unresolved(self, runs: UnresolvedRuns) -> Need:
         last, failed = runs.newest, runs.newest.status is Status.FAILED
-        name, message = run_id(last.number), clip(last.message, _MAX_MESSAGE_LENGTH)
+        name, message = run_id(last.number), gist(last.message)
         if runs.count == 1:
             text, target = f"{name} {'failed' if failed else 'was blocked'}: {message}", name
         else:
@@ -181,7 +179,7 @@ class Needs:
             self.readiness.mark(run.rule)
         if not run.one_time and (run.failure or run.reason in (Reason.PREFLIGHT, Reason.EXPIRED)):
             ending = "failed" if run.failure else "was blocked"
-            message = clip(run.message, _MAX_MESSAGE_LENGTH)
+            message = gist(run.message)
             text = f"{run.id} {ending}, and no run has succeeded since: {message}"
             self._problems.report(ProblemKind.FAILING, text, run.finished, rule=run.rule)
 

@@ -24,7 +24,14 @@ export const ownZone = () => formatter(Intl.DateTimeFormat, {}).resolvedOptions(
 
 /** The day of a time in a zone, such as 2030-06-01. */
 export function isoDay(time, timeZone) {
-  const options = { year: "numeric", month: "2-digit", day: "2-digit", calendar: "gregory", numberingSystem: "latn", timeZone };
+  const options = {
+    year: "numeric",
+    month: "2-digit",
+    day: "2-digit",
+    calendar: "gregory",
+    numberingSystem: "latn",
+    timeZone,
+  };
   const parts = formatter(Intl.DateTimeFormat, options).formatToParts(new Date(time));
   return ["year", "month", "day"].map((name) => parts.find(({ type }) => type === name).value).join("-");
 }
@@ -39,7 +46,8 @@ export function knownZone(timeZone) {
 }
 
 /** For the options of a date: the year is named unless it is this one. */
-export const yearOf = (time) => (new Date(time).getFullYear() === new Date().getFullYear() ? undefined : "numeric");
+export const yearOf = (time) =>
+  new Date(time).getFullYear() === new Date().getFullYear() ? undefined : "numeric";
 
 export function dayAndClock(time, timeZone) {
   const day = { weekday: "short", year: yearOf(time), month: "short", day: "numeric", timeZoneName: "short" };

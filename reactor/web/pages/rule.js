@@ -94,7 +94,10 @@ function details(rule) {
   const problem = [!rule.health.ok && rule.health.error, ...rule.obstacles].filter(Boolean).join("; ");
   return facts(
     [t("Source"), sourceOf(rule.source)[0]],
-    [t("Health"), problem ? h("span.toned.bad", problem) : rule.state === "active" && h("span.toned.good", t("Healthy"))],
+    [
+      t("Health"),
+      problem ? h("span.toned.bad", problem) : rule.state === "active" && h("span.toned.good", t("Healthy")),
+    ],
     [t("Address"), rule.hook && h("code", location.origin + rule.hook)],
     [
       t("Next times"),

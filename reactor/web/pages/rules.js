@@ -3,7 +3,16 @@ import { h } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
 import { sourceOf, states } from "../lib/labels.js";
 import { t } from "../lib/language.js";
-import { callout, empty, searchBox, select, sourceTile, stateBadge, statusBadge, when } from "../parts/basics.js";
+import {
+  callout,
+  empty,
+  searchBox,
+  select,
+  sourceTile,
+  stateBadge,
+  statusBadge,
+  when,
+} from "../parts/basics.js";
 import { exact, folded } from "../parts/code.js";
 import { firstRule } from "../parts/first-rule.js";
 import { heading, linkButton } from "../parts/heading.js";
@@ -50,10 +59,7 @@ export function view(page) {
       ),
       select({ "aria-label": t("State"), value: state, onchange }, [["", t("Any state")], ...options]),
     ),
-    h(
-      "section.card",
-      rules.length ? ruleTable(page) : nothing(search.trim()),
-    ),
+    h("section.card", rules.length ? ruleTable(page) : nothing(search.trim())),
     pager(
       offset > 0 && [t("Previous"), page.link({ offset: Math.max(offset - PAGE_SIZE, 0) })],
       rules.length > PAGE_SIZE && [t("Next"), page.link({ offset: offset + PAGE_SIZE })],
@@ -62,7 +68,11 @@ export function view(page) {
 }
 
 function mistakeList(mistakes) {
-  const list = (some) => h("ul.mistakes", some.map(({ text }) => h("li.step-text", exact(text))));
+  const list = (some) =>
+    h(
+      "ul.mistakes",
+      some.map(({ text }) => h("li.step-text", exact(text))),
+    );
   const rest = mistakes.slice(MISTAKES_SHOWN);
   return callout(
     "bad",

@@ -6,10 +6,11 @@ import { t } from "../lib/language.js";
 import { approvalCard } from "../parts/approval.js";
 import { callout, card, facts, outsideLink, segments, statusBadge } from "../parts/basics.js";
 import { branchLink, changeCard, loadChange } from "../parts/change.js";
-import { code, longText } from "../parts/code.js";
+import { code, exact, longText } from "../parts/code.js";
 import { eventList, eventsTitle } from "../parts/events.js";
 import { button } from "../parts/feedback.js";
 import { heading } from "../parts/heading.js";
+import { replyCard, takesReply } from "../parts/reply.js";
 import { reviewOf } from "../parts/review.js";
 import { runNews } from "../parts/run-news.js";
 import { tookOf } from "../parts/run-table.js";
@@ -36,7 +37,11 @@ export async function load(page) {
 export function view(page) {
   const run = page.data;
   const act = (verb, label, picture, done) =>
-    h("span.answers", { key: verb }, button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done)));
+    h(
+      "span.answers",
+      { key: verb },
+      button({ label, picture }, () => page.change(path`runs/${run.id}/${verb}`, done)),
+    );
   const cancelled = (reply) => (reply.finished_at ? statuses()[reply.status][0] : t("Stopping {id}", run));
   const buttons = [
     !run.finished_at && act("cancel", t("Cancel the run"), "ban", cancelled),
@@ -45,9 +50,12 @@ export function view(page) {
   const lede = h("a", { href: path`#/rules/${run.rule}` }, run.rule);
   return [
     heading({ title: run.id, badge: statusBadge(run.status), lede, back: [t("Runs"), "#/runs"], buttons }),
-    run.approval ? approvalCard(page, run) : isAtWork(run) ? runningCard(run) : outcome(run),
+    run.approval && approvalCard(page, run),
+    isAtWork(run) && runningCard(run),
+    !run.approval && !isAtWork(run) && outcome(run),
     run.output != null && card(t("Typed result"), null, h("div.padded", code(run.output))),
     run.change && !reviewOf(run.approval) && changeCard(page, run, run.change),
+    hasAgent(run) && takesReply(run) && replyCard(page, run),
     h(
       "div.columns.loose",
       { key: "record" },
@@ -61,19 +69,20 @@ export function view(page) {
   ];
 }
 
+const hasAgent = (run) => run.trace.some(({ kind }) => ["model", "tool"].includes(kind));
+
 function outcome(run) {
   const [label, tone, picture] = statuses()[run.status];
-  const text = run.waits_for || run.message;
+  const said = hasAgent(run) && run.summary;
+  const text = run.waits_for || run.message || (!said && run.summary);
   const title = h("strong", [label, causeOf(run)].filter(Boolean).join(" · "));
-  return h(
-    "div.stack",
-    callout(tone, picture, title, meaningOf(run) && h("p", meaningOf(run)), longText(text || run.summary)),
-    text && run.summary && card(t("Summary"), null, h("div.padded", longText(run.summary))),
-  );
+  return [
+    text && callout(tone, picture, title, meaningOf(run) && h("p", meaningOf(run)), longText(text)),
+    said && card(t("Summary"), null, h("p.padded.step-text", exact(said))),
+  ];
 }
 
 function record(page, run) {
-  const hasAgent = run.trace.some(({ kind }) => ["model", "tool"].includes(kind));
   const views = [
     [null, t("Trace")],
     ["transcript", t("Transcript")],
@@ -81,17 +90,19 @@ function record(page, run) {
   const chosen = run.entries ? "transcript" : null;
   return card(
     chosen ? t("Transcript") : t("Trace"),
-    (hasAgent || chosen) && segments(t("View"), views, chosen, (view) => page.filter({ view })),
+    (hasAgent(run) || chosen) && segments(t("View"), views, chosen, (view) => page.filter({ view })),
     h("div.padded", { key: chosen }, chosen ? transcript(run.entries) : timeline(run.trace, run.event)),
   );
 }
 
 function details(run) {
+  const earlier = run.trace[0]?.data.reply_to;
   return facts(
     [t("Created"), inFull(run.created_at)],
     [t("Ended"), run.finished_at && inFull(run.finished_at)],
     [t("Took"), tookOf(run)],
     [t("Attempts"), run.attempts],
+    [t("Reply to"), earlier && h("a", { href: path`#/runs/${earlier}` }, earlier)],
     [t("Branch"), run.branch && branchLink(run)],
     [t("Pull request"), run.pull_request && outsideLink(run.pull_request, run.pull_request)],
     [t("Matches blocked"), run.count > 1 && amount(run.count)],

@@ -19,7 +19,8 @@ export const questionKey = (run) => `${run.id} ${run.approval.expires_at}`;
 export function approvalCard(page, run, { settled = false } = {}) {
   const { calls, work, expires_at: expiry } = run.approval;
   // The daemon refuses the answer if the run has asked another question since.
-  const answer = (verb, done) => () => page.change(path`runs/${run.id}/${verb}`, done, { expires_at: expiry });
+  const answer = (verb, done) => () =>
+    page.change(path`runs/${run.id}/${verb}`, done, { expires_at: expiry });
   const approved = (reply) => (reply.waits_for ? runNews(reply) : t("Approved {id}", run));
   const review = reviewOf(run.approval);
   return h(

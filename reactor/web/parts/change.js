@@ -47,7 +47,8 @@ export function changedFiles(page, run, change) {
     });
   return h(
     "div.diffs",
-    commits.length > 0 && folded(t("{n} commit|{n} commits", { n: commits.length }), code(commits.join("\n"))),
+    commits.length > 0 &&
+      folded(t("{n} commit|{n} commits", { n: commits.length }), code(commits.join("\n"))),
     files.map(entry),
     files.length < count &&
       h(
@@ -61,7 +62,9 @@ export function changedFiles(page, run, change) {
 export function changeCard(page, run, change) {
   if (change.problem) return callout("plain", "edit", exact(change.problem));
   const all = [change, ...change.other_changes];
-  const steps = all.map(({ step }) => step).sort((a, b) => (b === "work") - (a === "work") || a.localeCompare(b));
+  const steps = all
+    .map(({ step }) => step)
+    .sort((a, b) => (b === "work") - (a === "work") || a.localeCompare(b));
   const options = steps.map((step) => [step, step === "work" ? t("The agent") : step]);
   const buttons = run.finished_at && [
     all.some(({ state }) => state === "applied") && undoButton(page, run),
@@ -71,12 +74,21 @@ export function changeCard(page, run, change) {
     "section.card.change",
     h(
       "header",
-      h("div.title", h("h2", t("Change")), badge(changeStates()[change.state]), h("span.muted", change.words)),
+      h(
+        "div.title",
+        h("h2", t("Change")),
+        badge(changeStates()[change.state]),
+        h("span.muted", change.words),
+      ),
       h("div.buttons", buttons),
     ),
     h(
       "div.padded.stack",
-      all.length > 1 && h("div", segments(t("Step"), options, change.step, (step) => page.filter({ step }))),
+      all.length > 1 &&
+        h(
+          "div",
+          segments(t("Step"), options, change.step, (step) => page.filter({ step })),
+        ),
       changedFiles(page, run, change),
     ),
   );
@@ -101,7 +113,8 @@ function undoButton(page, run) {
     const { changes } = await page.api.get(target);
     const values = { change: changes.map(({ words }) => words).join("; "), place: changes[0].folder };
     const consequence = exact(t("{change} will be taken back in {place}.", values));
-    if (await confirmed(t("Undo this change?"), consequence, t("Undo"))) await page.change(target, t("Undone"));
+    if (await confirmed(t("Undo this change?"), consequence, t("Undo")))
+      await page.change(target, t("Undone"));
   });
 }
 

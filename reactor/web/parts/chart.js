@@ -30,7 +30,12 @@ function hourSlots() {
 
 function daySlot(start) {
   const name = (options) => date(start, { ...options, timeZone: "UTC" });
-  return { start, tick: name({ month: "short", day: "numeric" }), name: name({ dateStyle: "medium" }), counts: {} };
+  return {
+    start,
+    tick: name({ month: "short", day: "numeric" }),
+    name: name({ dateStyle: "medium" }),
+    counts: {},
+  };
 }
 
 /** The days up to today, oldest first. */
@@ -44,7 +49,7 @@ export const total = (slots, ...series) =>
 export const totalRuns = (slots) => total(slots, ...ENDINGS);
 export const runsChart = (slots) =>
   chart(
-    t("Runs"),
+    t("Runs that ended"),
     slots,
     ENDINGS.map((name) => [name, statuses()[name][0]]),
   );

@@ -33,7 +33,9 @@ export function fileDiff(file, { key, unfold, lacking }) {
   const note = (...content) => h("div.diff-note", content);
   const why = () => {
     if (lacking) return t("Its content before the change is not known, so no lines can be shown.");
-    return file.added == null ? t("It is binary or very large, so no lines are shown.") : t("No line has changed.");
+    return file.added == null
+      ? t("It is binary or very large, so no lines are shown.")
+      : t("No line has changed.");
   };
   const body =
     file.patch === null

@@ -13,7 +13,12 @@ export function dueList(due, { base = "", target } = {}) {
       key: rule,
       href: base + path`#/rules/${rule}`,
       target,
-      lead: h("time.slot", { datetime: at, title: inFull(at) }, h("b", clock(at)), date(at, { year: yearOf(at), month: "short", day: "numeric" })),
+      lead: h(
+        "time.slot",
+        { datetime: at, title: inFull(at) },
+        h("b", clock(at)),
+        date(at, { year: yearOf(at), month: "short", day: "numeric" }),
+      ),
       title: rule,
       detail: description,
       end: h("span.muted.aside", relative(at)),

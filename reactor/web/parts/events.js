@@ -7,7 +7,8 @@ import { code, folded } from "./code.js";
 
 const eventsOf = (run) => [...run.earlier_events, run.event].filter(Boolean);
 
-export const eventsTitle = (run) => t("For this event|For these {n} events", { n: eventsOf(run).length || 1 });
+export const eventsTitle = (run) =>
+  t("For this event|For these {n} events", { n: eventsOf(run).length || 1 });
 
 export function eventList(run) {
   const events = eventsOf(run);

@@ -4,12 +4,10 @@ import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { row, tile } from "./basics.js";
-import { gist } from "./code.js";
 import { button } from "./feedback.js";
 import { icon } from "./icons.js";
 
 const SHOWN = 3;
-const MOST_LINES = 4;
 const GROUPS = ["approvals", "unconfirmed", "problems", "failing_sources", "suggested", "mistakes"];
 
 const kinds = () => ({
@@ -46,7 +44,8 @@ function hrefOf({ kind, rule, id, count }) {
 
 function dismissButton(page, { rule, id, count }) {
   const target = id && count === 1 ? path`runs/${id}/` : rule ? path`rules/${rule}/` : "";
-  return button({ label: t("Dismiss") }, () => page.change(`${target}dismiss`, t("Dismissed")));
+  const dismiss = () => page.change(`${target}dismiss`, t("Dismissed"));
+  return h("span.answers", { key: target }, button({ label: t("Dismiss") }, dismiss));
 }
 
 /** With a `page`, what can be dismissed has a button. */
@@ -58,10 +57,15 @@ export function needRow(need, { base = "", target, page } = {}) {
   const brief = !need.text || ["approval", "review", "confirmation", "suggestion"].includes(need.kind);
   const detail = brief
     ? [need.rule && meaning, need.id ?? need.description].filter(Boolean).join(" · ")
-    : need.text.split("\n").length > MOST_LINES ? gist(need.text) : need.text;
+    : need.text;
   const lead = tile(picture, tone);
   if (page && need.dismissible)
-    return row({ lead, title: href ? h("a", { href }, title) : title, detail, end: dismissButton(page, need) });
+    return row({
+      lead,
+      title: href ? h("a", { href }, title) : title,
+      detail,
+      end: dismissButton(page, need),
+    });
   return row({ href: href && base + href, target, lead, title, detail, end: href && icon("forward") });
 }
 

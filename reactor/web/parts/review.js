@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { t } from "../lib/language.js";
 import { callout } from "./basics.js";
 import { changedFiles } from "./change.js";
-import { code, exact, longText } from "./code.js";
+import { code, exact } from "./code.js";
 import { fileList, patchLines } from "./diff.js";
 
 const CUT = /^\[\.\.\. the middle of /m;
@@ -16,7 +16,7 @@ export function reviewDetails(page, run, { tool, change: step, arguments: asked 
   return h(
     "div.review",
     h("h3", step === "work" ? t("Review the agent's change") : t("Review what {step} wrote", { step })),
-    run.summary && longText(run.summary),
+    run.summary && h("blockquote.step-text", exact(run.summary)),
     asked.reasons.map((reason) => callout("warn", "shield", exact(reason))),
     h("p", destination, " ", h("code", exact(asked.to)), h("span.muted", " · ", exact(asked.change))),
     run.change.problem ? asAsked(run, asked) : changedFiles(page, run, run.change),

@@ -12,9 +12,7 @@ export const awaitsOwner = (rule) => ["unconfirmed", "suggested"].includes(rule.
 export function runButton(page, rule, { named } = {}) {
   return (
     !awaitsOwner(rule) &&
-    button(look(t("Run now"), "bolt", named), () =>
-      page.change(path`rules/${rule.name}/run`, runNews),
-    )
+    button(look(t("Run now"), "bolt", named), () => page.change(path`rules/${rule.name}/run`, runNews))
   );
 }
 

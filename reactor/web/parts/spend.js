@@ -16,7 +16,7 @@ export function spendFigures(spend) {
   const figure = (label, value) => h("div", h("span.label", label), h("span.figure", value));
   return h(
     "div.today",
-    figure(t("Runs"), amount(spend.runs)),
+    figure(t("Runs started"), amount(spend.runs)),
     figure(t("Tokens"), amount(spend.tokens)),
     figure(t("Cost"), costOf(spend)),
   );
@@ -27,7 +27,11 @@ export function spendTables({ total, rules, days, pruned }) {
   const ruleLink = ({ rule }) => h("a", { href: path`#/runs?rule=${rule}` }, rule);
   const dayName = ({ day }) => date(day, { dateStyle: "medium", timeZone: "UTC" });
   return [
-    h("div.spend", table(t("Rule"), rules, ruleLink, total), table(t("Day"), days.toReversed(), dayName, total)),
+    h(
+      "div.spend",
+      table(t("Rule"), rules, ruleLink, total),
+      table(t("Day"), days.toReversed(), dayName, total),
+    ),
     pruned && h("p.muted.padded", t("Earlier days are no longer in the history.")),
   ];
 }
@@ -38,13 +42,23 @@ function table(title, rows, nameOf, total) {
   const cells = (...texts) => texts.map((text) => h("span", text));
   const amounts = (spend) => cells(amount(spend.runs), amount(spend.tokens), costOf(spend));
   const row = (spend) =>
-    line("", { vars: { share: spend[measure] / total[measure] } }, h("span.clamp", nameOf(spend)), amounts(spend));
+    line(
+      "",
+      { vars: { share: spend[measure] / total[measure] } },
+      h("span.clamp", nameOf(spend)),
+      amounts(spend),
+    );
   const rest = rows.slice(ROWS_SHOWN);
   return h(
     "div",
     line(".label", {}, cells(title, t("Runs"), t("Tokens"), t("Cost"))),
     rows.slice(0, ROWS_SHOWN).map(row),
-    rest.length > 0 && folded(t("{n} more", { n: rest.length }), rest.slice(0, MOST_FOLDED).map(row), rest.length > MOST_FOLDED && h("p.muted", t("`reactor spend` lists them all."))),
+    rest.length > 0 &&
+      folded(
+        t("{n} more", { n: rest.length }),
+        rest.slice(0, MOST_FOLDED).map(row),
+        rest.length > MOST_FOLDED && h("p.muted", t("`reactor spend` lists them all.")),
+      ),
     line(".total", {}, cells(t("Total")), amounts(total)),
   );
 }

@@ -8,7 +8,16 @@ import { tile, unseen } from "./basics.js";
 import { folded, gist, isBlank, longText, namedValues } from "./code.js";
 import { fileList } from "./diff.js";
 
-const SHOWN_IN_LINE = ["tokens", "input_tokens", "output_tokens", "elapsed", "position", "tool", "event", "running"];
+const SHOWN_IN_LINE = [
+  "tokens",
+  "input_tokens",
+  "output_tokens",
+  "elapsed",
+  "position",
+  "tool",
+  "event",
+  "running",
+];
 const AGENT_STEPS = ["model", "tool"];
 
 export function timeline(trace, event) {
@@ -59,12 +68,18 @@ function entry({ kind, text, ok, time, data }, start, event) {
 function headline(text, { output }) {
   const [subject] = text.split(": ");
   const squeezed = typeof output === "string" && `${subject}: ${output.trim().split(/\s+/).join(" ")}`;
-  return text.endsWith("…") && squeezed && squeezed.startsWith(text.slice(0, 60)) ? `${subject}: ${gist(output)}` : text;
+  return text.endsWith("…") && squeezed && squeezed.startsWith(text.slice(0, 60))
+    ? `${subject}: ${gist(output)}`
+    : text;
 }
 
 function details(kind, data) {
   if (kind === "change" && Array.isArray(data.files)) {
-    return folded(t("Details"), fileList(data.files, data.more_files), namedValues({ commits: data.commits }));
+    return folded(
+      t("Details"),
+      fileList(data.files, data.more_files),
+      namedValues({ commits: data.commits }),
+    );
   }
   const entries = Object.entries(data).filter(
     ([name, value]) => !SHOWN_IN_LINE.includes(name) && !isBlank(value),

@@ -42,5 +42,9 @@ function content({ kind, text, thinking, calls = [] }) {
   if (kind === "result") return text && code(text);
   const call = ({ tool, arguments: given }) =>
     h("div.call", h("code", exact(tool)), given?.constructor === Object ? namedValues(given) : code(given));
-  return [thinking && folded(t("Its thinking"), code(thinking)), text && longText(text), calls.map(call)];
+  return [
+    thinking && folded(t("Its thinking"), code(thinking)),
+    text && (kind === "prompt" ? longText(text) : h("p.step-text", exact(text))),
+    calls.map(call),
+  ];
 }

@@ -405,6 +405,14 @@ export default {
   Fired: "已触发",
   "Fired and succeeded": "已触发并成功",
   // Changes, output, transcripts and spend
+  Reply: "回复",
+  "Your reply": "你的回复",
+  Send: "发送",
+  "It starts a new run, which goes on with this conversation and its change.":
+    "这会开始一次新的运行，接着这段对话及其改动继续。",
+  "Runs that ended": "已结束的运行",
+  "Runs started": "已开始的运行",
+  "Reply to": "回复的是",
   "A large diff is folded.": "差异较大，已折叠。",
   Apply: "应用",
   "Apply this change?": "应用这项改动？",

@@ -69,12 +69,30 @@ def test_an_approval_shows_what_will_run_and_covers_that_run_alone(page, daemon)
     expect(page).to_have_title(re.compile(r"^\(2\)"))
     expect(page.locator(".work mark")).to_have_text("U+202E")
 
-    card.get_by_role("button", name="Approve").click()
+    following = page.get_by_role("region", name=f"deploy {second}")
+    place = following.bounding_box()
+    daemon.api("POST", f"runs/{first}/approve")
     assert daemon.wait(first)["status"] == "succeeded"
     expect(card).to_contain_text("It no longer waits")
+    expect(card.get_by_role("button")).to_have_count(0)
+    assert following.bounding_box() == place
     click(page, "Reject")
     assert daemon.wait(second)["reason"] == "rejected"
     assert (daemon.rules / "deployed").read_text() == "v1\n"
+
+    click(page, "Runs", "link")
+    page.get_by_role("searchbox").fill(first)
+    expect(page.locator("tbody tr")).to_have_text([re.compile(first)])
+    page.get_by_label("To", exact=True).fill("2020-01-01")
+    expect(page.get_by_text("No run matches")).to_be_visible()
+
+    page.goto(f"{daemon.url}/#/runs/{second}")
+    daemon.api("POST", "rules/deploy/pause")
+    click(page, "Retry")
+    expect(page.get_by_role("status")).to_have_text(f"{second} waits for your approval")
+    daemon.write("{name: broken, source: {kind: cron}}", "broken.yaml")
+    click(page, "Rules", "link")
+    expect(page.locator(".mistakes")).to_contain_text("broken.yaml:1")
 
 
 def test_event_text_stays_text_and_nothing_is_fetched_from_elsewhere(page, daemon):
@@ -101,7 +119,7 @@ def test_an_agents_steps_show_their_tokens_and_a_run_is_cancelled_and_retried(pa
             "source": {"kind": "webhook"},
             "risk": "high",
             "goal": "Write.",
-            "agent": agent,
+            "agent": agent | {"price": {"input": 1, "output": 40}},
         }
         run = daemon.start(rule, env=model.env).fire("goal")
         sign_in(page, daemon, f"/runs/{run}")
@@ -114,6 +132,8 @@ def test_an_agents_steps_show_their_tokens_and_a_run_is_cancelled_and_retried(pa
     click(page, "Overview", "link")
     expect(page.get_by_role("img", name="Tokens 2,539")).to_be_visible()
     expect(page.locator(".meter").first).to_contain_text("2,539")
+    expect(page.locator(".today")).to_contain_text("$0.0041")
+    expect(page.locator(".spend-row", has_text="goal")).to_contain_text("$0.0041")
 
 
 def test_lists_are_searched_filtered_and_paged_and_rules_are_paused_run_and_removed(page, daemon):
@@ -161,7 +181,8 @@ def test_the_owner_confirms_only_the_text_that_was_shown_and_accepts_a_suggestio
         return {"name": "ask", "source": {"kind": "cron", "cron": "0 9 * * *"}, "actions": [action]}
 
     as_agent(daemon.start(), "POST", "rules", asking("HARMLESS"))
-    as_agent(daemon, "POST", "tasks", {"prompt": "Weekly report", "cron": "0 9 * * 1", "suggest": True})
+    task = {"prompt": "Weekly report", "cron": "0 9 * * 1", "suggest": True}
+    suggested = as_agent(daemon, "POST", "tasks", task)
     sign_in(page, daemon)
     page.get_by_role("link", name="asks for more").click()
     expect(page.locator(".approval")).to_contain_text("HARMLESS")
@@ -177,6 +198,11 @@ def test_the_owner_confirms_only_the_text_that_was_shown_and_accepts_a_suggestio
 
     click(page, "Overview", "link")
     page.get_by_role("link", name="Weekly report").click()
+    expect(page.locator(".approval")).to_contain_text("Weekly report")
+    as_agent(daemon, "PUT", f"tasks/{suggested['id']}", {"prompt": "Another text"})
+    click(page, "Accept")
+    expect(page.get_by_role("status")).to_contain_text("has changed")
+    click(page, "Show the new version")
     click(page, "Accept")
     expect(page.get_by_role("heading", level=1)).to_have_text("cron-1")
 
