@@ -64,6 +64,7 @@ class AgentTask:
     """Makes the workspace's files durable. Call it before the result of a call that wrote is recorded."""
     sleep: Callable[[float], Awaitable[None]]
     """Waits without using up `agent.timeout`."""
+    run_id: str = ""
     today: str = ""
     """A sentence with the date in the rule's zone, unless the prompt has one."""
     session: str | None = None

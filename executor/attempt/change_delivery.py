@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import accumulate
 
 from anyio.to_thread import run_sync
 
 from executor.attempt.agent_workspace import AttemptParts
+from executor.attempt.tracer import DETAILS
 from executor.errors import WorkMustBeRedone
 from executor.excerpt import excerpt
 from executor.workspace.change import WORK, Change, ChangeState
@@ -21,6 +23,7 @@ from executor.workspace.swap import ChangeConflict
 from executor.workspace.transaction import undo_changes
 from reactor_core.errors import Failure, Repairable
 from reactor_core.event import Json
+from reactor_core.parsing.json_text import dump
 from reactor_core.templates import render_text
 
 _MAX_FILES_SHOWN = 100
@@ -76,7 +79,7 @@ class ChangeDelivery:
             "to": self._destination(change),
             "change": in_words(change),
             "reasons": reasons,
-            **_details(change),
+            **_first_files(change, _MAX_FILES_SHOWN),
             "diff": excerpt(patch.decode(errors="replace"), environment, _MAX_DIFF_SHOWN),
         }
         tool = "publish" if change.mirror else "apply"
@@ -203,9 +206,15 @@ def _subject(change: Change) -> str:
 
 
 def _details(change: Change) -> dict[str, Json]:
-    details: dict[str, Json] = {"files": [asdict(file) for file in change.summary[:_MAX_FILES_SHOWN]]}
-    if len(change.summary) > _MAX_FILES_SHOWN:
-        details["more_files"] = len(change.summary) - _MAX_FILES_SHOWN
+    """For a trace step: only as many files as it keeps whole, with room for the marks of secrets."""
+    sizes = accumulate(len(dump(asdict(file))) for file in change.summary[:_MAX_FILES_SHOWN])
+    return _first_files(change, sum(size <= DETAILS // 2 for size in sizes))
+
+
+def _first_files(change: Change, count: int) -> dict[str, Json]:
+    details: dict[str, Json] = {"files": [asdict(file) for file in change.summary[:count]]}
+    if len(change.summary) > count:
+        details["more_files"] = len(change.summary) - count
     if log := [line for repo in change.repos for line in repo.log]:
         details["commits"] = log
     return details

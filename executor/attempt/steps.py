@@ -94,7 +94,7 @@ class StepContext(RequestContext):
                 stdin=stdin,
                 timeout=timeout,
                 sandbox=sandbox,
-                watch=(self._state.host, written),
+                watch=(self.run_id, written),
             )
         except TimedOut as error:
             if output := self.evidence(error.stdout, error.stderr):

@@ -136,6 +136,7 @@ class AgentTurn:
                     save=self._save,
                     save_work=state.workspace.save_work,
                     sleep=sleep,
+                    run_id=state.request.run_id,
                     today="" if self.position == "goal" else date_sentence(self.context, with_time=False),
                     session=session,
                     conversation=held,

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from executor.excerpt import EVIDENCE, excerpt
 from executor.live_output import tail_of
 from reactor.runtime import Runtime
+from reactor.store.records import run_id
 from reactor_core.processes import WatchedCommand
 
 
@@ -30,9 +31,7 @@ class RunningCommandView(TypedDict):
 
 def running_commands(runtime: Runtime, number: int) -> list[WatchedCommand]:
     """A run on a remote worker has none here."""
-    run = runtime.runs.open.get(number)
-    host = runtime.runner.attempts.get(run) if run else None
-    return runtime.services.processes.watched(host) if host else []
+    return runtime.services.processes.watched(run_id(number))
 
 
 def command_views(runtime: Runtime, number: int) -> list[RunningCommandView]:

@@ -52,7 +52,7 @@ class Completed:
 class WatchedCommand:
     """A command that still runs. Its buffers grow as it prints, and `started` is a monotonic time."""
 
-    owner: object
+    owner: str
     number: int
     text: str
     started: float
@@ -96,7 +96,7 @@ class Processes:
         timeout: float,
         sandbox: Sandbox | None = None,
         end_leftovers: bool = False,
-        watch: tuple[object, str] | None = None,
+        watch: tuple[str, str] | None = None,
     ) -> Completed:
         """Runs a command until it exits.
 
@@ -135,8 +135,8 @@ class Processes:
             raise TimedOut(timeout, stdout, stderr)
         return Completed(child.exit_code(), stdout, stderr, time.monotonic() - started)
 
-    def watched(self, owner: object) -> list[WatchedCommand]:
-        return [command for command in self._watched.values() if command.owner is owner]
+    def watched(self, owner: str) -> list[WatchedCommand]:
+        return [command for command in self._watched.values() if command.owner == owner]
 
     @asynccontextmanager
     async def open(

@@ -126,7 +126,7 @@ class SandboxedFiles:
             timeout=timeout,
             sandbox=task.sandbox if script is _COMMAND else self._offline_sandbox,
             end_leftovers=end_leftovers,
-            watch=(task.host, arguments[0]) if script is _COMMAND else None,
+            watch=(task.run_id, arguments[0]) if script is _COMMAND else None,
         )
 
 

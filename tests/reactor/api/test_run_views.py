@@ -96,13 +96,13 @@ def test_a_change_is_read_file_by_file_and_large_patches_are_folded(daemon):
     write_files(daemon.work, {"old": text, "edit": "a\n", "gone": "x\n", "tool": "t\n"})
     script = (
         "mv old 'né w'; echo more >> 'né w'; echo 'diff --git a/0 b/0' > edit; rm gone; chmod +x tool; "
-        "seq 400 > big; printf '\\0' > binary"
+        "seq 400 > big; printf '\\0' > binary; touch $(seq -f z%g 120)"
     )
     rule = {"name": "edit", "source": HOOK, "workspace": str(daemon.work), "goal": "Work.", "review": True}
     with ScriptedModel([call("run_command", command=script), say("Done.")]) as model:
         run = daemon.start(rule, env=model.env).fire("edit")
         eventually(lambda: daemon.run(run)["approval"])
-    change = daemon.api("GET", f"runs/{run}/files")
+    change = daemon.api("GET", f"runs/{run}/files?limit=6")
     assert {file["path"]: file["patch"] for file in change["files"]} == {
         "big": None,
         "binary": "",
@@ -113,5 +113,7 @@ def test_a_change_is_read_file_by_file_and_large_patches_are_folded(daemon):
     }
     (big,) = daemon.api("GET", f"runs/{run}/files?limit=1&fold=false")["files"]
     assert big["patch"].endswith("+400\n")
-    last = daemon.api("GET", f"runs/{run}/files?offset=5")
-    assert (last["count"], [file["path"] for file in last["files"]]) == (6, ["tool"])
+    last = daemon.api("GET", f"runs/{run}/files?offset=125")
+    assert (last["count"], [file["path"] for file in last["files"]]) == (126, ["z99"])
+    (listed,) = (step["data"] for step in daemon.run(run)["trace"] if "more_files" in step["data"])
+    assert len([file["status"] for file in listed["files"]]) + listed["more_files"] == 126
