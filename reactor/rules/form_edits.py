@@ -1,5 +1,6 @@
 """Applies edits from a form to a rule as written. What the form does not touch stays as it was."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from reactor_core.parsing.documents import DocumentPath, scalar
 from reactor_core.parsing.yaml_text import read_yaml
 
 _MAX_VALUE_LENGTH = 1_000_000
+_TYPED_WHOLE = ("value", "output")  # A form has one field for each, even if it is a mapping.
 
 
 class EditKind(StrEnum):
@@ -22,6 +24,8 @@ class EditKind(StrEnum):
     """Sets exactly this text."""
     VALUE = "value"
     """Sets what the text would mean in YAML: `1.10`, `true`, `[a, b]`."""
+    APPEND = "append"
+    """Adds such a value to a list. One item that stands alone becomes a list."""
     REMOVE = "remove"
 
 
@@ -37,7 +41,10 @@ def edited(document: Json, edit: Edit) -> Json:
     """A new document. The old one is untouched, as its parts may be shared through YAML aliases."""
     if edit.change is EditKind.REMOVE:
         return _without(document, edit.path)
-    return _with(document, edit.path, edit.text if edit.change is EditKind.TEXT else _parse_value(edit.text))
+    value = edit.text if edit.change is EditKind.TEXT else _parse_value(edit.text)
+    if edit.change is EditKind.APPEND:
+        return _with(document, edit.path, lambda old: [*_as_list(old), value])
+    return _with(document, edit.path, lambda _: value)
 
 
 def as_typed(value: Json) -> Json:
@@ -52,9 +59,15 @@ def as_typed(value: Json) -> Json:
 def as_literals(value: Json) -> Json:
     """With each plain value, and each list of them, as the text of a `value` edit that would set it."""
     if isinstance(value, dict):
-        return {key: as_literals(item) for key, item in value.items()}
+        return {
+            key: _literal(item) if key in _TYPED_WHOLE else as_literals(item) for key, item in value.items()
+        }
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         return list(map(as_literals, value))
+    return _literal(value)
+
+
+def _literal(value: Json) -> str:
     needs_no_quotes = isinstance(value, str) and value and _parse_value(value) == value
     return value if needs_no_quotes else dump_inline(value)
 
@@ -69,16 +82,20 @@ def _parse_value(text: str) -> Json:
     return text if documents.flaws else documents.values[0]
 
 
-def _with(node: Json, path: DocumentPath, value: Json) -> Json:
+def _as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _with(node: Json, path: DocumentPath, change: Callable[[Json], Json]) -> Json:
     if not path:
-        return value
+        return change(node)
     step, rest = path[0], path[1:]
     if isinstance(step, int):
         items = node if isinstance(node, list) else []
         inner = items[step] if step < len(items) else None
-        return [*items[:step], _with(inner, rest, value), *items[step + 1 :]]
+        return [*items[:step], _with(inner, rest, change), *items[step + 1 :]]
     members = node if isinstance(node, dict) else {}
-    return {**members, step: _with(members.get(step), rest, value)}
+    return {**members, step: _with(members.get(step), rest, change)}
 
 
 def _without(node: Json, path: DocumentPath) -> Json:

@@ -3,13 +3,16 @@
 import { frame } from "./frame.js";
 import { Api, DaemonUnreachable } from "./lib/api.js";
 import { draw } from "./lib/dom.js";
+import { t } from "./lib/language.js";
 import { follow, throttled } from "./lib/live.js";
 import { applyPreferences, preferences } from "./lib/preferences.js";
 import { sessionKey } from "./lib/storage.js";
 import { Page } from "./page.js";
-import { redeemLink, signInView } from "./sign-in.js";
+import { confirmed } from "./parts/feedback.js";
+import { fetchLesserKeys, redeemLink, sendSignOuts, signInView, signOut } from "./sign-in.js";
 
 const REFRESH_MS = 15_000; // Polls that start nothing send no update, and "3 min. ago" ages.
+const SIGN_OUT_RETRY_MS = 2000;
 
 const root = document.getElementById("app");
 const api = new Api(() => sessionKey.get());
@@ -20,13 +23,18 @@ const centre = {
   connection: "live",
   attention: null,
   signedIn: false,
-  newRules: new Map(),
+  signOut() {
+    signOut();
+    return navigate();
+  },
 };
-let page, wanted, reconnect, linkRefused, keyInUse;
+let page, wanted, reconnect, linkRefused, keyInUse, signOutWaits, signOutTimer;
+
+const isUnsaved = () => page?.data?.isUnsaved?.();
 
 function redraw() {
   applyPreferences();
-  draw(root, centre.signedIn ? frame(centre, page) : signInView(linkRefused));
+  draw(root, centre.signedIn ? frame(centre, page) : signInView({ linkRefused, signOutWaits }));
   const waiting = centre.signedIn && centre.attention?.approvals.count;
   const title = root.querySelector("h1")?.textContent;
   document.title = `${waiting ? `(${waiting}) ` : ""}${title ? `${title} · ` : ""}Reactor`;
@@ -55,16 +63,38 @@ async function refresh() {
   redraw();
 }
 
+async function tellOfSignOuts() {
+  signOutWaits = !(await sendSignOuts());
+  clearTimeout(signOutTimer);
+  if (signOutWaits) signOutTimer = setTimeout(tellOfSignOuts, SIGN_OUT_RETRY_MS);
+  if (!centre.signedIn) redraw();
+}
+
+/** A page with unsaved work is left only if the owner agrees. Otherwise its address comes back. */
+async function keepsUnsavedPage() {
+  if (!isUnsaved()) return false;
+  if (location.hash === page.address) return true;
+  const loss = t("Your changes to this rule are not saved.");
+  if (await confirmed(t("Leave the editor?"), loss, t("Discard them"))) return false;
+  history.pushState(null, "", page.address);
+  return true;
+}
+
 async function navigate() {
   linkRefused = await redeemLink();
+  tellOfSignOuts();
   const reconnects = !centre.signedIn || keyInUse !== sessionKey.get();
   keyInUse = sessionKey.get();
   centre.signedIn = Boolean(sessionKey.get());
-  if (!centre.signedIn) return redraw();
-  const next = (wanted = new Page(centre, location.hash));
-  await load(next);
+  if (!centre.signedIn) {
+    reconnect?.();
+    return redraw();
+  }
+  const stays = await keepsUnsavedPage();
+  const next = (wanted = stays ? page : new Page(centre, location.hash));
+  await Promise.all([load(next), fetchLesserKeys(api)]);
   if (next !== wanted) return;
-  const moved = Boolean(page);
+  const moved = page && !stays;
   page = next;
   redraw();
   if (moved) {
@@ -79,6 +109,7 @@ const refreshSoon = throttled(refresh);
 
 applyPreferences();
 addEventListener("hashchange", navigate);
+addEventListener("beforeunload", (event) => isUnsaved() && event.preventDefault());
 sessionKey.watch(() => (centre.signedIn && sessionKey.get() ? reconnect?.() : navigate()));
 for (const memory of Object.values(preferences)) memory.watch(redraw);
 setInterval(refreshSoon, REFRESH_MS);

@@ -45,12 +45,24 @@ def sign_in(page, daemon, route="/"):
     return page
 
 
+def slow_down(page, latency_ms):
+    session = page.context.new_cdp_session(page)
+    session.send("Network.enable")
+    link = {"offline": False, "latency": latency_ms, "downloadThroughput": -1, "uploadThroughput": -1}
+    session.send("Network.emulateNetworkConditions", link)
+
+
+def start_on_same_port(daemon, **options):
+    daemon.start(prefix=("sh", "-c", f'exec "$@" --port {daemon.port} 2>&1', "sh"), **options)
+
+
 class HostSite(ThreadingHTTPServer):
-    """Answers every request with `html`, and keeps the headers that it was sent."""
+    """Answers every request with `html` and `reply_headers`, and keeps the headers that it was sent."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.html = ""
+        self.reply_headers = {}
         self.request_headers = []
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.other_site = f"http://localhost:{self.server_port}"
@@ -66,6 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.request_headers.append(dict(self.headers))
         self.send_response(200)
         self.send_header("Content-Type", "text/html; charset=utf-8")
+        for name, value in self.server.reply_headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(f"<!doctype html>{self.server.html}".encode())
 

@@ -3,26 +3,34 @@
 import { h } from "../lib/dom.js";
 import { dayAndClock } from "../lib/format.js";
 import { language, t } from "../lib/language.js";
-import { callout, segments } from "../parts/basics.js";
-import { confirmed } from "../parts/feedback.js";
+import { callout } from "../parts/basics.js";
 import { cronInChinese } from "../words/cron-zh.js";
-import { choiceField, kindFields, listFields, mistakeLines, onlyInYaml, textField } from "./fields.js";
-import { VALUELESS, actionKinds, checkKinds, operators, scheduleKeys, sourceKinds } from "./kinds.js";
+import { ruleConditions } from "./conditions.js";
+import {
+  choiceField,
+  foldedFields,
+  keyFields,
+  kindFields,
+  listFields,
+  otherMistakes,
+  textField,
+} from "./fields.js";
+import { checkKinds, scheduleKeys, sourceKinds } from "./kinds.js";
+import { agentFields, followUpFields, hasAgent, workFields } from "./work.js";
 
 function section(draft, key, title, hint, ...content) {
   const legend = h("div.legend-text", h("h2", title), h("p.muted", hint));
   return h(
     "section.part",
-    { "aria-label": title },
+    { key: title, "aria-label": title },
     legend,
-    h("div.stack", content, key && mistakeLines(draft.claim([key]))),
+    h("div.stack", content, key && otherMistakes(draft, [key])),
   );
 }
 
 export function ruleForm(draft) {
   const source = h("div.fields", kindFields(draft, ["source"], t("Source"), sourceKinds()));
-  const conditions = { add: t("Add a condition"), blank: "{op: eq}" };
-  const checks = { add: t("Add a check"), blank: "{kind: command}" };
+  const checks = { add: t("Add a check"), blank: { kind: "command" } };
   return [
     naming(draft),
     section(
@@ -38,16 +46,19 @@ export function ruleForm(draft) {
       "conditions",
       t("If"),
       t("All must hold. With none, every event fires."),
-      listFields(draft, "conditions", conditions, (path) => condition(draft, path)),
+      ruleConditions(draft),
     ),
-    section(draft, "actions", t("Then"), t("Fixed steps, or a goal for an agent."), work(draft)),
+    section(draft, "actions", t("Then"), t("Fixed steps, or a goal for an agent."), workFields(draft)),
+    hasAgent(draft) &&
+      section(draft, "agent", t("Agent"), t("Where it works, and what it may reach."), agentFields(draft)),
     section(
       draft,
       "verify",
       t("Verify"),
       t("The run succeeds only if these pass."),
-      listFields(draft, "verify", checks, (path) => kindFields(draft, path, t("Check"), checkKinds())),
+      listFields(draft, ["verify"], checks, (path) => kindFields(draft, path, t("Check"), checkKinds())),
     ),
+    section(draft, null, t("Afterwards"), t("Such as a message to you."), followUpFields(draft)),
     section(draft, "guards", t("Guards"), t("Limits on when and how much it runs."), guards(draft)),
   ];
 }
@@ -55,9 +66,7 @@ export function ruleForm(draft) {
 /** A new scheduled prompt, which the daemon names. Once saved, it is edited like any rule. */
 export function promptForm(draft) {
   const { cron, at, timezone } = scheduleKeys();
-  const schedule = Object.entries({ cron, at, timezone }).map(([key, options]) =>
-    textField(draft, ["source", key], options),
-  );
+  const schedule = keyFields(draft, ["source"], { cron, at, timezone });
   const prompt = textField(draft, ["actions", 0, "text"], {
     label: t("Prompt"),
     lines: 5,
@@ -111,86 +120,36 @@ export function scheduleWords({ schedule }) {
   );
 }
 
-function condition(draft, path) {
-  const leaf = draft.at(path) ?? {};
-  if (typeof leaf !== "object" || ["all", "any", "not"].some((key) => key in leaf)) return onlyInYaml();
-  const [op, value] = [
-    [...path, "op"],
-    [...path, "value"],
+function guards(draft) {
+  const amount = (label, placeholder) => ({ label, placeholder, typed: true, mono: true });
+  const risks = [
+    ["low", t("Not needed")],
+    ["high", t("Each run waits for you")],
   ];
-  const choose = (chosen) =>
-    draft.restructure([op, chosen], ...(VALUELESS.includes(chosen) ? [[value]] : []));
-  const [key, label] = "meta" in leaf ? ["meta", t("Field of the meta")] : ["field", t("Field")];
-  return [
-    textField(draft, [...path, key], { label, placeholder: "$.status", mono: true }),
-    choiceField(draft, op, { label: t("Test") }, operators(), choose),
-    ("value" in leaf || !VALUELESS.includes(leaf.op)) &&
-      textField(draft, value, { label: t("Value"), typed: true, mono: true }),
+  const budget = { runs_per_day: amount(t("Runs a day")), tokens_per_day: amount(t("Tokens a day")) };
+  const overBudget = [
+    ["skip", t("Block the run")],
+    ["defer", t("Keep one-time events")],
   ];
-}
-
-function work(draft) {
-  const mode = draft.at(["goal"]) !== undefined || draft.at(["actions"]) === undefined ? "goal" : "actions";
-  async function choose(chosen) {
-    if (chosen === mode) return;
-    const written =
-      mode === "goal"
-        ? draft.at(["goal"])
-        : Object.values(draft.at(["actions"])).some((each) => Object.keys(each ?? {}).length > 1);
-    const loss = t("A rule has actions or a goal, so what you wrote here is dropped.");
-    if (written && !(await confirmed(t("Switch?"), loss, t("Switch")))) return;
-    draft.restructure([[mode]], [[chosen], chosen === "goal" ? "''" : "[{kind: log}]"]);
-  }
-  const goal = {
-    label: t("Goal"),
-    lines: 4,
-    wide: true,
-    hint: t("The agent works in a sandbox, and gets the event as data."),
-  };
-  const actions = { add: t("Add an action"), blank: "{kind: log}" };
   return [
     h(
-      "div",
-      segments(
-        t("Then"),
-        [
-          ["actions", t("Actions")],
-          ["goal", t("Goal for an agent")],
-        ],
-        mode,
-        choose,
+      "div.fields",
+      choiceField(draft, ["risk"], { label: t("Approval"), choices: risks }),
+      textField(draft, ["guards", "cooldown"], amount(t("Cooldown"), "10m")),
+      keyFields(draft, ["guards", "budget"], budget),
+    ),
+    foldedFields(
+      draft,
+      "guards",
+      t("More options"),
+      h(
+        "div.fields",
+        textField(draft, ["guards", "budget", "cost_per_day"], amount(t("Dollars a day"))),
+        choiceField(draft, ["guards", "on_budget"], {
+          label: t("When a budget is used up"),
+          choices: overBudget,
+        }),
       ),
     ),
-    mode === "goal"
-      ? h(
-          "div.fields",
-          textField(draft, ["goal"], goal),
-          textField(draft, ["workspace"], {
-            label: t("Workspace"),
-            placeholder: t("a private folder"),
-            mono: true,
-          }),
-        )
-      : listFields(draft, "actions", actions, (path) => kindFields(draft, path, t("Action"), actionKinds())),
   ];
-}
-
-function guards(draft) {
-  const limit = (key, label) =>
-    textField(draft, ["guards", "budget", key], { label, typed: true, mono: true });
-  return h(
-    "div.fields",
-    choiceField(draft, ["risk"], { label: t("Approval") }, [
-      ["low", t("Not needed")],
-      ["high", t("Each run waits for you")],
-    ]),
-    textField(draft, ["guards", "cooldown"], {
-      label: t("Cooldown"),
-      placeholder: "10m",
-      typed: true,
-      mono: true,
-    }),
-    limit("runs_per_day", t("Runs a day")),
-    limit("tokens_per_day", t("Tokens a day")),
-  );
 }

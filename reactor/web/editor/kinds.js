@@ -1,4 +1,4 @@
-// The kinds that the form offers, with the keys that most rules use. All others are in the YAML tab.
+// The kinds that the form offers, each with its usual keys and its rarer ones. All others are in the YAML tab.
 
 import { sources } from "../lib/labels.js";
 import { t } from "../lib/language.js";
@@ -16,15 +16,30 @@ export const scheduleKeys = () => ({
 
 export function sourceKinds() {
   const every = short(t("Interval"), "60s");
-  const keys = {
-    cron: scheduleKeys(),
-    webhook: { path: short(t("Path after /hooks/"), t("the rule's name")) },
-    "http-poll": { every, url: line(t("URL"), "https://example.com/status") },
-    "file-watch": { path: line(t("File, folder or glob"), "~/project/deploy.json") },
-    command: { every, run: line(t("Command"), "git rev-parse HEAD") },
-    run: { rule: short(t("Rule"), "nightly-build") },
+  const encoding = short(t("Encoding"), t("found by itself"));
+  const formats = [
+    ["", t("JSON or text")],
+    ["csv", t("A table (CSV)")],
+  ];
+  const reading = { format: { label: t("Read it as"), choices: formats }, encoding };
+  const page = {
+    select: short(t("Part of a web page (CSS)"), "#price"),
+    pages: { ...short(t("Pages to read"), "1"), typed: true },
   };
-  return Object.fromEntries(Object.entries(keys).map(([kind, each]) => [kind, [sources()[kind][0], each]]));
+  const keys = {
+    cron: [scheduleKeys()],
+    webhook: [{ path: short(t("Path after /hooks/"), t("the rule's name")) }, { encoding }],
+    "http-poll": [
+      { every, url: line(t("URL"), "https://example.com/status") },
+      { ...reading, ...page },
+    ],
+    "file-watch": [{ path: line(t("File, folder or glob"), "~/project/deploy.json") }, reading],
+    command: [{ every, run: line(t("Command"), "git rev-parse HEAD") }, reading],
+    run: [{ rule: { ...short(t("Rule"), "nightly-build"), typed: true } }],
+  };
+  return Object.fromEntries(
+    Object.entries(keys).map(([kind, each]) => [kind, [sources()[kind][0], ...each]]),
+  );
 }
 
 export const actionKinds = () => ({
@@ -53,24 +68,15 @@ export const checkKinds = () => ({
   http: [t("A URL answers"), { url: line(t("URL"), "https://example.com/health") }],
 });
 
-export const operators = () => [
-  ["eq", t("is")],
-  ["ne", t("is not")],
-  ["gt", t("is above")],
-  ["gte", t("is at least")],
-  ["lt", t("is below")],
-  ["lte", t("is at most")],
-  ["in", t("is one of")],
-  ["contains", t("contains")],
-  ["matches", t("matches the pattern")],
-  ["exists", t("exists")],
-  ["changed", t("has changed")],
-  ["increased", t("has increased")],
-  ["decreased", t("has decreased")],
-  ["added", t("has new items")],
+export const backends = () => [
+  ["builtin", t("The built-in agent")],
+  ["claude-code", "Claude Code"],
+  ["codex", "Codex"],
+  ["gemini", "Gemini CLI"],
+  ["opencode", "opencode"],
+  ["dsh", "DeepSeek Harness"],
+  ["acp", t("Another ACP agent")],
 ];
-
-export const VALUELESS = ["exists", "changed", "increased", "decreased", "added"];
 
 export const PRESETS = {
   webhook: "name: ''\nsource:\n  kind: webhook\nactions:\n- kind: log\n",

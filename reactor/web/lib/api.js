@@ -20,11 +20,9 @@ export function query(values) {
 }
 
 export class Api {
-  #key;
-
   /** `key` gives the bearer token at the time of each call. */
   constructor(key) {
-    this.#key = key;
+    this.key = key;
   }
 
   get = (target, values = {}) => this.#json("GET", target + query(values));
@@ -32,7 +30,7 @@ export class Api {
   delete = (target) => this.#json("DELETE", target);
 
   async open(method, target, { body, signal } = {}) {
-    const headers = { authorization: `Bearer ${this.#key()}`, "content-type": "application/json" };
+    const headers = { authorization: `Bearer ${this.key()}`, "content-type": "application/json" };
     const options = { method, headers, body, signal, cache: "no-store", credentials: "same-origin" };
     const response = await fetch(`/api/${target}`, options).catch(away);
     if (!response.ok) throw new Refused(response.status, await response.json().catch(() => ({})));

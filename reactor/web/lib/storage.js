@@ -34,3 +34,7 @@ export class StoredValue {
 
 export const sessionKey = new StoredValue("session");
 export const widgetKey = new StoredValue("widget-key");
+/** It ends the session, and can do nothing else. */
+export const signOutKey = new StoredValue("sign-out-key");
+/** The sign-out keys of the sessions that have ended here, while the daemon has not heard of it. */
+export const unsentSignOuts = new StoredValue("unsent-sign-outs");

@@ -6,13 +6,20 @@ import { empty } from "../parts/basics.js";
 import { heading } from "../parts/heading.js";
 
 export async function load({ api }) {
-  const { key } = await api.get("widget");
-  // Only a window of the daemon's own origin can receive this, whoever opened the page.
+  const { widget_key: key } = await api.get("browser-session");
+  // Only a window of the daemon's own origin can receive this, whoever opened the page. It then closes this one.
   window.opener?.postMessage({ widgetKey: key }, location.origin);
-  return {};
+  return { key };
 }
 
-export function view() {
-  const advice = h("p", t("If the widget opened this page, it is connected now. You can close this window."));
-  return [heading({ title: t("The widget") }), h("section.card", empty("check", t("Done"), advice))];
+export function view({ data: { key } }) {
+  const onfocus = (event) => event.target.select();
+  const content = empty(
+    "link",
+    t("One more step"),
+    h("p", t("This window cannot reach the widget. Copy this key, and paste it into the widget's panel.")),
+    h("input.mono", { value: key, readonly: true, onfocus, "aria-label": t("The widget's key") }),
+    h("p", t("It can only read, and it ends when you sign out.")),
+  );
+  return [heading({ title: t("Connect the widget") }), h("section.card", content)];
 }

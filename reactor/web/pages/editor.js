@@ -1,5 +1,5 @@
 import { Draft } from "../editor/draft.js";
-import { mistakeLines } from "../editor/fields.js";
+import { mistakeLines, otherMistakes } from "../editor/fields.js";
 import { promptForm, ruleForm, scheduleWords } from "../editor/form.js";
 import { PRESETS } from "../editor/kinds.js";
 import { Trials } from "../editor/trials.js";
@@ -11,16 +11,13 @@ import { button, toast } from "../parts/feedback.js";
 import { heading } from "../parts/heading.js";
 
 export async function load(page) {
-  // A half-written new rule is still there after a look at another page.
-  const begun = page.data ?? page.centre.newRules.get(page.address);
-  if (begun) return begun;
+  if (page.data) return page.data;
   const rule = page.subject ? await page.api.get(path`rules/${page.subject}`) : null;
   const draft = new Draft(page, rule?.yaml ?? PRESETS[page.query.preset] ?? PRESETS.webhook, rule?.name);
   await draft.check();
   const trials = new Trials(draft, () => isValid(page));
-  const data = { rule, draft, trials, tab: "form", asPrompt: !rule && page.query.preset === "prompt" };
-  if (!rule) page.centre.newRules.set(page.address, data);
-  return data;
+  const asPrompt = !rule && page.query.preset === "prompt";
+  return { rule, draft, trials, tab: "form", asPrompt, isUnsaved: () => draft.isChanged };
 }
 
 export function view(page) {
@@ -37,10 +34,7 @@ export function view(page) {
     (chosen) => showTab(page, chosen),
   );
   draft.begin();
-  const form = () => [
-    (asPrompt ? promptForm : ruleForm)(draft),
-    h("div.rest", mistakeLines(draft.claim([]))),
-  ];
+  const form = () => [(asPrompt ? promptForm : ruleForm)(draft), h("div.rest", otherMistakes(draft, []))];
   return [
     heading({ title, back, buttons: !asPrompt && tabs }),
     rule?.origin === "agent" &&
@@ -56,7 +50,7 @@ export function view(page) {
         h("div", { key: tab }, tab === "form" ? form() : yamlTab(draft)),
         h(
           "footer.buttons",
-          button({ label: t("Cancel") }, () => leave(page, back[1])),
+          button({ label: t("Cancel") }, () => (location.hash = back[1])),
           button({ label: t("Save"), look: "primary" }, () => save(page)),
         ),
       ),
@@ -69,10 +63,7 @@ function yamlTab(draft) {
   const mistakes = draft.mistakes.map(({ line, message }) => ({
     message: line ? t("Line {line}: {message}", { line, message }) : message,
   }));
-  const oninput = (event) => {
-    draft.write(event.target.value);
-    draft.page.centre.redraw();
-  };
+  const oninput = (event) => draft.write(event.target.value);
   const lines = draft.text.split("\n");
   const number = (_, index) =>
     h("div", { class: draft.mistakes.some(({ line }) => line === index + 1) && "wrong" }, index + 1);
@@ -132,12 +123,8 @@ async function save(page) {
     ? page.api.post("tasks", taskOf(fields))
     : page.api.post("drafts/save", { text, replaces, was }));
   toast(t("Saved {name}", saved));
-  leave(page, path`#/rules/${saved.name}`);
-}
-
-function leave(page, address) {
-  page.centre.newRules.delete(page.address);
-  location.hash = address;
+  page.data.isUnsaved = () => false;
+  location.hash = path`#/rules/${saved.name}`;
 }
 
 function taskOf({ description, source: { cron, at, timezone }, actions: [action] }) {

@@ -6,15 +6,11 @@ import { preferenceChoices, setting } from "../parts/choices.js";
 import { code } from "../parts/code.js";
 import { button } from "../parts/feedback.js";
 import { heading } from "../parts/heading.js";
-import { signOut } from "../sign-in.js";
 
 export const load = ({ api }) => Promise.all([api.get("status"), api.get("widget")]);
 
-export function view({ api, centre, data: [status, widget] }) {
-  const leave = setting(
-    t("Signed in as the owner"),
-    button({ label: t("Sign out") }, () => signOut(api)),
-  );
+export function view({ centre, data: [status, widget] }) {
+  const leave = setting(t("Signed in as the owner"), button({ label: t("Sign out") }, centre.signOut));
   const daemon = facts(
     [t("Version"), status.version],
     [t("Up since"), inFull(status.started_at)],

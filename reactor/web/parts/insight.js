@@ -12,7 +12,7 @@ import { workList } from "./work.js";
 
 const TIMES_SHOWN = 20;
 
-function finding(ok, text, topic) {
+function finding(ok, text, topic, depth = 0) {
   const [tone, picture, word] = ok
     ? ["good", "check", t("Yes")]
     : ok === false
@@ -20,8 +20,9 @@ function finding(ok, text, topic) {
       : ["plain", "minus"];
   return h(
     `li.${tone}`,
+    { vars: { depth } },
+    topic && h("span.topic", depth ? "" : topic),
     icon(picture),
-    topic && h("span.topic", topic),
     word && unseen(word),
     h("span", exact(text)),
   );
@@ -44,24 +45,27 @@ export function explanation({ answer, fix, evidence }) {
     condition: t("Condition"),
     pattern: t("Pattern"),
     guards: t("Guards"),
+    pages: t("Pages"),
+    work: t("Work"),
     "last run": t("Last run"),
   };
   return [
     h("p.answer", answer),
     fix && callout("accent", "spark", fix),
-    findings(evidence.map((each) => [each.ok, each.text, topics[each.topic] ?? each.topic])),
+    findings(evidence.map((each) => [each.ok, each.text, topics[each.topic] ?? each.topic, each.depth])),
   ];
 }
 
-export function dryRun({ fires, clears, note, conditions, work, event }) {
+export function dryRun({ fires, answer, outline, work, event }) {
+  const why = answer.replace(/^It would (fire\.|not fire: )/, ""); // The heading says that much.
   return [
     callout(
       fires ? "good" : "plain",
       fires ? "check" : "minus",
       h("strong", fires ? t("It would fire") : t("It would not fire")),
-      h("p", clears ? t("The match would end, so on_clear would run.") : note),
+      why && h("p", why[0].toUpperCase() + why.slice(1)),
     ),
-    findings(conditions.map((each) => [each.result, each.text])),
+    findings(outline.map((each) => [each.ok, each.text, null, each.depth])),
     work.length > 0 && workList(work),
     event && folded(t("The event, {when}", { when: relative(event.time) }), eventValues(event)),
   ];
@@ -82,6 +86,12 @@ export function backtest([result]) {
       [t("Tokens"), result.tokens && result.spend.text],
     ),
     findings(result.notes.map((note) => [null, note])),
-    times.length > 0 && folded(t("When it would have fired"), h("ul.times", times)),
+    times.length > 0 &&
+      folded(
+        t("When it would have fired"),
+        h("ul.times", times),
+        result.runs > times.length &&
+          h("p.muted", t("Only {n} of the {all} times are shown.", { n: times.length, all: result.runs })),
+      ),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 
-export function clockFace({ due, dueText, waiting }) {
+export function clockFace({ due, dueText, waiting, failed }) {
   const time = new Date(due ?? Date.now());
   const hand = (name, length, turns) => h(`path.hand.${name}`, { d: `M30 30v${-length}`, vars: { turns } });
   const tick = (_, hour) =>
@@ -18,5 +18,6 @@ export function clockFace({ due, dueText, waiting }) {
     ),
     dueText && h("span.due", dueText),
     waiting > 0 && h("span.waiting", waiting > 99 ? "99+" : waiting),
+    failed && h("span.failed", "!"),
   ];
 }

@@ -5,17 +5,24 @@ import { draw } from "../lib/dom.js";
 import { follow, throttled } from "../lib/live.js";
 import { applyPreferences, preferences } from "../lib/preferences.js";
 import { StoredValue, widgetKey } from "../lib/storage.js";
+import { Failures } from "./failures.js";
 import { panelView } from "./panel.js";
 import { alertOf, faceOf } from "./signals.js";
 
 const REFRESH_MS = 20_000;
+const START_MS = 700; // A run that is blocked as it starts has not fired.
 
 const tag = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value));
-const api = new Api(() => tag.key ?? widgetKey.get());
+const api = new Api(() => (!widget.tagRefused && tag.key) || widgetKey.get());
+const starting = new Map();
 const widget = {
   alertLevel: new StoredValue("widget-alerts"),
   connection: "live",
   attention: null,
+  failures: new Failures(),
+  tagRefused: false,
+  /** How far connecting has come: null, "asked" or "given". */
+  connecting: null,
   open: false,
   tab: "overview",
   run: null,
@@ -24,6 +31,7 @@ const widget = {
   redraw,
   show,
   tell,
+  useKey,
 };
 
 // The policy's frame-ancestors has made sure that the parent is of an allowed origin.
@@ -49,8 +57,16 @@ async function refresh() {
     const wanted = () => [widget.open, widget.tab, widget.run, widget.search].join();
     const asked = wanted();
     // The stream reports a daemon that is away, or a key that is refused.
-    const loaded = await Promise.all([api.get("attention"), loadTab(widget)]).catch(() => null);
-    if (loaded && asked === wanted()) [widget.attention, widget.data] = loaded;
+    const [attention, data, failed] = await Promise.all([
+      api.get("attention"),
+      loadTab(widget),
+      api.get("widget/runs", { status: "failed" }),
+    ]).catch(() => []);
+    if (attention && widget.connection === "live") {
+      widget.attention = attention;
+      if (asked === wanted()) widget.data = data;
+      for (const run of widget.failures.update(failed).reverse()) alertTo(run);
+    }
   }
   redraw();
 }
@@ -61,29 +77,53 @@ function show(change) {
   return refresh();
 }
 
+function alertTo(run) {
+  const alert = alertOf(run, widget.alertLevel.get());
+  if (alert && (alert.urgent || !widget.open)) tell({ alert });
+}
+
+function onupdate(update) {
+  if (update.type === "run") {
+    clearTimeout(starting.get(update.id));
+    starting.delete(update.id);
+    const later = () => starting.delete(update.id) && alertTo(update);
+    if (update.status === "running") starting.set(update.id, setTimeout(later, START_MS));
+    else alertTo(update);
+  }
+  refreshSoon();
+}
+
+function onstate(connection) {
+  if (connection === "signed-out" && tag.key && !widget.tagRefused) {
+    console.warn(
+      "Reactor refuses the data-key of the widget's tag. `reactor open --widget` prints a new tag.",
+    );
+    widget.tagRefused = true;
+    return reconnect();
+  }
+  widget.connection = connection;
+  if (connection === "live") widget.connecting = null;
+  else redraw();
+}
+
+function useKey(key) {
+  widgetKey.set(key);
+  Object.assign(widget, { connecting: "given", connection: "live", attention: null, data: null });
+  reconnect();
+}
+
 const refreshSoon = throttled(refresh);
-const reconnect = follow(api, {
-  onupdate(notice) {
-    const alert = alertOf(notice, widget.alertLevel.get());
-    if (alert && !widget.open) tell({ alert });
-    refreshSoon();
-  },
-  onstate(connection) {
-    widget.connection = connection;
-    if (connection !== "live") redraw();
-  },
-});
+const reconnect = follow(api, { onupdate, onstate });
 
 addEventListener("message", ({ source, origin, data }) => {
   if (origin === location.origin && data?.widgetKey) {
-    widgetKey.set(data.widgetKey);
+    useKey(data.widgetKey);
     source.close();
-    reconnect();
   } else if (source === parent && typeof data?.open === "boolean") {
     show({ open: data.open, ...(typeof data.run === "string" && { tab: "traces", run: data.run }) });
   }
 });
 addEventListener("keydown", (event) => event.key === "Escape" && tell({ close: true }));
 widgetKey.watch(reconnect);
-for (const memory of Object.values(preferences)) memory.watch(redraw);
+for (const memory of [...Object.values(preferences), widget.failures.seenUntil]) memory.watch(redraw);
 setInterval(refreshSoon, REFRESH_MS);

@@ -23,6 +23,7 @@ import { icon } from "../parts/icons.js";
 import { needsList } from "../parts/needs.js";
 import { timeline } from "../parts/timeline.js";
 
+const FAILURES_SHOWN = 3;
 const OUTSIDE = { base: "/", target: "_blank" };
 
 const outward = (label, href) => h("a.outward", { href, target: "_blank" }, label, icon("leave"));
@@ -51,7 +52,7 @@ export function panelView(widget) {
 
 function content(widget) {
   if (widget.tab === "settings") return settings(widget);
-  if (widget.connection === "signed-out") return connect();
+  if (widget.connection === "signed-out") return connect(widget);
   if (widget.connection === "away") {
     return empty(
       "alert",
@@ -63,19 +64,49 @@ function content(widget) {
   return widget.data && { overview, rules, traces: widget.run ? trace : runs }[widget.tab](widget);
 }
 
-function connect() {
+function connect(widget) {
+  const start = () => {
+    open("/#/connect-widget", "_blank", "popup,width=560,height=620");
+    widget.show({ connecting: "asked" });
+  };
+  const label = t("If a window shows a key, paste it here");
+  const oninput = ({ target }) => target.value.trim() && widget.useKey(target.value.trim());
   return empty(
     "clock",
     t("Connect the widget"),
+    widget.tagRefused && h("p.toned.bad", t("The data-key in this page's tag is no longer valid.")),
     h("p", t("Sign this browser in, and then connect. The widget gets a key that can only read.")),
     h("code", "reactor open"),
-    button({ label: t("Connect"), look: "primary" }, () =>
-      open("/#/connect-widget", "_blank", "popup,width=560,height=560"),
-    ),
+    button({ label: t("Connect"), look: "primary" }, start),
+    widget.connecting &&
+      h("input", { placeholder: label, "aria-label": label, autocomplete: "off", oninput }),
+    widget.connecting === "given" && h("p.toned.bad", { role: "alert" }, t("The daemon refuses that key.")),
   );
 }
 
-function overview({ attention, data }) {
+function newFailures(widget) {
+  const { unseen } = widget.failures;
+  const markSeen = () => {
+    widget.failures.markSeen();
+    widget.redraw();
+  };
+  const more = unseen.length - FAILURES_SHOWN;
+  return h(
+    "section",
+    unseen.length > 0 && [
+      h(
+        "div.setting.new",
+        h("h2", t("New failures")),
+        button({ label: t("Mark as seen"), look: "quiet" }, markSeen),
+      ),
+      runList(widget, unseen.slice(0, FAILURES_SHOWN)),
+      more > 0 && h("p.new", outward(t("All failed runs"), "/#/runs?status=failed")),
+    ],
+  );
+}
+
+function overview(widget) {
+  const { attention, data } = widget;
   const slots = slotsOf(data, 1);
   const figure = (label, number) => h("div", h("span.figure", amount(number)), h("span.label", label));
   return [
@@ -85,6 +116,7 @@ function overview({ attention, data }) {
       figure(t("Failed"), total(slots, "failed")),
       figure(t("Tokens"), total(slots, "tokens")),
     ),
+    newFailures(widget),
     h("h2", t("Needs you")),
     needsList(attention, OUTSIDE),
     h("h2", t("Due next")),
@@ -112,6 +144,10 @@ function rules(widget) {
 }
 
 function runs(widget) {
+  return widget.data.length ? runList(widget, widget.data) : empty("runs", t("No runs yet"));
+}
+
+function runList(widget, listed) {
   const line = (run) =>
     h(
       "li",
@@ -127,7 +163,7 @@ function runs(widget) {
         statusBadge(run.status),
       ),
     );
-  return widget.data.length ? h("ul.rows", widget.data.map(line)) : empty("runs", t("No runs yet"));
+  return h("ul.rows", listed.map(line));
 }
 
 function trace(widget) {

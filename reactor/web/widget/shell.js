@@ -34,15 +34,30 @@ class Shell {
     this.dock = h("div.dock", this.clock, this.grip);
     this.panel = h("div.panel", this.frame, this.corner);
     this.alerts = h("div.alerts", { role: "status" });
-    this.layer = h("div.layer", { hidden: true }, this.dock, this.panel, this.alerts);
+    this.layer = h("div.layer", { popover: "manual" }, this.dock, this.panel, this.alerts);
     this.host = document.createElement(TAG);
     const sheets = ["styles/colours.css", "widget/shell.css"].map((name) =>
       h("link", { rel: "stylesheet", href: `${daemon}/web/${name}` }),
     );
     this.styled = Promise.all(sheets.map((sheet) => new Promise((loaded) => (sheet.onload = loaded))));
     this.host.attachShadow({ mode: "open" }).append(...sheets, this.layer);
-    document.body.append(this.host);
+    this.#attach();
     this.#listen();
+  }
+
+  /** Beside the body, which many pages replace. If a page replaces more than that, the widget comes back. */
+  #attach() {
+    let { body } = document;
+    const observer = new MutationObserver(() => {
+      const replaced = body !== document.body;
+      body = document.body;
+      if (!replaced || this.host.isConnected) return;
+      observer.disconnect();
+      if (!document.querySelector(TAG)) this.#attach();
+    });
+    document.documentElement.append(this.host);
+    for (const node of [document, document.documentElement]) observer.observe(node, { childList: true });
+    this.#open = false;
     this.#show(false);
   }
 
@@ -131,7 +146,8 @@ class Shell {
 
   async #drawFace(face) {
     await this.styled;
-    this.layer.hidden = false;
+    // In the top layer, no transform or filter of the page can move or tint it.
+    if (this.host.isConnected) this.layer.togglePopover(true);
     this.layer.lang = face.lang;
     this.layer.dataset.theme = face.theme;
     this.clock.classList.toggle("idle", face.idle);

@@ -1,8 +1,9 @@
 import re
 
+import yaml
 from playwright.sync_api import expect
 
-from tests.support.browser import sign_in
+from tests.support.browser import sign_in, slow_down
 
 RULE = """\
 name: watch
@@ -41,16 +42,20 @@ def test_an_edit_in_the_form_changes_nothing_else_and_is_tried_on_the_last_real_
     daemon.start().api("POST", "rules", RULE)
     daemon.hook("watch", {"version": "1.11", "id": "007"})
     sign_in(page, daemon, "/rules/watch/edit")
-    expect(field(page, "Value")).to_have_value("1.10")
+    value, nested = field(page, "Value").first, field(page, "Value").last
+    expect(nested).to_have_value("[007, 12345678901234567891]")
+    expect(value).to_have_value("1.10")
     click(page, "Dry run")
     expect(page.get_by_text("It would not fire")).to_be_visible()
-    field(page, "Value").fill("1.11")
+    value.fill("1.11")
     click(page, "Dry run")
     expect(page.get_by_text("It would fire", exact=True)).to_be_visible()
+    field(page, "Payload for the dry run").fill("{}")
+    expect(page.locator(".trial")).to_be_hidden()
     click(page, "Backtest")
     expect(page.locator(".trial .facts dd")).to_have_text(["1", "1", "0"])
 
-    field(page, "Value").fill("1.20")
+    value.fill("1.20")
     field(page, "Cooldown").fill("5m")
     click(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("watch")
@@ -58,6 +63,69 @@ def test_an_edit_in_the_form_changes_nothing_else_and_is_tried_on_the_last_real_
         daemon.api("GET", "rules/watch")["yaml"] == RULE.replace("1.10", "1.20") + "guards:\n  cooldown: 5m\n"
     )
     assert daemon.runs() == []
+
+
+POLL = """
+name: poll
+enabled: false
+source: {kind: command, run: ./status, every: 1h, timeout: 5s}
+conditions:
+  - {field: $.a, op: exists}
+  - {field: $.b, op: exists}
+  - {field: $.version, op: in, value: ["3.1", "3.9"]}
+actions: {kind: shell, run: ./mend, env: {A: b}, when: {field: $.payload.a, op: exists}}
+verify: {kind: file-exists, path: done}
+"""
+
+
+def test_on_a_slow_link_quick_edits_all_arrive_keep_their_types_and_are_not_lost_by_leaving(page, daemon):
+    daemon.start().api("POST", "rules", POLL)
+    sign_in(page, daemon, "/rules/poll/edit")
+    expect(field(page, "Value")).to_have_value("['3.1', '3.9']")
+    checks = []
+    page.on("request", lambda request: request.url.endswith("drafts/check") and checks.append(request))
+    slow_down(page, 300)
+
+    click(page, "Remove: conditions 1")
+    click(page, "Remove: conditions 1")
+    field(page, "Value").fill("['3.1', '3.9', '3.12']")
+    click(page, "Fire only when the match begins")
+    expect(page.get_by_text("fires again at every reading")).to_be_hidden()
+    field(page, "Source").select_option("http-poll")
+    expect(page.get_by_role("dialog")).to_contain_text("dropped: timeout")
+    click(page, "Switch")
+    field(page, "URL").fill(f"{daemon.url}/healthz")
+    field(page, "Action").select_option("prompt")
+    click(page, "Switch")
+    field(page, "Prompt").fill("Mend it.")
+    field(page, "It works in").select_option("repo")
+    field(page, "Repository").fill("/srv/app.git")
+    field(page, "Push its change to the branch").fill("mend")
+    field(page, "Review").select_option("true")
+    field(page, "Network").select_option("hosts")
+    field(page, "Hosts").fill("[pypi.org]")
+    page.get_by_role("navigation").get_by_role("link", name="Runs").click()
+    click(page, "Keep it")
+    expect(page).to_have_url(re.compile("/edit$"))
+    click(page, "Add a check")
+    field(page, "Command").fill("true")
+    click(page, "Save")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("poll")
+    assert yaml.safe_load(daemon.api("GET", "rules/poll")["yaml"]) == {
+        "name": "poll",
+        "enabled": False,
+        "source": {"kind": "http-poll", "every": "1h", "url": f"{daemon.url}/healthz"},
+        "conditions": [{"field": "$.version", "op": "in", "value": ["3.1", "3.9", "3.12"]}],
+        "trigger": "edge",
+        "actions": {"kind": "prompt", "text": "Mend it.", "when": {"field": "$.payload.a", "op": "exists"}},
+        "verify": [{"kind": "file-exists", "path": "done"}, {"kind": "command", "run": "true"}],
+        "workspace": {"repo": "/srv/app.git"},
+        "publish": {"branch": "mend"},
+        "review": True,
+        "agent": {"network": ["pypi.org"]},
+    }
+    assert len(checks) <= 16  # At most one for each step above.
 
 
 def test_mistakes_stand_beside_their_field_and_their_line(page, daemon):
@@ -76,8 +144,9 @@ def test_mistakes_stand_beside_their_field_and_their_line(page, daemon):
     expect(page.get_by_role("status")).to_contain_text("Mend the YAML first")
     text.fill("name: a\nsource: {kind: webhook}\nactions: [{kind: log, txt: hi}]")
     expect(page.locator(".mistakes")).to_contain_text("Line 3")
-    text.fill("name: a\nsource: {kind: webhook}\nactions: [{kind: log, text: hi}]")
+    text.fill("name: a\nsource: {kind: webhook, timeout: 5s}\nactions: [{kind: log, text: hi}]")
     click(page, "Form")
+    click(page, "Remove timeout")
     expect(field(page, "Text")).to_have_value("hi")
     click(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("a")

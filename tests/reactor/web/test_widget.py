@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import sign_in
+from tests.support.browser import sign_in, start_on_same_port
 from tests.support.daemon import eventually
 
 RULES = """
@@ -13,6 +13,7 @@ RULES = """
     - {name: risky, source: {kind: webhook}, risk: high, actions: [{kind: log, text: hi}]}
     - {name: broken, source: {kind: webhook}, actions: [{kind: shell, run: exit 1}]}
     - {name: flaky, source: {kind: webhook}, retry_delay: 1h, actions: [{kind: shell, run: exit 75}]}
+    - {name: lacking, source: {kind: webhook}, requires: {files: none}, actions: [{kind: log, text: hi}]}
 """
 MARGIN = 16
 
@@ -84,12 +85,13 @@ def test_it_shows_what_is_due_and_waiting_and_alerts(page, host, daemon):
         "fine": "Fired and succeeded",
         "broken": "Failed",
         "flaky": "Failed, and is retrying",
+        "lacking": "Blocked",
         "risky": "Waits for your approval",
     }
     for rule, text in alerts.items():
         daemon.fire(rule)
         expect(page.locator(".alert", has_text=rule)).to_have_text(rule + text)
-    expect(page.locator(".waiting")).to_have_text("1")
+    expect(page.locator(".waiting")).to_have_text(str(daemon.api("GET", "status")["needs"]["count"]))
 
     page.locator(".alert", has_text="risky").click()
     panel = page.frame_locator("iframe")
@@ -130,16 +132,87 @@ def test_styles_cross_in_neither_direction_and_the_host_gets_no_credential(page,
     assert not any(secret in reachable for secret in (*keys, daemon.token()))
 
 
-def test_on_another_site_it_connects_with_one_click_or_by_the_key_in_its_tag(page, host, daemon):
+def set_hidden(page, hidden):
+    """Under Playwright, a page in the background still counts as visible."""
+    page.frames[1].evaluate(
+        """(value) => {
+            Object.defineProperty(document, "hidden", {value, configurable: true});
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        hidden,
+    )
+
+
+def test_a_failure_is_marked_until_it_is_seen_whatever_the_page_was_doing(page, host, daemon):
+    host.html = "<style>html, body {transform: scale(1); filter: blur(0); height: 3000px}</style>" + host.html
+    sign_in(page, daemon).goto(host.origin)
+    clock, alert, panel = page.locator(".clock"), page.locator(".alert"), page.frame_locator("iframe")
+    expect(page.locator(".due")).to_be_in_viewport()
+    set_hidden(page, True)
+    daemon.wait(daemon.fire("broken"))
+    set_hidden(page, False)
+    expect(alert).to_have_text("brokenFailed")
+
+    page.evaluate("document.documentElement.innerHTML = '<body>another page'")
+    expect(page.locator(".failed")).to_be_in_viewport()
+    clock.click()
+    panel.get_by_role("button", name="Mark as seen").click()
+    expect(page.locator(".failed")).to_be_hidden()
+    daemon.fire("broken")
+    expect(clock).to_have_accessible_name(re.compile("1 new failure"))
+    expect(alert).to_be_visible()
+
+
+def test_many_windows_share_one_connection(page, host, daemon):
+    sign_in(page, daemon)
+    host.html = f'<iframe src="{daemon.url}/web/widget/frame.html"></iframe>' * 6 + host.html
+    first = page.context.new_page()
+    first.goto(host.origin)
+    expect(first.locator(".due")).to_be_visible()
+    host.html = host.html.rpartition("</iframe>")[2]
+    page.goto(host.origin)
+    expect(page.locator(".due")).to_be_visible()
+    daemon.fire("fine")
+    expect(first.locator(".alert")).to_have_text("fineFired and succeeded")
+    centre = page.context.new_page()
+    centre.goto(daemon.url)
+    expect(centre.get_by_role("heading", level=1)).to_have_text("Overview")
+    with first.expect_response(lambda response: "/api/events" in response.url):
+        page.close()
+    daemon.fire("broken")
+    expect(first.locator(".alert", has_text="broken")).to_be_visible()
+
+
+def test_on_another_site_it_connects_by_its_tag_a_click_or_a_pasted_key_until_sign_out(page, host, daemon):
     plain, host.html = host.html, daemon.cli("open", "--widget").stdout
     page.goto(host.other_site)
     expect(page.locator(".due")).to_have_text("09:00")
 
-    host.html = plain
-    sign_in(page, daemon).goto(host.other_site)
+    host.html = plain.replace("<script", '<script data-key="old"')
+    centre = sign_in(page.context.new_page(), daemon, "/settings")
+    page.reload()
     page.locator(".clock").click()
     panel = page.frame_locator("iframe")
-    panel.get_by_role("button", name="Connect", exact=True).click()
+    connect = panel.get_by_role("button", name="Connect", exact=True)
+    expect(panel.get_by_text("tag is no longer valid")).to_be_visible()
+    connect.click()
+    expect(panel.get_by_role("link", name="daily")).to_be_visible()
+
+    daemon.kill()
+    centre.get_by_role("button", name="Sign out").click()
+    expect(centre.get_by_text("You are signed out here, but the daemon is away")).to_be_visible()
+    start_on_same_port(daemon, env={"REACTOR_ALLOWED_ORIGINS": host.other_site})
+    expect(centre.get_by_text("You are signed out here")).to_be_hidden()
+    daemon.fire("fine")
+    expect(connect).to_be_visible()
+
+    host.reply_headers = {"Cross-Origin-Opener-Policy": "same-origin"}
+    sign_in(centre, daemon)
+    page.reload()
+    page.locator(".clock").click()
+    with page.context.expect_page() as opened:
+        connect.click()
+    panel.get_by_role("textbox").fill(opened.value.get_by_label("The widget's key").input_value())
     expect(panel.get_by_role("link", name="daily")).to_be_visible()
 
 
