@@ -59,6 +59,7 @@ def running(words):
     ]
 
 
+@pytest.mark.timeout(600)  # It starts the agent six times.
 @pytest.mark.parametrize("agent", AGENTS)
 def test_an_agent_with_an_api_key_works_unattended_in_the_sandbox_under_hard_budgets(isolated, daemon, agent):
     (isolated / ".ssh").mkdir()
