@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 
 from executor.attempt.agent_workspace import AgentWorkspace, AttemptParts
 from executor.attempt.change_delivery import ChangeDelivery
+from executor.attempt.change_stack import ChangeStack
 from executor.attempt.copy_maker import CopyMaker, owner_has_moved_on
 from executor.checks.file import FileCheck
 from executor.errors import Halt, WorkMustBeRedone
@@ -56,8 +57,7 @@ class CopiedWorkspace(AgentWorkspace):
         self._recorder: ChangeRecorder | None = None
         self._run: RunChanges
         self._delivery: ChangeDelivery
-        self._changes: list[Change] = []
-        """The changes that the copy holds, oldest first."""
+        self._changes: ChangeStack
         self._open: Change | None = None
         """The change of the step that is under way."""
         self._draft: Change | None = None
@@ -68,7 +68,6 @@ class CopiedWorkspace(AgentWorkspace):
         self._reusable = False
         """The copy is just as the stored changes describe it."""
         self._is_new = self._outdated = self._held = False
-        self._was_applied_unfinished = False
 
     @property
     def files(self) -> Path:
@@ -94,7 +93,7 @@ class CopiedWorkspace(AgentWorkspace):
     def was_written(self, path: Path) -> bool | None:
         if self._copy is None or not path.is_relative_to(self.files):
             return None
-        work, name = self._work, str(path.relative_to(self.files))
+        work, name = self._changes.work, str(path.relative_to(self.files))
         written = [*(file.path for file in work.files), *work.rewritten] if work else []
         if any(name in (each, each.rpartition("/")[0] or ".") for each in written):
             return True
@@ -107,7 +106,7 @@ class CopiedWorkspace(AgentWorkspace):
         if first:
             if self.earlier_change and not self._parts.progress.has_work:
                 self._trace(self.earlier_change)
-            self._delivery.set_variables(self._work)
+            self._delivery.set_variables(self._changes.work)
             self._require_stored_work()
 
     async def begin_step(self, position: str, *, agent: bool = False) -> None:
@@ -142,7 +141,7 @@ class CopiedWorkspace(AgentWorkspace):
             self._draft = self._draft or deepcopy(self._open)
             # The agent may yet mend what cannot be recorded now. If it does not, `end_step` says so.
             with anyio.CancelScope(shield=True), suppress(Failure, OSError):
-                await self._recorder.record_draft(self._draft, self._changes[:-1])
+                await self._recorder.record_draft(self._draft, self._changes.before(self._open))
 
     def free_copy(self, *, outdated: bool = False) -> None:
         self._held, self._outdated = False, outdated
@@ -152,10 +151,10 @@ class CopiedWorkspace(AgentWorkspace):
         if change is None or self._recorder is None or self._copy is None:
             return
         with anyio.CancelScope(shield=True), explained("keep the change"):
-            await self._recorder.record(change, self._changes[:-1])
+            await self._recorder.record(change, self._changes.before(change))
             change.due = change.step != WORK
             if not change.is_empty or change.rewritten or change in self._run.changes:
-                await run_sync(self._store, change)
+                await run_sync(self._changes.store, change)
             self._run.drop_draft()
             self._copy.close_step()
             if not self._held:  # After a crash from here on, the run may never come back for the copy.
@@ -170,7 +169,7 @@ class CopiedWorkspace(AgentWorkspace):
             return []
         await self._enter("verify")
         await self.end_step()
-        self._unrecorded, work = True, self._work
+        self._unrecorded, work = True, self._changes.work
         keys = self._parts.request.plan.work
         if work is None or not any(check.runs_commands for check in keys.verify):
             return []
@@ -195,12 +194,12 @@ class CopiedWorkspace(AgentWorkspace):
     async def deliver_work(self, checks: list[str]) -> None:
         if not self._after_agent or self._record.delivered:
             return
-        if (work := self._work) and work.has_arrived:
+        if (work := self._changes.work) and work.has_arrived:
             self._trace(f"the change was {work.state} already", True)
         elif work:
             if self._recorder and self._unrecorded and not work.sealed:
                 with explained("keep the change"):
-                    await self._recorder.adopt_rewrites(work, self._changes[: self._changes.index(work)])
+                    await self._recorder.adopt_rewrites(work, self._changes.before(work))
                 self._delivery.set_variables(work)
             work.verified, work.checks = True, checks or work.checks
             await self._deliver(work)
@@ -210,7 +209,7 @@ class CopiedWorkspace(AgentWorkspace):
 
     async def take_work_back(self) -> str:
         self._remember(delivered=False)
-        return await self._delivery.take_back(work) if (work := self._work) else ""
+        return await self._delivery.take_back(work) if (work := self._changes.work) else ""
 
     def original(self, path: Path) -> Path:
         return (
@@ -223,9 +222,9 @@ class CopiedWorkspace(AgentWorkspace):
         if failed is FailureClass.REPAIRABLE:
             # The owner's fix may be in the folder, so a retry copies and checks again.
             self._reusable = False
-        for change in self._changes:
+        for change in self._changes.all:
             if change.step == position and change.due:
-                work = self._work
+                work = self._changes.work
                 unverified = work and not work.is_empty and not self._record.delivered
                 if unverified and any(repo.refs for repo in change.repos):
                     self._trace(
@@ -242,7 +241,7 @@ class CopiedWorkspace(AgentWorkspace):
             try:
                 if self._steps:
                     await self.end_step()
-                    self._delivery.report_kept(self._changes)
+                    self._delivery.report_kept(self._changes.all)
             except Failure as error:
                 self._trace(f"what the step wrote is lost: {error}", False)
             finally:
@@ -255,11 +254,6 @@ class CopiedWorkspace(AgentWorkspace):
     @property
     def _takes_turns(self) -> bool:
         return not (self._private or self._mirror)
-
-    @property
-    def _work(self) -> Change | None:
-        stored = (each for each in reversed(self._changes) if each.step == WORK and each in self._run.changes)
-        return next(stored, None)
 
     def _locate(self) -> None:
         parts, plan = self._parts, self._parts.request.plan
@@ -277,7 +271,7 @@ class CopiedWorkspace(AgentWorkspace):
             self._earlier = EarlierChange.find(parts.pool.store, parts.request.reply)
         if self._earlier:
             self._go_on_from(self._earlier)
-        self._changes = self._changes_to_go_on_from()
+        self._changes = ChangeStack(self._run, parts.progress)
 
     def _go_on_from(self, earlier: EarlierChange) -> None:
         """It blocks."""
@@ -291,21 +285,9 @@ class CopiedWorkspace(AgentWorkspace):
         if self._mirror and not self._record.cloned and (work := self._run.work(progress.round)):
             self._remember(cloned=next((repo.base for repo in work.repos), None))
 
-    def _changes_to_go_on_from(self) -> list[Change]:
-        """A retry keeps what the last attempt did, since a file that it moved in may exist nowhere else."""
-        progress = self._parts.progress
-        changes = [change for change in self._run.changes if change.round == progress.round]
-        if work := self._run.work(progress.round):
-            changes = changes[changes.index(work) :]
-        if work and work.has_arrived and not (progress.has_work or progress.problem):
-            self._was_applied_unfinished = True
-            return []  # It now comes with the folder.
-        failing = progress.problem is not None
-        return [c for c in changes if not c.step.startswith("on_failure") or (failing and not c.has_arrived)]
-
     def _require_stored_work(self) -> None:
         progress = self._parts.progress
-        work, delivered = self._work, self._record.delivered
+        work, delivered = self._changes.work, self._record.delivered
         if work and delivered and work.state is ChangeState.UNDONE and not progress.problem:
             raise WorkMustBeRedone(
                 "its change was undone, so its follow-ups do not run; retry to do the work again"
@@ -325,9 +307,11 @@ class CopiedWorkspace(AgentWorkspace):
             return
         parts, work = self._parts, self._parts.request.plan.work
         pause = parts.progress.pause
-        resumes = pause is not None and pause.position == position and not self._was_applied_unfinished
+        resumes = (
+            pause is not None and pause.position == position and not self._changes.was_applied_unfinished
+        )
         copy, recorder = await self._take_copy(resumes=resumes)
-        if (step := copy.interrupted_step) and (not resumes or await owner_has_moved_on(self._changes)):
+        if (step := copy.interrupted_step) and (not resumes or await owner_has_moved_on(self._changes.all)):
             await self._store_interrupted(step, copy)
             copy, recorder = await self._take_copy(resumes=resumes)
         if not self._is_new:
@@ -336,7 +320,7 @@ class CopiedWorkspace(AgentWorkspace):
             parts.progress.forget_setup(parts.compiled.setup_commands)
             self._unrecorded = True
             await self._steps.run_setup()
-        if changes := [change for change in self._changes if change in self._run.changes]:
+        if changes := self._changes.stored:
             with explained("put the run's change into the copy"):
                 await recorder.replay(changes, rewind=self._ships_again)
         if position.startswith("on_success") and work.verify and self._record.copied:
@@ -350,7 +334,11 @@ class CopiedWorkspace(AgentWorkspace):
         draft = await run_sync(self._run.draft)
         drafts = [draft] if draft and draft.round == parts.progress.round else []
         copy, reused = await maker.make(
-            self._user, self._changes + drafts, self._record.cloned, exact=self._ships_again, resumes=resumes
+            self._user,
+            self._changes.all + drafts,
+            self._record.cloned,
+            exact=self._ships_again,
+            resumes=resumes,
         )
         self._is_new, self._held = not reused, reused and resumes and copy.slot.is_held
         self._copy, self._folder, self._repository = copy, copy.folder, copy.repository
@@ -368,7 +356,7 @@ class CopiedWorkspace(AgentWorkspace):
         if drafts and not reused:
             with explained("keep the change"):
                 await run_sync(self._recorder.summarise, drafts[0])
-                await run_sync(self._store_draft, drafts[0])
+                await run_sync(self._changes.store_draft, drafts[0])
         return copy, self._recorder
 
     async def _store_interrupted(self, step: str, copy: PrivateCopy) -> None:
@@ -378,25 +366,15 @@ class CopiedWorkspace(AgentWorkspace):
         await self.end_step()
         self._copy, self._recorder, self._entered = None, None, False
         await run_sync(copy.slot.release)
-        self._changes = self._changes_to_go_on_from()
-
-    def _store_draft(self, draft: Change) -> None:
-        """The copy is lost, so the draft takes the place of its step's change. It blocks."""
-        last = self._changes[-1] if self._changes else None
-        if last and last.step == draft.step and not last.has_arrived:
-            self._run.changes.remove(last)
-        self._store(draft)
-        self._run.drop_draft()
-        self._changes = self._changes_to_go_on_from()
+        self._changes.reload()
 
     def _open_change(self, step: str, copy: PrivateCopy, *, agent: bool) -> None:
-        last = self._changes[-1] if self._changes else None
-        if last and last.step == step and not last.has_arrived:
+        if last := self._changes.unfinished(step):
             last.verified = last.approved = last.sealed = False
             last.state = ChangeState.KEPT
         else:
-            self._changes.append(self._new_change(step, copy))
-        self._open = self._changes[-1]
+            self._changes.all.append(self._new_change(step, copy))
+        self._open = self._changes.all[-1]
         self._open.by_agent |= agent or step == WORK
         # An approval of what this step had made before does not cover what it makes now.
         self._remember(asked=None)
@@ -420,12 +398,6 @@ class CopiedWorkspace(AgentWorkspace):
             earlier_branch=earlier.branch if earlier else "",
             earlier_pull_request=earlier.pull_request if earlier else "",
         )
-
-    def _store(self, change: Change) -> None:
-        """It blocks."""
-        if change not in self._run.changes:
-            self._run.changes.append(change)
-        self._run.save()
 
     async def _deliver(self, change: Change) -> None:
         if change.has_arrived or change not in self._run.changes:
