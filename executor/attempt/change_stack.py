@@ -1,7 +1,10 @@
 """The changes that the private copy of an attempt holds."""
 
+from os.path import lexists
+
 from executor.attempt.checkpoints import Progress
-from executor.workspace.change import WORK, Change
+from executor.workspace.change import WORK, Change, is_git_path
+from executor.workspace.files import FileChange
 from executor.workspace.store import RunChanges
 
 
@@ -47,6 +50,14 @@ class ChangeStack:
             for each in changes
             if not each.step.startswith("on_failure") or (failing and not each.has_arrived)
         ]
+
+    def new_files_of_failed_work(self) -> list[FileChange]:
+        """For work that is done again: what the last round added, and the folder still lacks. It blocks."""
+        failed = self._run.work(self._progress.round - 1)
+        if self.all or self._progress.has_work or not (failed and failed.undoable) or failed.has_arrived:
+            return []
+        added = (file for file in failed.files if file.before is None and not is_git_path(file.path))
+        return [file for file in added if not lexists(f"{failed.folder}/{file.path}")]
 
     def store(self, change: Change) -> None:
         """It blocks."""

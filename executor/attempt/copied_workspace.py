@@ -21,7 +21,7 @@ from executor.workspace.base import AttemptSteps
 from executor.workspace.change import WORK, Change, ChangeState
 from executor.workspace.copy import PrivateCopy
 from executor.workspace.earlier_change import EarlierChange
-from executor.workspace.files import FileChange, printable
+from executor.workspace.files import FileChange, name_some, printable
 from executor.workspace.mirror import Mirror
 from executor.workspace.protected_changes import restorations
 from executor.workspace.recorder import ChangeRecorder
@@ -331,8 +331,7 @@ class CopiedWorkspace(AgentWorkspace):
         parts, work = self._parts, self._parts.request.plan.work
         branch = self._earlier.branch if self._earlier else ""
         maker = CopyMaker(parts, self._folder, self._repository, self._mirror, self._trace, branch)
-        draft = await run_sync(self._run.draft)
-        drafts = [draft] if draft and draft.round == parts.progress.round else []
+        drafts = [draft] if (draft := await run_sync(self._find_draft)) else []
         copy, reused = await maker.make(
             self._user,
             self._changes.all + drafts,
@@ -357,7 +356,20 @@ class CopiedWorkspace(AgentWorkspace):
             with explained("keep the change"):
                 await run_sync(self._recorder.summarise, drafts[0])
                 await run_sync(self._changes.store_draft, drafts[0])
+            names = name_some([file.path for file in drafts[0].shown_files()])
+            self._trace(
+                f"the copy also gets what the agent wrote in an earlier attempt: {names or 'commits'}"
+            )
         return copy, self._recorder
+
+    def _find_draft(self) -> Change | None:
+        """Work that a new copy must get, though no stored change of this round has it. It blocks."""
+        parts, draft = self._parts, self._run.draft()
+        if draft and draft.round == parts.progress.round:
+            return draft
+        # A file that the agent has moved in from outside exists nowhere else.
+        files = self._changes.new_files_of_failed_work() if parts.request.plan.work.agent.write else []
+        return replace(self._blank_change(WORK, self._folder), files=files, by_agent=True) if files else None
 
     async def _store_interrupted(self, step: str, copy: PrivateCopy) -> None:
         """Makes a change of what an agent wrote before a crash, and gives that copy up."""

@@ -61,7 +61,8 @@ class ChangeRecorder:
 
     async def record(self, change: Change, earlier: Sequence[Change]) -> None:
         """Adds to `change` what was written since the last look. `earlier` are the changes before it."""
-        if written := await run_sync(self._copy.written):
+        written = await run_sync(self._copy.written)
+        if written or (change.files and self._copy.repos and not change.repos):
             await self._record(change, earlier, written, self._note)
             await run_sync(self._copy.restore_caches, written)
             await run_sync(self.summarise, change)

@@ -135,6 +135,18 @@ async def test_a_repository_that_was_removed_after_an_approval_does_not_arrive(b
     assert (outcome.ending, [path.name for path in bench.workspace.iterdir()]) == ("succeeded", ["log"])
 
 
+async def test_a_file_that_was_moved_in_arrives_when_failed_work_is_done_again(bench):
+    (inbox := bench.root / "inbox").mkdir()
+    (inbox / "bill").write_text("the only copy")
+    (bench.workspace / "log").write_text("first\n")
+    move = call("run_command", command=f"mkdir bills; mv {inbox}/bill bills; echo wrong >>log")
+    keys = {"agent": {"write": [str(inbox)]}, "verify": [{"kind": "file-exists", "path": "index"}]}
+    request = bench.goal(move, say("no"), call("write_file", path="index", content=""), say("yes"), **keys)
+    outcome = await bench.execute(resumed(request, (await bench.execute(request)).checkpoint))
+    assert outcome.summary == "yes"
+    assert (bench.lines("bills/bill"), bench.lines("log")) == (["the only copy"], ["first"])
+
+
 async def test_an_agent_is_told_when_its_copy_was_made_again(bench):
     request = bench.goal(APPEND, fail(401), say("done"))
     outcome = await bench.execute(resumed(request, (await bench.execute(request)).checkpoint))
