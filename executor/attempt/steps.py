@@ -166,7 +166,7 @@ def _joined(earlier: Result, later: Result) -> Result:
 
 
 def _lacks_result(state: AttemptState, action: Action) -> bool:
-    return state.run["output"] is None and next(template_paths(action), None) is not None
+    return state.run["output"] is None and next(template_paths(action, required=True), None) is not None
 
 
 async def _run(state: AttemptState, action: Action, position: str, digest: str, scope: Scope) -> Result:

@@ -12,16 +12,17 @@ from reactor_core.templates.paths import paths_in
 _ROOT = ("run", "output")
 
 
-def template_paths(keys: object) -> Iterator[Sequence[object]]:
+def template_paths(keys: object, *, required: bool = False) -> Iterator[Sequence[object]]:
     """The steps after `run.output`, for each place where a template within reads it."""
     if isinstance(keys, str):
         if "output" in keys and "run" in keys:
-            yield from (path[2:] for path in paths_in(keys) if path[:2] == _ROOT)
+            yield from (path[2:] for path in paths_in(keys, required=required) if path[:2] == _ROOT)
     elif isinstance(keys, dict | list | tuple):
         for each in keys.values() if isinstance(keys, dict) else keys:
-            yield from template_paths(each)
+            yield from template_paths(each, required=required)
     elif isinstance(keys, BaseModel):
-        yield from template_paths([each for name, each in vars(keys).items() if each and name != "when"])
+        values = [each for name, each in vars(keys).items() if each and name != "when"]
+        yield from template_paths(values, required=required)
 
 
 def check_uses(keys: object, when: Sequence[Node], shapes: Sequence[Shape]) -> None:

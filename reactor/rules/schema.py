@@ -1,5 +1,6 @@
 """The one model of a rule, for files, HTTP, MCP and editors."""
 
+from collections.abc import Callable
 from typing import Self
 
 from pydantic import Field, TypeAdapter, model_validator
@@ -19,6 +20,7 @@ from reactor.rules.test_cases import Case
 from reactor_core.config import Config
 from reactor_core.event import Json
 from reactor_core.fields import PlainText, Text, as_text
+from reactor_core.templates.render import must_be_given
 from sources.base import AnySource
 
 _SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
@@ -49,6 +51,16 @@ class Rule(When, Work):
     def _reads_only_its_output(self) -> Self:
         check_output(self)
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _item_has_a_list(cls, written: Json, validate: Callable[[Json], Self]) -> Self:
+        rule = validate(written)
+        if not rule.for_each and isinstance(written, dict):
+            for key in ("goal", "setup", "actions", "verify", "on_success", "on_failure", "on_clear"):
+                if key in written and must_be_given(written[key], "item"):
+                    raise mistake_at((key,), '"item" has no value here; add "for_each", or use "payload"')
+        return rule
 
     @model_validator(mode="after")
     def _guards_keep_every_item(self) -> Self:

@@ -8,6 +8,7 @@ from reactor_core.errors import InvalidInput, Repairable
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 from reactor_core.templates.parsing import is_plain, parse
+from reactor_core.templates.paths import paths_in
 from reactor_core.templates.values import Piece, Scope, Value, ValueOrigin, text_of
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -123,6 +124,12 @@ def uses(value: Json, variable: str) -> bool:
                 if variable in parse(text).variables:
                     return True
     return False
+
+
+def must_be_given(value: Json, variable: str) -> bool:
+    """Like `uses`, but not where the template sets that name itself, as a loop does, or has a `default`."""
+    texts = (text for text in _strings(value) if variable in text)
+    return any(path[0] == variable for text in texts for path in paths_in(text, required=True))
 
 
 def _strings(value: Json) -> Iterator[str]:

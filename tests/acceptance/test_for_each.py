@@ -164,3 +164,10 @@ def test_a_cooldown_spaces_the_items_and_drops_none():
 def test_what_would_lose_items_is_refused(keys):
     with pytest.raises(InvalidInput, match="for_each"):
         reactor.try_rule(hook_rule(**NEW | keys), {})
+
+
+def test_item_without_for_each_is_a_mistake_unless_a_loop_names_it():
+    with pytest.raises(InvalidInput, match='add "for_each"'):
+        reactor.try_rule(hook_rule(text="{{ item.title }}"), {})
+    looping = hook_rule(text="{% for item in payload %}{{ item }}{% endfor %}")
+    assert reactor.try_rule(looping, [1, 2]).work[0]["text"] == "12"
