@@ -9,7 +9,9 @@ agent: {tools: [read_file]}
 output: {folder: [invoices, contracts, photos, other]}
 on_success:
   - kind: shell  # with the run's id in front, no file takes the place of another
-    run: mkdir -p {{ run.output.folder }} && mv {{ meta.path }} {{ run.output.folder }}/{{ run.id }}-{{ meta.name }}
+    run: |
+      folder={{ run.output.folder | default("other") }}
+      mkdir -p "$folder" && mv {{ meta.path }} "$folder"/{{ run.id }}-{{ meta.name }}
 guards:
   budget: {runs_per_day: 500}  # the default is 50
   on_budget: defer  # any more wait for tomorrow

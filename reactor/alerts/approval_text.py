@@ -102,10 +102,18 @@ class ApprovalWriter:
 
     async def _event(self, run: Run) -> list[Section]:
         heading = f"The last of {len(run.events):,} events" if len(run.events) > 1 else "The event"
-        return [
-            Section(heading, _as_text(bounded(record.event.payload, self.environment, _MAX_EVENT_LENGTH)))
-            for record in await self.reads.events(run.events[-1:])
-        ]
+        sections = []
+        for record in await self.reads.events(run.events[-1:]):
+            event = record.event
+            error = None if event.ok else event.meta.get("error")
+            shown = {"The read failed": error} if error else {}
+            if event.payload or not error:
+                shown[heading] = event.payload
+            sections += [
+                Section(title, _as_text(bounded(value, self.environment, _MAX_EVENT_LENGTH)))
+                for title, value in shown.items()
+            ]
+        return sections
 
     def _redacted(self, sections: Iterable[Section]) -> list[Section]:
         return [Section(heading, self.environment.redact(text)) for heading, text in sections]

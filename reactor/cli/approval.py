@@ -73,6 +73,8 @@ def _show_work(run: View) -> None:
         note = f" ({event['id']}; in full with trace {'--json' if run['earlier_events'] else '--full'})"
         say("  ", Span("event", Tone.STRONG), Span(note, Tone.FAINT))
         _quote(excerpt(event["payload"], 600))
+        if event["meta"].get("ok") is False:
+            _show_details({"error": event["meta"].get("error")})
 
 
 def _show_report(run: View) -> None:

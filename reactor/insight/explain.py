@@ -16,7 +16,6 @@ from reactor.engine.events.refusals import RefusalCount
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.runs.manager import RunManager
-from reactor.engine.runs.review import pending_review
 from reactor.insight.conclusion import Cause, Conclusion
 from reactor.insight.dry_run import DryRun, OutlineView, outline_views
 from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, predict_guards
@@ -146,7 +145,7 @@ class _RuleExplainer:
     def conclude(self, traced: _Judged | None, timer_run: RunRecord | None) -> Explanation:
         conditions, outline = traced or self._judged_now()
         guards = self._guards_now()
-        answer = self._of_state() or self._of_review() or self._outcome(timer_run)
+        answer = self._of_state() or self._of_question() or self._outcome(timer_run)
         if answer.cause is not Cause.STATE and (refusal := self._refusal_words()):
             if answer.cause is Cause.NO_EVENT:
                 answer = Conclusion(Cause.SOURCE, refusal)
@@ -281,9 +280,10 @@ class _RuleExplainer:
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
         return f"it fires {ahead(due, self._now)} if {unless} until then"
 
-    def _of_review(self) -> Conclusion | None:
+    def _of_question(self) -> Conclusion | None:
         """Also for a run that was started by hand, since only the owner can end this wait."""
-        if self._runs and pending_review(self._services.runs.open.get(self._runs[0].number)):
+        run = self._services.runs.open.get(self._runs[0].number) if self._runs else None
+        if run and run.asks and run.status is Status.AWAITING_APPROVAL:
             return self._run_explainer.of(self._runs[0])
         return None
 

@@ -160,7 +160,8 @@ def test_a_site_is_diagnosed_restarted_from_a_phone_and_reported_back(daemon, cl
         question = phone.message("waits for approval")
         assert "│ systemctl --user restart shop\n" in question.text and "│ sandbox: false" in question.text
         assert "│ A restart will help: worker 3 ran out of memory" in question.text
-        assert not restarts.exists()
+        assert "│ the server answered 502" in question.text and not restarts.exists()
+        assert "awaits approval" in daemon.api("GET", "rules/restart-site/explain")["answer"]
 
         phone.press(question.buttons["Approve"])
         assert daemon.wait_runs("restart-site", 1)[0]["status"] == "succeeded"
@@ -191,6 +192,8 @@ def test_200_files_land_in_an_inbox_and_each_is_filed_once_despite_a_crash(daemo
             return hang()
         if request.turn == 0 and path.endswith(("scan 0.pdf", "scan 1.png")):
             return call("read_file", path=path)
+        if path.endswith("scan 2.jpeg"):
+            return call("nothing_to_report")
         return result("Seen.", folder="invoices" if path.endswith(".pdf") else "photos")
 
     model.script = agent
@@ -203,9 +206,9 @@ def test_200_files_land_in_an_inbox_and_each_is_filed_once_despite_a_crash(daemo
     eventually(lambda: not any((papers / "inbox").iterdir()), "an empty inbox", timeout=200)
     assert [run["status"] for run in daemon.wait_runs("file-inbox", 200)] == ["succeeded"] * 200
     filed = [(path.parent.name, path.name.split("-", 2)[2], path.read_bytes()) for path in papers.glob("*/*")]
-    assert sorted(filed) == sorted(
-        ("invoices" if name.endswith(".pdf") else "photos", name, data) for name, data in scans.items()
-    )
+    folders = {name: "invoices" if name.endswith(".pdf") else "photos" for name in scans}
+    folders["scan 2.jpeg"] = "other"
+    assert sorted(filed) == sorted((folders[name], name, data) for name, data in scans.items())
     assert health(daemon) == []
 
 

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { relative } from "../lib/format.js";
 import { t } from "../lib/language.js";
 import { badge, tile, when } from "./basics.js";
-import { folded } from "./code.js";
+import { folded, longText } from "./code.js";
 import { eventList, eventsTitle } from "./events.js";
 import { button } from "./feedback.js";
 import { reviewDetails, reviewOf } from "./review.js";
@@ -40,7 +40,12 @@ export function approvalCard(page, run, { settled = false } = {}) {
       : h(
           "div.halves",
           h("div", h("h3", t("What will run")), calls.length ? callList(calls) : workList(work)),
-          h("div", h("h3", eventsTitle(run)), eventList(run)),
+          h(
+            "div",
+            !calls.length && run.summary && [h("h3", t("Summary")), longText(run.summary)],
+            h("h3", eventsTitle(run)),
+            eventList(run),
+          ),
         ),
     h(
       "footer",

@@ -140,6 +140,10 @@ def test_a_private_copy_with_the_usual_checks_needs_nothing(allow_list, keys):
             "agent.mcp: {'a': {'command': ['b']}}, whose servers run as you, outside the sandbox",
         ),
         ({"verify": [SHELL | {"kind": "command", "network": True}]}, "a command with network: true"),
+        (
+            {"on_success": [SHELL | {"risk": "high", "sandbox": "off"}]},
+            "a command with sandbox: off, which fails in a rule that an agent defined",
+        ),
         ({"setup": [SHELL | {"env": {"A": "b"}}]}, "a command's own env (A)"),
     ],
 )
