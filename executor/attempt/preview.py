@@ -177,7 +177,7 @@ def _actions(actions: Sequence[Action], place: str, context: RequestContext) -> 
             yield {"position": position, "kind": action.kind, "text": action.describe(), **when}
             continue
         asks = {"risk": "high: the run waits here for your approval"} if action.risk == "high" else {}
-        yield from _action(action, position, context, when | asks)
+        yield from _action(action, position, context, done or (when | asks))
 
 
 def _action(
@@ -190,7 +190,7 @@ def _action(
     if isinstance(action, PromptAction) and (options := _agent_options(context)):
         entry["agent"] = options
     yield {"position": position, **entry}
-    if isinstance(action, WorkflowAction):
+    if isinstance(action, WorkflowAction) and "done" not in notes:
         args = _Placeholder("{{ args }}") if "error" in entry else render_json(action.args, context.scope)
         scope = {**context.scope, "args": args, "steps": _Placeholder("{{ steps }}")}
         inner = RequestContext(request, compiled, context.place, scope)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from reactor.cli.output import Span, Tone, hint, warn
-from reactor.words import counted
+from reactor.words import counted, gist
 from reactor_core.clock import format_duration
 
 View = dict[str, Any]
+_ERROR_LINES = 5
 _NEEDS_OF_A_KIND = 10
 _TONES = {
     "active": Tone.GOOD,
@@ -50,6 +51,12 @@ def outcome(run: View) -> Span:
 def result_text(run: View) -> str:
     text = run["summary"] if run["status"] == "succeeded" else run["message"] or run["summary"]
     return str(run.get("waits_for") or text or "")
+
+
+def result_line(run: View) -> str:
+    """For a list. Of a long error it keeps the end too."""
+    text = result_text(run)
+    return gist(text, 1000) if text == run["message"] and text.count("\n") > _ERROR_LINES else text
 
 
 def duration_text(run: View) -> str:

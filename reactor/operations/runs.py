@@ -83,7 +83,7 @@ class RunDetail(RunWithChange):
 
     event: NotRequired[EventView | None]
     earlier_events: NotRequired[list[EventView]]
-    """The other events of a batch, oldest first. `event` is its last. A run that has succeeded has none."""
+    """The other events of a batch, oldest first. `event` is its last."""
     running_commands: NotRequired[list[RunningCommandView]]
     approval: NotRequired[ApprovalView | None]
     trace: NotRequired[list[TraceStepView]]

@@ -75,7 +75,10 @@ class Visibility:
         """The part of a run's view that the caller may see."""
         if not self.sees_run(view):
             return _reduced(view, _PUBLIC_RUN_KEYS, withheld=_WITHHELD)
-        if self._scope and view.get("approval"):  # The rendered work may be an owner's workflow.
+        # A command or the rendered work may be an owner's workflow.
+        if self._scope and view.get("running_commands"):
+            view = _reduced(view, view, running_commands=[])
+        if self._scope and view.get("approval"):
             return _reduced(view, view, approval={"expires_at": view["approval"]["expires_at"]})
         return view
 

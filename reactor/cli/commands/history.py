@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.formatting import duration_text, outcome, result_text
+from reactor.cli.formatting import duration_text, outcome, result_line
 from reactor.cli.options import AnyRule, AsJson, connect, new_app
 from reactor.cli.output import Part, hint, show_json
 from reactor.cli.tables import show_table
@@ -43,7 +43,7 @@ def history(
         rows: list[tuple[Part, ...]] = [
             (
                 *(run["id"], run["rule"], outcome(run), when(run["created_at"]), duration_text(run)),
-                *(f"{run['tokens']:,}" if run["tokens"] else "", result_text(run)),
+                *(f"{run['tokens']:,}" if run["tokens"] else "", result_line(run)),
             )
             for run in runs
         ]

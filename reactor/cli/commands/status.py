@@ -11,7 +11,7 @@ from reactor.cli.formatting import (
     excerpt,
     health,
     outcome,
-    result_text,
+    result_line,
     show_needs,
     spend,
     state,
@@ -118,7 +118,7 @@ def _last_event(event: View) -> str:
 
 def _last_run(client: Client, run: View) -> str:
     line = f"{run['id']} {outcome(run).text}, {relative(run['created_at'])}{_review(client, run)}"
-    return f"{line}\n{excerpt(result_text(run))}"
+    return f"{line}\n{excerpt(result_line(run))}"
 
 
 def _review(client: Client, run: View) -> str:

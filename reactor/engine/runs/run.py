@@ -126,6 +126,8 @@ class Run(QueueEntry):
 
     def row(self) -> Row:
         """The run as a row of the `runs` table."""
+        # After a success, only a reply and the list of a batch's events need the state.
+        keeps_state = self.status is not Status.SUCCEEDED or self.transcript_rows or len(self.events) > 1
         return (
             self.rule,
             self.created,
@@ -141,7 +143,7 @@ class Run(QueueEntry):
             self.events[-1],
             self.summary,
             self.message,
-            None if self.status is Status.SUCCEEDED and not self.transcript_rows else _encode_state(self),
+            _encode_state(self) if keeps_state else None,
             int(self.unresolved),
             None if self.output is None else dump(self.output),
             self.worked,

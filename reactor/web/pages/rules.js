@@ -70,7 +70,7 @@ export function view(page) {
 function mistakeList(mistakes) {
   const list = (some) =>
     h(
-      "ul.mistakes",
+      "ul.file-mistakes",
       some.map(({ text }) => h("li.step-text", exact(text))),
     );
   const rest = mistakes.slice(MISTAKES_SHOWN);

@@ -60,6 +60,9 @@ def test_an_approval_has_all_events_of_a_batch_and_marks_what_a_retry_will_not_r
     assert (daemon.rules / "log").read_text() == "a\n"
     assert [(each["status"], each["runs"]) for each in daemon.api("GET", "activity")] == [("succeeded", 1)]
 
+    daemon.api("POST", "rules/many/resume")
+    assert daemon.wait(batch)["earlier_events"] == asked["earlier_events"]
+
     times = {step["kind"]: datetime.fromisoformat(step["time"]) for step in ended["trace"]}
     whole = times["result"] - datetime.fromisoformat(ended["started_at"])
     assert 0 < ended["duration"] <= (whole - (times["approval"] - times["retry"])).total_seconds() + 0.005

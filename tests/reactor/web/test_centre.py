@@ -92,7 +92,7 @@ def test_an_approval_shows_what_will_run_and_covers_that_run_alone(page, daemon)
     expect(page.get_by_role("status")).to_have_text(f"{second} waits for your approval")
     daemon.write("{name: broken, source: {kind: cron}}", "broken.yaml")
     click(page, "Rules", "link")
-    expect(page.locator(".mistakes")).to_contain_text("broken.yaml:1")
+    expect(page.locator(".file-mistakes")).to_contain_text("broken.yaml:1")
 
 
 def test_event_text_stays_text_and_nothing_is_fetched_from_elsewhere(page, daemon):
