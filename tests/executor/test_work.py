@@ -89,7 +89,7 @@ def test_work_is_described_in_plain_words():
 def test_the_schema_names_the_keys_as_rules_spell_them():
     actions = Work.model_json_schema()["$defs"]["Action"]["anyOf"]
     keys = {action["title"]: set(action["properties"]) for action in actions}
-    assert keys["ShellAction"] == {"kind", "run", "timeout", "env", "network", "when"}
+    assert keys["ShellAction"] == {"kind", "run", "timeout", "env", "network", "when", "risk", "sandbox"}
     assert "json" in keys["WebhookAction"]
 
 

@@ -64,7 +64,7 @@ async function switchWork(draft, old) {
 
 function actionList(draft, key) {
   return listFields(draft, [key], { add: t("Add an action"), blank: { kind: "log" } }, (path) => [
-    kindFields(draft, path, t("Action"), actionKinds(), ["when"]),
+    kindFields(draft, path, t("Action"), actionKinds(), ["when", "risk"]),
     actionConditions(draft, path),
   ]);
 }

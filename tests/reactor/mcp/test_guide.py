@@ -5,7 +5,7 @@ import re
 import pytest
 
 from conditions.operators.base import OPERATORS
-from executor.actions.base import ACTIONS
+from executor.actions.base import ACTIONS, Action
 from executor.checks.base import CHECKS
 from reactor.mcp.guide import RULE_KEYS
 from reactor.rules.schema import Rule
@@ -19,12 +19,12 @@ LEFT_OUT = {
     ("source", "http-poll"): {"each", "separator", "timeout", "timezone"},
     ("source", "webhook"): {"encoding"},
     ("actions", "notify"): {"title"},
-    ("actions", "shell"): {"env", "network"},
+    ("actions", "shell"): {"env", "network", "sandbox"},
     ("actions", "webhook"): {"timeout"},
     ("verify", "command"): {"env", "network", "timeout"},
     ("verify", "file-contains"): {"matches"},
     ("verify", "http"): {"headers", "method", "timeout"},
-    "agent": {"approve", "backend", "command", "context", "max_output", "price", "retry_for"},
+    "agent": {"approve", "backend", "command", "context", "login", "max_output", "price", "retry_for"},
     "guards": {"approval_timeout", "on_cooldown"},
     "requires": {"network"},
 }
@@ -32,7 +32,8 @@ KIND = re.compile(r'\{kind:((?:"[\w-]+"\|?)+)((?:[^{}]|\{[^{}]*\})*)\}')
 
 
 def keys_of(model):
-    return {field.alias or name for name, field in model.model_fields.items()} - {"kind", "when"}
+    shared = ["risk"] if issubclass(model, Action) else []
+    return {field.alias or name for name, field in model.model_fields.items()} - {"kind", "when", *shared}
 
 
 def described_kinds(text):

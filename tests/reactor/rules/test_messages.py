@@ -61,7 +61,7 @@ ADDITIONS = [
     ("guards: {debounce: {window: 1m}}", 'unknown key "window"; did you mean "wait"?'),
     ("verify: [{kind: file-contains, path: a, pattern: b}]", 'unknown key "pattern"; did you mean "matches"?'),
     ("timeout: 5m\nverify: [{kind: command, run: a}]", 'unknown key "timeout" here; it belongs under verify or agent'),
-    ("on_success: [{kind: log, text: a, name: b}]", 'unknown key "name"; the keys here are kind, when, text'),
+    ("on_success: [{kind: log, text: a, name: b}]", 'unknown key "name"; the keys here are kind, when, risk, text'),
     ("trigger: level", 'unknown trigger "level"; use one of: edge, every'),
     ("risk: High", 'unknown risk "High"; did you mean "high"?'),
     ("risk: 3", '"risk" must be one of low, high, not 3'),
