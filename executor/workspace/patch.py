@@ -67,7 +67,7 @@ def file_patches(run: RunChanges, change: Change, wanted: Sequence[FileSummary])
         return patches
     for git, ends in _moved_branches(run, change):
         for file in wanted:
-            paths = (f":(literal){path}" for path in (file.path, file.old_path) if path)
+            paths = filter(None, (file.path, file.old_path))
             patches[file.path] += _without_names(git.run(*_PATCH, *ends, "--", *paths))
     return patches
 

@@ -33,6 +33,7 @@ export function fileDiff(file, { key, unfold, lacking }) {
   const note = (...content) => h("div.diff-note", content);
   const why = () => {
     if (lacking) return t("Its content before the change is not known, so no lines can be shown.");
+    if (file.added || file.removed) return t("Part of the diff is left out.");
     return file.added == null
       ? t("It is binary or very large, so no lines are shown.")
       : t("No line has changed.");

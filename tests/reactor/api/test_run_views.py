@@ -4,7 +4,7 @@ from datetime import datetime
 from tests.support.daemon import eventually
 from tests.support.launch import start_reactor
 from tests.support.model import ScriptedModel, call, say
-from tests.support.trees import write_files
+from tests.support.trees import commit_all, write_files
 
 HOOK = {"kind": "webhook"}
 LOG = [{"kind": "log", "text": "hi"}]
@@ -120,3 +120,15 @@ def test_a_change_is_read_file_by_file_and_large_patches_are_folded(daemon):
     assert (last["count"], [file["path"] for file in last["files"]]) == (126, ["z99"])
     (listed,) = (step["data"] for step in daemon.run(run)["trace"] if "more_files" in step["data"])
     assert len([file["status"] for file in listed["files"]]) + listed["more_files"] == 126
+
+
+def test_a_change_that_is_only_a_commit_has_its_patches_too(daemon):
+    write_files(daemon.work, {"a*": "one\n", "ab": "one\n"})
+    commit_all(daemon.work)
+    commit = "git -c user.name=a -c user.email=a@example.com commit -qam More"
+    script = f"git switch -qc side; echo two >> 'a*'; echo three >> ab; {commit}; git switch -q -"
+    rule = {"name": "edit", "source": HOOK, "workspace": str(daemon.work), "goal": "Work."}
+    with ScriptedModel([call("run_command", command=script), say("Done.")]) as model:
+        run = daemon.wait(daemon.start(rule, env=model.env).fire("edit"))["id"]
+    patches = [file["patch"] for file in daemon.api("GET", f"runs/{run}/files")["files"]]
+    assert patches == ["@@ -1 +1,2 @@\n one\n+two\n", "@@ -1 +1,2 @@\n one\n+three\n"]
