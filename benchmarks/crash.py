@@ -84,6 +84,8 @@ class Ordeal:
 
     async def live_and_die(self) -> None:
         async with self._daemon() as daemon:
+            if not self._runs:  # On a slow machine, every kill might come before the last guard is asked.
+                await self._ask_guards(daemon)
             loads = [self._change(), self._ask_guards(daemon), *(self._deliver(daemon) for _ in range(4))]
             tasks = [asyncio.create_task(load) for load in loads]
             await asyncio.sleep(self._chance.choice([0.02, 0.2, 0.8]) * self._chance.random())

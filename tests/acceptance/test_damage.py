@@ -35,7 +35,7 @@ def test_damage_is_named_by_log_status_and_doctor_until_it_is_gone(daemon):
     rules = [hook_rule(conditions=[{"field": "$.n", "op": "eq", "value": 1}])]
     daemon.start(rules).stop()
     with closing(sqlite3.connect(path := daemon.home / "reactor.db")) as database, database:
-        database.execute("INSERT INTO conversations VALUES ('large', zeroblob(70000000))")
+        database.execute("INSERT INTO conversations (session, history) VALUES ('large', zeroblob(70000000))")
     mend = overwrite_root(path, "events_by_channel")
     offline = daemon.cli("doctor")
     assert offline.returncode == 1 and "is damaged" in offline.stdout

@@ -24,7 +24,7 @@ def model(bench):
         yield model
 
 
-@pytest.mark.skipif(not PULL_REQUEST.exists(), reason="needs GitHub's example deliveries")
+@pytest.mark.skipif(not PULL_REQUEST.exists(), reason="needs GitHub's example deliveries in the shared data")
 async def test_a_request_with_a_pull_request_event_is_small_and_has_its_useful_fields(sandboxed, model):
     payload = json.loads(PULL_REQUEST.read_bytes())
     await sandboxed.run(payload, goal="Review this pull request.")

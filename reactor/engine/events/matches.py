@@ -150,8 +150,8 @@ class Matches:
                 item_number=position,
                 item_count=len(items),
                 input=RunInput([event], variables),
+                steps=[*first, item_step(position, len(items), variables, now)],
             )
-            run.steps = [*first, item_step(run, variables, now)]
             if undo is not None:
                 undo.append(partial(self._runs.undo_submit, run, now))
             self._runs.submit(run, {"variables": variables}, now)

@@ -267,7 +267,7 @@ class RunManager(GuardListener):
         if items:
             run.item_number, run.item_count, run.size = 1, len(items), run.size // len(items) + 1
             self._recorder.put_parts(run, {"variables": items[0]})
-            self.add_step(run, item_step(run, items[0], now))
+            self.add_step(run, item_step(run.item_number, run.item_count, items[0], now))
         self._dispatcher.submit(run, now)
         for number, variables in enumerate(items[1:], 2):
             self.submit(run.for_item(number, variables, now), {"variables": variables}, now)

@@ -207,7 +207,7 @@ class Run(QueueEntry):
 
     def for_item(self, number: int, variables: dict[str, Json], now: float) -> "Run":
         """A run for another item of the event of this retried run."""
-        run = Run(
+        return Run(
             self.rule,
             now,
             lane=self.lane,
@@ -218,18 +218,17 @@ class Run(QueueEntry):
             events=list(self.events),
             item_number=number,
             item_count=self.item_count,
+            steps=[
+                Step(now, StepKind.RETRY, f"from the retry of {self.id}"),
+                item_step(number, self.item_count, variables, now),
+            ],
         )
-        run.steps = [
-            Step(now, StepKind.RETRY, f"from the retry of {self.id}"),
-            item_step(run, variables, now),
-        ]
-        return run
 
 
-def item_step(run: Run, variables: dict[str, Json], now: float) -> Step:
+def item_step(number: int, count: int, variables: dict[str, Json], now: float) -> Step:
     """The step of a trace that says which item the run is for."""
     item = literal(clip(variables["item"], _ITEM_SHOWN))
-    return Step(now, StepKind.CONDITION, f"item {run.item_number} of {run.item_count}: {item}", True)
+    return Step(now, StepKind.CONDITION, f"item {number} of {count}: {item}", True)
 
 
 def added_part(event: int) -> str:
