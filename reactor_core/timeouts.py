@@ -41,16 +41,15 @@ class Countdown:
 
     def _end_step(self) -> None:
         length = min(self._step, self._left)
-        if length < self._left:
-            self._left -= length
-        elif self._extended or self._loop.time() - self._began < length + _MAX_LATENESS:
+        self._left -= length
+        was_late = self._loop.time() - self._began >= length + _MAX_LATENESS
+        if was_late and self._left < self._step and not self._extended:
+            self._extended, self._left = True, self._step  # A result may be waiting to be read.
+        if self._left > 0:
+            self.start()
+        else:
             self._handle = None
             self._on_end()
-            return
-        else:
-            # The last step was late, so a result may be waiting to be read.
-            self._extended, self._left = True, self._step
-        self.start()
 
 
 class Timeout:

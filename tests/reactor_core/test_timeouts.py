@@ -10,11 +10,12 @@ from reactor_core.timeouts import Timeout
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("worked", [0, 0.3])
+@pytest.mark.parametrize("worked", [0, 1.25])
 async def test_a_stop_at_any_step_leaves_time_to_read_the_result(worked):
-    async with (timeout := Timeout(0.4)):
+    # Four steps of 0.4 leave a tiny rest of 1.6, by rounding.
+    async with (timeout := Timeout(1.6)):
         await asyncio.sleep(worked)
-        time.sleep(0.6)
+        time.sleep(1.8 - worked)
         await asyncio.sleep(0.001)
     assert not timeout.expired()
 
