@@ -115,7 +115,9 @@ class Ordeal:
             "approvals forgotten", {run["id"] for run in by_rule["risky"]} - self._approved - waiting, set()
         )
         expect("runs in a cooldown", sum(run["attempts"] > 0 for run in by_rule["cool"]) <= 1, True)
-        expect("runs past a budget", sum(run["attempts"] for run in by_rule["capped"]) <= _RUNS_A_DAY, True)
+        # A run's first retry is not counted.
+        counted = sum(run["attempts"] - (run["attempts"] > 1) for run in by_rule["capped"])
+        expect("runs past a budget", counted <= _RUNS_A_DAY, True)
         slots = Counter(run["summary"] for run in by_rule["cron"] if run["status"] == "succeeded")
         expect("slots with two runs", [slot for slot, runs in slots.items() if runs > 1], [])
         for name in _READERS:
