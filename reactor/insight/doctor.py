@@ -156,7 +156,7 @@ def _examine_model(settings: Settings, services: Services) -> Diagnosis:
     except Failure as problem:
         if settings.model:
             return Diagnosis("model", Health.FAULT, str(problem))
-        return Diagnosis("model", Health.WARNING, f"only for goals and prompts: {problem}")
+        return Diagnosis("model", Health.WARNING, f"only for the built-in agent: {problem}")
     return Diagnosis("model", Health.OK, f"{settings.model} is set up (it was not called)")
 
 

@@ -68,7 +68,7 @@ def _show_daemon(daemon: View) -> None:
             ("Since", in_full(daemon["started_at"])),
             ("Home", daemon["home"]),
             ("Time zone", daemon["timezone"]),
-            ("Model", daemon["model"] or "none; rules with a goal need REACTOR_MODEL"),
+            ("Model", daemon["model"] or "none; the built-in agent needs REACTOR_MODEL"),
             ("Rules", by_state(daemon["rules"])),
             ("Runs", _open_runs_text(daemon) or "none under way"),
             ("Today", spend(daemon["budget"])),
