@@ -1,6 +1,7 @@
 """Reactor's side of the Agent Client Protocol."""
 
 import math
+import re
 from typing import Any
 
 import anyio
@@ -15,6 +16,7 @@ from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
 
 _CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+_CODE_BLOCK = re.compile(r"(`{3,})\w*\n(.*)\n\1\n?", re.S)
 
 
 class AcpClient:
@@ -138,7 +140,13 @@ def _output_of(report: _CallReport) -> str:
     blocks = (
         part.content for part in report.content or () if isinstance(part, schema.ContentToolCallContent)
     )
-    text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+    text = "\n".join(_unfenced(block.text) for block in blocks if isinstance(block, schema.TextContentBlock))
     if text or report.raw_output is None:
         return text
     return report.raw_output if isinstance(report.raw_output, str) else dump(report.raw_output).decode()
+
+
+def _unfenced(text: str) -> str:
+    """Claude Code wraps a command's output in a Markdown code block, but a trace shows plain text."""
+    block = _CODE_BLOCK.fullmatch(text)
+    return block[2] if block and block[1] not in block[2] else text

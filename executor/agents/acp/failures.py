@@ -17,7 +17,7 @@ _INTERNAL = acp.RequestError.internal_error().code
 _REFUSED_LOGIN = (401, 403)
 _MAX_LENGTH = 500
 # Claude Code's `errorKind` and opencode's `errorName`, which both come with an internal error.
-_LOGIN_KINDS = ("authentication_failed", "oauth_org_not_allowed")
+_LOGIN_KINDS = ("authentication_failed", "oauth_org_not_allowed", "ProviderAuthError")
 _LASTING_KINDS = (
     "billing_error",
     "invalid_request",
@@ -27,6 +27,12 @@ _LASTING_KINDS = (
 )
 _STATUS = re.compile(r"(?:\bstatus|API Error):? ([45]\d\d)\b")
 _NO_CREDIT = re.compile(r"credit balance|insufficient[ _](balance|credit|quota)", re.I)
+# opencode passes on only the provider's words, without the HTTP status.
+_BAD_LOGIN = re.compile(
+    r"authentication fail|\bunauthorized\b|no auth credentials"
+    r"|(invalid|incorrect) (x-api-key|api key|bearer token)|(key|token) (not valid|has expired|is expired)",
+    re.I,
+)
 _OUTAGE = re.compile(r"high demand|at capacity|overloaded|stream disconnected|connection|timed out", re.I)
 
 
@@ -50,6 +56,8 @@ class FailureReader:
             return self._of_status(error.code, message)
         if error.code == _INTERNAL and (found := _STATUS.search(str(error))):
             return self._of_status(int(found[1]), message)
+        if _BAD_LOGIN.search(message):
+            return Repairable(f"{message}; {self._sign_in}")
         # An internal error is the protocol's 500: agents report their model's outages with it.
         return Transient(message) if error.code in (_INTERNAL, OVERLOADED) else Repairable(message)
 

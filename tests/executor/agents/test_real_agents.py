@@ -93,7 +93,8 @@ def test_an_agent_with_an_api_key_works_unattended_in_the_sandbox_under_hard_bud
         assert all(KEY in str(request.headers) for request in model.requests)
         assert [step["text"] for step in done["trace"] if step["kind"] == "network"] == []
         assert any("42nd" in step["data"]["output"] for step in done["trace"] if step["kind"] == "tool")
-        assert "42nd" in daemon.cli("transcript", done["id"]).stdout
+        transcript = daemon.cli("transcript", done["id"]).stdout
+        assert "42nd" in transcript and "```" not in transcript
 
         ended = run("outage", fail(503, "Try later.", SOON))
         assert (ended["status"], ended["failure"]) == ("failed", "transient"), ended
@@ -161,7 +162,8 @@ def test_an_agent_with_a_login_has_its_own_count_charged(isolated, daemon, agent
         keys = {"backend": agent, "env": env, "network": servers, "read": [str(isolated)]}
         chat = [{"kind": "prompt", "text": "Work.", "session": "chat"}]
         budget = {"budget": {"tokens_per_run": 2500, "tokens_per_day": 2500}}
-        daemon.start(rule("chat", keys, actions=chat, guards=budget), env={"https_proxy": proxy.url})
+        rules = [rule("chat", keys, actions=chat, guards=budget), rule("refused", keys)]
+        daemon.start(rules, env={"https_proxy": proxy.url})
 
         model.script = plays(say("Done.").using(1000, 10))
         first, second = (finished(daemon, daemon.fire("chat")) for _ in range(2))
@@ -174,6 +176,11 @@ def test_an_agent_with_a_login_has_its_own_count_charged(isolated, daemon, agent
         model.script = plays(fail(400, "Your credit balance is too low"))
         ended = finished(daemon, daemon.fire("chat"))
         assert (ended["status"], ended["failure"]) == ("failed", "repairable"), ended
+
+        if agent == "opencode":  # It alone does not pass the status on.
+            model.script = plays(fail(401, "Authentication Fails, Your api key is invalid"))
+            ended = finished(daemon, daemon.fire("refused"))
+            assert ended["failure"] == "repairable" and "opencode auth login" in ended["message"], ended
 
 
 def test_the_plain_back_end_tells_the_outages_of_codex_and_gemini_from_their_faults(isolated, daemon):
