@@ -145,13 +145,16 @@ class TailTracker(FileTracker):
         if not kept or kept[-1].status == LogStatus.ON_BRANCH:
             self.absences.clear(name)
 
+    def _cursor_of(self, inode: int) -> Cursor | None:
+        cursors = self._cursors[self._owners[inode]] if inode in self._owners else []
+        return next((cursor for cursor in cursors if cursor.inode == inode), None)
+
     def _claim(self, inode: int, name: str, file: BinaryIO, result: ScanResult) -> Cursor | None:
         """The file's cursor, taken from the name that it had before if it was renamed."""
-        owner = self._owners.get(inode)
-        if owner is None:
+        if (cursor := self._cursor_of(inode)) is None:
             return None
+        owner = self._owners[inode]
         cursors = self._cursors[owner]
-        cursor = next(cursor for cursor in cursors if cursor.inode == inode)
         if cursor.fits(file):
             if owner != name:
                 self._save(owner, [each for each in cursors if each is not cursor], result)
@@ -200,9 +203,12 @@ class TailTracker(FileTracker):
         cursors = []
         for cursor, file in self._rotations(name).later(last, self._open.get(last.inode), present, files):
             with file:
-                if cursor.inode not in self._owners:
-                    self._open.require(cursor.inode, file)
-                    cursors.append(cursor)
+                if owned := self._cursor_of(cursor.inode):
+                    if owned.fits(file):
+                        continue
+                    cursor = cursor.detached()  # It has got the inode of a file that was packed.
+                self._open.require(cursor.inode, file)
+                cursors.append(cursor)
         return cursors
 
     def _unseen_while_gone(self, name: str, present: BinaryIO | None, result: ScanResult) -> list[Cursor]:

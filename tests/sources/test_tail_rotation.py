@@ -77,6 +77,22 @@ async def test_logs_that_were_rotated_and_packed_are_read_in_order(feed, log, do
     assert (feed.payloads, feed.losses) == ([*lines, "end"], [])
 
 
+async def test_a_rotated_log_is_read_although_it_has_the_inode_of_a_packed_one(feed, log):
+    first = log.with_name("app.log.1")
+    async with tailing(feed):
+        append(log, "one")
+        await feed.until(lambda: "one" in feed.payloads)
+        log.rename(first)
+        append(log, "two")
+        await feed.until(lambda: "two" in feed.payloads)
+    async with unread(feed, down=True):
+        pack(shutil.copy2(first, log.with_name("app.log.3")))
+        pack(log.rename(log.with_name("app.log.2")))
+        first.write_text("three\n")
+        append(log, "end")
+    assert (feed.payloads, feed.losses) == (["one", "two", "three", "end"], [])
+
+
 async def test_an_empty_log_that_was_filled_and_packed_during_downtime_is_read(feed, log):
     rotate(log)
     async with unread(feed, down=True):
