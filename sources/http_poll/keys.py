@@ -5,8 +5,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from reactor_core.errors import InvalidInput
-from reactor_core.fields import Method, PlainText, PositiveDuration, one_or_all, one_or_many
-from reactor_core.templates import JsonTemplate, Template, UrlTemplate
+from reactor_core.fields import Method, PlainText, PositiveDuration, Text, one_or_all, one_or_many
+from reactor_core.templates import JsonTemplate, Template
+from reactor_core.templates.url import check_url
 from sources.encoding import Encoding
 from sources.http_poll.pages import checked_selector
 from sources.poll import Poll
@@ -26,7 +27,7 @@ class HttpPollKeys(Poll):
     """What to request, and how to read the reply."""
 
     url: Annotated[
-        tuple[Annotated[UrlTemplate, ENV_ONLY], ...],
+        tuple[Annotated[Text, ENV_ONLY, AfterValidator(check_url)], ...],
         AfterValidator(_checked_urls),
         one_or_many(str),
         PlainSerializer(one_or_all),

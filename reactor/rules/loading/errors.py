@@ -38,6 +38,7 @@ _BOUNDS = {
     "too_long": "at most {max_length} items long",
     "string_too_long": "at most {max_length} characters long",
 }
+_APPROVAL_WORDS = ("approve", "approval", "ask", "confirm", "require_approval", "requires_approval")
 _MAX_SHOWN_LENGTH = 60
 _MAX_ITEMS_SEARCHED = 10
 
@@ -171,6 +172,13 @@ def _unknown_key(location: _Location) -> tuple[str, str]:
         return f"{start}; write a colon and a space after the key: {found[1]}: {found[2]}", found[1]
     known = [str(name) for model in location.parents[-1].models for name in _keys(model)]
     word = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
+    # A list of tools is the agent's `approve`.
+    if (
+        "risk" in known
+        and word in _APPROVAL_WORDS
+        and not isinstance(location.parents[-1].data.get(key), list)
+    ):
+        return f"{start}; to be asked first, write risk: high", "risk"
     word = word if word in known else meant_by(word, known) or word
     if word not in known and (place := _proper_place(word, location)):
         return f"{start} here; it belongs {place}", word

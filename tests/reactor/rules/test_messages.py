@@ -21,6 +21,7 @@ EDITS = [
     ("kind: webhook", "kind: webhook\n  auth: github", '4: the key "secret" is missing; add it'),
     ("kind: webhook", "kind: file-watch\n  path: a\n  changes: [added]", '5: unknown change "added"; use one of: created, deleted, modified'),
     ("kind: webhook", "kind: file-watch\n  path: [a, b]", '4: "path" must be text, not a list; give one value, or put quotes around it'),
+    ("kind: webhook", "kind: http-poll\n  url: '{{ payload.x }}'", '4: a source can use only "env" and "vars" in its templates, not "payload"'),
     ("    text: seen\n", "", '9: the key "text" is missing; add it'),
     ("name: deploy", "name: my rule", '1: the name "my rule" must start with a letter or digit, and hold only those and "-", "_" or "."; try "my-rule"'),
     ("text: seen", "text: [a]", '10: "text" must be text, not a list; put quotes around it'),
@@ -48,6 +49,8 @@ EDITS = [
 
 ADDITIONS = [
     ("cooldown: 5m", 'unknown key "cooldown" here; it belongs under guards'),
+    ("on_success: [{kind: log, text: a, approve: true}]", 'unknown key "approve"; to be asked first, write risk: high'),
+    ("approve: [write_file]", 'unknown key "approve" here; it belongs under agent'),
     ("maxSteps: 5", 'unknown key "maxSteps" here; it belongs under agent'),
     ("guards: {runs_per_day: 5}", 'unknown key "runs_per_day" here; it belongs under guards.budget'),
     ("path: a", 'unknown key "path" here; it belongs under source'),
