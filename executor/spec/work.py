@@ -1,5 +1,6 @@
 """The keys of a rule that say what a run does."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Self
 
@@ -178,9 +179,10 @@ class Work(Config):
 
     def describe(self) -> str:
         """The work in plain words, to follow "When ..., "."""
-        text = (
-            describe_all(self.actions) if self.goal is None else f"have an agent do this: {self.goal.strip()}"
-        )
+        if self.goal is None:
+            text = describe_all(self.actions)
+        else:  # More words follow, so the goal loses its full stop.
+            text = "have an agent do this: " + re.sub(r"(?<=\w)\.$", "", self.goal.strip())
         if self.session:
             text += f"; go on with the session {self.session}"
         if self.output:

@@ -327,6 +327,7 @@ class _RuleExplainer:
         yield "work", Work.describe(self._rule), None
         if self._runs:
             found = self._run_explainer.of(self._runs[0])
-            yield "last run", found.text, found.cause is Cause.FIRED
+            asks = self._runs[0].status is Status.AWAITING_APPROVAL
+            yield "last run", found.text, None if asks else found.cause is Cause.FIRED
         else:
             yield "last run", "none yet", None

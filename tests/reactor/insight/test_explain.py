@@ -144,3 +144,8 @@ def test_nested_conditions_are_one_tree_in_the_explanation_the_dry_run_and_the_t
     ]
     assert steps == explained() == [*passed_any, (0, True), (1, True)]
     assert len(explain(told, "nested")["conditions"]) == 3
+
+
+def test_a_run_that_awaits_approval_has_no_cross(told):
+    told.wait(told.api("POST", "rules/risky/run")["id"], "awaiting-approval")
+    assert "· last run" in told.cli("explain", "risky").stdout
