@@ -1,7 +1,7 @@
 // The rule as a form, in the order in which it is carried out.
 
 import { h } from "../lib/dom.js";
-import { dayAndClock } from "../lib/format.js";
+import { distinctTimes } from "../lib/format.js";
 import { language, t } from "../lib/language.js";
 import { callout } from "../parts/basics.js";
 import { cronInChinese } from "../words/cron-zh.js";
@@ -115,7 +115,7 @@ export function scheduleWords({ schedule }) {
     h("strong", said ?? t("Next times"), ` (${timezone})`),
     h(
       "ul.times",
-      times.map((time) => h("li", dayAndClock(time, timezone))),
+      distinctTimes(times, timezone).map((time) => h("li", time)),
     ),
   );
 }

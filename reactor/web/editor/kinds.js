@@ -42,7 +42,23 @@ export function sourceKinds() {
   );
 }
 
-export const actionKinds = () => ({
+export function actionKinds() {
+  const risks = [
+    ["", t("No")],
+    ["high", t("Yes")],
+  ];
+  const sandboxes = [
+    ["", t("In it, after an agent")],
+    ["off", t("Outside it, as you")],
+  ];
+  const risk = { label: t("Ask before this action"), choices: risks };
+  const own = { shell: { sandbox: { label: t("Sandbox"), choices: sandboxes } } };
+  return Object.fromEntries(
+    Object.entries(usualActionKeys()).map(([kind, each]) => [kind, [...each, { risk, ...own[kind] }]]),
+  );
+}
+
+const usualActionKeys = () => ({
   log: [t("Write a log line"), { text: line(t("Text"), "{{ payload.version }}") }],
   shell: [t("Run a command"), { run: line(t("Command"), "./deploy.sh {{ payload.version }}") }],
   webhook: [t("Send a webhook"), { url: line(t("URL"), "{{ env.CHAT_URL }}") }],

@@ -49,9 +49,16 @@ export function knownZone(timeZone) {
 export const yearOf = (time) =>
   new Date(time).getFullYear() === new Date().getFullYear() ? undefined : "numeric";
 
-export function dayAndClock(time, timeZone) {
+export function dayAndClock(time, timeZone, second) {
   const day = { weekday: "short", year: yearOf(time), month: "short", day: "numeric", timeZoneName: "short" };
-  return date(time, { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23", timeZone });
+  return date(time, { ...day, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23", timeZone });
+}
+
+/** The seconds are named if two of the times would look alike without them. */
+export function distinctTimes(times, timeZone) {
+  const written = (second) => times.map((time) => dayAndClock(time, timeZone, second));
+  const brief = written();
+  return new Set(brief).size === times.length ? brief : written("2-digit");
 }
 
 export function relative(time) {

@@ -1,6 +1,6 @@
 import { path, query } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dayAndClock } from "../lib/format.js";
+import { distinctTimes } from "../lib/format.js";
 import { sourceOf } from "../lib/labels.js";
 import { t } from "../lib/language.js";
 import { callout, card, facts, stateBadge, when } from "../parts/basics.js";
@@ -33,7 +33,7 @@ export function view(page) {
   const allRuns = h("a", { href: `#/runs${query({ rule: rule.name })}` }, t("All runs"));
   const meters = budgetMeters(rule.budget);
   const needs = rule.needs.first
-    .filter(({ kind }) => !["mistake", "source", "confirmation", "suggestion"].includes(kind))
+    .filter(({ kind }) => !["mistake", "source", "cannot-run", "confirmation", "suggestion"].includes(kind))
     .map((need) => needRow(need, { page }));
   return [
     heading({
@@ -43,9 +43,9 @@ export function view(page) {
       back: [t("Rules"), "#/rules"],
       buttons,
     }),
-    rule.mistakes.map((each) =>
-      callout("bad", "alert", h("strong", t("The last good version is running")), h("p", each.text)),
-    ),
+    rule.mistakes.map((each) => troubleCallout(t("The last good version is running"), [each.text])),
+    rule.obstacles.length > 0 && troubleCallout(t("It cannot run"), rule.obstacles),
+    !rule.health.ok && troubleCallout(t("Its source is failing"), [rule.health.error]),
     needs.length > 0 && card(t("Needs you"), null, h("ul.rows.needs", needs)),
     awaitsOwner(rule)
       ? proposalCard(page, rule)
@@ -80,6 +80,11 @@ export function view(page) {
   ];
 }
 
+function troubleCallout(title, causes) {
+  const lines = causes.map((cause) => h("p", cause));
+  return callout("bad", "alert", h("strong", title), lines);
+}
+
 function place({ file, line }) {
   return callout(
     "plain",
@@ -91,7 +96,7 @@ function place({ file, line }) {
 
 function details(rule) {
   const origins = { file: t("A file"), owner: t("You"), agent: t("An agent") };
-  const problem = [!rule.health.ok && rule.health.error, ...rule.obstacles].filter(Boolean).join("; ");
+  const problem = rule.obstacles.length ? t("It cannot run") : !rule.health.ok && t("Failing");
   return facts(
     [t("Source"), sourceOf(rule.source)[0]],
     [
@@ -101,7 +106,7 @@ function details(rule) {
     [t("Address"), rule.hook && h("code", location.origin + rule.hook)],
     [
       t("Next times"),
-      rule.next_times.length > 0 && rule.next_times.map((time) => h("div", dayAndClock(time))),
+      rule.next_times.length > 0 && distinctTimes(rule.next_times).map((time) => h("div.next-time", time)),
     ],
     [t("Cooldown ends"), when(rule.cooldown_until)],
     [t("Paused"), rule.paused_because],

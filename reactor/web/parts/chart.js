@@ -53,7 +53,7 @@ export const runsChart = (slots) =>
     slots,
     ENDINGS.map((name) => [name, statuses()[name][0]]),
   );
-export const tokensChart = (slots) => chart(t("Tokens"), slots, [["tokens", t("Tokens")]]);
+export const tokensChart = (slots) => chart(t("Their tokens"), slots, [["tokens", t("Tokens")]]);
 
 function chart(title, slots, series) {
   const names = series.map(([name]) => name);

@@ -116,6 +116,9 @@ export default {
   "a private folder": "专用目录",
   Action: "动作",
   Approval: "审批",
+  "Ask before this action": "执行此动作前先询问",
+  "In it, after an agent": "智能体之后在沙箱内",
+  "Outside it, as you": "沙箱外，以你的身份",
   "Not needed": "无需审批",
   "Each run waits for you": "每次运行都等你批准",
   Cooldown: "冷却",
@@ -490,6 +493,7 @@ export default {
   Send: "发送",
   "It starts a new run, which goes on with this conversation and its change.":
     "这会开始一次新的运行，接着这段对话及其改动继续。",
+  "Their tokens": "这些运行的 Token",
   "Runs that ended": "已结束的运行",
   "Runs started": "已开始的运行",
   "Reply to": "回复的是",

@@ -177,3 +177,24 @@ def test_a_scheduled_prompt_is_said_in_words_and_becomes_a_task(page, daemon):
     }
     script = "async (all) => all.map((await import('/web/words/cron-zh.js')).cronInChinese)"
     assert page.evaluate(script, list(in_chinese)) == list(in_chinese.values())
+
+
+def test_one_action_is_made_to_ask_and_the_rules_page_reads_well(page, daemon):
+    rule = {
+        "name": "restart",
+        "source": {"kind": "cron", "every": "20s"},
+        "goal": "Find the cause.",
+        "on_success": [{"kind": "shell", "run": "./restart"}],
+    }
+    daemon.start().api("POST", "rules", rule)
+    sign_in(page, daemon, "/rules/restart/edit")
+    page.locator(".item").get_by_text("More options").first.click()
+    field(page, "Sandbox").select_option("off")
+    expect(field(page, "Sandbox")).to_have_accessible_description(re.compile("needs your approval"))
+    field(page, "Ask before this action").select_option("high")
+    click(page, "Save")
+    words = "Find the cause; on success, run `./restart` outside the sandbox (if you approve it)"
+    expect(page.get_by_text(words).first).to_be_visible()
+    expect(page.locator(".callout", has_text="It cannot run")).to_contain_text("no model is set")
+    times = page.locator("dt:text-is('Next times') + dd div").all_inner_texts()
+    assert len(set(times)) == 5
