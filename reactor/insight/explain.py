@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from conditions.matcher import Decision, Signal
 from conditions.outline import why_unmatched
+from executor.guards.policy import Reason
 from executor.spec.work import Work
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.events.matches import match_traits
@@ -25,7 +26,7 @@ from reactor.insight.views import ConditionView, condition_views
 from reactor.store.reads import RunFilter
 from reactor.store.records import EventRecord, Flag, RunRecord, Status
 from reactor.store.state import Namespace
-from reactor.words import ago, ahead, counted, sentence, times
+from reactor.words import ago, ahead, counted, sentence
 from reactor_core import clock
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
@@ -65,6 +66,8 @@ class ExplainerServices:
     registry: RuleRegistry
     feeds: Feeds
     runs: RunManager
+    obstacles: Sequence[str]
+    """Why the rule cannot run, if it cannot."""
     site: str
     """How links to the daemon begin."""
 
@@ -225,7 +228,9 @@ class _RuleExplainer:
     def _of_failing_source(self) -> Conclusion | None:
         if not (self._feed and self._feed.failures):
             return None
-        text = f"Its source is failing ({times(self._feed.failures)} in a row): {self._feed.error}"
+        text = (
+            f"Its source is failing ({counted(self._feed.failures, 'failure')} in a row): {self._feed.error}"
+        )
         return Conclusion(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
 
     def _refusal_words(self) -> str | None:
@@ -291,9 +296,13 @@ class _RuleExplainer:
         if self._state is not RuleState.ACTIVE:
             return None
         runs, limits = self._services.runs, self._services.history.settings.limits
-        return predict_guards(
+        found = predict_guards(
             runs, limits, self._live, entity=self._entity, decision=self._match, now=self._now
         )
+        if found.outcome is GuardOutcome.START and (obstacles := self._services.obstacles):
+            text = f"the guards would let it through, but the rule cannot run: {'; '.join(obstacles)}"
+            return GuardPrediction(GuardOutcome.BLOCK, text, Reason.PREFLIGHT)
+        return found
 
     def _evidence(
         self, outline: list[OutlineView], guards: GuardPrediction | None

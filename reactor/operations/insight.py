@@ -103,11 +103,13 @@ async def explain_rule(call: Call, name: str) -> ExplanationView:
     """Why the rule did or did not fire, in plain words, with the evidence."""
     runtime, history, live = call.runtime, call.history(), _visible_rule(call, name)
     last = await history.last_reading(live, live) if call.visibility().sees_events(live.definition) else None
+    await runtime.needs.readiness.examine({name})
     services = ExplainerServices(
         history=history,
         registry=runtime.registry,
         feeds=runtime.feeds,
         runs=runtime.runs,
+        obstacles=runtime.needs.readiness.obstacles.get(name, ()),
         site=runtime.settings.site(runtime.url),
     )
     found = await explain(services, live, last)

@@ -112,8 +112,10 @@ def test_a_rule_can_run_again_once_its_variable_is_set(daemon):
     daemon.start([{"name": "greets", "source": HOOK, "actions": [{"kind": "log", "text": "{{ env.WHO }}"}]}])
     (need,) = needs(daemon)
     assert "it cannot run: env.WHO is not set" in need["text"]
+    assert daemon.api("GET", "rules/greets/explain")["guards"]["reason"] == "preflight"
     (daemon.home / ".env").write_text("WHO=me\n")
     eventually(lambda: not needs(daemon))
+    assert daemon.api("GET", "rules/greets/explain")["guards"]["outcome"] == "start"
 
 
 def test_a_rule_that_follows_a_renamed_rule_is_listed_until_it_has_the_new_name(daemon):
