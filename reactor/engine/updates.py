@@ -135,6 +135,10 @@ class UpdateBus:
     def needs_changed(self, rule: str) -> None:
         self._post({"type": "needs", "rule": rule or None})
 
+    def resync(self) -> None:
+        """Wakes every reader, for example so that one whose key has ended is turned away."""
+        self._post({"type": "resync"})
+
     def health_changed(self, feed: RunningFeed) -> None:
         if feed.failures <= 1:
             self._post({"type": "source", "rule": feed.primary_rule.name, "ok": not feed.failures})

@@ -65,9 +65,12 @@ class Sessions(BrowserTokens):
     def opens_widget(self, key: str, now: float) -> bool:
         return bool(now < self._expiries.get(self._session_of(key, Purpose.WIDGET), 0))
 
-    def end(self, key: str) -> None:
-        """Takes a session's own key, or its key for signing out."""
-        self._expiries.remove(self._session_of(key, Purpose.SIGN_OUT) or _digest(key))
+    def end(self, key: str) -> bool:
+        """Takes a session's own key, or its key for signing out. False if there was no such session."""
+        session = self._session_of(key, Purpose.SIGN_OUT) or _digest(key)
+        existed = session in self._expiries
+        self._expiries.remove(session)
+        return existed
 
     def _session_of(self, key: str, purpose: Purpose) -> str:
         digest = key.partition(".")[0]

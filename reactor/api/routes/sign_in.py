@@ -42,7 +42,8 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
 
     async def sign_out(request: Request) -> Response:
         auth.check_origin(request)
-        auth.sessions.end(bearer_token(request))
+        if auth.sessions.end(bearer_token(request)):
+            runtime.updates.resync()
         await wait_until_stored(runtime)
         return JsonReply({"signed_in": False})
 

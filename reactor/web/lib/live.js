@@ -70,10 +70,13 @@ export function follow(api, { onupdate, onstate }) {
 
 async function listen(api, stop, tell) {
   while (!stop.aborted) {
-    const state = await read(api, stop, tell).then(
-      () => "away",
-      (error) => (error.status === 401 ? "signed-out" : "away"),
-    );
+    // The daemon also ends a stream at a sign-out, which only a second request can tell.
+    const state = await read(api, stop, tell)
+      .then(() => read(api, stop, tell))
+      .then(
+        () => "away",
+        (error) => (error.status === 401 ? "signed-out" : "away"),
+      );
     if (stop.aborted) return;
     tell({ state });
     if (state === "signed-out") return;

@@ -51,7 +51,7 @@ export function approvalCard(page, run, { settled = false } = {}) {
       "footer",
       h(
         "span.muted.grow",
-        review ? t("An approval covers this change only.") : t("An approval covers this run only."),
+        review ? t("An approval covers this change only.") : t("An approval covers only what is shown."),
         " ",
         expiry && t("It expires {when}.", { when: relative(expiry) }),
       ),

@@ -399,7 +399,7 @@ export default {
   "Nothing waits for approval": "没有待审批的运行",
   "What will run": "将要执行",
   "Its meta": "元数据",
-  "An approval covers this run only.": "批准只对本次运行有效。",
+  "An approval covers only what is shown.": "批准只对这里显示的内容有效。",
   "An approval covers this change only.": "批准只对这次改动有效。",
   "Its change waits for your review": "改动等待你审阅",
   "Review the agent's change": "审阅智能体的改动",
