@@ -26,7 +26,8 @@ def preload(name):
     module = import_module(name.removesuffix(".*"))
     if name.endswith(".*"):
         for each in pkgutil.walk_packages(module.__path__, name.removesuffix("*")):
-            import_module(each.name)
+            with suppress(ImportError):  # It needs an extra that is not installed.
+                import_module(each.name)
 
 
 def next_connection(listener):
