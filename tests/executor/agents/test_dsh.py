@@ -5,7 +5,6 @@ import sys
 import zlib
 
 import pytest
-import zstandard
 from pydantic import ValidationError
 
 from executor.agents.dsh import DshBackend
@@ -150,7 +149,7 @@ async def test_a_secret_that_a_command_prints_is_not_kept_and_the_session_goes_o
     await rig.prompt("First.", "chat", agent=agent)
 
     (log,) = rig.home.rglob("*.zstd")
-    with zstandard.open(log) as file:
+    with pytest.importorskip("zstandard").open(log) as file:
         text = file.read().decode()
     assert "[redacted]" in text
     assert "tok-4f9a1c7e" not in text

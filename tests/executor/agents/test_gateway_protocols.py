@@ -148,7 +148,7 @@ def connect(dialect, model, tmp_path, monkeypatch):
         options = AgentOptions(model=f"{dialect.provider}:{dialect.model}", **options)
         services, host, aborts = Services(tmp_path, Limits()), host or CostBudgetHost(), []
         task = AgentTask("", options, tmp_path, None, {}, services, ModelDefaults(), host, *[None] * 4)
-        endpoint = find_endpoint(options, ModelDefaults(), services)
+        endpoint = find_endpoint(options, ModelDefaults(), services, needs_sdk=False)
         async with (
             aiohttp.ClientSession() as session,
             open_gateway(task, endpoint, aborts.append, api=dialect.api) as gateway,
