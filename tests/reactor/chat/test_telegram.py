@@ -80,7 +80,7 @@ def test_a_button_is_good_once_for_the_owner_and_for_the_request_that_was_shown(
     daemon.fire("broken")
     telegram.message("Reactor: broken is failing")
     telegram.message(f"{run} of restart no longer waits", "Approved by")
-    assert len(telegram.messages) == 4
+    assert len(telegram.messages) in (4, 5)  # The message that was being sent at the kill may come twice.
     sent = [each.json for each in telegram.requests if "text" in each.json and "chat_id" in each.json]
     assert all(each["link_preview_options"]["is_disabled"] for each in sent)
 
