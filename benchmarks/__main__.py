@@ -17,11 +17,11 @@ import uvloop
 from benchmarks.bench import ROOT, Bench, Invalid, Skipped
 from benchmarks.peers.install import install_peers
 from benchmarks.report import Report
-from benchmarks.workloads import GROUPS, SIDE_BY_SIDE, WORKLOADS
+from benchmarks.workloads import GROUPS, WITH_PEERS, WORKLOADS
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:<12}{workload.__doc__}" for name, workload in WORKLOADS.items())
+    listing = "\n".join(f"  {name:<16}{workload.__doc__}" for name, workload in WORKLOADS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description="Measures Reactor beside its peers on loopback, and prints Markdown. Needs Linux.",
@@ -30,7 +30,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     names = [*WORKLOADS, *GROUPS]
-    add("--only", nargs="+", choices=names, metavar="NAME", help=f"workloads, or {' or '.join(GROUPS)}")
+    add(
+        "--only", nargs="+", choices=names, metavar="NAME", help=f"workloads, or a group: {', '.join(GROUPS)}"
+    )
     add("--no-peers", action="store_true", help="install and run no peer")
     add("--quick", action="store_true", help="one short round at reduced sizes")
     add("--json", type=Path, metavar="FILE", help="also write every sample to this file")
@@ -44,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def run(bench: Bench, names: list[str]) -> Report:
     report = Report(bench.quick)
-    if bench.peers and SIDE_BY_SIDE.keys() & names:
+    if bench.peers and WITH_PEERS.intersection(names):
         report.versions |= uvloop.run(install_peers(bench.cache))
     for name in names:
         print(f"{name} ...", file=sys.stderr)

@@ -3,8 +3,8 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,8 @@ class Bench:
     quick: bool = False
     peers: bool = True
     profiles: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables for each daemon, and for huey."""
 
     @property
     def rounds(self) -> range:

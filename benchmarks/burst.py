@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
-from benchmarks.bench import Invalid, reach
+from benchmarks.bench import Invalid, T, reach
 from benchmarks.children import Child
 
 
@@ -19,7 +19,7 @@ async def sleep_until(due: int) -> None:
     await asyncio.sleep(due - time.time())
 
 
-async def with_lead(seconds: float, burst: Callable[[int], Awaitable[float]]) -> float:
+async def with_lead(seconds: float, burst: Callable[[int], Awaitable[T]]) -> T:
     """Gives `burst` a due time that far ahead, and a later one if it cannot get ready."""
     for stretch in (1, 2, 4):
         try:

@@ -6,10 +6,12 @@ import sys
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import ROOT, Bench, Invalid, expect, reach, until
+from benchmarks.burst import sleep_until
 from benchmarks.children import Child, output_of, spawn
 from benchmarks.load import CONNECTIONS, send
 from benchmarks.profile import profile
@@ -166,9 +168,8 @@ async def start(
     (folder / "rules").mkdir(exist_ok=True)
     for number, first in enumerate(range(0, len(rules), a_file)):
         (folder / "rules" / f"{number}.yaml").write_text(rules_text(rules[first : first + a_file]))
-    with spawn(
-        [*COMMAND, "serve", "rules", "--port", 0], folder, {**environment(folder), **(env or {})}
-    ) as child:
+    env = {**environment(folder), **bench.env, **(env or {})}
+    with spawn([*COMMAND, "serve", "rules", "--port", 0], folder, env) as child:
         daemon = Daemon(bench, child, folder)
         if profile_as:
             async with daemon.profiled(profile_as):
@@ -186,3 +187,19 @@ async def serve(bench: Bench, setup: Setup, profile_as: str = "") -> AsyncIterat
     async with start(bench, repo_rules(setup), profile_as=profile_as) as daemon:
         await daemon.until_ready()
         yield daemon
+
+
+async def burst(bench: Bench, jobs: int, due: int) -> float:
+    """Seconds from the time at which that many cron rules are due until the last one acts."""
+    daily = f"{datetime.fromtimestamp(due, UTC):%-S %-M %-H} * * *"
+    source = {"kind": "cron", "cron": daily, "timezone": "UTC"}
+    rules = ({"name": f"job-{number}", "source": source, "actions": LOG} for number in range(jobs))
+    async with start(bench, rules) as reactor:
+        async with reactor.profiled("cron"):
+            await sleep_until(due)
+            await reactor.until_finished(jobs)
+        reactor.confirm_succeeded(jobs)
+        # The action's own line, as with the peers: the run's `started_at` is earlier.
+        lines = reactor.logged("action.log")
+        expect("rules that acted", len({line["rule"] for line in lines}), jobs)
+        return max(datetime.fromisoformat(line["time"]).timestamp() for line in lines) - due

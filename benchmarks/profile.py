@@ -22,7 +22,14 @@ async def profile(bench: Bench, child: Child, label: str) -> AsyncIterator[None]
         yield
         return
     folder = bench.folder()
-    spy = [program("py-spy", "pip install py-spy"), "record", "--pid", child.process.pid, "--output", "raw"]
+    spy = [
+        program("py-spy", "uv sync --group bench"),
+        "record",
+        "--pid",
+        child.process.pid,
+        "--output",
+        "raw",
+    ]
     options = ["--format", "raw", "--rate", 200, "--function", "--threads", "--nonblocking"]
     with spawn([*spy, *options], folder) as recorder:
         await asyncio.sleep(0.1)

@@ -11,7 +11,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks.results import LONGEST_STALL, Comparison, Result, Scaling, Unit
+from benchmarks.results import ADDED_TO_SYNC, LONGEST_STALL, Comparison, OnSlowDisk, Result, Scaling, Unit
 from reactor import __version__
 
 
@@ -38,8 +38,8 @@ class Report:
 
     def as_json(self) -> dict[str, object]:
         def worked_out(result: Result) -> dict[str, object]:
-            names = ("ratio", "met") if isinstance(result, Comparison) else ("growth", "stall", "met")
-            return asdict(result) | {name: getattr(result, name) for name in names}
+            names = ("ratio", "growth", "stall", "met")
+            return asdict(result) | {name: getattr(result, name) for name in names if hasattr(result, name)}
 
         return asdict(self) | {"results": list(map(worked_out, self.results))}
 
@@ -67,6 +67,9 @@ class Report:
                 "than half again as fast as the work."
             )
             parts += ["## Wide inputs", legend, _table(head, map(_scaling_cells, scaled))]
+        if slowed := [each for each in self.results if isinstance(each, OnSlowDisk)]:
+            head = ["work", "on this disk", f"with {ADDED_TO_SYNC} ms more for each sync", "syncs for each"]
+            parts += ["## On a slow disk", _table(head, map(_slow_disk_cells, slowed))]
         parts += [f"**{name} gave no figure:** {why}" for name, why in (self.failures | self.skipped).items()]
         return "\n\n".join(parts)
 
@@ -114,3 +117,8 @@ def _scaling_cells(row: Scaling) -> list[str]:
         _limit(row.limit, row.unit),
         f"**missed** ({', '.join(row.misses)})" if row.misses else "met",
     ]
+
+
+def _slow_disk_cells(row: OnSlowDisk) -> list[str]:
+    figures = (_amount(median(values), row.unit) for values in (row.plain, row.slow))
+    return [row.work, *figures, _number(median(row.syncs))]

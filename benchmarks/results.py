@@ -1,11 +1,13 @@
 """Figures, and whether they meet their targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from statistics import median
 
 LONGEST_STALL = 50.0
+ADDED_TO_SYNC = 10
+"""The milliseconds that make a sync as slow as on a laptop."""
 _NOISE = 1.5
 """By how much growth may pass what the work explains before it counts as a miss."""
 
@@ -94,7 +96,19 @@ class Scaling:
         return not self.misses
 
 
-Result = Comparison | Scaling
+@dataclass(frozen=True)
+class OnSlowDisk:
+    """One piece of work on the disk as it is, and with time added to each sync."""
+
+    work: str
+    unit: Unit
+    plain: list[float] = field(default_factory=list)
+    slow: list[float] = field(default_factory=list)
+    syncs: list[float] = field(default_factory=list)
+    """On the slow disk, for each event, run or command."""
+
+
+Result = Comparison | Scaling | OnSlowDisk
 
 
 def compare(

@@ -18,7 +18,7 @@ _OPTIONS = ("--quiet", "--no-periodic", "--delay", 0.01, "--max-delay", 0.02)
 async def _enqueue(bench: Bench, consumer: Child, count: int, body: str, *due: int) -> float:
     """Gives the time at which the first task was handed over."""
     command = [python_program(bench.cache), PROGRAMS / "huey_tasks.py", count, body, *due]
-    return float(await output_of(command, consumer.output.parent))
+    return float(await output_of(command, consumer.output.parent, {**os.environ, **bench.env}))
 
 
 @asynccontextmanager
@@ -27,7 +27,7 @@ async def _consumer(bench: Bench) -> AsyncIterator[Child]:
     folder, python = bench.folder(), python_program(bench.cache)
     await output_of([python, PROGRAMS / "huey_tasks.py", 1, "{}"], folder)
     command = [python, "-m", "huey.bin.huey_consumer", "huey_tasks.huey", *_OPTIONS]
-    with spawn(command, folder, {**os.environ, "PYTHONPATH": str(PROGRAMS)}) as child:
+    with spawn(command, folder, {**os.environ, **bench.env, "PYTHONPATH": str(PROGRAMS)}) as child:
         await last_start(child, 1)
         yield child
 

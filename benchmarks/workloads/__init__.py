@@ -16,6 +16,7 @@ from benchmarks.workloads import (
     goal,
     history,
     ingest,
+    laptop,
     matching,
     polls,
     prompt,
@@ -49,5 +50,12 @@ WIDE: dict[str, Workload] = {
     "change": goal.change,
     "prompt": prompt.prompt,
 }
-WORKLOADS = SIDE_BY_SIDE | WIDE
-GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE)}
+LAPTOP: dict[str, Workload] = {
+    "laptop-events": laptop.events,
+    "laptop-cron": laptop.cron,
+    "laptop-goal": laptop.goal,
+    "laptop-start": laptop.start,
+}
+WORKLOADS = SIDE_BY_SIDE | WIDE | LAPTOP
+WITH_PEERS = {*SIDE_BY_SIDE, "laptop-events", "laptop-cron"}
+GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE), "laptop": list(LAPTOP)}

@@ -1,16 +1,13 @@
 """What a goal sends to its model, which is what its owner pays for."""
 
-import json
-
 from benchmarks import daemon
 from benchmarks.bench import Bench, Skipped, expect
+from benchmarks.model import ToolCall, open_model
 from benchmarks.results import Comparison, Unit
-from benchmarks.sink import open_sink
 from benchmarks.source_tree import write_source_tree
-from benchmarks.workloads.goal import completion
 
 _FIRST_REQUEST_LIMIT = 7800
-_CALLS: list[tuple[str, dict[str, str]]] = [
+_CALLS: list[ToolCall] = [
     ("read_file", {"path": "."}),
     ("run_command", {"command": "find . -name '*.py' | sort | head -20"}),
     ("search", {"pattern": "no such text"}),
@@ -32,19 +29,12 @@ async def prompt(bench: Bench) -> list[Comparison]:
     rule: dict[str, object] = {"name": "review", "source": daemon.ON_HOOK, "workspace": str(workspace)}
     rule["goal"] = "Review the pull request, and write what you find into review.md."
     rule["verify"] = [{"kind": "file-changed", "path": "review.md"}]
-    async with open_sink(_next_step) as model:
-        env = {"REACTOR_MODEL": "instant", "REACTOR_MODEL_URL": f"{model.url}/v1"}
-        async with daemon.start(bench, [rule], env=env) as reactor:
-            await reactor.seconds_to_finish([reactor.post(events[0].read_bytes())], 1, senders=1)
-            reactor.confirm_succeeded(1)
+    async with open_model(lambda _: _CALLS) as (model, env), daemon.start(bench, [rule], env=env) as reactor:
+        await reactor.seconds_to_finish([reactor.post(events[0].read_bytes())], 1, senders=1)
+        reactor.confirm_succeeded(1)
     sizes = [len(arrival.body) for arrival in model.arrivals]
     expect("model requests", len(sizes), len(_CALLS) + 1)
     return [
         Comparison("the first request of a goal", Unit.BYTES, sizes[:1], limit=_FIRST_REQUEST_LIMIT),
         Comparison("all ten requests of the job", Unit.BYTES, [sum(sizes)]),
     ]
-
-
-def _next_step(request: bytes) -> bytes:
-    step = sum(message["role"] == "tool" for message in json.loads(request)["messages"])
-    return completion(_CALLS[step] if step < len(_CALLS) else None)
