@@ -134,6 +134,9 @@ class Backend(ABC):
     async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
         """What must be set or installed before the agent can start, if anything."""
 
+    async def preload(self, options: AgentOptions, models: ModelDefaults, services: Services) -> None:  # noqa: B027
+        """Imports what `run` needs, off the event loop. The daemon calls it when a rule has this agent."""
+
     @abstractmethod
     async def run(self, task: AgentTask) -> AgentAnswer | ApprovalNeeded:
         """Raises a `Failure` or `BudgetSpent`. No process of the agent outlives the call."""

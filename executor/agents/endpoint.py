@@ -221,7 +221,7 @@ def _require_sdk(model: ModelChoice) -> None:
     if module and not (find_spec(module.partition(".")[0]) and find_spec(module)):
         raise Repairable(
             f"{model.provider}:{model.name} needs a library that is not installed; "
-            f"run: pip install 'agent-reactor[{model.provider}]'"
+            f"in Reactor's clone, run: uv tool install '.[{model.provider}]'"
         )
 
 

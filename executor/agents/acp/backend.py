@@ -3,16 +3,14 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path, PurePath
-
-import anyio.to_thread
 
 from executor.agents.acp.withheld import withheld_paths, withheld_ssh_agent
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, PRIVATE_ARGUMENTS, PRIVATE_VARIABLES
 from executor.agents.external.process import LaunchPlan
+from executor.agents.imports import import_in_thread
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from reactor_core.errors import InvalidInput
 from reactor_core.services import Services
@@ -50,8 +48,11 @@ class AcpBackend(Backend):
     async def preflight(self, options: AgentOptions, models: ModelDefaults, services: Services) -> str | None:
         return library_problem() or program_problem(options)
 
+    async def preload(self, options: AgentOptions, models: ModelDefaults, services: Services) -> None:
+        await import_in_thread("executor.agents.acp.session")
+
     async def run(self, task: AgentTask) -> AgentAnswer:
-        await anyio.to_thread.run_sync(import_module, "executor.agents.acp.session")
+        await self.preload(task.options, task.models, task.services)
         from executor.agents.acp.session import run_session
 
         return await run_session(task, await _plan_launch(task), sign_in=_SIGN_IN)
@@ -59,7 +60,7 @@ class AcpBackend(Backend):
 
 def library_problem() -> str | None:
     if find_spec("acp") is None:
-        return "the ACP library is not installed; run: pip install 'agent-reactor[acp]'"
+        return "the ACP library is not installed; in Reactor's clone, run: uv tool install '.[acp]'"
     return None
 
 

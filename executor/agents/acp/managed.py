@@ -2,11 +2,8 @@
 
 import shutil
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
-
-import anyio.to_thread
 
 from executor.agents.acp.backend import library_problem, program_problem
 from executor.agents.acp.login import read_login
@@ -14,6 +11,7 @@ from executor.agents.acp.profile import AGENTS_CHOICE, OwnersLogin, Profile
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.endpoint import MissingSetting, ModelEndpoint, Provider, choose_model, find_endpoint
 from executor.agents.external.confinement import network_problem
+from executor.agents.imports import import_in_thread
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
@@ -65,12 +63,15 @@ class ManagedBackend(Backend):
             problems.append(str(problem))
         return "; ".join(filter(None, problems)) or None
 
+    async def preload(self, options: AgentOptions, models: ModelDefaults, services: Services) -> None:
+        await services.http.warm()
+        await import_in_thread("executor.agents.acp.managed_run")
+
     async def run(self, task: AgentTask) -> AgentAnswer:
         access = self._find_access(task.options, task.models, task.services)
         if "max_output" not in task.options.model_fields_set:
             task = replace(task, options=task.options.model_copy(update={"max_output": _MAX_OUTPUT}))
-        await task.services.http.warm()
-        await anyio.to_thread.run_sync(import_module, "executor.agents.acp.managed_run")
+        await self.preload(task.options, task.models, task.services)
         from executor.agents.acp.managed_run import run_managed
 
         return await run_managed(task, self.profile, access)

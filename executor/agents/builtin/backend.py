@@ -1,18 +1,14 @@
 """The built-in agent as a back end."""
 
-import threading
 from collections.abc import Mapping
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
-
-import anyio.to_thread
 
 from executor.agents.base import AgentAnswer, AgentTask, ApprovalNeeded, Backend
 from executor.agents.builtin.ollama import DEFAULT_CONTEXT
 from executor.agents.builtin.project import project_notes
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.agents.endpoint import Provider, choose_model, find_endpoint
+from executor.agents.imports import import_in_thread, run_importing
 from executor.agents.options import NO_LOGIN, AgentOptions, ModelDefaults
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
@@ -22,8 +18,7 @@ if TYPE_CHECKING:
     from executor.agents.builtin.agent_loop import AgentLoop
     from executor.agents.builtin.tools import AgentTool
 
-# Two threads that enter a package's import cycle at different points see half-made modules.
-_IMPORT_LOCK = threading.Lock()
+_MCP_MODULE = "executor.agents.builtin.mcp_tools"
 
 
 class BuiltinBackend(Backend):
@@ -50,10 +45,24 @@ class BuiltinBackend(Backend):
             return str(problem)
         return None
 
+    async def preload(self, options: AgentOptions, models: ModelDefaults, services: Services) -> None:
+        endpoint = find_endpoint(options, models, services)
+
+        def load() -> None:
+            from executor.agents.builtin.providers import load_sdk
+
+            load_sdk(endpoint)
+
+        await services.http.warm()
+        await import_in_thread("executor.agents.builtin.agent_loop")
+        await run_importing(load)
+        if options.mcp:
+            await import_in_thread(_MCP_MODULE)
+
     async def run(self, task: AgentTask) -> AgentAnswer | ApprovalNeeded:
         if not task.mcp:
             return await self._run_loop(task, {})
-        await anyio.to_thread.run_sync(_import, "executor.agents.builtin.mcp_tools", abandon_on_cancel=True)
+        await import_in_thread(_MCP_MODULE)
         from executor.agents.builtin.mcp_tools import open_mcp_tools
 
         async with open_mcp_tools(task) as tools:
@@ -67,15 +76,9 @@ class BuiltinBackend(Backend):
         project = await project_notes(SandboxedFiles(task), task.options.context or small)
 
         def prepare() -> "AgentLoop":
-            with _IMPORT_LOCK:
-                from executor.agents.builtin.agent_loop import AgentLoop
+            from executor.agents.builtin.agent_loop import AgentLoop
 
-                return AgentLoop(task, endpoint, mcp_tools, project)
+            return AgentLoop(task, endpoint, mcp_tools, project)
 
-        loop = await anyio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+        loop = await run_importing(prepare)
         return await loop.run()
-
-
-def _import(name: str) -> ModuleType:
-    with _IMPORT_LOCK:
-        return import_module(name)

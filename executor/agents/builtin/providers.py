@@ -25,6 +25,12 @@ def create_model(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Mod
     return _openai(endpoint, http)
 
 
+def load_sdk(endpoint: ModelEndpoint) -> None:
+    """Imports all that `create_model` needs for this endpoint, and the list of prices."""
+    create_model(endpoint, httpx2.AsyncClient(transport=httpx2.AsyncBaseTransport(), trust_env=False))
+    endpoint.model.price_bound()
+
+
 def _gemini(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, ModelSettings]:
     from google.genai.types import HttpRetryOptions
     from pydantic_ai.models.google import GoogleModel

@@ -1,14 +1,12 @@
 """Runs a task in DSH, whose model requests all pass through a gateway of the run's own."""
 
 from dataclasses import replace
-from importlib import import_module
-
-import anyio.to_thread
 
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
 from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider, choose_model, find_endpoint
 from executor.agents.external.confinement import network_problem
+from executor.agents.imports import import_in_thread
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
 from executor.spend import Price
 from reactor_core.errors import InvalidInput, Repairable
@@ -45,10 +43,13 @@ class DshBackend(Backend):
             return str(problem)
         return await network_problem("DSH", options, services)
 
+    async def preload(self, options: AgentOptions, models: ModelDefaults, services: Services) -> None:
+        await services.http.warm()
+        await import_in_thread("executor.agents.dsh.session")
+
     async def run(self, task: AgentTask) -> AgentAnswer:
         endpoint = messages_endpoint(task.options, task.services)
-        await task.services.http.warm()
-        await anyio.to_thread.run_sync(import_module, "executor.agents.dsh.session")
+        await self.preload(task.options, task.models, task.services)
         from executor.agents.dsh.session import run_session
 
         return await run_session(task, endpoint)

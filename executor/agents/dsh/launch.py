@@ -25,7 +25,9 @@ def find_runtime() -> Path:
 
         return Path(bundled_runtime_path()).resolve()
     except (ImportError, FileNotFoundError):
-        raise Repairable("DeepSeek Harness is not installed; run: pip install 'agent-reactor[dsh]'") from None
+        raise Repairable(
+            "DeepSeek Harness is not installed; in Reactor's clone, run: uv tool install '.[dsh]'"
+        ) from None
 
 
 def plan_launch(task: AgentTask, state: StateFolders, gateway_url: str, gateway_key: str) -> LaunchPlan:

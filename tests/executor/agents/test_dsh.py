@@ -57,8 +57,8 @@ print({"aiohttp", "httpx", "pydantic_ai", "genai_prices"} & set(sys.modules))
 """
     dsh, acp, heavy = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
 
-    assert dsh.endswith("pip install 'agent-reactor[dsh]'")
-    assert acp.endswith("pip install 'agent-reactor[acp]'")
+    assert dsh.endswith("uv tool install '.[dsh]'")
+    assert acp.endswith("uv tool install '.[acp]'")
     assert heavy == "set()"
 
 

@@ -307,7 +307,7 @@ async def test_preflight_names_what_is_missing(bench, cloud, name, changed, fix)
 async def test_preflight_names_the_extra_to_install(bench, monkeypatch, cloud, module):
     bench.use_defaults(CLOUDS[cloud][0])
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"agent-reactor[{cloud}]" in (await bench.run_goal()).message
+    assert f"uv tool install '.[{cloud}]'" in (await bench.run_goal()).message
 
 
 async def test_azure_takes_the_whole_address_that_its_portal_shows(bench):
