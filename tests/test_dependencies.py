@@ -55,4 +55,5 @@ def test_the_product_declares_exactly_what_it_uses():
 
 
 def test_the_tests_import_only_what_is_declared():
-    assert imported(["tests"]) - declared() - names(PYPROJECT["dependency-groups"]["dev"]) == set()
+    beyond_the_group = imported(["tests"]) - declared() - names(PYPROJECT["dependency-groups"]["test"])
+    assert beyond_the_group == {"deepseek-harness-sdk"}  # Only tests with the marker `programs` import it.
