@@ -41,7 +41,7 @@ def show_banner(runtime: Runtime, as_json: bool) -> None:
 
 
 def _things_to_try(runtime: Runtime) -> list[str]:
-    reactor, rules = _command_to_type(), runtime.registry.rules
+    reactor, rules = command_to_type(), runtime.registry.rules
     home = [f"export REACTOR_HOME={shlex.quote(str(runtime.home.path))}"] if os.getenv("REACTOR_HOME") else []
     if not rules:
         return [*home, f"{reactor} define RULE_FILE", f"{reactor} open"]
@@ -65,7 +65,7 @@ def _example_request(runtime: Runtime, reactor: str) -> list[str]:
     return [f"""curl -H {header} -d '{{"name": "Ada"}}' {url}"""]
 
 
-def _command_to_type() -> str:
+def command_to_type() -> str:
     """How another terminal in this folder reaches this same program."""
     script = Path(sys.argv[0]).absolute()
     if script.suffix == ".py":

@@ -15,7 +15,7 @@ from reactor.cli.output import say
 from reactor_core.errors import did_you_mean
 
 _GROUPS = {
-    "The daemon": ("serve", "status", "open", "doctor", "service", "worker", "backup"),
+    "The daemon": ("demo", "serve", "status", "open", "doctor", "service", "worker", "backup"),
     "Writing rules": ("check", "test", "backtest", "explain", "schema", "import"),
     "Rules": ("list", "define", "run", "pause", "resume", "remove", "confirm", "cron"),
     "Runs": (
@@ -91,7 +91,7 @@ app = typer.Typer(
     cls=RootCommand,
     add_completion=False,
     rich_markup_mode=None,
-    epilog="Start with `reactor serve FOLDER`. `reactor COMMAND --help` says more.",
+    epilog="Start with `reactor demo`, or `reactor serve FOLDER`. `reactor COMMAND --help` says more.",
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
 

@@ -36,16 +36,7 @@ class Timeline:
 
     def draw(self, run: View) -> None:
         """Adds what is new since the last call."""
-        if self._drawn is None:
-            say(Span(run["id"], Tone.STRONG), f" of {run['rule']}, {local(run['created_at'])}")
-        # The trace has a step that is running only until its result comes.
-        running = [step for step in run["trace"] if step["data"].get("running")]
-        ended = run["trace"][: len(run["trace"]) - len(running)]
-        new = [*ended[self._drawn :], *(step for step in running if step not in self._running)]
-        say_lines(line for step in new for line in self._lines(run, step))
-        self._drawn, self._running = len(ended), running
-        printed = self._output.new_lines(run, with_command=not running)
-        say_lines((_RAIL, Span(line, Tone.FAINT)) for text in printed for line in wrapped(text, _INDENT))
+        self.draw_steps(run)
         if run["approval"] and run["approval"] != self._asked:
             say()
             show_approval(self._client, run)
@@ -57,6 +48,19 @@ class Timeline:
         self._delay = str(delay)
         if run["finished_at"] and (totals := _totals(run)):
             say(Span(f"{'':{_INDENT}}{totals}", Tone.FAINT))
+
+    def draw_steps(self, run: View) -> None:
+        """Adds only the new steps and the new output of commands."""
+        if self._drawn is None:
+            say(Span(run["id"], Tone.STRONG), f" of {run['rule']}, {local(run['created_at'])}")
+        # The trace has a step that is running only until its result comes.
+        running = [step for step in run["trace"] if step["data"].get("running")]
+        ended = run["trace"][: len(run["trace"]) - len(running)]
+        new = [*ended[self._drawn :], *(step for step in running if step not in self._running)]
+        say_lines(line for step in new for line in self._lines(run, step))
+        self._drawn, self._running = len(ended), running
+        printed = self._output.new_lines(run, with_command=not running)
+        say_lines((_RAIL, Span(line, Tone.FAINT)) for text in printed for line in wrapped(text, _INDENT))
 
     def _lines(self, run: View, step: View) -> Iterator[Sequence[Part]]:
         offset = format_duration(max(0, seconds(step["time"]) - seconds(run["created_at"])))
