@@ -180,14 +180,16 @@ def scan(number):
 
 
 @needs_bubblewrap
-def test_200_files_land_in_an_inbox_and_each_is_filed_once_despite_a_crash(daemon, clock, model):
-    papers, scans = daemon.folder / "papers", dict(map(scan, range(200)))
+@pytest.mark.parametrize("count", [52, pytest.param(200, marks=pytest.mark.slow)])
+def test_each_file_in_an_inbox_is_filed_once_despite_a_crash(daemon, clock, model, count):
+    """There are more files than the default budget of 50 runs a day would allow."""
+    papers, scans = daemon.folder / "papers", dict(map(scan, range(count)))
     (papers / "inbox").mkdir(parents=True)
     halfway = threading.Event()
 
     def agent(request):
         path = json.JSONDecoder().raw_decode(request.prompts[0].removeprefix("Look at "))[0]
-        if len(model.requests) == 100:
+        if len(model.requests) == count // 2:
             halfway.set()
             return hang()
         if request.turn == 0 and path.endswith(("scan 0.pdf", "scan 1.png")):
@@ -204,7 +206,7 @@ def test_200_files_land_in_an_inbox_and_each_is_filed_once_despite_a_crash(daemo
     daemon.kill()
     daemon.start(prefix=clock.prefix)
     eventually(lambda: not any((papers / "inbox").iterdir()), "an empty inbox", timeout=200)
-    assert [run["status"] for run in daemon.wait_runs("file-inbox", 200)] == ["succeeded"] * 200
+    assert [run["status"] for run in daemon.wait_runs("file-inbox", count)] == ["succeeded"] * count
     filed = [(path.parent.name, path.name.split("-", 2)[2], path.read_bytes()) for path in papers.glob("*/*")]
     folders = {name: "invoices" if name.endswith(".pdf") else "photos" for name in scans}
     folders["scan 2.jpeg"] = "other"
