@@ -3,13 +3,12 @@
 import os
 import resource
 import threading
-import time
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from hashlib import blake2b
 from secrets import randbits
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from sources.file_watch.formats import encoding_of
 from sources.lines import MAX_LINE_LENGTH, cut_lines
@@ -33,6 +32,28 @@ class LogStatus(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """The first bytes and the time of a file, by which it is known in a copy. The fields are stored."""
+
+    length: int = 0
+    """With 0, it stands for no file."""
+    digest: str = ""
+    written: float = 0
+
+    @classmethod
+    def of(cls, head: bytes, written: float) -> Self:
+        return cls(len(head), mark_of(head), written)
+
+    @classmethod
+    def of_file(cls, file: BinaryIO) -> Self:
+        written = os.fstat(file.fileno()).st_mtime
+        return cls.of(head_of(file), written)
+
+    def matches(self, head: bytes) -> bool:
+        return mark_of(head[: self.length]) == self.digest
+
+
+@dataclass(frozen=True, slots=True)
 class Cursor:
     """A place in one file. The fields are stored, in this order."""
 
@@ -43,12 +64,16 @@ class Cursor:
     """A digest of the bytes before the offset. It differs once the file has been truncated or rewritten."""
     skipping: bool = False
     written: float = 0
-    """The file's time when it was last read. If nothing was read yet, when it was first seen."""
+    """The file's time when it was last looked at. It is from the disk's clock, which may not be ours."""
     status: str = LogStatus.LIVE
+    head: Fingerprint | None = None
+    """Stands in for the mark while the offset is 0, if the file has any text."""
+    after: Fingerprint | None = None
+    """The last rotated log that is known, if there was a search. Those that follow it have not been read."""
 
     @classmethod
-    def at_start(cls, inode: int) -> Self:
-        return cls(inode, written=time.time())
+    def from_stored(cls, fields: list[Any]) -> Self:
+        return cls(*fields[:6], *(each and Fingerprint(*each) for each in fields[6:]))
 
     @classmethod
     def at_end(cls, file: BinaryIO, encoding: str | None) -> Self:
@@ -59,13 +84,28 @@ class Cursor:
         newline = "\n".encode(codec or "utf-8")
         found = data.rfind(newline)
         offset = start + (found - found % len(newline) + len(newline) if found >= 0 else 0)
-        written = status.st_mtime if offset else time.time()
         kind = LogStatus.LIVE if codec else LogStatus.BINARY
-        return cls(status.st_ino, offset, mark_at(file, offset), found < 0 and start > 0, written, kind)
+        return cls(
+            status.st_ino, offset, mark_at(file, offset), found < 0 and start > 0, status.st_mtime, kind
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        """Its file was empty, so any file fits it."""
+        return not self.offset and self.head is None
+
+    def begun(self, file: BinaryIO) -> Self:
+        """With the file's `head` and time, if it was blank and the file has text by now."""
+        if self.is_blank and (head := Fingerprint.of_file(file)).length:
+            return replace(self, head=head, written=head.written)
+        return self
 
     def fits(self, file: BinaryIO) -> bool:
-        """Whether the file has, before the offset, what was read there."""
-        return mark_at(file, self.offset) == self.mark
+        """Whether the file has what was seen in the cursor's own."""
+        return mark_at(file, self.offset) == self.mark if self.offset else self.may_begin_with(head_of(file))
+
+    def may_begin_with(self, data: bytes) -> bool:
+        return self.head is None or self.head.matches(data)
 
     def detached(self) -> Self:
         """The same place, for a file whose inode may now be another's."""
@@ -156,13 +196,13 @@ def read_lines(
         )
         if cut.used or is_last:
             break
-    if not cut.used or (before and mark_of(data[:before]) != cursor.mark):
+    if not cut.used or (mark_of(data[:before]) != cursor.mark if before else not cursor.may_begin_with(data)):
         return [], cursor, status.st_size
     used = min(cut.used, len(data) - before)
     mark = mark_of(data[: before + used])
     return (
         cut.lines,
-        Cursor(cursor.inode, cursor.offset + used, mark, cut.skipping, status.st_mtime),
+        Cursor(cursor.inode, cursor.offset + used, mark, cut.skipping, status.st_mtime, after=cursor.after),
         status.st_size,
     )
 
@@ -170,6 +210,10 @@ def read_lines(
 def codec_of(file: BinaryIO, default: str | None) -> str | None:
     # A writer that keeps its place in a truncated file leaves NULs at the start.
     return encoding_of(os.pread(file.fileno(), 256, 0).lstrip(b"\0"), default)
+
+
+def head_of(file: BinaryIO) -> bytes:
+    return os.pread(file.fileno(), MARK_LENGTH, 0)
 
 
 def mark_of(before: bytes) -> str:

@@ -4,23 +4,33 @@ import math
 import os
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from reactor_core.event import Json, Reading
 from reactor_core.services import Services
-from sources.file_watch.access import FileAccess, is_absent, loaded_name, printable, saved_name
-from sources.file_watch.cursors import Cursor, LogStatus, OpenLogs, begins_with, codec_of, end_of, read_lines
+from sources.file_watch.access import FileAccess, is_absent, printable
+from sources.file_watch.cursors import (
+    Cursor,
+    Fingerprint,
+    LogStatus,
+    OpenLogs,
+    begins_with,
+    codec_of,
+    end_of,
+    read_lines,
+)
+from sources.file_watch.log_folder import COARSEST_FILE_TIME, FolderChanged, is_settled
 from sources.file_watch.rotation import Rotations
+from sources.file_watch.saved_cursors import SavedCursors
 from sources.file_watch.tracker import FileChange, FileTracker, ScanResult, cannot_read
 from sources.file_watch.tree import FileTree
 from sources.lines import line_readings
 
-_KEY = "log:"
-_READ_UNTIL = "read_until"
 _ROTATED_KEPT = 2
+_SEARCH_DELAY = 0.02
 _ACTIVE_TIME = 86400.0
 """Of the logs in a folder, one that is this much older than the newest is taken to be finished."""
 
@@ -38,20 +48,11 @@ class TailTracker(FileTracker):
     ) -> None:
         super().__init__(tree, access, services, state)
         self._encoding = encoding
-        self._cursors = {
-            loaded_name(key[len(_KEY) :]): _loaded(value)
-            for key, value in state.items()
-            if key.startswith(_KEY)
-        }
-        """For each name, the files that were rotated away and may still be written to, then the present."""
-        self._owners = {cursor.inode: name for name, cursors in self._cursors.items() for cursor in cursors}
-        self._unchecked = set(self._cursors)
-        """The names that have not been looked at since the start."""
-        self._active_since = (
-            max((each[-1].written for each in self._cursors.values()), default=0) - _ACTIVE_TIME
-        )
-        self._read_until: float | None = state.get(_READ_UNTIL)
-        """While a single log is gone and has no cursor: the time after which a rotated file is new."""
+        self._cursors = SavedCursors(state)
+        self._empty: dict[int, int] = {}
+        """The `ctime` of each empty log at the last search. While that lasts, it has not been rotated."""
+        newest = max((each[-1].written for each in self._cursors.by_name.values()), default=0)
+        self._active_since = newest - _ACTIVE_TIME
         self._open = OpenLogs()
         self._behind: set[int] = set()
         """The files that have more lines than the last look took."""
@@ -60,7 +61,7 @@ class TailTracker(FileTracker):
         self._errors: dict[str, str] = {}
 
     def known(self) -> Collection[str]:
-        return self._cursors
+        return self._cursors.by_name
 
     def close(self) -> None:
         self._open.close_all()
@@ -79,6 +80,12 @@ class TailTracker(FileTracker):
         return readings[0] if readings else Reading("", meta, meta["path"])
 
     def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
+        try:
+            self._look(name, result, baseline)
+        except FolderChanged:  # Each step before it has been saved whole.
+            result.look_again(name, _SEARCH_DELAY)
+
+    def _look(self, name: str, result: ScanResult, baseline: bool) -> None:
         path = self._tree.path(name)
         try:
             with self._access.open(path) as file:
@@ -87,8 +94,8 @@ class TailTracker(FileTracker):
             self.absences.clear(name)
         except OSError as error:
             if is_absent(error, path):
-                self._follow_missing(name, result)
-            elif name in self._cursors:
+                self._follow_missing(name, result, baseline)
+            elif name in self._cursors.by_name:
                 self.absences.hold(name, f"{printable(path)}: {cannot_read(error)}")
             elif self._errors.get(name) != cannot_read(error):
                 self._errors[name] = cannot_read(error)
@@ -98,32 +105,35 @@ class TailTracker(FileTracker):
     def _follow(self, name: str, file: BinaryIO, result: ScanResult, baseline: bool) -> None:
         inode = os.fstat(file.fileno()).st_ino
         cursor = self._claim(inode, name, file, result)
-        earlier = [each for each in self._cursors.get(name, []) if each.inode != inode]
-        if cursor is None and earlier:
-            earlier, cursor = self._after_rotation(name, earlier, file)
+        self._reopen(name, result, but=inode)
+        earlier = [each for each in self._cursors.of_name(name) if each.inode != inode]
+        last = earlier[-1] if earlier else None if name else self._cursors.gone
+        if cursor is None and last:
+            earlier, cursor = self._after_rotation(name, earlier, last, file, result)
         elif cursor is None:
-            earlier = self._unseen_while_gone(name, file, result)
-        elif not cursor.offset and name in self._unchecked:  # Its inode may be a later log's.
-            earlier = self._reopened(name, earlier)
-            earlier += self._unseen(name, cursor, earlier, file)
-        self._unchecked.discard(name)
-        if cursor is None:
-            cursor = Cursor.at_end(file, self._encoding) if baseline else Cursor.at_start(inode)
+            cursor = self._first_cursor(name, file, baseline)
+        elif cursor.is_blank:
+            earlier, cursor = self._after_search(name, earlier, cursor, file, result)
+        self._save(name, [*earlier, cursor], result)
         rotated = self._finish(name, earlier, result, is_replaced=True)
-        if len(rotated) < len(earlier) and not cursor.offset:
-            cursor = Cursor.at_start(inode)  # What is archived by now is not this file.
-        self._save(name, [*rotated, cursor], result)
         self._quiet_since.pop(inode, None)
-        if self._behind.isdisjoint(each.inode for each in rotated):  # Their lines come first.
-            advanced = self._advance(name, file, cursor, result)
-            self._save(name, [*rotated, advanced], result)
-            if advanced.status == LogStatus.LIVE:
-                self._open.keep(inode, file, is_busy=advanced.offset != cursor.offset)
-        else:
-            self._open.keep(inode, file, is_busy=True)
+        is_waiting = not self._behind.isdisjoint(each.inode for each in rotated)  # Their lines come first.
+        # A log that was empty at the search may have been filled and truncated since.
+        advanced = cursor if is_waiting or cursor.is_blank else self._advance(name, file, cursor, result)
+        self._save(name, [*rotated, advanced], result)
+        if advanced.status == LogStatus.LIVE:
+            self._open.keep(inode, file, is_busy=is_waiting or advanced.offset != cursor.offset)
 
-    def _follow_missing(self, name: str, result: ScanResult) -> None:
-        cursors = self._cursors.get(name) or self._unseen_while_gone(name, None, result)
+    def _follow_missing(self, name: str, result: ScanResult, baseline: bool) -> None:
+        if name not in self._cursors.by_name:
+            if name:
+                return
+            if self._cursors.gone:
+                self._save(name, self._search(name, [], self._cursors.gone, None, result)[0], result)
+            elif baseline:
+                since = time.time() - COARSEST_FILE_TIME
+                self._cursors.put_gone(Cursor(0, written=since, after=self._newest(name)), result)
+        cursors = self._cursors.of_name(name)
         if not cursors or cursors[-1].status == LogStatus.ON_BRANCH:
             return
         if (waited := self.absences.missing_for(name)) < self.absences.grace:
@@ -135,95 +145,120 @@ class TailTracker(FileTracker):
         if self.absences.left_with_branch(name) and self._behind.isdisjoint(each.inode for each in cursors):
             kept = [replace(cursors[-1].detached(), status=LogStatus.ON_BRANCH)]
         else:
-            cursors = self._with_unseen(name, self._reopened(name, cursors), None)
-            self._unchecked.discard(name)
-            kept = self._finish(name, cursors, result, is_replaced=False)
-            if not kept and not name:
-                latest = max(cursors[-1].written, self._rotations(name).last_written())
-                self._read_until = result.state[_READ_UNTIL] = latest
+            self._reopen(name, result)
+            last = self._cursors.of_name(name)[-1]
+            cursors, newest = self._search(name, self._cursors.of_name(name), last, None, result)
+            self._save(name, cursors, result)
+            if kept := self._finish(name, cursors, result, is_replaced=False):
+                kept[-1] = replace(kept[-1], after=newest)
+            elif not name:
+                self._cursors.put_gone(replace(last, after=newest), result)
         self._save(name, kept, result)
         if not kept or kept[-1].status == LogStatus.ON_BRANCH:
             self.absences.clear(name)
 
-    def _cursor_of(self, inode: int) -> Cursor | None:
-        cursors = self._cursors[self._owners[inode]] if inode in self._owners else []
-        return next((cursor for cursor in cursors if cursor.inode == inode), None)
-
     def _claim(self, inode: int, name: str, file: BinaryIO, result: ScanResult) -> Cursor | None:
         """The file's cursor, taken from the name that it had before if it was renamed."""
-        if (cursor := self._cursor_of(inode)) is None:
+        if (cursor := self._cursors.of_inode(inode)) is None:
             return None
-        owner = self._owners[inode]
-        cursors = self._cursors[owner]
-        if cursor.fits(file):
+        owner = self._cursors.owners[inode]
+        cursors = self._cursors.of_name(owner)
+        # A blank cursor has no place to pass on, and its own name needs it for the search.
+        if (owner == name and cursor is cursors[-1]) if cursor.is_blank else cursor.fits(file):
             if owner != name:
                 self._save(owner, [each for each in cursors if each is not cursor], result)
+                self._save(name, [*self._cursors.of_name(name), cursor], result)
             return replace(cursor, status=LogStatus.LIVE) if cursor.status == LogStatus.DONE else cursor
         # It was truncated, or its inode is a new file's. The old lines may be in a copy.
-        was_read = self._open.get(inode) is not None and inode not in self._behind
+        was_read = self._open.get(inode) is not None and inode not in self._behind and not cursor.head
         old = replace(cursor.detached(), status=LogStatus.DONE if was_read else cursor.status)
         self._save(owner, [old if each is cursor else each for each in cursors], result)
         if owner != name:
             result.look_again(owner, 0)
         return None
 
+    def _first_cursor(self, name: str, file: BinaryIO, baseline: bool) -> Cursor:
+        status = os.fstat(file.fileno())
+        start = Cursor(status.st_ino, written=status.st_mtime)
+        cursor = (Cursor.at_end(file, self._encoding) if baseline else start).begun(file)
+        return replace(cursor, after=self._newest(name)) if cursor.is_blank else cursor
+
+    def _newest(self, name: str) -> Fingerprint | None:
+        """It never raises, since the look that takes a baseline is not made again."""
+        try:
+            return self._rotations(name).newest()
+        except OSError:
+            return None
+
     def _after_rotation(
-        self, name: str, earlier: list[Cursor], file: BinaryIO
-    ) -> tuple[list[Cursor], Cursor | None]:
-        """Another file has the name. Returns those to read before it, and its cursor if it has one."""
-        *older, last = earlier = self._reopened(name, earlier)
+        self, name: str, earlier: list[Cursor], last: Cursor, file: BinaryIO, result: ScanResult
+    ) -> tuple[list[Cursor], Cursor]:
+        """Another file has the name. Returns those to read before it, and its cursor."""
+        inode = os.fstat(file.fileno()).st_ino
         # An editor that saves a log puts a copy in its place, whose old lines are not news.
-        if last.offset and last.fits(file):
-            old, rotations = self._open.get(last.inode), self._rotations(name)
-            if old is None or not (rotations.renamed(last) or last.inode < 0 or rotations.has_copy(old)):
-                cursor = replace(last, inode=os.fstat(file.fileno()).st_ino, status=LogStatus.LIVE)
-                return (older if old is None or begins_with(file, old) else earlier), cursor
-        return self._with_unseen(name, earlier, file), None
+        if earlier and last.offset and last.fits(file):
+            old = self._open.get(last.inode)
+            if old is None or not (last.inode < 0 or self._rotations(name).has_kept(last, old)):
+                cursor = replace(last, inode=inode, status=LogStatus.LIVE)
+                return (earlier[:-1] if old is None or begins_with(file, old) else earlier), cursor
+        cursor = Cursor(inode, written=last.written, after=last.after)
+        return self._after_search(name, earlier, cursor, file, result)
 
-    def _reopened(self, name: str, cursors: list[Cursor]) -> list[Cursor]:
-        """Opens each file that has lost the name, or else its copy. One that stays closed is gone."""
-        opened = []
-        for cursor in cursors:
-            if self._open.get(cursor.inode) is None and (found := self._rotations(name).find(cursor)):
-                cursor, file = found
-                with file:
-                    self._open.require(cursor.inode, file)
-            opened.append(cursor)
-        return opened
+    def _after_search(
+        self, name: str, earlier: list[Cursor], cursor: Cursor, file: BinaryIO, result: ScanResult
+    ) -> tuple[list[Cursor], Cursor]:
+        """For a blank cursor: adds the logs that were rotated before its file got the text that it has."""
+        status = os.fstat(file.fileno())
+        if self._empty.get(cursor.inode) == status.st_ctime_ns:
+            return earlier, cursor
+        begun = cursor.begun(file)
+        earlier, newest = self._search(name, earlier, replace(cursor, head=begun.head), file, result)
+        if begun.is_blank and is_settled(status):
+            self._empty[cursor.inode] = status.st_ctime_ns
+        return earlier, replace(begun, written=status.st_mtime, after=newest)
 
-    def _with_unseen(self, name: str, cursors: list[Cursor], present: BinaryIO | None) -> list[Cursor]:
-        *older, last = cursors
-        unseen = self._unseen(name, last, cursors, present)
-        is_among_them = unseen and not last.offset and self._open.get(last.inode) is None
-        return [*(older if is_among_them else cursors), *unseen]
-
-    def _unseen(self, name: str, last: Cursor, seen: list[Cursor], present: BinaryIO | None) -> list[Cursor]:
-        """Opens the files that had the name after `last`, and lost it before any look."""
-        files = [file for file in (present, *(self._open.get(each.inode) for each in seen)) if file]
-        cursors = []
-        for cursor, file in self._rotations(name).later(last, self._open.get(last.inode), present, files):
+    def _search(
+        self, name: str, cursors: list[Cursor], start: Cursor, present: BinaryIO | None, result: ScanResult
+    ) -> tuple[list[Cursor], Fingerprint]:
+        """Adds the logs that had the name and lost it before any look. Also gives the new `after`."""
+        seen = [file for each in cursors if (file := self._open.get(each.inode))]
+        unseen = self._rotations(name).unseen(start, seen, present)
+        result.losses += (_unreadable(str(path)) for path in unseen.unreadable)
+        if unseen.exist:  # A log that was empty and is gone is one of them.
+            cursors = [each for each in cursors if not each.is_blank or self._open.get(each.inode)]
+        for cursor, file in unseen.files:
             with file:
-                if owned := self._cursor_of(cursor.inode):
-                    if owned.fits(file):
+                if owned := self._cursors.of_inode(cursor.inode):
+                    if self._open.get(owned.inode) or (not owned.is_blank and owned.fits(file)):
                         continue
                     cursor = cursor.detached()  # It has got the inode of a file that was packed.
                 self._open.require(cursor.inode, file)
-                cursors.append(cursor)
-        return cursors
+                cursors = [*cursors, replace(cursor, after=unseen.newest)]
+        if self._cursors.gone and not name:
+            self._cursors.put_gone(
+                None if cursors or present else replace(start, after=unseen.newest), result
+            )
+        return cursors, unseen.newest
 
-    def _unseen_while_gone(self, name: str, present: BinaryIO | None, result: ScanResult) -> list[Cursor]:
-        if name or self._read_until is None:
-            return []
-        unseen = self._unseen(name, Cursor(0, written=self._read_until).detached(), [], present)
-        if unseen or present:
-            self._read_until = result.state[_READ_UNTIL] = None
-        return unseen
+    def _reopen(self, name: str, result: ScanResult, *, but: int = 0) -> None:
+        """Opens each file that has lost the name, or else its copy. One that stays closed is gone."""
+        for cursor in self._cursors.of_name(name):
+            is_closed = cursor.inode != but and self._open.get(cursor.inode) is None
+            if is_closed and (found := self._rotations(name).find(cursor)):
+                moved, file = found
+                self._save(
+                    name, [moved if each is cursor else each for each in self._cursors.of_name(name)], result
+                )
+                with file:
+                    self._open.require(moved.inode, file)
 
     def _read_on(self, name: str, cursors: list[Cursor], result: ScanResult) -> list[Cursor]:
         """Takes the next lines of the open files that have lost the name, the oldest file first."""
         advanced, is_behind = [], False
         for cursor in cursors:
-            if not is_behind and (file := self._open.get(cursor.inode)):
+            if (file := self._open.get(cursor.inode)) and (cursor := cursor.begun(file)).is_blank:
+                cursor = replace(cursor, status=LogStatus.DONE)
+            if file and not is_behind:
                 before = cursor.offset
                 self._open.require(cursor.inode, file)
                 try:
@@ -244,7 +279,7 @@ class TailTracker(FileTracker):
         if not cursors:
             return []
         kept = []
-        cursors = self._read_on(name, self._reopened(name, cursors), result)
+        cursors = self._read_on(name, cursors, result)
         for index, cursor in enumerate(cursors):
             if (file := self._open.get(cursor.inode)) is None:
                 is_active = is_replaced or not name or cursor.written >= self._active_since
@@ -268,8 +303,11 @@ class TailTracker(FileTracker):
     def _is_beside(self, name: str, cursor: Cursor, file: BinaryIO) -> bool:
         """Whether a rotated file is still in the log's folder. Its `ctime` spares most searches."""
         changed = os.fstat(file.fileno()).st_ctime_ns
-        if self._found_at.get(cursor.inode) != changed and not self._rotations(name).renamed(cursor):
-            return False
+        try:
+            if self._found_at.get(cursor.inode) != changed and not self._rotations(name).is_renamed(cursor):
+                return False
+        except OSError:
+            return True
         self._found_at[cursor.inode] = changed
         return True
 
@@ -294,27 +332,19 @@ class TailTracker(FileTracker):
         return Rotations(Path(log), self._access, self._services.home, is_watched)
 
     def _save(self, name: str, cursors: list[Cursor], result: ScanResult) -> None:
-        if cursors == self._cursors.get(name, []):
-            return
-        for inode in {old.inode for old in self._cursors.pop(name, [])} - {new.inode for new in cursors}:
-            del self._owners[inode]
+        for inode in self._cursors.put(name, cursors, result):
             self._release(inode)
-        if cursors:
-            self._cursors[name] = cursors
-            self._owners.update((cursor.inode, name) for cursor in cursors)
-        result.state[_KEY + saved_name(name)] = [list(astuple(cursor)) for cursor in cursors] or None
 
     def _release(self, inode: int) -> None:
         self._open.close(inode)
         self._behind.discard(inode)
         self._quiet_since.pop(inode, None)
         self._found_at.pop(inode, None)
+        self._empty.pop(inode, None)
 
 
-def _loaded(saved: list[list[Json]]) -> list[Cursor]:
-    """Release 0.1.0 stored no status, and had read all but the last file to their ends."""
-    *rotated, last = (Cursor(*fields) for fields in saved)
-    return [*(each if each.written else replace(each, status=LogStatus.DONE) for each in rotated), last]
+def _unreadable(path: str) -> str:
+    return f"The rotated log {printable(path)} cannot be read or unpacked, so its lines were left out."
 
 
 def _loss(path: str) -> str:

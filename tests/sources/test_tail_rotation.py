@@ -1,12 +1,10 @@
 """Logs that are rotated, packed or deleted with lines unread."""
 
-import asyncio
 import gzip
 import lzma
 import os
 import random
 import shutil
-import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -97,7 +95,6 @@ async def test_an_empty_log_that_was_filled_and_packed_during_downtime_is_read(f
     rotate(log)
     async with unread(feed, down=True):
         append(log, "only line")
-        os.utime(log, (log.stat().st_mtime + 1,) * 2)  # A file's time is coarser than the clock.
         rotate(log)
         append(log, "end")
     assert (feed.payloads, feed.losses) == (["only line", "end"], [])
@@ -131,7 +128,6 @@ async def test_a_deleted_log_is_read_to_its_last_letter_and_then_closed(feed, lo
 async def test_a_log_that_came_and_was_rotated_while_there_was_none_is_read(feed, log, down, left, returns):
     def come_and_go():
         append(log, "unseen")
-        os.utime(log, (time.time() + 1,) * 2)  # File times can be coarse.
         log.rename(log.with_name("app.log-20300102"))
         if returns:
             append(log, "end")
@@ -218,7 +214,6 @@ async def test_through_any_rotations_and_restarts_each_line_comes_once_and_in_or
             for _ in range(3):
                 write_and_rotate()
                 await feed.wait_for(len(lines))
-        await asyncio.sleep(0.02)  # A file's time is coarser than the clock.
         write_and_rotate()
     async with tailing(feed):
         await feed.wait_for(len(lines))
