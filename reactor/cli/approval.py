@@ -1,13 +1,13 @@
-"""What a waiting run would do. None of the work is shortened, since an approval covers all of it."""
+"""Prints what a waiting run would do. The work is never shortened, since an approval covers all of it."""
 
 from collections.abc import Iterable
 
 from reactor.cli.changes import diff_lines, show_files, warn_of_missing_files
 from reactor.cli.formatting import View, as_text, excerpt
-from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, safe, say, say_lines, warn
+from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, say, say_lines, warn
 from reactor.cli.times import relative
 from reactor.client import Client, RequestRefused
-from reactor.words import change_subject, review_in_words
+from reactor.words import change_subject, review_in_words, safe
 
 _MAX_INLINE_LENGTH = 50
 
@@ -88,7 +88,7 @@ def _quote(text: str) -> None:
 
 
 def _quote_lines(given: Iterable[Span]) -> None:
-    """Every character shows, and every line of the screen has the bar, so none can pass for Reactor's."""
+    """Puts the quote bar before every line on the screen, so that none can look like Reactor's own."""
     lines = [Span(safe(line.text), line.tone) for line in given]
     if room := columns():
         from rich.cells import chop_cells

@@ -53,7 +53,7 @@ def _things_to_try(runtime: Runtime) -> list[str]:
 
 
 def _example_request(runtime: Runtime, reactor: str) -> list[str]:
-    """Only for the example's hook: any other may do real work."""
+    """A request to try on the example's hook. No other hook gets one, since it may do real work."""
     live = runtime.registry.rules.get(_EXAMPLE)
     if not live or runtime.registry.state(live) is not RuleState.ACTIVE:
         return []

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from reactor.cli.formatting import View
-from reactor.cli.output import Part, Span, Tone, hint, safe, say_lines, warn
+from reactor.cli.output import Part, Span, Tone, hint, say_lines, warn
 from reactor.cli.tables import width
-from reactor.words import change_subject
+from reactor.words import change_subject, safe
 
 _MAX_PATH_COLUMN = 60
 _LINE_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "@": Tone.ACCENT}

@@ -46,8 +46,8 @@ def show_demonstration() -> None:
             say_lines(("  ", line) for line in diff_lines(change["patch"]))
     say()
     say("The project stays as it was until you approve such a change. The demonstration ends here.")
-    say("To apply and undo the change yourself, follow docs/tutorial.md. It begins with:")
-    say("  ", Span(f"{command_to_type()} demo --serve ~/reactor-tutorial", Tone.ACCENT))
+    say("Next, docs/tutorial.md lets you apply and undo the change, and then use a real model.")
+    say("To run rules of your own: ", Span(f"{command_to_type()} serve FOLDER", Tone.ACCENT))
 
 
 def serve_demonstration(folder: Path) -> None:

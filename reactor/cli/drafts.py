@@ -6,16 +6,17 @@ from typing import Annotated
 import typer
 
 from reactor.cli.inputs import read_input
-from reactor.cli.options import rule_names
-from reactor.home import Home
+from reactor.cli.options import daemon_is_running, rule_names
 from reactor_core.errors import NotFound
 from reactor_core.parsing.documents import decode
 
 FileOrRule = Annotated[
     str,
-    typer.Argument(metavar="FILE_OR_RULE", help="A rule file, or a live rule.", autocompletion=rule_names),
+    typer.Argument(metavar="FILE_OR_RULE", help="A rule file, or a rule's name.", autocompletion=rule_names),
 ]
-RuleInFile = Annotated[str | None, typer.Option("--rule", metavar="NAME", help="One of the file's rules.")]
+RuleInFile = Annotated[
+    str | None, typer.Option("--rule", metavar="NAME", help="Which rule, if the file has several.")
+]
 
 
 def rule_file(given: str) -> Path | None:
@@ -29,10 +30,6 @@ def rule_file(given: str) -> Path | None:
     if "/" in given or path.suffix.lower() in (".yaml", ".yml", ".json"):
         raise NotFound(f"there is no file {given}")
     return None
-
-
-def daemon_is_running() -> bool:
-    return Home.find().daemon_url() is not None
 
 
 def rule_arguments(given: str, path: Path | None, name: str | None) -> dict[str, object]:

@@ -12,7 +12,9 @@ from reactor.cli.timeline import Timeline
 from reactor.client import Client, DaemonUnreachable
 from reactor.words import counted
 
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; the exit code tells the result.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Wait until the run ends. The exit code tells the result.")
+]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Like --wait, and show each step.")]
 _EXIT_CODES = {
     "succeeded": ExitCode.OK,
@@ -42,32 +44,38 @@ def wait_for_end(client: Client, run: View, watcher: Callable[[View], None], *, 
 
 
 def report(client: Client, run: View, *, wait: bool, follow: bool, as_json: bool) -> None:
-    drawn = follow and not as_json
+    """Shows the run. With `wait` or `follow`, it shows how the run ends, and exits with its code."""
     if wait or follow:
-        watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
-        run = wait_for_end(client, run, watcher, output=drawn)
+        run = _show_until_end(client, run, follow=follow, as_json=as_json)
+    elif not as_json:
+        show_run(run)
     if as_json:
         show_json(run)
-    elif not drawn:
-        show_run(run)
     if wait or follow:
         raise typer.Exit(_EXIT_CODES[run["status"]])
 
 
 def report_items(client: Client, first: View, *, wait: bool, follow: bool, as_json: bool) -> None:
-    """For the runs of `for_each`. The exit code is that of the first one that did not succeed."""
-    ids, ended = first["runs"], []
+    """Like `report`, for the runs of `for_each`. The exit code is that of the first that did not succeed."""
+    ids = first["runs"]
     if not as_json:
         say(f"Started {counted(len(ids), 'run')} of {first['rule']}, for its items: {ids[0]} to {ids[-1]}.")
-    for id in ids if wait or follow else ():
-        drawn = follow and not as_json
-        watcher = Timeline(client).draw if drawn else _ApprovalHint(silent=as_json).update
-        ended.append(wait_for_end(client, {"id": id}, watcher, output=drawn))
-        if not (drawn or as_json):
-            show_run(ended[-1])
+    awaited = ids if wait or follow else ()
+    ended = [_show_until_end(client, {"id": id}, follow=follow, as_json=as_json) for id in awaited]
     if as_json:
         show_json((ended[0] if ended else first) | {"runs": ids})
     raise typer.Exit(next(filter(None, (_EXIT_CODES[run["status"]] for run in ended)), ExitCode.OK))
+
+
+def _show_until_end(client: Client, run: View, *, follow: bool, as_json: bool) -> View:
+    """Waits for the run, and returns it as it ended. With `as_json` it prints nothing."""
+    if as_json:
+        return wait_for_end(client, run, lambda _: None)
+    if follow:
+        return wait_for_end(client, run, Timeline(client).draw, output=True)
+    ended = wait_for_end(client, run, _ApprovalHint().update)
+    show_run(ended)
+    return ended
 
 
 def show_run(run: View) -> None:
@@ -90,11 +98,9 @@ def show_run(run: View) -> None:
 def _show_change(run: View) -> None:
     state, id = run["change_state"], run["id"]
     place = run["pull_request"] or (run["branch"] and f"the branch {run['branch']}")
-    files = f" to {counted(len(run['changes']), 'file')}" * bool(run["changes"])
-    say(
-        f"Its change{files} is {state}",
-        f": {place}" if place else ", and not applied." if state == "kept" else ".",
-    )
+    files = f" to {counted(len(run['changes']), 'file')}" if run["changes"] else ""
+    ending = ", and not applied." if state == "kept" else "."
+    say(f"Its change{files} is {state}", f": {place}" if place else ending)
     options = {"published": "", "applied": f", and `reactor undo {id}` takes it back"}
     hint(f"`reactor diff {id}` shows it{options.get(state, f', and `reactor apply {id}` applies it')}.")
 
@@ -106,12 +112,11 @@ def _how_to_approve(run: View) -> str:
 class _ApprovalHint:
     """Says that the run waits for approval, because a silent wait would look like a hang."""
 
-    def __init__(self, silent: bool) -> None:
-        self._silent = silent
+    def __init__(self) -> None:
         self._asked: View | None = None
 
     def update(self, run: View) -> None:
-        if run["approval"] and run["approval"] != self._asked and not self._silent:
+        if run["approval"] and run["approval"] != self._asked:
             if is_review(run):
                 hint(f"Waiting for your review of {review_summary(run)}.")
                 hint(f"`reactor approve {run['id']}` shows the diff, and asks.")

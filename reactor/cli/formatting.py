@@ -54,7 +54,7 @@ def result_text(run: View) -> str:
 
 
 def result_line(run: View) -> str:
-    """For a list. Of a long error it keeps the end too."""
+    """A run's result for a table. A long error keeps its first and its last line."""
     text = result_text(run)
     return gist(text, 1000) if text == run["message"] and text.count("\n") > _ERROR_LINES else text
 

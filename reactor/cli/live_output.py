@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reactor.cli.formatting import View
 from reactor.words import counted
 
-_MIN_ELAPSED = 1.0  # The step of a quick command has its output soon enough.
+_MIN_ELAPSED = 1.0  # A quicker command's output is shown with its finished step.
 
 
 class LiveOutput:

@@ -9,9 +9,9 @@ import typer
 from typer.completion import shell_complete
 from typer.main import get_install_completion_arguments
 
-from reactor.cli.output import safe
 from reactor.client import Client
 from reactor.home import Home
+from reactor.words import safe
 from reactor_core.errors import InvalidInput, ReactorError
 
 COMPLETE_VARIABLE = "_REACTOR_COMPLETE"
@@ -20,7 +20,7 @@ _MAX_COMPLETIONS = 1000
 
 
 def new_app(help: str | None = None) -> typer.Typer:
-    """`help` is for an app with several commands."""
+    """The Typer app of one command. `help` is for a command that has subcommands."""
     if help is None:  # Passing None on would hide a callback's docstring.
         return typer.Typer(add_completion=False, rich_markup_mode=None)
     return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)
@@ -29,6 +29,10 @@ def new_app(help: str | None = None) -> typer.Typer:
 def connect() -> Client:
     """The daemon of the home that `--home` or REACTOR_HOME names."""
     return Client(Home.find())
+
+
+def daemon_is_running() -> bool:
+    return Home.find().daemon_url() is not None
 
 
 def complete(root: Any, instruction: str) -> int:
@@ -52,7 +56,7 @@ def run_ids(status: str | None = None) -> list[str]:
 
 
 def is_run_id(target: str) -> bool:
-    """For a command that takes a run or a rule."""
+    """Whether an argument that may be a run or a rule is a run."""
     return re.fullmatch(r"(run-)?\d+", target) is not None
 
 
@@ -62,7 +66,7 @@ def user_declines(question: str, *, ask: bool) -> bool:
 
 
 def user_agrees(question: str, *, yes: bool) -> bool:
-    """For what writes to the owner's files: without a terminal, only `--yes` agrees."""
+    """Asks before a write to the owner's files. Without a terminal, only `--yes` agrees."""
     if not (yes or _at_terminal()):
         raise InvalidInput("nothing was changed, since there is no terminal to ask on; add --yes to go ahead")
     return not user_declines(question, ask=not yes)
@@ -72,10 +76,13 @@ def _at_terminal() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 Payload = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="A file, - for standard input, or JSON. By default the last event's."),
+    typer.Option(
+        metavar="FILE",
+        help="The event's data: JSON, a file, or - for standard input. By default, that of the last event.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Answer in JSON.")]
 RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name.", autocompletion=rule_names)]
@@ -85,7 +92,11 @@ RunId = Annotated[
 ]
 ChangeStep = Annotated[
     str | None,
-    typer.Option("--step", metavar="STEP", help="work for the agent's change, or one such as on_success.0."),
+    typer.Option(
+        "--step",
+        metavar="STEP",
+        help="Which change: `work` for the agent's, or a follow-up such as `on_success.0`.",
+    ),
 ]
 AnyRule = Annotated[
     str | None, typer.Argument(metavar="RULE", help="A rule's name.", autocompletion=rule_names)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from reactor.words import safe as safe
+from reactor.words import safe
 from reactor_core.parsing.json_text import dump
 
 _BEYOND_ASCII = re.compile("[^\x00-\x7e]+")
@@ -75,12 +75,12 @@ def show_document(text: str) -> None:
 
 
 def show_bytes(data: bytes) -> None:
-    """Writes them as they are, so it is only for a pipe or a file."""
+    """Writes bytes without escaping them, so it is only for a pipe or a file."""
     _write(data, err=False)
 
 
 def discard_output() -> None:
-    """For an output that cannot be written. Python flushes it again as it ends, and would fail."""
+    """Sends standard output to /dev/null after a failed write, so that Python's last flush cannot fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -108,8 +108,8 @@ def reactor(
             is_eager=True,
             expose_value=False,
             callback=_set_home,
-            help="Reactor's home, in place of REACTOR_HOME.",
+            help="The folder with the daemon's settings and history. By default, REACTOR_HOME.",
         ),
     ] = None,
 ) -> None:
-    """Events in, guarded and verified work out."""
+    """Reactor watches for events, and runs agents or fixed actions when a rule matches."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from reactor.cli.output import Part, Span, Tone, columns, lines_of, safe, say_lines
+from reactor.cli.output import Part, Span, Tone, columns, lines_of, say_lines
+from reactor.words import safe
 
 _GAP = 2
 _MIN_COLUMN_WIDTH = 16

@@ -53,7 +53,7 @@ class Timeline:
         """Adds only the new steps and the new output of commands."""
         if self._drawn is None:
             say(Span(run["id"], Tone.STRONG), f" of {run['rule']}, {local(run['created_at'])}")
-        # The trace has a step that is running only until its result comes.
+        # Running steps come last in the trace, and leave it when their results arrive.
         running = [step for step in run["trace"] if step["data"].get("running")]
         ended = run["trace"][: len(run["trace"]) - len(running)]
         new = [*ended[self._drawn :], *(step for step in running if step not in self._running)]
@@ -101,7 +101,7 @@ class Timeline:
 
 
 def _headline(step: View) -> str:
-    """A step's text may be its output squeezed into one line, which reads better below it."""
+    """A step's text, without the part that only repeats the output that is printed below it."""
     text: str = step["text"]
     subject, _, said = text.partition(": ")
     output = as_text(step["data"].get("output", "")).strip()

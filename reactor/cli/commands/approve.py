@@ -33,6 +33,6 @@ def approve(
     if user_declines("Approve?", ask=not (yes or as_json)):
         hint(f"{run['id']} still waits; `reactor reject {run['id']}` ends it.")
         raise typer.Exit(ExitCode.FAILED)
-    # The time of expiry names the question, so a later one that nobody has seen is not approved.
+    # The time of expiry identifies the request, so that a later, unseen request is not approved.
     approved = client.call("POST", "runs", id, "approve", body={"expires_at": run["approval"]["expires_at"]})
     report(client, approved, wait=wait, follow=follow, as_json=as_json)

@@ -11,9 +11,9 @@ from typing import Annotated, TextIO
 
 import typer
 
-from reactor.cli.drafts import FileOrRule, RuleInFile, daemon_is_running, rule_arguments, rule_file
+from reactor.cli.drafts import FileOrRule, RuleInFile, rule_arguments, rule_file
 from reactor.cli.inputs import STDIO
-from reactor.cli.options import AsJson, connect, new_app
+from reactor.cli.options import AsJson, connect, daemon_is_running, new_app
 from reactor.cli.output import Span, Tone, say, show_json
 from reactor.cli.tables import show_facts
 from reactor.cli.times import local
@@ -32,23 +32,23 @@ def backtest(
     target: FileOrRule,
     events: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="JSON lines in place of the recorded events; needs no daemon."),
+        typer.Option(metavar="FILE", help="Replay these JSON lines instead. This needs no daemon."),
     ] = None,
     rule: RuleInFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a draft would have done with its source's recorded events. Nothing runs or changes."""
+    """Show what a rule would have done with the recorded events. Nothing runs or changes."""
     path = rule_file(target)
-    compares = daemon_is_running() and not (path and path.is_dir())
+    asks_daemon = daemon_is_running() and not (path and path.is_dir())
     if events is None:
-        if path and not compares:
+        if path and not asks_daemon:
             reports = _without_daemon(path, rule, None, "")
         else:
             reports = connect().call("POST", "backtest", body=rule_arguments(target, path, rule))
     else:
         with _rereadable(events) as file:
             name = "stdin" if events == STDIO else events
-            if path and not (compares and file.stat().st_size <= _MAX_UPLOAD_SIZE):
+            if path and not (asks_daemon and file.stat().st_size <= _MAX_UPLOAD_SIZE):
                 reports = _without_daemon(path, rule, file, name)
             else:
                 with _text(file, name) as lines:

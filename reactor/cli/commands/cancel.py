@@ -9,5 +9,5 @@ app = new_app()
 
 @app.command()
 def cancel(id: RunId, as_json: AsJson = False) -> None:
-    """End an unfinished run, with its processes."""
+    """End an unfinished run, and stop its processes."""
     (show_json if as_json else show_run)(connect().call("POST", "runs", id, "cancel"))

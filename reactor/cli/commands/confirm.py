@@ -19,7 +19,8 @@ def confirm(
     refuse: Annotated[bool, typer.Option("--refuse", help="Remove the rule instead.")] = False,
     yes: Yes = False,
     fingerprint: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Confirm only the version that had this one.")
+        str | None,
+        typer.Option(metavar="TEXT", help="Confirm the rule only if it still has this fingerprint."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -20,19 +20,19 @@ _START_SECONDS = 60
 
 @app.command("claude-code")
 def claude_code(as_json: AsJson = False) -> None:
-    """The command that adds Reactor to Claude Code."""
+    """Print the command that adds Reactor to Claude Code."""
     _show_command("claude mcp add --transport stdio --scope user reactor --", as_json)
 
 
 @app.command()
 def gemini(as_json: AsJson = False) -> None:
-    """The command that adds Reactor to Gemini CLI."""
+    """Print the command that adds Reactor to Gemini CLI."""
     _show_command("gemini mcp add --scope user reactor", as_json)
 
 
 @app.command()
 def opencode(as_json: AsJson = False) -> None:
-    """The entry for opencode.json."""
+    """Print the entry for opencode.json."""
     if not as_json:
         hint("Add this to ~/.config/opencode/opencode.json:")
     server = {"type": "local", "command": _server(), "timeout": _START_SECONDS * 1000}
@@ -41,7 +41,7 @@ def opencode(as_json: AsJson = False) -> None:
 
 @app.command()
 def codex(as_json: AsJson = False) -> None:
-    """The table for Codex's config.toml."""
+    """Print the table for Codex's config.toml."""
     command, *args = _server()
     keys = {"command": command, "args": args, "startup_timeout_sec": _START_SECONDS}
     # Otherwise `codex exec` cancels each call. The daemon itself asks the owner where that is needed.
@@ -57,7 +57,7 @@ def codex(as_json: AsJson = False) -> None:
 
 @app.command()
 def cursor(as_json: AsJson = False) -> None:
-    """The entry for Cursor's mcp.json."""
+    """Print the entry for Cursor's mcp.json."""
     if not as_json:
         hint("Add this to .cursor/mcp.json in your project:")
     # Cursor does not promise to start a server in the project's folder.
@@ -67,7 +67,7 @@ def cursor(as_json: AsJson = False) -> None:
 @app.command()
 def dsh(
     dsh_home: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="By default DSH_HOME, or ~/.dsh.")
+        Path | None, typer.Option(metavar="FOLDER", help="DSH's own folder. By default DSH_HOME, or ~/.dsh.")
     ] = None,
     origin: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="Where you open DSH Web, if not on port 3080.")
@@ -105,7 +105,7 @@ def _show_command(start: str, as_json: bool) -> None:
     if as_json:
         show_json(_servers(_server()))
         return
-    hint("Run this once; it holds for all your projects:")
+    hint("Run this once; it applies to all your projects:")
     say(f"{start} {shlex.join(_server())}")
 
 

@@ -14,10 +14,13 @@ from reactor.client import Client
 from reactor.home import Home
 from reactor.rules.task_arguments import add_arguments, add_at_arguments, require_unexpanded
 
-app = new_app("Scheduled prompts and reminders, and the next times of an expression.")
+app = new_app("Schedule prompts and reminders, or show the next times of a cron expression.")
 
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="An id from `reactor cron list`.")]
-Session = Annotated[str | None, typer.Option(metavar="NAME", help="By default named after this folder.")]
+Session = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The conversation that owns the task. By default, this folder's."),
+]
 Remind = Annotated[bool, typer.Option("--remind", help="Only send the text; ask no model.")]
 _ALLOW_ANY_WORD = {"ignore_unknown_options": True}
 
@@ -25,9 +28,15 @@ _ALLOW_ANY_WORD = {"ignore_unknown_options": True}
 @app.command("next")
 def next_times(
     fields: Annotated[list[str], typer.Argument(metavar="EXPR", help='In quotes, such as "0 9 * * 1-5".')],
-    tz: Annotated[str | None, typer.Option(metavar="ZONE", help="By default the timezone setting.")] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="By default now.")] = None,
-    count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000, metavar="N")] = 5,
+    tz: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The time zone. By default, that of the settings.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Begin at this time, and not now.")
+    ] = None,
+    count: Annotated[
+        int, typer.Option("-n", "--count", min=1, max=10_000, metavar="N", help="How many times to print.")
+    ] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Print the next times of a cron expression. Needs no daemon."""
@@ -72,7 +81,9 @@ def add_at(
 
 @app.command("list")
 def list_tasks(
-    session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session's.")] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="List only this session's tasks.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List tasks and pending suggestions, by next time."""
@@ -121,7 +132,7 @@ def remove(id: TaskId, as_json: AsJson = False) -> None:
 
 @app.command()
 def accept(id: TaskId, as_json: AsJson = False) -> None:
-    """Make an agent's suggestion a task."""
+    """Accept an agent's suggestion, which makes it a task."""
     _show_added(connect().call("POST", "suggestions", id, "accept"), as_json)
 
 

@@ -21,8 +21,8 @@ def dismiss(
         str | None,
         typer.Argument(metavar="RUN_OR_RULE", help="A run's id, or a rule's name.", autocompletion=_targets),
     ] = None,
-    daemon: Annotated[bool, typer.Option("--daemon", help="The problems of the daemon itself.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="All that can be dismissed.")] = False,
+    daemon: Annotated[bool, typer.Option("--daemon", help="Dismiss the daemon's own problems.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Dismiss all that can be dismissed.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Take failed runs and past problems off the list of what needs you.

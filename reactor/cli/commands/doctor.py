@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import daemon_is_running
-from reactor.cli.options import AsJson, connect, new_app
+from reactor.cli.options import AsJson, connect, daemon_is_running, new_app
 from reactor.cli.output import MARKS, ExitCode, Span, Tone, say, show_json
 from reactor.client import DaemonUnreachable
 from reactor.words import counted
@@ -20,11 +19,14 @@ _MARKS = {"ok": MARKS[True], "warning": Span("!", Tone.WARNING), "fault": MARKS[
 def doctor(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE_OR_FOLDER", help="Rules to examine, beside the daemon's."),
+        typer.Argument(metavar="FILE_OR_FOLDER", help="More rules to examine, besides the daemon's."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the home, disk, database, model, sandbox and every rule's preflight. Spends no token."""
+    """Check the home, disk, database, model and sandbox, and whether each rule can run.
+
+    It spends no tokens.
+    """
     running = daemon_is_running()
     try:
         found: list[Json] = connect().call("GET", "doctor") if running else []

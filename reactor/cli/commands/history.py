@@ -17,19 +17,27 @@ app = new_app()
 def history(
     rule: AnyRule = None,
     limit: Annotated[
-        int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000, help="How many.")
+        int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000, help="How many runs to list.")
     ] = 50,
     status: Annotated[
-        str | None, typer.Option("--status", metavar="STATUS", help="Such as failed or awaiting-approval.")
+        str | None,
+        typer.Option(
+            "--status",
+            metavar="STATUS",
+            help="Only runs with this status, such as failed or awaiting-approval.",
+        ),
     ] = None,
     failure: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="transient, repairable or dangerous.")
+        str | None,
+        typer.Option(
+            metavar="CLASS", help="Only failures of this class: transient, repairable or dangerous."
+        ),
     ] = None,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Only runs older than this one.")] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Only runs from then on, such as 12h or 2030-06-01.")
+        str | None, typer.Option(metavar="WHEN", help="Only runs since this time, such as 12h or 2030-06-01.")
     ] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs from before then.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs before this time.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""

@@ -20,11 +20,21 @@ def list_rules(
     search: Annotated[str, typer.Argument(metavar="TEXT", help="Part of a name or description.")] = "",
     only: Annotated[
         str | None,
-        typer.Option("--state", metavar="STATE", help="active, paused, disabled, unconfirmed or suggested."),
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="Only rules in this state: active, paused, disabled, unconfirmed or suggested.",
+        ),
     ] = None,
     limit: Annotated[
         int | None,
-        typer.Option("--limit", "-n", metavar="N", min=1, help="By default all; on a terminal, 200."),
+        typer.Option(
+            "--limit",
+            "-n",
+            metavar="N",
+            min=1,
+            help="How many rules to list. By default 200 on a terminal, and otherwise all.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -14,11 +14,14 @@ app = new_app()
 @app.command()
 def mcp(
     session: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Owns the tasks; by default named after the folder.")
+        str | None,
+        typer.Option(metavar="NAME", help="The conversation that owns the tasks. By default, the folder's."),
     ] = None,
     folder: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="The rules' workspace; by default the current one."),
+        typer.Option(
+            exists=True, file_okay=False, help="The workspace of new rules. By default, the current folder."
+        ),
     ] = None,
 ) -> None:
     """Offer the tools to an MCP client over stdio. Starts the daemon if none runs."""

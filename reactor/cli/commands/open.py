@@ -24,7 +24,7 @@ def open_centre(
     widget: Annotated[bool, typer.Option("--widget", help="Print the widget's script tag instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Sign a browser in to the task centre, with a one-time link."""
+    """Open Reactor's web pages in a browser, with a one-time link that signs you in."""
     if widget:
         _print_tag(as_json)
         return
@@ -51,5 +51,5 @@ def _print_tag(as_json: bool) -> None:
 
 
 def _has_screen() -> bool:
-    """Without one, a text browser would take the terminal and use up the link."""
+    """Without a screen, a text browser would take the terminal and use up the link."""
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

@@ -6,7 +6,7 @@ import typer
 
 from reactor.cli.following import Follow, Wait, report
 from reactor.cli.options import AsJson, connect, is_run_id, new_app, rule_names, run_ids
-from reactor.cli.output import hint, say, show_json, warn
+from reactor.cli.output import ExitCode, hint, say, show_json, warn
 from reactor.words import counted
 
 app = new_app()
@@ -25,7 +25,9 @@ def retry(
     status: Annotated[
         str | None,
         typer.Option(
-            "--status", metavar="STATUS", help="For a rule: all that are failed, blocked or cancelled."
+            "--status",
+            metavar="STATUS",
+            help="Retry all of the rule's runs with this status: failed, blocked or cancelled.",
         ),
     ] = None,
     wait: Wait = False,
@@ -51,7 +53,7 @@ def retry(
         show_json(reply)
     elif reply["retried"]:
         say(f"Retried {counted(len(reply['retried']), noun)} of {target}.")
-        hint(f"`reactor history {target}` shows how they fare.")
+        hint(f"`reactor history {target}` shows their results.")
     elif not reply["not_retried"]:
         say(f"{target} has no {noun} to retry.")
         if not status:
@@ -60,4 +62,4 @@ def retry(
         if not as_json:
             for left in reply["not_retried"]:
                 warn(f"{counted(left['count'], noun)} could not start again: {left['why']}")
-        raise typer.Exit(1)
+        raise typer.Exit(ExitCode.FAILED)

@@ -16,7 +16,7 @@ def run(
     follow: Follow = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a rule now, past its conditions but through its guards."""
+    """Run a rule now. Its conditions are skipped, but its guards still apply."""
     body = None if payload is None else {"payload": read_payload(payload)}
     if body and body["payload"] is None:
         raise InvalidInput(f"{payload} is empty or null; leave out --payload to run with the last event")

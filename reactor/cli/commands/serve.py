@@ -19,15 +19,20 @@ app = new_app()
 def serve(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE_OR_FOLDER", help="Rule files, reloaded on edits."),
+        typer.Argument(
+            metavar="FILE_OR_FOLDER", help="Rule files, or folders of them. Edits are loaded at once."
+        ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(metavar="N", help="7878 by default; 0 takes a free one.")
+        int | None,
+        typer.Option(metavar="N", help="The port to listen on: 7878 by default, or 0 for any free one."),
     ] = None,
-    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="127.0.0.1 by default.")] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The address to listen on: 127.0.0.1 by default.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the daemon."""
+    """Run the daemon, until Ctrl-C stops it."""
     from reactor.cli.banner import show_banner
     from reactor.daemon import run_daemon
     from reactor.settings import load_settings

@@ -16,7 +16,7 @@ app = new_app()
 @app.command()
 def spend(
     since: Annotated[
-        str, typer.Option(metavar="WHEN", help="Such as 30d or 2030-06-01. Whole days are counted.")
+        str, typer.Option(metavar="WHEN", help="The first day to count, such as 30d or 2030-06-01.")
     ] = "7d",
     as_json: AsJson = False,
 ) -> None:

@@ -90,10 +90,7 @@ def _show_rule(client: Client, rule: View) -> None:
             ("Failing", None if source["ok"] else Span(failing, Tone.BAD)),
             ("Address", rule["hook"] and f"{client.url}{rule['hook']}"),
             ("Next", in_full(rule["next_at"])),
-            (
-                "Last event",
-                _last_event(event) if event else "none yet",
-            ),
+            ("Last event", _last_event(event) if event else "none yet"),
             ("Last run", _last_run(client, run) if run else "none yet"),
             ("Runs", _open_runs_text(rule)),
             ("Held up", _wait_reason(client, rule)),

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.drafts import FileOrRule, RuleInFile, daemon_is_running, rule_arguments, rule_file
+from reactor.cli.drafts import FileOrRule, RuleInFile, rule_arguments, rule_file
 from reactor.cli.inputs import STDIO, read_payload
-from reactor.cli.options import AsJson, Payload, connect, new_app
+from reactor.cli.options import AsJson, Payload, connect, daemon_is_running, new_app
 from reactor.cli.output import MARKS, Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
 from reactor_core.errors import InvalidInput
@@ -24,7 +24,8 @@ def test(
     target: FileOrRule,
     payload: Payload = None,
     previous: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The reading before, for `changed` and its like.")
+        str | None,
+        typer.Option(metavar="FILE", help="The earlier payload, for conditions such as `changed`."),
     ] = None,
     meta: Annotated[
         str | None, typer.Option(metavar="FILE", help="The event's meta: a file or JSON.")
@@ -32,7 +33,10 @@ def test(
     rule: RuleInFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a rule makes of one event. Nothing runs or changes; a file needs no daemon."""
+    """Show what a rule would do with one event. Nothing runs or changes.
+
+    A rule file needs no daemon.
+    """
     given = {"payload": payload, "previous": previous, "meta": meta}
     if list(given.values()).count(STDIO) > 1:
         raise typer.BadParameter("only one of --payload, --previous and --meta can be standard input")

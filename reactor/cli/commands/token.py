@@ -17,7 +17,7 @@ def token(
     agent: Annotated[bool, typer.Option("--agent", help="An agent's token, which cannot approve.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print the owner's token, or a lesser one. Needs no daemon."""
+    """Print the owner's token, or one with fewer rights. Needs no daemon."""
     if webhook and agent:
         raise typer.BadParameter("give --webhook or --agent, not both")
     kind = TokenKind.WEBHOOK if webhook else TokenKind.AGENT if agent else TokenKind.OWNER

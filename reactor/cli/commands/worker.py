@@ -13,10 +13,12 @@ app = new_app()
 
 @app.command()
 def worker(
-    queue: Annotated[str, typer.Option(metavar="NAME", help="Serves rules with this `worker`.")] = "default",
+    queue: Annotated[
+        str, typer.Option(metavar="NAME", help="Take the runs of rules whose `worker` has this name.")
+    ] = "default",
     runs: Annotated[int, typer.Option(min=1, help="How many runs it does at once.")] = 4,
 ) -> None:
-    """Do the runs of a daemon elsewhere, through Temporal."""
+    """Do runs for a daemon on another machine, through Temporal."""
     from reactor.settings import load_settings
 
     home = Home.find()

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from reactor.cli.output import safe, show_json
+from reactor.cli.output import show_json
 from reactor.cli.times import relative
+from reactor.words import safe
 from tests.support.terminal import Terminal
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\u202egnp.exe\r[bold red]markup[/]\U000e0041"
