@@ -3,7 +3,7 @@
 Every command imports this package, so each name is loaded only when it is first used.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Action",
