@@ -4,7 +4,6 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 from benchmarks import daemon
@@ -17,15 +16,33 @@ from benchmarks.source_tree import commit_all, write_source_tree
 
 _WRITE_REPORT = "date +%N > report.md"
 _EDIT_ALL = """find . -name '*.py' | while read -r file; do echo '# edited' >> "$file"; done"""
+_CHECK_REPORT = [{"kind": "file-changed", "path": "report.md"}]
+_LONG_GOALS = 5
+
+_Call = tuple[str, dict[str, str]]
 
 
-def _complete(command: str, request: bytes) -> bytes:
-    """Asks for one command, and is done once it has seen the result."""
-    done = json.loads(request)["messages"][-1]["role"] == "tool"
-    return completion(None if done else ("run_command", {"command": command}))
+def _command(command: str) -> _Call:
+    return "run_command", {"command": command}
 
 
-def completion(tool_call: tuple[str, dict[str, str]] | None) -> bytes:
+def _thirty_calls() -> list[_Call]:
+    """Ten writes, ten reads and ten commands that write nothing."""
+    calls: list[_Call] = []
+    for number in range(10):
+        write: _Call = "write_file", {"path": f"notes/{number}.md", "content": f"Note {number}\n"}
+        read: _Call = "read_file", {"path": f"module_{number}.py"}
+        calls += [read, write if number % 3 else _command(_WRITE_REPORT), _command("ls")]
+    return calls
+
+
+def _complete(calls: list[_Call], request: bytes) -> bytes:
+    """Asks for the calls one by one, and is done once it has seen all results."""
+    done = sum(message["role"] == "tool" for message in json.loads(request)["messages"])
+    return completion(calls[done] if done < len(calls) else None)
+
+
+def completion(tool_call: _Call | None) -> bytes:
     """A model's reply with that call of a tool, or else its final answer."""
     done, call = (
         tool_call is None,
@@ -47,7 +64,8 @@ def completion(tool_call: tuple[str, dict[str, str]] | None) -> bytes:
 async def goal(bench: Bench) -> list[Scaling]:
     """event to applied change, with a private copy, two model requests, a sandboxed command and a check"""
     limits = {1000: 150, bench.pick(100_000, quick=10_000): 1000}
-    return [row for in_git in (False, True) for row in await _goals(bench, limits, in_git=in_git)]
+    rows = [row for in_git in (False, True) for row in await _goals(bench, limits, in_git=in_git)]
+    return rows + await _repo_goals(bench, bench.sizes(1000))
 
 
 async def _goals(bench: Bench, limits: dict[int, int], *, in_git: bool) -> list[Scaling]:
@@ -55,6 +73,7 @@ async def _goals(bench: Bench, limits: dict[int, int], *, in_git: bool) -> list[
     place, runs = "a git checkout" if in_git else "a plain folder", bench.pick(50, quick=8)
     by_size = partial(Meter, counting="files", fair_growth=max(limits) / min(limits))
     first = by_size(f"the first goal after a start, with the first copy of {place}", unit=Unit.SECONDS)
+    long = by_size(f"a warm goal of 30 tool calls, ten of them writes, in {place}", unit=Unit.MILLISECONDS)
     disk = {
         count: by_size(
             f"copies and changes on disk after {count} run{'s' * (count > 1)} in {place}", unit=Unit.MEBIBYTES
@@ -67,16 +86,42 @@ async def _goals(bench: Bench, limits: dict[int, int], *, in_git: bool) -> list[
         write_source_tree(workspace := bench.folder(), size)
         if in_git:
             await commit_all(workspace)
-        verify = [{"kind": "file-changed", "path": "report.md"}]
-        async with _daemon_with_goal(bench, workspace, _WRITE_REPORT, verify=verify) as reactor:
+        calls = [_command(_WRITE_REPORT)]
+        async with _daemon_with_goal(bench, calls, workspace=str(workspace), verify=_CHECK_REPORT) as reactor:
             await first.take(reactor, size, _one_goal(reactor))
             disk[1].note(size, await _mebibytes_kept(reactor))
             await warm.take(reactor, size, _typical(reactor, runs - 1))
             disk[runs].note(size, await _mebibytes_kept(reactor))
-            reactor.confirm_succeeded(runs)
             expect("the applied report", (workspace / "report.md").exists(), True)
+            calls[:] = _thirty_calls()
+            await long.take(reactor, size, _typical(reactor, _LONG_GOALS))
+            reactor.confirm_succeeded(runs + _LONG_GOALS)
+            expect("the applied notes", len(list(workspace.glob("notes/*"))), 6)
         rows.append(warm.row)
-    return [*rows, first.row, *(meter.row for meter in disk.values())]
+    return [*rows, long.row, first.row, *(meter.row for meter in disk.values())]
+
+
+async def _repo_goals(bench: Bench, sizes: tuple[int, int]) -> list[Scaling]:
+    """The remote is a folder on this machine, so the time of a network is left out."""
+    runs, rows = bench.pick(20, quick=3), []
+    variants: dict[str, dict[str, object]] = {"kept": {}, "pushed": {"publish": {}}}
+    remotes = {size: bench.folder() for size in sizes}
+    for size, remote in remotes.items():
+        write_source_tree(remote, size)
+        await commit_all(remote)
+    for fate, keys in variants.items():
+        work = f"a warm goal on a `repo`, whose change is {fate}"
+        warm = Meter(work, "files", Unit.MILLISECONDS, fair_growth=sizes[1] / sizes[0])
+        for size, remote in remotes.items():
+            keys |= {"workspace": {"repo": str(remote)}, "verify": _CHECK_REPORT}
+            async with _daemon_with_goal(bench, [_command(_WRITE_REPORT)], **keys) as reactor:
+                await _one_goal(reactor)
+                await warm.take(reactor, size, _typical(reactor, runs))
+                reactor.confirm_succeeded(runs + 1)
+            pushed = await output_of(["git", "for-each-ref", "refs/heads/reactor"], remote)
+            expect("pushed branches", len(pushed.splitlines()), (runs + 1) * ("publish" in keys))
+        rows.append(warm.row)
+    return rows
 
 
 async def change(bench: Bench) -> list[Scaling]:
@@ -87,7 +132,7 @@ async def change(bench: Bench) -> list[Scaling]:
     meters = {name: by_size(f"`reactor {name}`") for name in ("diff", "undo", "apply")}
     for size in sizes:
         write_source_tree(workspace := bench.folder(), size)
-        async with _daemon_with_goal(bench, workspace, _EDIT_ALL) as reactor:
+        async with _daemon_with_goal(bench, [_command(_EDIT_ALL)], workspace=str(workspace)) as reactor:
             await _one_goal(reactor)
             await goals.take(reactor, size, _one_goal(reactor))
             reactor.confirm_succeeded(2)
@@ -103,16 +148,16 @@ async def change(bench: Bench) -> list[Scaling]:
 
 
 @asynccontextmanager
-async def _daemon_with_goal(
-    bench: Bench, workspace: Path, command: str, **keys: object
-) -> AsyncIterator[daemon.Daemon]:
-    rule = {"name": "goal", "source": daemon.ON_HOOK, "goal": "Do it.", "workspace": str(workspace), **keys}
+async def _daemon_with_goal(bench: Bench, calls: list[_Call], **keys: object) -> AsyncIterator[daemon.Daemon]:
+    """Each goal makes the calls that the list has at that time."""
+    rule = {"name": "goal", "source": daemon.ON_HOOK, "goal": "Do it.", **keys}
     rule["guards"] = {"budget": {"runs_per_day": 1000}}
-    async with open_sink(partial(_complete, command)) as model:
+    async with open_sink(partial(_complete, calls)) as model:
         env = {"REACTOR_MODEL": "instant", "REACTOR_MODEL_URL": f"{model.url}/v1"}
         async with daemon.start(bench, [rule], env=env) as reactor:
             yield reactor
-            expect("model requests", len(model.arrivals), 2 * await reactor.finished())
+            first_requests = sum(b'"tool_call_id"' not in arrival.body for arrival in model.arrivals)
+            expect("conversations", first_requests, await reactor.finished())
 
 
 async def _mebibytes_kept(reactor: daemon.Daemon) -> float:
