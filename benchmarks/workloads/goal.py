@@ -1,6 +1,5 @@
 """What a goal costs apart from the model, which here answers at once, and what its change costs."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -10,8 +9,9 @@ from benchmarks import daemon
 from benchmarks.bench import Bench, expect, timed
 from benchmarks.children import output_of
 from benchmarks.meter import Meter, in_milliseconds
+from benchmarks.model import ToolCall, open_model
+from benchmarks.model import completion as completion
 from benchmarks.results import Scaling, Unit
-from benchmarks.sink import open_sink
 from benchmarks.source_tree import commit_all, write_source_tree
 
 _WRITE_REPORT = "date +%N > report.md"
@@ -19,46 +19,19 @@ _EDIT_ALL = """find . -name '*.py' | while read -r file; do echo '# edited' >> "
 _CHECK_REPORT = [{"kind": "file-changed", "path": "report.md"}]
 _LONG_GOALS = 5
 
-_Call = tuple[str, dict[str, str]]
 
-
-def _command(command: str) -> _Call:
+def _command(command: str) -> ToolCall:
     return "run_command", {"command": command}
 
 
-def _thirty_calls() -> list[_Call]:
+def _thirty_calls() -> list[ToolCall]:
     """Ten writes, ten reads and ten commands that write nothing."""
-    calls: list[_Call] = []
+    calls: list[ToolCall] = []
     for number in range(10):
-        write: _Call = "write_file", {"path": f"notes/{number}.md", "content": f"Note {number}\n"}
-        read: _Call = "read_file", {"path": f"module_{number}.py"}
+        write: ToolCall = "write_file", {"path": f"notes/{number}.md", "content": f"Note {number}\n"}
+        read: ToolCall = "read_file", {"path": f"module_{number}.py"}
         calls += [read, write if number % 3 else _command(_WRITE_REPORT), _command("ls")]
     return calls
-
-
-def _complete(calls: list[_Call], request: bytes) -> bytes:
-    """Asks for the calls one by one, and is done once it has seen all results."""
-    done = sum(message["role"] == "tool" for message in json.loads(request)["messages"])
-    return completion(calls[done] if done < len(calls) else None)
-
-
-def completion(tool_call: _Call | None) -> bytes:
-    """A model's reply with that call of a tool, or else its final answer."""
-    done, call = (
-        tool_call is None,
-        tool_call and {"name": tool_call[0], "arguments": json.dumps(tool_call[1])},
-    )
-    message = (
-        {"content": "done"} if done else {"tool_calls": [{"id": "1", "type": "function", "function": call}]}
-    )
-    choice = {
-        "index": 0,
-        "finish_reason": "stop" if done else "tool_calls",
-        "message": {"role": "assistant", **message},
-    }
-    usage = {"prompt_tokens": 500, "completion_tokens": 20, "total_tokens": 520}
-    head = {"id": "1", "object": "chat.completion", "created": 1_800_000_000, "model": "instant"}
-    return json.dumps({**head, "choices": [choice], "usage": usage}).encode()
 
 
 async def goal(bench: Bench) -> list[Scaling]:
@@ -148,16 +121,16 @@ async def change(bench: Bench) -> list[Scaling]:
 
 
 @asynccontextmanager
-async def _daemon_with_goal(bench: Bench, calls: list[_Call], **keys: object) -> AsyncIterator[daemon.Daemon]:
+async def _daemon_with_goal(
+    bench: Bench, calls: list[ToolCall], **keys: object
+) -> AsyncIterator[daemon.Daemon]:
     """Each goal makes the calls that the list has at that time."""
     rule = {"name": "goal", "source": daemon.ON_HOOK, "goal": "Do it.", **keys}
     rule["guards"] = {"budget": {"runs_per_day": 1000}}
-    async with open_sink(partial(_complete, calls)) as model:
-        env = {"REACTOR_MODEL": "instant", "REACTOR_MODEL_URL": f"{model.url}/v1"}
-        async with daemon.start(bench, [rule], env=env) as reactor:
-            yield reactor
-            first_requests = sum(b'"tool_call_id"' not in arrival.body for arrival in model.arrivals)
-            expect("conversations", first_requests, await reactor.finished())
+    async with open_model(lambda _: calls) as (model, env), daemon.start(bench, [rule], env=env) as reactor:
+        yield reactor
+        first_requests = sum(b'"tool_call_id"' not in arrival.body for arrival in model.arrivals)
+        expect("conversations", first_requests, await reactor.finished())
 
 
 async def _mebibytes_kept(reactor: daemon.Daemon) -> float:
