@@ -1,7 +1,7 @@
 """What an attempt needs of its workspace, and the plain case: a folder that it works in directly."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,10 +93,9 @@ class Workspace:
         """Checks are about to run. Returns the protected files that the work has changed."""
         return []
 
-    @asynccontextmanager
-    async def protected_files_restored(self) -> AsyncIterator[None]:
+    def protected_files_restored(self) -> AbstractAsyncContextManager[None]:
         """Within the block, the protected files are as they were before the work."""
-        yield
+        return nullcontext()
 
     @property
     def holds_work_back(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import IO
 
 from executor.workspace.config import is_plain_ref
-from executor.workspace.copy import PrivateCopy
+from executor.workspace.copy_layout import CopyLayout
 from executor.workspace.files import remove_tree
 from executor.workspace.git import NO_SCRIPTS, GitError, complaint, join_names, split_names
 from executor.workspace.refs import DETACHED, LIST_REFS, RepoState
@@ -35,9 +35,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 class SandboxedGit:
     """The git repositories of one copy. Each is named by the top folder of its original."""
 
-    def __init__(
-        self, copy: PrivateCopy, processes: Processes, sandbox: Callable[[], Sandbox | None]
-    ) -> None:
+    def __init__(self, copy: CopyLayout, processes: Processes, sandbox: Callable[[], Sandbox | None]) -> None:
         self._copy = copy
         self._processes = processes
         self._sandbox = sandbox

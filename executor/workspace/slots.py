@@ -52,16 +52,19 @@ class Slot:
         (self.folder / _HOLDER).unlink(missing_ok=True)
         self.is_held = False
 
-    def release(self, user: str = "", *, hold: bool = False) -> None:
-        """Keeps it for the next run, and removes any other copy that is not in use or held."""
+    def release(self, *, keep: bool = False, hold: bool = False) -> None:
+        """Leaves it for the next run, and removes any other copy that is not in use or held.
+
+        With `keep`, the same user may go on in it as it is. With `hold`, nobody else takes it meanwhile.
+        """
         with suppress(OSError):
             if not hold:
                 self.end_hold()
             (self.folder / _CURRENT_USER).unlink()
             os.utime(self.folder.parents[1])  # This tells the daemon that there may be something to prune.
             _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
-            if user:
-                (self.folder / _LAST_USER).write_text(user)
+            if keep:
+                (self.folder / _LAST_USER).write_text(self._user)
         os.close(self._lock)
 
     def discard(self) -> None:

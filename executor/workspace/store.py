@@ -41,6 +41,12 @@ class RunChanges:
         found = (each for each in reversed(self.changes) if each.step == WORK and round in (None, each.round))
         return next(found, None)
 
+    def add(self, change: Change) -> None:
+        """Saves it, also if it is there already."""
+        if change not in self.changes:
+            self.changes.append(change)
+        self.save()
+
     def save(self) -> None:
         record = {"format": _FORMAT, "changes": self.changes, "last_transaction": self.last_transaction}
         self._write(_RECORD, record)

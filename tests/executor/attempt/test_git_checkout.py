@@ -285,7 +285,7 @@ async def test_the_owners_git_at_work_does_not_spoil_the_copy(checkout, monkeypa
     def repack_first(*arguments, **keys):
         while once:
             once.pop()()
-        copy_files(*arguments, **keys)
+        return copy_files(*arguments, **keys)
 
     monkeypatch.setattr(PrivateCopy, "_copy", repack_first)
     (lock := checkout.workspace / ".git/index.lock").touch()
