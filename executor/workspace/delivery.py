@@ -10,6 +10,7 @@ from executor.workspace import commits, review
 from executor.workspace.change import Change, ChangeState
 from executor.workspace.config import PublishKeys, PullRequestKeys, rendered_ref
 from executor.workspace.files import printable
+from executor.workspace.lost_secrets import lost_secret_reasons
 from executor.workspace.mirror import Mirror
 from executor.workspace.pull_requests import Forge, PullRequest, find_forge, open_pull_request
 from executor.workspace.refs import DETACHED, short_name
@@ -47,7 +48,9 @@ class Delivery:
         with explained("examine the change"):
             always = review.rule_file_reasons(run, change, self._services.is_rule_file)
             usual = review.owners_work_reasons(run, change, self._store.written_by_runs(change.folder))
-            return always if review_key is False else always + usual + review.sensitive_file_reasons(change)
+            if review_key is False:
+                return always
+            return always + usual + review.sensitive_file_reasons(change) + lost_secret_reasons(run, change)
 
     def apply(self) -> None:
         """It blocks."""
