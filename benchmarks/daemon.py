@@ -9,10 +9,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from benchmarks.bench import ROOT, Bench, Invalid, expect, reach, until
 from benchmarks.burst import sleep_until
-from benchmarks.children import Child, output_of, spawn
+from benchmarks.children import Child, Command, output_of, spawn
 from benchmarks.load import CONNECTIONS, send
 from benchmarks.profile import profile
 from benchmarks.server import HOOK, Action, Server, Setup
@@ -77,6 +78,7 @@ class Daemon(Server):
         super().__init__(child, 0)
         self._bench = bench
         self.folder = folder
+        self.agent_folder = folder / "work"
         self.home = Home(folder / "home")
         self.stored = Stored(self.home.database)
 
@@ -105,6 +107,20 @@ class Daemon(Server):
 
     async def api(self, path: str, method: str = "GET") -> Any:
         return json.loads(await self.fetch(f"/api/{path}", method))
+
+    async def call_tool(self, name: str, arguments: Rule) -> str:
+        """Calls an MCP tool, as an agent that works in `agent_folder`."""
+        self.agent_folder.mkdir(exist_ok=True)
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        body = {**call, "params": {"name": name, "arguments": arguments}}
+        headers = {
+            "Accept": "application/json, text/event-stream",
+            "Reactor-Folder": quote(str(self.agent_folder)),
+        }
+        answer = json.loads(await self.fetch("/mcp", "POST", body, **headers, **self.bearer("agent")))
+        if "error" in answer or answer["result"].get("isError"):
+            raise Invalid(f"{name} answered {answer}")
+        return str(answer["result"]["content"][0]["text"])
 
     def logged(self, event: str) -> list[dict[str, Any]]:
         lines = self.child.output.read_text().splitlines()
@@ -161,6 +177,7 @@ async def start(
     a_file: int = 10_000,
     profile_as: str = "",
     env: Mapping[str, str] | None = None,
+    command: Command = (*COMMAND, "serve", "rules", "--port", 0),
 ) -> AsyncIterator[Daemon]:
     """The folder holds the home, and `rules/` with the rules in `0.yaml`, `1.yaml` and so on."""
     folder = folder or bench.folder()
@@ -169,7 +186,7 @@ async def start(
     for number, first in enumerate(range(0, len(rules), a_file)):
         (folder / "rules" / f"{number}.yaml").write_text(rules_text(rules[first : first + a_file]))
     env = {**environment(folder), **bench.env, **(env or {})}
-    with spawn([*COMMAND, "serve", "rules", "--port", 0], folder, env) as child:
+    with spawn(command, folder, env) as child:
         daemon = Daemon(bench, child, folder)
         if profile_as:
             async with daemon.profiled(profile_as):
@@ -178,7 +195,7 @@ async def start(
             await daemon.until_listening()
         yield daemon
         child.require_alive()
-        if (loaded := daemon.logged("daemon.ready")[0]["rules"]) < len(rules):
+        if (loaded := sum((await daemon.api("status"))["rules"].values())) < len(rules):
             raise Invalid(f"only {loaded:,} of {len(rules):,} rules were loaded")
 
 

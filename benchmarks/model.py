@@ -11,9 +11,9 @@ Script = Callable[[str], Sequence[ToolCall]]
 """From the last message of the user to the calls to make, one in each reply."""
 
 
-def completion(call: ToolCall | None) -> bytes:
+def completion(call: ToolCall | None, answer: str = "done") -> bytes:
     """A reply with that call of a tool, or else the final answer."""
-    message: dict[str, object] = {"role": "assistant", "content": None if call else "done"}
+    message: dict[str, object] = {"role": "assistant", "content": None if call else answer}
     if call:
         function = {"name": call[0], "arguments": json.dumps(call[1])}
         message["tool_calls"] = [{"id": "1", "type": "function", "function": function}]
@@ -24,15 +24,15 @@ def completion(call: ToolCall | None) -> bytes:
 
 
 @asynccontextmanager
-async def open_model(script: Script) -> AsyncIterator[tuple[Sink, dict[str, str]]]:
+async def open_model(script: Script, answer: str = "done") -> AsyncIterator[tuple[Sink, dict[str, str]]]:
     """Gives its server, and the variables that make a daemon use it."""
 
-    def answer(request: bytes) -> bytes:
+    def reply(request: bytes) -> bytes:
         messages = json.loads(request)["messages"]
         asked = max(number for number, message in enumerate(messages) if message["role"] == "user")
         calls = script(str(messages[asked]["content"]))
         made = sum(message["role"] == "tool" for message in messages[asked:])
-        return completion(calls[made] if made < len(calls) else None)
+        return completion(calls[made] if made < len(calls) else None, answer)
 
-    async with open_sink(answer) as server:
+    async with open_sink(reply) as server:
         yield server, {"REACTOR_MODEL": "instant", "REACTOR_MODEL_URL": f"{server.url}/v1"}

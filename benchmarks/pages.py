@@ -1,4 +1,7 @@
-"""How long each page of the task centre takes to draw in Chromium, with 10,000 rules and a million runs."""
+"""How long each page of the task centre takes to draw in Chromium, with 10,000 rules and a million runs.
+
+Run it with `uv run --group bench`.
+"""
 
 import argparse
 import asyncio

@@ -11,7 +11,17 @@ from statistics import median
 
 import psutil
 
-from benchmarks.results import ADDED_TO_SYNC, LONGEST_STALL, Comparison, OnSlowDisk, Result, Scaling, Unit
+from benchmarks.results import (
+    ADDED_TO_SYNC,
+    LONGEST_STALL,
+    Comparison,
+    Feature,
+    Interface,
+    OnSlowDisk,
+    Result,
+    Scaling,
+    Unit,
+)
 from reactor import __version__
 
 
@@ -67,6 +77,10 @@ class Report:
                 "than half again as fast as the work."
             )
             parts += ["## Wide inputs", legend, _table(head, map(_scaling_cells, scaled))]
+        if features := [each for each in self.results if isinstance(each, Feature)]:
+            head = ["feature", "sizes", *Interface, "longest stall", "result"]
+            parts += ["## Through each interface", "Milliseconds, at the first size and at the second."]
+            parts.append(_table(head, map(_feature_cells, features)))
         if slowed := [each for each in self.results if isinstance(each, OnSlowDisk)]:
             head = ["work", "on this disk", f"with {ADDED_TO_SYNC} ms more for each sync", "syncs for each"]
             parts += ["## On a slow disk", _table(head, map(_slow_disk_cells, slowed))]
@@ -115,8 +129,27 @@ def _scaling_cells(row: Scaling) -> list[str]:
         _times(row.growth) + (f" for {row.fair_growth:g}x the work" if row.fair_growth > 1 else ""),
         _amount(row.stall, Unit.MILLISECONDS) + (" (allowed)" if row.may_stall else ""),
         _limit(row.limit, row.unit),
-        f"**missed** ({', '.join(row.misses)})" if row.misses else "met",
+        _verdict(row.misses),
     ]
+
+
+def _feature_cells(row: Feature) -> list[str]:
+    small, large = (trial.size for trial in row.by_interface[Interface.HTTP].trials)
+    figures = {
+        interface: " / ".join(_number(median(trial.values)) for trial in scaling.trials)
+        for interface, scaling in row.by_interface.items()
+    }
+    return [
+        row.work,
+        f"{small.split()[0]} / {large}",
+        *(figures.get(interface, "") for interface in Interface),
+        _amount(row.stall, Unit.MILLISECONDS),
+        _verdict(row.misses),
+    ]
+
+
+def _verdict(misses: Sequence[str]) -> str:
+    return f"**missed** ({', '.join(misses)})" if misses else "met"
 
 
 def _slow_disk_cells(row: OnSlowDisk) -> list[str]:

@@ -108,7 +108,31 @@ class OnSlowDisk:
     """On the slow disk, for each event, run or command."""
 
 
-Result = Comparison | Scaling | OnSlowDisk
+class Interface(StrEnum):
+    CLI = "CLI"
+    HTTP = "HTTP"
+    MCP = "MCP"
+    PYTHON = "Python"
+    PAGE = "page"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One request at two sizes, through each interface that offers it."""
+
+    work: str
+    by_interface: dict[Interface, Scaling] = field(default_factory=dict)
+
+    @property
+    def stall(self) -> float:
+        return max(row.stall or 0 for row in self.by_interface.values())
+
+    @property
+    def misses(self) -> list[str]:
+        return sorted({miss for row in self.by_interface.values() for miss in row.misses})
+
+
+Result = Comparison | Scaling | OnSlowDisk | Feature
 
 
 def compare(

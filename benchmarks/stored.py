@@ -50,3 +50,12 @@ class Stored:
                     ({"copy": copy} for copy in range(1, copies)),
                 )
             connection.execute("UPDATE tallies SET runs = runs * ?", (copies,))
+
+    def repeat_spend(self, days: int) -> None:
+        """Gives the days before today the spend of today. Stop the daemon first."""
+        with closing(sqlite3.connect(self._database)) as connection, connection:
+            connection.executemany(
+                "INSERT INTO spend SELECT date(day, ?), rule, runs, tokens, cost FROM spend "
+                "WHERE day = (SELECT max(day) FROM spend)",
+                ((f"-{back} days",) for back in range(1, days)),
+            )

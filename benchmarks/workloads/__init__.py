@@ -12,6 +12,7 @@ from benchmarks.workloads import (
     cron,
     editing,
     files,
+    first_goal,
     footprint,
     goal,
     history,
@@ -21,6 +22,7 @@ from benchmarks.workloads import (
     polls,
     prompt,
 )
+from benchmarks.workloads.features import rule_keys, runs, services, status
 
 Workload = Callable[[Bench], Coroutine[None, None, Sequence[Result]]]
 
@@ -47,6 +49,7 @@ WIDE: dict[str, Workload] = {
     "edit": editing.edit,
     "backtest": backtest.backtest,
     "goal": goal.goal,
+    "first-goal": first_goal.first_goal,
     "change": goal.change,
     "prompt": prompt.prompt,
 }
@@ -56,6 +59,20 @@ LAPTOP: dict[str, Workload] = {
     "laptop-goal": laptop.goal,
     "laptop-start": laptop.start,
 }
-WORKLOADS = SIDE_BY_SIDE | WIDE | LAPTOP
+FEATURES: dict[str, Workload] = {
+    "status": status.status,
+    "diff": runs.change,
+    "conversation": runs.conversation,
+    "live-output": runs.live_output,
+    "rule-keys": rule_keys.rule_keys,
+    "lists": services.lists,
+    "phone": services.phone,
+}
+WORKLOADS = SIDE_BY_SIDE | WIDE | LAPTOP | FEATURES
 WITH_PEERS = {*SIDE_BY_SIDE, "laptop-events", "laptop-cron"}
-GROUPS = {"side-by-side": list(SIDE_BY_SIDE), "wide": list(WIDE), "laptop": list(LAPTOP)}
+GROUPS = {
+    "side-by-side": list(SIDE_BY_SIDE),
+    "wide": list(WIDE),
+    "laptop": list(LAPTOP),
+    "features": list(FEATURES),
+}

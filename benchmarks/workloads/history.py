@@ -4,10 +4,9 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 from benchmarks import daemon
-from benchmarks.bench import Bench, Invalid, expect, timed
+from benchmarks.bench import Bench, expect, timed
 from benchmarks.daemon import Daemon, Rule
 from benchmarks.meter import Meter, in_milliseconds
 from benchmarks.results import Scaling, Unit
@@ -62,7 +61,6 @@ async def history(bench: Bench) -> list[Scaling]:
 
 async def _home_with_history(bench: Bench, rules: list[Rule], runs: int) -> Path:
     async with daemon.start(bench, rules) as reactor:
-        (reactor.folder / "work").mkdir()
         # The tools show an agent only its own rules in full.
         await _tool(
             "reactor_define", {"name": "mine", "source": {"kind": "webhook"}, "actions": daemon.LOG}, reactor
@@ -81,19 +79,7 @@ async def _command(words: str, reactor: Daemon) -> None:
 
 
 async def _tool(name: str, arguments: Rule, reactor: Daemon) -> None:
-    call = {
-        "jsonrpc": "2.0",
-        "id": 1,
-        "method": "tools/call",
-        "params": {"name": name, "arguments": arguments},
-    }
-    headers = {
-        "Accept": "application/json, text/event-stream",
-        "Reactor-Folder": quote(str(reactor.folder / "work")),
-    }
-    answer = json.loads(await reactor.fetch("/mcp", "POST", call, **headers, **reactor.bearer("agent")))
-    if "error" in answer or answer["result"].get("isError") or "mine" not in str(answer["result"]):
-        raise Invalid(f"{name} answered {answer}")
+    expect(f"whether {name} shows the agent's rule", "mine" in await reactor.call_tool(name, arguments), True)
 
 
 async def _page(page: str, reactor: Daemon) -> None:
