@@ -10,4 +10,6 @@ from importlib.util import find_spec
 from reactor_core.errors import InvalidInput
 
 if find_spec("temporalio") is None:
-    raise InvalidInput("remote workers need Temporal's library; install agent-reactor[temporal]")
+    raise InvalidInput(
+        "remote workers need Temporal's library; in Reactor's clone, run `uv tool install '.[temporal]'`"
+    )

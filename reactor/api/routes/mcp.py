@@ -1,15 +1,14 @@
 """The tools: over MCP at `/mcp`, and over plain HTTP at `/api/tools`."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import anyio
-import anyio.to_thread
 from anyio.abc import TaskStatus
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from executor.agents.imports import import_in_thread
 from reactor.api.auth import Authenticator
 from reactor.api.handlers import JsonReply, read_body
 from reactor.api.replies import Receive, Scope, Send
@@ -41,7 +40,7 @@ class ToolEndpoints:
         async with self._starting:
             if self._manager is None:
                 # The SDK takes about a second to import, which would block the event loop.
-                await anyio.to_thread.run_sync(import_module, "reactor.mcp.server")
+                await import_in_thread("reactor.mcp.server")
                 self._manager = await self._runtime.tasks.start(self._run_manager)
         await self._manager.handle_request(scope, receive, send)
 
