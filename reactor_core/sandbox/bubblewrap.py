@@ -59,7 +59,7 @@ def _mounts(sandbox: Sandbox, layout: Layout) -> Iterator[str]:
     for path in sorted(mounts, key=lambda path: path.parts):
         name = str(path)
         if mounts[path] is PathAccess.WRITE:
-            yield from ("--dev-bind" if name == "/" else "--bind", str(sandbox.on_host(path)), name)
+            yield from ("--dev-bind" if name in ("/", "/dev") else "--bind", str(sandbox.on_host(path)), name)
         elif mounts[path] is PathAccess.READ:
             yield from ("--ro-bind", str(sandbox.on_host(path)), name)
         elif path.is_dir():

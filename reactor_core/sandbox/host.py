@@ -86,6 +86,12 @@ def own_code() -> list[Path]:
     return [*packages, Path(sys.prefix), Path(sys.base_prefix)]
 
 
+def scratch_folders() -> list[Path]:
+    """Where programs write whatever their settings say. A nested sandbox must write in /proc."""
+    named = ("/dev", "/proc", "/tmp", "/var/tmp", "/var/folders", os.environ.get("XDG_RUNTIME_DIR", ""))
+    return [Path(name) for name in named if name.startswith("/") and os.access(name, os.F_OK)]
+
+
 def credentials() -> list[Path]:
     home = Path.home()
     paths = [*(home / name for name in _CREDENTIALS.split()), *map(Path, _SYSTEM_CREDENTIALS.split())]

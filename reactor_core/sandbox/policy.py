@@ -25,9 +25,10 @@ class Sandbox:
     write: Collection[Path] = ()
     hidden: Collection[Path] = ()
     read_only: Collection[Path] = ()  # served rule files and folders
-    # For agents with a sandbox of their own: the user's HOME, the network, and every file but
-    # `hidden`, `withheld` and `read_only`.
+    # For agents with the owner's settings: they get the user's HOME and the network, and can read every
+    # file but `hidden` and `withheld`. They can also write `state` and the system's temporary folders.
     loose: bool = False
+    state: Collection[Path] = ()
     withheld: Collection[Path] = ()  # hidden; a loose sandbox shows one that `read` or `write` names
     pinned: bool = False  # the workspace was a real path when it was allowed, and must still be one
     copy_root: Path | None = None  # holds the private copy of the path `/a` as `copy_root/a`
@@ -96,7 +97,7 @@ class Sandbox:
             if not (resolved.real in writable.entries and resolved.real.is_dir())
         ]
         if self.loose:
-            layout = _deny_list([*map(self.resolve, self.withheld)], read, writable)
+            layout = _deny_list([*map(self.resolve, self.withheld)], self.state, read, writable)
         else:
             _refuse_movable_links(own + write + read + hidden + rules, writable)
             _refuse_missing(write, rules, writable)
@@ -104,7 +105,7 @@ class Sandbox:
             layout.entries.update(dict.fromkeys(map(self.resolve, self.withheld), PathAccess.NONE))
         for resolved in hidden:
             layout.hide(resolved.real, keep={grant.real for grant in own + write + read})
-        for resolved in rules if self.loose else [*rules, *self._not_copied(host.own_code())]:
+        for resolved in (*rules, *self._not_copied(host.own_code())):
             if layout.access(resolved.real) is PathAccess.WRITE:
                 layout.entries[resolved.real] = PathAccess.READ
         for original in () if self.mounts_copies else self.copied:
@@ -117,8 +118,13 @@ class Sandbox:
         return [each for each in resolved if not any(map(each.real.is_relative_to, self.copied))]
 
 
-def _deny_list(withheld: list[Path], read: list[ResolvedPath], writable: Layout) -> Layout:
-    entries = {Path("/"): PathAccess.WRITE} | dict.fromkeys(withheld, PathAccess.NONE)
+def _deny_list(
+    withheld: list[Path], state: Iterable[Path], read: list[ResolvedPath], writable: Layout
+) -> Layout:
+    entries = {resolve_path(path).real: PathAccess.WRITE for path in (*host.scratch_folders(), *state)}
+    for top in (Path("/"), Path.home().resolve()):  # The home may lie in a temporary folder.
+        entries[top] = max(PathAccess.READ, writable.access(top))
+    entries |= dict.fromkeys(withheld, PathAccess.NONE)
     for path in (resolved.real for resolved in read):
         if any(map(path.is_relative_to, withheld)):
             entries[path] = PathAccess.READ

@@ -1,23 +1,15 @@
 """The files that an ACP agent may not read. Reactor does not see its requests, so it cannot redact them."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
+from executor.agents.acp.own_files import own_logins
 from executor.agents.base import AgentTask
 from reactor_core.errors import Failure
 from reactor_core.sandbox import host
 
-# By a word in the agent's command, as in `npx @agentclientprotocol/codex-acp`.
-_OWN_LOGINS = {
-    "claude": (".claude", ".claude.json", "Library/Keychains"),
-    "codex": (".codex",),
-    "dsh": (".dsh",),
-    "gemini": (".gemini",),
-    "opencode": (".local/share/opencode",),
-}
 # It holds the settings of the resolver, and the services of the desktop.
 _ALWAYS_OPEN = Path("/run")
 _GIT_TIMEOUT = 60
@@ -25,8 +17,7 @@ _GIT_TIMEOUT = 60
 
 async def withheld_paths(task: AgentTask, programs: Sequence[str]) -> list[Path]:
     """The owner's credentials, but for the login of these programs, and the workspace's secret files."""
-    words = {word for program in programs for word in re.split(r"[^a-z]+", PurePath(program).name.lower())}
-    own = {Path.home() / name for word in words for name in _OWN_LOGINS.get(word, ())}
+    own = own_logins(programs)
     credentials = [path for path in host.credentials() if path not in own and path != _ALWAYS_OPEN]
     # Landlock does not govern sockets, and would only close the folder around this one.
     if (ssh_agent := withheld_ssh_agent(task)) and await task.services.processes.can_mount():

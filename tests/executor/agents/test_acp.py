@@ -118,6 +118,26 @@ async def test_credentials_are_hidden_but_for_its_own_login_and_those_that_it_is
     ]
 
 
+async def test_of_the_owners_files_it_writes_only_its_own_and_those_that_it_is_given(rig, monkeypatch):
+    user = rig.folder / "user"
+    own = (".config/goose/state", ".cache/any/data", "given/file")
+    others = (".profile", ".config/other/settings", "notes/diary")
+    for name in (*own, *others):
+        (user / name).parent.mkdir(parents=True, exist_ok=True)
+        (user / name).write_text("old\n")
+    monkeypatch.setenv("HOME", str(user))
+    for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    program = rig.folder / "goose-acp"
+    program.write_text(f"#!/bin/sh\ncd; for file in {' '.join(own + others)}; do echo new > $file; done")
+    program.chmod(0o755)
+
+    outcome = await rig.run(agent={"command": [str(program)], "write": ["~/given"]})
+
+    assert tuple(name for name in own + others if (user / name).read_text() == "new\n") == own
+    assert "Read-only file system" in outcome.message and "name it in agent.write" in outcome.message
+
+
 async def test_secret_files_in_the_workspace_are_hidden_unless_they_are_committed_or_given(rig):
     names = (".env", "api/.env", "test.env", "given.env")
     (rig.workspace / "api").mkdir()
@@ -158,7 +178,7 @@ async def test_each_permission_request_of_dsh_waits_for_the_owner(rig):
     rig.model.script = [bash(f"echo once >> {target}", **wider)] * 2 + [say("Done.")]
     rig.host.approval.clear()
 
-    run = asyncio.create_task(rig.run())
+    run = asyncio.create_task(rig.run(agent={"write": [str(target.parent)]}))
     await until(lambda: rig.host.asked or run.done())
     assert not target.exists()
     rig.host.approval.set()

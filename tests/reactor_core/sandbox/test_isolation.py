@@ -136,12 +136,12 @@ async def test_a_command_behaves_as_it_does_outside(jail):
         await jail.run(["no-such-program"])
 
 
-async def test_a_loose_sandbox_allows_all_but_reactors_home_and_the_rules(
+async def test_a_loose_sandbox_shows_all_but_reactors_home_and_writes_only_what_it_is_given(
     jail, home, user_home, listeners, neighbour
 ):
     rule = user_home / "rule.yaml"
     rule.touch()
-    jail.allow(loose=True, read_only=(rule,))
+    jail.allow(loose=True, state=(user_home / ".config/gh",), read_only=(rule,))
     assert await jail.output("cat ~/.config/gh/hosts.yml; : > ~/.config/gh/state; : > file") == "private"
     assert await reached(jail, listeners) >= {"tcp", "udp", "disk", "pair"}
     for command in (
@@ -150,6 +150,8 @@ async def test_a_loose_sandbox_allows_all_but_reactors_home_and_the_rules(
         f"cat /proc/{neighbour.pid}/root{home}/token",
         f"cat /proc/{neighbour.pid}/environ",
         "echo x > ~/rule.yaml",
+        ": > ~/.config/other",
+        ": > ~/.profile",
     ):
         assert await jail.refuses(command), command
     await jail.output("setsid sleep 600 &")
