@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from benchmarks import daemon
 from benchmarks.bench import Bench, expect
 from benchmarks.meter import Meter, in_milliseconds
+from benchmarks.model import completion
 from benchmarks.results import Scaling, Unit
 from benchmarks.sink import open_sink
 from benchmarks.source_tree import write_source_tree
-from benchmarks.workloads.goal import completion
 
 _FILES = 20
 _PAUSE = 3
