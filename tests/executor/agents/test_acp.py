@@ -138,6 +138,26 @@ async def test_of_the_owners_files_it_writes_only_its_own_and_those_that_it_is_g
     assert "Read-only file system" in outcome.message and "name it in agent.write" in outcome.message
 
 
+@pytest.mark.parametrize(
+    ("command", "waits"),
+    [
+        ("sed -i 's/t0ken-[0-9]*/[redacted]/' app.ini", True),
+        ("sed 's/t0ken-[0-9]*/[redacted]/' app.ini > moved.ini; rm app.ini", True),
+        ("sed -i s/80/81/ app.ini; echo '# The token is [redacted].' | tee -a app.ini > report.md", False),
+    ],
+)
+async def test_a_change_waits_if_it_puts_the_marker_in_the_place_of_a_value(rig, command, waits):
+    (rig.workspace / "app.ini").write_text("port = 80\ntoken = t0ken-1234\n")
+
+    outcome = await rig.run(
+        agent={"command": ["sh", "-c", f'{command}; exec "$@"', "sh", *playing(END)["command"]]}
+    )
+
+    assert outcome.ending is (Ending.AWAITING_APPROVAL if waits else Ending.SUCCEEDED), outcome.message
+    assert ("in the place of a secret" in str(outcome.asks)) == waits
+    assert "t0ken-1234" in (rig.workspace / "app.ini").read_text()
+
+
 async def test_secret_files_in_the_workspace_are_hidden_unless_they_are_committed_or_given(rig):
     names = (".env", "api/.env", "test.env", "given.env")
     (rig.workspace / "api").mkdir()
