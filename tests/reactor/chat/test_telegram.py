@@ -1,6 +1,8 @@
 """Approvals through Telegram, with the real daemon."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -33,6 +35,12 @@ def ask(daemon, telegram, n, rule="restart", **payload):
     run = daemon.fire(rule, {"up": False, "n": n, **payload})
     message = telegram.message(f"reactor approve {run}\n")
     return run, message, message.buttons["Approve"], message.buttons["Reject"]
+
+
+def stored_message_ids(daemon):
+    with closing(sqlite3.connect(daemon.home / "reactor.db", timeout=60)) as database:
+        rows = database.execute("SELECT value FROM state WHERE owner = 'chat questions'").fetchall()
+    return [json.loads(value)["message"] for (value,) in rows]
 
 
 def chat_problem(daemon):
@@ -72,6 +80,8 @@ def test_a_button_is_good_once_for_the_owner_and_for_the_request_that_was_shown(
     assert telegram.message("Rejected by the owner: not now") is message
     again = telegram.message(f"reactor approve {run}\n")
 
+    # The id comes with Telegram's answer. After a kill before it is on disk, the message is sent again.
+    eventually(lambda: str(again.id) in stored_message_ids(daemon))
     daemon.kill()
     for _ in range(2):
         telegram.press(again.buttons["Approve"], too_old=True)
@@ -80,7 +90,7 @@ def test_a_button_is_good_once_for_the_owner_and_for_the_request_that_was_shown(
     daemon.fire("broken")
     telegram.message("Reactor: broken is failing")
     telegram.message(f"{run} of restart no longer waits", "Approved by")
-    assert len(telegram.messages) in (4, 5)  # The message that was being sent at the kill may come twice.
+    assert len(telegram.messages) == 4
     sent = [each.json for each in telegram.requests if "text" in each.json and "chat_id" in each.json]
     assert all(each["link_preview_options"]["is_disabled"] for each in sent)
 
