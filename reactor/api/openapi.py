@@ -72,7 +72,8 @@ def _other_paths() -> dict[str, Json]:
 
     stream = {
         "operationId": "follow_updates",
-        "description": "What changes, once it is on disk. `run` keeps to one run, and `brief` thins a flood.",
+        "description": "What changes, once it is on disk. `run` keeps to one run, and `brief` thins a flood. "
+        "With `output`, an update also comes twice a second while a command of that run is at work.",
         "parameters": [
             {"name": "run", "in": "query", "schema": {"type": "string"}},
             {"name": "brief", "in": "query", "schema": {"type": "boolean"}},

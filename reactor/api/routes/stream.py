@@ -13,7 +13,7 @@ from reactor.engine.updates import Update
 from reactor.operations.running_commands import running_commands
 from reactor.permissions.ownership import Role
 from reactor.runtime import Runtime
-from reactor.store.records import Status, run_number
+from reactor.store.records import Status, run_id, run_number
 from reactor_core.errors import Forbidden
 from reactor_core.parsing.json_text import dump
 
@@ -23,11 +23,13 @@ _SEND_INTERVAL = 0.05  # A busy daemon sends its updates in batches.
 _BRIEF_SEND_INTERVAL = 0.2
 _MAX_BRIEF_BATCH = 10
 _URGENT = (Status.FAILED, Status.AWAITING_APPROVAL)
+_FOR_EVERYONE = ("resync", "stopping")
 
 
 def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
-    async def updates(request: Request, watched: int) -> AsyncIterator[bytes]:
-        run, brief = request.query_params.get("run"), request.query_params.get("brief") == "true"
+    async def updates(
+        request: Request, run: int | None, *, brief: bool, output: bool
+    ) -> AsyncIterator[bytes]:
         with runtime.updates.subscribe() as subscription:
             closed = runtime.updates.closed
             # This reader gets no updates of a commit that is under way, so it is ready only after that.
@@ -36,7 +38,7 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
             yield b'retry: 1000\ndata: {"type":"ready"}\n\n'
             while not closed:
                 batch: list[Update] = []
-                with anyio.move_on_after(_OUTPUT_INTERVAL if watched else _HEARTBEAT_INTERVAL):
+                with anyio.move_on_after(_OUTPUT_INTERVAL if output else _HEARTBEAT_INTERVAL):
                     batch = await subscription.next_batch()
                 closed = runtime.updates.closed  # If so, this batch ends with `stopping`.
                 try:
@@ -44,9 +46,10 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
                 except Unauthorised:  # The browser has signed out.
                     return
                 if run is not None:
-                    batch = [each for each in batch if each.get("id") == run or each["type"] == "resync"]
-                if run and not batch and running_commands(runtime, watched):
-                    batch = [{"type": "output", "id": run}]
+                    id = run_id(run)
+                    batch = [each for each in batch if each.get("id") == id or each["type"] in _FOR_EVERYONE]
+                    if output and not batch and running_commands(runtime, run):
+                        batch = [{"type": "output", "id": id}]
                 wanted = _brief(batch) if brief else batch
                 yield b"".join(b"data: %b\n\n" % dump(each) for each in wanted) or b":\n\n"
                 await anyio.sleep(_BRIEF_SEND_INTERVAL if brief else _SEND_INTERVAL)
@@ -56,8 +59,11 @@ def routes(runtime: Runtime, auth: Authenticator) -> list[BaseRoute]:
             raise Forbidden("an agent's token does not open the event stream")
         headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
         query = request.query_params
-        watched = run_number(query.get("run", "")) if query.get("output") == "true" else 0
-        return StreamingResponse(updates(request, watched), 200, headers, "text/event-stream")
+        brief, output = (query.get(name) == "true" for name in ("brief", "output"))
+        run = run_number(query.get("run", "")) if output or "run" in query else None
+        return StreamingResponse(
+            updates(request, run, brief=brief, output=output), 200, headers, "text/event-stream"
+        )
 
     return [Route("/api/events", stream)]
 
@@ -66,5 +72,5 @@ def _brief(batch: list[Update]) -> list[Update]:
     """Shortens a large batch for a person: a `resync`, and then the last few updates that matter most."""
     if len(batch) <= _MAX_BRIEF_BATCH:
         return batch
-    urgent = [each for each in batch if each.get("status") in _URGENT]
+    urgent = [each for each in batch if each.get("status") in _URGENT or each["type"] == "stopping"]
     return [{"type": "resync"}, *(urgent or batch)[-_MAX_BRIEF_BATCH:]]

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from contextlib import closing
 from http.client import HTTPConnection
@@ -5,7 +6,7 @@ from http.client import HTTPConnection
 from tests.support.daemon import eventually
 
 
-def test_a_change_that_was_being_stored_is_readable_once_the_stream_is_ready(daemon):
+def test_the_stream_of_a_run_misses_no_change_and_tells_of_the_stop(daemon):
     action = {"kind": "shell", "run": "until [ -e gate ]; do sleep 0.02; done"}
     daemon.start({"name": "a", "source": {"kind": "webhook"}, "actions": [action]})
     run = daemon.wait(daemon.fire("a"), "running")["id"]
@@ -14,7 +15,15 @@ def test_a_change_that_was_being_stored_is_readable_once_the_stream_is_ready(dae
             rival.execute("BEGIN IMMEDIATE")
             (daemon.rules / "gate").touch()
             eventually(lambda: daemon.logged("run.succeeded"))
-            connection.request("GET", "/api/events", headers={"Authorization": f"Bearer {daemon.token()}"})
+            # As everywhere, the number will do for the id.
+            connection.request(
+                "GET", "/api/events?run=2", headers={"Authorization": f"Bearer {daemon.token()}"}
+            )
             stream = connection.getresponse()
         next(line for line in stream if b"ready" in line)
         assert daemon.run(run)["status"] == "succeeded"
+        daemon.wait(daemon.fire("a"), "succeeded")
+        daemon.wait(daemon.fire("a"), "succeeded")
+        daemon.stop()
+        *updates, last = (json.loads(line[5:]) for line in stream if line.startswith(b"data:"))
+    assert {each["id"] for each in updates} == {"run-2"} and last == {"type": "stopping"}
