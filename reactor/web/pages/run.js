@@ -28,7 +28,8 @@ export async function load(page) {
     query.view === "transcript" && api.get(path`runs/${subject}/transcript`),
   ]);
   const review = reviewOf(run.approval);
-  const change = (review || run.change_state) && (await loadChange(page, run, review?.change ?? query.step));
+  const hasChange = review || run.change_state || (run.finished_at && listsFiles(run));
+  const change = hasChange && (await loadChange(page, run, review?.change ?? query.step));
   clearTimeout(nextLook);
   if (isAtWork(run)) nextLook = setTimeout(page.centre.refresh, OUTPUT_MS);
   return { ...run, change, entries: messages.entries };
@@ -68,6 +69,9 @@ export function view(page) {
     ),
   ];
 }
+
+// Such a change may be out of reach: pruned, or on a remote worker. The daemon then says why.
+const listsFiles = (run) => run.trace.some(({ kind, data }) => kind === "change" && Array.isArray(data.files));
 
 const hasAgent = (run) => run.trace.some(({ kind }) => ["model", "tool"].includes(kind));
 

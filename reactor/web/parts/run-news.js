@@ -5,7 +5,7 @@ import { t } from "../lib/language.js";
 /** The text and the tone of a toast. */
 export function runNews(run) {
   const { id, status, waits_for: why } = run;
-  if (run.runs) return [t("Made {n} runs, one for each item", { n: run.runs.length }), "good"];
+  if (run.runs?.length > 1) return [t("Made {n} runs, one for each item", { n: run.runs.length }), "good"];
   if (status === "blocked") return [t("{id} was blocked: {why}", { id, why: run.message }), "bad"];
   if (status === "failed") return [t("{id} failed", run), "bad"];
   if (status === "awaiting-approval") return [t("{id} waits for your approval", run), "warn"];

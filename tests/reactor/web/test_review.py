@@ -1,4 +1,5 @@
 import re
+import shutil
 
 from playwright.sync_api import expect
 
@@ -27,6 +28,10 @@ def test_a_review_shows_its_reason_files_and_diff_and_the_form_keeps_its_keys(pa
     page.get_by_role("button", name="Approve").click()
     expect(page.locator(".change .badge")).to_contain_text("Applied")
     expect(page.locator(".step-change").last).to_contain_text("applied the change")
+    daemon.wait(run, "succeeded")
+    shutil.rmtree(daemon.home / "changes")
+    page.reload()
+    expect(page.locator(".callout.plain")).to_contain_text("it was pruned")
 
     page.goto(f"{daemon.url}/#/rules/edit/edit")
     page.get_by_label("Goal", exact=True).fill("Work more.")
