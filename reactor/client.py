@@ -95,7 +95,7 @@ class Client:
 
 
 def _segment(part: str) -> str:
-    """The server decodes a path before it routes, so even a quoted slash would lead elsewhere."""
+    """One quoted part of a path. A slash is refused, since the server decodes a path before it routes."""
     if not part or "/" in part:
         raise NotFound(f'"{part}" is not the name of a rule or run; `reactor list` shows the rules')
     return quote(part, errors="replace")

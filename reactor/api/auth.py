@@ -49,7 +49,7 @@ class Authenticator:
             raise Forbidden("this Origin may not call the API")
 
     def identify(self, request: HTTPConnection) -> Caller:
-        """Cookies are ignored: a browser would send one to every port of the host, and for any page."""
+        """The caller, by its token. Cookies are ignored: a browser sends them to any port, for any page."""
         self.check_origin(request)
         headers, token = request.headers, bearer_token(request)
         for role, expected in self._tokens.items():

@@ -26,7 +26,7 @@ class JsonReply(Response):
 
 
 def json_reply(value: Json) -> Response:
-    """An object with a very long text, such as a patch, is sent in pieces, so that it holds up nothing."""
+    """The value as a response. A very long text, such as a patch, goes in pieces, to stall nothing."""
     if isinstance(value, dict) and any(map(_is_long_text, value.values())):
         return StreamingResponse(_pieces(value), media_type=JsonReply.media_type)
     return JsonReply(value)

@@ -40,7 +40,7 @@ class ApprovalMessages:
         self._unsent: defaultdict[str, dict[int, None]] = defaultdict(dict)
         """For each rule, the runs that may need a message, oldest first."""
         self._asking: dict[int, str] = {}
-        """The runs that await approval, each with its key in `_unsent`."""
+        """The runs that await approval, each with the name under which `_unsent` has it."""
         for run in runtime.runs.open.values():
             self._run_changed(run, True)
         runtime.runs.observers.append(self._run_changed)
@@ -90,7 +90,7 @@ class ApprovalMessages:
         return True
 
     async def _ask_next(self, rule: str) -> bool:
-        """One message at most, so that rules take turns. False if the rule has no more to do for now."""
+        """Sends one message of the rule, so that rules take turns. False if it has none to send now."""
         unsent = self._unsent[rule]
         if not unsent:
             del self._unsent[rule]
@@ -123,7 +123,7 @@ class ApprovalMessages:
         self._questions.update(question, message=await self._chat.send(message, run.id))
 
     async def _tell_of_held(self, rule: str) -> None:
-        """At most once an hour, and only if runs have come since the last time."""
+        """Says that more runs wait: at most once an hour, and only if new ones have come since."""
         now, newest = clock.now(), next(reversed(self._asking), None)
         if abs(now - self._held.get("told", 0)) >= LIMIT_WINDOW and self._held.get("newest") != newest:
             await self._chat.send(Outgoing(f"Reactor: more runs of {rule} wait for approval", _HELD_TEXT))

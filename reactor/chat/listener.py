@@ -24,7 +24,7 @@ _MIN_POLL_TIME = 1.0
 
 
 class Listener:
-    """Handles one thing at a time, in the order of arrival, so the first of two presses wins."""
+    """Handles the owner's presses and replies one by one, so the first of two presses wins."""
 
     def __init__(
         self, runtime: Runtime, chat: Chat, questions: Questions, messages: ApprovalMessages
@@ -104,5 +104,5 @@ class Listener:
             await self._chat.send(Outgoing(title, self._runtime.services.environment.redact(text)), run)
 
     async def _acknowledge(self, press: Press, text: str, *, refused: bool = True) -> None:
-        with suppress(Failure):  # It would be of no use later, and the message itself shows the outcome.
+        with suppress(Failure):  # No retry: the message itself shows the outcome.
             await self._chat.messenger.acknowledge(press, text, refused=refused)

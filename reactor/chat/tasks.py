@@ -19,7 +19,7 @@ _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 60.0
 
 
 def start_chat(runtime: Runtime, chat: Chat) -> anyio.CancelScope:
-    """Cancel the scope before the engine stops: a press that comes later is for the next daemon."""
+    """Returns the listener's scope. Cancel it before the engine stops, so that no press is lost."""
     questions = Questions(chat.state_map("questions"))
     messages = ApprovalMessages(runtime, chat, questions)
     listener, scope = Listener(runtime, chat, questions, messages), anyio.CancelScope()

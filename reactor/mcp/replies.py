@@ -25,7 +25,7 @@ def compact(view: Mapping[str, Json], max_length: int = _MAX_VALUE_LENGTH) -> di
 
 
 def list_item(view: Mapping[str, Json], *keys: str) -> dict[str, Json]:
-    """Only these keys, with short values."""
+    """One entry of a listing: only these keys of the view, with short values."""
     return compact({key: view[key] for key in keys if key in view}, _MAX_ITEM_VALUE_LENGTH)
 
 

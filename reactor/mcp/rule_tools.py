@@ -216,7 +216,7 @@ async def reactor_probe(
 
 
 def _without_files(step: runs.TraceStepView) -> runs.TraceStepView:
-    """The list may be long, and `reactor_diff` has it."""
+    """The step without its list of changed files, which may be long and which `reactor_diff` has."""
     return {**step, "data": {}} if step["kind"] == "change" else step
 
 

@@ -70,7 +70,7 @@ class Tool:
 
 
 def _plain(schema: dict[str, Json]) -> dict[str, Json]:
-    """Without the unions, titles and null defaults that some providers refuse or pay tokens for."""
+    """The schema without unions, titles and null defaults, which cost tokens or are refused."""
     merged = {**schema.get("anyOf", [{}])[0], **schema}
     noise = ("anyOf", "title", "additionalProperties")
     plain = {key: value for key, value in merged.items() if key not in noise and value not in (None, "")}

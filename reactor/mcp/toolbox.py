@@ -21,7 +21,7 @@ def catalogue() -> dict[str, Json]:
 
 
 async def call_tool(call: Call, name: str, arguments: dict[str, Json]) -> dict[str, Json]:
-    """A tool has an agent's powers, even when it is called with the owner's token."""
+    """Calls a tool with an agent's powers, even if the caller has the owner's token."""
     try:
         if name not in _TOOLS:
             raise NotFound(f'there is no tool "{name}"{did_you_mean(name, _TOOLS)}')

@@ -29,7 +29,7 @@ _MIN_PUBLIC_NAME_LENGTH = 24
 _MAX_ANSWERS_PREFIX = 39  # A topic's name has at most 64 characters.
 _STREAM_TIME = 100.0  # After this, a new connection replaces one that may have died unnoticed.
 _MAX_REFUSALS_PER_HOUR = 10
-_QUIET, _USUAL, _URGENT = 2, 3, 4
+_LOW_PRIORITY, _DEFAULT_PRIORITY, _HIGH_PRIORITY = 2, 3, 4
 _DENIED = (401, 403)
 
 
@@ -54,7 +54,7 @@ class NtfyConfig(Config):
 
 
 class Ntfy(Messenger):
-    """Unless the setting allows a public topic, it sends nothing to one that strangers can read."""
+    """The messenger for ntfy. It sends nothing to a topic that strangers can read, unless that is allowed."""
 
     name = "ntfy"
     # ntfy takes 4,096 bytes, but cuts a push to 4,000 with its title and buttons.
@@ -89,11 +89,13 @@ class Ntfy(Messenger):
         _require_ok(reply, "write answers")
 
     async def send(self, message: Outgoing) -> str:
-        await self._publish(id := token_hex(12), message, _URGENT if message.buttons else _USUAL)
+        await self._publish(
+            id := token_hex(12), message, _HIGH_PRIORITY if message.buttons else _DEFAULT_PRIORITY
+        )
         return id
 
     async def replace(self, id: str, message: Outgoing) -> None:
-        await self._publish(id, message, _QUIET)
+        await self._publish(id, message, _LOW_PRIORITY)
 
     async def receive(self, cursor: str | None, *, wait: bool) -> list[Incoming]:
         received, arrived = bytearray(), list[Incoming]()
@@ -174,7 +176,7 @@ class Ntfy(Messenger):
 
 
 def _presses(received: bytearray) -> list[Incoming]:
-    """Reads the whole lines. All that remains of them is the last line break."""
+    """Takes the whole lines out of the buffer. A line break stays, as a sign that the server answered."""
     end = max(received.rfind(b"\n"), 0)
     lines = bytes(received[:end]).split(b"\n")
     del received[:end]

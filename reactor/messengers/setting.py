@@ -14,7 +14,7 @@ from reactor_core.templates import env_scope, render_json
 
 
 def open_messenger(setting: Mapping[str, Json], services: Services) -> Messenger:
-    """Connects to nothing yet. Raises `InvalidInput` for a mistake in the setting."""
+    """The messenger that the setting names, not yet connected. Raises `InvalidInput` for a mistake."""
     try:
         keys = render_json(dict(setting), {"env": env_scope(services.environment)})
         kind = keys.pop("kind", None)

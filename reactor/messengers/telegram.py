@@ -55,7 +55,7 @@ class _BadRequest(Repairable):
 
 
 class Telegram(Messenger):
-    """It hears only the configured people in the configured chat."""
+    """The messenger for Telegram. It ignores all but the configured people in the configured chat."""
 
     name = "Telegram"
     max_text_size = 3800  # Telegram takes 4,096 characters, with the title.

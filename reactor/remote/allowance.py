@@ -75,7 +75,7 @@ class AllowanceLedger:
         except BudgetSpent as spent:
             if spent.per_run:
                 raise
-            why = f"the run took along what was left of the day's budgets, and by that measure {spent}"
+            why = f"the worker was given what was left of the day's budgets, and counting from that, {spent}"
             raise BudgetSpent(self._allowance.refusal or why, per_run=False) from None
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> None:

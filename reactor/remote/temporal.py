@@ -22,7 +22,7 @@ PICKUP_TIMEOUT = timedelta(seconds=15)
 """A job that no worker takes in this time comes back, and frees what it holds."""
 HEARTBEAT_TIMEOUT = timedelta(seconds=12)
 CONTACT_TIMEOUT = timedelta(seconds=8)
-"""A worker without contact stops its run before the daemon takes it for dead and tries again."""
+"""A worker without contact stops its run before the daemon gives the worker up and tries again."""
 _MAX_RUN_TIME = timedelta(days=365)  # Temporal wants a limit; the rule's own time-outs are the real ones.
 
 
@@ -70,7 +70,7 @@ class TemporalConnector:
         self._runtime = Runtime(telemetry=TelemetryConfig(logging=logs))
 
     async def connect(self) -> Client:
-        """Once made, a client finds its server again by itself."""
+        """A new client, which reconnects by itself after that."""
         settings = self._settings
         try:
             client = await Client.connect(

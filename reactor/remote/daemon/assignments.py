@@ -30,6 +30,7 @@ class Assignment:
     trips: int = 0
     """How many workflows this attempt has had. It gets another after an approval, or if no worker took it."""
     leg: Phase = Phase.WAITING
+    """The phase of the current workflow."""
     workflow: str = ""
     allowance: Allowance = field(default_factory=Allowance)
     reservation: Reservation | None = None

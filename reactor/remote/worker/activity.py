@@ -111,7 +111,7 @@ def _on_this_machine(plan: Plan, services: WorkerServices) -> Plan:
 
 
 async def _signal(report: bytes) -> None:
-    """Retries until the report is sent. The loss of contact cancels it, together with the run."""
+    """Sends a report, and tries again until that works. The loss of contact cancels it with the run."""
     info = activity.info()
     handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
     while True:
@@ -125,7 +125,7 @@ async def _send_heartbeats(contact: anyio.CancelScope) -> None:
     handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
     while True:
         await anyio.sleep(HEARTBEAT_INTERVAL)
-        # The first heartbeat brings a cancellation back; only the second tells whether the server heard.
+        # Both are needed: this call receives a cancellation, and only the next shows that the server heard.
         activity.heartbeat()
         sent = anyio.current_time()
         with suppress(RPCError, AsyncActivityCancelledError):

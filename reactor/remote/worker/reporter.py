@@ -26,7 +26,7 @@ class ReportingHost:
     """The executor's `Host` on a worker. It sends all that an attempt tells it to the daemon, as reports."""
 
     is_restarting = False
-    """A worker cannot tell, since the next attempt may go to another one."""
+    """Never true on a worker, since the next attempt may go to another one."""
 
     def __init__(self, job: Job, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._send = send
@@ -110,7 +110,7 @@ class ReportingHost:
             return self._next_report(None, failed_outcome(error))
 
     async def _send_pending(self) -> None:
-        """A report whose sender was cancelled is sent again, since each builds on the one before."""
+        """Sends the full reports, and repeats a cancelled one, since each builds on the one before."""
         while self._unconfirmed or max(len(self._steps), len(self._entries)) > _MAX_STEPS_PER_REPORT:
             self._unconfirmed = self._unconfirmed or self._next_report(None)
             await self._send(self._unconfirmed)
