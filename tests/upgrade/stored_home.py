@@ -1,7 +1,7 @@
 """How a release's home is kept under `homes/`, and how a copy of it is made and served.
 
 `homes/VERSION` holds `reactor.sql`, a dump of the database; `observed.json`, what the release answered and
-sent; and `files`, the daemon's folders without tokens, locks and logs. It is never edited.
+sent; and `files`, the daemon's folders without tokens, locks, logs and private copies. It is never edited.
 """
 
 import json

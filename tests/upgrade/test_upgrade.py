@@ -18,10 +18,13 @@ from tests.upgrade import stored_home
 from tests.upgrade.stored_home import CONVERSATION, HOMES, as_agent
 
 RELEASES = sorted(home.parent.name for home in HOMES.glob("*/reactor.sql"))
+# The quick run opens only the oldest home, which needs every migration.
+OPENED = [RELEASES[0], *(pytest.param(release, marks=pytest.mark.slow) for release in RELEASES[1:])]
 
 
 @dataclass(frozen=True)
 class Upgraded:
+    release: str
     daemon: Daemon
     model: ScriptedModel
     receiver: HttpServer
@@ -76,20 +79,20 @@ def upgraded(release, folder, after):
         try:
             stored_home.start(daemon, model, receiver, after)
             at_start = daemon.api("GET", "status"), daemon.api("GET", "rules")
-            yield Upgraded(daemon, model, receiver, observed, *at_start)
+            yield Upgraded(release, daemon, model, receiver, observed, *at_start)
         finally:
             daemon.kill()
     assert "Traceback" not in daemon.log, daemon.log[-6000:]
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=OPENED)
 def home(request, tmp_path_factory):
     """Ten minutes after the release was killed. What it put off for an hour is not yet due."""
     with upgraded(request.param, tmp_path_factory.mktemp("home"), timedelta(minutes=10)) as opened:
         yield opened
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=OPENED)
 def later(request, tmp_path_factory):
     """Another copy, two hours after."""
     with upgraded(request.param, tmp_path_factory.mktemp("later"), timedelta(hours=2)) as opened:
@@ -153,7 +156,9 @@ def test_a_killed_goal_is_tried_again_and_its_reservation_stays_spent(home):
 
     run = home.succeeded(before["id"])
 
-    assert (run["attempts"], run["tokens"]) == (2, before["tokens"] + 110)
+    # Release 0.1.0 stored no conversation to go on with, so its goal needs a new attempt.
+    attempts = 2 if home.release == "0.1.0" else 1
+    assert (run["attempts"], run["tokens"]) == (attempts, before["tokens"] + 110)
     assert home.daemon.api("GET", "rules/goal-killed")["budget"]["today"]["tokens"] == run["tokens"] > 110
 
 
@@ -326,7 +331,7 @@ def test_tasks_catch_up_and_a_prompt_continues_its_session(later):
     assert later.asked("Report the status.").turn == 1
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", ["0.1.0"])  # Later releases close no workspace.
 def test_a_folder_that_the_release_had_closed_opens_and_holds_back_what_was_left_in_it(release, daemon):
     stored_home.copy(release, daemon.folder)
     notes, rule = (

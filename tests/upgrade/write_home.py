@@ -19,7 +19,8 @@ from tests.support.http_server import HttpServer, Response
 from tests.support.model import ScriptedModel, call, hang, say
 from tests.upgrade.stored_home import CONVERSATION, HOMES, WRITTEN_AT, WRITTEN_IN, as_agent, dump, start
 
-_LEFT_OUT = shutil.ignore_patterns("*.token", "daemon.*", "reactor.db*")
+_LEFT_OUT = shutil.ignore_patterns("*.token", "daemon.*", "reactor.db*", "copies", "events")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def answer(request):
@@ -157,7 +158,9 @@ def main(checkout):
         assert "Traceback" not in daemon.log, daemon.log
         stored.mkdir(parents=True)
         shutil.copytree(WRITTEN_IN, stored / "files", ignore=_LEFT_OUT)
-        (stored / "reactor.sql").write_text(dump(daemon.home / "reactor.db"), encoding="utf-8")
+        # Within one boot, the daemon would take the tests' later clock for a jump, and not for downtime.
+        sql = dump(daemon.home / "reactor.db").replace(_BOOT_ID.read_text().strip(), "an earlier boot")
+        (stored / "reactor.sql").write_text(sql, encoding="utf-8")
         (stored / "observed.json").write_text(json.dumps(observed, indent=1) + "\n", encoding="utf-8")
     finally:
         shutil.rmtree(WRITTEN_IN)
