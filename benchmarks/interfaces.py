@@ -14,10 +14,9 @@ from benchmarks.bench import PROGRAMS, Bench, Invalid
 from benchmarks.children import output_of
 from benchmarks.daemon import Daemon, Rule
 from benchmarks.meter import Meter
-from benchmarks.results import Feature, Interface, Unit
+from benchmarks.results import AT_ONCE, Feature, Interface, Unit
 
 Call = tuple[str, Mapping[str, object]]
-_AT_ONCE = 300  # Milliseconds.
 _EMBEDDED = (sys.executable, PROGRAMS / "embedded.py")
 
 
@@ -77,7 +76,7 @@ class Survey:
 
     def _meter(self, request: Request, interface: Interface) -> Meter:
         if (key := (request.feature, interface)) not in self._meters:
-            work, limit = f"{request.feature} {interface}", _AT_ONCE if request.is_instant else None
+            work, limit = f"{request.feature} {interface}", AT_ONCE if request.is_instant else None
             self._meters[key] = Meter(work, request.counting, Unit.MILLISECONDS, fair_growth=10, limit=limit)
             feature = self._features.setdefault(request.feature, Feature(request.feature))
             feature.by_interface[interface] = self._meters[key].row

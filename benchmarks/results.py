@@ -8,6 +8,8 @@ from statistics import median
 LONGEST_STALL = 50.0
 ADDED_TO_SYNC = 10
 """The milliseconds that make a sync as slow as on a laptop."""
+AT_ONCE = 300
+"""The milliseconds within which a question must be answered."""
 _NOISE = 1.5
 """By how much growth may pass what the work explains before it counts as a miss."""
 

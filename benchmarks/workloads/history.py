@@ -9,11 +9,10 @@ from benchmarks import daemon
 from benchmarks.bench import Bench, expect, timed
 from benchmarks.daemon import Daemon, Rule
 from benchmarks.meter import Meter, in_milliseconds
-from benchmarks.results import Scaling, Unit
+from benchmarks.results import AT_ONCE, Scaling, Unit
 from benchmarks.server import Setup
 
 Question = Callable[[Daemon], Awaitable[None]]
-_AT_ONCE = 300  # Milliseconds.
 _RULES = 100
 _SETUP = Setup(_RULES - 1)
 _REAL_RUNS = 2000
@@ -41,7 +40,7 @@ async def history(bench: Bench) -> list[Scaling]:
         *((f"MCP `{tool}`", partial(_tool, tool, keys)) for tool, keys in _TOOLS.items()),
         *((f"the {page} page's requests", partial(_page, page)) for page in _PAGES),
     ]
-    meters = [(Meter(work, "runs", Unit.MILLISECONDS, limit=_AT_ONCE), ask) for work, ask in questions]
+    meters = [(Meter(work, "runs", Unit.MILLISECONDS, limit=AT_ONCE), ask) for work, ask in questions]
     first = Meter("the first MCP call after a start", "runs", Unit.MILLISECONDS)
     restart = Meter("start with a long history (`history_size` raised to 4 GiB)", "runs", Unit.SECONDS)
     *working, last = daemon.repo_rules(_SETUP)
