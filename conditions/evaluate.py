@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from conditions.nodes import Join, Leaf, Node, leaves
 from conditions.operators.base import BaselineOperator, Comparison
-from conditions.values import with_sorted_keys
 from conditions.verdict import Verdict
 from reactor_core.event import Json
 
@@ -47,16 +46,11 @@ class Evaluation:
 
     def _evaluate(self, leaf: Leaf, payload: Json, meta: Json) -> Verdict:
         selector, operator = leaf.selector, leaf.operator
-        if isinstance(operator, BaselineOperator) and not selector.path.plain:
-            # These paths select in the order of an object's keys, which must not look like a change.
-            payload, meta = (
-                (None, with_sorted_keys(meta)) if selector.in_meta else (with_sorted_keys(payload), None)
-            )
-        found = selector.find(payload, meta)
-        values = selector.pick(found)
         trusted = self._ok or selector.in_meta
         if isinstance(operator, BaselineOperator):
-            return self._track(leaf, operator, values, trusted)
+            return self._track(leaf, operator, selector.select_in_order(payload, meta), trusted)
+        found = selector.find(payload, meta)
+        values = selector.pick(found)
         if not trusted and not (found and isinstance(payload, (dict, list))):
             return Verdict(leaf, values, None, _FAILED)
         if found and not values:

@@ -10,7 +10,7 @@ from conditions.key import entity_name, key_value
 from conditions.nodes import Group, Node, leaves
 from conditions.operators.base import BaselineOperator
 from conditions.paths import parse_path
-from conditions.patterns.base import Signal, Transition
+from conditions.patterns.base import Awaited, Signal, Transition
 from conditions.patterns.hold import Hold
 from conditions.patterns.silence import Silence
 from conditions.values import fingerprint, same
@@ -58,11 +58,11 @@ _NO_MATCH = Decision()
 class Matcher:
     """Decides on the events and timers of one rule. The caller keeps the rule's memory and passes it in."""
 
-    __slots__ = ("_keep_previous", "_key", "_pattern", "_quick", "_slot", "conditions", "keyed", "stateful")
+    __slots__ = ("_key", "_pattern", "_quick", "_slot", "conditions", "keeps_previous", "keyed", "stateful")
 
     def __init__(self, when: When, *, keep_previous: bool = False) -> None:
         self.conditions = when.conditions
-        self._keep_previous = keep_previous
+        self.keeps_previous = keep_previous
         self._key = parse_path(when.key) if when.key else None
         self._pattern = when.pattern()
         self._quick: QuickTest | None = None
@@ -77,6 +77,11 @@ class Matcher:
     @property
     def is_nested(self) -> bool:
         return Group in map(type, self.conditions)
+
+    @property
+    def entity_kind(self) -> str | bool:
+        """Equal for rules to which `entity` gives equal names."""
+        return self._key.text if self._key else isinstance(self._pattern, Silence)
 
     def entity(self, event: Event) -> str:
         """The name under which the memory for this event is kept."""
@@ -98,6 +103,14 @@ class Matcher:
         """Like `decide`, but always with verdicts, and with hints for paths that selected nothing."""
         decision = self._decide(event, memory, now, baseline=False)
         return decision._replace(verdicts=_with_hints(decision.verdicts, event.payload, event.meta))
+
+    def awaited(self, memory: Memory | None) -> Awaited:
+        """Which events matter to the rule's pattern."""
+        return self._pattern.awaited(self._state(memory)) if self._pattern else Awaited.MATCH
+
+    def has_only_state(self, memory: Memory) -> bool:
+        """Whether the memory has nothing but the state of the rule's pattern."""
+        return len(memory) == 1 and self._state(memory) is not None
 
     def begin(self, now: float, memory: Memory | None = None) -> Decision:
         """The rule went live. Memory from before an edit may be passed; a wait under way is left alone."""
@@ -173,7 +186,7 @@ class Matcher:
             return Decision(signal=Signal.FIRE, verdicts=evaluation.verdicts, matched=True)
         transition = self._transition(event, known, evaluation.matched, now, baseline)
         updated = evaluation.baselines
-        if self._keep_previous:
+        if self.keeps_previous:
             _store_previous(event, known, updated)
         if transition.state is not None:
             updated[self._state_slot()] = transition.state
@@ -228,7 +241,7 @@ class Matcher:
         variables: dict[str, Json] = {}
         if self._key:
             variables["key"] = key
-        if self._keep_previous:
+        if self.keeps_previous:
             variables[_PREVIOUS] = known.get(_PREVIOUS)
         if self.stateful and any(leaf.op == "added" for leaf in leaves(self.conditions)):
             variables["added"] = added

@@ -6,7 +6,7 @@ from functools import lru_cache
 from conditions.numbers import with_decimal
 from conditions.paths import CompiledPath, parse_path, plain_path
 from conditions.regex import compile_regex
-from conditions.values import text_of
+from conditions.values import text_of, with_sorted_keys
 from reactor_core.event import Json
 
 
@@ -33,6 +33,11 @@ class Selector:
 
     def select(self, payload: Json, meta: Json) -> list[Json]:
         return self.pick(self.find(payload, meta))
+
+    def select_in_order(self, payload: Json, meta: Json) -> list[Json]:
+        """Like `select`, but the order of an object's keys does not decide that of the values."""
+        data = meta if self.in_meta else payload
+        return self.pick(self.path.select(data if self.path.plain else with_sorted_keys(data)))
 
     def collapse(self, values: list[Json]) -> Json:
         """Selected values as people expect to see them: a list only where there may be several."""

@@ -1,88 +1,33 @@
-"""Finds the rules that an event can match, without asking each one.
+"""Finds the rules that an event can match or move, without asking each one."""
 
-A rule is filed under something that it cannot match without: a value, a range, a piece of text.
-When many rules are filed under the same thing, they are filed again there under a second one.
-"""
-
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import count
 from typing import Generic, TypeVar
 
 from conditions.comparable import OrderedField, ordered_fields
-from conditions.index.needs import Need, Probe, needs_of
-from conditions.index.tables import KeyTable, LookupTable
-from conditions.matcher import Matcher
-from conditions.paths import plain_path
-from conditions.selector import Selector
-from reactor_core.event import Event, Json
+from conditions.index.needs import needs_of
+from conditions.index.remembering import RuleGroup, TrackedRule
+from conditions.index.tree import NeedTree
+from conditions.matcher import Matcher, Memory
+from reactor_core.event import Event
 
 T = TypeVar("T", bound=Hashable)
 
-_MAX_RULES_PER_NODE = 2
-_MAX_TABLES_PER_NODE = 8
-_MAX_NODES_PER_RULE = 64
-"""Filing again can put one rule into many nodes. At this limit it stays where it is."""
-
-
-class _IndexNode(Generic[T]):
-    """Rules that have passed every probe on the way here, and tables that lead further."""
-
-    __slots__ = ("parent", "rules", "tables", "via")
-
-    def __init__(self, parent: "_IndexNode[T] | None" = None, via: Probe | None = None) -> None:
-        self.parent = parent
-        self.via = via
-        self.rules: dict[int, T] = {}
-        self.tables: dict[object, LookupTable[_IndexNode[T]]] = {}
-
-    def child(self, probe: Probe) -> "_IndexNode[T]":
-        """Past a few tables, new ones go behind the keys of their path, which most events lack."""
-        node, steps = self, probe.selector.path.steps
-        for depth, name in enumerate(steps):
-            if type(name) is not str or probe.table in node.tables or len(node.tables) < _MAX_TABLES_PER_NODE:
-                break
-            node = node._direct_child(
-                Probe(KeyTable, Selector(probe.selector.in_meta, plain_path(steps[:depth])), name)
-            )
-        return node._direct_child(probe)
-
-    def _direct_child(self, probe: Probe) -> "_IndexNode[T]":
-        if (table := self.tables.get(probe.table)) is None:
-            table = self.tables[probe.table] = probe.kind(probe.selector)
-        if (node := table.places.get(probe.key)) is None:
-            table.add(probe.key, node := _IndexNode(self, probe))
-        return node
-
-    def count_rules(self, need: Need) -> int:
-        tables = ((self.tables.get(probe.table), probe.key) for probe in need)
-        nodes = (table.places.get(key) for table, key in tables if table)
-        return sum(len(node.rules) for node in nodes if node)
-
-    def discard(self, order: int) -> None:
-        self.rules.pop(order, None)
-        node = self
-        while not node.rules and not node.tables and (parent := node.parent) and node.via:
-            table = parent.tables[node.via.table]
-            table.remove(node.via.key)
-            if not table.places:
-                del parent.tables[node.via.table]
-            node.parent, node = None, parent
-
-    def collect(self, payload: Json, meta: Json, found: list[dict[int, T]]) -> None:
-        if self.rules:
-            found.append(self.rules)
-        for table in self.tables.values():
-            for node in table.look_up(payload, meta):
-                node.collect(payload, meta, found)
+_MIN_GROUP_SIZE = 4
+"""Asking fewer rules that remember costs less than keeping track of them."""
 
 
 class RuleIndex(Generic[T]):
-    """A tree of lookup tables. It may give a rule that does not match, but never misses one that does."""
+    """It may give a rule that does not match, but never misses one that does."""
 
     def __init__(self) -> None:
-        self._root: _IndexNode[T] = _IndexNode()
-        self._entries: dict[T, tuple[int, list[_IndexNode[T]], Matcher]] = {}
-        self._orders = count()
+        self._tree: NeedTree[int] = NeedTree()
+        self._entries: dict[T, tuple[int, Matcher]] = {}
+        self._items: dict[int, T] = {}
+        self._numbers = count()
+        self._groups: dict[str | bool, RuleGroup] = {}
+        self._indexed_groups: list[RuleGroup] = []
+        self._has_given_rules = False
         self.version = 0
         """Grows with each rule that is added or removed."""
         self.ordered_fields: dict[OrderedField, set[T]] = {}
@@ -95,48 +40,64 @@ class RuleIndex(Generic[T]):
         return item in self._entries
 
     def add(self, item: T, matcher: Matcher) -> None:
+        """A rule that remembers is a candidate for every event, until `track` is called."""
         self.remove(item)
         self.version += 1
-        order = next(self._orders)
-        nodes = self._nodes_for(self._root, [] if matcher.stateful else needs_of(matcher.conditions), 1)
-        for node in nodes:
-            node.rules[order] = item
-        self._entries[item] = order, nodes, matcher
+        number = next(self._numbers)
+        self._tree.add(number, [] if matcher.stateful else needs_of(matcher.conditions))
+        self._entries[item], self._items[number] = (number, matcher), item
         for field in ordered_fields(matcher.conditions):
             self.ordered_fields.setdefault(field, set()).add(item)
 
     def remove(self, item: T) -> None:
-        if entry := self._entries.pop(item, None):
-            self.version += 1
-            for node in entry[1]:
-                node.discard(entry[0])
-            for field in ordered_fields(entry[2].conditions):
-                self.ordered_fields[field].remove(item)
-                if not self.ordered_fields[field]:
-                    del self.ordered_fields[field]
+        if item not in self._entries:
+            return
+        self.untrack(item)
+        self.version += 1
+        number, matcher = self._entries.pop(item)
+        del self._items[number]
+        self._tree.remove(number)
+        for field in ordered_fields(matcher.conditions):
+            self.ordered_fields[field].remove(item)
+            if not self.ordered_fields[field]:
+                del self.ordered_fields[field]
+
+    def track(self, item: T, memories: Mapping[str, Memory]) -> TrackedRule:
+        """Lets the index leave a rule that remembers out of the events that cannot move it."""
+        self.untrack(item)
+        number, matcher = self._entries[item]
+        if (group := self._groups.get(matcher.entity_kind)) is None:
+            group = self._groups[matcher.entity_kind] = RuleGroup(matcher.entity)
+        tracked = group.members[number] = TrackedRule(group, number, matcher, memories)
+        joining = [tracked] if group.is_indexed else []
+        if not group.is_indexed and len(group.members) >= _MIN_GROUP_SIZE:
+            group.is_indexed, joining = True, list(group.members.values())
+            self._indexed_groups.append(group)
+        for each in joining:
+            self._tree.remove(each.number)
+            each.join(undecided=self._has_given_rules)
+        return tracked
+
+    def untrack(self, item: T) -> None:
+        if (entry := self._entries.get(item)) is None:
+            return
+        number, matcher = entry
+        if (group := self._groups.get(matcher.entity_kind)) is None or number not in group.members:
+            return
+        group.members[number].leave()
+        if group.is_indexed:
+            self._tree.add(number, [])
+        if not group.members:
+            del self._groups[matcher.entity_kind]
+            if group.is_indexed:
+                self._indexed_groups.remove(group)
 
     def candidates(self, event: Event) -> Sequence[T]:
-        """Every rule that can match, and every rule that remembers, in the order of adding."""
-        if len(self._entries) == 1:  # Asking it costs less than looking it up.
+        """The rules to ask, in the order of adding. Call it once for each event, in their order."""
+        if len(self._entries) == 1 and not self._indexed_groups:  # Asking it costs less than looking it up.
             return list(self._entries)
-        found: list[dict[int, T]] = []
-        self._root.collect(event.payload, event.meta, found)
-        if len(found) < 2:
-            return list(found[0].values()) if found else ()
-        merged: dict[int, T] = {}
-        for rules in found:
-            merged.update(rules)
-        return [merged[order] for order in sorted(merged)]
-
-    def _nodes_for(self, node: _IndexNode[T], needs: list[Need], places: int) -> list[_IndexNode[T]]:
-        if node is not self._root:
-            if len(node.rules) < _MAX_RULES_PER_NODE:
-                return [node]
-            needs = [need for need in needs if places * len(need) <= _MAX_NODES_PER_RULE]
-        if not needs:
-            return [node]
-        best = needs[0]
-        if len(needs) > 1:
-            best = min(needs, key=lambda need: (max(probe.cost for probe in need), node.count_rules(need)))
-        rest = [need for need in needs if need is not best]
-        return [end for probe in best for end in self._nodes_for(node.child(probe), rest, places * len(best))]
+        self._has_given_rules = True
+        found = self._tree.find(event.payload, event.meta)
+        for group in self._indexed_groups:
+            found |= group.find(event)
+        return list(map(self._items.__getitem__, sorted(found))) if found else ()

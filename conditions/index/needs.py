@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from conditions.index.exclusions import exclusion_table
 from conditions.index.tables import (
     BandTable,
     LookupTable,
@@ -16,6 +17,7 @@ from conditions.index.tables import (
 from conditions.index.texts import TextTable, pattern_for
 from conditions.nodes import Join, Leaf, Node
 from conditions.numbers import is_number
+from conditions.operators.base import BaselineOperator
 from conditions.selector import Selector
 from conditions.values import text_of
 
@@ -39,19 +41,30 @@ class Probe(NamedTuple):
 
 Need: TypeAlias = Sequence[Probe]
 """An event that matches passes at least one of these probes."""
+_IMPOSSIBLE: list[Need] = [()]
 
 
-def needs_of(nodes: Sequence[Node]) -> list[Need]:
-    """For conditions that must all hold."""
-    needs: list[Need] = []
-    for node in nodes:
-        if isinstance(node, Leaf):
-            needs += _of_leaf(node)
-        elif node.join is Join.ALL:
-            needs += needs_of(node.members)
-        elif node.join is Join.ANY:
-            needs += _of_any([needs_of([member]) for member in node.members])
-    return _with_bands(needs)
+def needs_of(nodes: Sequence[Node], join: Join = Join.ALL, *, holds: bool = True) -> list[Need]:
+    """For the conditions to hold, or to fail, on an event that moves no baseline."""
+    if join is Join.NOT:
+        join, holds = Join.ALL, not holds
+    members = [
+        _of_leaf(node, holds) if isinstance(node, Leaf) else needs_of(node.members, node.join, holds=holds)
+        for node in nodes
+    ]
+    if len(members) == 1:
+        return members[0]
+    if (join is Join.ALL) is holds:
+        return _with_bands([need for needs in members for need in needs])
+    return list(_of_any(members)) if members else _IMPOSSIBLE
+
+
+def filter_needs(selector: Selector) -> list[Need]:
+    """For a path with a filter to select anything."""
+    if selector.path.needs is None:
+        return []
+    path, wanted = selector.path.needs
+    return [_probes(ValueTable, Selector(selector.in_meta, path), keys_for(wanted))]
 
 
 def _of_any(branches: list[list[Need]]) -> Iterable[Need]:
@@ -60,19 +73,19 @@ def _of_any(branches: list[list[Need]]) -> Iterable[Need]:
         yield [probe for branch in branches for probe in branch[place % len(branch)]]
 
 
-def _of_leaf(leaf: Leaf) -> list[Need]:
-    if leaf.op == "ne":
-        return []
-    if leaf.selector.path.needs is None:
-        return [_of_operator(leaf)]
-    path, wanted = leaf.selector.path.needs
-    return [_probes(ValueTable, Selector(leaf.selector.in_meta, path), keys_for(wanted)), _of_operator(leaf)]
+def _of_leaf(leaf: Leaf, holds: bool) -> list[Need]:
+    if isinstance(leaf.operator, BaselineOperator):
+        return _IMPOSSIBLE if holds else []
+    if holds is not leaf.operator.negated:
+        return [*filter_needs(leaf.selector), _of_operator(leaf)]
+    kind = exclusion_table(leaf)
+    return [[Probe(kind, leaf.selector, leaf)]] if kind else []
 
 
 def _of_operator(leaf: Leaf) -> Need:
     selector, value = leaf.selector, leaf.operand
     match leaf.op:
-        case "eq":
+        case "eq" | "ne":
             return _probes(ValueTable, selector, keys_for(value))
         case "in" if value:
             return _probes(ValueTable, selector, {key for choice in value for key in keys_for(choice)})

@@ -15,18 +15,18 @@ P = TypeVar("P")
 _CONTAINER = ()
 
 
-def _key(value: Json) -> Hashable:
+def key_of(value: Json) -> Hashable:
     """Values that `eq` may hold equal have the same key."""
     if isinstance(value, str):
-        number = number_of(value)
+        number = number_of(str(value))  # Text that is no number under `decimal` may still equal a spelling.
         return TRUTH_WORDS.get(value, value) if number is None else number
     return _CONTAINER if isinstance(value, (dict, list)) else value
 
 
 def keys_for(expected: Json) -> Iterable[Hashable]:
     if isinstance(expected, (int, float)):
-        return {_key(expected), _key(text_of(expected))}  # 0x10 is 16, and also the text "0x10"
-    return (_key(expected),)
+        return {key_of(expected), key_of(text_of(expected))}  # 0x10 is 16, and also the text "0x10"
+    return (key_of(expected),)
 
 
 class LookupTable(Generic[P]):
@@ -34,6 +34,8 @@ class LookupTable(Generic[P]):
 
     rank: ClassVar[int]
     """Rules are filed in the table of the lowest rank that they can use."""
+    passes_missing: ClassVar[bool] = False
+    """Its places are found also when the path selects nothing."""
 
     def __init__(self, selector: Selector) -> None:
         self._select = selector.select
@@ -45,7 +47,7 @@ class LookupTable(Generic[P]):
     def remove(self, key: Any) -> None:
         del self.places[key]
 
-    def look_up(self, payload: Json, meta: Json) -> list[P]:
+    def look_up(self, payload: Json, meta: Json) -> Iterable[P]:
         values = self._select(payload, meta)
         return [self.places[key] for key in self.places.keys() & self._keys(values)] if values else []
 
@@ -59,7 +61,7 @@ class ValueTable(LookupTable[P]):
     rank = 0
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
-        return map(_key, values)
+        return map(key_of, values)
 
 
 class MemberTable(LookupTable[P]):
@@ -68,7 +70,7 @@ class MemberTable(LookupTable[P]):
     rank = 1
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
-        return [_key(member) for value in values if isinstance(value, (list, dict)) for member in value]
+        return [key_of(member) for value in values if isinstance(value, (list, dict)) for member in value]
 
 
 class KeyTable(LookupTable[P]):

@@ -33,11 +33,22 @@ class _Batch:
             self._compile()  # now, so that the first event does not wait for every batch
 
     def found_in(self, text: bytes) -> Iterable[str]:
+        hits = self._hits(text)
+        return [self._compiled[hit] for hit in hits if hit] if hits else self.patterns
+
+    def absent_from(self, texts: Iterable[bytes]) -> Iterable[str]:
+        found: set[int] = set()
+        for text in texts:
+            if len(hits := self._hits(text)) == len(self._compiled):
+                return ()
+            found.update(hits)
+        return self.patterns.difference(self._compiled[hit] for hit in found if hit)
+
+    def _hits(self, text: bytes) -> list[int]:
+        """Empty if RE2 cannot tell."""
         if not self._compiled:
             self._compile()
-        if self._set is None or not (hits := self._set.Match(text)):
-            return self.patterns
-        return [self._compiled[hit] for hit in hits if hit]
+        return (self._set and self._set.Match(text)) or []
 
     def _compile(self) -> None:
         import re2
@@ -53,6 +64,36 @@ class _Batch:
             self._set = None
 
 
+class PatternSet:
+    """Any number of patterns. Where RE2 cannot tell, a pattern counts as both found and absent."""
+
+    def __init__(self) -> None:
+        self._batches: list[_Batch] = []
+
+    def add(self, pattern: str) -> None:
+        batch = next((batch for batch in self._batches if len(batch.patterns) < _BATCH_SIZE), None)
+        if batch is None:
+            self._batches.append(batch := _Batch())
+        batch.add(pattern)
+
+    def remove(self, pattern: str) -> None:
+        for batch in self._batches:
+            batch.patterns.discard(pattern)
+        self._batches = [batch for batch in self._batches if batch.patterns]
+
+    def found_in(self, values: list[Json]) -> list[str]:
+        texts = _texts(values)
+        return [pattern for text in texts for batch in self._batches for pattern in batch.found_in(text)]
+
+    def absent_from(self, values: list[Json]) -> list[str]:
+        texts = _texts(values)
+        return [pattern for batch in self._batches for pattern in batch.absent_from(texts)]
+
+
+def _texts(values: list[Json]) -> set[bytes]:
+    return {utf8(text) for text in map(text_of, values) if text is not None}
+
+
 class TextTable(LookupTable[P]):
     """Looks up by the patterns that occur in the selected text, for `contains` and `matches`."""
 
@@ -60,21 +101,15 @@ class TextTable(LookupTable[P]):
 
     def __init__(self, selector: Selector) -> None:
         super().__init__(selector)
-        self._batches: list[_Batch] = []
+        self._patterns = PatternSet()
 
     def add(self, key: str, place: P) -> None:
         super().add(key, place)
-        batch = next((batch for batch in self._batches if len(batch.patterns) < _BATCH_SIZE), None)
-        if batch is None:
-            self._batches.append(batch := _Batch())
-        batch.add(key)
+        self._patterns.add(key)
 
     def remove(self, key: str) -> None:
         super().remove(key)
-        for batch in self._batches:
-            batch.patterns.discard(key)
-        self._batches = [batch for batch in self._batches if batch.patterns]
+        self._patterns.remove(key)
 
     def _keys(self, values: list[Json]) -> Iterable[Hashable]:
-        texts = {utf8(text) for text in map(text_of, values) if text is not None}
-        return [pattern for text in texts for batch in self._batches for pattern in batch.found_in(text)]
+        return self._patterns.found_in(values)

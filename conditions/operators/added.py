@@ -10,7 +10,10 @@ MAX_ABSENT_ITEMS = 10_000
 """How many items are remembered besides those in the reading itself."""
 
 
-def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], seen: Json) -> Observation:
+def items_by_identity(
+    selector: Selector, by: CompiledPath | None, values: list[Json]
+) -> tuple[dict[str, Json], int]:
+    """The selected items by their fingerprints, and how many of them lack `by`."""
     if selector.path.get and values and isinstance(values[0], list):
         values = values[0]  # `$.items` for `$.items[*]`
     present: dict[str, Json] = {}
@@ -19,6 +22,11 @@ def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], se
         identity = by.select(item) if by else None
         lacking += identity == []
         present.setdefault(fingerprint(identity or item), item)
+    return present, lacking
+
+
+def _observe(selector: Selector, by: CompiledPath | None, values: list[Json], seen: Json) -> Observation:
+    present, lacking = items_by_identity(selector, by, values)
     if seen is None:
         return Observation(False, list(present), reason=FIRST_READING)
     known = set(seen)

@@ -1,7 +1,7 @@
 """The interface of the patterns that turn matches over time into firings."""
 
 from collections.abc import Callable
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from reactor_core.event import Json
@@ -13,6 +13,14 @@ class Signal(StrEnum):
     NONE = "none"
     FIRE = "fire"
     CLEAR = "clear"
+
+
+class Awaited(Enum):
+    """The events that can change a state or give a signal."""
+
+    MATCH = auto()
+    MISMATCH = auto()
+    ANY_EVENT = auto()
 
 
 class Transition(NamedTuple):
@@ -34,6 +42,9 @@ class TimePattern:
     ) -> Transition:
         """Takes in one event. `saved_event` gives what a firing from `wake` would need of it."""
         raise NotImplementedError
+
+    def awaited(self, state: Json) -> Awaited:
+        return Awaited.MATCH
 
     def begin(self, state: Json, now: float) -> Transition:
         return Transition(state)

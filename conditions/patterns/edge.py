@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from conditions.patterns.base import Signal, TimePattern, Transition
+from conditions.patterns.base import Awaited, Signal, TimePattern, Transition
 from reactor_core.event import Json
 
 
@@ -21,3 +21,6 @@ class Edge(TimePattern):
         if matched:
             return Transition(state, "the match goes on; the rule fired when it began")
         return Transition(None, "the match ended", Signal.CLEAR)
+
+    def awaited(self, state: Json) -> Awaited:
+        return Awaited.MATCH if state is None else Awaited.MISMATCH

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from conditions.patterns.base import Signal, TimePattern, Transition
+from conditions.patterns.base import Awaited, Signal, TimePattern, Transition
 from reactor_core.clock import format_duration
 from reactor_core.event import Json
 
@@ -36,6 +36,11 @@ class Hold(TimePattern):
             return self.wake(state, now)
         note = f"the match must last another {format_duration(since + self.duration - now)}"
         return Transition({"since": since, "kept": saved_event()}, note)
+
+    def awaited(self, state: Json) -> Awaited:
+        if state is None:
+            return Awaited.MATCH
+        return Awaited.ANY_EVENT if "since" in state else Awaited.MISMATCH
 
     def restart(self, state: Json, now: float) -> Json:
         return None if state and "since" in state else state

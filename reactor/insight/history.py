@@ -9,6 +9,7 @@ import anyio
 
 from conditions.matcher import Memory
 from reactor.engine.events.feeds import feed_key
+from reactor.engine.events.memories import Memories, event_number
 from reactor.engine.live_rule import LiveRule
 from reactor.insight.backtest import Backtest, typical_run
 from reactor.insight.pacing import pace
@@ -69,6 +70,7 @@ class RuleHistory:
     reads: StoreReader
     journal: Journal
     state_store: StateStore
+    memories: Memories
     settings: Settings
     database: Path
 
@@ -77,9 +79,9 @@ class RuleHistory:
         return record.event if record else None
 
     async def last_reading(self, rule: LiveRule, lender: LiveRule) -> LastReading | None:
-        judged = rule.last_decided
+        judged = self.memories.last_decided(rule)
         await self._wait_for_commit()
-        if judged and (kept := await self.reads.events([int(judged[0].rpartition("-")[2])])):
+        if judged and (kept := await self.reads.events([event_number(judged[0])])):
             return LastReading(kept[0], judged[1])
         if (record := await self._last_record(lender)) is None:
             return None

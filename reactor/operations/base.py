@@ -88,6 +88,7 @@ class Call:
             reads=runtime.reads,
             journal=runtime.journal,
             state_store=runtime.state_store,
+            memories=runtime.decider.memories,
             settings=runtime.settings,
             database=runtime.home.database,
         )

@@ -55,7 +55,45 @@ def test_an_event_meets_few_rules_besides_those_it_matches(family):
     assert len(candidates) <= len(matching) + 4
 
 
-def test_rules_that_remember_see_every_event_in_the_order_of_adding():
+def negation(condition):
+    return {"not": condition}
+
+
+FINE = leaf("action", "ne", "opened")
+MANY = {
+    "ids": list(range(60)),
+    "words": " ".join(f"<{n}>" for n in range(60)),
+    "own": dict.fromkeys(map(str, range(60)), "ok"),
+}
+EXCLUSIONS = {
+    "ne": lambda n: FINE,
+    "ne of another type": lambda n: leaf("n", "ne", 7),
+    "shared ne first": lambda n: [FINE, leaf("repo", "ne", f"r{n}")],
+    "shared ne last": lambda n: [leaf("repo", "ne", f"r{n}"), FINE],
+    "ne after a shared value": lambda n: [leaf("repo", "eq", "r7"), FINE],
+    "own field": lambda n: leaf(f"own['{n}']", "ne", "ok"),
+    "wildcard": lambda n: leaf("ids[*]", "ne", n),
+    "in": lambda n: negation(leaf("n", "in", [f"x{n}", 7])),
+    "substring": lambda n: negation(leaf("words", "contains", f"<{n}>")),
+    "member": lambda n: negation(leaf("ids", "contains", n)),
+    "regex": lambda n: negation(leaf("title", "matches", f"x{n}|see")),
+    "exists": lambda n: negation(leaf("title", "exists")),
+    "above": lambda n: negation(leaf("n", "gt", -n)),
+    "quoted bound": lambda n: negation(leaf("n", "lte", str(7 + n))),
+    "text bound": lambda n: negation(leaf("repo", "lt", f"s{n}")),
+    "any": lambda n: negation({"any": [leaf("repo", "eq", f"x{n}"), OPENED]}),
+    "all": lambda n: negation([leaf("n", "gte", -n), leaf("n", "lt", 8 + n)]),
+    "ne twice": lambda n: negation(leaf("missing", "ne", n)),
+}
+
+
+@pytest.mark.parametrize("family", EXCLUSIONS)
+def test_an_event_that_ne_or_not_rules_out_meets_few_rules(family):
+    index = index_of(matcher(EXCLUSIONS[family](n)) for n in range(60))
+    assert len(index.candidates(event(PAYLOAD | MANY))) <= 4
+
+
+def test_rules_that_remember_and_are_not_tracked_see_every_event_in_the_order_of_adding():
     never = leaf("repo", "eq", "none")
     rules = [matcher(OPENED), matcher(never, trigger="edge"), matcher(never), matcher(), matcher(OPENED)]
     assert index_of(rules).candidates(event(PAYLOAD)) == [0, 1, 3, 4]
@@ -108,7 +146,7 @@ def random_value(chance, depth=2):
 def random_condition(chance, paths, depth=2):
     if depth and chance.random() < 0.3:
         members = [random_condition(chance, paths, depth - 1) for _ in range(chance.randint(1, 3))]
-        return {chance.choice(["all", "any", "any", "not"]): members}
+        return {chance.choice(["all", "any", "not"]): members}
     op = chance.choice(["eq", "eq", "ne", "gt", "gte", "lt", "lte", "in", "contains", "matches", "exists"])
     condition = {chance.choice(["field"] * 5 + ["meta"]): chance.choice(paths), "op": op}
     if chance.random() < 0.1:
@@ -126,6 +164,20 @@ def random_condition(chance, paths, depth=2):
         if op in ("gt", "lt"):
             condition["value"] = chance.choice([1, 7, "$7", "1,000"])
     return condition
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_index_never_drops_a_negation_that_matches(seed):
+    chance = random.Random(seed)
+    paths = [["a"], ["a[*]"], ["a", "b.*"], ["a"]][seed]
+    live = {n: matcher(negation(random_condition(chance, paths, depth=0))) for n in range(200)}
+    index = index_of(live.values())
+    for value in [*SCALARS, "2027-01-02", *(random_value(chance) for _ in range(10))]:
+        seen = event({"a": [value, chance.choice(SCALARS)] if seed == 1 else value})
+        matching = {n for n, rule in live.items() if rule.decide(seen, None, 0).signal is Signal.FIRE}
+        assert matching <= set(index.candidates(seen)) <= live.keys()
+        index.remove(gone := chance.choice(sorted(live)))
+        del live[gone]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -154,4 +206,4 @@ def test_the_index_never_drops_a_rule_that_matches(seed):
     assert matches > 50
     for number in live:
         index.remove(number)
-    assert not index._root.tables
+    assert not index._tree._root.tables

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from conditions.index import RuleIndex
+from conditions.index.remembering import TrackedRule
 from conditions.matcher import Decision, EventPlace, Memory
 from reactor.engine.events.matches import StoredEvent, Undo
 from reactor.engine.live_rule import LiveRule
@@ -19,6 +21,9 @@ _CATCH_UP_INTERVAL = 1.0
 
 class MemoryHost(Protocol):
     """What only a daemon has: a store, sources and an owner. A simulation does without."""
+
+    def index_of(self, live: LiveRule) -> RuleIndex[LiveRule] | None:
+        """The index through which the rule gets its events."""
 
     def is_catching_up(self, live: LiveRule, now: float) -> bool:
         """Whether the daemon has been away, and the rule's source has not yet told it what is new."""
@@ -42,6 +47,18 @@ class _HeldEvents:
     size: int = 0
 
 
+class _Tracking(NamedTuple):
+    """A rule that its index may leave out of an event."""
+
+    live: LiveRule
+    rule_index: RuleIndex[LiveRule]
+    rule: TrackedRule
+
+
+def event_number(event_id: str) -> int:
+    return int(event_id.rpartition("-")[2])
+
+
 class Memories:
     """Keeps each rule's memory of each entity, and calls `on_wake` with the decision when a wait ends."""
 
@@ -58,6 +75,7 @@ class Memories:
         self._limits = limits
         self._on_wake = on_wake
         self._held: dict[LiveRule, _HeldEvents] = {}
+        self._tracking: dict[str, _Tracking] = {}
 
     def of(self, live: LiveRule) -> StateMap:
         """What the rule's conditions remember of each entity. An edit of the source empties it."""
@@ -67,11 +85,23 @@ class Memories:
         self, live: LiveRule, entity: str, memory: Memory | None, stored: StoredEvent, undo: Undo | None
     ) -> None:
         """Keeps what an event has changed, and forgets other entities if that takes too much room."""
-        before = self.of(live).get(entity)
-        if memory is before:
-            return
-        if undo is not None:
-            undo.append(partial(self._set, live, entity, before))
+        if memory is not (before := self.of(live).get(entity)):
+            if undo is not None:
+                undo.append(partial(self._set, live, entity, before))
+            self._keep(live, entity, memory, stored)
+        if tracking := self._tracking.get(live.name):
+            tracking.rule.took_in(entity, stored.event)
+
+    def last_decided(self, live: LiveRule) -> tuple[str, Memory | None] | None:
+        """The id of the rule's last event, and its memory just before, even if the rule was not asked."""
+        tracking = self._tracking.get(live.name)
+        if tracking and tracking.live is live and (last := tracking.rule.last_event()):
+            known = live.last_decided
+            if known is None or event_number(known[0]) < event_number(last[0]):
+                live.last_decided = last[0], self.of(live).get(last[1])
+        return live.last_decided
+
+    def _keep(self, live: LiveRule, entity: str, memory: Memory | None, stored: StoredEvent) -> None:
         if self.host and stored.size > _MAX_EVENT_IN_MEMORY:
             place = EventPlace(stored.number, stored.size)
             memory = live.matcher.with_event_stored(memory, stored.event, place)
@@ -83,7 +113,7 @@ class Memories:
                 self.host.report_drop(live, why, stored.event.time)
 
     def arm(self, live: LiveRule, now: float) -> None:
-        """Sets the timers of a rule that goes live."""
+        """Sets the timers of a rule that goes live, and tells its index what it remembers."""
         if not live.matcher.stateful:
             self._state_store.discard(Namespace.MEMORY, live.name)
             return
@@ -92,8 +122,15 @@ class Memories:
             self._set_timer(live, entity, memory)
         if not live.matcher.keyed:
             self._set(live, "", live.matcher.begin(now, memories.get("")).memory)
+        if self.host and (index := self.host.index_of(live)):
+            self._tracking[live.name] = _Tracking(live, index, index.track(live, memories))
 
     def disarm(self, live: LiveRule) -> None:
+        if tracking := self._tracking.get(live.name):
+            self.last_decided(live)
+            self._mark_seen(live)
+            tracking.rule_index.untrack(tracking.live)
+            del self._tracking[live.name]
         for entity in list(live.timers):
             self._set_timer(live, entity, None)
 
@@ -106,6 +143,7 @@ class Memories:
         """Moves the remembered times with a jump of the clock."""
         if not live.matcher.stateful:
             return
+        self.last_decided(live)
         memories = self.of(live)
         for entity, memory in list(memories.items()):
             if (moved := live.matcher.shift(memory, seconds)) is not memory:
@@ -116,20 +154,30 @@ class Memories:
     def _excess(self, live: LiveRule, newest: str) -> tuple[str, str] | None:
         """The entity to forget, and the limit that asks for it."""
         memories, held, limits = self.of(live), self._held.get(live), self._limits
-        if len(memories) > limits.keys:
-            oldest, limit = next(iter(memories)), "keys"
-        elif memories.size > limits.state_size and self.host:  # A simulation holds its events in memory.
-            oldest, limit = next(iter(memories)), "state_size"
+        too_many = len(memories) > limits.keys
+        if too_many or (memories.size > limits.state_size and self.host):  # A simulation holds its events.
+            self._mark_seen(live)
+            oldest, limit = next(iter(memories)), "keys" if too_many else "state_size"
         elif held and held.size > limits.waiting_size:
             oldest, limit = next(iter(held.places)), "waiting_size"
         else:
             return None
         return None if oldest == newest else (oldest, limit)
 
+    def _mark_seen(self, live: LiveRule) -> None:
+        """An entity counts as seen also in the events that the index left the rule out of."""
+        if tracking := self._tracking.get(live.name):
+            memories = self.of(live)
+            for entity in tracking.rule.entities_seen():
+                memories.use(entity)
+
     def _set(self, live: LiveRule, entity: str, memory: Memory | None) -> None:
         memories = self.of(live)
         if memory is memories.get(entity):
             return
+        if tracking := self._tracking.get(live.name):
+            self.last_decided(live)
+            tracking.rule.memory_changed(entity, memory)
         if memory is None:
             memories.remove(entity)
         else:

@@ -7,6 +7,7 @@ from traceback import format_exc
 
 import structlog
 
+from conditions.index import RuleIndex
 from conditions.matcher import EventPlace
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.live_rule import LiveRule
@@ -39,6 +40,10 @@ class DaemonMemoryHost:
         self._pinned = pinned
         self._wanted: deque[tuple[EventPlace, _Callback]] = deque()
         self._has_work = asyncio.Event()
+
+    def index_of(self, live: LiveRule) -> RuleIndex[LiveRule] | None:
+        feed = self._feeds.of_rule.get(live.name)
+        return feed.subscribers.index if feed and live in feed.subscribers.index else None
 
     def is_catching_up(self, live: LiveRule, now: float) -> bool:
         returned = self._timekeeper.returned_at()
