@@ -10,7 +10,6 @@ from benchmarks.bench import Bench, expect, timed
 from benchmarks.children import output_of
 from benchmarks.meter import Meter, in_milliseconds
 from benchmarks.model import ToolCall, open_model
-from benchmarks.model import completion as completion
 from benchmarks.results import Scaling, Unit
 from benchmarks.source_tree import commit_all, write_source_tree
 

@@ -1,5 +1,6 @@
 """The default workspace of an agent: a private copy, whose writes become the run's changes."""
 
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
@@ -99,7 +100,8 @@ class CopiedWorkspace(AgentWorkspace):
         await super().begin_step(position, agent=agent)
         if position.startswith("setup") or (working := self._working) is None:
             return
-        await working.begin_step()
+        is_builtin = self._parts.request.plan.work.agent.backend == "builtin"
+        await working.begin_step(saves_drafts=agent and is_builtin)
         step = position if position.startswith(_FOLLOW_UPS) else WORK
         if self._mirror and step != WORK:
             self._trace(f"whatever {position} writes stays in the clone")
@@ -109,6 +111,9 @@ class CopiedWorkspace(AgentWorkspace):
     @property
     def is_new_copy(self) -> bool:
         return self._working is not None and self._working.is_new
+
+    def files_named(self, parts: Collection[str]) -> list[str] | None:
+        return self._working.files_named(parts) if self._working else None
 
     async def hold_copy(self) -> None:
         if self._working:

@@ -1,6 +1,6 @@
 """What an attempt needs of its workspace, and the plain case: a folder that it works in directly."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +73,10 @@ class Workspace:
     def is_new_copy(self) -> bool:
         """Whether this attempt has made the copy, and so has not got it as an earlier one left it."""
         return False
+
+    def files_named(self, parts: Collection[str]) -> list[str] | None:
+        """The files whose name, in lower case, holds one of the texts. None if it has no list of them."""
+        return None
 
     async def hold_copy(self) -> None:
         """An agent is about to write. Its copy is kept for the run, also through a crash."""

@@ -21,7 +21,8 @@ from executor.workspace.files import (
     state_at,
     write_atomically,
 )
-from executor.workspace.listing import LARGE_TREE, TICK, Listing
+from executor.workspace.folder_watch import FolderWatch
+from executor.workspace.listing import LARGE_TREE, Listing, time_to_settle
 from executor.workspace.refs import RepoState
 from executor.workspace.repository import Repository
 from executor.workspace.scanner import STAGING_PREFIX
@@ -57,9 +58,10 @@ class PrivateCopy(CopyLayout):
         self._source, self._current = Listing(), Listing()
         self._before_drafts: Listing | None = None
         """What `written` compares with, once `written_for_draft` has looked since."""
+        self._watch: FolderWatch | None = None
         self._state_file = slot.folder / "state"
         self.interrupted_step: str | None = None
-        """The step whose writes the reopened copy holds, though no stored change has them."""
+        """Until the first look: the step whose writes the reopened copy holds, and no stored change."""
         self._is_as_updated = False
         """The listing that `update` stored is still the last look."""
         # Copies are not synced to disk, so one from before a power cut cannot be trusted.
@@ -111,12 +113,36 @@ class PrivateCopy(CopyLayout):
     def written(self) -> set[str]:
         """The paths that were written since the last call, or since the copy was made."""
         earlier, self._before_drafts = self._before_drafts or self._current, None
-        return self._differences_from(earlier)
+        self.stop_watching()
+        self._look(self._scan(self.prefix))
+        return self._current.differences(earlier)
 
     def written_for_draft(self) -> set[str]:
         """The paths that were written since the last look of either kind. `written` still finds them."""
-        self._before_drafts = self._before_drafts or self._current
-        return self._differences_from(self._current)
+        earlier = self._current
+        self._before_drafts = self._before_drafts or earlier
+        self._look(self._listing_from_watch() or self._scan(self.prefix))
+        self.start_watching()
+        return self._current.differences(earlier)
+
+    def start_watching(self) -> None:
+        """From here on, a draft of a large copy lists only the folders that were written in."""
+        if self._current.count >= LARGE_TREE and not (self._watch or self.interrupted_step):
+            try:
+                self._watch = FolderWatch(self.prefix)
+                self._watch.add(self._current.folders)
+            except OSError:
+                self.stop_watching()
+
+    def stop_watching(self) -> None:
+        if self._watch:
+            self._watch.close()
+            self._watch = None
+
+    def files_named(self, parts: Collection[str]) -> list[str]:
+        """At the last look: the files whose name, in lower case, holds one of the texts, relative."""
+        found = self._current.files_named(parts)
+        return [self.relative(path) for path in found if path.startswith(f"{self.folder}/")]
 
     def has(self, path: str) -> bool:
         """Whether the copy had this path at the last look."""
@@ -136,12 +162,9 @@ class PrivateCopy(CopyLayout):
 
     def wait_for_clock(self) -> None:
         """After this, a write changes the time of any file, so `written` will see it."""
-        if self._current.recent:
-            whole_seconds = any(
-                (row := self._current.get(p)) and row[3] and not row[3] % 10**9 for p in self._current.recent
-            )
-            time.sleep(2 if whole_seconds else TICK)
-            self._current.recent = []
+        rows = filter(None, map(self._current.get, self._current.recent))
+        time.sleep(max((time_to_settle(row[3]) for row in rows), default=0))
+        self._current.recent = []
 
     def restore_caches(self, paths: Iterable[str]) -> None:
         """Makes those of the paths that are caches as in the original. A forged one then passes no check."""
@@ -167,9 +190,22 @@ class PrivateCopy(CopyLayout):
         row = self._source.get(path)
         return row and original_state(self, path, row, blobs)
 
-    def _differences_from(self, earlier: Listing) -> set[str]:
-        self._current, self._is_as_updated = self._scan(self.prefix), False
-        return self._current.differences(earlier)
+    def _look(self, listing: Listing) -> None:
+        self._current, self._is_as_updated, self.interrupted_step = listing, False, None
+
+    def _listing_from_watch(self) -> Listing | None:
+        if self._watch is None:
+            return None
+        try:
+            written, replaced = self._watch.changes()
+            listing = self._current.without(replaced)
+            watched = set(listing.folders)
+            listing.recent = listing.refresh(self.prefix, self.roots, written, self.skip)
+            self._watch.add(listing.folders.keys() - watched)
+        except OSError:
+            self.stop_watching()
+            return None
+        return listing
 
     def _scan(self, prefix: str, max_files: int = _NO_LIMIT, expected: int | None = None) -> Listing:
         expected = max(self._source.count, self._current.count) if expected is None else expected

@@ -6,8 +6,8 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from executor.workspace import scanner
 from executor.workspace.scanner import Row
@@ -18,6 +18,12 @@ TICK = 0.012
 LARGE_TREE = 5000
 """From this many files on, a tree is listed by a process of its own."""
 _NO_ROWS = scanner.encode({})
+
+
+def time_to_settle(ctime_ns: int) -> float:
+    """Seconds until a write is sure to give a file another time than this one. It is 0 from then on."""
+    tick = TICK if ctime_ns % 10**9 else 2
+    return max(0, min(tick, ctime_ns / 1e9 + tick - time.time()))
 
 
 @dataclass(slots=True)
@@ -37,7 +43,7 @@ class Listing:
         cls, prefix: str, roots: Sequence[str], skip: frozenset[str], *, expected: int, max_files: int
     ) -> "Listing":
         """Lists `prefix + root` for each root. It stops early past `max_files`."""
-        arguments = (prefix, list(roots), skip, time.time_ns() - int(TICK * 1e9), max_files)
+        arguments = (prefix, list(roots), skip, _recent_ns(), max_files)
         if expected < LARGE_TREE:
             return cls(*scanner.scan(*arguments))
         program = [sys.executable, "-I", "-S", scanner.__file__]
@@ -77,15 +83,38 @@ class Listing:
         return paths
 
     def refresh(
-        self, prefix: str, roots: Sequence[str], folders: Iterable[str], skip: frozenset[str]
-    ) -> None:
-        """Reads these folders again, but not those below them."""
-        for folder in sorted(folders):
-            self._decoded.pop(folder, None)
+        self, prefix: str, roots: Sequence[str], folders: Collection[str], skip: frozenset[str]
+    ) -> list[str]:
+        """Reads these folders again, and those below them that it lacks. Returns their recent files."""
+        waiting, recent = sorted(folders, reverse=True), []
+        while waiting:
+            self._decoded.pop(folder := waiting.pop(), None)
             self.folders.pop(folder, None)
-            row = self.get(folder)
-            if folder in roots or (row and stat.S_ISDIR(row[0])):
-                self.folders[folder] = scanner.encode(scanner.read_folder(prefix, folder, skip))
+            # Its parent was read first, so no path leads through what has become a symlink.
+            if folder in roots or ((row := self.get(folder)) and stat.S_ISDIR(row[0])):
+                found = Listing(*scanner.scan(prefix, below := [folder], skip, _recent_ns(), 0))
+                self.folders |= found.folders
+                recent += found.recent
+                waiting += (each for each in below if each not in self.folders and each not in folders)
+        return recent
+
+    def without(self, trees: Iterable[str]) -> "Listing":
+        """A copy that lacks these folders, and all below them."""
+        folders, waiting = dict(self.folders), list(trees)
+        while waiting:
+            if folders.pop(folder := waiting.pop(), None):
+                rows = self.rows(folder).items()
+                waiting += (f"{folder}/{name}" for name, row in rows if stat.S_ISDIR(row[0]))
+        return replace(self, folders=folders, _decoded={})
+
+    def files_named(self, parts: Collection[str]) -> Iterator[str]:
+        """The files whose name, in lower case, holds one of these texts."""
+        encoded = [part.encode() for part in parts]
+        for folder, rows in self.folders.items():
+            if any(map(rows.lower().__contains__, encoded)):
+                for name, row in self.rows(folder).items():
+                    if not stat.S_ISDIR(row[0]) and any(part in name.lower() for part in parts):
+                        yield f"{folder}/{name}"
 
     def folders_with(self, name: str) -> Iterator[str]:
         """The folders that hold an entry of this name."""
@@ -93,3 +122,7 @@ class Listing:
         return (
             folder for folder, rows in self.folders.items() if encoded in rows and name in self.rows(folder)
         )
+
+
+def _recent_ns() -> int:
+    return time.time_ns() - int(TICK * 1e9)

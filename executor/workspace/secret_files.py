@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from fnmatch import translate
 from itertools import islice
@@ -17,6 +17,9 @@ _GLOBS = """
     credentials.toml client_secret*.json *service?account*.json *.pem *.key id_rsa id_ecdsa id_ed25519
 """
 _FILE_NAME = re.compile("|".join(map(translate, _GLOBS.split())), re.IGNORECASE)
+_LONGEST_PARTS = {max(re.split(r"[*?]", glob), key=len) for glob in _GLOBS.split()}
+_NAME_PARTS = [part for part in _LONGEST_PARTS if sum(other in part for other in _LONGEST_PARTS) == 1]
+"""Each name that a glob matches holds one of these."""
 _EXAMPLE_NAME = re.compile(r"example|sample|template|\.dist\b", re.IGNORECASE)
 _SKIPPED_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__", "vendor", "target"})
 _MAX_FOLDERS = 20_000
@@ -34,11 +37,18 @@ _ORDINARY = re.compile(r"(?:[A-Za-z][a-z]{0,11}(?:[ _.-]|$)){0,4}|[A-Z_]{1,20}|[
 _REFERENCE = re.compile(r"\$[{(]|\$[A-Z_]+$|[~.]*/[\w./-]*\.\w+$|true$|false$|-----")
 
 
-def find_secrets(folder: Path) -> dict[Path, list[str]]:
-    """The texts to redact, by file, from the top of the folder down. Paths are relative. It blocks."""
+def find_secrets(
+    folder: Path, files_named: Callable[[Collection[str]], list[str] | None] = lambda _: None
+) -> dict[Path, list[str]]:
+    """The texts to redact, by file, from the top of the folder down. Paths are relative. It blocks.
+
+    `files_named` is that of a `Workspace`. Where it has an answer, the folder need not be searched.
+    """
     top = folder.resolve()
     found, examples = {}, set()
-    for path in _candidates(top):
+    listed = files_named(_NAME_PARTS)
+    candidates = _searched(top) if listed is None else (top / path for path in _picked(listed))
+    for path in (top / ".git" / "config", *candidates):  # A remote's URL may hold a token.
         if secrets := _secrets_in(_read(path, top)):
             if _EXAMPLE_NAME.search(path.name):
                 examples.update(secrets)
@@ -48,8 +58,14 @@ def find_secrets(folder: Path) -> dict[Path, list[str]]:
     return {path: secrets for path, secrets in own.items() if secrets}
 
 
-def _candidates(top: Path) -> Iterator[Path]:
-    yield top / ".git" / "config"  # A remote's URL may hold a token.
+def _picked(paths: list[str]) -> Iterator[str]:
+    for path in sorted(paths, key=lambda path: path.count("/")):
+        *folders, name = path.split("/")
+        if _FILE_NAME.match(name) and _SKIPPED_FOLDERS.isdisjoint(folders):
+            yield path
+
+
+def _searched(top: Path) -> Iterator[Path]:
     folders = [str(top)]
     for folder in islice(folders, _MAX_FOLDERS):
         with suppress(OSError), os.scandir(folder) as entries:

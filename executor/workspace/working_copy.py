@@ -1,6 +1,6 @@
 """A private copy while an attempt uses it: the step that writes in it, and what becomes of it afterwards."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
 from functools import partial
@@ -41,17 +41,23 @@ class WorkingCopy:
         self._draft: Change | None = None
         """That change as it stood after the last tool call. It is used only if the copy is lost."""
 
-    async def begin_step(self) -> None:
+    async def begin_step(self, *, saves_drafts: bool) -> None:
         """From here on, the next look finds all that the step writes, and nothing else."""
         if self.has_other_writes:
             await run_sync(self.recorder.ignore_writes)
             self.has_other_writes = False
+        if saves_drafts:
+            await run_sync(self.copy.start_watching)
         await run_sync(self.copy.wait_for_clock)
         self.is_reusable = False
 
     def record_into(self, change: Change, earlier: Sequence[Change]) -> None:
         """What the step writes will be added to `change`. `earlier` are the changes before it."""
         self._open, self._earlier = change, earlier
+
+    def files_named(self, parts: Collection[str]) -> list[str] | None:
+        """As `PrivateCopy.files_named`, when a step begins. None if the last look is out of date."""
+        return self.copy.files_named(parts) if self._open and not self.copy.interrupted_step else None
 
     async def hold(self) -> None:
         if self._open and not self.recorder.is_rewound:
@@ -100,5 +106,6 @@ class WorkingCopy:
         self.is_reusable = True
 
     async def release(self) -> None:
+        self.copy.stop_watching()
         keep = self.is_reusable and not (self.recorder.is_rewound or self._outdated)
         await run_sync(partial(self.copy.slot.release, keep=keep, hold=keep and self._held))

@@ -40,6 +40,7 @@ class Project:
                 copy.update(Limits(), lambda: None)
             copy.wait_for_clock()
             yield copy
+            copy.stop_watching()
         finally:
             slot.release()
 
