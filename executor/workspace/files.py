@@ -9,12 +9,15 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from secrets import token_hex
 from typing import IO, Any
+
+from executor.workspace.listing import time_to_settle
 
 UNKNOWN = "unknown"
 """The digest of an original that was changed outside before Reactor could keep it."""
@@ -28,6 +31,7 @@ MAX_TEXT_SIZE = 1024 * 1024
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _MAX_SINGLE_SYNCS = 100
+_SYNCS_AT_ONCE = 16
 _BLOCK_SIZE = 64 * 1024
 
 
@@ -82,6 +86,9 @@ class Blobs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._unsynced: list[Path] = []
+        self._added: set[str] = set()
+        self._digests: dict[tuple[int, int, int], str] = {}
+        """Of the files that were added, by device, inode and time of the last change."""
 
     def path(self, digest: str) -> Path:
         return self.folder / digest
@@ -107,10 +114,22 @@ class Blobs:
                 while block := reader.read(_BLOCK_SIZE):
                     digest.update(block)
                     writer.write(block)
-            self._unsynced.append(draft.replace(self.path(digest.hexdigest())))
+            if (name := digest.hexdigest()) not in self._added:
+                self._unsynced.append(draft.replace(self.path(name)))
+                self._added.add(name)
         finally:
             draft.unlink(missing_ok=True)
-        return digest.hexdigest()
+        return name
+
+    def add_file(self, parent: int, name: str, status: os.stat_result) -> str:
+        """As `add`. A file that has not changed since it was added is not read again."""
+        version = (status.st_dev, status.st_ino, status.st_ctime_ns)
+        if (digest := self._digests.get(version)) is None:
+            is_settled = not time_to_settle(status.st_ctime_ns)
+            digest = self.add(os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb"))
+            if is_settled:
+                self._digests[version] = digest
+        return digest
 
     def sync(self) -> None:
         if self._unsynced:
@@ -147,7 +166,7 @@ def state_at(root: Path, path: str, blobs: Blobs | None = None) -> FileState | N
             target = os.readlink(os.fsencode(name), dir_fd=parent)
             digest = blobs.add_bytes(target) if blobs else hashlib.sha256(target).hexdigest()
         elif stat.S_ISREG(status.st_mode) and blobs:
-            digest = blobs.add(os.fdopen(os.open(name, _OPEN_FILE, dir_fd=parent), "rb"))
+            digest = blobs.add_file(parent, name, status)
         elif stat.S_ISREG(status.st_mode):
             digest = _digest_of(parent, name)
         return FileState(plain_mode(status.st_mode), digest, status.st_size, status.st_mtime_ns)
@@ -207,19 +226,26 @@ def sync_to_disk(paths: Collection[Path]) -> None:
     """Makes files and folders survive a power cut. For many, one call for the whole system is quicker."""
     if len(paths) > _MAX_SINGLE_SYNCS:
         os.sync()
+    elif len(paths) > 1:  # A file system writes the syncs that come together in one go.
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+            list(pool.map(_sync, paths))
+    else:
+        for path in paths:
+            _sync(path)
+
+
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, _OPEN_FILE)
+    except OSError:  # A symlink or an unreadable file is synced with its folder.
         return
-    for path in paths:
-        try:
-            descriptor = os.open(path, _OPEN_FILE)
-        except OSError:  # A symlink or an unreadable file is synced with its folder.
-            continue
-        try:
-            os.fsync(descriptor)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot sync a folder.
-                raise
-        finally:
-            os.close(descriptor)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def remove_tree(path: Path) -> None:

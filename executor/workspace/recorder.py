@@ -50,6 +50,8 @@ class ChangeRecorder:
         """Tells the owner of something that does not arrive."""
         self._rewound: dict[str, FileState | None] = {}
         """Files of the copy that were set back to an earlier commit."""
+        self._undrafted: set[str] = set()
+        """Written paths that the draft lacks, since it could not be stored."""
 
     @property
     def is_rewound(self) -> bool:
@@ -61,7 +63,7 @@ class ChangeRecorder:
 
     async def record(self, change: Change, earlier: Sequence[Change]) -> None:
         """Adds to `change` what was written since the last look. `earlier` are the changes before it."""
-        written = await run_sync(self._copy.written)
+        written, self._undrafted = await run_sync(self._copy.written), set()
         if written or (change.files and self._copy.repos and not change.repos):
             await self._record(change, earlier, written, self._note)
             await run_sync(self._copy.restore_caches, written)
@@ -69,15 +71,17 @@ class ChangeRecorder:
 
     async def record_draft(self, draft: Change, earlier: Sequence[Change]) -> None:
         """Stores what an unfinished step has written so far. It leaves the copy as it is."""
-        if written := await run_sync(self._copy.written_for_draft):
-            await self._record(draft, earlier, written, note=lambda _: None)
+        self._undrafted |= await run_sync(self._copy.written_for_draft)
+        if self._undrafted:
+            await self._record(draft, earlier, self._undrafted, note=lambda _: None)
             await run_sync(self._run.save_draft, draft)
+            self._undrafted = set()
             await run_sync(self._copy.wait_for_clock)
 
     async def _record(
         self, change: Change, earlier: Sequence[Change], written: set[str], note: _Note
     ) -> None:
-        in_git = {path for path in written if self._copy.is_git(path)}
+        in_git = await run_sync(set, filter(self._copy.is_git, written))
         paths, left_out = await run_sync(self._tool_folders.split, written - in_git)
         if left_out:
             note(f"what was written in {name_some(left_out)} stays in the copy: tools make it, and can again")
