@@ -1,7 +1,6 @@
 """The last steps of a change within an attempt: review, apply or publish, and undo. Each is traced."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import accumulate
 
@@ -49,7 +48,7 @@ class ChangeDelivery:
         """Gives templates `run.changes`, `run.branch` and `run.pull_request`."""
         if work:
             self._parts.scope["run"].update(
-                changes=[asdict(file) for file in work.summary],
+                changes=[file.as_json() for file in work.summary],
                 branch=work.fixed_branch or work.new_branch or None,
                 pull_request=work.pull_request or work.earlier_pull_request or None,
             )
@@ -207,12 +206,12 @@ def _subject(change: Change) -> str:
 
 def _details(change: Change) -> dict[str, Json]:
     """For a trace step: only as many files as it keeps whole, with room for the marks of secrets."""
-    sizes = accumulate(len(dump(asdict(file))) for file in change.summary[:_MAX_FILES_SHOWN])
+    sizes = accumulate(len(dump(file.as_json())) for file in change.summary[:_MAX_FILES_SHOWN])
     return _first_files(change, sum(size <= DETAILS // 2 for size in sizes))
 
 
 def _first_files(change: Change, count: int) -> dict[str, Json]:
-    details: dict[str, Json] = {"files": [asdict(file) for file in change.summary[:count]]}
+    details: dict[str, Json] = {"files": [file.as_json() for file in change.summary[:count]]}
     if len(change.summary) > count:
         details["more_files"] = len(change.summary) - count
     if log := [line for repo in change.repos for line in repo.log]:

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -162,7 +161,7 @@ class KeptChanges:
             "id": request.run_id,
             "attempt": request.attempt,
             "summary": change.answer,
-            "changes": [asdict(file) for file in change.summary],
+            "changes": [file.as_json() for file in change.summary],
         }
         return mirror, keys, partial(render_text, scope=scope)
 

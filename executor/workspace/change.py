@@ -70,6 +70,10 @@ class FileSummary:
     old_path: str | None = None
     protected: bool = False
 
+    def as_json(self) -> dict[str, Any]:
+        """`asdict` would stall the daemon for a change of many files."""
+        return {name: getattr(self, name) for name in self.__slots__}
+
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class Change:
