@@ -261,7 +261,7 @@ def remove_tree(path: Path) -> None:
 
 
 def try_lock(folder: Path, *, wait: bool = False) -> int | None:
-    """A descriptor that holds the folder's lock against other threads and processes, until it is closed."""
+    """A descriptor that holds the folder's lock against other threads and processes, until `unlock`."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -271,6 +271,24 @@ def try_lock(folder: Path, *, wait: bool = False) -> int | None:
     except OSError:  # Some network file systems cannot lock a folder. Turns and conflicts still hold.
         pass
     return descriptor
+
+
+def unlock(descriptor: int) -> None:
+    """Closing is not enough, since a child that is just being started has the descriptor too."""
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Waits for the folder's lock, and holds it within the block."""
+    lock = try_lock(folder, wait=True)
+    assert lock is not None
+    try:
+        yield
+    finally:
+        unlock(lock)
 
 
 def depth_of(path: str) -> int:

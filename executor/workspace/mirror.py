@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from anyio.to_thread import run_sync
 
-from executor.workspace.files import remove_tree, try_lock, write_atomically
+from executor.workspace.files import remove_tree, try_lock, unlock, write_atomically
 from executor.workspace.git import Git, GitError
 from executor.workspace.refs import DETACHED, short_name
 from executor.workspace.remote import REMOTE_NAME, PushRejected, Remote, UnknownRef
@@ -132,7 +132,7 @@ class Mirror:
                 await run_sync(self._prepare)
                 yield
             finally:
-                os.close(lock)
+                unlock(lock)
 
     def _try_lock(self) -> int | None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -179,4 +179,4 @@ def prune_mirrors(home: Path, *, before: float) -> None:
                     (folder / _POINTER).unlink(missing_ok=True)
                     remove_tree(folder)
                 finally:
-                    os.close(lock)
+                    unlock(lock)

@@ -6,15 +6,17 @@ in it, and no other run takes it.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from secrets import token_hex
 
-from executor.workspace.files import remove_tree, try_lock
+from executor.workspace.files import locked, remove_tree, try_lock, unlock
 from executor.workspace.store import short_digest
 
 _LAST_USER, _CURRENT_USER, _HOLDER, _STEP = "user", "current-user", "holder", "step"
+_HELD_LOCK_TRIES, _HELD_LOCK_INTERVAL = 100, 0.05
 
 
 class Slot:
@@ -57,15 +59,20 @@ class Slot:
 
         With `keep`, the same user may go on in it as it is. With `hold`, nobody else takes it meanwhile.
         """
-        with suppress(OSError):
-            if not hold:
-                self.end_hold()
-            (self.folder / _CURRENT_USER).unlink()
-            os.utime(self.folder.parents[1])  # This tells the daemon that there may be something to prune.
-            _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
-            if keep:
-                (self.folder / _LAST_USER).write_text(self._user)
-        os.close(self._lock)
+        with ExitStack() as group_lock:
+            try:
+                with suppress(OSError):
+                    # Two runs that end together would each pass over the other's copy, as one in use.
+                    group_lock.enter_context(locked(self.folder.parent))
+                    if not hold:
+                        self.end_hold()
+                    (self.folder / _CURRENT_USER).unlink()
+                    os.utime(self.folder.parents[1])  # So the daemon looks for something to prune.
+                    _remove_idle(each for each in self.folder.parent.iterdir() if each != self.folder)
+                    if keep:
+                        (self.folder / _LAST_USER).write_text(self._user)
+            finally:
+                unlock(self._lock)
 
     def discard(self) -> None:
         _remove(self.folder, self._lock)
@@ -91,10 +98,10 @@ class Slots:
                 folders.append(new)
             # Another run may remove an idle copy at any moment before it is locked.
             with suppress(FileNotFoundError):
-                if (lock := try_lock(folder := folders.pop(0))) is not None:
+                if (lock := _lock_for(user, folder := folders.pop(0))) is not None:
                     if folder.exists() and _read(folder / _HOLDER) in ("", user):
                         return Slot(folder, lock, user)
-                    os.close(lock)
+                    unlock(lock)
 
     def current_users(self) -> set[str]:
         """The runs that work in a copy, in any process, or that did when their process was killed."""
@@ -129,6 +136,15 @@ def _read(file: Path) -> str:
     return ""
 
 
+def _lock_for(user: str, folder: Path) -> int | None:
+    """A run waits for the copy that it holds, which a child of a killed daemon may lock for a moment."""
+    for _ in range(_HELD_LOCK_TRIES):
+        if (lock := try_lock(folder)) is not None or _read(folder / _HOLDER) != user:
+            break
+        time.sleep(_HELD_LOCK_INTERVAL)
+    return lock
+
+
 def _remove(folder: Path, lock: int) -> None:
     try:
         # After a crash, half a copy must not pass for the one that a run left.
@@ -136,7 +152,7 @@ def _remove(folder: Path, lock: int) -> None:
         (folder / _HOLDER).unlink(missing_ok=True)
         remove_tree(folder)
     finally:
-        os.close(lock)
+        unlock(lock)
 
 
 def _remove_idle(folders: Iterable[Path]) -> None:

@@ -17,7 +17,7 @@ import structlog
 
 from executor.workspace import refs
 from executor.workspace.change import Change, ChangeState, RepoChange, files_from_json, repos_from_json
-from executor.workspace.files import FileChange, as_json, name_some, printable, try_lock, write_atomically
+from executor.workspace.files import FileChange, as_json, locked, name_some, printable, write_atomically
 from executor.workspace.git import GitError
 from executor.workspace.scanner import STAGING_PREFIX
 from executor.workspace.store import ChangeStore, RunChanges, short_digest
@@ -115,9 +115,7 @@ def recover(store: ChangeStore) -> None:
 @contextmanager
 def exclusive(store: ChangeStore, folder: Path) -> Iterator[None]:
     """No change is half applied to the folder while the block runs."""
-    lock = try_lock(folder, wait=True)
-    assert lock is not None
-    try:
+    with locked(folder):
         for file in store.journal.glob(f"*{short_digest(folder)}-*"):
             if file.suffix == ".json":
                 entry = _read(file)
@@ -125,8 +123,6 @@ def exclusive(store: ChangeStore, folder: Path) -> Iterator[None]:
             else:  # The draft of an entry. Nothing had been changed yet.
                 file.unlink()
         yield
-    finally:
-        os.close(lock)
 
 
 @contextmanager

@@ -79,18 +79,18 @@ class WorkingCopy:
     async def end_step(self) -> Change | None:
         """Returns the step's change, if one was being recorded."""
         change, self._open, self._draft = self._open, None, None
-        if change is None:
-            return None
         with anyio.CancelScope(shield=True), explained("keep the change"):
-            await self.recorder.record(change, self._earlier)
-            change.due = change.step != WORK
-            if not change.is_empty or change.rewritten or change in self._run.changes:
-                await run_sync(self._run.add, change)
-            self._run.drop_draft()
-            self.copy.close_step()
-            if not self._held:  # After a crash from here on, the run may never come back for the copy.
+            if change:
+                await self.recorder.record(change, self._earlier)
+                change.due = change.step != WORK
+                if not change.is_empty or change.rewritten or change in self._run.changes:
+                    await run_sync(self._run.add, change)
+                self._run.drop_draft()
+                self.copy.close_step()
+                self.is_reusable = not change.step.startswith("on_failure")
+            # After a crash from here on, the run may never come back for the copy.
+            if self.copy.slot.is_held and not (self._held or self.copy.interrupted_step):
                 self.copy.slot.end_hold()
-        self.is_reusable = not change.step.startswith("on_failure")
         return change
 
     @asynccontextmanager
