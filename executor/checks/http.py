@@ -64,7 +64,7 @@ class HttpCheck(RequestKeys, Check):
     def _judge(self, context: Context, url: str, reply: Reply) -> Finding:
         conditions = self._rendered(context.scope)
         text = f"{host_of(url)} answered {reply.status}"
-        if not reply.ok and not any(leaf.selector.in_meta for leaf in leaves(conditions)):
+        if not (reply.ok or any(_judges_status(leaf, reply.status) for leaf in leaves(conditions))):
             return Finding(False, text, context.evidence(reply.body))
         meta = {"ok": reply.ok, "status": reply.status, "headers": reply.headers, "elapsed": reply.elapsed}
         passed, verdicts = check_all(conditions, context.parsed(reply.text), meta)
@@ -95,6 +95,12 @@ class HttpCheck(RequestKeys, Check):
 
 class _Filled(Config):
     conditions: Conditions
+
+
+def _judges_status(leaf: Leaf, status: int) -> bool:
+    """A condition on the time or a header must not let an error pass. It may be meant for a redirect."""
+    selector = leaf.selector
+    return selector.in_meta and (status < 400 or selector.path.steps[:1] not in (("elapsed",), ("headers",)))
 
 
 def _filled(nodes: Sequence[Node], scope: Scope) -> list[dict[str, Json]]:

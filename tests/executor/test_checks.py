@@ -169,6 +169,8 @@ STATUS_OK = {"field": "$.status", "op": "eq", "value": "ok"}
         (Response(json={"status": "down"}), [STATUS_OK], False),
         (Response(500, json={"status": "ok"}), [STATUS_OK], False),
         (Response(404), [{"meta": "$.status", "op": "eq", "value": 404}], True),
+        (Response(503), [{"meta": "$.ok", "op": "eq", "value": False}], True),
+        (Response(500), [{"meta": "$.elapsed", "op": "lt", "value": 60}], False),
         (Response(body="all well"), [{"field": "$", "op": "contains", "value": "well"}], True),
         (Response(json={"status": "v2"}), [{"any": [STATUS_OK | {"value": "{{ payload }}"}]}], True),
         (Response(json={"status": "v1"}), [STATUS_OK | {"value": "{{ payload }}"}], False),
