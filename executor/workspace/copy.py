@@ -27,7 +27,7 @@ from executor.workspace.refs import RepoState
 from executor.workspace.repository import Repository
 from executor.workspace.scanner import STAGING_PREFIX
 from executor.workspace.slots import Slot
-from reactor_core.errors import TooLarge
+from reactor_core.errors import Repairable, TooLarge
 from reactor_core.limits import Limits
 
 _NO_LIMIT = 1 << 62
@@ -151,14 +151,18 @@ class PrivateCopy(CopyLayout):
     def has_folder(self, path: str) -> bool:
         return path in self._current.folders
 
-    def was_touched(self, path: str) -> bool:
-        """Whether this one file was written, made or removed since the last look."""
-        row = self._current.get(path)
-        try:
-            status = self.in_slot(path).lstat()
-        except OSError:
-            return row is not None
-        return row is None or (row[3], row[4]) != (status.st_ctime_ns, status.st_ino)
+    def original_has(self, path: str) -> bool:
+        return self._source.get(path) is not None
+
+    def original_has_entries(self, folder: str) -> bool:
+        return bool(self._source.rows(folder))
+
+    def require_whole(self) -> None:
+        """The files of a copy that someone has removed must not pass for files that the step deleted."""
+        if not (self._state_file.exists() and self.in_slot(self.folder).is_dir()):
+            raise Repairable(
+                f"the private copy was removed from {self.slot.folder} while the run used it; retry the run"
+            )
 
     def wait_for_clock(self) -> None:
         """After this, a write changes the time of any file, so `written` will see it."""
@@ -191,11 +195,13 @@ class PrivateCopy(CopyLayout):
         return row and original_state(self, path, row, blobs)
 
     def _look(self, listing: Listing) -> None:
+        self.require_whole()
         self._current, self._is_as_updated, self.interrupted_step = listing, False, None
 
     def _listing_from_watch(self) -> Listing | None:
         if self._watch is None:
             return None
+        self._make_roots_usable()
         try:
             written, replaced = self._watch.changes()
             listing = self._current.without(replaced)
@@ -208,8 +214,17 @@ class PrivateCopy(CopyLayout):
         return listing
 
     def _scan(self, prefix: str, max_files: int = _NO_LIMIT, expected: int | None = None) -> Listing:
+        if prefix:
+            self._make_roots_usable()
         expected = max(self._source.count, self._current.count) if expected is None else expected
         return Listing.scan(prefix, self.roots, self.skip, expected=expected, max_files=max_files)
+
+    def _make_roots_usable(self) -> None:
+        """An agent may have taken away the access to one. The scanner mends the folders below them."""
+        for root in map(self.in_slot, self.roots):
+            with suppress(OSError):
+                if stat.S_ISDIR(mode := root.lstat().st_mode) and mode & 0o700 != 0o700:
+                    root.chmod(0o700)
 
     def _load(self) -> Listing | None:
         """Reads how the original stood at the last update. Returns how the copy stood then."""

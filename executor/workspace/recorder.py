@@ -191,6 +191,7 @@ class ChangeRecorder:
                 if not now.is_folder and now.mtime_ns != was.mtime_ns:
                     change.times[path] = now.mtime_ns
         files |= {file.path: FileChange(file.path, known.get(file.path), file.after) for file in new_repos}
+        copy.require_whole()
         change.files, change.rewritten = sorted(files.values(), key=lambda file: file.path), sorted(rewritten)
         if special:
             note(f"sockets, pipes and devices never leave the copy: {name_some(special)}")
@@ -263,7 +264,7 @@ class ChangeRecorder:
         """Each repository that the step has made, as the files of a `.git` that Reactor builds anew."""
         files = []
         for top in self._copy.repository_tops():
-            if change.mirror or self._copy.original(f"{top}/.git", self._run.blobs):
+            if change.mirror or self._copy.original_has(f"{top}/.git"):
                 continue
             try:
                 state = await self._git.refs(top)
@@ -321,10 +322,7 @@ class ChangeRecorder:
 
     def _differing(self, files: dict[str, FileState | None]) -> set[str]:
         copy = self._copy
-        touched = (path for path in files if copy.was_touched(f"{copy.folder}/{path}"))
-        return {
-            path for path in touched if copy.state(f"{copy.folder}/{path}", self._run.blobs) != files[path]
-        }
+        return {path for path in files if copy.state(f"{copy.folder}/{path}", self._run.blobs) != files[path]}
 
     def _pack_of(self, change: Change, repo: RepoChange, ids: Collection[str]) -> IO[bytes]:
         with packed(self._run.git(change, repo), ids, [repo.base]) as pack:

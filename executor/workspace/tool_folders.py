@@ -40,8 +40,13 @@ class ToolFolders:
         copy, whole = self._copy, f"{self._copy.folder}/{folder}"
         if not copy.has_folder(whole):
             return False
-        if not (whole.endswith("/node_modules") or any(copy.has(f"{whole}/{name}") for name in _MARKERS)):
+        if not (whole.endswith("/node_modules") or self._is_marked(whole)):
             return False
         if any(path.startswith(f"{whole}/") for path in self._checked):
             return False
         return not (copy.repository and Git(copy.folder).run("ls-files", "-z", "--", folder, check=False))
+
+    def _is_marked(self, folder: str) -> bool:
+        """A new marker among the owner's files does not count: it would hide edits of them from `protect`."""
+        has = self._copy.original_has if self._copy.original_has_entries(folder) else self._copy.has
+        return any(has(f"{folder}/{name}") for name in _MARKERS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sys
 import threading
 from dataclasses import replace
@@ -333,3 +334,37 @@ async def test_uv_uses_a_copied_environment_as_it_is_unless_it_has_the_network(f
     write(folder.workspace, {".venv/pyvenv.cfg": ""})
     checks = [command('test "$UV_NO_SYNC" = 1'), command('test -z "$UV_NO_SYNC"', network=True)]
     await folder.succeed("true", verify=checks)
+
+
+async def test_a_rewrite_arrives_also_if_only_an_earlier_pass_of_the_checks_made_it(folder):
+    format_once = command("if grep -q bad app.txt; then sed -i /bad/d app.txt; fi")
+    await folder.succeed("printf 'good\\nbad\\n' > app.txt; touch test_app.py", verify=format_once)
+    assert folder.files == {"app.txt": "good\n", "test_app.py": ""}
+
+
+async def test_a_marker_does_not_make_a_tools_folder_of_one_that_holds_the_owners_files(folder):
+    write(folder.workspace, {"tests/answer": "42\n"})
+    outcome = await folder.do(
+        "touch tests/pyvenv.cfg; echo 7 > tests/answer", verify=command("grep 7 tests/*")
+    )
+    assert "protected files taken back (tests/answer" in outcome.message
+
+
+async def test_a_copy_that_is_removed_under_the_agent_deletes_nothing_and_a_retry_has_its_work(folder):
+    write(folder.workspace, before := {"app.txt": "mine\n"})
+    request = folder.goal("echo work > new", gate := threading.Event())
+    run = asyncio.create_task(folder.execute(request))
+    await until(lambda: len(folder.model.requests) == 2)
+    shutil.rmtree(folder.home / "copies")
+    gate.set()
+    outcome = await run
+    assert (folder.files, "private copy was removed" in outcome.message) == (before, True)
+    folder.model.script = [say("Done.")]
+    assert (await folder.retry(outcome)).ending == "succeeded"
+    assert folder.files == before | {"new": "work\n"}
+
+
+async def test_no_copy_is_held_once_an_agent_that_could_repair_has_passed_its_checks(folder, server):
+    server.script(lambda request: Response(500 if any(folder.home.glob("copies/*/*/holder")) else 200))
+    checks = [command("true"), {"kind": "http", "url": server.url}]
+    await folder.succeed("touch a", verify=checks, agent={"repair": 1})

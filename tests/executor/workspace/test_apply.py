@@ -95,6 +95,10 @@ def test_the_same_holds_for_a_user_whom_read_only_files_and_folders_bind(project
     project.record(commit_all)  # The other user may not be able to read the modules that this imports.
 
     def check(root):
+        write_files((locked_out := Project(root)).folder, {"a": "a"})
+        locked_out.record(lambda copy: copy.chmod(0o644))
+        with locked_out.copy() as copy:
+            assert snapshot(copy.in_slot(copy.folder)) == snapshot(copy.folder)
         for seed in SEEDS:
             check_round_trip(root / str(seed), 1000 + seed, with_git=seed % 4 == 1)
 
