@@ -23,22 +23,9 @@ _BUILD_OUTPUT = (
     *(".coverage", "coverage.xml", "coverage.out", "junit.xml", "lcov.info", ".DS_Store"),
 )
 _BUILD_FOLDERS = frozenset(
-    {
-        "build",
-        "_build",
-        "site",
-        "dist",
-        "out",
-        "target",
-        "bin",
-        "obj",
-        "coverage",
-        "htmlcov",
-        "tmp",
-        "logs",
-        "vendor",
-    }
-    | {"node_modules", "venv", ".venv", ".tox", ".nox", ".cache", ".next", ".nuxt", ".turbo", ".gradle"}
+    {"build", "_build", "site", "dist", "out", "target", "bin", "obj", "coverage", "htmlcov", "tmp", "logs"}
+    | {"vendor", "node_modules", "venv", ".venv", ".tox", ".nox"}
+    | {".cache", ".next", ".nuxt", ".turbo", ".gradle"}
 )
 
 IsRuleFile = Callable[[Path, bytes | None], bool]
@@ -146,6 +133,7 @@ class _OwnersWork:
         lines = split_names(self._git.run("status", *options, "--", *named))
         # An ignored file such as `.env` is work too, unless a build makes it.
         found = {line[3:] for line in lines if not (line[:2] == "!!" and _is_build_output(line[3:]))}
+        found.update(self._hidden_edits(named))
         folders = tuple(path for path in found if path.endswith("/"))
         existing = (path for path, file in self._files.items() if file.before)
         found.update(path for path in existing if path.startswith(folders) and not _is_build_output(path))
@@ -158,6 +146,18 @@ class _OwnersWork:
                 if path in new and f.before and f.before.mtime_ns >= earliest
             }
         return {path for path in found & paths if not self._is_from_a_run(path)}
+
+    def _hidden_edits(self, named: list[str]) -> Iterator[str]:
+        """`git status` passes over a file that is marked skip-worktree or assume-unchanged."""
+        if not any(file.before for file in self._files.values()):
+            return
+        for line in split_names(self._git.run("ls-files", "-v", "-z", "--", *named)):
+            file = self._files.get(path := line[2:]) if line[0] != "H" else None
+            if file and file.before and self._run.blobs.text(file.before) != self._committed(path):
+                yield path
+
+    def _committed(self, path: str) -> bytes:
+        return self._git.run("cat-file", "blob", f"HEAD:{path}", check=False)
 
     def _is_from_a_run(self, path: str) -> bool:
         written = self._by_runs.get(f"{self._repo.path}/{path}".removeprefix(f"{self._change.folder}/"))
@@ -188,8 +188,7 @@ class _OwnersWork:
         owners, agents = self._run.blobs.text(file.before), self._run.blobs.text(file.after)
         if owners is None or agents is None or b"\0" in owners:
             return True
-        committed = self._git.run("cat-file", "blob", f"HEAD:{path}", check=False)
-        old, new, result = (_lines(text) for text in (committed, owners, agents))
+        old, new, result = (_lines(text) for text in (self._committed(path), owners, agents))
         gone, back = Counter(new) - Counter(result), Counter(result) - Counter(new)
         if max(len(old), len(new)) > _MAX_LINES_COMPARED:  # A full comparison could take minutes.
             return any(line in gone for line in Counter(new) - Counter(old))

@@ -299,6 +299,16 @@ async def test_ignored_data_is_the_owners_work_and_what_tools_and_the_runs_actio
     await checkout.succeed("echo new > coverage.xml; rm input", actions=[shell("echo x > input"), "agent"])
 
 
+async def test_an_edit_that_the_owner_hides_from_git_is_their_work_too(checkout):
+    checkout.git("update-index", "--skip-worktree", "app.txt")
+    checkout.git("update-index", "--assume-unchanged", "lib/util.txt", ".gitignore")
+    write(checkout.workspace, {"app.txt": "mine\n", "lib/util.txt": "mine\n"})
+    assert reasons(await checkout.do("rm .gitignore app.txt; echo agent > lib/util.txt")) == [
+        "it would delete your uncommitted work in app.txt",
+        "it would revert or overwrite your uncommitted work in lib/util.txt",
+    ]
+
+
 async def test_a_first_commit_arrives_under_whatever_name_and_a_stash_is_reported(folder):
     folder.git("init", "-q", "-b", "master")
     await folder.succeed(
