@@ -81,7 +81,7 @@ class CopiedWorkspace(AgentWorkspace):
         if self._copy is None or not path.is_relative_to(self.files):
             return None
         work, name = self._changes.work, str(path.relative_to(self.files))
-        written = [*(file.path for file in work.files), *work.rewritten] if work else []
+        written = work.written_paths() if work else []
         if any(name in (each, each.rpartition("/")[0] or ".") for each in written):
             return True
         # Actions before a prompt write to the folder itself, and so did the agents of release 0.1.0.

@@ -1,8 +1,7 @@
 """A file must be written during the run.
 
 A private copy knows what the work wrote. Any other file is compared with how it stood before.
-Its time alone would mislead: `wget` and `cp -p` set an
-old one, and a network drive has a clock of its own.
+Its time alone would mislead: `wget` and `cp -p` set an old one, and a network drive has a clock of its own.
 """
 
 import os

@@ -87,7 +87,7 @@ class Change:
     files: list[FileChange] = field(default_factory=list)
     repos: list[RepoChange] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)
-    """Files that were written with the content that they had."""
+    """Files that were touched or committed, and have the content and the mode that they had."""
     times: dict[str, int] = field(default_factory=dict)
     """For those of them that have a new time: that time, in nanoseconds."""
     protected: list[str] = field(default_factory=list)
@@ -165,6 +165,17 @@ class Change:
             return self.files
         return [
             file for file in self.files if not ((repo := self.repo_of(file.path)) and repo.leaves_checkout)
+        ]
+
+    def written_paths(self) -> list[str]:
+        """The paths that have a new content or time. A new mode or a commit alone is no write."""
+
+        def version(state: FileState | None) -> tuple[str, int] | None:
+            return (state.digest, state.mtime_ns) if state else None
+
+        return [
+            *(file.path for file in self.files if version(file.before) != version(file.after)),
+            *self.times,
         ]
 
     def shown_files(self) -> list[FileChange]:

@@ -301,6 +301,14 @@ async def test_a_touch_arrives(folder):
     assert file.stat().st_mtime > 1
 
 
+async def test_a_new_mode_or_link_is_no_write_for_a_check(folder):
+    write(folder.workspace, {"a": "", "b": ""})
+    outcome = await folder.do(
+        "chmod 600 a; ln b c", verify=[{"kind": "file-changed", "path": p} for p in "ab"]
+    )
+    assert outcome.message.startswith("2 checks failed")
+
+
 async def test_a_retry_keeps_a_file_that_the_agent_had_moved_in(folder):
     write(inbox := folder.folder / "inbox", {"scan.pdf": "the only copy"})
     request = folder.goal("", agent={"write": [str(inbox)], "retry_for": 0})
