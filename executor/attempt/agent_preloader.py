@@ -1,6 +1,7 @@
 """Loads what an agent needs in the background, so that its first goal does not wait for that."""
 
 import asyncio
+import gc
 
 import structlog
 
@@ -45,4 +46,7 @@ class AgentPreloader:
         await backend.preload(options, self._models, self._services)
         if options.sandbox == "on":
             await self._services.processes.sandbox_kind()
+        # A full collection of these libraries would stall the loop. An embedded daemon freezes nothing.
+        if gc.get_freeze_count():
+            gc.freeze()
         log.debug("agent.preloaded", backend=options.backend)

@@ -1,7 +1,5 @@
 """The tool that reads a web page, from the hosts that `agent.network` allows."""
 
-from typing import ClassVar
-
 import anyio
 from anyio.to_thread import run_sync
 from pydantic import Field
@@ -28,7 +26,7 @@ class FetchPage(AgentTool):
     url: str
     part: int = Field(1, ge=1)
 
-    only_reads: ClassVar[bool] = True
+    writes_files = False
 
     @property
     def subject(self) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, cast
 
 from pydantic_ai.messages import (
@@ -35,6 +36,9 @@ _MAX_CONDENSED_LENGTH = 2000
 _PART_OVERHEAD_BOUND = 64
 _PART_OVERHEAD_ESTIMATE = 8
 _DIGEST_SHARE = 0.3
+
+# This module is imported in a thread. Built at its first use, the schema would hold up the event loop.
+ModelMessagesTypeAdapter.rebuild()
 
 
 class MessageHistory:
@@ -174,7 +178,8 @@ class MessageHistory:
         room = max(0, int((target - self._estimate(turn[:1])) * _DIGEST_SHARE))
         replies = [index for index, message in enumerate(turn) if isinstance(message, ModelResponse)]
         if size > target and len(replies) > 1:
-            fits = (at for at in replies[1:] if self._estimate([turn[0], *turn[at:]]) + room <= target)
+            sizes = list(accumulate(self._estimate([message]) for message in turn))
+            fits = (at for at in replies[1:] if sizes[0] + sizes[-1] - sizes[at - 1] + room <= target)
             kept = next(fits, replies[-1])
             self._digest = digest.extended(turn[1:kept], self._environment, room)
             del self._turn[1:kept]

@@ -24,6 +24,8 @@ class McpTool(AgentTool):
 
     model_config = ConfigDict(extra="allow")
 
+    writes_files = False  # A server runs outside the private copy.
+
     @property
     def subject(self) -> str:
         return dump(self.model_extra).decode() if self.model_extra else ""

@@ -68,7 +68,7 @@ class Toolbox:
             result = ToolResult(excerpt(f"error: {failure}", self._files.environment), ok=False)
         finally:
             self._task.host.step(self._step(started, call, tool, result))
-        if tool and not tool.only_reads:
+        if tool and tool.writes_files:
             await self._task.save_work()
         return result
 

@@ -22,7 +22,7 @@ from reactor_core.redaction import REDACTED
 _MAX_MATCH_LENGTH = 300
 _ATTACHED = "[{}. If it is no longer attached, read it again.]"
 _REMARKS = frozenset({"description", "explanation", "reason", "thought", "comment", "replace_all", "timeout"})
-_AS_DONE_ANYWAY: dict[str, tuple[Json, ...]] = {
+_DEFAULT_ARGUMENTS: dict[str, tuple[Json, ...]] = {
     **dict.fromkeys(("overwrite", "create", "create_dirs", "create_directories", "parents"), (True, "true")),
     **dict.fromkeys(("cwd", "workdir", "working_directory"), (".", "./")),
     "encoding": ("utf-8", "utf8", "UTF-8"),
@@ -44,7 +44,8 @@ class AgentTool(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    only_reads: ClassVar[bool] = False
+    writes_files: ClassVar[bool] = True
+    """It can change the workspace, so a draft of the change is stored after each call."""
     needs_approval: ClassVar[bool] = False
     """True if `agent.approve` names it in another way than by its own name."""
 
@@ -58,10 +59,9 @@ class AgentTool(BaseModel):
             return value is None and not cls.model_fields[name].is_required()
         if cls.model_config.get("extra") != "forbid":
             return False
-        harmless = name in _REMARKS or (name in _AS_DONE_ANYWAY and value in _AS_DONE_ANYWAY[name])
-        return (
-            cls.only_reads or harmless or value in (None, "") or (not value and name not in _AS_DONE_ANYWAY)
-        )
+        harmless = name in _REMARKS or (name in _DEFAULT_ARGUMENTS and value in _DEFAULT_ARGUMENTS[name])
+        is_empty = value in (None, "") or (not value and name not in _DEFAULT_ARGUMENTS)
+        return not cls.writes_files or harmless or is_empty
 
     @classmethod
     def parameters(cls) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class FileTool(AgentTool):
 class ReadFile(FileTool):
     """Read a text file, image or PDF, or list a folder."""
 
-    only_reads = True
+    writes_files = False
 
     first_line: int = Field(1, ge=1)
 
@@ -176,7 +176,7 @@ class EditFile(FileTool):
 class Search(AgentTool):
     """Find lines that match a POSIX extended regex, in files whose name matches glob."""
 
-    only_reads = True
+    writes_files = False
 
     pattern: str
     path: str = "."
