@@ -13,11 +13,13 @@ from executor.host import Conversation, Host
 from executor.reply import EarlierTurn
 from executor.spend import Price
 from executor.transcript import TranscriptEntry
+from reactor_core import clock
 from reactor_core.config import Registry
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
 from reactor_core.sandbox import Sandbox
 from reactor_core.services import Services
+from reactor_core.trace import Step, StepKind
 
 _MAX_RECAP_LENGTH = 60_000
 
@@ -56,9 +58,9 @@ class AgentTask:
     review: Callable[["AgentAnswer"], Awaitable[str | None]]
     """Call it with each final answer. If a check failed, it returns the text to send to the agent next."""
     save: Callable[[Json, bool], Awaitable[None]]
-    """Makes the transcript and this small state durable. A restart then gets them as `saved`.
+    """Stores the transcript and a small state, which come back as `saved` after a restart.
 
-    So does a retry, if the second argument says that the model has replied in this conversation.
+    The second argument says whether the model has replied yet. Only then does a retry get them too.
     """
     save_work: Callable[[], Awaitable[None]]
     """Makes the workspace's files durable. Call it before the result of a call that wrote is recorded."""
@@ -68,7 +70,7 @@ class AgentTask:
     today: str = ""
     """A sentence with the date in the rule's zone, unless the prompt has one."""
     session: str | None = None
-    """Without `writes_transcript`, a turn that names none gets its own, which replies go on with."""
+    """The session's name. An external agent always has one, so that a reply can continue its turn."""
     conversation: Conversation | None = None
     """The stored history of `session`. It is set whenever `session` is."""
     resume: Json = None
@@ -82,6 +84,10 @@ class AgentTask:
     """The answer must end with JSON, which `review` judges."""
     earlier: EarlierTurn | None = None
     """The turn that `prompt` is a reply to, unless the session's history has it."""
+
+    def trace(self, kind: StepKind, text: str, *, ok: bool | None = None, **data: Json) -> None:
+        """Adds a step to the run's trace."""
+        self.host.step(Step(clock.now(), kind, text, ok, data))
 
     def prompt_with_recap(self) -> str:
         """For an agent that starts a new conversation: the prompt, after what was said before it."""

@@ -11,7 +11,7 @@ from executor.agents.options import AgentOptions, ModelDefaults
 from executor.agents.prices import listed_cost, listed_price
 from executor.spend import Price
 from reactor_core.environment import Environment
-from reactor_core.errors import Repairable, did_you_mean
+from reactor_core.errors import InvalidInput, Repairable, did_you_mean
 from reactor_core.services import Services
 
 
@@ -162,6 +162,18 @@ def choose_model(options: AgentOptions, models: ModelDefaults) -> ModelChoice:
             f'OpenRouter names a model with its maker; write "{written}" as openrouter:MAKER/{name}'
         )
     return ModelChoice(name, provider, None, price)
+
+
+def with_provider(
+    options: AgentOptions, provider: Provider, *, agent: str, default: str, example: str = "NAME"
+) -> AgentOptions:
+    """For an agent that has only one provider: the options, with their model written as provider:name."""
+    prefix, _, name = (part.strip() for part in (options.model or default).rpartition(":"))
+    if prefix.lower() not in ("", provider) or not name:
+        raise InvalidInput(
+            f'{agent} cannot use the model "{options.model}"; write it like {provider}:{example}'
+        )
+    return options.model_copy(update={"model": f"{provider}:{name}"})
 
 
 def find_endpoint(

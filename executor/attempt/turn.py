@@ -43,7 +43,7 @@ _MAX_CORRECTIONS = 2
 
 @dataclass(slots=True)
 class AgentTurn:
-    """One turn of an agent, for a goal or a prompt."""
+    """Builds the task for a back end, runs it, and judges its answer."""
 
     state: AttemptState
     context: RequestContext
@@ -89,7 +89,7 @@ class AgentTurn:
         return self.position in ("goal", f"actions.{len(self.state.request.plan.work.actions) - 1}")
 
     async def _begin(self) -> None:
-        """A conversation goes on only with the very work that it was about."""
+        """Drops a saved conversation unless it was about this very goal or prompt."""
         progress, request = self.state.progress, self.state.request
         if pause := progress.pause:
             can_go_on = request.conversation if pause.saved else request.approved

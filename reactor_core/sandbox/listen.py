@@ -30,10 +30,8 @@ def _main(words: list[str]) -> None:
     channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)])
     channel.close()
     os.environ.update(dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{proxy.getsockname()[1]}"))
-    for number in (
-        _signal.SIGPIPE,
-        _signal.SIGXFSZ,
-    ):  # Python ignores these, and a command would inherit that.
+    # Python ignores these, and a command would inherit that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
     os.execvp(words[split + 1], words[split + 1 :])
 

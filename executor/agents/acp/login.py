@@ -16,9 +16,8 @@ import anyio
 
 from executor.agents.base import AgentTask
 from executor.agents.external.state import read_inside, remove_inside, write_inside
-from reactor_core import clock
 from reactor_core.credentials import looks_like_credential
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 Content = dict[str, Any]
 
@@ -36,6 +35,8 @@ def read_login(path: Path) -> Content:
 
 
 class _LentLogin:
+    """The owner's login file and the agent's copy of it."""
+
     def __init__(self, task: AgentTask, owners: Path, keys: tuple[str, ...], home: Path, name: str) -> None:
         self._task = task
         self._owners = owners
@@ -66,10 +67,10 @@ class _LentLogin:
         except OSError as error:
             if not self._warned:
                 text = f"the login {self._owners} could not be renewed ({error}); you may need to sign in"
-                self._task.host.step(Step(clock.now(), StepKind.ACTION, text, False))
+                self._task.trace(StepKind.ACTION, text, ok=False)
             self._warned = True
 
-    async def keep_in_step(self) -> None:
+    async def sync_forever(self) -> None:
         while True:
             await anyio.sleep(_SYNC_INTERVAL)
             self.try_sync()
@@ -89,7 +90,7 @@ async def lend_login(
     login.sync()
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(login.keep_in_step)
+            tasks.start_soon(login.sync_forever)
             yield
             tasks.cancel_scope.cancel()
     except ExceptionGroup as group:

@@ -9,7 +9,14 @@ from executor.agents.acp.backend import library_problem, program_problem
 from executor.agents.acp.login import read_login
 from executor.agents.acp.profile import AGENTS_CHOICE, OwnersLogin, Profile
 from executor.agents.base import AgentAnswer, AgentTask, Backend
-from executor.agents.endpoint import MissingSetting, ModelEndpoint, Provider, choose_model, find_endpoint
+from executor.agents.endpoint import (
+    MissingSetting,
+    ModelEndpoint,
+    Provider,
+    choose_model,
+    find_endpoint,
+    with_provider,
+)
 from executor.agents.external.confinement import network_problem
 from executor.agents.imports import import_in_thread
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
@@ -141,12 +148,7 @@ class ManagedBackend(Backend):
     def _with_full_model_name(self, options: AgentOptions) -> AgentOptions:
         if (provider := self.profile.provider) is None:
             return options
-        prefix, _, name = (part.strip() for part in (options.model or AGENTS_CHOICE).rpartition(":"))
-        if prefix.lower() not in ("", provider) or not name:
-            raise InvalidInput(
-                f'{self.profile.name} cannot use the model "{options.model}"; write it like {provider}:NAME'
-            )
-        return options.model_copy(update={"model": f"{provider}:{name}"})
+        return with_provider(options, provider, agent=self.profile.name, default=AGENTS_CHOICE)
 
 
 def _needs_gateway(options: AgentOptions) -> str | None:

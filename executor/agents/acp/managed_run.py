@@ -15,9 +15,8 @@ from executor.agents.external.confinement import agent_sandbox, gateway_past_pro
 from executor.agents.external.process import LaunchPlan, abortable
 from executor.agents.external.state import state_folders, write_inside
 from executor.agents.gateway import Api, open_gateway
-from reactor_core import clock
 from reactor_core.errors import Repairable
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 # When its login fails, Gemini CLI waits for a person to type a code, and says nothing in the protocol.
 _START_TIMEOUT = 180
@@ -45,12 +44,9 @@ async def run_managed(task: AgentTask, profile: Profile, source: ModelEndpoint |
                 env = gateway_past_proxy(task)
             else:
                 text = f"{profile.name} uses your login, so token and cost budgets are not a hard cap"
-                task.host.step(Step(clock.now(), StepKind.GUARD, text))
-                access, hosts, env = (
-                    ModelAccess(model=source.model, logins=source.keys),
-                    source.hosts,
-                    source.env,
-                )
+                task.trace(StepKind.GUARD, text)
+                access = ModelAccess(model=source.model, logins=source.keys)
+                hosts, env = source.hosts, source.env
                 withheld = await uncommitted_secret_files(task)
             setup = profile.set_up(access)
             try:

@@ -71,6 +71,8 @@ async def run_session(
 
 
 class _AcpSession:
+    """The requests that Reactor sends to one running agent."""
+
     def __init__(
         self,
         task: AgentTask,

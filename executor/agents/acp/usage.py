@@ -9,9 +9,8 @@ from acp.connection import StreamEvent
 from executor.agents.base import AgentTask
 from executor.excerpt import EVIDENCE, excerpt
 from executor.spend import FREE, Usage
-from reactor_core import clock
 from reactor_core.event import Json
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 
 class ReportedUsage:
@@ -72,7 +71,7 @@ class ReportedUsage:
         elif self.answer is not None:
             text += " (it reported no usage, so budgets do not count this)"
         if data:
-            self._task.host.step(Step(clock.now(), StepKind.MODEL, text, self.answer is not None, data))
+            self._task.trace(StepKind.MODEL, text, ok=self.answer is not None, **data)
 
 
 def _amount(value: object) -> float:

@@ -18,7 +18,7 @@ from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
 from reactor_core.errors import Repairable
 from reactor_core.event import Json
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 # What differs between rules or days comes last, so that providers can cache the start.
 _INSTRUCTIONS = """\
@@ -92,8 +92,8 @@ class AgentLoop:
         if not saved:
             history.begin_with(task.resume["turn"])
         elif not task.resume:
-            self._trace(StepKind.MODEL, "goes on with the saved conversation")
-            if saved.same_attempt:  # So a conversation that brings the daemon down comes to an end.
+            self._task.trace(StepKind.MODEL, "goes on with the saved conversation")
+            if saved.same_attempt:  # A restart counts as a step, which ends a loop of crashes.
                 self._check_step_limit()
                 self._steps += 1
                 await self._save()
@@ -101,7 +101,7 @@ class AgentLoop:
         if history.call_was_started:
             interrupted, *later = history.open_calls
             call = f"{interrupted.tool_name} {interrupted.args_as_json_str()}"
-            self._trace(StepKind.TOOL, f"was interrupted, and is not run again: {call}")
+            self._task.trace(StepKind.TOOL, f"was interrupted, and is not run again: {call}")
             for text in (_INTERRUPTED, *[_NOT_RUN] * len(later)):
                 history.add_result(text, ok=False)
         if not _only_ends_turn(calls := history.open_calls) and (parked := await self._run_tools(calls)):
@@ -109,7 +109,7 @@ class AgentLoop:
         if lacks_work:
             for _ in history.open_calls:
                 history.add_result("ok", ok=True)
-            self._trace(
+            self._task.trace(
                 StepKind.CHANGE, "the agent is told that its copy was made again, and may lack some work"
             )
             history.add_prompt(_NEW_COPY)
@@ -139,7 +139,7 @@ class AgentLoop:
                     "and check that its server has tool calling turned on"
                 )
             reminders += 1
-            self._trace(StepKind.MODEL, f"the model {mistake}, so it is asked again")
+            self._task.trace(StepKind.MODEL, f"the model {mistake}, so it is asked again")
             self._history.add_prompt(_WRITTEN_CALL if written else _EMPTY)
 
     def _answer_in(self, response: ModelResponse) -> AgentAnswer | None:
@@ -176,9 +176,6 @@ class AgentLoop:
 
     async def _save(self) -> None:
         await self._task.save({"steps": self._steps}, self._history.has_replies)
-
-    def _trace(self, kind: StepKind, text: str) -> None:
-        self._task.host.step(Step(clock.now(), kind, text))
 
     def _check_step_limit(self) -> None:
         if self._steps >= (limit := self._task.options.max_steps):

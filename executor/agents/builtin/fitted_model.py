@@ -11,9 +11,8 @@ from executor.agents.builtin.metered_model import MeteredModel, ModelReply
 from executor.agents.endpoint import ModelEndpoint
 from executor.agents.model_errors import ContextFull, RequestRejected
 from executor.spend import BudgetSpent
-from reactor_core import clock
 from reactor_core.errors import Repairable
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 
 class FittedModel:
@@ -60,7 +59,7 @@ class FittedModel:
             except RequestRejected as rejected:
                 if not isinstance(rejected, ContextFull) and self._detach_files(rejected):
                     continue
-                # In whatever words: a server that took all the shorter requests may find this one too long.
+                # A server that took all the shorter requests may mean that this one is too long.
                 certain = isinstance(rejected, ContextFull)
                 if not certain and (estimate <= self._largest_taken or not self._history.has_results):
                     raise
@@ -147,7 +146,7 @@ class FittedModel:
             self._trace(why)
 
     def _trace(self, text: str) -> None:
-        self._task.host.step(Step(clock.now(), StepKind.MODEL, text))
+        self._task.trace(StepKind.MODEL, text)
 
     def _too_small(self, refusal: str) -> ConversationFailed:
         stated, needed = self._task.options.context, self._window.tokens(self._estimate())

@@ -1,7 +1,6 @@
 """The messages that the model is sent. They are redacted as they enter, and written to the transcript."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, cast
@@ -20,8 +19,8 @@ from executor.agents.base import AgentTask
 from executor.agents.builtin.attachments import Attachments
 from executor.agents.builtin.compaction import Digest, cut_results
 from executor.agents.builtin.media import Attachment
+from executor.agents.builtin.message_size import SizeEstimator, size_bound
 from executor.agents.external.session import wrong_backend_error
-from executor.agents.token_bounds import text_bound, token_estimate
 from executor.excerpt import excerpt
 from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
@@ -33,8 +32,6 @@ MAX_HISTORY_BYTES = 60_000
 """The most bytes of earlier turns that a session carries into the next."""
 
 _MAX_CONDENSED_LENGTH = 2000
-_PART_OVERHEAD_BOUND = 64
-_PART_OVERHEAD_ESTIMATE = 8
 _DIGEST_SHARE = 0.3
 
 # This module is imported in a thread. Built at its first use, the schema would hold up the event loop.
@@ -59,8 +56,8 @@ class MessageHistory:
         self._earlier_left_out = 0
         self._turn: list[ModelMessage] = []
         self._digest = Digest()
-        self._estimates: dict[str, int] = {}
         self.attachments = Attachments()
+        self._estimator = SizeEstimator(self.attachments)
         self.call_was_started = False
         """The first of the `open_calls` has begun to run."""
         self._reply = ModelRequest.user_text_prompt(task.prompt) if task.earlier else None
@@ -163,7 +160,7 @@ class MessageHistory:
 
     def estimate(self) -> int:
         """About how many tokens the messages are."""
-        return self._estimate(self.messages)
+        return self._estimator.of(self.messages)
 
     def make_room(self, *, target: int, limit: int) -> bool:
         """Drops the oldest messages until about `target` tokens are left. False if nothing can go.
@@ -173,12 +170,12 @@ class MessageHistory:
         before = size = self.estimate()
         earlier_left_out, turn, digest = self._earlier_left_out, list(self._turn), self._digest
         while size > target and self._earlier_left_out < len(self._earlier):
-            size -= self._estimate(self._earlier[self._earlier_left_out])
+            size -= self._estimator.of(self._earlier[self._earlier_left_out])
             self._earlier_left_out += 1
-        room = max(0, int((target - self._estimate(turn[:1])) * _DIGEST_SHARE))
+        room = max(0, int((target - self._estimator.of(turn[:1])) * _DIGEST_SHARE))
         replies = [index for index, message in enumerate(turn) if isinstance(message, ModelResponse)]
         if size > target and len(replies) > 1:
-            sizes = list(accumulate(self._estimate([message]) for message in turn))
+            sizes = list(accumulate(self._estimator.of([message]) for message in turn))
             fits = (at for at in replies[1:] if sizes[0] + sizes[-1] - sizes[at - 1] + room <= target)
             kept = next(fits, replies[-1])
             self._digest = digest.extended(turn[1:kept], self._environment, room)
@@ -189,7 +186,7 @@ class MessageHistory:
             self._digest = self._digest.extended(self._turn[1:], self._environment, room)
             del self._turn[1:]
         shrunk = self.estimate() < before
-        self._estimates.clear()
+        self._estimator.forget()
         if shrunk:
             self._record_all()
             if self._digest is not digest:
@@ -245,16 +242,6 @@ class MessageHistory:
         self._turn.append(ModelRequest([*earlier, result]))
         return result
 
-    def _estimate(self, messages: Iterable[ModelMessage]) -> int:
-        total = 0
-        for part in (part for message in messages for part in message.parts):
-            total += _PART_OVERHEAD_ESTIMATE + (file.estimate if (file := self.attachments.of(part)) else 0)
-            for text in _texts_of(part, ("content", "args", "tool_name")):
-                if text not in self._estimates:
-                    self._estimates[text] = token_estimate(text)
-                total += self._estimates[text]
-        return total
-
     def _condensed(self, turn: Sequence[ModelMessage]) -> list[ModelMessage]:
         last_reply = next(message for message in reversed(turn) if isinstance(message, ModelResponse))
         prompt, answer = (
@@ -277,24 +264,6 @@ class MessageHistory:
             clean = self._environment.redact(value)
             parts.append(part if clean is value else replace(part, **{field: clean}))
         return cast("ModelMessage", replace(cast("Any", message), parts=parts))
-
-
-def size_bound(messages: Iterable[ModelMessage]) -> int:
-    """The most tokens that these messages can add to a request."""
-    # An encrypted thought travels as its signature.
-    fields = ("content", "args", "signature", "provider_details", "tool_name", "tool_call_id")
-    parts: list[object] = []
-    for message in messages:
-        parts += message.parts
-        if "reasoning_details" in (getattr(message, "provider_details", None) or ()):
-            parts.append(message)
-    return sum(_PART_OVERHEAD_BOUND + sum(map(text_bound, _texts_of(part, fields))) for part in parts)
-
-
-def _texts_of(part: object, fields: Iterable[str]) -> Iterator[str]:
-    for field in fields:
-        if value := getattr(part, field, None):
-            yield value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _prompt_of(message: ModelMessage) -> str:

@@ -15,8 +15,8 @@ from pydantic_ai.tools import ToolDefinition
 from executor.agents.base import AgentTask
 from executor.agents.builtin import ollama
 from executor.agents.builtin.attachments import Attachments
-from executor.agents.builtin.history import size_bound
 from executor.agents.builtin.media import PDF, Attachment
+from executor.agents.builtin.message_size import size_bound
 from executor.agents.builtin.providers import create_model
 from executor.agents.builtin.transport import SdkTransport
 from executor.agents.endpoint import ModelEndpoint, Provider
@@ -24,19 +24,18 @@ from executor.agents.meter import RequestMeter
 from executor.agents.model_errors import failure_of
 from executor.agents.token_bounds import input_bound, token_estimate
 from executor.spend import Reservation, Usage
-from reactor_core import clock
 from reactor_core.clock import format_duration
 from reactor_core.errors import Failure, Transient
 from reactor_core.event import Json
 from reactor_core.parsing.json_text import dump
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 _TURN_OVERHEAD_TOKENS = 256
 # Other servers may leave cached or truncated text out of one count, and bill it in the next.
 _EXACT_COUNTERS = frozenset(Provider) - {Provider.OLLAMA, Provider.OPENROUTER}
 _PDF_READERS = (Provider.ANTHROPIC, Provider.GEMINI, Provider.OPENAI)
 # This one model counts a picture 33 times as high, at a price that is as much lower.
-_DEAR_PICTURES, _DEAR_PICTURE_BOUND = "gpt-4o-mini", 48_200
+_COSTLY_PICTURE_MODEL, _COSTLY_PICTURE_BOUND = "gpt-4o-mini", 48_200
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 _MAX_CHARGED_TRIES = 3
 """Each lost request costs its whole reservation, so more tries would only use up the budget."""
@@ -124,7 +123,7 @@ class MeteredModel:
                 wait = max(failure.retry_after or 0, min(left, backoff * random.uniform(0.5, 1)))
                 backoff = min(2 * backoff, _LONGEST_WAIT)
                 text = f"asks again in {format_duration(round(wait, 1))}: {failure}"
-                self._task.host.step(Step(clock.now(), StepKind.RETRY, text))
+                self._task.trace(StepKind.RETRY, text)
             await self._task.sleep(wait)
 
     async def _ask_once(
@@ -165,7 +164,7 @@ class MeteredModel:
 
     def _input_bound(self, messages: Sequence[ModelMessage], files: Attachments) -> int:
         new = messages[self._counted.messages :] if self._counted else messages
-        extra = _DEAR_PICTURE_BOUND if _DEAR_PICTURES in self._endpoint.model.name else 0
+        extra = _COSTLY_PICTURE_BOUND if _COSTLY_PICTURE_MODEL in self._endpoint.model.name else 0
         bound = size_bound(new) + sum(file.bound + extra * file.pictures for file in files.within(new))
         # The last reply counts twice: as output for its hidden thoughts, and in bytes for its text.
         return bound + (self._counted.tokens + _TURN_OVERHEAD_TOKENS if self._counted else self._fixed_bound)

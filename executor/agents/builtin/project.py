@@ -13,9 +13,8 @@ import yaml
 
 from executor.agents.builtin.sandboxed_files import SandboxedFiles
 from executor.excerpt import one_line, redacted
-from reactor_core import clock
 from reactor_core.errors import Repairable
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 _FILES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills", ".github/skills")
@@ -48,6 +47,8 @@ async def project_notes(files: SandboxedFiles, context: int | None) -> str:
 
 
 class _Reader:
+    """Reads the instructions and the skills, in at most `room` characters."""
+
     def __init__(self, files: SandboxedFiles, room: int) -> None:
         self._files = files
         self._task = task = files.task
@@ -121,7 +122,7 @@ class _Reader:
 
     def _trace(self, text: str) -> None:
         line = one_line(text, self._task.services.environment, 400)
-        self._task.host.step(Step(clock.now(), StepKind.PREFLIGHT, line))
+        self._task.trace(StepKind.PREFLIGHT, line)
 
 
 def _front_matter(text: str) -> dict[str, object]:

@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from executor.agents.base import AgentAnswer, AgentTask, Backend
 from executor.agents.dsh.launch import MODEL_VARIABLES, find_runtime
-from executor.agents.endpoint import DEFAULT_URLS, ModelEndpoint, Provider, choose_model, find_endpoint
+from executor.agents.endpoint import (
+    DEFAULT_URLS,
+    ModelEndpoint,
+    Provider,
+    choose_model,
+    find_endpoint,
+    with_provider,
+)
 from executor.agents.external.confinement import network_problem
 from executor.agents.imports import import_in_thread
 from executor.agents.options import AgentOptions, ModelDefaults, reject_unsupported_keys
@@ -64,10 +71,6 @@ def messages_endpoint(options: AgentOptions, services: Services) -> ModelEndpoin
 
 
 def _with_full_model_name(options: AgentOptions) -> AgentOptions:
-    """The options, with their model spelled out as deepseek:name."""
-    provider, _, name = (part.strip() for part in (options.model or DEFAULT_MODEL).rpartition(":"))
-    if provider.lower() not in ("", Provider.DEEPSEEK) or not name:
-        raise InvalidInput(
-            f'DSH cannot use the model "{options.model}"; write it like deepseek:{DEFAULT_MODEL}'
-        )
-    return options.model_copy(update={"model": f"{Provider.DEEPSEEK}:{name}"})
+    return with_provider(
+        options, Provider.DEEPSEEK, agent="DSH", default=DEFAULT_MODEL, example=DEFAULT_MODEL
+    )

@@ -50,6 +50,8 @@ async def run_session(task: AgentTask, endpoint: ModelEndpoint) -> AgentAnswer:
 
 
 class _DshSession:
+    """The requests that Reactor sends to one running DSH, and the events that come back."""
+
     def __init__(
         self, task: AgentTask, *, model: str, process: AgentProcess, gateway: Gateway, tools: ToolLog
     ) -> None:

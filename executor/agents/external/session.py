@@ -10,7 +10,7 @@ from executor.host import RUN_SESSION_PREFIX, running_step
 from executor.transcript import EntryKind, TranscriptEntry
 from reactor_core import clock
 from reactor_core.errors import Repairable
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 _SUBJECT_KEYS = ("command", "file_path", "path", "pattern", "url", "description")
 
@@ -53,7 +53,7 @@ def save_session_id(task: AgentTask, session_id: str, *, cost: float = 0) -> Non
 def trace_lost_session(task: AgentTask, reason: str) -> None:
     name = f'the session "{task.session}"' if has_named_session(task) else "the conversation"
     text = f"{name} starts afresh, since the agent could not resume it: {reason}"
-    task.host.step(Step(clock.now(), StepKind.ACTION, one_line(text, task.services.environment, 400), False))
+    task.trace(StepKind.ACTION, one_line(text, task.services.environment, 400), ok=False)
 
 
 class ToolLog:

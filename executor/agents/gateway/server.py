@@ -22,10 +22,9 @@ from executor.agents.gateway.upstream import Upstream
 from executor.agents.meter import RequestMeter
 from executor.excerpt import one_line
 from executor.spend import BudgetSpent, Price
-from reactor_core import clock
 from reactor_core.errors import Failure, InvalidInput, Repairable
 from reactor_core.parsing.json_text import parse
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 _LOOPBACK = "127.0.0.1"
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key", "authorization")
@@ -36,8 +35,8 @@ class Gateway:
     """Forwards an agent's model requests, and reserves tokens for each.
 
     The agent gets a key for this gateway only, and never sees the provider's API key.
-    Its own work is the requests that offer tools. Once that has begun, side requests, such as for a title,
-    no longer change `failure`, `cut_off` and `limited_by_budget`.
+    A request that offers tools is the agent's work. After the first of those, a side request, such as for
+    a title, does not change `failure` or `limited_by_budget`.
     """
 
     def __init__(self, task: AgentTask, endpoint: ModelEndpoint, api: ModelApi, abort: Abort) -> None:
@@ -45,8 +44,6 @@ class Gateway:
         self.key = f"reactor-run-{secrets.token_urlsafe(24)}"
         self.failure: Failure | None = None
         """Why the latest request got no whole answer."""
-        self.cut_off = False
-        """The latest reply ended at its cap on output."""
         self.limited_by_budget = False
         """The latest request was allowed less output than the agent and the rule wanted."""
         self._task = task
@@ -166,7 +163,7 @@ class Gateway:
     ) -> None:
         if not self._is_work(asked):
             return
-        self.failure, self.cut_off, self.limited_by_budget = failure, cut_off, cap < wanted
+        self.failure, self.limited_by_budget = failure, cap < wanted
         if cut_off and self.limited_by_budget:
             limit = f"{cap} tokens, which was all that the budget had room for; raise the budget"
             self.failure = Repairable(f"the model's reply was cut off at {limit}")
@@ -185,7 +182,7 @@ class Gateway:
         text = one_line(text, self._task.services.environment, 500)
         if text not in self._noted and len(self._noted) < self._task.options.max_steps:
             self._noted.add(text)
-            self._task.host.step(Step(clock.now(), StepKind.GUARD, text))
+            self._task.trace(StepKind.GUARD, text)
         return text
 
     def _error_response(self, status: int, message: str) -> web.Response:

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from urllib.parse import urlencode
 
-import anyio.to_thread
 from aiohttp import web
 
 from executor.agents.base import AgentTask
 from executor.agents.endpoint import ModelEndpoint
 from executor.agents.gateway.apis.base import Body, ModelApi
+from executor.agents.imports import run_importing
 from executor.excerpt import redacted
 from reactor_core.errors import Failure, InvalidInput
 from reactor_core.http import Reply
@@ -79,4 +79,4 @@ class Upstream:
                 categorized, headers or {}, self.endpoint.model, self._task.services.environment
             )
 
-        return await anyio.to_thread.run_sync(explain, abandon_on_cancel=True)  # The imports are slow.
+        return await run_importing(explain)
