@@ -65,6 +65,6 @@ def _workspace_secrets(state: AttemptState) -> dict[Path, list[str]]:
     granted = {compiled.path(each).resolve() for each in compiled.plan.work.agent.read}
     return {
         workspace.path / path: secrets
-        for path, secrets in find_secrets(workspace.files).items()
+        for path, secrets in find_secrets(workspace.files, workspace.files_named).items()
         if (compiled.agent_folder / path).resolve() not in granted
     }
