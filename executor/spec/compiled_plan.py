@@ -52,7 +52,10 @@ def _reachable(plan: Plan, actions: Iterable[Action], *, certain: bool = False) 
 
 def _prompt_sessions(plan: Plan) -> list[str | None]:
     """The session of each action that takes an agent's turn."""
-    actions = _reachable(plan, plan.work.all_actions())
+    listed = plan.work.all_actions()
+    if not any(action.kind in ("prompt", "workflow") for action in listed):
+        return []
+    actions = _reachable(plan, listed)
     sessions = [action.session for action in actions if isinstance(action, PromptAction)]
     unknown = any(
         isinstance(action, WorkflowAction) and action.name not in plan.workflows for action in actions

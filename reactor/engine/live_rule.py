@@ -19,6 +19,7 @@ from reactor.rules.definition import Definition, WorkflowDefinition
 from reactor.rules.identity import RuleIdentity, digest
 from reactor.store.journal import Writer
 from reactor.store.tables import REVISIONS
+from reactor_core.parsing.json_text import dump
 from reactor_core.templates import uses
 from reactor_core.timers import Timer
 
@@ -27,18 +28,8 @@ class LiveRule:
     """One version of a loaded rule. An edit of the rule, or of a workflow that it uses, makes a new one."""
 
     __slots__ = (
-        *(
-            "_revision",
-            "channel",
-            "definition",
-            "for_each",
-            "has_risky_action",
-            "matcher",
-            "name",
-            "plan",
-            "policy",
-        ),
-        *("last_decided", "rule_id", "settings_id", "source_id", "timers"),
+        *("_revision", "channel", "definition", "for_each", "has_risky_action", "last_decided", "matcher"),
+        *("name", "plan", "policy", "rule_id", "settings_id", "source_id", "timers"),
     )
 
     def __init__(
@@ -67,13 +58,15 @@ class LiveRule:
             session=provenance.session,
             prompts_in_private_folder=definition.prompts_in_private_folder,
             folder="" if identity.key == rule.name else identity.key,
-            zone=getattr(rule.source, "timezone", None) or (zone.key if zone.key != "local" else None),
+            zone=vars(rule.source).get("timezone") or (zone.key if zone.key != "local" else None),
         )
         written = [definition.document, *(each.document for each in reached.values())]
         every_action = list(chain(rule.all_actions(), *actions.values()))
         self.has_risky_action = any(action.risk == "high" for action in every_action)
         asked = {variable_of(leaf) for action in every_action if action.when for leaf in leaves(action.when)}
-        self.matcher = Matcher(rule, keep_previous="previous" in asked or uses(written, "previous"))
+        # The search for the word spares most rules a walk through all their keys.
+        in_template = b"previous" in dump(written) and uses(written, "previous")
+        self.matcher = Matcher(rule, keep_previous=in_template or "previous" in asked)
         agent, budget = starts_agent(self.plan), rule.guards.budget
         if agent:
             scheduled = rule.source.most_per_day(zone) if rule.source.is_schedule else None

@@ -116,6 +116,8 @@ class Definition:
 
     def usable_workflows(self, workflows: Mapping[str, WorkflowDefinition]) -> dict[str, WorkflowDefinition]:
         """Those that it reaches and may run. What an agent wrote must not run with the owner's powers."""
+        if not workflows:
+            return {}
         return reachable_workflows(self.rule, workflows, by_agents=self.provenance.origin is Origin.AGENT)
 
     @property

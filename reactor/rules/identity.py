@@ -1,14 +1,17 @@
 """What makes a rule the same rule after an edit, a rename, a move of its file, or an absence."""
 
 import os
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from reactor.rules.definition import Definition, Origin
 from reactor_core.parsing.json_text import dump
+from sources.base import Source
 
 _NOT_WORK = frozenset({"name", "description", "enabled", "source", "tests"})
+_CACHE_SIZE = 64
 
 
 class RuleIdentity(NamedTuple):
@@ -39,22 +42,21 @@ class RuleIdentity(NamedTuple):
         """The identity of a rule that has no earlier version."""
         rule, provenance, workspace = definition.rule, definition.provenance, definition.workspace
         source, base = rule.source, provenance.base
-        settings_id = digest(source.identity(rule.name, base, workspace))
+        settings_id = _shared_digest(source.identity(rule.name, base, workspace))
         chosen = rule.workspace is not None or provenance.origin is not Origin.FILE
         path = source.watched_path(base, (workspace or base) if chosen else None)
         place = source.hook_path(rule.name) or str(path or "")
-        watched, senders = digest(dump(source.watched())), digest(dump([source.kind, source.senders()]))
+        watched, senders = _watched_and_senders(source)
         work = sorted(item for item in definition.document.items() if item[0] not in _NOT_WORK)
-        lineage = digest(dump([watched, senders, place, provenance.origin is Origin.AGENT]))
         return cls(
             key=rule.name,
-            rule_id=f"{lineage}.0",
+            rule_id=_first_rule_id(watched, senders, place, provenance.origin is Origin.AGENT),
             source_id=settings_id,
             settings_id=settings_id,
             origin=provenance.origin.value,
             watched=watched,
             senders=senders,
-            work=digest(dump(work)),
+            work=_shared_digest(dump(work)),
             place=place,
             base=str(base) if path else "",
         )
@@ -65,8 +67,7 @@ class RuleIdentity(NamedTuple):
 
     def pack(self) -> str:
         """One text, since a list of ten would take several times the memory."""
-        paths = (quote(path, errors="surrogateescape") for path in (self.place, self.base))
-        return " ".join((*self[:-2], *paths))
+        return " ".join((*self[:-2], _quoted(self.place), _quoted(self.base)))
 
     @property
     def hook_path(self) -> str:
@@ -110,3 +111,29 @@ def same_lineage(rule_id: str, other: str) -> bool:
 
 def digest(data: bytes) -> str:
     return blake2b(data, digest_size=8).hexdigest()
+
+
+# Many rules have parts in common. With these caches, they also share the work and the resulting texts.
+_shared_digest = lru_cache(_CACHE_SIZE)(digest)
+_source_digests: dict[int, tuple[Source, tuple[str, str]]] = {}
+"""By the id of the source, since not every source has a hash. An entry keeps its source alive."""
+
+
+def _watched_and_senders(source: Source) -> tuple[str, str]:
+    if (known := _source_digests.get(id(source))) is None:
+        if len(_source_digests) >= _CACHE_SIZE:
+            _source_digests.clear()
+        keys = source.watched(), [source.kind, source.senders()]
+        watched, senders = (_shared_digest(dump(each)) for each in keys)
+        known = _source_digests[id(source)] = source, (watched, senders)
+    return known[1]
+
+
+@lru_cache(_CACHE_SIZE)
+def _first_rule_id(watched: str, senders: str, place: str, by_agent: bool) -> str:
+    return f"{digest(dump([watched, senders, place, by_agent]))}.0"
+
+
+@lru_cache(_CACHE_SIZE)
+def _quoted(path: str) -> str:
+    return quote(path, errors="surrogateescape")

@@ -60,9 +60,10 @@ def _stem(path: Path) -> str:
 
 
 def _content(file: ServedFile) -> bytes:
-    rules = [_encode(each.document) for each in file.rules.values()]
+    # One rule at a time, since the process would keep the memory that a copy of all of them took.
+    rules = b",".join(dump(_encode(each.document)) for each in file.rules.values())
     workflows = {name: _encode(each.document) for name, each in file.workflows.items()}
-    return dump({"rules": rules, "workflows": workflows})
+    return b'{"rules":[%b],"workflows":%b}' % (rules, dump(workflows))
 
 
 def _encode(value: Json) -> Json:

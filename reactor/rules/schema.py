@@ -30,6 +30,7 @@ _NO_GUARDS = Guards.model_construct()
 class Rule(When, Work):
     """A source of events, the conditions to meet, the work to do, and the guards on that work."""
 
+    # A check that reads `name`, `description`, `source` or `conditions` needs a change in `SharedParts`.
     name: Name = Field(description="unique; the rule's id")
     description: Text = ""
     enabled: bool = True

@@ -69,6 +69,8 @@ class RuleIdentities:
     def identify(self, definition: Definition) -> RuleIdentity:
         """The identity that this version of a rule would have. It changes nothing."""
         name, identity = definition.rule.name, RuleIdentity.of(definition)
+        if (stored := self._stored.get(name)) and stored == identity.pack():  # As most are, at a restart.
+            return identity
         if earlier := self.get(name):
             is_schedule = definition.rule.source.is_schedule
             return identity.inheriting(earlier, was_absent=name in self._absences, is_schedule=is_schedule)
@@ -81,8 +83,8 @@ class RuleIdentities:
     def arrive(self, definition: Definition, identity: RuleIdentity) -> None:
         """Records the version that goes live. Call it before the rule's runs can start."""
         name, packed = definition.rule.name, identity.pack()
-        was_absent = name in self._absences
-        self._end_absence(name)
+        if was_absent := name in self._absences:
+            self._end_absence(name)
         if self._stored.get(name) == packed:
             return
         earlier = self.get(name)
