@@ -1,15 +1,11 @@
 """Sends a message to a person, through any service that Apprise knows."""
 
-import logging
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import unquote
 
-import anyio.to_thread
+import anyio
 from pydantic import AfterValidator, Field
 
 from executor.actions.base import Action
@@ -23,34 +19,37 @@ from reactor_core.redaction import REDACTED
 from reactor_core.templates import Template, variables
 from reactor_core.timeouts import Timeout
 
-if TYPE_CHECKING:
-    from apprise import NotifyBase
-
 _TIMEOUT = 30
+_START_TIMEOUT = 60
 _MAX_TITLE_LENGTH = 200
 _MAX_TEXT_LENGTH = 30_000  # Apprise may split a long text into any number of messages.
-_MIN_SPLIT_LENGTH = 1000
 _PART = re.compile(r"[^/:@?&=,#\s]{4,}")
 
 
 async def send(urls: Sequence[str], title: str, text: str) -> None:
     """Raises `Transient` if nothing was delivered, and `Repairable` where sending again would not do."""
-    services = await anyio.to_thread.run_sync(_services_at, urls, abandon_on_cancel=True)
-    failures: dict[NotifyBase, Failure | None] = dict.fromkeys(services)
+    names = await service_names(urls)
+    if None in names:
+        index = names.index(None)
+        raise Repairable(malformed(urls[index], index + 1))
+    failures: dict[int, Failure] = {}
 
-    async def send_to(service: "NotifyBase") -> None:
-        blocking = partial(_send_to, service, urls, title, text.strip() or title)
+    async def send_to(index: int) -> None:
         try:
-            async with Timeout(_TIMEOUT):
-                failures[service] = await anyio.to_thread.run_sync(blocking, abandon_on_cancel=True)
-        except TimeoutError:
-            failures[service] = Transient(f"no answer within {_TIMEOUT}s")
+            await _send_to(urls[index], title, text.strip() or title)
+        except Failure as failure:
+            failures[index] = failure
 
     async with anyio.create_task_group() as tasks:
-        for service in services:
-            tasks.start_soon(send_to, service)
-    if failed := {service: failure for service, failure in failures.items() if failure}:
-        raise _joined(failed, others_got_it=len(failed) < len(services))
+        for index in range(len(urls)):
+            tasks.start_soon(send_to, index)
+    if failed := [(str(names[index]), failures[index]) for index in sorted(failures)]:
+        raise _joined(failed, others_got_it=len(failed) < len(urls))
+
+
+async def service_names(urls: Sequence[str]) -> list[str | None]:
+    """The name of the service at each address, or None for an address that is not valid."""
+    return list(await _call("service_names", list(urls), timeout=_START_TIMEOUT))
 
 
 def malformed(url: str, number: int) -> str:
@@ -61,79 +60,42 @@ def malformed(url: str, number: int) -> str:
     )
 
 
-def _services_at(urls: Sequence[str]) -> "list[NotifyBase]":
-    return [_service_at(url, number) for number, url in enumerate(urls, 1)]
+async def _send_to(url: str, title: str, text: str) -> None:
+    """The text of a failure is the reason alone."""
+    if (failure := await _call("send", url, title, text, timeout=_TIMEOUT)) is None:
+        return
+    reasons = _without_address("; ".join(dict.fromkeys(failure["reasons"])), url)
+    if "status" in failure:
+        raise failure_for_status(failure["status"], reasons, failure["headers"])
+    raise Transient(reasons)
 
 
-def _send_to(service: "NotifyBase", urls: Sequence[str], title: str, text: str) -> Failure | None:
-    """None if the service took the message. The failure's text is the reason alone."""
-    from apprise import Apprise, NotifyFormat
+async def _call(function: str, *arguments: object, timeout: float) -> Json:
+    from executor.actions.apprise_process import call_apprise
 
-    from executor.actions.apprise_replies import watch_replies
-
-    # As TEXT, it is escaped for the services that read HTML or Markdown.
-    with (
-        _kept_out_of_logs(urls),
-        watch_replies() as last,
-        Apprise(service).notify(text, title, body_format=NotifyFormat.TEXT) as result,
-    ):
-        if result:
-            return None
-        reasons = "; ".join(dict.fromkeys(entry.message for entry in result.logs()))
-    if last.response is None or last.response.ok:
-        return Transient(reasons)
-    headers = {name.lower(): value for name, value in last.response.headers.items()}
-    return failure_for_status(last.response.status_code, reasons, headers)
+    try:
+        async with Timeout(timeout):
+            return await call_apprise(function, *arguments)
+    except TimeoutError:
+        raise Transient(f"no answer within {timeout}s") from None
 
 
-def _joined(failures: "dict[NotifyBase, Failure]", *, others_got_it: bool) -> Failure:
-    names = ", ".join(str(service.service_name) for service in failures)
-    reasons = "; ".join(dict.fromkeys(filter(None, map(str, failures.values()))))
-    message = f"the message did not reach {names}{reasons and f' ({reasons})'}"
+def _joined(failed: list[tuple[str, Failure]], *, others_got_it: bool) -> Failure:
+    names, failures = zip(*failed, strict=True)
+    reasons = "; ".join(dict.fromkeys(filter(None, map(str, failures))))
+    message = f"the message did not reach {', '.join(names)}{reasons and f' ({reasons})'}"
     if others_got_it:
         return Repairable(f"{message}; the other services got it, so it is not sent again by itself")
-    if not any(isinstance(failure, Transient) for failure in failures.values()):
+    if not any(isinstance(failure, Transient) for failure in failures):
         return Repairable(f"{message}; check the address and its credentials")
-    return Transient(message, retry_after=max(each.retry_after or 0 for each in failures.values()) or None)
+    return Transient(message, retry_after=max(each.retry_after or 0 for each in failures) or None)
 
 
-def _service_at(url: str, number: int) -> "NotifyBase":
-    from apprise import Apprise, AppriseAsset, OverflowMode
-    from apprise.logger import quiet_logs
-
-    with quiet_logs():  # It would log the address, and mask only what looks random.
-        # Its own time-out would count the time in which the process stood still.
-        service = Apprise.instantiate(url, asset=AppriseAsset(service_timeout=0))
-    if service is None:
-        raise Repairable(malformed(url, number))
-    # A chat service refuses a text past its limit. A text for SMS would split into too many.
-    if "overflow=" not in url and service.body_maxlen >= _MIN_SPLIT_LENGTH:
-        service.overflow_mode = OverflowMode.SPLIT
-    # Apprise gives this value to `requests`, which takes a path but does not read these two variables.
-    certificates = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
-    if certificates and service.verify_certificate and not os.environ.get("REQUESTS_CA_BUNDLE"):
-        service.verify_certificate = certificates  # type: ignore[assignment]
-    return service
-
-
-@contextmanager
-def _kept_out_of_logs(urls: Sequence[str]) -> Iterator[None]:
+def _without_address(text: str, url: str) -> str:
     """Apprise's warnings quote parts of an address, such as an ntfy topic, which is all of its secret."""
-    parts = {part for url in urls for part in _PART.findall(unquote(url.partition("://")[2]))}
-
-    def hide(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        for part in sorted(parts, key=len, reverse=True):
-            message = message.replace(part, REDACTED)
-        record.msg, record.args = message, None
-        return True
-
-    logger = logging.getLogger("apprise")
-    logger.addFilter(hide)
-    try:
-        yield
-    finally:
-        logger.removeFilter(hide)
+    for part in sorted(_PART.findall(unquote(url.partition("://")[2])), key=len, reverse=True):
+        text = text.replace(part, REDACTED)
+    return text
 
 
 def _service_of(url: str) -> str:

@@ -1,7 +1,5 @@
 """Runs the monitors and the senders of notices. It is imported only with `notify` or `chat`."""
 
-import json
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,7 +10,7 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from executor.actions.notify import malformed, send
+from executor.actions.notify import malformed, send, service_names
 from reactor.alerts.approval_text import ApprovalWriter
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.needs import NeedsMonitor
@@ -37,12 +35,6 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 _POLL_INTERVAL = 0.5
 _DISK_KEY = "database"
-_ADDRESS_CHECK_TIMEOUT = 20.0
-_ADDRESS_CHECK = """
-import json, sys
-from apprise import Apprise
-print(json.dumps([url for url in json.load(sys.stdin) if Apprise.instantiate(url) is None]))
-"""
 
 
 class Alerts:
@@ -69,7 +61,6 @@ class Alerts:
     ) -> None:
         self._urls, self._chat = urls, chat
         self._runs = runs
-        self._services = services
         self._readiness = needs.readiness
         self._notifier = notifier = Notifier(state_store, len(urls) or 1)
         environment = services.environment
@@ -105,7 +96,7 @@ class Alerts:
                 try:
                     monitor.poll(clock.now())
                 except Exception:  # A fault in a monitor must not end the daemon.
-                    log.error("lookout.failed", exception=format_exc())
+                    log.error("alerts.monitor_failed", exception=format_exc())
             await anyio.sleep(_POLL_INTERVAL)
 
     async def _start_senders(self, tasks: TaskGroup) -> None:
@@ -113,7 +104,7 @@ class Alerts:
             sender = self._new_sender(send=self._chat.send_notice, address=self._notifier.addresses[0])
             tasks.start_soon(sender.run, name="notices")
             return
-        invalid = await _malformed_addresses(self._urls, self._services)
+        invalid = await _malformed_addresses(self._urls)
         for url, address in zip(self._urls, self._notifier.addresses, strict=True):
             if url in invalid:
                 log.error("notify.invalid", error=f"the notify setting: {malformed(url, address.number)}")
@@ -147,13 +138,8 @@ async def _send_to(url: str, message: Message) -> None:
     await send([url], message.title, message.text)
 
 
-async def _malformed_addresses(urls: Sequence[str], services: Services) -> list[str]:
-    """Checks in a child process, because Apprise takes 30 MB that a daemon without notices does not need."""
-    command, given = [sys.executable, "-P", "-c", _ADDRESS_CHECK], json.dumps(urls).encode()
+async def _malformed_addresses(urls: Sequence[str]) -> list[str]:
     try:
-        done = await services.processes.run(
-            command, cwd=services.home, stdin=given, timeout=_ADDRESS_CHECK_TIMEOUT
-        )
-        return list(json.loads(done.stdout))
-    except (Failure, ValueError):  # The first message to a malformed address reports it too.
+        return [url for url, name in zip(urls, await service_names(urls), strict=True) if name is None]
+    except Failure:  # The first message to a malformed address reports it too.
         return []

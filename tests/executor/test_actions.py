@@ -193,7 +193,6 @@ async def test_a_message_is_worth_retrying_only_if_nobody_got_it(server):
 
 
 async def test_a_service_that_does_not_answer_holds_up_no_other(server, monkeypatch):
-    await send([f"json://127.0.0.1:{server.port}"], "title", "This one loads Apprise.")
     monkeypatch.setattr("executor.actions.notify._TIMEOUT", 1)
     with HttpServer(Response(delay=3)) as slow, pytest.raises(Repairable, match=r"within 1s.*other services"):
         await send([f"json://127.0.0.1:{each.port}" for each in (slow, server)], "title", "text")

@@ -21,7 +21,7 @@ _COMMON_IMPORTS = (
     *("anyio._backends._asyncio", "httpx_aiohttp", "jinja2.sandbox", "tzlocal", "uvloop"),
 )
 _RARE_IMPORTS = (
-    *("executor.agents.builtin.*", "executor.attempt.*", "reactor.mcp.*", "apprise.plugins.*"),
+    *("executor.agents.builtin.*", "executor.attempt.*", "reactor.mcp.*"),
     *("openai.resources.chat", "pydantic_ai.models.openai", "pydantic_ai.providers.openai"),
 )
 
