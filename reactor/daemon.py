@@ -16,18 +16,25 @@ import structlog
 
 from reactor.api.root_app import root_app
 from reactor.api.server import ApiServer, listen, local_url
+from reactor.engine.damage import DamageMonitor
 from reactor.engine.problems import ProblemKind
 from reactor.home import Home
 from reactor.logs import configure_logs
-from reactor.runtime import Runtime, open_runtime
+from reactor.runtime import Runtime
 from reactor.settings import Settings
+from reactor.store import database
+from reactor.store.journal import Journal
+from reactor.store.reads import StoreReader
+from reactor.store.state import StateStore
 from reactor.words import counted
 from reactor_core import clock
 from reactor_core.errors import NotFound
+from reactor_core.services import Services
 from reactor_core.standard_streams import queue_standard_streams
 
 log = structlog.get_logger()
 _MAX_OPEN_FILES = 65536
+_CLOSE_TIMEOUT = 5.0
 
 
 @asynccontextmanager
@@ -41,12 +48,13 @@ async def open_daemon(
         stack.enter_context(home.claim())
         # Senders that connect while the rules load are kept waiting, not turned away.
         listener = stack.enter_context(listen(settings.host, settings.port)) if http else None
-        runtime = await stack.enter_async_context(open_runtime(home, settings, paths))
+        runtime = await stack.enter_async_context(_open_runtime(home, settings, paths))
         if runtime.chat:
             from reactor.chat.tasks import start_chat
 
             stack.callback(start_chat(runtime, runtime.chat).cancel)
         if listener is None:
+            runtime.tasks.start_soon(runtime.agent_preloader.run)
             yield runtime
             return
         server, stopped = ApiServer(root_app(runtime), settings.limits.body_time), anyio.Event()
@@ -60,6 +68,7 @@ async def open_daemon(
         runtime.tasks.start_soon(serve)
         await server.listening.wait()
         home.announce(runtime.url)
+        runtime.tasks.start_soon(runtime.agent_preloader.run)
         try:
             yield runtime
         finally:
@@ -67,6 +76,52 @@ async def open_daemon(
             runtime.outbox.close()
             server.stopping.set()
             await stopped.wait()
+
+
+@asynccontextmanager
+async def _open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
+    """Starts the engine, and stops it on exit. The caller must hold `home.claim()`."""
+    failure: BaseException | None = None
+    served = [path.expanduser().absolute() for path in paths]
+    async with AsyncExitStack() as stack:
+        journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
+        reader = await stack.enter_async_context(database.connect(database.reader(home.database)))
+        reads = StoreReader(reader)
+        services = Services(home.path, settings.limits, settings.vars)
+        stack.callback(clock.set_offset, None)
+        stack.push_async_callback(_close, services)
+        state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        try:
+            runtime = Runtime(
+                home=home,
+                settings=settings,
+                services=services,
+                journal=journal,
+                reads=reads,
+                state_store=state_store,
+                last_numbers=numbers,
+                paths=served,
+                tasks=tasks,
+            )
+            damage = DamageMonitor(home.database, runtime.problems, journal.connection, reader)
+            await runtime.start()
+            tasks.start_soon(damage.run)
+            try:
+                yield runtime
+            finally:
+                await runtime.stop()
+        except Exception as error:
+            # Raised outside the task group, which would wrap it.
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+
+
+async def _close(services: Services) -> None:
+    with anyio.move_on_after(_CLOSE_TIMEOUT, shield=True):
+        await services.close()
 
 
 def run_daemon(

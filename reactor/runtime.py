@@ -1,18 +1,17 @@
 """Puts the engine together, starts it where the last daemon left off, and stops it in order."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
 
+from executor.attempt.agent_preloader import AgentPreloader
 from executor.attempt.executor import Executor
 from executor.guards.ledger import Spend
 from executor.guards.policy import Stage
 from reactor.alerts.counts import RunCounts
-from reactor.engine.damage import DamageMonitor
 from reactor.engine.events.decider import Decider
 from reactor.engine.events.feed import FeedContext
 from reactor.engine.events.feeds import Feeds
@@ -22,7 +21,7 @@ from reactor.engine.needs import Needs
 from reactor.engine.problems import ProblemKind, Problems
 from reactor.engine.rules.auto_pause import AutoPause
 from reactor.engine.rules.readiness import Readiness
-from reactor.engine.rules.registry import RuleRegistry
+from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor.engine.rules.reload import follow_files
 from reactor.engine.rules.stored import StoredRules
 from reactor.engine.runs.attempt_host import HostServices
@@ -38,7 +37,6 @@ from reactor.engine.timekeeper import Timekeeper
 from reactor.engine.updates import UpdateBus
 from reactor.home import Home, TokenKind
 from reactor.settings import Settings
-from reactor.store import database
 from reactor.store.journal import Journal
 from reactor.store.pruning import Pruner, prune_forever
 from reactor.store.reads import StoreReader
@@ -148,6 +146,8 @@ class Runtime:
         self.problems.observers.append(self.updates.needs_changed)
         self._problem_reports = ProblemReports(self.problems)
         runs.outage_observers.append(self._problem_reports.outage_changed)
+        self.agent_preloader = AgentPreloader(services, settings.models)
+        self.registry.observers.append(self._preload_agent)
         readiness = Readiness(self.registry, self.executor, services)
         self.needs = Needs(
             runs=runs, registry=self.registry, feeds=self.feeds, readiness=readiness, reads=reads
@@ -196,7 +196,8 @@ class Runtime:
             self.runs.observers.append(auto_pause.run_changed)
             self.registry.observers.append(auto_pause.rule_changed)
 
-    async def _start(self) -> None:
+    async def start(self) -> None:
+        """Goes on where the last daemon left off."""
         runs, settings, tasks = self.runs, self.settings, self.tasks
         runs.suspend()
         tasks.start_soon(self.journal.run)
@@ -254,6 +255,12 @@ class Runtime:
                 await self.runner.recover(run)
         self.registry.check_restored()
 
+    def _preload_agent(self, name: str) -> None:
+        if (live := self.registry.rules.get(name)) and live.policy.runs_agent:
+            rule = live.definition.rule
+            if not rule.worker and self.registry.state(live) is RuleState.ACTIVE:
+                self.agent_preloader.add(rule.agent)
+
     def _follow_clock(self, seconds: float, now: float) -> None:
         self.started += seconds
         for live in self.registry.rules.values():
@@ -263,54 +270,13 @@ class Runtime:
     async def _unresolved_keys(self) -> set[str]:
         return {self.request_builder.key(*run) for run in await self.reads.started_unresolved_runs()}
 
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
         self.timekeeper.save()
         self.feeds.stop()
         self.timer_driver.stop()
         await self.runner.drain(self.settings.drain_time)
         with anyio.move_on_after(_SHUTDOWN_TIMEOUT):
             await self.journal.stored()
-
-
-@asynccontextmanager
-async def open_runtime(home: Home, settings: Settings, paths: Sequence[Path] = ()) -> AsyncIterator[Runtime]:
-    """Starts the engine, and stops it on exit. The caller must hold `home.claim()`."""
-    failure: BaseException | None = None
-    served = [path.expanduser().absolute() for path in paths]
-    async with AsyncExitStack() as stack:
-        journal = Journal(await stack.enter_async_context(database.connect(database.writer(home.database))))
-        reader = await stack.enter_async_context(database.connect(database.reader(home.database)))
-        reads = StoreReader(reader)
-        services = Services(home.path, settings.limits, settings.vars)
-        stack.callback(clock.set_offset, None)
-        stack.push_async_callback(_close, services)
-        state_store, numbers = StateStore(journal, await reads.state()), await reads.last_numbers()
-        tasks = await stack.enter_async_context(anyio.create_task_group())
-        try:
-            runtime = Runtime(
-                home=home,
-                settings=settings,
-                services=services,
-                journal=journal,
-                reads=reads,
-                state_store=state_store,
-                last_numbers=numbers,
-                paths=served,
-                tasks=tasks,
-            )
-            damage = DamageMonitor(home.database, runtime.problems, journal.connection, reader)
-            await runtime._start()
-            tasks.start_soon(damage.run)
-            try:
-                yield runtime
-            finally:
-                await runtime._stop()
-        except Exception as error:
-            # Raised outside the task group, which would wrap it.
-            failure = error
-        tasks.cancel_scope.cancel()
-    if failure:
-        raise failure
 
 
 def _remote_executor(
@@ -334,8 +300,3 @@ def _chat(
 
     messenger = open_messenger(settings.chat, services)
     return Chat(messenger, state_store=state_store, problems=problems, environment=services.environment)
-
-
-async def _close(services: Services) -> None:
-    with anyio.move_on_after(_SHUTDOWN_TIMEOUT, shield=True):
-        await services.close()
