@@ -18,7 +18,7 @@ _FORK_OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "text"}
 _COMMON_IMPORTS = (
     *("reactor.daemon", "reactor.cli.*", "reactor.api.*", "reactor.operations.*", "reactor.insight.*"),
     *("reactor.alerts.monitors", "executor.actions.*", "sources.*"),
-    *("anyio._backends._asyncio", "httpx_aiohttp", "jinja2.sandbox", "tzlocal", "uvloop"),
+    *("anyio._backends._asyncio", "aiohttp", "jinja2.sandbox", "tzlocal", "uvloop"),
 )
 _RARE_IMPORTS = (
     *("executor.agents.builtin.*", "executor.attempt.*", "reactor.mcp.*"),
