@@ -60,10 +60,9 @@ class ApprovalWriter:
     async def describe(self, run: Run, size: int, *, with_diff: bool = False) -> ApprovalText:
         """At most `size` bytes of text. What the run has changed must be stored by now."""
         review, expiry = pending_review(run), f"{datetime.fromtimestamp(run.due, self.zone):%a %H:%M %Z}"
-        title = approval_title(run)
+        steps = await self.reads.trace(run.number)
         if review:
-            noun, look = "change", f"See the change: reactor diff {run.id}"
-            look += f" --step {review['change']}" * (review["change"] != "work")
+            noun, look = "change", f"See the change: {_command_to_see(run, review['change'], steps)}"
             subject = f"would {review['tool']} {change_subject(review['change'])}"
             work = list(_change(review["arguments"], with_diff))
         elif pending_action(run):
@@ -77,13 +76,12 @@ class ApprovalWriter:
             calls = self.environment.redact(run.asks)  # Before the lines of a secret are indented.
             work = [*map(_tool_call, calls)] if calls else await self._work(run)
         footer = f"It waits until {expiry}.\n{look}\nAllow it: reactor approve {run.id}"
-        steps = await self.reads.trace(run.number)
         has_report = run.summary and (review or pending_action(run))
         said = [Section("The run reports", run.summary)] if has_report else _agent_messages(steps)
         reasons = [*said, *_conditions(steps), *await self._event(run)]
         room = size - byte_size(footer) - 2
         body = fit(f"{run.id} {subject}.", self._redacted(work), self._redacted(reasons), room, noun)
-        return ApprovalText(title, body, footer, len(steps))
+        return ApprovalText(approval_title(run), body, footer, len(steps))
 
     async def _work(self, run: Run) -> list[Section]:
         try:
@@ -165,6 +163,13 @@ def _cut(lines: list[str], room: int) -> list[str]:
         return []
     kept = "\n".join(lines).encode()[:room].decode(errors="ignore")
     return [*kept.rstrip(QUOTE_MARK + "\n").split("\n"), _CUT_MARK]
+
+
+def _command_to_see(run: Run, change: str, steps: Sequence[Mapping[str, Json]]) -> str:
+    """A worker keeps its changes, so only the trace has their diff."""
+    if any(step["kind"] == StepKind.PREFLIGHT and "worker" in step["data"] for step in steps):
+        return f"reactor trace {run.id}"
+    return f"reactor diff {run.id}" + f" --step {change}" * (change != "work")
 
 
 def _change(asked: Mapping[str, Json], with_diff: bool) -> Iterator[Section]:
