@@ -54,9 +54,12 @@ class AgentOptions(Config):
 
     @model_validator(mode="after")
     def _approves_known_tools(self) -> Self:
+        if self.backend != "builtin":  # Its `check_options` judges the key.
+            return self
         for name in self.approve:
             if name not in get_args(ToolName) and name.partition(SEPARATOR)[0] not in self.mcp:
-                hint = did_you_mean(name, (*get_args(ToolName), *self.mcp))
+                meant = "run_command" if name.lower() in ("shell", "bash") else name
+                hint = did_you_mean(meant, (*get_args(ToolName), *self.mcp))
                 if self.mcp:
                     hint = f" (a server's tool is written like {next(iter(self.mcp))}{SEPARATOR}TOOL){hint}"
                 raise mistake_at(("approve",), f'unknown tool "{name}"{hint}')

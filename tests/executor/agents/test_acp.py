@@ -61,6 +61,7 @@ def heard(rig):
     "keys",
     [
         {"approve": ["run_command"]},
+        {"approve": ["shell"]},
         {"tools": []},
         {"login": True},
         {"model": "deepseek:deepseek-flash"},
@@ -72,7 +73,7 @@ def heard(rig):
     ],
 )
 def test_a_key_that_an_acp_agent_cannot_honour_is_refused_at_load(keys):
-    with pytest.raises(ValidationError, match=f"agent.{next(iter(keys))}"):
+    with pytest.raises(ValidationError, match=f"(cannot honour|needs) agent.{next(iter(keys))}"):
         Work.model_validate({"goal": "Work.", "agent": {"backend": "acp", "command": ["agent"], **keys}})
 
 
