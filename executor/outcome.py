@@ -1,17 +1,18 @@
 """How far an attempt came, and how it ended. Each record can be stored as JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from reactor_core.errors import FailureClass
 from reactor_core.event import Json
+from reactor_core.records import record
 
 # Records in a checkpoint that stand for no work.
 ROUND_RECORD = "round"
 WORKSPACE_RECORD = "workspace"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Finished:
     """An action that is done. It is not repeated while its digest still matches the plan."""
 
@@ -19,7 +20,7 @@ class Finished:
     output: Json = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class FailureInfo:
     """A failure as a record: its class, and a message that names the fix."""
 
@@ -28,7 +29,7 @@ class FailureInfo:
     retry_after: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Checkpoint:
     """How far a run has come."""
 
@@ -71,7 +72,7 @@ class Ending(StrEnum):
     BUDGET = "budget"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Outcome:
     """The result of one attempt."""
 
@@ -93,7 +94,7 @@ class Outcome:
     """The agent's result, in the shape of the `output` key."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Result:
     """What an action gives back."""
 

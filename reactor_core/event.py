@@ -1,12 +1,14 @@
 """What a source saw, before and after the daemon gives it an id."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
+
+from reactor_core.records import record
 
 Json: TypeAlias = Any
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reading:
     """What a source saw. The daemon turns it into an `Event`."""
 
@@ -26,7 +28,7 @@ class Reading:
     """The payload as JSON, where the source has that already."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Event:
     """A reading with its id and time, as conditions and templates see it."""
 

@@ -1,16 +1,16 @@
 """A server's answer."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from reactor_core.http.retry_after import parse_retry_after
 from reactor_core.media import media_of
+from reactor_core.records import record
 
 Listener = Callable[[bytes], Awaitable[None]]
 """Is given each piece of a 2xx reply's body as it arrives."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reply:
     """A complete HTTP response, of any status. `elapsed` is in seconds."""
 
