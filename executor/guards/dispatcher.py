@@ -99,6 +99,9 @@ class Dispatcher(Generic[T]):
         else:
             if entry.clearing and (begun := self.gathering(entry.rule, entry.lane, entry.entity)):
                 self._admit(queue, begun, now)  # The end of an edge must not run before its start.
+            if self._starts_at_once(queue, entry, now):
+                self._start(queue, queue.lane(entry.lane), entry, now)
+                return
             self._admit(queue, entry, now)
         self._dispatch(now)
 
@@ -203,6 +206,17 @@ class Dispatcher(Generic[T]):
                 self._slots.request(queue)
         finally:
             self._dispatching = False
+
+    def _starts_at_once(self, queue: RuleQueue[T], entry: T, now: float) -> bool:
+        """Whether nothing is ahead of a new entry and no guard objects, so that it need not be queued."""
+        policy, lane = _policy(queue), queue.lanes.get(entry.lane)
+        if self.suspended or self._dispatching or queue.paused or policy.must_ask(entry):
+            return False
+        if lane and (lane.waiting or policy.guards.overlap is not Overlap.PARALLEL):
+            return False
+        return self._slots.has_room(busy=queue.running > 0, agent=policy.runs_agent) and not (
+            self._delay(queue, entry, now) or budget_delay(self._ledger, policy, entry, now)
+        )
 
     def _gather(self, queue: RuleQueue[T], entry: T, now: float) -> None:
         debounce, batch = _policy(queue).guards.debounce, _policy(queue).guards.batch

@@ -33,11 +33,15 @@ class Slots(Generic[T]):
         for lane in queue.lanes.values():
             self.mark_ready(queue, lane)
 
+    def has_room(self, *, busy: bool, agent: bool) -> bool:
+        """`busy` is for a rule that has a run under way."""
+        if self._runs - len(self._taken) <= (self._runs // _KEPT_FREE if busy else 0):
+            return False
+        return not agent or len(self._taken_by_agents) < self._agents
+
     def next_queue(self) -> RuleQueue[T] | None:
         for (busy, agent), turns in self._turns.items():
-            if not turns or self._runs - len(self._taken) <= (self._runs // _KEPT_FREE if busy else 0):
-                continue
-            if agent and len(self._taken_by_agents) >= self._agents:
+            if not turns or not self.has_room(busy=busy, agent=agent):
                 continue
             while turns:
                 queue = turns.popitem(last=False)[0]
