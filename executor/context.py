@@ -1,7 +1,7 @@
 """What an action or a check is given to work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from executor.excerpt import EVIDENCE, excerpt, without_terminal_codes
@@ -83,6 +83,10 @@ class Context(ABC):
             return payload_of(output, self.services.limits.json_depth) if output else ""
         except TooLarge:  # The work is done by now, so this must not fail it.
             return output if isinstance(output, str) else output.decode(errors="replace")
+
+    def when_stored(self, callback: Callable[[], object]) -> None:
+        """Calls it once the run is on disk. That is at once, unless the action `runs_inline`."""
+        callback()
 
     async def command(
         self,

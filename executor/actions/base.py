@@ -26,6 +26,8 @@ class Action(Config):
     """Preflight then makes sure of the workspace and the sandbox."""
     uses_workspace: ClassVar[bool] = True
     """It may read or write the workspace, so a private copy is made ready for it."""
+    runs_inline: ClassVar[bool] = False
+    """It never waits, and has no effect but through `Context.when_stored`, so it may run before a commit."""
 
     @property
     def leaves_sandbox(self) -> bool:

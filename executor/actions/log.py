@@ -1,6 +1,6 @@
 """Writes a text, in the run's summary and in the daemon's log."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
 from executor.actions.base import Action
@@ -27,11 +27,14 @@ class LogAction(Action):
     text: Template
 
     uses_workspace: ClassVar[bool] = False
+    runs_inline: ClassVar[bool] = True
 
     async def run(self, context: Context) -> Result:
         text = context.render(self.text)
         line = excerpt(text, context.services.environment, _MAX_LINE_LENGTH)
-        _logger().info("action.log", rule=context.rule, run=context.run_id, text=line)
+        context.when_stored(
+            partial(_logger().info, "action.log", rule=context.rule, run=context.run_id, text=line)
+        )
         return Result(text, line, text)
 
     def preview(self, context: Context) -> dict[str, Json]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import anyio
 import structlog
@@ -13,6 +13,7 @@ from anyio.to_thread import run_sync
 
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import FailureContext
+from executor.attempt.inline import InlineHost
 from executor.attempt.preflight import Preflight
 from executor.attempt.preview import preview
 from executor.attempt.state import AttemptState
@@ -71,6 +72,20 @@ class Executor:
             return Outcome(halt.ending, checkpoint, summary, message, asks=halt.asks, output=output)
         finally:
             await state.workspace.tear_down()
+
+    def execute_inline(self, request: RunRequest, host: InlineHost) -> Outcome | None:
+        """Does work for which `can_run_inline` holds, at once. None means that it needs `execute`."""
+        state = AttemptState(request, self._compile(request.plan), self._models, cast(Host, host))
+        state.when_stored = host.when_stored
+        work = _Attempt(state).run_inline()
+        try:
+            work.send(None)
+        except StopIteration:
+            return Outcome(Ending.SUCCEEDED, request.checkpoint, state.run["summary"])
+        except CRASHES:  # `execute` will meet it again, after its preflight, and report it.
+            return None
+        work.close()
+        return None
 
     async def preflight(self, plan: Plan, *, network: bool = True) -> list[str]:
         """All that stands in the way of any part of the plan. Without `network`, no connection is tried."""
@@ -185,6 +200,11 @@ class _Attempt:
             return await self._fail(failure_of(error), failed_check=isinstance(error, WorkMustBeRedone))
         summary, output = state.run["summary"], state.run["output"]
         return Outcome(Ending.SUCCEEDED, progress.after_success(), summary, quiet=state.quiet, output=output)
+
+    async def run_inline(self) -> None:
+        if self._work.workspace:  # All else that preflight would find makes an action fail.
+            await self._preflight()
+        await run_actions(self._state, self._work.actions, "actions", self._state.scope)
 
     async def _preflight(self) -> None:
         state, compiled = self._state, self._state.compiled

@@ -60,6 +60,8 @@ class AttemptState:
         """The agent had nothing to report, so reports are skipped."""
         self.failed_checks: Callable[[], Awaitable[Sequence[Finding]]] | None = None
         """Runs the checks, so that an agent can repair what fails."""
+        self.when_stored: list[Callable[[], object]] | None = None
+        """For an inline attempt: what must wait until its result is on disk."""
         self.asked_model = False
         self.action_count = 0
         self._summary_is_stated = False

@@ -1,7 +1,7 @@
 """Runs lists of actions, each action at most once in a run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from pydantic_core import to_jsonable_python
@@ -51,6 +51,12 @@ class StepContext(RequestContext):
     @property
     def started(self) -> float:
         return self._state.progress.started
+
+    def when_stored(self, callback: Callable[[], object]) -> None:
+        if self._state.when_stored is None:
+            callback()
+        else:
+            self._state.when_stored.append(callback)
 
     async def command(
         self,
@@ -132,7 +138,11 @@ async def run_actions(state: AttemptState, actions: Sequence[Action], place: str
     """Appends each result to the scope's `steps`. Returns the last output, with the last summary."""
     whole = Result()
     for index, action in enumerate(actions):
-        position, digest = f"{place}.{index}", state.compiled.digest(action)
+        # An inline attempt stores no progress, so it needs no digest.
+        position, digest = (
+            f"{place}.{index}",
+            state.compiled.digest(action) if state.when_stored is None else "",
+        )
         result = state.progress.result_at(position, digest) or await _run(
             state, action, position, digest, scope
         )

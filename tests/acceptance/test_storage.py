@@ -53,6 +53,26 @@ def test_a_delivery_refused_for_a_full_disk_leaves_no_mark_and_runs_when_resent(
 
 
 @needs_prlimit
+@pytest.mark.parametrize("guards", [{}, {"budget": {"runs_per_day": 0}}], ids=["succeeds", "is blocked"])
+def test_a_run_that_ends_in_a_refused_commit_is_not_counted_or_followed(daemon, guards):
+    follower = {"name": "next", "source": {"kind": "run", "rule": "job", "status": ["succeeded", "blocked"]}}
+    follower["actions"] = {"kind": "log", "text": "after {{ payload.event.payload.v }}"}
+    daemon.start([hook_rule(text="{{ payload.v }}", guards=guards), follower])
+    with full_disk(daemon):
+        assert daemon.hook("job", {"v": "refused"}).status == 503
+    daemon.hook("job", {"v": "taken"})
+    assert [run["summary"] for run in daemon.wait_runs("next", 1)] == ["after taken"]
+    daemon.stop()
+    assert [line["text"] for line in daemon.logged("action.log")] == ["taken"] * (not guards) + [
+        "after taken"
+    ]
+    assert len(daemon.logged("run.succeeded")) == 2 - bool(guards)
+    with closing(sqlite3.connect(daemon.home / "reactor.db")) as database:
+        counted = database.execute("SELECT total(runs), (SELECT count(*) FROM runs) FROM tallies").fetchone()
+    assert counted == (2, 2)
+
+
+@needs_prlimit
 def test_work_that_ends_while_the_disk_is_full_is_recorded_later_and_not_repeated(daemon):
     wait = f"touch began; {WAIT_FOR_GO}; echo x >> done"
     run = daemon.start(

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 
 from anyio.abc import TaskGroup
 
 from executor.attempt.request_context import run_event_json
 from executor.guards.policy import Reason
 from reactor.engine.events.feed import FeedContext, RunningFeed
-from reactor.engine.runs.run import Run
+from reactor.engine.runs.run import Run, RunInput
 from reactor.rules.definition import Origin, Provenance
 from reactor.store.reads import StoreReader
 from reactor.store.state import Namespace
@@ -32,7 +33,7 @@ class RunFollowers:
         self._matching: dict[str, list[RunningFeed]] = {}
         """For each rule that has ended a run, the feeds whose globs match its name."""
         self._pending = context.state_store.state_map(Namespace.DAEMON, "ended-runs")
-        """Runs that ended while their event was only on disk. They are stored until it has been read."""
+        """Runs that have ended, until their events are emitted. A restart goes on with them."""
 
     def add(self, feed: RunningFeed) -> None:
         for name in feed.source.followed_rules():
@@ -73,12 +74,22 @@ class RunFollowers:
             "changes": list(run.changes),
             "quiet": run.quiet,
         }
-        if last := run.last_input:
+        last, is_first_commit = run.last_input, run.trace_rows == 1
+        if last and not is_first_commit:
             self._emit(payload, last.events[-1], last.variables, run.depth)
+            return
+        key = f"{run.id} {run.finished}"
+        self._pending.put(key, [payload, run.number, run.events[-1], run.depth])
+        if last:  # If this commit fails, the run's delivery is refused, and nothing may follow it.
+            self._context.journal.when_stored(partial(self._emit_unless_erased, key, run, last))
         else:
-            key = f"{run.id} {run.finished}"
-            self._pending.put(key, [payload, run.number, run.events[-1], run.depth])
             self._tasks.start_soon(self._emit_when_read, key)
+
+    def _emit_unless_erased(self, key: str, run: Run, last: RunInput) -> None:
+        payload = self._pending[key][0]
+        self._pending.remove(key)
+        if not run.erased:
+            self._emit(payload, last.events[-1], last.variables, run.depth)
 
     async def _emit_when_read(self, key: str) -> None:
         await self._context.journal.stored()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from executor.guards.policy import Reason
+from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.run import Run
 
 
@@ -19,7 +20,10 @@ class Stop:
 class AttemptRunner(Protocol):
     """Does the work of the runs that the guards let through."""
 
-    def begin(self, run: Run, now: float) -> None: ...
+    def begin(self, run: Run, live: LiveRule) -> None: ...
+
+    def begin_inline(self, run: Run, live: LiveRule) -> bool:
+        """Whether it will finish the run, or call `begin_attempt`, before the next commit."""
 
     def interrupt(self, run: Run, stop: Stop) -> bool:
         """Whether the run has an attempt under way. If so, the runner stops the run when that has ended."""

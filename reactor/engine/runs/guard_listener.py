@@ -38,7 +38,6 @@ class GuardListener:
         self.add_step = recorder.add_step
 
     def on_start(self, run: Run, now: float) -> None:
-        self._pin_revision(run, self.rules[run.rule])
         self.latest_start[run.rule] = run
         if run.continues_attempt:
             text = "allowed: goes on"
@@ -49,7 +48,15 @@ class GuardListener:
         run.started = run.started or now
         self._set_status(run, Status.RUNNING)
         self.add_step(run, Step(now, StepKind.GUARD, text, True))
-        self._runner.begin(run, now)
+        live = self.rules[run.rule]
+        # During a flush it is too late to finish in this commit.
+        if self._recorder.is_flushing or not self._runner.begin_inline(run, live):
+            self.begin_attempt(run, live)
+
+    def begin_attempt(self, run: Run, live: LiveRule) -> None:
+        """Has the work of a started run begin once that start is on disk."""
+        self._pin_revision(run, live)
+        self._runner.begin(run, live)
 
     def on_block(self, run: Run, reason: Reason, message: str, now: float) -> None:
         run.reason, run.message = reason.value, message

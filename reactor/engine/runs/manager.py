@@ -197,9 +197,11 @@ class RunManager(GuardListener):
             self._recorder.changed(run)
 
     def undo_submit(self, run: Run, now: float) -> None:
-        """For a delivery that could not be stored. An attempt waits for that commit, so it did nothing."""
-        if run.stage is Stage.RUNNING:
+        """For a delivery that could not be stored. Work with an outside effect waits for that commit."""
+        if run.attempts:
             self._dispatcher.refund(run, run.attempt_started)
+        if run.finished is not None and not run.erased:
+            self._recorder.take_back_end(run)
         self._recorder.erase(run)
         self._dispatcher.finish(run, now)
 

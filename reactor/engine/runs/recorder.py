@@ -35,6 +35,7 @@ class Recorder:
         self.open: dict[int, Run] = {}
         self.pinned: Counter[int] = Counter()
         self.observers: list[Observer] = []
+        self.is_flushing = False
         self._writer = writer
         self._last_number = last_number
         self._changed: dict[Run, None] = {}
@@ -119,24 +120,22 @@ class Recorder:
         text = f"{status} ({cause})" if cause else str(status)
         detail = run.summary if succeeded else run.message
         self.add_step(run, Step(now, StepKind.RESULT, f"{text}: {detail}" if detail else text, succeeded))
-        if succeeded:
-            if not run.transcript_rows:  # A reply to its agent needs them.
-                self._remove_parts(run)
-            log.info("run.succeeded", rule=run.rule, run=run.id)
-        else:
-            details = {"reason": run.reason, "failure": run.failure, "message": run.message}
-            log.warning(f"run.{status}", rule=run.rule, run=run.id, **{k: v for k, v in details.items() if v})
+        if succeeded and not run.transcript_rows:  # A reply to its agent needs them.
+            self._remove_parts(run)
+        if run.revision or not succeeded:  # Any other ran inline, and is logged after the commit.
+            log_end(run)
         if status is not Status.BLOCKED and (blocked := self._first_blocked.get(run.rule)):
             self._first_blocked[run.rule] = {
                 reason: first for reason, first in blocked.items() if first.number > run.number
             }
 
-    def take_back_end(self, record: RunRecord) -> None:
-        """A run that is retried no longer counts as ended. Its tokens stay spent."""
-        self._writer.put(TALLIES, (int((record.finished or 0) // 3600), str(record.status)), (-1, 0))
+    def take_back_end(self, run: Run | RunRecord) -> None:
+        """A run that is retried or undone no longer counts as ended. Its tokens stay spent."""
+        self._writer.put(TALLIES, (int((run.finished or 0) // 3600), str(run.status)), (-1, 0))
 
     def erase(self, run: Run) -> None:
         """Removes all that was stored of the run."""
+        run.erased = True
         self._close(run)
         self._changed.pop(run, None)
         self._remove_parts(run)
@@ -149,13 +148,14 @@ class Recorder:
 
     def flush(self) -> None:
         """Turns the changed runs into rows. An observer may change more."""
+        self.is_flushing = True
         while self._changed:
             changed, self._changed = self._changed, {}
             for run in changed:
                 if run.steps:
                     row = (run.number << TRACE_SHIFT) + min(run.trace_rows, _LAST_TRACE_ROW)
                     # Plain tuples and text, which serialise several times faster.
-                    steps = [(time, str(kind), *rest) for time, kind, *rest in run.steps]
+                    steps = [(time, str(kind), text, ok, data) for time, kind, text, ok, data in run.steps]
                     self._writer.put(TRACES, (row,), (dump(steps),))
                     run.steps = None
                     run.trace_rows += 1
@@ -168,6 +168,7 @@ class Recorder:
                         log.error("observer.failed", run=run.id, exception=format_exc())
                 if run.finished is not None:
                     run.last_input, run.changes = None, ()
+        self.is_flushing = False
         if self._unstored_pins or self._committing_pins:
             self._unpin(self._committing_pins)
             self._committing_pins, self._unstored_pins = self._unstored_pins, []
@@ -199,3 +200,11 @@ class Recorder:
         if run.has_parts:
             for name in _PARTS:
                 self.remove_part(run, name)
+
+
+def log_end(run: Run) -> None:
+    if run.status is Status.SUCCEEDED:
+        log.info("run.succeeded", rule=run.rule, run=run.id)
+    else:
+        details = {"reason": run.reason, "failure": run.failure, "message": run.message}
+        log.warning(f"run.{run.status}", rule=run.rule, run=run.id, **{k: v for k, v in details.items() if v})

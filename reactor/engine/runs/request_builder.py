@@ -40,7 +40,23 @@ class RequestBuilder:
         """What the run has changed must be stored by now."""
         plan = run.plan or await self._load_plan(run.revision)
         run_input = run.input or await self._load_input(run)
-        last = self._last_runs.get(run.rule)
+        return self.from_input(
+            run,
+            plan,
+            run_input,
+            await self._load_conversation(run) if run_input.checkpoint.has_conversation else (),
+            await self._load_reply(run) if run.reply_to else None,
+        )
+
+    def from_input(
+        self,
+        run: Run,
+        plan: Plan,
+        run_input: RunInput,
+        conversation: tuple[TranscriptEntry, ...] = (),
+        reply: Reply | None = None,
+    ) -> RunRequest:
+        last = self._last_runs.get(run.rule) if plan.work.goal is not None else None
         return RunRequest(
             run_id=run.id,
             plan=plan,
@@ -55,8 +71,8 @@ class RequestBuilder:
             last_run=LastRun(*last) if last else None,
             checkpoint=run_input.checkpoint,
             approved=bool(run.asks) and run.approved,
-            conversation=await self._load_conversation(run) if run_input.checkpoint.has_conversation else (),
-            reply=await self._load_reply(run) if run.reply_to else None,
+            conversation=conversation,
+            reply=reply,
         )
 
     def key(self, number: int, created: float) -> str:

@@ -115,6 +115,8 @@ class Run(QueueEntry):
     """The last entry of its transcript that is complete in itself."""
     has_parts: bool = False
     stored_status: Status | None = None
+    erased: bool = False
+    """It has no row: its delivery was refused, or an earlier run counts its block."""
 
     @property
     def id(self) -> str:

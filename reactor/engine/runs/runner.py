@@ -14,8 +14,10 @@ from executor.attempt.executor import Executor
 from executor.guards.policy import Reason, Stage
 from executor.outcome import Ending, FailureInfo, Outcome
 from executor.spec.request import RunRequest
+from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.attempt_host import AttemptHost, HostServices, Interrupted, Postponed
 from reactor.engine.runs.attempts import Stop
+from reactor.engine.runs.inline_runner import InlineRunner
 from reactor.engine.runs.request_builder import RequestBuilder
 from reactor.engine.runs.run import NO_PROGRESS, Run
 from reactor.engine.tasks import TaskPool
@@ -69,10 +71,13 @@ class Runner:
         self._executor = executor
         self._remote = remote
         self._pool = TaskPool(tasks, self._attempt)
+        self._inline = InlineRunner(services.runs, requests, executor, services.journal)
         self._runs.set_runner(self)
 
-    def begin(self, run: Run, now: float) -> None:
-        live = self._runs.rules[run.rule]
+    def begin_inline(self, run: Run, live: LiveRule) -> bool:
+        return self._inline.accept(run, live)
+
+    def begin(self, run: Run, live: LiveRule) -> None:
         host = self.attempts[run] = AttemptHost(run, live.policy, self._services)
         queue = live.definition.rule.worker
         host.remote = self._remote.accept(run, queue) if self._remote else queue is not None
