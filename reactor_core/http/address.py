@@ -4,7 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -26,6 +26,8 @@ class Address:
     name: str
     """Scheme, host and port: all that a message may show, since a path or query can be a secret."""
     authorization: str | None
+    text: str
+    """`url`, percent-encoded."""
 
     @classmethod
     def parse(cls, text: str) -> "Address":
@@ -40,7 +42,7 @@ class Address:
         if url.userinfo:
             authorization = f"Basic {b64encode(f'{url.username}:{url.password}'.encode()).decode()}"
             url = url.copy_with(userinfo=b"")
-        return cls(url, f"{url.scheme}://{url.netloc.decode()}", authorization)
+        return cls(url, f"{url.scheme}://{url.netloc.decode()}", authorization, str(url))
 
     def redirected(self, location: str) -> "Address":
         try:
@@ -52,7 +54,7 @@ class Address:
                 f"{self.name} redirected to {target.name}, which is not encrypted; "
                 "if that is fine, put the final address in the rule's url"
             )
-        return Address(target.url, target.name, self.authorization) if self.may_share_with(target) else target
+        return replace(target, authorization=self.authorization) if self.may_share_with(target) else target
 
     def may_share_with(self, other: "Address") -> bool:
         """Whether what was meant for this address may go to the other: the same origin, or its https."""

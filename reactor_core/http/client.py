@@ -87,7 +87,7 @@ async def _follow_redirects(
         sent = cookies.added_to(headers, address) if cookies else headers
         reply = await transport.exchange(method, address, sent, body, started, listener)
         if reply.status not in _REDIRECTS or "location" not in reply.headers:
-            return reply if address is first else replace(reply, redirected_to=str(address.url))
+            return reply if address is first else replace(reply, redirected_to=address.text)
         if "set-cookie" in reply.headers:
             from reactor_core.http.cookies import RedirectCookies
 

@@ -1,14 +1,14 @@
-"""Sends one request and reads its reply. It does not use httpx's client, which costs more time."""
+"""Sends one request and reads its reply. It uses aiohttp's client, which takes far less time than httpx's."""
 
 import os
 import re
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextvars import ContextVar
-from functools import lru_cache, partial
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any
 from urllib.request import getproxies_environment
 from weakref import WeakSet
 
@@ -17,7 +17,7 @@ import anyio.lowlevel
 import httpx
 from aiohttp.abc import AbstractResolver
 from aiohttp.connector import Connection
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http.address import Address
@@ -52,33 +52,16 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class _Response(aiohttp.ClientResponse):
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        await super().start(connection)
-        # The transport fails on a reason phrase that is not UTF-8, and nothing here reads it.
-        self.reason = None
-        return self
-
-
-def _new_session(certificates: ssl.SSLContext, resolver: AbstractResolver | None) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=_Connector(certificates, resolver),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        response_class=_Response,
-        max_field_size=_MAX_HEADER_SIZE,
-    )
-
-
 class Transport:
-    """The connection pools, one for each proxy. It limits the size of replies and follows no redirect."""
+    """The connection pool. It limits the size of replies and follows no redirect."""
 
     def __init__(self, body_size: int, resolver: AbstractResolver | None = None) -> None:
         self._resolver = resolver
         self.address = lru_cache(1024)(Address.parse)
         self._body_size = body_size
         self._proxies = getproxies_environment()
-        self._transports: dict[str | None, AiohttpTransport] = {}
-        self._transport_for = lru_cache(1024)(self._choose_transport)
+        self._session: aiohttp.ClientSession | None = None
+        self._proxy_for = lru_cache(1024)(self._choose_proxy)
         try:
             self._certificates = httpx.create_ssl_context()
         except OSError as error:
@@ -95,57 +78,81 @@ class Transport:
     ) -> Reply:
         fields = _request_headers(address, headers)
         try:
-            request = httpx.Request(method, address.url, headers=fields, stream=httpx.ByteStream(body or b""))
-            request.read()
-            response = await self._send(request, self._transport_for(address.name))
             try:
+                response = await self._send(method, address, fields, body)
+            except aiohttp.ClientConnectionError:
+                # The server may have closed an idle connection just as it was taken. aiohttp then sends
+                # a GET again by itself; a POST is as safe to repeat if it has a key.
+                if not (_connection_was_reused.get() and "idempotency-key" in fields):
+                    raise
+                response = await self._send(method, address, fields, body)
+            async with response:
                 received = _reply_headers(response)
                 content = await self._read(response, received, address, listener)
-            finally:
-                await cast(httpx.AsyncByteStream, response.stream).aclose()
-        except (httpx.TransportError, aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
-            # The library's own messages hold whole URLs.
-            raise _failure(
-                error.__cause__ if isinstance(error, httpx.HTTPError) else error, address
-            ) from None
-        return Reply(response.status_code, received, content, time.monotonic() - started)
+        except (aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
+            raise _failure(error, address) from None  # The library's own messages hold whole URLs.
+        return Reply(response.status, received, content, time.monotonic() - started)
 
     async def close(self) -> None:
-        for transport in list(self._transports.values()):
-            await transport.aclose()
-        self._transports.clear()
-        self._transport_for.cache_clear()
+        if session := self._session:
+            self._session = None
+            await session.close()
 
-    def _choose_transport(self, origin: str) -> AiohttpTransport:
+    def _choose_proxy(self, origin: str) -> Address | None:
         proxy = Address.parse(origin).proxy(self._proxies)
-        if proxy not in self._transports:
-            self._transports[proxy] = AiohttpTransport(
-                self._certificates,
-                proxy=_proxy(proxy) if proxy else None,
-                client=partial(_new_session, self._certificates, self._resolver),
-            )
-        return self._transports[proxy]
-
-    async def _send(self, request: httpx.Request, transport: AiohttpTransport) -> httpx.Response:
         try:
-            return await transport.handle_async_request(request)
-        except httpx.ConnectError:
-            # The server may have closed an idle connection just as it was taken. aiohttp then sends
-            # a GET again by itself; a POST is as safe to repeat if it has a key.
-            if not (_connection_was_reused.get() and "idempotency-key" in request.headers):
-                raise
-        return await transport.handle_async_request(request)
+            return Address.parse(proxy) if proxy else None
+        except Repairable:
+            raise Repairable(
+                "HTTP_PROXY, HTTPS_PROXY and ALL_PROXY must be http:// or https:// URLs"
+            ) from None
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        """It needs the event loop, and the transport is built in a thread."""
+        self._session = aiohttp.ClientSession(
+            connector=_Connector(self._certificates, self._resolver),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Content-Type",),
+            timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,
+            max_field_size=_MAX_HEADER_SIZE,
+        )
+        return self._session
+
+    def _send(
+        self, method: str, address: Address, headers: dict[str, str], body: bytes | None
+    ) -> Awaitable[aiohttp.ClientResponse]:
+        proxy, proxy_headers = self._proxy_for(address.name), None
+        if proxy and proxy.authorization:
+            # A tunnel's headers reach the server, and aiohttp sends `proxy_headers` only to open one.
+            if address.url.scheme == "https":
+                proxy_headers = {"proxy-authorization": proxy.authorization}
+            else:
+                headers = {**headers, "proxy-authorization": proxy.authorization}
+        return (self._session or self._open_session()).request(
+            method,
+            URL(address.text, encoded=True),
+            headers=headers,
+            data=body or None,
+            allow_redirects=False,
+            proxy=proxy.name if proxy else None,
+            proxy_headers=proxy_headers,
+        )
 
     async def _read(
-        self, response: httpx.Response, headers: dict[str, str], address: Address, listener: Listener | None
+        self,
+        response: aiohttp.ClientResponse,
+        headers: dict[str, str],
+        address: Address,
+        listener: Listener | None,
     ) -> bytes:
-        if response.status_code in (204, 304) or response.request.method == "HEAD":
+        if response.status in (204, 304) or response.method == "HEAD":
             return b""
         if (declared := int(headers.get("content-length", -1))) == 0:
             return b""
         if declared > self._body_size:
             raise self._too_large(address)
-        chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
+        chunks: AsyncIterator[bytes] = response.content.iter_any()
         if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
             chunks = self._inflated(chunks, address)
         content = bytearray()
@@ -153,7 +160,7 @@ class Transport:
             content += chunk
             if len(content) > self._body_size:
                 raise self._too_large(address)
-            if listener and response.is_success:
+            if listener and 200 <= response.status < 300:
                 await listener(chunk)
         return bytes(content)
 
@@ -180,7 +187,7 @@ class Transport:
         )
 
 
-def _request_headers(address: Address, headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+def _request_headers(address: Address, headers: Mapping[str, str]) -> dict[str, str]:
     fields = _DEFAULT_HEADERS.copy()
     if address.authorization:
         fields["authorization"] = address.authorization
@@ -188,14 +195,13 @@ def _request_headers(address: Address, headers: Mapping[str, str]) -> list[tuple
         if not _HEADER_NAME.fullmatch(name):
             raise Repairable(f"{name!r} cannot be a header's name; use letters, digits and hyphens")
         if (lower := name.lower()) not in _FRAMING_HEADERS:
-            fields.pop(lower, None)
-            fields[name] = value
-    return [(name.encode(), value.encode(errors="replace")) for name, value in fields.items()]
+            fields[lower] = value if value.isascii() else value.encode(errors="replace").decode()
+    return fields
 
 
-def _reply_headers(response: httpx.Response) -> dict[str, str]:
+def _reply_headers(response: aiohttp.ClientResponse) -> dict[str, str]:
     headers: dict[str, str] = {}
-    for raw_name, raw_value in response.headers.raw:
+    for raw_name, raw_value in response.raw_headers:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
         if name in headers:
             value = headers[name] + ("\n" if name == "set-cookie" else ", ") + value  # a cookie may hold ", "
@@ -203,15 +209,7 @@ def _reply_headers(response: httpx.Response) -> dict[str, str]:
     return headers
 
 
-def _proxy(url: str) -> httpx.Proxy:
-    try:
-        Address.parse(url)
-    except Repairable:
-        raise Repairable("HTTP_PROXY, HTTPS_PROXY and ALL_PROXY must be http:// or https:// URLs") from None
-    return httpx.Proxy(url)
-
-
-def _failure(error: BaseException | None, address: Address) -> Failure:
+def _failure(error: Exception, address: Address) -> Failure:
     name = address.name
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "it is not valid")
