@@ -1,6 +1,8 @@
-"""Finishes runs with no outside effect just before the commit that would have stored their start."""
+"""Finishes runs with no outside effect before the commit that would have stored their start."""
 
+import asyncio
 import time
+from functools import partial
 
 from executor.attempt.executor import Executor
 from executor.attempt.inline import InlineHost, can_run_inline
@@ -13,7 +15,7 @@ from reactor.engine.runs.run import Run
 from reactor.store.journal import Journal
 from reactor_core import clock
 
-_MAX_TIME_PER_COMMIT = 0.015
+_MAX_TIME_AT_ONCE = 0.015
 
 
 class InlineRunner:
@@ -25,39 +27,43 @@ class InlineRunner:
         self._runs = runs
         self._requests = requests
         self._executor = executor
+        self._journal = journal
+        self._loop = asyncio.get_running_loop()
         self._started: list[tuple[Run, LiveRule]] = []
-        self._succeeded: list[tuple[Run, InlineHost]] = []
-        self._out_of_time = False
         journal.before_commit.insert(0, self._run_all)
-        journal.after_commit.append(self._write_logs)
 
     def accept(self, run: Run, live: LiveRule) -> bool:
         is_plain = run.attempts == 1 and not (run.revision or run.clearing or run.reply_to)
-        if not (is_plain and run.input and len(run.events) == 1) or self._out_of_time:
+        if not (is_plain and run.input and len(run.events) == 1):
             return False
         if live.policy.guards.batch or live.definition.rule.worker or not can_run_inline(live.plan):
             return False
+        if not self._started:  # The next commit may be far off, and the run holds a slot.
+            self._loop.call_soon(self._run_all)
         self._started.append((run, live))
         return True
 
     def _run_all(self) -> None:
         if not self._started:
             return
-        deadline = (began := time.monotonic()) + _MAX_TIME_PER_COMMIT
+        succeeded: list[tuple[Run, InlineHost]] = []
+        deadline = time.monotonic() + _MAX_TIME_AT_ONCE
         for run, live in self._started:  # The end of one run may start, and append, the next.
-            if run.stage is Stage.RUNNING and (self._out_of_time or not self._run(run, live, began)):
+            if run.stage is not Stage.RUNNING:
+                continue
+            host, began = InlineHost(), time.monotonic()
+            if began < deadline and self._run(run, live, host, began):
+                succeeded.append((run, host))
+            else:
                 self._runs.begin_attempt(run, live)
-            self._out_of_time = (began := time.monotonic()) > deadline
         self._started.clear()
-        self._out_of_time = False
+        self._journal.when_stored(partial(_write_logs, succeeded))
 
-    def _run(self, run: Run, live: LiveRule, began: float) -> bool:
+    def _run(self, run: Run, live: LiveRule, host: InlineHost, began: float) -> bool:
         assert run.input
-        host = InlineHost()
         request = self._requests.from_input(run, live.plan, run.input)
         if not (outcome := self._executor.execute_inline(request, host)):
             return False
-        self._succeeded.append((run, host))
         runs = self._runs
         for step in host.steps:
             runs.add_step(run, step)
@@ -66,11 +72,11 @@ class InlineRunner:
         runs.succeed(run, clock.now())
         return True
 
-    def _write_logs(self) -> None:
-        """Only now, so that the log never tells of a run whose delivery was refused."""
-        for run, host in self._succeeded:
-            if not run.erased:
-                for callback in host.when_stored:
-                    callback()
-                log_end(run)
-        self._succeeded.clear()
+
+def _write_logs(succeeded: list[tuple[Run, InlineHost]]) -> None:
+    """It follows the commit, so that the log never tells of a run whose delivery was refused."""
+    for run, host in succeeded:
+        if not run.erased:
+            for callback in host.when_stored:
+                callback()
+            log_end(run)
