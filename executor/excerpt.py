@@ -32,7 +32,7 @@ def without_terminal_codes(output: str) -> str:
 def excerpt(text: str, environment: Redactor, limit: int = TOOL_OUTPUT) -> str:
     """Keeps both ends: a command's first error stands at the start, and its verdict at the end."""
     if len(text) <= limit and text.isascii():
-        text = redacted(text, environment)
+        text = str(environment.redact(text))
         if len(text) <= limit:
             return text
     half = limit // 2

@@ -60,13 +60,20 @@ class _LibraryLogHandler(logging.Handler):
 
 
 def configure_logs(level: str, redact: Callable[[Json], Json] = lambda value: value) -> None:
-    render, output = _readable if sys.stderr.isatty() else _as_json, _BufferedStderr()
+    output = _BufferedStderr()
 
-    def process(logger: object, method: str, entry: EventDict) -> bytes:
-        return render(method, redact(entry))
+    def readable(logger: object, method: str, entry: EventDict) -> bytes:
+        return _readable(method, redact(entry))
+
+    def as_json(logger: object, method: str, entry: EventDict) -> bytes:
+        line = _as_json(method, entry)
+        # A line without escapes holds each text as it is, so one search of it shows that it has no secret.
+        if "\\" not in (text := line.decode()) and redact(text) is text:
+            return line
+        return _as_json(method, redact(entry))
 
     structlog.configure(
-        processors=[process],
+        processors=[readable if sys.stderr.isatty() else as_json],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: output,
         cache_logger_on_first_use=True,

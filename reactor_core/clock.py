@@ -49,7 +49,12 @@ def set_offset(offset: float | None, doubt: float = 0) -> None:
 
 def rfc3339(t: float) -> str:
     """UTC, with milliseconds only when there are some."""
-    seconds, milliseconds = divmod(round(t * 1000), 1000)
+    return _to_the_millisecond(round(t * 1000))
+
+
+@lru_cache(maxsize=16)
+def _to_the_millisecond(moment: int) -> str:
+    seconds, milliseconds = divmod(moment, 1000)
     whole = _to_the_second(seconds)
     return f"{whole}.{milliseconds:03}Z" if milliseconds else f"{whole}Z"
 

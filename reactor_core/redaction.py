@@ -55,6 +55,11 @@ class Redactor:
 
     def redact(self, value: Json) -> Json:
         """A copy without secrets, or the very same object if it holds none."""
+        if isinstance(value, str):
+            for spelling in self._spellings:
+                if spelling in value:
+                    value = value.replace(spelling, REDACTED)
+            return value
         if not self._spellings or (isinstance(value, dict | list) and self._is_clean(value)):
             return value
         return self._redact(value)
@@ -69,11 +74,7 @@ class Redactor:
 
     def _redact(self, value: Json) -> Json:
         if isinstance(value, str):
-            if len(value) >= _MIN_SECRET_LENGTH:
-                for spelling in self._spellings:
-                    if spelling in value:
-                        value = value.replace(spelling, REDACTED)
-            return value
+            return self.redact(value) if len(value) >= _MIN_SECRET_LENGTH else value
         if isinstance(value, dict):
             members = {self._redact(key): self._redact(member) for key, member in value.items()}
             return value if members == value else members

@@ -30,6 +30,7 @@ from reactor_core.processes import Completed, TimedOut
 from reactor_core.templates import Scope, render_command
 from reactor_core.trace import StepKind
 
+_NOTHING = Result()
 _SKIPPED = Result()
 """Stands for an action whose `when` does not hold."""
 
@@ -136,7 +137,7 @@ class StepContext(RequestContext):
 
 async def run_actions(state: AttemptState, actions: Sequence[Action], place: str, scope: Scope) -> Result:
     """Appends each result to the scope's `steps`. Returns the last output, with the last summary."""
-    whole = Result()
+    whole = _NOTHING
     for index, action in enumerate(actions):
         # An inline attempt stores no progress, so it needs no digest.
         position, digest = (

@@ -34,7 +34,8 @@ class WebhookEndpoint:
         self._allowed_origins = allowed_origins
 
     async def answer(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._webhooks.wait_for_rules(path)
+        if self._webhooks.awaits_rules(path):
+            await self._webhooks.wait_for_rules(path)
         method, allowed = scope["method"], self._webhooks.methods(path)
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if method not in allowed:

@@ -57,6 +57,7 @@ class Journal:
         self._open = _CommitGroup()
         self._writing: _CommitGroup | None = None
         self._commit_needed = asyncio.Event()
+        self.request_commit = self._commit_needed.set
         self._loop = asyncio.get_running_loop()
 
     def put(self, table: Table, key: Row, values: Row | None) -> None:
@@ -66,9 +67,6 @@ class Journal:
     def rename_runs(self, old: str, new: str) -> None:
         """Moves a rule's history to another name in the next commit."""
         self._open.batch.rename_runs(old, new)
-        self._commit_needed.set()
-
-    def request_commit(self) -> None:
         self._commit_needed.set()
 
     def require_writable(self) -> None:

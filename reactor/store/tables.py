@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from operator import add
 from typing import Any, TypeAlias
 
 Row: TypeAlias = tuple[Any, ...]
@@ -69,7 +70,7 @@ class WriteBatch:
         """With None as its values, the row is deleted."""
         rows = self._rows[table]
         if table.accumulates and values and (earlier := rows.get(key)):
-            values = tuple(map(sum, zip(earlier, values, strict=True)))
+            values = tuple(map(add, earlier, values))
         rows[key] = values
 
     def merge(self, later: "WriteBatch") -> None:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from conditions.matcher import Decision, Signal
-from conditions.outline import OutlineLine, outline
 from executor.guards.policy import Reason
+from reactor.engine.events.first_steps import first_steps, without_values
 from reactor.engine.events.items import item_variables
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.runs.attempts import Stop
@@ -15,7 +15,7 @@ from reactor.engine.runs.run import Run, RunInput, added_part, item_step
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Event, Json, Reading
 from reactor_core.limits import Limits
-from reactor_core.trace import Step, StepKind
+from reactor_core.trace import StepKind
 
 Undo = list[Callable[[], object]]
 """The calls that take back a delivery which could not be stored, to be made in reverse order."""
@@ -98,7 +98,7 @@ class Matches:
             depth=reading.depth,
             subject=event.entity,
             input=RunInput([event], decision.variables),
-            steps=_first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else None,
+            steps=first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else None,
         )
         if decision.variables:
             parts["variables"] = decision.variables
@@ -131,9 +131,9 @@ class Matches:
             whole = decision._replace(variables={}, one_time=False)
             return [self.add(live, entity, whole, stored, undo, manual=manual, refusal=refusal)]
         now, runs = event.time, []
-        steps = _first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else []
+        steps = first_steps(live, entity, decision, event, manual) if self._runs.keeps_history else []
         # What a condition saw may be the whole list, so only the newest run keeps those details.
-        brief = [_without_values(step) if step.kind is StepKind.CONDITION else step for step in steps]
+        brief = [without_values(step) if step.kind is StepKind.CONDITION else step for step in steps]
         for position, variables in enumerate(items, 1):
             first = steps if position == len(items) else brief
             run = Run(
@@ -184,39 +184,8 @@ class Matches:
         if undo is not None:
             undo.append(partial(self._runs.undo_add_event, run, number, run.events[-1]))
         if not run.batched and self._runs.keeps_history:
-            for step in _first_steps(live, run.entity, decision, event, run.manual):
+            for step in first_steps(live, run.entity, decision, event, run.manual):
                 self._runs.add_step(run, step)
             if decision.variables:
                 parts["variables"] = decision.variables
         self._runs.add_event(run, number, parts, event.time, size=size, depth=reading.depth)
-
-
-def _first_steps(live: LiveRule, entity: str, decision: Decision, event: Event, manual: bool) -> list[Step]:
-    """The event, and what each condition made of it."""
-    now, about = event.time, f" about {entity}" if entity else ""
-    text = f"{event.id} from {'a person' if manual else live.definition.rule.source.kind}{about}"
-    if event.meta.get("truncated") is True:
-        text += ", which has only the first pages of a longer list"
-    steps = [Step(now, StepKind.EVENT, text, None, {"event": event.id})]
-    if (verdicts := decision.verdicts) and live.matcher.is_nested:
-        steps += (_outline_step(line, now) for line in outline(live.matcher.conditions, verdicts))
-    else:
-        for verdict in verdicts:
-            data = verdict.as_json()
-            steps.append(Step(now, StepKind.CONDITION, data.pop("text"), verdict.result, data))
-    if decision.note:
-        steps.append(Step(now, StepKind.CONDITION, decision.note, True))
-    return steps
-
-
-def _outline_step(line: OutlineLine, now: float) -> Step:
-    data: dict[str, Json] = (
-        line.verdict.as_json() if line.verdict else {"result": line.result, "text": line.text}
-    )
-    if line.depth:
-        data["depth"] = line.depth
-    return Step(now, StepKind.CONDITION, data.pop("text"), line.ok, data)
-
-
-def _without_values(step: Step) -> Step:
-    return step._replace(data={"depth": step.data["depth"]} if step.data and "depth" in step.data else {})

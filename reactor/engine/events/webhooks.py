@@ -62,10 +62,13 @@ class WebhookReceiver:
             self.refusals.add(feed, reason, clock.now())
         raise self._feeds.absent_hooks.refusal(address)
 
+    def awaits_rules(self, path: str) -> bool:
+        """Whether a rule of the path has just left the served files."""
+        return _address(path) in self._feeds.absent_hooks
+
     async def wait_for_rules(self, path: str) -> None:
-        """Gives a rule of the path that has just left the served files a moment to return."""
-        if (address := _address(path)) in self._feeds.absent_hooks:
-            await self._feeds.absent_hooks.wait(address)
+        """Gives such a rule a moment to return."""
+        await self._feeds.absent_hooks.wait(_address(path))
 
     def methods(self, path: str) -> Sequence[str]:
         """The HTTP methods that any rule on the path takes."""
@@ -81,7 +84,8 @@ class WebhookReceiver:
         if self._intake.is_slow:  # Many slow decisions at once would hold the event loop.
             async with self._one_at_a_time:
                 await asyncio.sleep(0)
-        await self.wait_for_rules(path)
+        if self.awaits_rules(path):
+            await self.wait_for_rules(path)
         feeds, now = self.listeners(path), clock.now()
         auths, passed, passed_auths, encoding = [], [], [], None
         for feed in feeds:
@@ -187,6 +191,7 @@ def _asking_for_ping(feeds: Iterable[RunningFeed]) -> set[LiveRule]:
     }
 
 
+@lru_cache(maxsize=64)
 def _address(path: str) -> str:
     return f"/{path.strip('/')}"
 
