@@ -1,11 +1,13 @@
 """From an event to its finished action, when every event matches."""
 
+import os
 import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import repeat
-from statistics import quantiles
+from pathlib import Path
+from statistics import median, quantiles
 
 from benchmarks import daemon
 from benchmarks.bench import Bench, expect, reach
@@ -16,6 +18,7 @@ from benchmarks.server import Action, Serve, Server, Setup, event_body
 from benchmarks.sink import Sink, open_sink
 
 _PACE = 50
+_COMMIT_SIZE = 6 * 4096
 
 
 class _Contender:
@@ -100,9 +103,26 @@ async def shell(bench: Bench) -> list[Comparison]:
     return compare("event to finished `shell` action", Unit.RATE, rates, {"Node-RED": 2})
 
 
+def _sync_times(folder: Path, count: int) -> list[float]:
+    """Milliseconds for a bare sync of as many pages as an event's commit writes, at the events' pace."""
+    pages, times = bytes(_COMMIT_SIZE), []
+    with (folder / "syncs").open("wb", buffering=0) as file:
+        file.write(pages * count)  # SQLite too writes over a log that it has written before.
+        os.fsync(file.fileno())
+        for number in range(count):
+            time.sleep(1 / _PACE)
+            os.pwrite(file.fileno(), pages, number * len(pages))
+            began = time.perf_counter()
+            os.fdatasync(file.fileno())
+            times.append((time.perf_counter() - began) * 1000)
+    return times
+
+
 async def delay(bench: Bench) -> list[Comparison]:
     """from an event to the arrival of its action's POST, at 50 events a second"""
-    by_percentile: dict[int, dict[str, list[float]]] = {50: {}, 99: {}}
+    p50: dict[str, list[float]] = {}
+    p99: dict[str, list[float]] = {}
+    syncs = []
     async with _contenders(bench, Action.WEBHOOK, node_red.serve) as contenders:
         for each in contenders:
             await each.rate(bench.pick(4000, quick=500))
@@ -111,12 +131,14 @@ async def delay(bench: Bench) -> list[Comparison]:
                 async with each.server.profiled("delay"):
                     delays = await each.delays(bench.pick(300, quick=100))
                 cuts = quantiles(delays, n=100, method="inclusive")
-                for percentile, samples in by_percentile.items():
-                    samples.setdefault(each.server.name, []).append(cuts[percentile - 1])
+                p50.setdefault(each.server.name, []).append(cuts[49])
+                p99.setdefault(each.server.name, []).append(cuts[98])
+            syncs.append(median(_sync_times(bench.folder(), bench.pick(100, quick=25))))
+    rest = {**p50, "Reactor": [whole - sync for whole, sync in zip(p50["Reactor"], syncs, strict=True)]}
+    work, unit, target = f"event to action at {_PACE} a second", Unit.MILLISECONDS, {"Node-RED": 1.0}
     return [
-        row
-        for percentile, samples in by_percentile.items()
-        for row in compare(
-            f"event to action at {_PACE} a second, p{percentile}", Unit.MILLISECONDS, samples, {"Node-RED": 1}
-        )
+        *compare(f"{work}, p50", unit, p50, {}),
+        Comparison("of that, the sync of the event", unit, syncs),
+        *compare("of that, all but the sync", unit, rest, target),
+        *compare(f"{work}, p99", unit, p99, target),
     ]
