@@ -52,6 +52,12 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
+@lru_cache(1)
+def _certificates(*_settings: str | None) -> ssl.SSLContext:
+    """Loading them is slow, and each `fetch_page` has a transport of its own."""
+    return httpx.create_ssl_context()
+
+
 class Transport:
     """The connection pool. It limits the size of replies and follows no redirect."""
 
@@ -63,7 +69,7 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
         self._proxy_for = lru_cache(1024)(self._choose_proxy)
         try:
-            self._certificates = httpx.create_ssl_context()
+            self._certificates = _certificates(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
         except OSError as error:
             raise Repairable(f"cannot load certificates: {error.strerror}; check SSL_CERT_FILE") from None
 
