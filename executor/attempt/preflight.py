@@ -45,6 +45,8 @@ class Preflight:
             problems += await self._sandbox_problems() or await self._host_list_problems()
         if needs.workspace and self._work.clones and not problems:
             problems += self._clone_problems()
+        elif needs.agent and self._work.review and shutil.which("git") is None:
+            problems.append('the program "git" was not found; install it, since a review needs a diff')
         if needs.agent and (problem := await self._backend_problem()):
             problems.append(problem)
         if needs.agent and not problems:
@@ -120,7 +122,7 @@ class Preflight:
         return [problem] if problem else []
 
     async def _host_list_problems(self) -> list[str]:
-        """A check whose list cannot be enforced is better known before the agent has worked."""
+        """Finds a command whose list of hosts cannot be enforced, before the agent has spent anything."""
         parts = (*self._work.all_actions(), *self._work.verify)
         if any(isinstance(part, CommandKeys) and isinstance(part.network, tuple) for part in parts):
             if self._work.agent.sandbox == "off" and not self._compiled.plan.confined:
@@ -130,7 +132,7 @@ class Preflight:
         return []
 
     def _clone_problems(self) -> list[str]:
-        """A pull request that could not be opened is better known before the agent has worked."""
+        """Finds a pull request that could not be opened, before the agent has spent anything."""
         from executor.workspace.delivery import forge_of
         from executor.workspace.mirror import Mirror
 

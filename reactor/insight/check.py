@@ -40,7 +40,7 @@ def check(offline: Offline, paths: Sequence[Path]) -> CheckResult:
     checked = CheckResult(len(served.rules), len(served.workflows), list(served.mistakes))
     if not (served.rules or served.workflows or served.mistakes):
         checked.errors.append(Mistake(", ".join(map(str, paths)), None, (), "there is no rule here"))
-    checked.warnings += _unknown_names(served)
+    checked.warnings += unknown_names(served)
     for definition in served.rules.values():
         rule = definition.rule
         if problem := cost_budget_problem(rule, offline.settings.models):
@@ -53,7 +53,7 @@ def check(offline: Offline, paths: Sequence[Path]) -> CheckResult:
     return checked
 
 
-def _unknown_names(served: ServedFiles) -> Iterator[Mistake]:
+def unknown_names(served: ServedFiles) -> Iterator[Mistake]:
     """Only warnings: the name may be in another file, or defined in the daemon."""
     broken = {mistake.rule for mistake in served.mistakes}
 

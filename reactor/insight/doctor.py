@@ -15,10 +15,10 @@ from typing_extensions import TypedDict
 
 from executor.agents.endpoint import find_endpoint
 from executor.agents.options import AgentOptions
-from executor.attempt.executor import Executor
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.readiness import preflight_rules
 from reactor.home import Home
+from reactor.insight.check import unknown_names
 from reactor.insight.offline import Offline
 from reactor.rules.schema import cost_budget_problem
 from reactor.settings import Settings
@@ -81,8 +81,12 @@ async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosi
         for name, definition in served.rules.items():
             if problem := cost_budget_problem(definition.rule, offline.settings.models):
                 found.append(Diagnosis("rule", Health.FAULT, problem, name))
-        rules = [offline.prepare(definition, served.workflows) for definition in served.rules.values()]
-        return found + await examine_rules(rules, offline.executor, services)
+        found += (
+            Diagnosis("rule", Health.WARNING, each.message, each.rule) for each in unknown_names(served)
+        )
+        rules = {name: offline.prepare(each, served.workflows) for name, each in served.rules.items()}
+        problems = await preflight_rules(rules.values(), offline.executor, services, network=True)
+        return with_rules(found, rules, problems)
     finally:
         await services.close()
 
@@ -99,18 +103,24 @@ async def examine_machine(home: Home, settings: Settings, services: Services) ->
     ]
 
 
-async def examine_rules(rules: Sequence[LiveRule], executor: Executor, services: Services) -> list[Diagnosis]:
-    found = await preflight_rules(rules, executor, services, network=True)
-    diagnoses = [
-        Diagnosis("rule", Health.FAULT, problem, live.name)
-        if live.definition.rule.enabled
-        else Diagnosis("rule", Health.WARNING, f"(disabled) {problem}", live.name)
-        for live in rules
-        for problem in found[live.name]
-    ]
-    if ready := sum(not problems for problems in found.values()):
-        diagnoses.append(Diagnosis("rules", Health.OK, f"{ready:,} of {counted(len(rules), 'rule')} ready"))
-    return diagnoses
+def with_rules(
+    found: list[Diagnosis], rules: Mapping[str, LiveRule], problems: Mapping[str, list[str]]
+) -> list[Diagnosis]:
+    """Adds each rule's problems. That of a disabled rule lacks its fix if an earlier line has given it."""
+    found, fixes = list(found), {each.text.partition("; ")[2] for each in found}
+    examined = {name: live for name, live in rules.items() if name in problems}
+    for name, live in examined.items():
+        for problem in problems[name]:
+            cause, _, fix = problem.partition("; ")
+            if live.definition.rule.enabled:
+                found.append(Diagnosis("rule", Health.FAULT, problem, name))
+            else:
+                text = f"(disabled) {cause if fix in fixes else problem}"
+                found.append(Diagnosis("rule", Health.WARNING, text, name))
+            fixes.add(fix)
+    if ready := sum(not problems[name] for name in examined):
+        found.append(Diagnosis("rules", Health.OK, f"{ready:,} of {counted(len(examined), 'rule')} ready"))
+    return found
 
 
 def _examine_home(home: Home) -> Diagnosis:
@@ -120,10 +130,12 @@ def _examine_home(home: Home) -> Diagnosis:
         return Diagnosis("home", Health.FAULT, str(error))
     if not os.access(home.path, os.W_OK | os.X_OK):
         return Diagnosis(
-            "home", Health.FAULT, f"{home.path} cannot be written; mend that, or set REACTOR_HOME"
+            "home",
+            Health.FAULT,
+            f"{home.path} cannot be written; change its permissions, or set REACTOR_HOME",
         )
     if stat.S_IMODE(home.path.stat().st_mode) & 0o077:
-        return Diagnosis("home", Health.WARNING, f"other users can look in it; run chmod 700 {home.path}")
+        return Diagnosis("home", Health.WARNING, f"other users can read it; run chmod 700 {home.path}")
     return Diagnosis("home", Health.OK, str(home.path))
 
 
@@ -146,7 +158,9 @@ def _examine_database(home: Home) -> Diagnosis:
     except StorageError as error:
         return Diagnosis("database", Health.FAULT, str(error))
     except (sqlite3.Error, OSError) as error:
-        return Diagnosis("database", Health.FAULT, f"cannot open {home.database} ({error}); check its owner")
+        return Diagnosis(
+            "database", Health.FAULT, f"cannot open {home.database} ({error}); check who owns the file"
+        )
     return Diagnosis("database", Health.OK, f"format {version}, {home.database.stat().st_size / _MB:,.1f} MB")
 
 

@@ -219,7 +219,10 @@ async def _why_no_change(runtime: Runtime, record: RunRecord) -> str:
     if any(isinstance(each.get("files"), list) for each in details):
         places = (step["data"] for step in reversed(steps) if step["kind"] == StepKind.PREFLIGHT)
         if worker := next((each["worker"] for each in places if "worker" in each), None):
-            return f" on this machine: it is kept on the remote worker {worker}"
+            return (
+                f" on this machine: it is kept on the remote worker {worker}, where Reactor cannot show, "
+                f"apply or undo it; `reactor trace {run_id(record.number)}` lists its files"
+            )
         return " any more: it was pruned; limits.history_time and limits.changes_size say how much is kept"
     if record.status in OPEN:
         return f" yet: it is {record.status}"

@@ -12,8 +12,8 @@ from reactor.operations.base import Call, operation, wait_until_stored
 from reactor.operations.runs import find_run
 from reactor.operations.views import redacted
 from reactor.runtime import Runtime
-from reactor.store.dismissal import dismiss_runs
 from reactor.store.records import run_id
+from reactor.store.unresolved import dismiss_runs
 from reactor_core.errors import Conflict
 
 MAX_LISTED_OF_A_KIND = 100

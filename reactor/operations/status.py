@@ -15,7 +15,7 @@ from reactor.engine.live_rule import LiveRule
 from reactor.engine.needs import Need, NeedKind
 from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.registry import RuleState
-from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, examine_rules
+from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, with_rules
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
 from reactor.operations.needs import (
@@ -290,10 +290,7 @@ async def doctor(call: Call) -> list[DiagnosisView]:
     runtime, registry = call.runtime, call.runtime.registry
     found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
     found += await examine_machine(runtime.home, runtime.settings, runtime.services)
-    found += await examine_rules(list(registry.rules.values()), runtime.executor, runtime.services)
-    for diagnosis in found:
-        if diagnosis.rule:  # So that the status has it too.
-            runtime.needs.readiness.mark(diagnosis.rule)
+    found = with_rules(found, registry.rules, await runtime.needs.readiness.examine_all())
     faults = {each.topic for each in found if each.health is Health.FAULT}
     for need in await runtime.needs.all():
         if need.kind is not NeedKind.CANNOT_RUN and _EXAMINED_TOPICS.get(need.kind) not in faults:

@@ -1,11 +1,13 @@
-"""What pruning must know of the runs that wait for a retry, and how it gives them up at last."""
+"""The runs that wait for a retry: what pruning must know of them, and how their wait is ended."""
 
 import json
 import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from reactor.store.database import Connection
 from reactor.store.tables import IN_JSON_LIST
+from reactor_core.errors import StorageError
 
 _UNRESOLVED = "runs INDEXED BY runs_unresolved_by_events"
 _STATE = "CAST(state AS TEXT)"
@@ -51,3 +53,16 @@ def oldest_unresolved(db: sqlite3.Connection, limit: int) -> list[UnresolvedRun]
 def mark_resolved(db: sqlite3.Connection, runs: Iterable[UnresolvedRun]) -> None:
     numbers = json.dumps([run.number for run in runs])
     db.execute(f"UPDATE runs SET unresolved = 0 WHERE id {IN_JSON_LIST}", (numbers,))
+
+
+async def dismiss_runs(connection: Connection, *, rule: str | None, run: int | None) -> int:
+    """Returns how many were dismissed. The runs have ended, so the journal holds no newer row of them."""
+    narrowed = {column: value for column, value in (("rule", rule), ("id", run)) if value is not None}
+    index = "" if run else "INDEXED BY runs_unresolved"
+    sql = f"UPDATE runs {index} SET unresolved = 0 WHERE unresolved" + "".join(
+        f" AND {c} = ?" for c in narrowed
+    )
+    try:
+        return await connection.call(lambda db: db.execute(sql, list(narrowed.values())).rowcount)
+    except sqlite3.Error as error:
+        raise StorageError(f"the database cannot be written: {error}") from error

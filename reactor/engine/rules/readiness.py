@@ -50,8 +50,10 @@ class Readiness:
         self._marked: set[str] = set()
         self._next_recheck = 0.0
         self._lock = anyio.Lock()
-        self._followed: dict[str, tuple[str, ...]] = {}
-        """For each active rule with a `run` source, the rule that it follows."""
+        self._followed: dict[str, set[str]] = {}
+        """For each rule with a `run` source, the rules that it follows."""
+        self._followers: dict[str, set[str]] = {}
+        """The same, by the name that is followed."""
         registry.observers.append(self.mark)
 
     def mark(self, name: str) -> None:
@@ -63,36 +65,64 @@ class Readiness:
         async with self._lock:
             if self.obstacles and (began := time.monotonic()) >= self._next_recheck:
                 await self.examine(set(self.obstacles))
-                self._next_recheck = began + (time.monotonic() - began) / _RECHECK_SHARE
+                self._postpone_recheck(began)
             if self._marked:
                 await self.examine(self._marked.copy())
 
     async def examine(self, names: set[str]) -> None:
         registry = self._registry
         # The rules that follow these may have lost them, or got them back.
-        followers = [name for name, others in self._followed.items() if not names.isdisjoint(others)]
-        self._marked -= (names := names.union(followers))
+        names = names.union(*(self._followers.get(name, ()) for name in names))
         rules = (live for name in names if (live := registry.rules.get(name)))
-        active = (live for live in rules if registry.state(live) is RuleState.ACTIVE)
+        await self._examine(names, (live for live in rules if self._is_active(live)), network=False)
+
+    async def examine_all(self) -> dict[str, list[str]]:
+        """What stands in the way of each rule, active or not. It also tries the required connections."""
+        began, rules = time.monotonic(), dict(self._registry.rules)
+        found = await self._examine(self._marked.union(rules), rules.values(), network=True)
+        self._postpone_recheck(began)
+        return found
+
+    async def _examine(
+        self, names: set[str], rules: Iterable[LiveRule], *, network: bool
+    ) -> dict[str, list[str]]:
+        self._marked -= names
         try:
-            found = await preflight_rules(active, self._executor, self._services, network=False)
+            found = await preflight_rules(rules, self._executor, self._services, network=network)
         except BaseException:
             self._marked |= names
             raise
         for name in names:
-            self._followed.pop(name, None)
-            live = registry.rules.get(name) if name in found else None
-            if live and (followed := live.definition.rule.source.followed_rules()):
-                self._followed[name] = followed
-                found[name] += (
-                    f'it follows the rule "{other}", which is not served; correct "rule" in its source'
-                    for other in followed
-                    if other not in registry.rules
-                )
-            if found.get(name):
-                self.obstacles[name] = found[name]
-            else:
+            live = self._registry.rules.get(name) if name in found else None
+            followed = live.definition.rule.source.followed_rules() if live else ()
+            self._set_followed(name, followed)
+            for other in followed:
+                if other not in self._registry.rules:
+                    found[name].append(
+                        f'it follows the rule "{other}", which is not served; correct "rule" in its source'
+                    )
+            if not (live and found[name] and self._is_active(live)):
                 self.obstacles.pop(name, None)
+            elif network and live.plan.work.requires.network:
+                self.mark(name)  # A failed connection is no obstacle here, since no recheck would try it.
+            else:
+                self.obstacles[name] = found[name]
+        return found
+
+    def _is_active(self, live: LiveRule) -> bool:
+        return self._registry.state(live) is RuleState.ACTIVE
+
+    def _postpone_recheck(self, began: float) -> None:
+        self._next_recheck = began + (time.monotonic() - began) / _RECHECK_SHARE
+
+    def _set_followed(self, name: str, followed: Iterable[str]) -> None:
+        for other in self._followed.pop(name, ()):
+            self._followers[other].remove(name)
+            if not self._followers[other]:
+                del self._followers[other]
+        for other in followed:
+            self._followed.setdefault(name, set()).add(other)
+            self._followers.setdefault(other, set()).add(name)
 
 
 def _unset_variables(value: Json, services: Services) -> Iterator[str]:

@@ -58,3 +58,34 @@ def test_a_daemon_is_examined_with_its_own_environment_and_spends_no_token(daemo
         done = command("doctor", "--json")
         assert (done.code, [fault.partition(":")[0] for fault in faults(done)]) == (1, ["needy"])
         assert model.requests == []
+
+
+FOLLOWER = rule(name="follower", source={"kind": "run", "rule": "absent"})
+
+
+def texts_about(done, name):
+    return [each["text"] for each in done.json["checks"] if each["rule"] == name]
+
+
+def test_a_rule_that_follows_a_missing_rule_is_found_with_and_without_a_daemon(daemon, command):
+    (warning,) = texts_about(command("doctor", save("a.json", FOLLOWER), "--json"), "follower")
+    assert 'the rule "absent" is not in these files' in warning
+    daemon.start([FOLLOWER])
+    (fault,) = faults(command("doctor", "--json"))
+    assert fault.startswith('follower: it follows the rule "absent", which is not served')
+
+
+def test_the_fix_for_a_missing_model_is_given_once_for_all_disabled_rules(command):
+    rules = [rule(name=name, goal="Go.", agent={"sandbox": "off"}, enabled=False) for name in "ab"]
+    done = command("doctor", save("a.json", rules), "--json")
+    assert texts_about(done, "a") == texts_about(done, "b") == ["(disabled) no model is set"]
+    assert sum("REACTOR_MODEL=" in each["text"] for each in done.json["checks"]) == 1
+
+
+def test_a_review_needs_git(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    document = rule(goal="Go.", agent={"sandbox": "off"}, review=True)
+    assert any(
+        "a review needs a diff" in each
+        for each in faults(command("doctor", save("a.json", document), "--json"))
+    )
