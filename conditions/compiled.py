@@ -14,6 +14,8 @@ QuickTest: TypeAlias = Callable[[Json, Json], bool]
 
 def quick_test(nodes: Sequence[Node], join: Join = Join.ALL) -> QuickTest:
     """For conditions that remember nothing."""
+    if not nodes:
+        return _always
     tests = tuple(
         _leaf(node) if isinstance(node, Leaf) else quick_test(node.members, node.join) for node in nodes
     )
@@ -28,6 +30,10 @@ def quick_test(nodes: Sequence[Node], join: Join = Join.ALL) -> QuickTest:
         return not answer
 
     return joined
+
+
+def _always(payload: Json, meta: Json) -> bool:
+    return True
 
 
 def _leaf(leaf: Leaf) -> QuickTest:

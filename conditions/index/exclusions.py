@@ -2,8 +2,6 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable
-from functools import partial
-from itertools import takewhile
 from typing import Any, TypeAlias, TypeVar
 
 from conditions.index.tables import LookupTable, key_of, keys_for
@@ -166,12 +164,14 @@ class _BoundExclusions(ExclusionTable[P]):
             del self._kinds[kind]
 
     def _failing(self, values: list[Json]) -> Iterable[Leaf]:
-        fails = partial(_fails, values=values)
+        failing = []
         for (op, is_quoted, _), leaves in self._kinds.items():
-            if is_quoted and None in map(number_of, values):  # A date is compared with "2026" as text.
-                yield from filter(fails, leaves)
-            else:
-                yield from takewhile(fails, reversed(leaves) if op[0] == "g" else leaves)
+            for leaf in reversed(leaves) if op[0] == "g" else leaves:
+                if _fails(leaf, values):
+                    failing.append(leaf)
+                elif not (is_quoted and None in map(number_of, values)):  # A date meets "2026" as text.
+                    break
+        return failing
 
 
 def _bound(leaf: Leaf) -> Json:

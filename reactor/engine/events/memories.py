@@ -96,9 +96,9 @@ class Memories:
         """The id of the rule's last event, and its memory just before, even if the rule was not asked."""
         tracking = self._tracking.get(live.name)
         if tracking and tracking.live is live and (last := tracking.rule.last_event()):
-            known = live.last_decided
-            if known is None or event_number(known[0]) < event_number(last[0]):
-                live.last_decided = last[0], self.of(live).get(last[1])
+            (event, entity), known = last, live.last_decided
+            if known is None or (known[0] != event and event_number(known[0]) < event_number(event)):
+                live.last_decided = event, self.of(live).get(entity)
         return live.last_decided
 
     def _keep(self, live: LiveRule, entity: str, memory: Memory | None, stored: StoredEvent) -> None:

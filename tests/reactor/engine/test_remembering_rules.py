@@ -17,6 +17,7 @@ from reactor.settings import Settings
 from reactor_core.errors import Overloaded
 from reactor_core.event import Event, Reading
 from tests.support.conditions import FAILED, leaf
+from tests.support.drafts import rule
 
 
 def live_rule(name, conditions=(), text="x", **keys):
@@ -49,7 +50,7 @@ class Engine(Simulation):
     def report_drop(self, live, why, now):
         pass
 
-    def backlog_problem(self, rule):
+    def backlog_problem(self, name):
         return "too many runs wait" if self.is_full else None
 
     def on_start(self, run, now):
@@ -219,3 +220,14 @@ def test_an_event_that_moves_no_rule_meets_hardly_any(key):
     same = STEADY | {"items": [{"id": 2, "title": "new"}], "serial": 2}
     asked = engine.subscribers.index.candidates(Event("evt-2", 2, same, {}))
     assert {live.name for live in asked} <= {"edge-20", "for-20"}  # Bounds are looked up with both ends.
+
+
+def test_explain_shows_an_event_that_a_rule_was_left_out_of(daemon):
+    source = {"kind": "webhook", "path": "state"}
+    daemon.start([rule(name=f"r{n}", source=source, conditions=leaf("state", "changed")) for n in range(5)])
+    for serial, state in enumerate(["up", "down", "down"]):
+        daemon.hook("state", {"state": state, "serial": serial})
+    explained = daemon.api("GET", "rules/r4/explain")
+    assert explained["last_event"]["payload"]["serial"] == 2
+    assert explained["conditions"][0]["text"] == '$.state changed: no (saw "down"; as before)'
+    assert len(daemon.runs()) == 5
