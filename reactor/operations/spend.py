@@ -1,18 +1,17 @@
 """What the rules have spent, from the accounts that the budgets keep."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Annotated
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from executor.guards.ledger import DAEMON
 from reactor.operations.base import Call, operation
 from reactor.operations.periods import parse_moment
 from reactor.operations.views import SpendView
+from reactor.store.spend import SpendSum, spend_sums
 from reactor_core import clock
-
-_Amount = tuple[int, int, float]
 
 
 class RuleSpend(SpendView):
@@ -36,38 +35,45 @@ class SpendReport(TypedDict):
     since: str
     pruned: bool
     total: SpendView
+    rule_count: int
+    """How many rules have spent something."""
     rules: list[RuleSpend]
     days: list[DaySpend]
 
 
 @operation("GET", "/api/spend")
-async def spend_report(call: Call, *, since: str = "7d") -> SpendReport:
-    """Runs, tokens and cost by rule, dearest first, and by day. `since` is a duration or a date."""
+async def spend_report(
+    call: Call, *, since: str = "7d", limit: Annotated[int, Field(ge=1)] | None = None
+) -> SpendReport:
+    """Runs, tokens and cost by rule, most expensive first, and by day.
+
+    `since` is a duration or a date. `limit` shortens `rules`, and nothing else.
+    """
     runtime, now = call.runtime, clock.now()
     asked, oldest = (
         datetime.fromtimestamp(min(moment, now), runtime.zone).date().isoformat()
         for moment in (parse_moment(since, runtime.zone, now), now - runtime.settings.limits.history_time)
     )
     first_day = max(asked, oldest)
-    by_rule, by_day = defaultdict[str, list[_Amount]](list), defaultdict[str, list[_Amount]](list)
-    for day, rule, runs, tokens, cost in await runtime.reads.spend(first_day):
-        if rule != DAEMON and (runs or tokens or cost):
-            by_rule[rule].append((runs, tokens, cost))
-            by_day[day].append((runs, tokens, cost))
-    rules: list[RuleSpend] = [{"rule": rule, **_sum(amounts)} for rule, amounts in by_rule.items()]
-    rules.sort(key=lambda each: (-each["cost"], -each["tokens"], -each["runs"], each["rule"]))
+    by_rule, by_day = await spend_sums(runtime.home.database, first_day)
     return {
         "since": first_day,
         "pruned": asked < oldest,
-        "total": _sum([amount for amounts in by_day.values() for amount in amounts]),
-        "rules": rules,
-        "days": [{"day": day, **_sum(by_day[day])} for day in sorted(by_day)],
+        "total": _total(by_day),
+        "rule_count": len(by_rule),
+        "rules": [
+            {"rule": rule, "runs": runs, "tokens": tokens, "cost": cost}
+            for rule, runs, tokens, cost in by_rule[:limit]
+        ],
+        "days": [
+            {"day": day, "runs": runs, "tokens": tokens, "cost": cost} for day, runs, tokens, cost in by_day
+        ],
     }
 
 
-def _sum(amounts: Sequence[_Amount]) -> SpendView:
+def _total(sums: Sequence[SpendSum]) -> SpendView:
     return {
-        "runs": sum(runs for runs, _, _ in amounts),
-        "tokens": sum(tokens for _, tokens, _ in amounts),
-        "cost": round(sum(cost for _, _, cost in amounts), 6),
+        "runs": sum(each.runs for each in sums),
+        "tokens": sum(each.tokens for each in sums),
+        "cost": round(sum(each.cost for each in sums), 6),
     }

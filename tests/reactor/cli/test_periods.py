@@ -42,6 +42,7 @@ def test_spend_and_history_cover_the_period_that_is_asked_for(daemon):
     assert report["total"] == {"runs": 12, "tokens": 900, "cost": 0.5} and not report["pruned"]
     assert [(each["rule"], each["runs"]) for each in report["rules"]] == [("other", 7), ("job", 5)]
     assert report["days"][0] == {"day": days[0], "runs": 2, "tokens": 900, "cost": 0.5}
+    assert daemon.api("GET", "spend?limit=1") == report | {"rule_count": 2, "rules": report["rules"][:1]}
     shown = daemon.cli("spend", "--since", "90d")
     assert "13 runs, 970 tokens, $2.50" in shown.stdout and "gone 1 70 $2.00" in " ".join(
         shown.stdout.split()
