@@ -119,7 +119,7 @@ def confirmation_view(runtime: Runtime, live: LiveRule) -> ConfirmationView | No
 def _worst_case(runtime: Runtime, live: LiveRule) -> WorstCase:
     rule, budget, daemon = live.definition.rule, live.policy.budget, runtime.settings.budget
     cooled = int(86400 // rule.guards.cooldown) + 1 if rule.guards.cooldown and not rule.key else None
-    scheduled = None if rule.key else rule.source.most_per_day(runtime.zone)
+    scheduled = None if rule.key or rule.for_each else rule.source.most_per_day(runtime.zone)
     runs = _lowest(scheduled, cooled, budget.runs_per_day, daemon.runs_per_day)
     if not live.policy.starts_agent:
         return {"runs_per_day": runs, "tokens_per_day": 0}
