@@ -148,7 +148,7 @@ class _RuleExplainer:
     def conclude(self, traced: _Judged | None, timer_run: RunRecord | None) -> Explanation:
         conditions, outline = traced or self._judged_now()
         guards = self._guards_now()
-        answer = self._of_state() or self._of_question() or self._outcome(timer_run)
+        answer = self._of_state() or self._of_pending_approval() or self._outcome(timer_run)
         if answer.cause is not Cause.STATE and (refusal := self._refusal_words()):
             if answer.cause is Cause.NO_EVENT:
                 answer = Conclusion(Cause.SOURCE, refusal)
@@ -219,7 +219,7 @@ class _RuleExplainer:
         if not (reading and dry_run):
             return self._of_no_event()
         found = self._of_conditions(reading, dry_run)
-        # An older run that is held or went wrong is more likely what the asker misses.
+        # An older run that is held or went wrong is more likely what the user is looking for.
         if latest and latest.status not in (Status.SUCCEEDED, Status.CANCELLED):
             earlier = self._run_explainer.of(latest)
             return Conclusion(earlier.cause, f"{earlier.text} {found.text}", earlier.fix or found.fix)
@@ -231,7 +231,7 @@ class _RuleExplainer:
         text = (
             f"Its source is failing ({counted(self._feed.failures, 'failure')} in a row): {self._feed.error}"
         )
-        return Conclusion(Cause.SOURCE, sentence(text), "mend what the error names; Reactor keeps trying")
+        return Conclusion(Cause.SOURCE, sentence(text), "fix what the error names; Reactor keeps trying")
 
     def _refusal_words(self) -> str | None:
         """If a hook has refused a delivery since the last one that it accepted."""
@@ -285,7 +285,7 @@ class _RuleExplainer:
         unless = "no matching event comes" if self._rule.silence else "the match lasts"
         return f"it fires {ahead(due, self._now)} if {unless} until then"
 
-    def _of_question(self) -> Conclusion | None:
+    def _of_pending_approval(self) -> Conclusion | None:
         """Also for a run that was started by hand, since only the owner can end this wait."""
         run = self._services.runs.open.get(self._runs[0].number) if self._runs else None
         if run and run.asks and run.status is Status.AWAITING_APPROVAL:

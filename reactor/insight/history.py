@@ -27,8 +27,8 @@ _COMMIT_TIMEOUT = 1.0
 
 
 @dataclass(frozen=True)
-class EventLenders:
-    """The live rules whose recorded events a draft may borrow."""
+class EventReceivers:
+    """Finds the live rule that has received the events which a draft would have got."""
 
     rules: dict[str, LiveRule]
 
@@ -65,7 +65,7 @@ class LastReading(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RuleHistory:
-    """Reads a running daemon's records. A `lender` is the live rule whose events are read."""
+    """Reads a running daemon's records. A `receiver` is the live rule whose events are read."""
 
     reads: StoreReader
     journal: Journal
@@ -78,42 +78,42 @@ class RuleHistory:
         record = await self._last_record(live)
         return record.event if record else None
 
-    async def last_reading(self, rule: LiveRule, lender: LiveRule) -> LastReading | None:
+    async def last_reading(self, rule: LiveRule, receiver: LiveRule) -> LastReading | None:
         judged = self.memories.last_decided(rule)
         await self._wait_for_commit()
         if judged and (kept := await self.reads.events([event_number(judged[0])])):
             return LastReading(kept[0], judged[1])
-        if (record := await self._last_record(lender)) is None:
+        if (record := await self._last_record(receiver)) is None:
             return None
-        return LastReading(record, await self._rebuild_memory(rule, lender, record))
+        return LastReading(record, await self._rebuild_memory(rule, receiver, record))
 
     def memory_now(self, live: LiveRule, entity: str) -> Memory | None:
         """Only looks: it creates no state, and does not mark the entity as recently used."""
         memories = self.state_store.owners(Namespace.MEMORY).get(live.name)
         return None if memories is None else memories.get(entity)
 
-    async def memory_of_draft(self, draft: LiveRule, lender: LiveRule, entity: str) -> Memory | None:
+    async def memory_of_draft(self, draft: LiveRule, receiver: LiveRule, entity: str) -> Memory | None:
         """What a draft would know now: the live version's memory, and the rest from the recorded events."""
         if not draft.matcher.stateful:
             return None
         await self._wait_for_commit()
-        record = await self._last_record(lender)
+        record = await self._last_record(receiver)
         replayed = (
-            (await self._replay(draft, lender, record.number + 1, record.event.time)) if record else None
+            (await self._replay(draft, receiver, record.number + 1, record.event.time)) if record else None
         )
         learnt = replayed.memory(entity) if replayed else None
-        kept = self.memory_now(lender, entity) if lender.name == draft.name else None
+        kept = self.memory_now(receiver, entity) if receiver.name == draft.name else None
         return {**(learnt or {}), **(kept or {})} or None
 
     async def typical_run(self, live: LiveRule) -> TypicalRun | None:
         return typical_run(await self.reads.runs(RunFilter(rules=[live.name]), _RUNS_AVERAGED))
 
-    async def replay_recorded(self, backtest: Backtest, lender: LiveRule, now: float) -> None:
+    async def replay_recorded(self, backtest: Backtest, receiver: LiveRule, now: float) -> None:
         await self._wait_for_commit()
         last, _ = await self.reads.last_numbers()
         async with open_event_reader(self.database) as replays:
-            async for batch in replays.since_start(lender.channel, feed_key(lender), last):
-                await pace(backtest.replay(each for each in batch if _was_listening(lender, each.time)))
+            async for batch in replays.since_start(receiver.channel, feed_key(receiver), last):
+                await pace(backtest.replay(each for each in batch if _was_listening(receiver, each.time)))
         await pace(backtest.end_at(now))
 
     async def _last_record(self, live: LiveRule) -> EventRecord | None:
@@ -124,18 +124,18 @@ class RuleHistory:
         with anyio.move_on_after(_COMMIT_TIMEOUT):
             await self.journal.stored()
 
-    async def _rebuild_memory(self, rule: LiveRule, lender: LiveRule, record: EventRecord) -> Memory | None:
+    async def _rebuild_memory(self, rule: LiveRule, receiver: LiveRule, record: EventRecord) -> Memory | None:
         """Replays the events before this one. That is needed for a draft, and after a restart or an edit."""
         if not rule.matcher.stateful:
             return None
-        simulation = await self._replay(rule, lender, record.number, record.event.time)
+        simulation = await self._replay(rule, receiver, record.number, record.event.time)
         return simulation.memory(rule.matcher.entity(record.event))
 
-    async def _replay(self, rule: LiveRule, lender: LiveRule, before: int, until: float) -> Simulation:
+    async def _replay(self, rule: LiveRule, receiver: LiveRule, before: int, until: float) -> Simulation:
         simulation = Simulation(rule, self.settings)
         async with open_event_reader(self.database) as replays:
-            earlier = await replays.before(lender.channel, feed_key(lender), before)
-        received = (each for each in earlier if _was_listening(lender, each.time))
+            earlier = await replays.before(receiver.channel, feed_key(receiver), before)
+        received = (each for each in earlier if _was_listening(receiver, each.time))
         await pace(step for each in received for step in simulation.receive(each))
         await pace(simulation.advance(until))
         return simulation

@@ -4,13 +4,12 @@ Nothing is stored, logged or done.
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from conditions.index import RuleIndex
 from conditions.matcher import Memory
 from executor.guards.policy import Reason, Stage
 from executor.spend import BudgetSpent, Price
@@ -24,7 +23,7 @@ from reactor.settings import Settings
 from reactor.store.event_reader import ReplayedEvent
 from reactor.store.state import StateStore
 from reactor.store.tables import Row, Table
-from reactor_core.event import Event, Json
+from reactor_core.event import Json
 from reactor_core.timers import TimerQueue
 from reactor_core.trace import Step
 
@@ -72,17 +71,6 @@ class _NullWriter:
 
     def request_commit(self) -> None:
         pass
-
-
-class _SingleRuleIndex(RuleIndex[LiveRule]):
-    """With only one rule, an index look-up would cost more than evaluating the rule."""
-
-    def __init__(self, live: LiveRule) -> None:
-        super().__init__()
-        self._only = (live,)
-
-    def candidates(self, event: Event) -> Sequence[LiveRule]:
-        return self._only
 
 
 class _LabelRecorder(Recorder):
@@ -148,7 +136,8 @@ class Simulation(RunManager):
         self.now = 0.0
         self._typical = typical or TypicalRun()
         self._on_firing = on_firing
-        self._audiences = (Subscribers("", _SingleRuleIndex(self.live)),)
+        self._audiences = (Subscribers(""),)
+        self._audiences[0].index.add(self.live, live.matcher)
         self._pending: deque[Callable[[float], None]] = deque()
         self.configure(live.name, live.policy, self.now)
 

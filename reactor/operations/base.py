@@ -16,13 +16,14 @@ import anyio
 from pydantic import BaseModel, ConfigDict, create_model
 
 from reactor.engine.live_rule import LiveRule
+from reactor.engine.rules.registry import RuleState
 from reactor.insight.history import RuleHistory
 from reactor.permissions.admission import Admission
 from reactor.permissions.ownership import Caller, CallerScope, CallerScopes, Role, not_yours
 from reactor.permissions.tombstones import Tombstones
 from reactor.permissions.visibility import Visibility
 from reactor.runtime import Runtime
-from reactor_core.errors import Forbidden, StorageError
+from reactor_core.errors import Conflict, Forbidden, StorageError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,7 +39,7 @@ RuleText = Annotated[str, RAW_BODY]
 class Call:
     """The first argument of every operation: the daemon, and who is asking.
 
-    It also hands permissions and insight the few parts of the daemon that they work with.
+    Its methods build the objects of `permissions` and `insight` from the parts of the daemon that they need.
     """
 
     runtime: Runtime
@@ -131,6 +132,12 @@ def operation(
         return guarded
 
     return decorate
+
+
+def require_agreed(runtime: Runtime, live: LiveRule) -> None:
+    """Raises for a rule that waits for the owner to confirm or accept it."""
+    if (state := runtime.registry.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
+        raise Conflict(f'"{live.name}" is {state}, so it cannot run until the owner agrees')
 
 
 async def wait_until_stored(runtime: Runtime) -> None:

@@ -42,7 +42,7 @@ class WidgetHealth(TypedDict):
 
 
 class WidgetRule(TypedDict):
-    """The little that the widget may know of a rule."""
+    """What the widget may know of a rule."""
 
     name: str
     description: str
@@ -53,7 +53,7 @@ class WidgetRule(TypedDict):
 
 
 class WidgetRun(TypedDict):
-    """The little that the widget may know of a run."""
+    """What the widget may know of a run."""
 
     id: str
     rule: str

@@ -11,9 +11,7 @@ from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, RuleText, operation
 from reactor.operations.rule_summary import DefinedRule, defined_view
-from reactor.permissions.admission import (
-    require_size_limit,
-)
+from reactor.permissions.admission import require_size_limit
 from reactor.permissions.ownership import CallerScope, Role
 from reactor.permissions.tombstones import Tombstones
 from reactor.rules.definition import Origin, Provenance

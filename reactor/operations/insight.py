@@ -16,7 +16,7 @@ from reactor.insight.dry_run import DryRun, DryRunReport, event_of, memory_after
 from reactor.insight.event_lines import parsed_lines
 from reactor.insight.explain import Evidence, ExplainerServices, explain
 from reactor.insight.guard_prediction import GuardOutcome, GuardPrediction, GuardsView, predict_guards
-from reactor.insight.history import EventLenders
+from reactor.insight.history import EventReceivers
 from reactor.insight.offline import as_served, only_rule, select_names
 from reactor.insight.pacing import Steps, pace
 from reactor.insight.samples import Sampler
@@ -62,17 +62,17 @@ async def dry_run(
     runtime, history, now = call.runtime, call.history(), clock.now()
     rule = only_rule(await _rules_to_try(call, name=name, text=text, file=file, base=base), file)
     source = rule.definition.rule.source
-    sampler, lender = Sampler(rule), _lenders(call).of(rule)
+    sampler, receiver = Sampler(rule), _receivers(call).of(rule)
     if payload is not None or meta is not None:
-        if source.entity_is_file and lender and not sampler.reading(payload, meta).entity:
-            meta = await _last_file(call, lender) | (meta or {})
+        if source.entity_is_file and receiver and not sampler.reading(payload, meta).entity:
+            meta = await _last_file(call, receiver) | (meta or {})
         event = event_of(sampler.reading(payload, meta), now)
         entity = rule.matcher.entity(event)
         if not text:
             memory = history.memory_now(rule, entity)
         else:
-            memory = await history.memory_of_draft(rule, lender, entity) if lender else None
-    elif lender and (last := await history.last_reading(rule, lender)):
+            memory = await history.memory_of_draft(rule, receiver, entity) if receiver else None
+    elif receiver and (last := await history.last_reading(rule, receiver)):
         event, memory = last.record.event, last.memory
     elif source.is_schedule:
         event, memory = event_of(source.tick(int(now)), now), None
@@ -144,13 +144,13 @@ async def backtest_rule(
 
     `events` replaces those: a list or JSON lines, each a payload or `{time, payload, meta}`.
     """
-    history, now, lenders = call.history(), clock.now(), _lenders(call)
+    history, now, receivers = call.history(), clock.now(), _receivers(call)
     reports = []
     for rule in await _rules_to_try(call, name=name, text=text, file=file, base=base):
-        live = lenders.rules.get(rule.name)
-        lender = lenders.of(rule) if events is None else None
+        live = receivers.rules.get(rule.name)
+        receiver = receivers.of(rule) if events is None else None
         is_schedule = rule.definition.rule.source.is_schedule
-        comparable = live and (events is not None or lender is live or is_schedule)
+        comparable = live and (events is not None or receiver is live or is_schedule)
         backtest = Backtest(
             rule,
             call.runtime.settings,
@@ -165,12 +165,12 @@ async def backtest_rule(
             )
             await pace(backtest.replay_given(values, events_file, now))
         else:
-            if lender and (lender is live or not is_schedule):
-                await history.replay_recorded(backtest, lender, now)
+            if receiver and (receiver is live or not is_schedule):
+                await history.replay_recorded(backtest, receiver, now)
             if is_schedule and not backtest.events:
                 await pace(backtest.forecast(now))
             else:
-                backtest.notes += _source_notes(rule, lender, backtest.events)
+                backtest.notes += _source_notes(rule, receiver, backtest.events)
         reports.append(backtest.report())
     return reports
 
@@ -182,9 +182,9 @@ def _visible_rule(call: Call, name: str) -> LiveRule:
     return registry.get(name)
 
 
-def _lenders(call: Call) -> EventLenders:
+def _receivers(call: Call) -> EventReceivers:
     rules, visibility = call.runtime.registry.rules, call.visibility()
-    return EventLenders(
+    return EventReceivers(
         {name: live for name, live in rules.items() if visibility.sees_events(live.definition)}
     )
 
@@ -219,18 +219,18 @@ def _without_hidden_workflows(call: Call, rule: LiveRule) -> LiveRule:
     return shown
 
 
-async def _last_file(call: Call, lender: LiveRule) -> dict[str, Json]:
+async def _last_file(call: Call, receiver: LiveRule) -> dict[str, Json]:
     """The `meta` that names the file of the last event. Each file has its own baseline, so one is needed."""
-    last = await call.history().last_event(lender)
+    last = await call.history().last_event(receiver)
     return {key: last.meta[key] for key in ("path", "name") if key in last.meta} if last else {}
 
 
-def _source_notes(rule: LiveRule, lender: LiveRule | None, events: int) -> list[str]:
-    if not (lender and events):
-        why = "Its source has had no event yet" if lender else "No live rule has this source"
+def _source_notes(rule: LiveRule, receiver: LiveRule | None, events: int) -> list[str]:
+    if not (receiver and events):
+        why = "Its source has had no event yet" if receiver else "No live rule has this source"
         return [f"{why}, so nothing is recorded; give events of your own (--events FILE.jsonl)."]
-    ours, theirs = rule.definition.rule.source, lender.definition.rule.source
-    notes = [] if lender.name == rule.name else [f'The events are those that "{lender.name}" saw.']
-    if ours != theirs and rule.source_id != lender.source_id:
+    ours, theirs = rule.definition.rule.source, receiver.definition.rule.source
+    notes = [] if receiver.name == rule.name else [f'The events are those that "{receiver.name}" saw.']
+    if ours != theirs and rule.source_id != receiver.source_id:
         notes.append(f"They were recorded as the live source has it: {theirs.describe()}.")
     return notes

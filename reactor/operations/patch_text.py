@@ -1,4 +1,4 @@
-"""Turns a patch into text for a JSON reply. Both ways block, but let other threads go on between pieces."""
+"""Turns a patch into text for a JSON reply. It works in pieces, so that other threads can run meanwhile."""
 
 from base64 import b64encode
 from io import BytesIO
@@ -20,7 +20,7 @@ def exact_text(patch: bytes) -> tuple[str, Encoding]:
 
 
 def readable_text(patch: bytes, environment: Environment) -> str:
-    """Without secrets. One of several lines is found only once each line has lost its `+`, `-` or space."""
+    """With secrets masked. To find a secret of several lines, it ignores each line's `+`, `-` or space."""
     blocks = []
     lines = (line.decode(errors="backslashreplace") for line in BytesIO(patch))
     for first, group in groupby(lines, key=lambda line: line[0]):

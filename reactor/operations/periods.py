@@ -13,7 +13,7 @@ def parse_moment(text: str, zone: ZoneInfo, now: float) -> float:
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text.strip().upper())
         return max(moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), 0)
-    if not text.strip().isdecimal():  # Who writes `7` or `2030` does not mean seconds.
+    if not text.strip().isdecimal():  # A bare `7` or `2030` is hardly meant as seconds.
         with suppress(InvalidInput):
             return now - parse_duration(text)
     raise InvalidInput(

@@ -11,10 +11,9 @@ from executor.reply import Reply, last_turn
 from executor.spec.request import RunRequest
 from executor.workspace.change import WORK
 from reactor.engine.live_rule import LiveRule
-from reactor.engine.rules.registry import RuleState
 from reactor.engine.runs.attempts import Stop
 from reactor.engine.runs.run import Run
-from reactor.operations.base import Call, operation, wait_until_stored
+from reactor.operations.base import Call, operation, require_agreed, wait_until_stored
 from reactor.operations.runs import find_run, stored_view, trace_appender
 from reactor.operations.views import RunView
 from reactor.runtime import Runtime
@@ -61,8 +60,7 @@ def _served_rule(runtime: Runtime, record: RunRecord) -> LiveRule:
         raise Conflict(
             f'the rule "{record.rule}" that {run_id(record.number)} belongs to is no longer served'
         )
-    if (state := runtime.registry.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
-        raise Conflict(f'"{record.rule}" is {state}, so it cannot run until the owner agrees')
+    require_agreed(runtime, live)
     return live
 
 

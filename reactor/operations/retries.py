@@ -21,7 +21,7 @@ from reactor_core.event import Json
 _RETRY_BATCH_SIZE = 300
 _READ_BATCH_SIZE = 1000
 _RETRYABLE = (Status.FAILED, Status.BLOCKED, Status.CANCELLED)
-_UNWANTED = (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.PAUSED, Reason.ITEMS)
+_NEVER_RETRIED = (Reason.REJECTED, Reason.SUPERSEDED, Reason.WITHDRAWN, Reason.PAUSED, Reason.ITEMS)
 _SKIPS = (Reason.COOLDOWN, Reason.OVERLAP, Reason.INACTIVE)
 _PRUNED = "is no longer in the history; use `reactor run` with a payload"
 
@@ -68,7 +68,8 @@ async def retry_rule(call: Call, name: str, status: Status | None = None) -> Ret
         await wait_until_stored(runtime)
         statuses = [status] if status else [Status.FAILED, Status.BLOCKED]
         records = [record for each in statuses for record in await _read_all(runtime, name, each)]
-        wanted = [each for each in records if each.reason not in _UNWANTED and (status or _is_due(each))]
+        allowed = (each for each in records if each.reason not in _NEVER_RETRIED)
+        wanted = allowed if status else filter(_is_retried_by_default, allowed)
         return await _retry_all(runtime, name, sorted(wanted, key=lambda record: record.number))
 
 
@@ -95,7 +96,7 @@ async def _read_all(runtime: Runtime, name: str, status: Status) -> list[RunReco
     return records
 
 
-def _is_due(record: RunRecord) -> bool:
+def _is_retried_by_default(record: RunRecord) -> bool:
     """False for a run that was dismissed, and for a failed one whose match comes again by itself."""
     if record.unresolved or record.reason in _SKIPS:
         return True

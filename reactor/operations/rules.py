@@ -10,7 +10,7 @@ from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
 from reactor.insight.samples import Sampler
 from reactor.insight.views import EventView, Timestamp, event_view
-from reactor.operations.base import Call, operation, wait_until_stored
+from reactor.operations.base import Call, operation, require_agreed, wait_until_stored
 from reactor.operations.needs import NeedList, need_list
 from reactor.operations.rule_summary import (
     ConfirmationNeeds,
@@ -146,7 +146,7 @@ async def pause_rule(call: Call, name: str) -> RuleView:
 
 @operation("POST", "/api/rules/{name}/resume", Role.AGENT)
 async def resume_rule(call: Call, name: str) -> RuleView:
-    """Ends a pause. What happened during it is not made up for, unless the pause was automatic."""
+    """Ends a pause. Events that came during it start nothing, unless the pause was automatic."""
     registry = call.runtime.registry
     live = call.own_rule(name)
     if call.by_agent:
@@ -180,8 +180,7 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> StartedRun:
     else:
         reading = Reading({}, {"manual": True})
     live = runtime.registry.get(name)
-    if (state := runtime.registry.state(live)) in (RuleState.UNCONFIRMED, RuleState.SUGGESTED):
-        raise Conflict(f'"{name}" is {state}, so it cannot run until the owner agrees')
+    require_agreed(runtime, live)
     if call.by_agent:
         require_no_owners_pause(runtime.registry.pauses, name)
         require_may_run(call.scope(), live.definition, with_payload=payload is not None)

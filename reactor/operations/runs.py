@@ -174,7 +174,7 @@ async def approve_run(call: Call, id: str, expires_at: str | None = None) -> Run
 
     With the `expires_at` of the question that was shown, it approves no later question of the run.
     """
-    run = await _as_shown(call.runtime, id, expires_at, "approved")
+    run = await _unchanged_question(call.runtime, id, expires_at, "approved")
     call.runtime.runs.approve(run, clock.now(), via=call.caller.via)
     return await stored_view(call.runtime, id)
 
@@ -184,7 +184,7 @@ async def reject_run(
     call: Call, id: str, why: Annotated[str, Field(max_length=500)] = "", expires_at: str | None = None
 ) -> RunView:
     """Blocks a run that awaits approval. With `expires_at`, it answers only the question that was shown."""
-    run = await _as_shown(call.runtime, id, expires_at, "rejected")
+    run = await _unchanged_question(call.runtime, id, expires_at, "rejected")
     call.runtime.runs.reject(run, why, clock.now(), via=call.caller.via)
     await call.runtime.runner.wait_until_stopped(run)
     return await stored_view(call.runtime, id)
@@ -210,7 +210,7 @@ async def run_with_change(runtime: Runtime, record: RunRecord) -> RunWithChange:
 
 
 async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
-    """Of the steps that tell of a start, only those at the end are kept: the others have their result."""
+    """A step that says that work has started is left out once a later step has the result."""
     steps = await runtime.reads.trace(run)
     last_result = max((at for at, step in enumerate(steps) if not step["data"].get("running")), default=0)
     shown = (step for at, step in enumerate(steps) if at > last_result or not step["data"].get("running"))
@@ -222,12 +222,12 @@ async def trace_views(runtime: Runtime, run: int) -> list[TraceStepView]:
             "ok": step["ok"],
             "data": step["data"],
         }
-        for step in map(_worded, shown)
+        for step in map(_with_review_text, shown)
     ]
 
 
 async def trace_appender(runtime: Runtime, record: RunRecord, kind: StepKind) -> Callable[[str], None]:
-    """Adds lines to the trace of a run that has ended. It reads first, so nothing can fail after the deed."""
+    """Gives a function that adds a line to the trace of an ended run. That function reads nothing."""
     row, steps = await runtime.reads.last_trace_row(record.number)
 
     def trace(text: str) -> None:
@@ -238,7 +238,7 @@ async def trace_appender(runtime: Runtime, record: RunRecord, kind: StepKind) ->
     return trace
 
 
-def _worded(step: dict[str, Json]) -> dict[str, Json]:
+def _with_review_text(step: dict[str, Json]) -> dict[str, Json]:
     """A review is stored like the approval of a tool call. The step before it has the files."""
     if step["kind"] == StepKind.APPROVAL and any("change" in call for call in step["data"].get("calls", ())):
         return step | {"text": "the change waits for the owner's review", "data": {}}
@@ -254,7 +254,7 @@ async def _unfinished(runtime: Runtime, id: str) -> Run:
     raise Conflict(f"{run_id(record.number)} has already ended as {record.status}{cause}")
 
 
-async def _as_shown(runtime: Runtime, id: str, expires_at: str | None, answer: str) -> Run:
+async def _unchanged_question(runtime: Runtime, id: str, expires_at: str | None, answer: str) -> Run:
     run = await _unfinished(runtime, id)
     if expires_at not in (None, timestamp(run.due)):
         raise Conflict(f"{run.id} has moved on since it was shown, so nothing was {answer}; look again")

@@ -1,4 +1,4 @@
-"""Reports on the daemon as a whole: its status, what waits for the owner, its activity, and the doctor."""
+"""Reports on the daemon as a whole: its status, what waits for the owner, and its activity."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -13,9 +13,7 @@ from executor.guards.ledger import DAEMON
 from reactor import __version__
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.needs import Need, NeedKind
-from reactor.engine.problems import ProblemKind
 from reactor.engine.rules.registry import RuleState
-from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_machine, with_rules
 from reactor.insight.views import Timestamp
 from reactor.operations.base import Call, operation
 from reactor.operations.needs import (
@@ -27,7 +25,7 @@ from reactor.operations.needs import (
     need_view,
     public_need_view,
 )
-from reactor.operations.views import BudgetView, MistakeView, budget_view, mistake_views, redacted
+from reactor.operations.views import BudgetView, MistakeView, budget_view, mistake_views
 from reactor.permissions.ownership import Role
 from reactor.rules.tasks import is_task_id, task_work
 from reactor.runtime import Runtime
@@ -47,14 +45,6 @@ _GROUPS: dict[str, str] = {
     NeedKind.SUGGESTION: "suggested",
     NeedKind.SOURCE: "failing_sources",
     NeedKind.MISTAKE: "mistakes",
-}
-_EXAMINED_TOPICS: dict[str, str] = {ProblemKind.DAMAGE: "database", ProblemKind.CHAT: "chat"}
-"""The problems that the doctor also finds by itself, and so does not list twice."""
-_DIAGNOSES: dict[str, tuple[str, Health]] = {
-    NeedKind.STORAGE: ("database", Health.FAULT),
-    ProblemKind.DAMAGE: ("database", Health.FAULT),
-    ProblemKind.CHAT: ("chat", Health.FAULT),
-    NeedKind.MISTAKE: ("rule file", Health.FAULT),
 }
 
 
@@ -282,18 +272,3 @@ async def daemon_status(call: Call) -> DaemonStatus:
         ],
         "mistakes": mistake_views(registry.mistakes),
     }
-
-
-@operation("GET", "/api/doctor")
-async def doctor(call: Call) -> list[DiagnosisView]:
-    """Home, disk, database, model, sandbox and every rule's preflight, and all else that needs the owner."""
-    runtime, registry = call.runtime, call.runtime.registry
-    found = [Diagnosis("daemon", Health.OK, f"version {__version__} at {runtime.url}")]
-    found += await examine_machine(runtime.home, runtime.settings, runtime.services)
-    found = with_rules(found, registry.rules, await runtime.needs.readiness.examine_all())
-    faults = {each.topic for each in found if each.health is Health.FAULT}
-    for need in await runtime.needs.all():
-        if need.kind is not NeedKind.CANNOT_RUN and _EXAMINED_TOPICS.get(need.kind) not in faults:
-            topic, health = _DIAGNOSES.get(need.kind, ("rule" if need.rule else "daemon", Health.WARNING))
-            found.append(Diagnosis(topic, health, need.text, need.rule))
-    return [redacted(runtime, each.as_json()) for each in found]

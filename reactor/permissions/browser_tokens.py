@@ -45,7 +45,7 @@ class BrowserTokens:
 
 
 class Purpose(StrEnum):
-    """What a lesser key of a session is for."""
+    """What a limited key of a session is for."""
 
     WIDGET = "widget"
     SIGN_OUT = "sign-out"
@@ -53,7 +53,7 @@ class Purpose(StrEnum):
 
 
 class Sessions(BrowserTokens):
-    """The browsers that are signed in. Each session has lesser keys, which end with it."""
+    """The browsers that are signed in. Each session has limited keys, which end with it."""
 
     def __init__(self, state_store: StateStore, owner_token: str) -> None:
         super().__init__(state_store, owner_token, SESSION)

@@ -33,30 +33,30 @@ class RuleFileDetector:
     ) -> None:
         self._paths, self._served = tuple(paths), tuple(served)
         self._limits, self._excluded = limits, excluded
-        self._latest: _Places | None = None
+        self._latest: _ServedPaths | None = None
 
     def __call__(self, path: Path, content: bytes | None) -> bool:
         """`path` is a real path. None stands for a symlink, or for any content."""
-        places = self._places()
-        if str(path) in places.served:
+        paths = self._served_paths()
+        if str(path) in paths.served:
             return True
         if content is None:
-            return places.reach.could_lead_to_rules(str(path))
+            return paths.searched.could_lead_to_rules(str(path))
         # Most files end here, so most changes need no search of the served folders.
         if not has_rule_keys(content, self._limits.rule_file_size):
             return False
-        names = places.reach.names_of(str(path))
+        names = paths.searched.names_of(str(path))
         return any(not load_found(content, name, self._limits).skipped for name in names)
 
-    def _places(self) -> "_Places":
+    def _served_paths(self) -> "_ServedPaths":
         """The files of one change share a look at the disk. A later change must see new symlinks."""
-        places = self._latest
-        if places is None or time.monotonic() > places.expires:
-            places = self._latest = _Places(self._paths, self._served, self._excluded)
-        return places
+        paths = self._latest
+        if paths is None or time.monotonic() > paths.expires:
+            paths = self._latest = _ServedPaths(self._paths, self._served, self._excluded)
+        return paths
 
 
-class _Places:
+class _ServedPaths:
     """Where the served paths lead at one moment."""
 
     def __init__(
@@ -71,14 +71,14 @@ class _Places:
         self.expires = _expiry(began)
 
     @cached_property
-    def reach(self) -> "_Reach":
+    def searched(self) -> "_SearchedPaths":
         began = time.monotonic()
-        reach = _Reach(self._paths, Search(self._paths, self._excluded).links)
+        searched = _SearchedPaths(self._paths, Search(self._paths, self._excluded).links)
         self.expires = max(self.expires, _expiry(began))
-        return reach
+        return searched
 
 
-class _Reach:
+class _SearchedPaths:
     """The real paths that the search would look at if something were there."""
 
     def __init__(self, paths: Iterable[Path], links: Iterable[Path]) -> None:
