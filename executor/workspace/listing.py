@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import re
 import stat
 import subprocess
 import sys
@@ -76,10 +77,9 @@ class Listing:
     def differences(self, other: "Listing") -> set[str]:
         """The paths that only one of the two has, or that have changed between them."""
         paths: set[str] = set()
-        for folder in self.folders.keys() | other.folders.keys():
-            if self.folders.get(folder) != other.folders.get(folder):
-                changed = self.rows(folder).items() ^ other.rows(folder).items()
-                paths.update(f"{folder}/{name}" for name, _ in changed)
+        for folder in {folder for folder, _ in self.folders.items() ^ other.folders.items()}:
+            changed = self.rows(folder).items() ^ other.rows(folder).items()
+            paths.update(f"{folder}/{name}" for name, _ in changed)
         return paths
 
     def refresh(
@@ -109,11 +109,11 @@ class Listing:
 
     def files_named(self, parts: Collection[str]) -> Iterator[str]:
         """The files whose name, in lower case, holds one of these texts."""
-        encoded = [part.encode() for part in parts]
+        search = re.compile("|".join(map(re.escape, parts))).search
         for folder, rows in self.folders.items():
-            if any(map(rows.lower().__contains__, encoded)):
+            if search("/".join(marshal.loads(rows)).lower()):
                 for name, row in self.rows(folder).items():
-                    if not stat.S_ISDIR(row[0]) and any(part in name.lower() for part in parts):
+                    if search(name.lower()) and not stat.S_ISDIR(row[0]):
                         yield f"{folder}/{name}"
 
     def folders_with(self, name: str) -> Iterator[str]:
