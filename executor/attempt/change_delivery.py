@@ -15,6 +15,7 @@ from executor.workspace.commits import uncommitted_files
 from executor.workspace.delivery import Delivery, branch_in_words, in_words
 from executor.workspace.file_times import apply_times
 from executor.workspace.files import name_some
+from executor.workspace.git import GitError
 from executor.workspace.mirror import Mirror
 from executor.workspace.patch import patch_of
 from executor.workspace.store import RunChanges
@@ -73,13 +74,12 @@ class ChangeDelivery:
         self._explained.add(change)
         self._trace(f"the change waits for the owner: {'; '.join(reasons)}", None, **_details(change))
         environment = self._parts.compiled.services.environment
-        patch = await run_sync(partial(patch_of, self._run, change, whole=False))
         arguments = {
             "to": self._destination(change),
             "change": in_words(change),
             "reasons": reasons,
             **_first_files(change, _MAX_FILES_SHOWN),
-            "diff": excerpt(patch.decode(errors="replace"), environment, _MAX_DIFF_SHOWN),
+            "diff": excerpt(await run_sync(self._diff, change), environment, _MAX_DIFF_SHOWN),
         }
         tool = "publish" if change.mirror else "apply"
         return {"tool": tool, "change": change.step, "arguments": environment.redact(arguments)}
@@ -175,6 +175,13 @@ class ChangeDelivery:
             self._trace(
                 "the change is larger than limits.changes_size, so it cannot be shown or undone", False
             )
+
+    def _diff(self, change: Change) -> str:
+        """Without git, the owner is still asked, and sees the list of files. It blocks."""
+        try:
+            return patch_of(self._run, change, whole=False).decode(errors="replace")
+        except GitError as error:
+            return f"The diff cannot be shown: {error}"
 
     def _diff_command(self, change: Change) -> str:
         return f"`reactor diff {self._run_id}{f' --step {change.step}' * (change.step != WORK)}`"

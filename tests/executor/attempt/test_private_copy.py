@@ -376,3 +376,10 @@ async def test_no_copy_is_held_once_an_agent_that_could_repair_has_passed_its_ch
     server.script(lambda request: Response(500 if any(folder.home.glob("copies/*/*/holder")) else 200))
     checks = [command("true"), {"kind": "http", "url": server.url}]
     await folder.succeed("touch a", verify=checks, agent={"repair": 1})
+
+
+async def test_a_change_can_wait_for_its_owner_where_git_is_not_installed(folder, monkeypatch):
+    monkeypatch.setattr("executor.workspace.git.login_variables", lambda: {"PATH": str(folder.home)})
+    waiting = await folder.do("touch .envrc")
+    assert "git is not installed" in waiting.asks[0]["arguments"]["diff"]
+    assert ((await folder.approve(waiting)).ending, folder.files) == ("succeeded", {".envrc": ""})
