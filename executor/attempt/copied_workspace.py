@@ -162,7 +162,10 @@ class CopiedWorkspace(AgentWorkspace):
                 with explained("keep the change"):
                     await self._working.recorder.adopt_rewrites(work, self._changes.before(work))
                 self._delivery.set_variables(work)
-            work.verified, work.checks = True, checks or work.checks
+            # After a crash, checks may be on record as passed while their findings are not.
+            keys = self._parts.request.plan.work
+            described = [check.describe() for check in keys.verify if not check.looks_outside]
+            work.verified, work.checks = True, checks or work.checks or described
             await self._deliver(work)
         else:
             self._delivery.report_empty()

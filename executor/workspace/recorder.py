@@ -109,6 +109,7 @@ class ChangeRecorder:
             await run_sync(self._record_files, change, earlier, paths, [], self._note)
             await self._record_unchecked(change)
             await run_sync(self.summarise, change)
+            await run_sync(self._run.save)  # Once the checks are on record, no later attempt looks again.
 
     async def replay(self, changes: Sequence[Change], *, rewind: bool) -> None:
         """Puts the changes into a fresh copy. With `rewind`, it also leaves out the owner's later commits."""

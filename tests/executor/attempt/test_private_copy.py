@@ -9,7 +9,9 @@ from dataclasses import replace
 
 import pytest
 
+from executor.attempt.change_delivery import ChangeDelivery
 from reactor_core.limits import Limits
+from tests.support.bench import resumed
 from tests.support.checkout import command, files_of, reasons, shell, write
 from tests.support.http_server import Response
 from tests.support.model import call, fail, say
@@ -383,3 +385,15 @@ async def test_a_change_can_wait_for_its_owner_where_git_is_not_installed(folder
     waiting = await folder.do("touch .envrc")
     assert "git is not installed" in waiting.asks[0]["arguments"]["diff"]
     assert ((await folder.approve(waiting)).ending, folder.files) == ("succeeded", {".envrc": ""})
+
+
+async def test_a_crash_just_after_the_checks_ships_the_files_that_passed_them(folder, monkeypatch):
+    def crash(*arguments, **keys):
+        raise asyncio.CancelledError
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(ChangeDelivery, "question", crash)
+        await folder.do("printf 'good\\nbad\\n' > app.txt", verify=command("sed -i /bad/d app.txt"))
+    outcome = await folder.execute(resumed(folder.last, folder.host.saved[-1]))
+    assert (outcome.ending, folder.files) == ("succeeded", {"app.txt": "good\n"})
+    assert (await folder.changes()).latest()["work"].checks
