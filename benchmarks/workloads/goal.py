@@ -16,7 +16,6 @@ from benchmarks.source_tree import commit_all, write_source_tree
 _WRITE_REPORT = "date +%N > report.md"
 _EDIT_ALL = """find . -name '*.py' | while read -r file; do echo '# edited' >> "$file"; done"""
 _CHECK_REPORT = [{"kind": "file-changed", "path": "report.md"}]
-_LONG_GOALS = 5
 
 
 def _command(command: str) -> ToolCall:
@@ -66,8 +65,8 @@ async def _goals(bench: Bench, limits: dict[int, int], *, in_git: bool) -> list[
             disk[runs].note(size, await _mebibytes_kept(reactor))
             expect("the applied report", (workspace / "report.md").exists(), True)
             calls[:] = _thirty_calls()
-            await long.take(reactor, size, _typical(reactor, _LONG_GOALS))
-            reactor.confirm_succeeded(runs + _LONG_GOALS)
+            await long.take(reactor, size, _typical(reactor, len(bench.rounds)))
+            reactor.confirm_succeeded(runs + len(bench.rounds))
             expect("the applied notes", len(list(workspace.glob("notes/*"))), 6)
         rows.append(warm.row)
     return [*rows, long.row, first.row, *(meter.row for meter in disk.values())]
