@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks.results import (
     ADDED_TO_SYNC,
+    AT_ONCE,
     LONGEST_STALL,
     Comparison,
     Feature,
@@ -79,8 +80,11 @@ class Report:
             parts += ["## Wide inputs", legend, _table(head, map(_scaling_cells, scaled))]
         if features := [each for each in self.results if isinstance(each, Feature)]:
             head = ["feature", "sizes", *Interface, "longest stall", "result"]
-            parts += ["## Through each interface", "Milliseconds, at the first size and at the second."]
-            parts.append(_table(head, map(_feature_cells, features)))
+            legend = (
+                f"Milliseconds, at each of the two sizes. The limit is {AT_ONCE} ms, except where the work "
+                "itself grows with the size. A command's time includes its own start."
+            )
+            parts += ["## Through each interface", legend, _table(head, map(_feature_cells, features))]
         if slowed := [each for each in self.results if isinstance(each, OnSlowDisk)]:
             head = ["work", "on this disk", f"with {ADDED_TO_SYNC} ms more for each sync", "syncs for each"]
             parts += ["## On a slow disk", _table(head, map(_slow_disk_cells, slowed))]

@@ -40,6 +40,8 @@ WIDE: dict[str, Workload] = {
     "github": bodies.github,
     "huge-body": bodies.huge_body,
     "conditions": matching.conditions,
+    "negations": matching.negations,
+    "remembering": matching.remembering,
     "keys": matching.keys,
     "polls": polls.polls,
     "files": files.files,
