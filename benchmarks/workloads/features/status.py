@@ -53,7 +53,7 @@ async def _fail(rules: int, reactor: Daemon) -> None:
 def _requests(rules: int, runs: int) -> list[Request]:
     by_rules = partial(Request, size=rules, counting="rules")
     by_runs = partial(Request, size=runs, counting="runs")
-    overview = ("overview", "activity?hours=169", "runs?limit=6", "spend?since=7d")
+    overview = ("overview", "activity?hours=169", "runs?limit=6", "spend?since=7d&limit=207")
     return [
         by_rules("what needs you", shows="running", cli="status", http="GET status", page=overview),
         by_rules("doctor", shows="fail-", cli="doctor", http="GET doctor", is_instant=False),
@@ -63,7 +63,7 @@ def _requests(rules: int, runs: int) -> list[Request]:
             cli=f"spend --since {_DAYS}d",
             http=f"GET spend?since={_DAYS}d",
             python=("spend", {"since": f"{_DAYS}d"}),
-            page=[f"spend?since={_DAYS}d"],
+            page=[f"spend?since={_DAYS}d&limit=207"],
             is_instant=False,
         ),
         by_runs(

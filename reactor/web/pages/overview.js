@@ -10,7 +10,7 @@ import { firstRule } from "../parts/first-rule.js";
 import { heading, linkButton } from "../parts/heading.js";
 import { needsCount, needsList } from "../parts/needs.js";
 import { runTable } from "../parts/run-table.js";
-import { spendFigures, spendTables } from "../parts/spend.js";
+import { MOST_RULES, spendFigures, spendTables } from "../parts/spend.js";
 
 const DUE_SHOWN = 4;
 
@@ -23,7 +23,7 @@ export async function load({ api, query }) {
   ]);
   const zone = knownZone(overview.timezone);
   const spendDays = Number(query.spend) === 30 ? 30 : 7;
-  const spend = await api.get("spend", { since: lastDays(spendDays, zone)[0] });
+  const spend = await api.get("spend", { since: lastDays(spendDays, zone)[0], limit: MOST_RULES });
   return { overview, runs, days, zone, spend, spendDays, slots: slotsOf(tallies, days, zone) };
 }
 

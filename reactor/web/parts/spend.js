@@ -7,7 +7,7 @@ import { t } from "../lib/language.js";
 import { folded } from "./code.js";
 
 const ROWS_SHOWN = 7;
-const MOST_FOLDED = 200;
+export const MOST_RULES = ROWS_SHOWN + 200;
 
 // Tokens without a cost come from a model whose price is not known.
 const costOf = ({ tokens, cost }) => (tokens && !cost ? "–" : dollars(cost));
@@ -22,21 +22,22 @@ export function spendFigures(spend) {
   );
 }
 
-export function spendTables({ total, rules, days, pruned }) {
+export function spendTables({ total, rules, rule_count: ruleCount, days, pruned }) {
   if (!rules.length) return h("p.muted.padded", t("Nothing was spent in this period."));
   const ruleLink = ({ rule }) => h("a", { href: path`#/runs?rule=${rule}` }, rule);
   const dayName = ({ day }) => date(day, { dateStyle: "medium", timeZone: "UTC" });
   return [
     h(
       "div.spend",
-      table(t("Rule"), rules, ruleLink, total),
+      table(t("Rule"), rules, ruleLink, total, ruleCount),
       table(t("Day"), days.toReversed(), dayName, total),
     ),
     pruned && h("p.muted.padded", t("Earlier days are no longer in the history.")),
   ];
 }
 
-function table(title, rows, nameOf, total) {
+/** `count` is how many rows there are in all, if `rows` has only the first of them. */
+function table(title, rows, nameOf, total, count = rows.length) {
   const measure = ["cost", "tokens", "runs"].find((each) => total[each]);
   const line = (kind, props, ...cells) => h(`div.spend-row${kind}`, props, cells);
   const cells = (...texts) => texts.map((text) => h("span", text));
@@ -55,9 +56,9 @@ function table(title, rows, nameOf, total) {
     rows.slice(0, ROWS_SHOWN).map(row),
     rest.length > 0 &&
       folded(
-        t("{n} more", { n: rest.length }),
-        rest.slice(0, MOST_FOLDED).map(row),
-        rest.length > MOST_FOLDED && h("p.muted", t("`reactor spend` lists them all.")),
+        t("{n} more", { n: count - ROWS_SHOWN }),
+        rest.map(row),
+        count > rows.length && h("p.muted", t("`reactor spend` lists them all.")),
       ),
     line(".total", {}, cells(t("Total")), amounts(total)),
   );
