@@ -16,7 +16,8 @@ export function workList(entries) {
     on_failure: t("on failure"),
     on_clear: t("when it clears"),
   };
-  const entry = ({ kind, position = "", text, error, done, ...rest }) =>
+  const sandboxes = { true: t("on"), false: t("off: it can do all that you can") };
+  const entry = ({ kind, position = "", text, error, done, sandbox, ...rest }) =>
     h(
       "li",
       { class: done && "done" },
@@ -27,7 +28,7 @@ export function workList(entries) {
         done && badge([t("Done, and will not run again"), "good", "check"]),
       ),
       text && code(text, WHOLE),
-      namedValues(rest, WHOLE),
+      namedValues({ ...rest, sandbox: sandboxes[sandbox] ?? sandbox }, WHOLE),
       error && callout("bad", "alert", error),
     );
   return h("ol.work", entries.map(entry));

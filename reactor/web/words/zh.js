@@ -406,6 +406,8 @@ export default {
   "Review what {step} wrote": "审阅 {step} 写入的内容",
   "It would be applied to": "将应用到",
   "It would be published to": "将发布到",
+  on: "开",
+  "off: it can do all that you can": "关：你能做的事它都能做",
   "before the goal": "在目标之前",
   Change: "改动",
   Branch: "分支",
