@@ -48,7 +48,9 @@ class RuleIdentities:
         self._stored = context.state_store.state_map(Namespace.IDENTITIES)
         self._state = RuleStateStore(context.state_store)
         self._absences = Absences(context.state_store)
-        self._rename_finder = RenameFinder(runs, self._stored, self._absences)
+        self._rename_finder = RenameFinder(
+            runs, self._state_store, self._absences, self._limits.absent_run_time
+        )
         self.find_renames = self._rename_finder.find
         self._other_keys = {key for name in self._stored if (key := self._key(name)) != name}
         """The keys that are not the name of their rule."""
@@ -176,6 +178,10 @@ class RuleIdentities:
         """Notes that no rule has the name now. All that it had stays, in case the rule returns."""
         if name in self._absences:
             return
+        if name in self._rename_finder.taken_back and not self._runs.queues[name].entries:
+            self._rename_finder.taken_back.remove(name)
+            self._prune(name)
+            return
         self._absences.begin(name)
         self._expect_hook(name)
         if self._is_from_file(name):
@@ -183,13 +189,18 @@ class RuleIdentities:
             text = (
                 "it is no longer in the served files. If it returns, it goes on where it was: "
                 f"its runs wait for {wait}, and its state is kept for {kept}. "
-                "If you meant to remove it, dismiss this"
             )
+            if successor := self._rename_finder.successors.get(name):
+                text += (
+                    f'The new rule "{successor}" has other work, so it got none of that, nor a pause. '
+                    f'If it is the same rule, name it "{name}" again within {wait}, save, then rename it. '
+                )
+            text += "If you meant to remove it, dismiss this"
             self._problems.report(ProblemKind.VANISHED, text, clock.now(), rule=name)
             log.warning("rule.vanished", rule=name)
 
     def forget(self, name: str) -> None:
-        """Drops what a removed rule had learnt. Its budget and cooldown stay, for a new rule of that name."""
+        """Drops the state of a removed rule. Its budget and cooldown stay, for a new rule of that name."""
         for problem in self._problems.of_rule(name):
             self._problems.resolve(problem.kind, rule=name)
         self._state.forget(name)
@@ -271,6 +282,7 @@ class RuleIdentities:
             if (identity := self.get(name)) and identity.hook_path:
                 self._feeds.absent_hooks.remove(identity.hook_path, name)
             self._absences.end(name)
+            self._rename_finder.successors.remove(name)
             self._problems.resolve(ProblemKind.VANISHED, rule=name)
 
     def _is_from_file(self, name: str) -> bool:
