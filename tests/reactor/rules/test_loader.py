@@ -1,5 +1,6 @@
 import gc
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -173,3 +174,29 @@ def test_rules_share_equal_parts_but_not_those_that_are_spelt_otherwise():
     first, second, third = (entry.rule for entry in load("".join(rules)).rules)
     assert [rule.actions[0].text for rule in (first, second, third)] == ["1.1", "1.10", "1.10"]
     assert first.source is third.source
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rule_loads_among_similar_ones_as_it_does_alone(seed):
+    chance = random.Random(seed)
+    choices = {
+        "description": [None, "text", 1.5, []],
+        "source": [{"kind": "webhook"}, {"kind": "cron", "every": "1h"}, {"kind": "cron"}],
+        "conditions": [None, [{"field": "$.a[*]", "op": "added"}], [{"field": "$.a", "op": "nearly"}]],
+        "for_each": [None, None, "added", "$.a[*]"],
+        "actions": [LOG, [{"kind": "log", "text": "{{ item }}"}]],
+    }
+    documents = [
+        {"name": chance.choice(["r", "r", "r", "no name "]) + str(number)}
+        | {key: value for key, values in choices.items() if (value := chance.choice(values)) is not None}
+        for number in range(60)
+    ]
+
+    def result(*files):
+        rules = [(each.rule, each.rule.model_fields_set, each.document) for f in files for each in f.rules]
+        return rules, {(each.rule, each.path, each.message) for f in files for each in f.problems}
+
+    valid = [each for each in documents if load_data(each).rules]
+    assert len(valid) > 1
+    mixed = [{**each, "name": f"first-{each['name']}"} for each in valid] + documents[:30]
+    assert result(load_data(mixed)) == result(*map(load_data, mixed))
