@@ -23,7 +23,7 @@ class TokenKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Home:
-    """The folder of one daemon. Creating this object does not create the folder."""
+    """The folder of one daemon. It may not exist yet."""
 
     path: Path
 

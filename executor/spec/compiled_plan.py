@@ -100,7 +100,7 @@ class CompiledPlan:
         self.rule = {"name": plan.rule, "description": plan.description}
         self.follows_agent = plan.work.goal is not None
         self.confined_from_start = self.follows_agent or plan.work.clones
-        """All commands may run what an agent or a stranger wrote, so they run as the agent's own do."""
+        """Any command may run code from an agent or a stranger, so each runs in the agent's sandbox."""
         self._digests: dict[int, str] = {}
 
     @cached_property
@@ -177,7 +177,7 @@ class CompiledPlan:
 
     @cached_property
     def needs_to_run(self) -> PreflightNeeds:
-        """A flaw in `on_failure` does not hold up work that may well succeed."""
+        """`on_failure` is left out, so that a fault there does not block work that may succeed."""
         work = self.plan.work
         return self._needs(work.goal, (*work.setup, *work.actions, *work.on_success), work.verify)
 

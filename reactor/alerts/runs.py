@@ -19,7 +19,7 @@ from reactor_core import clock
 from reactor_core.parsing.json_text import clip
 
 # Reading a member of an enum is slow.
-_SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
+_SUCCEEDED, _AWAITING_APPROVAL, _BUDGET = Status.SUCCEEDED, Status.AWAITING_APPROVAL, Reason.BUDGET
 _MAX_MESSAGE_LENGTH = 1000
 
 
@@ -60,7 +60,7 @@ class RunMonitor:
             if run.status is _AWAITING_APPROVAL and is_new and self._with_approvals:
                 self._post_approval(run)
             return
-        if run.reason == "budget":  # A repeated block counts too: it may be the first of a new day.
+        if run.reason == _BUDGET:  # A repeated block counts too: it may be the first of a new day.
             self._budget_spent(run)
             return
         if not is_new:

@@ -120,7 +120,7 @@ class NoticeSender:
                 return
             message = compose(topic, notices, left_out + len(batch) - len(shown), self._site())
             await self._send(Message(redact(message.title), redact(message.text), message.run))
-        except Exception as error:  # Apprise has a hundred services; none may end the daemon.
+        except Exception as error:  # A fault in one message must not end the daemon.
             log.warning("notice.failed", address=self._address.number, error=redact(str(error)))
             rate.failed(time.monotonic())
             if isinstance(error, Failure) and error.retry_after:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 from executor.actions.prompt import PromptAction
 from executor.actions.workflow import WorkflowAction
-from reactor.rules.schema import Rule
+from reactor.rules.schema import SPEND_KEYS, Rule
 
 IgnoredKey = tuple[tuple[str | int, ...], str]
 
 _SANDBOX_KEYS = frozenset({"sandbox", "network", "read", "write"})
-_SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
 _NO_AGENT = "this rule starts no agent; remove it, or add a goal or a prompt"
 
 
@@ -33,7 +32,7 @@ def _without_agent(rule: Rule, *, sandboxed: bool) -> Iterator[IgnoredKey]:
             yield ("agent", key), _NO_AGENT
         elif not sandboxed:
             yield ("agent", key), "this rule starts no agent, and its commands run as you; remove it"
-    for key in _SPEND_KEYS:
+    for key in SPEND_KEYS:
         if getattr(rule.guards.budget, key) is not None:
             yield ("guards", "budget", key), _NO_AGENT
     for key in ("review", "protect"):

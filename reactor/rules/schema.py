@@ -23,7 +23,7 @@ from reactor_core.fields import PlainText, Text, as_text
 from reactor_core.templates.render import must_be_given
 from sources.base import AnySource
 
-_SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
+SPEND_KEYS = ("tokens_per_run", "tokens_per_day", "cost_per_day")
 _NO_GUARDS = Guards.model_construct()
 
 
@@ -95,7 +95,7 @@ class Rule(When, Work):
 
     @model_validator(mode="after")
     def _budgets_can_be_held(self) -> Self:
-        stated = [key for key in _SPEND_KEYS if getattr(self.guards.budget, key) is not None]
+        stated = [key for key in SPEND_KEYS if getattr(self.guards.budget, key) is not None]
         if stated and not BACKENDS[self.agent.backend].meters_spend:
             raise mistake_at(
                 ("guards", "budget", stated[0]),

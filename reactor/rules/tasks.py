@@ -54,12 +54,8 @@ def task_work(rule: Rule) -> tuple[TaskKind, str, dict[str, Json] | None] | None
     return None if kind is None else (kind, keys["text"].removeprefix(_OPEN).removesuffix(_CLOSE), None)
 
 
-def one_off_time(rule: Rule, zone: ZoneInfo) -> float | None:
-    return rule.source.one_off_time(zone)
-
-
 def require_future(rule: Rule, zone: ZoneInfo, now: float) -> None:
-    if (due := one_off_time(rule, zone)) is not None and due < now - _PAST_TOLERANCE:
+    if (due := rule.source.one_off_time(zone)) is not None and due < now - _PAST_TOLERANCE:
         raise InvalidInput(f"{rfc3339(due)} has passed; give a time after now, which is {rfc3339(int(now))}")
 
 

@@ -122,7 +122,7 @@ class RuleRegistry:
         return state is RuleState.ACTIVE
 
     def read(self) -> ServedFiles:
-        """Looks at the served paths again. It blocks, and is safe in a thread."""
+        """Reads the served paths again. It blocks, and is safe in a thread."""
         excluded = self.writable_folders.excluded
         return read_served(self.paths, self._services.limits, self.served, excluded, self.last_good)
 
@@ -173,12 +173,12 @@ class RuleRegistry:
             self._apply(live)
 
     def forget(self, name: str) -> None:
-        """Drops what a removed rule had learnt. Its budget and cooldown stay, for a new rule of that name."""
+        """Drops the state of a removed rule and of its source."""
         self._feeds.detach(name, forget=True)
         self.identities.forget(name)
 
     def _follow_renames(self, reviewed: Iterable[str]) -> bool:
-        """Moves each renamed rule in one step, so that no event and no commit comes between its names."""
+        """Moves each renamed rule in one step, with no event or commit between. True if there was one."""
         served, workflows = self.served.rules, self.workflows
         changed = {
             name: None

@@ -20,7 +20,7 @@ _SETTLE = 0.08  # An editor may empty or move a file before it writes it.
 _MAX_SETTLE = 2.0
 _MIN_SWEEP_INTERVAL = 2.0
 _RETRY_INTERVAL = 1.0
-_SWEEP_SHARE = 0.002  # Of one core, for looks that find what no watch covers.
+_SWEEP_SHARE = 0.002  # The share of one core for searches, which find the edits that no watch covers.
 
 
 async def follow_files(registry: RuleRegistry, watcher: Watcher) -> None:
@@ -56,10 +56,8 @@ async def _reload(registry: RuleRegistry, watch: Watch, known: set[Path]) -> Non
         registry.closed_folders.reopen()
         excluded = registry.writable_folders.excluded
         served = await anyio.to_thread.run_sync(registry.read)
-        if (
-            excluded is not registry.writable_folders.excluded
-        ):  # An agent may have written where the search went.
-            continue
+        if excluded is not registry.writable_folders.excluded:
+            continue  # An agent may have written where the search went.
         if served is not registry.served:
             before = registry.served
             await registry.serve(served)

@@ -106,12 +106,10 @@ def shown(value: Json) -> str:
         return "a list"
     if isinstance(value, int | float):
         return spelling(value)[:_MAX_SHOWN_LENGTH]
+    if value is None:
+        return "empty"
     text = str(value)
-    return (
-        "empty"
-        if value is None
-        else f'"{text[:_MAX_SHOWN_LENGTH]}{"..." if len(text) > _MAX_SHOWN_LENGTH else ""}"'
-    )
+    return f'"{text[:_MAX_SHOWN_LENGTH]}{"..." if len(text) > _MAX_SHOWN_LENGTH else ""}"'
 
 
 def _locate(model: Model, data: Json, detail: ErrorDetails) -> _Location:
