@@ -194,6 +194,43 @@ def test_indexed_rules_remember_and_fire_as_if_each_were_asked(seed):
     assert len(engines[0].started) > 20
 
 
+def edge_rules(path="state"):
+    return [live_rule(f"r{n}", leaf(path, "eq", "down"), trigger="edge") for n in range(4)]
+
+
+def engine_with(rules):
+    engine = Engine(indexed=True)
+    for live in rules:
+        engine.serve(live)
+    engine.send(Reading({}))
+    return engine
+
+
+def test_a_match_ends_although_its_start_was_not_yet_decided():
+    engine = engine_with(edge_rules())
+    for state in ("down", "up", "down"):
+        engine.send(Reading({"state": state}), "later")
+    engine.wait(1)
+    assert len(engine.started) == 2 * 4
+
+
+def test_a_lasting_match_does_not_hide_that_of_another_file():
+    engine = engine_with(edge_rules())
+    for entity in ("", "a.txt"):
+        engine.send(Reading({"state": "down"}, {}, entity))
+    engine.wait(1)
+    assert len(engine.started) == 2 * 4
+
+
+def test_the_state_from_before_an_edit_goes_with_the_next_event():
+    engine = engine_with(edge_rules())
+    engine.send(Reading({"state": "down"}, {}, "a.txt"))
+    engine.serve(edge_rules("other")[0])
+    for entity in ("", "a.txt"):
+        engine.send(Reading({}, {}, entity))
+    assert engine.visible_state()[0]["r0"] == {}
+
+
 STEADY = {"host": "h1", "state": "up", "load": 20, "items": [{"id": 1}, {"id": 2}], "own": {"f1": 1}}
 KINDS = {
     "changed": lambda n: {"conditions": [leaf("state", "changed"), leaf("load", "gt", n)]},
