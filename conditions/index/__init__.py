@@ -1,7 +1,6 @@
 """Finds the rules that an event can match or move, without asking each one."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import count
 from typing import Generic, TypeVar
 
 from conditions.comparable import OrderedField, ordered_fields
@@ -13,7 +12,7 @@ from reactor_core.event import Event
 
 T = TypeVar("T", bound=Hashable)
 
-_MIN_GROUP_SIZE = 4
+_MIN_GROUP_SIZE = 3
 """Asking fewer rules that remember costs less than keeping track of them."""
 
 
@@ -21,10 +20,11 @@ class RuleIndex(Generic[T]):
     """It may give a rule that does not match, but never misses one that does."""
 
     def __init__(self) -> None:
-        self._tree: NeedTree[int] = NeedTree()
+        self._tree: NeedTree[int] | None = None
+        """Made for the second rule. Asking a single rule costs less than looking it up."""
         self._entries: dict[T, tuple[int, Matcher]] = {}
+        """Each rule's number, which gives the order of adding, and its matcher."""
         self._items: dict[int, T] = {}
-        self._numbers = count()
         self._groups: dict[str | bool, RuleGroup] = {}
         self._indexed_groups: list[RuleGroup] = []
         self._has_given_rules = False
@@ -43,9 +43,13 @@ class RuleIndex(Generic[T]):
         """A rule that remembers is a candidate for every event, until `track` is called."""
         self.remove(item)
         self.version += 1
-        number = next(self._numbers)
-        self._tree.add(number, [] if matcher.stateful else needs_of(matcher.conditions))
-        self._entries[item], self._items[number] = (number, matcher), item
+        self._entries[item] = self.version, matcher
+        if self._tree is not None:
+            self._file(item, self._tree)
+        elif len(self._entries) > 1:
+            self._tree = NeedTree()
+            for each in self._entries:
+                self._file(each, self._tree)
         for field in ordered_fields(matcher.conditions):
             self.ordered_fields.setdefault(field, set()).add(item)
 
@@ -55,15 +59,18 @@ class RuleIndex(Generic[T]):
         self.untrack(item)
         self.version += 1
         number, matcher = self._entries.pop(item)
-        del self._items[number]
-        self._tree.remove(number)
+        if self._tree is not None:
+            del self._items[number]
+            self._tree.remove(number)
         for field in ordered_fields(matcher.conditions):
             self.ordered_fields[field].remove(item)
             if not self.ordered_fields[field]:
                 del self.ordered_fields[field]
 
-    def track(self, item: T, memories: Mapping[str, Memory]) -> TrackedRule:
-        """Lets the index leave a rule that remembers out of the events that cannot move it."""
+    def track(self, item: T, memories: Mapping[str, Memory]) -> TrackedRule | None:
+        """Lets the index leave a rule that remembers out of events that cannot move it. None if alone."""
+        if self._tree is None:
+            return None
         self.untrack(item)
         number, matcher = self._entries[item]
         if (group := self._groups.get(matcher.entity_kind)) is None:
@@ -79,7 +86,7 @@ class RuleIndex(Generic[T]):
         return tracked
 
     def untrack(self, item: T) -> None:
-        if (entry := self._entries.get(item)) is None:
+        if self._tree is None or (entry := self._entries.get(item)) is None:
             return
         number, matcher = entry
         if (group := self._groups.get(matcher.entity_kind)) is None or number not in group.members:
@@ -94,10 +101,15 @@ class RuleIndex(Generic[T]):
 
     def candidates(self, event: Event) -> Sequence[T]:
         """The rules to ask, in the order of adding. Call it once for each event, in their order."""
-        if len(self._entries) == 1 and not self._indexed_groups:  # Asking it costs less than looking it up.
+        if self._tree is None:
             return list(self._entries)
         self._has_given_rules = True
         found = self._tree.find(event.payload, event.meta)
         for group in self._indexed_groups:
             found |= group.find(event)
         return list(map(self._items.__getitem__, sorted(found))) if found else ()
+
+    def _file(self, item: T, tree: NeedTree[int]) -> None:
+        number, matcher = self._entries[item]
+        self._items[number] = item
+        tree.add(number, [] if matcher.stateful else needs_of(matcher.conditions))

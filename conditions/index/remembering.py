@@ -49,16 +49,23 @@ class RuleGroup:
         self.last_event = self.last_entity = ""
         self.entities: OrderedDict[str, _Entity] = OrderedDict()
         """Those that some rule remembers, the least recently seen first."""
-        self.starts: NeedTree[int] = NeedTree()
         self.left_out: set[int] = set()
         """Rules without a key whose match lasts. In `starts`, every event would find them."""
         self.undecided: dict[int, str] = {}
         """For each rule that was given an event and has not taken it in, the id of the latest."""
-        self.baselines = BaselineIndex()
         self.version = 0
         """Grows with each new rule that has baselines."""
         self._entity_of = entity_of
         self._newest_entity = ""
+
+    @cached_property
+    def starts(self) -> NeedTree[int]:
+        """The rules by what makes them match."""
+        return NeedTree()
+
+    @cached_property
+    def baselines(self) -> BaselineIndex:
+        return BaselineIndex()
 
     def find(self, event: Event) -> set[int]:
         try:
@@ -145,13 +152,15 @@ class TrackedRule:
 
     def leave(self) -> None:
         group = self.group
-        for name in list(self._awaited or ()):
+        del group.members[self.number]
+        if self._awaited is None:
+            return
+        for name in list(self._awaited):
             self._file(name, None)
         self._awaited = None
         group.starts.remove(self.number)
         group.baselines.remove(self.number)
         group.undecided.pop(self.number, None)
-        del group.members[self.number]
 
     def memory_changed(self, name: str, memory: Memory | None) -> None:
         if self._awaited is None:

@@ -4,7 +4,6 @@ An item is filed under something that the event must have: a value, a range, a p
 one. When many items are filed under the same thing, they are filed again there under a second one.
 """
 
-from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from typing import Generic, TypeVar
@@ -85,12 +84,14 @@ class NeedTree(Generic[T]):
         self._nodes: dict[T, list[_Node[T]]] = {}
         self._choices: dict[T, list[Hashable]] = {}
         """The keys of the exclusions of each item that has several needs."""
-        self._sharers: Counter[Hashable] = Counter()
+        self._sharers: dict[Hashable, int] = {}
+        """How many of those items have each key."""
 
     def add(self, item: T, needs: list[Need]) -> None:
         if len(needs) > 1 and (keys := [p.key for need in needs for p in need if p.kind.passes_missing]):
             self._choices[item] = keys
-            self._sharers.update(keys)
+            for key in keys:
+                self._sharers[key] = self._sharers.get(key, 0) + 1
         nodes = self._nodes[item] = self._nodes_for(self._root, needs, 1) if all(needs) else []
         for node in nodes:
             node.items[item] = None
@@ -120,6 +121,6 @@ class NeedTree(Generic[T]):
 
     def _cost(self, node: _Node[T], need: Need) -> tuple[object, ...]:
         """A value that few items need rules out most. Of exclusions, one that many items share does."""
-        if sharers := [self._sharers[probe.key] for probe in need if probe.kind.passes_missing]:
+        if sharers := [self._sharers.get(probe.key, 0) for probe in need if probe.kind.passes_missing]:
             return True, -min(sharers)
         return False, max(probe.cost for probe in need), node.count_items(need)

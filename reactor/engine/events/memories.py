@@ -122,8 +122,8 @@ class Memories:
             self._set_timer(live, entity, memory)
         if not live.matcher.keyed:
             self._set(live, "", live.matcher.begin(now, memories.get("")).memory)
-        if self.host and (index := self.host.index_of(live)):
-            self._tracking[live.name] = _Tracking(live, index, index.track(live, memories))
+        if self.host and (index := self.host.index_of(live)) and (tracked := index.track(live, memories)):
+            self._tracking[live.name] = _Tracking(live, index, tracked)
 
     def disarm(self, live: LiveRule) -> None:
         if tracking := self._tracking.get(live.name):

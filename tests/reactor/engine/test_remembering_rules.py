@@ -247,6 +247,7 @@ KINDS = {
 @pytest.mark.parametrize("key", [{}, {"key": "$.host"}], ids=["", "key"])
 def test_an_event_that_moves_no_rule_meets_hardly_any(key):
     engine = Engine(indexed=True)
+    engine.serve(live_rule("first", leaf("state", "eq", "down")))  # A rule that comes alone is not tracked.
     for kind, keys in KINDS.items():
         for n in range(12, 32, 2):
             engine.serve(live_rule(f"{kind.replace(' ', '-')}-{n}", **keys(n), **key))
