@@ -7,14 +7,15 @@ import asyncio
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, closing
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 import anyio.abc
 import anyio.to_thread
+
+from sources.reader_threads import ReaderThreads
 
 if TYPE_CHECKING:
     from watchfiles._rust_notify import RustNotify
@@ -25,9 +26,6 @@ _GROUP_SIZE = 1024
 _STEP_MS = 25
 _OVERLAP_STEPS = 3
 _ADDED, _MODIFIED, _DELETED = 1, 2, 3  # watchfiles.Change
-_MAX_READER_THREADS = 6
-
-T = TypeVar("T")
 
 
 class WatchTarget(NamedTuple):
@@ -41,7 +39,7 @@ class WatchTarget(NamedTuple):
 
     @property
     def path(self) -> str:
-        return self.folder if self.name is None else os.path.join(self.folder, self.name)  # noqa: PTH118
+        return self.folder if self.name is None else f"{self.folder.rstrip('/')}/{self.name}"
 
 
 class Watch:
@@ -49,13 +47,14 @@ class Watch:
 
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
+        watcher.watch_count += 1
         self._places: frozenset[WatchTarget] = frozenset()
         self._touched: dict[str, set[int]] = {}
         self.removed: list[str] = []
         """Of the paths that `touched` gave last, those that were deleted or renamed themselves."""
         self.added: list[str] = []
         """Likewise, those that were made. For a path that is in both, the order is not known."""
-        self._was_touched = asyncio.Event()
+        self._waiter: asyncio.Future[None] | None = None
 
     async def cover(self, places: frozenset[WatchTarget]) -> bool:
         """Returns once exactly these are watched: True if any is new, and so needs another look."""
@@ -70,9 +69,13 @@ class Watch:
     async def touched(self, timeout: float) -> set[str]:
         """The paths at which something has happened since the last call. Waits for one, up to `timeout`."""
         if not self._touched and timeout > 0:
-            with anyio.move_on_after(timeout):
-                await self._was_touched.wait()
-        self._was_touched.clear()
+            # A cancel scope would take more memory than all the rest of an idle source.
+            loop = asyncio.get_running_loop()
+            self._waiter, timer = loop.create_future(), loop.call_later(timeout, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
         paths, self._touched = self._touched, {}
         self.removed = [path for path, changes in paths.items() if _DELETED in changes]
         self.added = [path for path, changes in paths.items() if _ADDED in changes]
@@ -80,10 +83,15 @@ class Watch:
 
     def notify(self, path: str, change: int = _MODIFIED) -> None:
         self._touched.setdefault(path, set()).add(change)
-        self._was_touched.set()
+        self._wake()
 
     def close(self) -> None:
+        self._watcher.watch_count -= 1
         self._watcher.change(self, (), self._places)
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class _Group:
@@ -121,30 +129,17 @@ class Watcher:
         self._work = asyncio.Event()
         self._rebuilt = asyncio.Event()
         self._listeners: set[_Listener] = set()
-        self._watches = 0
-
-    async def in_thread(self, work: Callable[[], T]) -> T:
+        self.watch_count = 0
+        self.in_thread = ReaderThreads().run
         """For looking at files. A thousand sources at once must not take all of the daemon's threads."""
-        return await anyio.to_thread.run_sync(work, limiter=self._threads)
-
-    @cached_property
-    def _threads(self) -> anyio.CapacityLimiter:
-        return anyio.CapacityLimiter(_MAX_READER_THREADS)
 
     @property
     def sweep_interval(self) -> float:
         """Seconds between looks that no notice asked for, which find what the system never reports."""
-        return max(2, self._watches * 0.06)
+        return max(2, self.watch_count * 0.06)
 
-    @contextmanager
-    def watch(self) -> Iterator[Watch]:
-        watch = Watch(self)
-        self._watches += 1
-        try:
-            yield watch
-        finally:
-            self._watches -= 1
-            watch.close()
+    def watch(self) -> AbstractContextManager[Watch]:
+        return closing(Watch(self))
 
     async def run(self) -> None:
         threads = anyio.CapacityLimiter(math.inf)

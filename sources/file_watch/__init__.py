@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -57,17 +58,16 @@ class FileWatch(Source):
         return self
 
     async def run(self, feed: Feed) -> None:
-        state = dict(feed.state)
-        tree, tracker = await feed.watcher.in_thread(lambda: self._parts(feed, state))
+        tree, tracker, found = await feed.watcher.in_thread(partial(self._first_scan, feed, dict(feed.state)))
         with closing(tracker), feed.watcher.watch() as watch:
-            await WatchLoop(feed, watch, tree, tracker).run(self.existing)
+            await WatchLoop(feed, watch, tree, tracker).run(found, existing=self.existing)
 
     async def probe(self, feed: Feed) -> Reading:
         """Of several files, the one that was written last."""
 
         def read() -> Reading:
-            tree, tracker = self._parts(feed, {})
-            files = {name: tree.root / name for name in tree.scan()}
+            tree, tracker, found = self._first_scan(feed, {})
+            files = {name: tree.root / name for name in found}
             written = {name: path.stat().st_mtime for name, path in files.items() if path.exists()}
             if not written:
                 raise InvalidInput(f"there is no file at {self.path} yet")
@@ -80,7 +80,9 @@ class FileWatch(Source):
         return f"a line is added to {subject}" if self.tail else f"{subject} is {' or '.join(self.changes)}"
 
     def watched(self) -> Json:
-        pattern = dropwhile(lambda part: not is_glob(part), Path(self.path).parts)
+        pattern = dropwhile(
+            lambda part: not is_glob(part), Path(self.path).parts if is_glob(self.path) else ()
+        )
         return [self.kind, self.format or self.tail, *pattern]
 
     def watched_path(self, base: Path, workspace: Path | None) -> Path:
@@ -103,13 +105,12 @@ class FileWatch(Source):
     def required_access(self, base: Path) -> SourceAccess:
         return SourceAccess(path=split_glob(base, self.path)[0])
 
-    def _parts(self, feed: Feed, state: Mapping[str, Json]) -> tuple[FileTree, FileTracker]:
+    def _first_scan(self, feed: Feed, state: Mapping[str, Json]) -> tuple[FileTree, FileTracker, set[str]]:
         root, pattern = split_glob(feed.base, self.path)
         access = FileAccess(root, feed.services.home, feed.sandbox)
         tree = FileTree(root, pattern, access)
         if self.tail:
-            return tree, TailTracker(tree, access, feed.services, state, self.encoding)
+            return tree, TailTracker(tree, access, feed.services, state, self.encoding), tree.scan()
         file_format = FileFormat(self.encoding, self.format == "csv", self.separator)
-        return tree, ContentTracker(
-            tree, access, feed.services, state, self.changes, self.settle, file_format
-        )
+        tracker = ContentTracker(tree, access, feed.services, state, self.changes, self.settle, file_format)
+        return tree, tracker, tree.scan()

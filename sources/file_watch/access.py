@@ -3,13 +3,17 @@
 import errno
 import os
 import stat
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 from reactor_core.sandbox import Sandbox
+from sources.file_watch.routes import real_path, route_to
+from sources.reader_threads import once_per_batch
 
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
+_BUFFER_SIZE = 4096  # With none given, Python asks the system whether the file is a terminal.
 
 
 class FileAccess:
@@ -18,10 +22,9 @@ class FileAccess:
     def __init__(self, root: Path, home: Path, sandbox: Sandbox | None) -> None:
         self._sandbox = sandbox
         self._workspace = os.path.realpath(sandbox.workspace) if sandbox else "/"
-        real_home = os.path.realpath(home)
-        self._hidden = None if _is_within(os.path.realpath(root), real_home) else real_home
-        # Closing any descriptor of these would give up the daemon's locks on them.
-        self._locked = (f"{real_home}/daemon.lock", f"{real_home}/reactor.db")
+        real_home = _real_home(str(home))
+        self._hidden = None if _is_within(route_to(str(root)).real, real_home) else real_home
+        self._locked = _locked_files(real_home)
 
     def permits(self, real: str) -> bool:
         if real.startswith(self._locked) or (self._hidden is not None and _is_within(real, self._hidden)):
@@ -32,14 +35,16 @@ class FileAccess:
 
     def open(self, path: str) -> BinaryIO:
         """Raises OSError. Never waits, whatever is at the path."""
-        real = os.path.realpath(path)
+        real = real_path(path)
         if not self.permits(real):
             reason = (
                 "this rule may read only inside its workspace" if self._sandbox else "it is in Reactor's home"
             )
             raise PermissionError(errno.EACCES, reason)
         _require_regular(os.lstat(real))  # merely opening a device or a FIFO has effects
-        file = os.fdopen(self._open_inside(real) if self._sandbox else os.open(real, _FLAGS), "rb")
+        file = os.fdopen(
+            self._open_inside(real) if self._sandbox else os.open(real, _FLAGS), "rb", _BUFFER_SIZE
+        )
         try:
             _require_regular(os.fstat(file.fileno()))
         except OSError:
@@ -77,6 +82,15 @@ def saved_name(name: str) -> str:
 
 def loaded_name(saved: str) -> str:
     return unquote(saved, errors="surrogateescape")
+
+
+_real_home = once_per_batch(os.path.realpath)
+
+
+@cache
+def _locked_files(home: str) -> tuple[str, ...]:
+    """Closing any descriptor of these would give up the daemon's locks on them."""
+    return f"{home}/daemon.lock", f"{home}/reactor.db"
 
 
 def _require_regular(status: os.stat_result) -> None:

@@ -77,12 +77,18 @@ class GlobPattern:
 
 def split_glob(base: Path, text: str) -> tuple[Path, GlobPattern]:
     """The path up to the first wildcard, and the rest. An existing name such as `[id]` is no wildcard."""
-    root, parts = base.absolute(), Path(os.path.expanduser(text)).parts  # noqa: PTH111
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if not _WILDCARD.search(text) and ".." not in path.parts:
+        return (path if path.is_absolute() else base.absolute() / path), _pattern(())
+    root, parts = base.absolute(), path.parts
     for index, part in enumerate(parts):
         if _WILDCARD.search(part) and not os.path.lexists(root / part):
-            return root, GlobPattern(parts[index:])
+            return root, _pattern(parts[index:])
         root = root.resolve().parent if part == ".." else root / part
-    return root, GlobPattern(())
+    return root, _pattern(())
+
+
+_pattern = lru_cache(maxsize=256)(GlobPattern)
 
 
 def is_glob(text: str) -> bool:
@@ -97,7 +103,7 @@ def checked_path(text: str) -> str:
         raise InvalidInput("a watched path takes no templates; use ~ or a path relative to the rule's file")
     if any("/" in choice for choice in _CHOICE.findall(text)):
         raise InvalidInput("a choice in braces cannot hold a slash; write one rule for each folder")
-    for part in text.split("/"):
+    for part in text.split("/") if "{" in text else ():
         _choices(part)
     return text
 

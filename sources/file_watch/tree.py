@@ -3,16 +3,16 @@
 A file goes by its name relative to the root. A root that is itself a file has the empty name.
 Paths are text here, since pathlib would cost more than the system calls in a folder of 50,000.
 """
-# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
+# ruff: noqa: PTH116, PTH118, PTH120
 
 import os
 import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from reactor_core.sandbox.layout import resolve_path
 from sources.file_watch.access import FileAccess, printable
 from sources.file_watch.pattern import GlobPattern
+from sources.file_watch.routes import is_mount, route_to, watchable
 from sources.watcher import WatchTarget
 
 
@@ -69,18 +69,16 @@ class FileTree:
 
     def _visit_root(self, found: set[str]) -> None:
         self._drop("", found)
-        self._real, route = _route_to(str(self.root))
+        self._real, route, mode = route_to(str(self.root))
         self._places_changed |= route != self._route
         self._route = route
-        self.problem = (
-            None if os.path.exists(self._real) else f"the folder {printable(str(self.root))} is missing"
-        )
-        self.is_folder = os.path.isdir(self._real) and self._access.permits(self._real)
+        self.problem = None if mode else f"the folder {printable(str(self.root))} is missing"
+        self.is_folder = stat.S_ISDIR(mode) and self._access.permits(self._real)
         if self.is_folder:
             self._walk("", found)
-        elif not self._pattern.is_glob or os.path.isdir(self._real):
+        elif not self._pattern.is_glob or stat.S_ISDIR(mode):
             found.add("")
-            if os.path.ismount(folder := os.path.dirname(self._real)):
+            if is_mount(folder := os.path.dirname(self._real)):
                 self.mounts[""] = folder
 
     def _visit(self, name: str, found: set[str]) -> None:
@@ -110,7 +108,7 @@ class FileTree:
             real = self.real_path(folder)
             try:
                 status = os.stat(real)
-                self._set_places(folder, _watchable([WatchTarget(real, status.st_ino)]))
+                self._set_places(folder, watchable([WatchTarget(real, status.st_ino)]))
                 if status.st_dev != os.stat(os.path.dirname(real)).st_dev:
                     self.mounts[folder] = real
                 with os.scandir(real) as entries:
@@ -137,7 +135,7 @@ class FileTree:
         if not self._pattern.matches(name):
             return False
         if is_link:
-            self._set_places(name, _route_to(self.real_path(name))[1])
+            self._set_places(name, route_to(self.real_path(name)).places)
         return True
 
     def _drop(self, top: str, found: set[str]) -> None:
@@ -165,25 +163,3 @@ class FileTree:
         places_now = frozenset(self._route).union(*self._places_by_name.values())
         if places_now != self.places:
             self.places = places_now
-
-
-def _route_to(path: str) -> tuple[str, list[WatchTarget]]:
-    """The real path, and the entries that decide it: each symlink, and the end or the first missing part."""
-    route = resolve_path(Path(path))
-    places = []
-    for entry in (*route.links, route.real):
-        while entry.name:
-            try:
-                status = os.stat(entry.parent)
-            except OSError:
-                status = None
-            if status is not None and stat.S_ISDIR(status.st_mode):
-                places.append(WatchTarget(str(entry.parent), status.st_ino, entry.name))
-                break
-            entry = entry.parent
-    return str(route.real), _watchable(places)
-
-
-def _watchable(places: list[WatchTarget]) -> list[WatchTarget]:
-    """watchfiles takes only UTF-8. Other folders are left to the sweep."""
-    return [place for place in places if printable(place.folder) == place.folder]

@@ -16,6 +16,7 @@ from sources.watcher import Watch
 
 _MAX_BATCH_BYTES = 4 * 1024 * 1024
 _MAX_BATCH_TIME = 0.02
+_MAX_SORTED_ON_LOOP = 1000
 _HEALTH_INTERVAL = 5.0
 _SWEEP_PAUSE_PER_FILE = 0.005
 """Seconds. It keeps the sweeps of a large folder at a fraction of a percent of one core."""
@@ -38,8 +39,10 @@ class WatchLoop:
         self._health_due = math.inf
         self._is_failing = False
 
-    async def run(self, existing: bool) -> None:
-        await self._sweep()
+    async def run(self, found: set[str], *, existing: bool) -> None:
+        """`found` is the result of a first scan of the tree."""
+        await self._sweep(found)
+        found.clear()  # The callers would keep it for as long as the source runs.
         if "started" not in self._feed.state:
             await self._learn(existing)
         self._feed.ready()
@@ -48,7 +51,7 @@ class WatchLoop:
             now = time.monotonic()
             sweep_at = swept + max(self._feed.watcher.sweep_interval, self._sweep_pause)
             if now >= sweep_at and not self._backlog:
-                await self._sweep()
+                await self._sweep(await self._in_thread(self._tree.scan))
                 swept = time.monotonic()
             self._update_health(now)
             wake_at = min(sweep_at, self._health_due, self._waiting[0][0] if self._waiting else math.inf)
@@ -65,7 +68,8 @@ class WatchLoop:
         removed = {name for name in self._tree.names_at(self._watch.removed) if name in known}
         self._tracker.absences.note_removed(removed)
         self._tracker.absences.note_added(self._tree.names_at(self._watch.added))
-        self._urgent.extend(sorted(removed | await self._scan(touched)))
+        found = await self._in_thread(lambda: self._tree.scan(touched))
+        self._urgent.extend(sorted(removed | await self._watch_found(found, touched)))
         if was_away and not self._tree.problem:  # It may have come back without some files.
             self._backlog.extend(known)
 
@@ -89,18 +93,25 @@ class WatchLoop:
         if existing:  # Nothing is a baseline, but for a file's absence.
             names = _Queue([] if await self._in_thread(lambda: os.path.lexists(self._tree.root)) else [""])
         while names:
-            await self._look(names, baseline=True)
+            await self._look(names, baseline=True, waits=False)
+            if names:
+                await self._feed.stored()
         self._feed.remember("started", True)
         await self._feed.stored()
 
-    async def _sweep(self) -> None:
-        names = await self._scan(None)
-        self._backlog = await self._in_thread(lambda: _Queue(sorted(names.union(self._tracker.known()))))
+    async def _sweep(self, found: set[str]) -> None:
+        names = await self._watch_found(found, None)
+        if len(names) + len(self._tracker.known()) > _MAX_SORTED_ON_LOOP:
+            self._backlog = await self._in_thread(lambda: self._all_names(names))
+        else:
+            self._backlog = self._all_names(names)
         self._sweep_pause = (len(self._backlog) + 4 * len(self._tree.places)) * _SWEEP_PAUSE_PER_FILE
 
-    async def _scan(self, touched: Collection[str] | None) -> set[str]:
+    def _all_names(self, found: set[str]) -> "_Queue":
+        return _Queue(sorted(found.union(self._tracker.known())))
+
+    async def _watch_found(self, names: set[str], touched: Collection[str] | None) -> set[str]:
         """What appears between reading a folder and watching it is found by reading it again."""
-        names = await self._in_thread(lambda: self._tree.scan(touched))
         while await self._watch.cover(self._tree.places):
             names |= await self._in_thread(lambda: self._tree.scan(touched))
         if self._tracker.absences.is_outdated():
@@ -115,14 +126,14 @@ class WatchLoop:
                 del self._due[name]
                 self._urgent.extend([name])
 
-    async def _look(self, names: "_Queue", baseline: bool = False) -> None:
+    async def _look(self, names: "_Queue", *, baseline: bool = False, waits: bool = True) -> None:
         result = await self._in_thread(lambda: self._look_at_batch(names, baseline))
         for reading in result.readings:
             self._feed.emit(reading)
         for loss in result.losses:
             self._feed.lost(loss)
         self._save(result.state)
-        if result.readings:
+        if result.readings and waits:
             await self._feed.stored()
 
     def _save(self, changes: Mapping[str, Json]) -> None:
@@ -152,6 +163,8 @@ class WatchLoop:
 class _Queue:
     """Names in order of arrival, each at most once."""
 
+    __slots__ = ("_names",)
+
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names: OrderedDict[str, None] = OrderedDict.fromkeys(names)
 
@@ -162,4 +175,7 @@ class _Queue:
         self._names.update(dict.fromkeys(names))
 
     def pop(self) -> str:
-        return self._names.popitem(last=False)[0]
+        name = self._names.popitem(last=False)[0]
+        if not self._names:
+            self._names.clear()  # It gives back its memory.
+        return name

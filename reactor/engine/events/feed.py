@@ -162,6 +162,7 @@ class RunningFeed:
     def ready(self) -> None:
         if self._ready:
             self._ready.set()
+            self._ready = None
 
     async def stored(self) -> None:
         while self._chunks:
