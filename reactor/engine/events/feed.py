@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from traceback import format_exc
@@ -81,7 +81,7 @@ class RunningFeed:
         self.error: str | None = None
         self.scope: anyio.CancelScope | None = None
         """Set from the source's start until it is stopped."""
-        self._ready: anyio.Event | None = None
+        self._ready: asyncio.Future[None] | None = None
         self._chunks: deque[Callable[[float], None]] | None = None
         self._context = context
 
@@ -161,7 +161,7 @@ class RunningFeed:
 
     def ready(self) -> None:
         if self._ready:
-            self._ready.set()
+            self._ready.set_result(None)
             self._ready = None
 
     async def stored(self) -> None:
@@ -196,11 +196,11 @@ class RunningFeed:
         for observer in self._context.health_observers:
             observer(self)
 
-    def prepare(self) -> anyio.Event | None:
-        """For a source that is not running: gives the event to wait on if it must get ready."""
-        self.scope = anyio.CancelScope()
-        self._ready = anyio.Event() if self.source.prepares else None
-        return self._ready
+    def start(self) -> tuple[asyncio.Task[None], asyncio.Future[None] | None]:
+        """For a source that is not running. Gives its task, and what to wait for if it must get ready."""
+        loop, self.scope = asyncio.get_running_loop(), anyio.CancelScope()
+        self._ready = loop.create_future() if self.source.prepares else None
+        return loop.create_task(self._supervise(self.scope), name="source"), self._ready
 
     def stop(self) -> None:
         if self.scope:
@@ -208,7 +208,7 @@ class RunningFeed:
             self.scope = self.due = None
         self.ready()
 
-    async def supervise(self, scope: anyio.CancelScope) -> None:
+    async def _supervise(self, scope: anyio.CancelScope) -> None:
         """Runs the source until it ends or is stopped, and starts it again after each crash."""
         delay = 1.0
         with scope:
@@ -225,8 +225,8 @@ class RunningFeed:
                 delay = min(delay * 2, MAX_RESTART_DELAY)
             self.ready()
 
-    async def _run_source(self) -> None:
-        await self.source.run(self)
+    def _run_source(self) -> Awaitable[None]:
+        return self.source.run(self)
 
     def _note_crash(self, error: BaseException) -> None:
         log.debug("source.crashed", rule=self.primary_rule.name, exception=format_exc())

@@ -1,5 +1,6 @@
 """Which rule listens to which source. Equal polls, and webhooks with one path and auth, share a feed."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -43,6 +44,8 @@ class Feeds:
         self._feeds: dict[str, RunningFeed] = {}
         self._to_start: dict[RunningFeed, None] = {}
         self._joining: defaultdict[RunningFeed, list[LiveRule]] = defaultdict(list)
+        self._sources: set[asyncio.Task[None]] = set()
+        """Plain tasks, since each in a task group would take 2 KiB more."""
         self._subscribed: set[LiveRule] = set()
         self._started = False
         self._open_batches = 0
@@ -109,6 +112,7 @@ class Feeds:
         """Starts the sources of the rules that were attached so far."""
         self._started = True
         self._followers.start()
+        self._tasks.start_soon(self._end_sources_when_cancelled)
         await self._start_pending()
 
     @asynccontextmanager
@@ -131,16 +135,26 @@ class Feeds:
         while self._joining:
             self._tasks.start_soon(self._send_first_reading, *self._joining.popitem())
         while self._to_start:
-            feed = self._to_start.popitem()[0]
-            if prepared := feed.prepare():
-                preparing.append(prepared)
-            assert feed.scope is not None
-            self._tasks.start_soon(feed.supervise, feed.scope, name="source")
+            task, ready = self._to_start.popitem()[0].start()
+            self._sources.add(task)
+            task.add_done_callback(self._sources.discard)
+            if ready:
+                preparing.append(ready)
             if len(self._to_start) % _START_BATCH_SIZE == 0:
                 await anyio.lowlevel.checkpoint()
-        with anyio.move_on_after(_READY_TIMEOUT):
-            for prepared in preparing:
-                await prepared.wait()
+        if preparing:
+            await asyncio.wait(preparing, timeout=_READY_TIMEOUT)
+
+    async def _end_sources_when_cancelled(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._started = False
+            self._to_start.clear()
+            self.stop()
+            if self._sources:
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait(self._sources)
 
     def stop(self) -> None:
         for feed in self._feeds.values():
