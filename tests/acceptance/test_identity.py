@@ -5,34 +5,19 @@ import json
 import resource
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.daemon import Daemon, eventually
+from tests.support.daemon import eventually
 from tests.support.hook_rules import WAIT_FOR_GO, hook_rule
 from tests.support.http_server import HttpServer, Response
 from tests.support.mcp import RawAgent, Refusal
-from tests.support.model import ScriptedModel, call, each_conversation, say
+from tests.support.model import call, each_conversation, say
 
 CHANGED = [{"field": "$.n", "op": "changed"}]
 OPEN_HOOK = {"kind": "webhook", "auth": "none"}
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
-
-
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory, model):
-    """Each test has files, names and work of its own, so that no rule looks like another test's, renamed."""
-    daemon = Daemon(tmp_path_factory.mktemp("identity"))
-    yield daemon.start(env=model.env)
-    daemon.kill()
-    assert "Traceback" not in daemon.log, daemon.log[-6000:]
 
 
 def states(daemon):
@@ -267,7 +252,11 @@ def test_the_last_good_version_outlives_a_restart_but_not_its_file(shared):
     shared.write(spelt + secret, "good.yaml")
 
     def copies():
-        return b"".join(copy.read_bytes() for copy in (shared.home / "last-good").glob("*.*"))
+        content = b""
+        for copy in (shared.home / "last-good").glob("*.*"):
+            with suppress(FileNotFoundError):  # The daemon may have deleted it meanwhile.
+                content += copy.read_bytes()
+        return content
 
     content = eventually(lambda: b"spelt" in copies() and copies())
     assert b"remark" not in content and (shared.home / "last-good").stat().st_mode & 0o077 == 0

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tests.support.daemon import Daemon, eventually
-from tests.support.model import ScriptedModel, call, each_conversation, say
+from tests.support.daemon import eventually
+from tests.support.model import call, each_conversation, say
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
@@ -33,21 +33,6 @@ def serve(daemon, name, folder=".", **keys):
     (daemon.rules / folder).mkdir(exist_ok=True)
     daemon.write(rule(name, **keys), f"{folder}/{name}.yaml")
     eventually(lambda: name in names(daemon), lambda: f"{name}: {mistakes(daemon)}")
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
-
-
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory, model):
-    """Each test has rules with names of its own, and leaves the served folder open."""
-    daemon = Daemon(tmp_path_factory.mktemp("served"))
-    yield daemon.start(env=model.env)
-    daemon.kill()
-    assert "Traceback" not in daemon.log, daemon.log[-6000:]
 
 
 def test_data_and_code_arrive_unasked_and_the_owners_new_rules_load(shared, model):
