@@ -43,7 +43,7 @@ class WatchTarget(NamedTuple):
 
 
 class Watch:
-    """One source's share of the watcher."""
+    """The places that one source watches, and the changes there that it has not yet taken."""
 
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
@@ -131,7 +131,7 @@ class Watcher:
         self._listeners: set[_Listener] = set()
         self.watch_count = 0
         self.in_thread = ReaderThreads().run
-        """For looking at files. A thousand sources at once must not take all of the daemon's threads."""
+        """Runs a look at files. Thousands of sources at once must not take all of the daemon's threads."""
 
     @property
     def sweep_interval(self) -> float:

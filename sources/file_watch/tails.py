@@ -16,13 +16,12 @@ from sources.file_watch.cursors import (
     Cursor,
     Fingerprint,
     LogStatus,
-    OpenLogs,
     begins_with,
     codec_of,
     end_of,
-    read_lines,
 )
 from sources.file_watch.log_folder import COARSEST_FILE_TIME, FolderChanged, is_settled
+from sources.file_watch.log_reader import LogReader
 from sources.file_watch.rotation import Rotations
 from sources.file_watch.saved_cursors import SavedCursors
 from sources.file_watch.tracker import FileChange, FileTracker, ScanResult, cannot_read
@@ -53,11 +52,10 @@ class TailTracker(FileTracker):
         """The `ctime` of each empty log at the last search. While that lasts, it has not been rotated."""
         newest = max((each[-1].written for each in self._cursors.by_name.values()), default=0)
         self._active_since = newest - _ACTIVE_TIME
-        self._open = OpenLogs()
-        self._behind: set[int] = set()
-        """The files that have more lines than the last look took."""
-        self._quiet_since: dict[int, float] = {}
+        self._reader = LogReader(encoding, self._readings)
+        self._open = self._reader.open
         self._found_at: dict[int, int] = {}
+        """The `ctime` of each rotated file when it was last found in the log's folder."""
         self._errors: dict[str, str] = {}
 
     def known(self) -> Collection[str]:
@@ -76,8 +74,7 @@ class TailTracker(FileTracker):
             return self.failure(name, cannot_read(error))
         last = next((line for line in reversed(lines) if line.strip()), "")
         meta = self._meta(name, size, FileChange.MODIFIED)
-        readings = line_readings([last], meta, self._services, meta["path"], encoding=self._encoding)
-        return readings[0] if readings else Reading("", meta, meta["path"])
+        return next(iter(self._readings(name, [last], size)), Reading("", meta, meta["path"]))
 
     def look(self, name: str, result: ScanResult, *, baseline: bool) -> None:
         try:
@@ -94,6 +91,7 @@ class TailTracker(FileTracker):
             self.absences.clear(name)
         except OSError as error:
             if is_absent(error, path):
+                self._errors.pop(name, None)
                 self._follow_missing(name, result, baseline)
             elif name in self._cursors.by_name:
                 self.absences.hold(name, f"{printable(path)}: {cannot_read(error)}")
@@ -116,10 +114,13 @@ class TailTracker(FileTracker):
             earlier, cursor = self._after_search(name, earlier, cursor, file, result)
         self._save(name, [*earlier, cursor], result)
         rotated = self._finish(name, earlier, result, is_replaced=True)
-        self._quiet_since.pop(inode, None)
-        is_waiting = not self._behind.isdisjoint(each.inode for each in rotated)  # Their lines come first.
+        self._save(name, [*rotated, cursor], result)  # The next read may fail.
+        self._reader.quiet_since.pop(inode, None)
+        is_waiting = self._reader.is_behind(rotated)  # Their lines come first.
         # A log that was empty at the search may have been filled and truncated since.
-        advanced = cursor if is_waiting or cursor.is_blank else self._advance(name, file, cursor, result)
+        advanced = (
+            cursor if is_waiting or cursor.is_blank else self._reader.advance(name, file, cursor, result)
+        )
         self._save(name, [*rotated, advanced], result)
         if advanced.status == LogStatus.LIVE:
             self._open.keep(inode, file, is_busy=is_waiting or advanced.offset != cursor.offset)
@@ -138,11 +139,11 @@ class TailTracker(FileTracker):
             return
         if (waited := self.absences.missing_for(name)) < self.absences.grace:
             # It may come back, so only what is at hand is read, and nothing is given up.
-            self._save(name, self._read_on(name, cursors, result), result)
+            self._save(name, self._reader.advance_rotated(name, cursors, result), result)
             if waited > -math.inf:
                 result.look_again(name, self.absences.grace - waited)
             return
-        if self.absences.left_with_branch(name) and self._behind.isdisjoint(each.inode for each in cursors):
+        if self.absences.left_with_branch(name) and not self._reader.is_behind(cursors):
             kept = [replace(cursors[-1].detached(), status=LogStatus.ON_BRANCH)]
         else:
             self._reopen(name, result)
@@ -170,7 +171,7 @@ class TailTracker(FileTracker):
                 self._save(name, [*self._cursors.of_name(name), cursor], result)
             return replace(cursor, status=LogStatus.LIVE) if cursor.status == LogStatus.DONE else cursor
         # It was truncated, or its inode is a new file's. The old lines may be in a copy.
-        was_read = self._open.get(inode) is not None and inode not in self._behind and not cursor.head
+        was_read = self._open.get(inode) is not None and inode not in self._reader.behind and not cursor.head
         old = replace(cursor.detached(), status=LogStatus.DONE if was_read else cursor.status)
         self._save(owner, [old if each is cursor else each for each in cursors], result)
         if owner != name:
@@ -252,26 +253,6 @@ class TailTracker(FileTracker):
                 with file:
                     self._open.require(moved.inode, file)
 
-    def _read_on(self, name: str, cursors: list[Cursor], result: ScanResult) -> list[Cursor]:
-        """Takes the next lines of the open files that have lost the name, the oldest file first."""
-        advanced, is_behind = [], False
-        for cursor in cursors:
-            if (file := self._open.get(cursor.inode)) and (cursor := cursor.begun(file)).is_blank:
-                cursor = replace(cursor, status=LogStatus.DONE)
-            if file and not is_behind:
-                before = cursor.offset
-                self._open.require(cursor.inode, file)
-                try:
-                    cursor = self._advance(name, file, cursor, result)
-                except OSError:  # as when its disk was pulled out
-                    self._open.close(cursor.inode)
-                    self._behind.discard(cursor.inode)
-                if cursor.offset != before or cursor.inode not in self._quiet_since:
-                    self._quiet_since[cursor.inode] = time.monotonic()
-                is_behind = cursor.inode in self._behind
-            advanced.append(cursor)
-        return advanced
-
     def _finish(
         self, name: str, cursors: list[Cursor], result: ScanResult, *, is_replaced: bool
     ) -> list[Cursor]:
@@ -279,21 +260,23 @@ class TailTracker(FileTracker):
         if not cursors:
             return []
         kept = []
-        cursors = self._read_on(name, cursors, result)
+        cursors = self._reader.advance_rotated(name, cursors, result)
         for index, cursor in enumerate(cursors):
             if (file := self._open.get(cursor.inode)) is None:
                 is_active = is_replaced or not name or cursor.written >= self._active_since
                 if cursor.status == LogStatus.LIVE and is_active:
                     result.losses.append(_loss(self._tree.path(name)))
-            elif cursor.inode in self._behind or cursor.inode not in self._quiet_since:
+            elif cursor.inode in self._reader.behind or cursor.inode not in self._reader.quiet_since:
                 kept.append(cursor)
-            elif (left := self._quiet_since[cursor.inode] + self.absences.grace - time.monotonic()) > 0:
+            elif (
+                left := self._reader.quiet_since[cursor.inode] + self.absences.grace - time.monotonic()
+            ) > 0:
                 kept.append(replace(cursor, status=LogStatus.DONE))  # Its writer may not have moved on yet.
                 result.look_again(name, left)
             else:
-                cursor = self._advance(name, file, cursor, result, to_end=True)
+                cursor = self._reader.advance(name, file, cursor, result, to_end=True)
                 is_recent = index >= len(cursors) - _ROTATED_KEPT
-                if cursor.inode in self._behind or (is_recent and self._is_beside(name, cursor, file)):
+                if cursor.inode in self._reader.behind or (is_recent and self._is_beside(name, cursor, file)):
                     kept.append(replace(cursor, status=LogStatus.DONE))
                     self._open.close_if_short(cursor.inode)
         for gone in {each.inode for each in cursors} - {each.inode for each in kept}:
@@ -311,21 +294,9 @@ class TailTracker(FileTracker):
         self._found_at[cursor.inode] = changed
         return True
 
-    def _advance(
-        self, name: str, file: BinaryIO, cursor: Cursor, result: ScanResult, *, to_end: bool = False
-    ) -> Cursor:
-        lines, advanced, size = read_lines(file, cursor, self._encoding, to_end=to_end)
-        self._behind.discard(cursor.inode)
-        if advanced.offset != cursor.offset:
-            meta = self._meta(name, size, FileChange.MODIFIED)
-            result.readings += line_readings(
-                lines, meta, self._services, meta["path"], encoding=self._encoding
-            )
-            result.size += advanced.offset - cursor.offset
-            if advanced.offset < size:
-                self._behind.add(cursor.inode)
-                result.look_again(name, 0)
-        return advanced
+    def _readings(self, name: str, lines: list[str | None], size: int) -> list[Reading]:
+        meta = self._meta(name, size, FileChange.MODIFIED)
+        return line_readings(lines, meta, self._services, meta["path"], encoding=self._encoding)
 
     def _rotations(self, name: str) -> Rotations:
         log, is_watched = os.path.realpath(self._tree.path(name)), partial(self._tree.covers_sibling, name)
@@ -336,9 +307,7 @@ class TailTracker(FileTracker):
             self._release(inode)
 
     def _release(self, inode: int) -> None:
-        self._open.close(inode)
-        self._behind.discard(inode)
-        self._quiet_since.pop(inode, None)
+        self._reader.release(inode)
         self._found_at.pop(inode, None)
         self._empty.pop(inode, None)
 

@@ -60,7 +60,7 @@ class Poller:
         self._not_before: float | None = stored and clock.steady() + min(stored - clock.now(), DAY)
         """On the steady clock, so that a jump of the wall clock does not change the server's wait."""
         self._earlier_error: str | None = feed.state.get("error")
-        """That of the read which began this wait, if it was before a restart or an edit."""
+        """The error of the read that began the wait, if that read was before a restart or an edit."""
 
     async def read_when_allowed(self) -> Reading:
         if self._not_before is not None:
@@ -219,9 +219,8 @@ class Poller:
                 raise InvalidInput(f'"{selector}" matches nothing on the page')
             return "\n".join(element["text"] for element in elements)
         if is_feed:
-            feed_url = (
-                _without_user(url or "")._replace(query="", fragment="").geturl()
-            )  # a query may be a secret
+            # A query may be a secret.
+            feed_url = _without_user(url or "")._replace(query="", fragment="").geturl()
             return read_news_feed(text, feed_url, limits.body_size)
         if reply.ok and is_json and text.lstrip().startswith(("{", "[")):
             # A body that was cut short is a failed read, and not a change.

@@ -57,7 +57,7 @@ class Webhook(Source):
         return (self.hook_path(rule)[1:] + self.model_dump_json(exclude=left_out)).encode()
 
     def watched(self) -> Json:
-        return self.kind  # Its `hook_path` says the rest.
+        return self.kind  # The path is compared separately, through `hook_path`.
 
     def senders(self) -> Json:
         return self.model_dump(mode="json", include={"auth"})

@@ -243,7 +243,10 @@ class RunningFeed:
         return now
 
     def note_encoding(self, reading: Reading, now: float) -> None:
-        """Only a poll ends the problem by itself. A good file or line says nothing of the others."""
+        """Reports a reading's broken letters. A good reading ends that problem.
+
+        Call it with a good one only for a poll, since one good file or line says nothing of the others.
+        """
         problems, rule = self._context.problems, self.primary_rule.name
         if warning := reading.meta.get(ENCODING_WARNING):
             text = f"in {reading.entity}, {warning}" if reading.entity else warning
