@@ -1,7 +1,9 @@
 """The `reactor serve` command."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -33,6 +35,7 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Run the daemon, until Ctrl-C stops it."""
+    _skip_optional_imports()
     from reactor.cli.banner import show_banner
     from reactor.daemon import run_daemon
     from reactor.settings import load_settings
@@ -45,3 +48,12 @@ def serve(
 
     home = Home.find()
     run_daemon(home, load_settings(home, port=port, host=host), paths or [], on_ready)
+
+
+def _skip_optional_imports() -> None:
+    """structlog and httpx load Rich for parts that the daemon never uses. That costs time and memory."""
+    modules: dict[str, Any] = sys.modules  # An import of a name that holds None fails.
+    modules.setdefault("httpx._main", None)
+    if modules.setdefault("rich", None) is None:
+        import_module("structlog")
+        del modules["rich"]  # A plugin may need it.
