@@ -36,6 +36,8 @@ def wait_for_end(client: Client, run: View, watcher: Callable[[View], None], *, 
             watcher(latest)
             if latest["status"] in _EXIT_CODES:
                 return latest
+    except DaemonUnreachable:
+        pass  # A daemon that stops may close its port before its last update has been read.
     except KeyboardInterrupt:
         say(err=True)
         hint(f"{run['id']} goes on; `reactor cancel {run['id']}` ends it.")
