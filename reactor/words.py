@@ -61,5 +61,12 @@ def review_in_words(review: Mapping[str, Any]) -> str:
     return f"{asked['change']}, because {'; '.join(asked['reasons'])}"
 
 
+def with_sandbox_in_words(step: Mapping[str, Any]) -> dict[str, Any]:
+    """A step of a preview, with its `sandbox` as words in place of true or false."""
+    if not isinstance(sandbox := step.get("sandbox"), bool):
+        return dict(step)
+    return {**step, "sandbox": "on" if sandbox else "off: the command can do all that you can"}
+
+
 def change_subject(step: str) -> str:
     return "the change" if step == "work" else f"what {step} wrote"

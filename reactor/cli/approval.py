@@ -7,7 +7,7 @@ from reactor.cli.formatting import View, as_text, excerpt
 from reactor.cli.output import QUOTE_BAR, Span, Tone, columns, say, say_lines, warn
 from reactor.cli.times import relative
 from reactor.client import Client, RequestRefused
-from reactor.words import change_subject, review_in_words, safe
+from reactor.words import change_subject, review_in_words, safe, with_sandbox_in_words
 
 _MAX_INLINE_LENGTH = 50
 
@@ -54,7 +54,7 @@ def _show_review(client: Client, run: View) -> None:
 def _show_work(run: View) -> None:
     question = run["approval"]
     say(Span(run["id"], Tone.STRONG), f" of {run['rule']} waits for approval of this:")
-    for entry in question["work"]:
+    for entry in map(with_sandbox_in_words, question["work"]):
         details = {name: value for name, value in entry.items() if name not in ("position", "kind", "text")}
         place = entry.get("position", entry["kind"])
         say(

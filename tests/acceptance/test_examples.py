@@ -162,6 +162,8 @@ def test_a_site_is_diagnosed_restarted_from_a_phone_and_reported_back(daemon, cl
         assert "│ A restart will help: worker 3 ran out of memory" in question.text
         assert "│ the server answered 502" in question.text and not restarts.exists()
         assert "awaits approval" in daemon.api("GET", "rules/restart-site/explain")["answer"]
+        (waiting,) = daemon.runs("restart-site")
+        assert "sandbox: off: the command can do all" in daemon.cli("trace", waiting["id"]).stdout
 
         phone.press(question.buttons["Approve"])
         assert daemon.wait_runs("restart-site", 1)[0]["status"] == "succeeded"

@@ -12,6 +12,7 @@ from reactor.cli.inputs import STDIO, read_payload
 from reactor.cli.options import AsJson, Payload, connect, daemon_is_running, new_app
 from reactor.cli.output import MARKS, Span, Tone, say, say_block, show_json
 from reactor.cli.times import in_full
+from reactor.words import with_sandbox_in_words
 from reactor_core.errors import InvalidInput
 from reactor_core.event import Json
 
@@ -86,7 +87,7 @@ def _show(report: Json) -> None:
         say("  ", MARKS[guards["outcome"] == "start"], f" guards: {guards['message']}{lifts}")
     if report["work"]:
         say("It would run:" if report["fires"] or report["clears"] else "When it fires, it runs:")
-    for step in report["work"]:
+    for step in map(with_sandbox_in_words, report["work"]):
         say("  ", Span(step["kind"], Tone.ACCENT), Span(f" ({step['position']})", Tone.FAINT))
         say_block(str(step["text"]), "    ")
         for key, value in step.items():

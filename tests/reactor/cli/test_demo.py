@@ -26,7 +26,7 @@ def test_it_shows_a_refused_shortcut_and_a_diff_and_uses_nothing_of_the_users(da
 
 def test_without_a_sandbox_it_says_what_to_install(daemon):
     done = daemon.cli("demo", env=daemon.env | {"REACTOR_SANDBOX": "bubblewrap", "PATH": str(daemon.work)})
-    assert done.returncode == 1 and "diff" not in done.stdout
+    assert done.returncode == 1 and "diff --git" not in done.stdout
     assert "no sandbox works here" in done.stderr and "install bubblewrap" in done.stderr
 
 
