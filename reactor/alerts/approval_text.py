@@ -13,7 +13,7 @@ from reactor.engine.runs.request_builder import RequestBuilder
 from reactor.engine.runs.review import pending_action, pending_review
 from reactor.engine.runs.run import Run
 from reactor.store.reads import StoreReader
-from reactor.words import QUOTE_MARK, change_subject, counted, safe
+from reactor.words import QUOTE_MARK, change_subject, counted, safe, with_sandbox_in_words
 from reactor_core.environment import Environment
 from reactor_core.errors import ReactorError
 from reactor_core.event import Json
@@ -89,7 +89,7 @@ class ApprovalWriter:
         except ReactorError as error:
             return [Section("The work cannot be shown", str(error))]
         sections = []
-        for entry in map(dict, entries):
+        for entry in map(with_sandbox_in_words, entries):
             place, kind = entry.pop("position"), entry.pop("kind")
             heading = f"with this {kind}" if kind == place else f"{place} ({kind})"
             verb = "Will not repeat" if entry.pop("done", None) else "Would run"

@@ -158,7 +158,7 @@ def test_a_site_is_diagnosed_restarted_from_a_phone_and_reported_back(daemon, cl
         assert daemon.runs() == []
         read_again(daemon, clock, "restart-site", 61)
         question = phone.message("waits for approval")
-        assert "│ systemctl --user restart shop\n" in question.text and "│ sandbox: false" in question.text
+        assert "│ systemctl --user restart shop\n" in question.text and "│ sandbox: off" in question.text
         assert "│ A restart will help: worker 3 ran out of memory" in question.text
         assert "│ the server answered 502" in question.text and not restarts.exists()
         assert "awaits approval" in daemon.api("GET", "rules/restart-site/explain")["answer"]
