@@ -64,6 +64,7 @@ class Survey:
     ) -> None:
         """Opens the home of a daemon that has stopped."""
         async with daemon.start(self._bench, rules, folder, env=env, command=_EMBEDDED) as reactor:
+            await reactor.until_calm()  # After a start, it loads the libraries of its agents.
             await self._ask(reactor, Interface.PYTHON, requests)
 
     async def _ask(self, reactor: Daemon, interface: Interface, requests: Sequence[Request]) -> None:

@@ -26,12 +26,13 @@ async def _time_event(
     rules: list[Rule],
     *,
     payload: object = None,
+    events: int = 1,
     runs: int = 1,
     env: Mapping[str, str] | None = None,
 ) -> Daemon:
-    """From one event until its runs have ended. The first one is not timed."""
+    """From the first event until all runs have ended. A round that is not timed comes first."""
     async with daemon.start(bench, rules, env=env) as reactor:
-        requests = [reactor.post(json.dumps(payload or {}).encode())]
+        requests = [reactor.post(json.dumps(payload or {}).encode())] * events
         await reactor.seconds_to_finish(requests, runs, senders=1)
         for _ in bench.rounds:
             await meter.take(
@@ -66,12 +67,14 @@ async def _when(bench: Bench) -> Scaling:
 
 
 async def _run_sources(bench: Bench) -> Scaling:
-    meter = _meter("`run` sources with a glob: one of them follows a run", "rules", fair_growth=1)
+    meter = _meter("`run` sources with a glob: one of them follows each of 300 runs", "rules", fair_growth=1)
     for count in bench.sizes(1000):
         followers: list[Rule] = [
             daemon.hook_rule(f"after-{n}", source={"kind": "run", "rule": f"job-{n}-*"}) for n in range(count)
         ]
-        await _time_event(bench, meter, count, [daemon.hook_rule("job-0-first"), *followers], runs=2)
+        await _time_event(
+            bench, meter, count, [daemon.hook_rule("job-0-first"), *followers], events=300, runs=600
+        )
     return meter.row
 
 
