@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlencode
 
 from tests.support.launch import ROOT, inherited_environment, run_reactor, start_reactor
 from tests.support.waiting import poll_intervals
@@ -137,8 +138,8 @@ class Daemon:
 
     def runs(self, rule=None, status=None):
         """Oldest first."""
-        query = "".join(f"&{name}={value}" for name, value in (("rule", rule), ("status", status)) if value)
-        return self.api("GET", f"runs?limit=100000{query}")[::-1]
+        query = {name: value for name, value in (("rule", rule), ("status", status)) if value}
+        return self.api("GET", f"runs?limit=100000&{urlencode(query)}")[::-1]
 
     def run(self, run):
         return self.api("GET", f"runs/{run}")

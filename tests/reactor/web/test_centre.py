@@ -158,7 +158,7 @@ def test_lists_are_searched_filtered_and_paged_and_rules_are_paused_run_and_remo
     click(page, "Run now")
     click(page, "Remove")
     page.keyboard.press("Escape")
-    daemon.wait("run-61")
+    assert [run["id"] for run in daemon.wait_runs("坏", 1)] == ["run-61"]
     click(page, "Remove")
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
     expect(page.get_by_text("60 rules")).to_be_visible()

@@ -210,6 +210,7 @@ def test_on_another_site_it_connects_by_its_tag_a_click_or_a_pasted_key_until_si
     sign_in(centre, daemon)
     page.reload()
     page.locator(".clock").click()
+    expect(connect).to_be_visible()  # A key is pressed without waiting for that.
     with page.context.expect_page() as opened:
         connect.press("Enter")
     panel.get_by_role("textbox").fill(opened.value.get_by_label("The widget's key").input_value())
