@@ -49,7 +49,7 @@ class Problem:
 
 
 class Problems:
-    """The stored problems. Each rule has at most one of each kind, so their number is bounded."""
+    """The stored problems. Each rule has at most one of each kind and cause, so their number is bounded."""
 
     def __init__(self, state_store: StateStore, environment: Environment) -> None:
         self._state_store = state_store
@@ -63,46 +63,60 @@ class Problems:
 
     def of_rule(self, rule: str) -> list[Problem]:
         stored: Mapping[str, Json] = self._by_rule.get(rule, {})
-        return [Problem(ProblemKind(kind), rule, **fields) for kind, fields in stored.items()]
+        return [Problem(ProblemKind(key.partition(":")[0]), rule, **fields) for key, fields in stored.items()]
 
     def has(self, kind: ProblemKind, *, rule: str = "") -> bool:
         return kind in self._by_rule.get(rule, ())
 
-    def count(self, kind: ProblemKind, *, rule: str = "") -> int:
+    def count(self, kind: ProblemKind, *, rule: str = "", cause: str = "") -> int:
         """The sum of the counts that were reported since the problem began."""
-        count: int = self._by_rule[rule][kind]["count"] if self.has(kind, rule=rule) else 0
+        stored: Mapping[str, Json] = self._by_rule.get(rule, {})
+        fields = stored.get(_key(kind, cause))
+        count: int = fields["count"] if fields else 0
         return count
 
-    def report(self, kind: ProblemKind, text: str, now: float, *, rule: str = "", count: int = 1) -> None:
-        """Begins a problem, or adds `count` to it. Each call asks for a commit."""
-        stored = self._state_store.state_map(Namespace.PROBLEMS, rule)
-        before = stored.get(kind)
+    def report(
+        self, kind: ProblemKind, text: str, now: float, *, rule: str = "", cause: str = "", count: int = 1
+    ) -> None:
+        """Begins a problem, or adds `count` to it. Each call asks for a commit.
+
+        A problem with a `cause` does not replace the others of its kind, and lasts until it is dismissed.
+        """
+        stored, key = self._state_store.state_map(Namespace.PROBLEMS, rule), _key(kind, cause)
+        before = stored.get(key)
         fields = {
             "text": clip(self._environment.redact(text), _MAX_TEXT_LENGTH),
             "count": count + (before["count"] if before else 0),
             "since": before["since"] if before else now,
             "last": now,
         }
-        stored.put(kind.value, fields)
+        stored.put(key, fields)
         if not before:
             self._notify(rule)
 
     def resolve(self, kind: ProblemKind, *, rule: str = "") -> None:
         """Ends a problem. If there is none, this costs one look-up."""
         if self.has(kind, rule=rule):
-            stored = self._by_rule[rule]
-            stored.remove(kind.value)
-            if not stored:
-                self._state_store.discard(Namespace.PROBLEMS, rule)
-            self._notify(rule)
+            self._remove(kind.value, rule)
 
     def dismiss(self, rule: str) -> int:
         """Ends all problems of the rule, and returns their number. One whose cause remains will return."""
-        problems = self.of_rule(rule)
-        for problem in problems:
-            self.resolve(problem.kind, rule=rule)
-        return len(problems)
+        keys = list(self._by_rule.get(rule, ()))
+        for key in keys:
+            self._remove(key, rule)
+        return len(keys)
+
+    def _remove(self, key: str, rule: str) -> None:
+        stored = self._by_rule[rule]
+        stored.remove(key)
+        if not stored:
+            self._state_store.discard(Namespace.PROBLEMS, rule)
+        self._notify(rule)
 
     def _notify(self, rule: str) -> None:
         for observer in self.observers:
             observer(rule)
+
+
+def _key(kind: ProblemKind, cause: str) -> str:
+    return f"{kind}:{cause}" if cause else kind.value

@@ -60,3 +60,21 @@ def test_a_rule_at_a_limit_in_bytes_forgets_its_oldest_keys_and_says_so(daemon):
         query(daemon, "SELECT group_concat(key) FROM state WHERE owner = 'held' AND shelf = 'memory'")
         == "2,3,4"
     )
+
+
+def test_one_kind_of_loss_does_not_hide_another_of_the_same_rule(daemon):
+    def losses():
+        needs = daemon.api("GET", "status")["needs"]["first"]
+        return " ".join(need["text"] for need in needs if need["kind"] == "dropped")
+
+    fails = hook_rule("echo {{ previous is none }}; false", key="$.id")
+    limits = {"REACTOR_LIMITS__STATE_SIZE": "75000", "REACTOR_LIMITS__HISTORY_TIME": "500ms"}
+    daemon.start([fails, hook_rule(name="later")], env=limits)
+    for number in range(2):
+        daemon.wait(daemon.fire("job", {"id": number, "padding": PADDING}), "failed")
+    daemon.fire("later")
+
+    eventually(lambda: "limits.history_time" in losses())
+    assert "limits.state_size" in losses()
+    assert daemon.cli("dismiss", "job").returncode == 0
+    assert "limits.state_size" not in losses()

@@ -69,7 +69,7 @@ class DaemonMemoryHost:
         self._has_work.set()
 
     def report_drop(self, live: LiveRule, why: str, now: float) -> None:
-        self._feeds.context.problems.report(ProblemKind.DROPPED, why, now, rule=live.name)
+        self._feeds.context.problems.report(ProblemKind.DROPPED, why, now, rule=live.name, cause="memory")
 
     async def run(self) -> None:
         """Loads a few events at a time, so that thousands of waits may end together."""

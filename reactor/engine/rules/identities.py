@@ -298,4 +298,4 @@ class RuleIdentities:
         self._runs.stop(run, stop, clock.now())
         if stop is _REPLACED:  # It cannot be retried, so nothing else would show it.
             text = f"{run.id} was cancelled: {stop.message}. `reactor history {run.rule}` lists such runs"
-            self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=run.rule)
+            self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=run.rule, cause="replaced")

@@ -4,9 +4,6 @@ from reactor.engine.problems import ProblemKind, Problems
 from reactor.words import counted
 from reactor_core import clock
 
-_LOST = "that had failed or been blocked can no longer be retried"
-_ADVICE = "raise it, or retry such runs sooner"
-
 
 class ProblemReports:
     """Words what the guards and the pruner report as problems."""
@@ -23,8 +20,9 @@ class ProblemReports:
             self._problems.report(ProblemKind.OUTAGE, f"it is slowed down: {text}", now, rule=rule)
 
     def runs_pruned(self, rule: str, count: int, limit: str) -> None:
-        earlier = sum(each.count for each in self._problems.of_rule(rule) if _LOST in each.text)
-        if not earlier:  # Or the count of another kind of loss would be added to.
-            self._problems.resolve(ProblemKind.DROPPED, rule=rule)
-        text = f"{counted(earlier + count, 'run')} {_LOST}, since limits.{limit} was reached; {_ADVICE}"
-        self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=rule, count=count)
+        total = self._problems.count(ProblemKind.DROPPED, rule=rule, cause="pruned") + count
+        text = (
+            f"{counted(total, 'run')} that had failed or been blocked can no longer be retried, "
+            f"since limits.{limit} was reached; raise it, or retry such runs sooner"
+        )
+        self._problems.report(ProblemKind.DROPPED, text, clock.now(), rule=rule, cause="pruned", count=count)
