@@ -170,6 +170,7 @@ class Runtime:
 
     def _install_monitors(self) -> None:
         settings = self.settings
+        self.problems.resolve(ProblemKind.NOTIFY)  # The setting may have changed since the last start.
         if settings.notify or self.chat:
             from reactor.alerts.monitors import Alerts
 
@@ -180,6 +181,7 @@ class Runtime:
                 registry=self.registry,
                 feeds=self.feeds,
                 needs=self.needs,
+                problems=self.problems,
                 journal=self.journal,
                 state_store=self.state_store,
                 services=self.services,

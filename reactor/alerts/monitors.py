@@ -10,7 +10,8 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from executor.actions.notify import malformed, send, service_names
+from executor.actions.notify import send
+from reactor.alerts.address_health import AddressHealth
 from reactor.alerts.approval_text import ApprovalWriter
 from reactor.alerts.incidents import Incidents
 from reactor.alerts.needs import NeedsMonitor
@@ -21,8 +22,10 @@ from reactor.alerts.sender import NoticeSender
 from reactor.alerts.sources import SourceMonitor
 from reactor.engine.events.feeds import Feeds
 from reactor.engine.needs import Needs
+from reactor.engine.problems import Problems
 from reactor.engine.rules.registry import RuleRegistry
 from reactor.engine.runs.manager import RunManager
+from reactor.messengers.notify_setting import address_mistakes
 from reactor.store.journal import Journal
 from reactor.store.state import Namespace, StateStore
 from reactor_core import clock
@@ -53,6 +56,7 @@ class Alerts:
         registry: RuleRegistry,
         feeds: Feeds,
         needs: Needs,
+        problems: Problems,
         journal: Journal,
         state_store: StateStore,
         services: Services,
@@ -61,6 +65,7 @@ class Alerts:
     ) -> None:
         self._urls, self._chat = urls, chat
         self._runs = runs
+        self._health = AddressHealth(problems)
         self._readiness = needs.readiness
         self._notifier = notifier = Notifier(state_store, len(urls) or 1)
         environment = services.environment
@@ -104,13 +109,22 @@ class Alerts:
             sender = self._new_sender(send=self._chat.send_notice, address=self._notifier.addresses[0])
             tasks.start_soon(sender.run, name="notices")
             return
-        invalid = await _malformed_addresses(self._urls)
+        mistakes = await address_mistakes(self._urls)
         for url, address in zip(self._urls, self._notifier.addresses, strict=True):
-            if url in invalid:
-                log.error("notify.invalid", error=f"the notify setting: {malformed(url, address.number)}")
+            if mistake := mistakes.get(address.number):
+                log.error("notify.invalid", error=f"the notify setting: {mistake}")
+                self._health.record(address.number, mistake)
             else:
-                sender = self._new_sender(send=partial(_send_to, url), address=address)
+                sender = self._new_sender(send=partial(self._send_to, url, address.number), address=address)
                 tasks.start_soon(sender.run, name="notices")
+
+    async def _send_to(self, url: str, number: int, message: Message) -> None:
+        try:
+            await send([url], message.title, message.text)
+        except Failure as failure:
+            self._health.record(number, f"address {number} failed, as {failure}")
+            raise
+        self._health.record(number, None)
 
 
 class DiskMonitor:
@@ -132,14 +146,3 @@ class DiskMonitor:
         if self._journal.problem and not self._journal.damaged:  # Damage has a notice of its own.
             text = f"In {self._home}, {self._journal.problem}. Until then no run starts."
             self._full.begin(_DISK_KEY, Notice("the disk cannot be written", text), clock.now())
-
-
-async def _send_to(url: str, message: Message) -> None:
-    await send([url], message.title, message.text)
-
-
-async def _malformed_addresses(urls: Sequence[str]) -> list[str]:
-    try:
-        return [url for url, name in zip(urls, await service_names(urls), strict=True) if name is None]
-    except Failure:  # The first message to a malformed address reports it too.
-        return []

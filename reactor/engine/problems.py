@@ -17,6 +17,8 @@ class ProblemKind(StrEnum):
 
     CHAT = "chat"
     """The service that the `chat` setting names refuses the daemon, or cannot be reached."""
+    NOTIFY = "notify"
+    """An address of the `notify` setting is malformed, or its last notice did not arrive."""
     CLOCK = "clock"
     DAMAGE = "damage"
     """A part of the database cannot be read."""

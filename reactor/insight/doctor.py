@@ -20,6 +20,7 @@ from reactor.engine.rules.readiness import preflight_rules
 from reactor.home import Home
 from reactor.insight.check import unknown_names
 from reactor.insight.offline import Offline
+from reactor.messengers.notify_setting import address_mistakes
 from reactor.rules.schema import cost_budget_problem
 from reactor.settings import Settings
 from reactor.store.database import format_version
@@ -100,6 +101,7 @@ async def examine_machine(home: Home, settings: Settings, services: Services) ->
         _examine_model(settings, services),
         await _examine_sandbox(services),
         *([await _examine_chat(settings.chat, services)] if settings.chat else []),
+        *(await _examine_notify(settings.notify) if settings.notify else []),
     ]
 
 
@@ -183,6 +185,10 @@ async def _examine_chat(setting: Mapping[str, Json], services: Services) -> Diag
     except (Failure, InvalidInput) as problem:
         return Diagnosis("chat", Health.FAULT, str(problem))
     return Diagnosis("chat", Health.OK, f"{messenger.name} accepts the setting (no message was sent)")
+
+
+async def _examine_notify(urls: Sequence[str]) -> list[Diagnosis]:
+    return [Diagnosis("notify", Health.FAULT, each) for each in (await address_mistakes(urls)).values()]
 
 
 async def _examine_sandbox(services: Services) -> Diagnosis:

@@ -7,12 +7,17 @@ from reactor.insight.doctor import Diagnosis, DiagnosisView, Health, examine_mac
 from reactor.operations.base import Call, operation
 from reactor.operations.views import redacted
 
-_EXAMINED_TOPICS: dict[str, str] = {ProblemKind.DAMAGE: "database", ProblemKind.CHAT: "chat"}
+_EXAMINED_TOPICS: dict[str, str] = {
+    ProblemKind.DAMAGE: "database",
+    ProblemKind.CHAT: "chat",
+    ProblemKind.NOTIFY: "notify",
+}
 """The problems that the doctor also finds by itself, and so does not list twice."""
 _DIAGNOSES: dict[str, tuple[str, Health]] = {
     NeedKind.STORAGE: ("database", Health.FAULT),
     ProblemKind.DAMAGE: ("database", Health.FAULT),
     ProblemKind.CHAT: ("chat", Health.FAULT),
+    ProblemKind.NOTIFY: ("notify", Health.FAULT),
     NeedKind.MISTAKE: ("rule file", Health.FAULT),
 }
 

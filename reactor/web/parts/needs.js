@@ -30,6 +30,7 @@ const kinds = () => ({
   comparison: ["alert", "warn", t("It cannot compare its values")],
   encoding: ["alert", "warn", t("Its source reads text in another encoding")],
   chat: ["alert", "bad", t("The chat has failed")],
+  notify: ["alert", "bad", t("Notices do not arrive")],
   clock: ["alert", "warn", t("The clock has jumped")],
   damage: ["alert", "bad", t("The database is damaged")],
 });

@@ -206,6 +206,24 @@ def test_failures_in_a_row_pause_an_agents_rule_and_a_resume_starts_the_count_ag
         assert state_after(2) == "active"
 
 
+def test_an_address_that_gets_no_notices_needs_the_owner_until_it_works_or_is_removed(daemon):
+    def status():
+        return daemon.cli("status").stderr
+
+    with HttpServer() as address:
+        address.script(Response(503))
+        env = {"REACTOR_NOTIFY": f"json://127.0.0.1:{address.port}/secret-path nonsense://hidden-word"}
+        daemon.start(webhook_rule("asks", risk="high"), env=env).fire("asks")
+        eventually(lambda: "address 1 failed" in status(), status)
+        assert "secret-path" not in status()
+        address.script(Response())
+        eventually(lambda: "address 1" not in status(), status)
+    assert "notices do not arrive: address 2 (nonsense) is not a valid Apprise URL" in status()
+    del daemon.env["REACTOR_NOTIFY"]
+    daemon.restart()
+    assert "notices do not arrive" not in status()
+
+
 def test_a_notice_waits_as_long_as_its_address_asks(daemon):
     def limited(request):
         """Refuses every request until the wait is over, as a rate limiter does."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.daemon import eventually
 from tests.support.drafts import rule, save
 from tests.support.model import ScriptedModel
 
@@ -50,6 +51,16 @@ def test_a_damaged_database_a_missing_key_and_bad_settings_are_faults(command, d
     assert ("restore a backup" in database, "DEEPSEEK_API_KEY" in model) == (True, True)
     (daemon.home / "config.yaml").write_text("prot: 1")
     assert 'did you mean "port"' in faults(command("doctor", "--json"))[0]
+
+
+def test_a_malformed_notify_address_is_one_fault_with_and_without_a_daemon(daemon, command):
+    daemon.home.mkdir(mode=0o700)
+    (daemon.home / "config.yaml").write_text('notify: ["{{ env.NOTIFY_URL }}"]')
+    (fault,) = faults(command("doctor", "--json"))
+    assert fault.startswith("notify: address 1 cannot be a template") and "REACTOR_NOTIFY" in fault
+    daemon.start([rule()])
+    eventually(lambda: daemon.logged("notify.invalid"))
+    assert faults(command("doctor", "--json")) == [fault]
 
 
 def test_a_daemon_is_examined_with_its_own_environment_and_spends_no_token(daemon, command):
