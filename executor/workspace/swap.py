@@ -24,10 +24,12 @@ from executor.workspace.files import (
     name_some,
     open_parent,
     parents_of,
+    printable,
     remove_tree,
     state_at,
     sync_to_disk,
 )
+from executor.workspace.writers import find_writer
 from reactor_core.errors import Repairable
 
 _NEW_FOLDER = FileState(stat.S_IFDIR | 0o755)
@@ -42,7 +44,10 @@ class ChangeConflict(Repairable):
 
 
 def still_to_do(root: Path, files: Iterable[FileChange]) -> list[FileChange]:
-    """The files that are not yet as they should be. Raises if one is neither as before nor as after."""
+    """The files that are not yet as they should be.
+
+    Raises if one is neither as before nor as after, or if a program has it open for writing.
+    """
     needed, conflicts, files = [], set(), list(files)
     spellings = Counter(_folded(file.path) for file in files)
     for file in files:
@@ -66,6 +71,7 @@ def still_to_do(root: Path, files: Iterable[FileChange]) -> list[FileChange]:
             conflicts.add(parent)
     if conflicts:
         raise ChangeConflict.of_files(sorted(conflicts))
+    _require_no_writer(root, needed)
     return needed
 
 
@@ -247,6 +253,15 @@ class FileSwap:
 
     def _old(self, index: int) -> Path:
         return self.staging / f"old-{index}"
+
+
+def _require_no_writer(root: Path, files: Iterable[FileChange]) -> None:
+    """What a program writes to a file that was removed or replaced is lost, and it gets no error."""
+    leaving = [file.path for file in files if file.before and stat.S_ISREG(file.before.mode)]
+    if writer := find_writer(root, leaving):
+        raise ChangeConflict(
+            printable(f"{writer.program} (pid {writer.pid}) has {writer.path} open and may still write to it")
+        )
 
 
 def _matches(current: FileState | None, expected: FileState | None) -> bool:

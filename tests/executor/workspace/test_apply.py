@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from contextlib import contextmanager
 from itertools import count
 from random import Random
@@ -255,6 +256,24 @@ def test_undo_refuses_to_lose_an_edit_that_was_made_between_two_changes_of_a_run
     project.apply()
     with pytest.raises(ChangeConflict, match="a was changed meanwhile"):
         project.undo()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize(
+    "edit",
+    [lambda copy: (copy / "scan").rename(copy / "filed"), lambda copy: write_files(copy, {"scan": "new"})],
+    ids=["moved", "replaced"],
+)
+def test_a_file_stays_while_a_program_has_it_open_for_writing(project, edit):
+    write_files(project.folder, {"scan": "page 1", "log": ""})
+    project.record(edit)
+    scan, before = project.folder / "scan", snapshot(project.folder)
+    with scan.open("a"), pytest.raises(ChangeConflict, match=rf"\(pid {os.getpid()}\) has scan open"):
+        project.apply()
+    assert (snapshot(project.folder), project.leftovers()) == (before, [])
+    with scan.open(), (project.folder / "log").open("a"):
+        project.apply()
+    assert project.state() == "applied"
 
 
 def commit_an_edit(copy):
