@@ -34,7 +34,8 @@ def encoding_of(head: bytes, default: str | None = None) -> str | None:
 def decode_file(name: str, data: bytes, file_format: FileFormat) -> Decoded | None:
     """None for a binary file."""
     extension, default = "csv" if file_format.is_csv else _extension(name), file_format.encoding
-    if extension not in _ALWAYS_TEXT and encoding_of(data, default) is None:
+    # Many PDFs have no NUL near their start.
+    if extension not in _ALWAYS_TEXT and (data.startswith(b"%PDF-") or encoding_of(data, default) is None):
         return None
     return decode_text(data, markup=extension in _MARKUP, default=default)
 

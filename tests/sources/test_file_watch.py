@@ -295,13 +295,14 @@ async def test_a_file_as_windows_saves_it_reads_the_same(feed, folder, name, tex
     ("name", "data", "ok"),
     [
         ("a.png", b"\x89PNG\0", True),
+        ("a.pdf", b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", True),
         ("big.txt", b"x" * 5_000_000, True),
         ("a.json", b"", False),
         ("a.yaml", b"a: [", False),
         ("a.toml", b"a = ", False),
         ("a.toml", b"a = " + b"[" * 5000, False),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 async def test_a_file_that_cannot_be_parsed_has_no_payload(feed, folder, name, data, ok):
     (folder / name).write_bytes(data)
