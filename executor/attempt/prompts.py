@@ -38,7 +38,10 @@ def goal_prompt(goal: str, context: RequestContext, setup_steps: Sequence[Json])
         if noted.get("added") == [item]:
             del noted["added"]
     if noted:
-        parts.append(_event_block("What the rule's conditions noted", noted, _MAX_NOTE_LENGTH, context))
+        title = "What the rule's conditions noted"
+        if noted.get("added"):  # The event shows the old items too.
+            title += '. Only the items under "added" are new, and the others in the event are old'
+        parts.append(_event_block(title, noted, _MAX_NOTE_LENGTH, context))
     if last := request.last_run:
         outcome = {"status": last.status, "time": rfc3339(last.time), "summary": last.summary}
         parts.append(_block("The previous run of this rule:", outcome, _MAX_NOTE_LENGTH, context))

@@ -65,6 +65,12 @@ async def test_the_agent_reaches_all_of_a_large_batch_and_cannot_change_it(sandb
     assert not list(sandboxed.services.home.glob("events/*"))
 
 
+@pytest.mark.parametrize(("noted", "is_told"), [({"added": [2]}, True), ({"previous": [1]}, False)])
+async def test_the_agent_is_told_which_items_are_new(bench, model, noted, is_told):
+    await bench.execute(replace(bench.request(goal="Sum up.", agent={"sandbox": "off"}), variables=noted))
+    assert ('Only the items under "added" are new' in model.requests[0].prompts[0]) is is_told
+
+
 async def test_the_start_of_a_request_is_the_same_for_every_event(bench, model):
     for number in range(2):
         await bench.run({"n": number}, goal="Look.", agent={"sandbox": "off"}, key=f"k{number}")
