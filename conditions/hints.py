@@ -9,12 +9,15 @@ from conditions.selector import Selector
 from reactor_core.event import Json
 
 _MAX_VALUES_SEARCHED = 2000
+_MAX_TEXT_SEARCHED = 10_000
 
 
 def suggest_path(selector: Selector, payload: Json, meta: Json) -> str | None:
     data, steps = meta if selector.in_meta else payload, selector.path.steps
     if selector.find(payload, meta) or walk(steps, data):
         return None
+    if isinstance(data, str) and _looks_like_csv(data):
+        return "the payload is text; for rows, give an http-poll, command or file-watch source `format: csv`"
     if not isinstance(data, (dict, list)):
         return "the payload is not a JSON object or list; `$` selects all of it"
     if any(walk(steps[:depth], data) == [[]] for depth in range(len(steps))):
@@ -25,6 +28,12 @@ def suggest_path(selector: Selector, payload: Json, meta: Json) -> str | None:
     if selector.path.plain and walk(steps, payload if selector.in_meta else meta):
         return f"did you mean `{'field' if selector.in_meta else 'meta'}: {selector.path.text}`?"
     return None
+
+
+def _looks_like_csv(text: str) -> bool:
+    header, _, rest = text[:_MAX_TEXT_SEARCHED].partition("\n")
+    row = rest.partition("\n")[0]
+    return any(0 < header.count(separator) <= row.count(separator) for separator in ",;\t|")
 
 
 def _corrected(steps: tuple[Step, ...], data: Json) -> list[Step] | None:

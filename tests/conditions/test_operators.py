@@ -245,3 +245,11 @@ def test_explain_finds_a_near_miss(path, hint):
     rule = matcher(leaf(path, "ne", 0))
     assert rule.explain(seen, None, 0).verdicts[0].hint == hint
     assert rule.decide(seen, None, 0).verdicts[0].hint is None
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("id;price\n7;1,50", "`format: csv`"), ("Hello, world\nand good night", "`$` selects all of it")],
+)
+def test_explain_says_how_to_read_a_payload_that_is_text(text, hint):
+    assert hint in matcher(leaf("$[*].id", "exists")).explain(event(text), None, 0).verdicts[0].hint
