@@ -75,10 +75,11 @@ def joined_readings(readings: Sequence[Reading], elapsed: float) -> Reading:
     try:
         payload = joined([each.payload for each in readings if each.payload != []] or [[]])
     except InvalidInput:
+        kinds = (f"URL {number} gives {_kind_of(each.payload)}" for number, each in enumerate(readings, 1))
         return failed(
             first,
-            "the URLs cannot be joined: all must give lists, or all news feeds or objects with a list at "
-            "their top; give the others a rule of their own",
+            f"the URLs cannot be joined: {', '.join(kinds)}. All must give lists, or all must give news "
+            "feeds or objects that hold a list; make one rule for each kind",
         )
     meta = first.meta | {"elapsed": round(elapsed, 3)}
     if warned := next((each for each in metas if ENCODING_WARNING in each), None):
@@ -92,3 +93,9 @@ def joined_readings(readings: Sequence[Reading], elapsed: float) -> Reading:
 def failed(reading: Reading, error: str) -> Reading:
     """It has no payload, since a part would look like the whole."""
     return replace(reading, payload=None, meta=reading.meta | {"ok": False, "error": error})
+
+
+def _kind_of(payload: Json) -> str:
+    if isinstance(payload, dict):
+        return "a news feed or an object"
+    return "a list" if isinstance(payload, list) else "text"

@@ -81,7 +81,7 @@ async def test_several_urls_are_joined_with_all_their_pages(feed, server):
     ("second", "error"),
     [
         (Response(503, json=[2]), "URL 2 (127.0.0.1:PORT): the server answered 503"),
-        (Response(body="fine"), "the URLs cannot be joined"),
+        (Response(body="fine"), "the URLs cannot be joined: URL 1 gives a list, URL 2 gives text."),
     ],
 )
 async def test_one_bad_url_fails_the_reading(feed, server, second, error):
