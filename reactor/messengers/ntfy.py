@@ -31,6 +31,8 @@ _STREAM_TIME = 100.0  # After this, a new connection replaces one that may have 
 _MAX_REFUSALS_PER_HOUR = 10
 _LOW_PRIORITY, _DEFAULT_PRIORITY, _HIGH_PRIORITY = 2, 3, 4
 _DENIED = (401, 403)
+_PROBE = "probe"
+"""What `check` writes to the topic for answers. A daemon that listens must not take it for a press."""
 
 
 class NtfyConfig(Config):
@@ -79,7 +81,11 @@ class Ntfy(Messenger):
         # As a button does it: without the token.
         headers = {"cache": "no", "firebase": "no"}
         reply = await self._http.request(
-            "POST", f"{self._server}/{self._answers}", headers=headers, timeout=REQUEST_TIMEOUT
+            "POST",
+            f"{self._server}/{self._answers}",
+            headers=headers,
+            body=_PROBE.encode(),
+            timeout=REQUEST_TIMEOUT,
         )
         if reply.status in _DENIED:
             raise Repairable(
@@ -184,7 +190,7 @@ def _presses(received: bytearray) -> list[Incoming]:
         return [
             Incoming(event["id"], Press(event["id"], event.get("message", ""), "ntfy"))
             for event in map(undump, filter(None, lines))
-            if event["event"] == "message"
+            if event["event"] == "message" and event.get("message") != _PROBE
         ]
     except (ValueError, LookupError, TypeError):
         raise Repairable("the server does not answer as ntfy does; check chat.url") from None

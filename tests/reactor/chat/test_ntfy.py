@@ -15,7 +15,7 @@ PUBLIC = "open-6c1f0d2b9a7e4f3c8b5d"
 
 @pytest.fixture(scope="module")
 def ntfy(tmp_path_factory):
-    access = ("everyone:reactor-answers-*:write-only", "everyone:open*:read-write")
+    access = ("everyone:reactor*-answers-*:write-only", "everyone:open*:read-write")
     with Ntfy(tmp_path_factory.mktemp("ntfy"), *access) as server:
         yield server
 
@@ -48,6 +48,16 @@ def test_a_press_counts_once_also_while_the_daemon_is_down_and_no_credential_is_
     assert len((daemon.work / "done").read_text().splitlines()) == 2
     sent = json.dumps(ntfy.messages("reactor"))
     assert not any(secret in sent + daemon.log for secret in (TOKEN, daemon.token(), daemon.token("webhook")))
+
+
+def test_the_doctor_sends_nothing_to_the_phone(daemon, ntfy):
+    configure(daemon, ntfy, "reactor-quiet", token=TOKEN)
+    run = daemon.start(RULES).fire("job", {"n": "examined"})
+    message = ntfy.message("reactor-quiet", "│ echo examined")
+    assert daemon.cli("doctor").returncode == 0
+    ntfy.press(message, "Approve")
+    daemon.wait(run, "succeeded")
+    assert not [each for each in ntfy.messages("reactor-quiet") if "did nothing" in each["title"]]
 
 
 def test_a_topic_that_strangers_can_read_gets_nothing_without_the_owners_word(daemon, ntfy):
