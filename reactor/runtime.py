@@ -148,7 +148,7 @@ class Runtime:
         runs.outage_observers.append(self._problem_reports.outage_changed)
         self.agent_preloader = AgentPreloader(services, settings.models)
         self.registry.observers.append(self._preload_agent)
-        readiness = Readiness(self.registry, self.executor, services)
+        readiness = Readiness(self.registry, self.executor, services, settings.budget)
         self.needs = Needs(
             runs=runs, registry=self.registry, feeds=self.feeds, readiness=readiness, reads=reads
         )

@@ -11,6 +11,7 @@ import anyio
 import structlog
 from anyio.to_thread import run_sync
 
+from executor.agents.base import BACKENDS
 from executor.agents.options import ModelDefaults
 from executor.attempt.checkpoints import FailureContext
 from executor.attempt.inline import InlineHost
@@ -96,6 +97,13 @@ class Executor:
         except CRASHES as error:
             problems = [failure_of(error).message]
         return list(self._services.environment.redact(problems))
+
+    def lacks_price(self, plan: Plan) -> bool:
+        """Whether a cost budget would refuse each request of its agent. Call it after a clean preflight."""
+        if not self._compile(plan).all_needs().agent:
+            return False
+        backend = BACKENDS[plan.work.agent.backend]()
+        return backend.meters_spend and backend.price_bound(plan.work.agent, self._models) is None
 
     def starts_agent(self, plan: Plan) -> bool:
         return self._compile(plan).starts_agent

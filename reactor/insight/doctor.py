@@ -86,7 +86,9 @@ async def examine_offline(paths: Sequence[Path], machine: bool) -> list[Diagnosi
             Diagnosis("rule", Health.WARNING, each.message, each.rule) for each in unknown_names(served)
         )
         rules = {name: offline.prepare(each, served.workflows) for name, each in served.rules.items()}
-        problems = await preflight_rules(rules.values(), offline.executor, services, network=True)
+        problems = await preflight_rules(
+            rules.values(), offline.executor, services, offline.settings.budget, network=True
+        )
         return with_rules(found, rules, problems)
     finally:
         await services.close()

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 import anyio
 
 from executor.attempt.executor import Executor
+from executor.guards.config import DailyBudget
+from executor.guards.ledger import DAEMON_BUDGET, unknown_price
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleRegistry, RuleState
 from reactor_core.errors import Failure
@@ -20,9 +22,12 @@ _RECHECK_SHARE = 0.02  # Of the time, for new looks at the rules that could not 
 
 
 async def preflight_rules(
-    rules: Iterable[LiveRule], executor: Executor, services: Services, *, network: bool
+    rules: Iterable[LiveRule], executor: Executor, services: Services, budget: DailyBudget, *, network: bool
 ) -> dict[str, list[str]]:
-    """What stands in the way of each rule. Without `network`, no connection is tried."""
+    """What stands in the way of each rule, under the daemon's `budget`.
+
+    Without `network`, no connection is tried.
+    """
     found: dict[str, list[str]] = {}
     waiting = iter(rules)
 
@@ -31,6 +36,12 @@ async def preflight_rules(
             rule = live.definition.rule
             # A worker's machine is not this one.
             of_work = [] if rule.worker else await executor.preflight(live.plan, network=network)
+            if (
+                budget.cost_per_day is not None
+                and not (rule.worker or of_work)
+                and executor.lacks_price(live.plan)
+            ):
+                of_work = [unknown_price(f"{DAEMON_BUDGET}.cost_per_day")]
             of_source = _unset_variables(rule.source.model_dump(mode="json"), services)
             found[live.name] = list(dict.fromkeys([*of_source, *of_work]))
             await anyio.lowlevel.checkpoint()
@@ -44,9 +55,12 @@ async def preflight_rules(
 class Readiness:
     """The active rules whose preflight fails. A rule that passed is not examined again until it is marked."""
 
-    def __init__(self, registry: RuleRegistry, executor: Executor, services: Services) -> None:
+    def __init__(
+        self, registry: RuleRegistry, executor: Executor, services: Services, budget: DailyBudget
+    ) -> None:
         self.obstacles: dict[str, list[str]] = {}
         self._registry, self._executor, self._services = registry, executor, services
+        self._budget = budget
         self._marked: set[str] = set()
         self._next_recheck = 0.0
         self._lock = anyio.Lock()
@@ -88,7 +102,9 @@ class Readiness:
     ) -> dict[str, list[str]]:
         self._marked -= names
         try:
-            found = await preflight_rules(rules, self._executor, self._services, network=network)
+            found = await preflight_rules(
+                rules, self._executor, self._services, self._budget, network=network
+            )
         except BaseException:
             self._marked |= names
             raise

@@ -71,6 +71,22 @@ def test_a_daemon_is_examined_with_its_own_environment_and_spends_no_token(daemo
         assert model.requests == []
 
 
+def test_a_model_without_a_price_cannot_run_under_the_daemons_cost_budget(daemon, command):
+    daemon.home.mkdir(mode=0o700)
+    settings = "{model: home-made, model_url: 'http://127.0.0.1:9/v1', budget: {cost_per_day: 3}}"
+    (daemon.home / "config.yaml").write_text(settings)
+    rules = [
+        rule(name="unpriced", goal="Go.", agent={"sandbox": "off"}),
+        rule(name="priced", goal="Go.", agent={"sandbox": "off", "price": {"input": 1, "output": 2}}),
+        rule(name="fixed"),
+    ]
+    (fault,) = faults(command("doctor", save("a.json", rules), "--json"))
+    assert fault.startswith("unpriced: the daemon's budget.cost_per_day cannot be kept")
+    daemon.start(rules)
+    assert faults(command("doctor", "--json")) == [fault]
+    assert "unpriced: it cannot run" in command("status").err
+
+
 FOLLOWER = rule(name="follower", source={"kind": "run", "rule": "absent"})
 
 
