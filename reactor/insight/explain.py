@@ -211,7 +211,11 @@ class _RuleExplainer:
         if reading and (run := _run_of(reading, self._runs)):
             return self._run_explainer.of(run)
         if failing := self._of_failing_source():
-            return failing
+            if not (reading and dry_run and dry_run.decision.matched):
+                return failing
+            # The rule watches for this failure, so it is not what keeps the rule from firing.
+            found = self._of_conditions(reading, dry_run)
+            return Conclusion(found.cause, f"{failing.text} {found.text}", found.fix)
         if timer_run:
             return self._run_explainer.of(timer_run)
         if self._rule.silence and not reading and (timer := self._timer_words()):

@@ -27,6 +27,12 @@ STORIES = {
     ),
     "disabled": (rule(enabled=False), [], "state", ["enabled: true"]),
     "failing": (rule(source=CLOSED), [], "source", ["exited with 6", "no such host"]),
+    "watching": (
+        rule({"meta": "$.ok", "op": "eq", "value": False}, source=CLOSED, **{"for": "2h"}),
+        [],
+        "pattern",
+        ["no such host", "if the match lasts"],
+    ),
     "low": (rule(HIGH), [{"n": 0}], "conditions", ["did not match", "saw 0"]),
     "misspelt": (rule(leaf("$.staus", "eq", 1)), [{"status": 1}], "conditions", ["did you mean `$.status`"]),
     "negated": (rule({"not": HIGH}), [{"n": 2}], "conditions", ["under `not`", "saw 2"]),
