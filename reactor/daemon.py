@@ -14,6 +14,7 @@ from pathlib import Path
 import anyio
 import structlog
 
+from reactor import __version__
 from reactor.api.root_app import root_app
 from reactor.api.server import ApiServer, listen, local_url
 from reactor.engine.damage import DamageMonitor
@@ -67,7 +68,7 @@ async def open_daemon(
 
         runtime.tasks.start_soon(serve)
         await server.listening.wait()
-        home.announce(runtime.url)
+        home.announce(runtime.url, __version__)
         runtime.tasks.start_soon(runtime.agent_preloader.run)
         try:
             yield runtime

@@ -91,19 +91,20 @@ class Home:
             finally:
                 self._address_file.unlink(missing_ok=True)
 
-    def announce(self, url: str) -> None:
+    def announce(self, url: str, version: str) -> None:
         """Writes the daemon's address where clients look for it."""
-        self._write_temporary(json.dumps({"url": url, "pid": os.getpid()})).replace(self._address_file)
+        address = {"url": url, "pid": os.getpid(), "version": version}
+        self._write_temporary(json.dumps(address)).replace(self._address_file)
 
     def daemon_url(self) -> str | None:
         """None if no daemon runs, so that a token never goes to whatever took over a dead daemon's port."""
-        try:
-            address = json.loads(self._address_file.read_text())
-            if address["pid"] != os.getpid() and not self.is_claimed():
-                return None
-        except FileNotFoundError:
-            return None
-        return str(address["url"])
+        address = self._address()
+        return str(address["url"]) if address else None
+
+    def daemon_version(self) -> str | None:
+        """None if no daemon runs. Release 0.1.0 does not announce its version."""
+        address = self._address()
+        return str(address.get("version", "0.1.0")) if address else None
 
     def is_claimed(self) -> bool:
         """Whether another process holds the home. In the holder, closing the file would release its lock."""
@@ -119,6 +120,13 @@ class Home:
     @property
     def _address_file(self) -> Path:
         return self.path / "daemon.json"
+
+    def _address(self) -> dict[str, object] | None:
+        try:
+            address: dict[str, object] = json.loads(self._address_file.read_text())
+        except FileNotFoundError:
+            return None
+        return address if address["pid"] == os.getpid() or self.is_claimed() else None
 
     def _write_temporary(self, text: str) -> Path:
         temporary = self.path / f".draft-{secrets.token_hex(8)}"

@@ -7,7 +7,7 @@ import sys
 import typer
 from typer.main import get_command
 
-from reactor.cli.options import COMPLETE_VARIABLE, complete
+from reactor.cli.options import COMPLETE_VARIABLE, complete, version_mismatch
 from reactor.cli.output import ExitCode, Span, Tone, discard_output, say, show_json
 from reactor.cli.root import app
 from reactor.client import DaemonUnreachable, RequestRefused
@@ -48,6 +48,12 @@ def _run(arguments: list[str]) -> int:
             error.reply if isinstance(error, RequestRefused) else {"error": _error_text(error)}, as_json
         )
         return ExitCode.NO_DAEMON if isinstance(error, DaemonUnreachable) else ExitCode.FAILED
+    except (LookupError, TypeError):
+        # The answers of another release have other fields.
+        if not (mismatch := version_mismatch()):
+            raise
+        _show_error({"error": mismatch}, as_json)
+        return ExitCode.FAILED
     return ExitCode.OK
 
 

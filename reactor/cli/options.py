@@ -9,6 +9,7 @@ import typer
 from typer.completion import shell_complete
 from typer.main import get_install_completion_arguments
 
+from reactor import __version__
 from reactor.client import Client
 from reactor.home import Home
 from reactor.words import safe
@@ -33,6 +34,13 @@ def connect() -> Client:
 
 def daemon_is_running() -> bool:
     return Home.find().daemon_url() is not None
+
+
+def version_mismatch() -> str | None:
+    """What to tell the owner if the daemon is of another release, as after an upgrade without a restart."""
+    if (running := Home.find().daemon_version()) in (None, __version__):
+        return None
+    return f"the daemon runs version {running}, and this command is version {__version__}; restart the daemon"
 
 
 def complete(root: Any, instruction: str) -> int:

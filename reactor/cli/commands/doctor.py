@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reactor.cli.options import AsJson, connect, daemon_is_running, new_app
+from reactor.cli.options import AsJson, connect, daemon_is_running, new_app, version_mismatch
 from reactor.cli.output import MARKS, ExitCode, Span, Tone, say, show_json
 from reactor.client import DaemonUnreachable
 from reactor.words import counted
@@ -32,6 +32,8 @@ def doctor(
         found: list[Json] = connect().call("GET", "doctor") if running else []
     except DaemonUnreachable as error:
         found = [{"topic": "daemon", "status": "fault", "text": f"{error}; restart it", "rule": None}]
+    if mismatch := version_mismatch():
+        found.append({"topic": "daemon", "status": "fault", "text": mismatch, "rule": None})
     if paths or not running:
         import anyio
 

@@ -10,7 +10,9 @@ import pytest
 
 from reactor import __version__
 from reactor.cli import commands
+from reactor.home import Home
 from tests.support.daemon import ROOT
+from tests.support.http_server import HttpServer, Response
 
 COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
@@ -125,3 +127,16 @@ def test_the_shell_completes_rule_names_and_run_ids(served, tmp_path, shell):
     names = offered("pause", "ec")
     assert "echo" in names and "risky" not in names
     assert run in offered("trace", "run")
+
+
+def test_a_daemon_that_still_runs_the_last_release_is_named_as_the_cause(daemon):
+    def answer(request):
+        return Response(body=b"[]" if request.path == "/api/doctor" else b"{}")
+
+    home = Home(daemon.home)
+    with HttpServer(answer) as old, home.claim():
+        address = {"url": f"http://127.0.0.1:{old.port}", "pid": os.getpid()}
+        (daemon.home / "daemon.json").write_text(json.dumps(address))
+        for done in (daemon.cli("status"), daemon.cli("doctor")):
+            assert done.returncode == 1 and "Traceback" not in done.stderr
+            assert "the daemon runs version 0.1.0" in done.stdout + done.stderr
