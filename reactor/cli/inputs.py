@@ -38,6 +38,8 @@ def read_payload(given: str) -> Json:
             return parse_file(given, text, FileFormat(), Limits())
         return parse(text) if given.lower().endswith(".json") else payload_of(text)
     except FileNotFoundError:
-        raise NotFound(f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}'") from None
+        raise NotFound(
+            f"there is no file {given}; give a file, or JSON such as '{{\"a\": 1}}' or '\"some text\"'"
+        ) from None
     except InvalidInput as error:
         raise InvalidInput(f"{'the payload' if inline else given}: {error}") from None
