@@ -99,7 +99,10 @@ class ChangeStack:
         if self.all or self._progress.has_work or not (failed and failed.undoable) or failed.has_arrived:
             return []
         added = (file for file in failed.files if file.before is None and not is_git_path(file.path))
-        return [file for file in added if not lexists(f"{failed.folder}/{file.path}")]
+        # What was moved within the folder is still the owner's, and may have grown since.
+        moved = {file.before.digest for file in failed.moved_files() if file.before}
+        from_outside = (file for file in added if not (file.after and file.after.digest in moved))
+        return [file for file in from_outside if not lexists(f"{failed.folder}/{file.path}")]
 
     def _blank(self, step: str, folder: Path) -> Change:
         request, compiled, earlier = self._parts.request, self._parts.compiled, self.earlier

@@ -167,6 +167,21 @@ class Change:
             file for file in self.files if not ((repo := self.repo_of(file.path)) and repo.leaves_checkout)
         ]
 
+    def moved_files(self) -> list[FileChange]:
+        """The files that it removes, and whose content it may have put elsewhere.
+
+        For the agent's change, a written file must have the very same content. A follow-up is one command,
+        so all that it writes may be made from what it removes, as with `gzip`.
+        """
+        written = {file.after.digest for file in self.files if file.after and not file.after.is_folder}
+        return [
+            file
+            for file in self.files
+            if file.before
+            and not (file.after or file.is_folder)
+            and (file.before.size and file.before.digest in written if self.step == WORK else written)
+        ]
+
     def written_paths(self) -> list[str]:
         """The paths that have a new content or time. A new mode or a commit alone is no write."""
 

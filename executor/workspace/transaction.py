@@ -57,6 +57,7 @@ def apply_change(store: ChangeStore, run: RunChanges, change: Change) -> None:
             change.files = files = overwriting(root, change.files, run.blobs)
         else:
             files = still_to_do(root, change.files_for_checkout())
+            _require_moved_files(run, change, files)
         with_files = {repo.path for file in files if (repo := change.repo_of(file.path))}
         repos = [
             refs.refs_still_to_move(repo, needs_same_branch=repo.path in with_files)
@@ -73,6 +74,20 @@ def apply_change(store: ChangeStore, run: RunChanges, change: Change) -> None:
             digests = {f.path: f.after.digest if f.after else "" for f in files if f.path not in theirs}
             with suppress(OSError):  # Without it, the owner is only asked more often.
                 store.remember_written(change.folder, digests)
+
+
+def _require_moved_files(run: RunChanges, change: Change, to_do: Sequence[FileChange]) -> None:
+    """A file that someone else has taken away must not come back elsewhere, as it was when it was copied."""
+    if not any(file.after and not file.after.is_folder for file in to_do):
+        return
+    missing = {file.path for file in change.files_for_checkout()} - {file.path for file in to_do}
+    for other in run.changes:
+        if other is not change and other.round == change.round:  # Its new files may never have been there.
+            arrived = {file.path for file in other.files_for_checkout()} if other.has_arrived else set()
+            missing -= {file.path for file in other.files if file.after} - arrived
+    if gone := [file.path for file in change.moved_files() if file.path in missing]:
+        verb = "was" if len(gone) == 1 else "were"
+        raise ChangeConflict(f"{name_some(gone)} {verb} moved or removed meanwhile")
 
 
 def undo_changes(store: ChangeStore, run: RunChanges, changes: Sequence[Change]) -> None:

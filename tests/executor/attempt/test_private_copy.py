@@ -320,6 +320,24 @@ async def test_a_retry_keeps_a_file_that_the_agent_had_moved_in(folder):
     assert folder.files == {"scan.pdf": "the only copy"}
 
 
+async def test_work_that_is_done_again_does_not_get_the_old_copy_of_a_file_that_it_had_moved(folder):
+    write(folder.workspace, {"scan": "page 1"})
+    write(outside := folder.folder / "outside", {"a": ""})
+
+    def scanner():
+        write(folder.workspace, {"scan": "page 1, page 2"})
+
+    failed = await folder.do_while(scanner, "mv scan first", agent={"write": [str(outside)]})
+    folder.model.script = [call("run_command", command="mv scan second"), say("Done.")]
+    assert (await folder.retry(failed)).ending == "succeeded"
+    assert folder.files == {"second": "page 1, page 2"}
+
+
+async def test_on_failure_can_move_a_file_that_only_the_copy_has(folder):
+    await folder.do("echo why > report", verify=command("false"), on_failure=shell("mv report failure.txt"))
+    assert folder.files == {"failure.txt": "why\n"}
+
+
 async def test_a_retry_does_not_succeed_without_what_a_follow_up_wrote(folder):
     def owner():
         write(folder.workspace, {"log": "mine\n"})

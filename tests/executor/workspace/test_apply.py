@@ -276,6 +276,19 @@ def test_a_file_stays_while_a_program_has_it_open_for_writing(project, edit):
     assert project.state() == "applied"
 
 
+def test_a_file_that_the_owner_has_moved_elsewhere_does_not_come_back(project):
+    write_files(project.folder, {"scan": "page 1", "junk": "junk"})
+    project.record(lambda copy: (copy / "scan").rename(copy / "filed"), lambda copy: (copy / "junk").unlink())
+    (project.folder / "junk").unlink()
+    (project.folder / "scan").rename(project.folder / "mine")
+    with pytest.raises(ChangeConflict, match=r"^scan was moved or removed"):
+        project.apply()
+    assert not (project.folder / "filed").exists()
+    (project.folder / "mine").rename(project.folder / "filed")
+    project.apply()
+    assert project.state() == "applied"
+
+
 def commit_an_edit(copy):
     write_files(copy, {"a": "the agent's"})
     commit_all(copy, "Work")
