@@ -1,10 +1,13 @@
 """`for_each`: the items of a match, each of which gets a run."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator
 
+from conditions.evaluate import join_results
 from conditions.hints import suggest_path
+from conditions.nodes import Node, leaves
 from conditions.paths import parse_path
 from conditions.selector import selector_for
 from reactor_core.errors import InvalidInput
@@ -43,6 +46,12 @@ def items_of(for_each: str, payload: Json, variables: dict[str, Json]) -> list[J
             f"for_each needs a list, and {path.text} is an object; {path.text}[*] gives its values"
         )
     raise InvalidInput(f"for_each needs a list, and {path.text} is a single value; correct the path")
+
+
+def needs_new_items(nodes: Sequence[Node]) -> bool:
+    """Whether these conditions can hold only if the payload has a new item, which no failed read has."""
+    results = (False if leaf.op == ADDED and not leaf.selector.in_meta else None for leaf in leaves(nodes))
+    return join_results(nodes, results) is False
 
 
 def why_no_items(for_each: str, event: Event) -> str:

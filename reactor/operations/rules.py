@@ -5,6 +5,7 @@ from typing import Annotated, NotRequired, cast
 
 from pydantic import Field
 
+from conditions.items import needs_new_items
 from reactor.engine.events.feeds import feed_key
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.rules.registry import RuleState
@@ -184,6 +185,12 @@ async def run_rule(call: Call, name: str, payload: Json = None) -> StartedRun:
     if call.by_agent:
         require_no_owners_pause(runtime.registry.pauses, name)
         require_may_run(call.scope(), live.definition, with_payload=payload is not None)
+    if reading.meta.get("ok") is False and needs_new_items(live.matcher.conditions):
+        error = None if call.by_agent else reading.meta.get("error")  # It may quote what only the owner sees.
+        raise Conflict(
+            f"the last read of {name} failed{f' ({error})' if error else ''}, so it has no items to work on; "
+            "wait for a good read, or give a payload"
+        )
     runs = runtime.decider.run_now(live, reading, now)
     await wait_until_stored(runtime)
     view = cast(StartedRun, current_run_view(runtime, await find_run(runtime, runs[0].id)))
