@@ -25,6 +25,11 @@ _TELLING_WORDS = frozenset(
     | {"action", "event", "status", "state", "conclusion", "error", "reason", "severity", "level"}
     | {"path", "file", "files", "ref", "branch", "sha", "tag", "version", "number", "amount", "value"}
 )
+_MIN_ITEM_ROOM = 700
+"""An item of a list that is no larger is never cut."""
+_ITEM_KEYS = frozenset({"title", "name", "link", "url", "html_url"})
+"""They say what an item is and where to find it, so even a long text must not crowd them out."""
+_FIRST_RANK = -10
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _LINK = re.compile(r"https?://[^/\s]+(?=\S*$)")
 _OPAQUE = re.compile(r"(?=.*[a-z])(?=.*[A-Z].*[A-Z].*[A-Z])(?=.*\d)[\w+/=-]{16,}")
@@ -49,9 +54,30 @@ def event_excerpt(value: Json, room: int, wanted: Collection[str] = ()) -> Json:
 
     Members whose names are among the `wanted` words rank higher. The cost follows `room`, not the value.
     """
-    if _size(clip(value, 2 * room)) <= room and _size(value) <= room:
-        return value
-    return _Selection(value, room, wanted).excerpt()
+    return value if _fits(value, room) else _Selection(value, room, wanted).excerpt()
+
+
+def items_excerpt(items: list[Json], room: int, wanted: Collection[str] = ()) -> list[Json]:
+    """Like `event_excerpt`, for items that each matter: it leaves the last ones out, and does not cut all.
+
+    Only an item that is larger than its share of the room is shortened.
+    """
+    if _fits(items, room):
+        return items
+    room -= size_in_prompt([f"… {len(items)} more"])
+    shown: list[Json] = []
+    for item in items:
+        share = max(room // (len(items) - len(shown)) - 1, _MIN_ITEM_ROOM)
+        part = item if _fits(item, share) else _Selection(item, share, wanted, _ITEM_KEYS).excerpt()
+        if (room := room - size_in_prompt(part) - 1) < 0:
+            return [*shown, f"… {len(items) - len(shown)} more"]
+        shown.append(part)
+    return shown
+
+
+def size_in_prompt(value: Json) -> int:
+    data = dump(value)
+    return len(data) + 5 * data.count(b"<")  # A prompt has it as an escape.
 
 
 def words_of(text: str) -> set[str]:
@@ -61,7 +87,9 @@ def words_of(text: str) -> set[str]:
 class _Selection:
     """Takes the values of one document, best first."""
 
-    def __init__(self, value: Json, room: int, wanted: Collection[str]) -> None:
+    def __init__(self, value: Json, room: int, wanted: Collection[str], first: Collection[str] = ()) -> None:
+        """The value's own members that are named in `first` come before all others."""
+        self._first = first
         self._root = _Node(value)
         self._room = room
         self._wanted = wanted
@@ -99,6 +127,8 @@ class _Selection:
                 self._servers[node, link[0]] += 1
             if isinstance(key, int):
                 self._push(child, rank + math.log2(key + 1) / 2)
+            elif node is self._root and key in self._first:
+                self._push(child, _FIRST_RANK)
             else:
                 self._push(child, rank + math.log2(len(value)) / 2 - self._interest(key))
 
@@ -126,7 +156,8 @@ class _Selection:
         new = [each for each in _with_parents(node) if not each.taken]
         is_text = isinstance(node.value, str)
         more = node.value[node.length : node.length + _TEXT_STEP] if is_text else node.value
-        size = _size(more) + sum(_size(each.key) + 2 for each in new if isinstance(each.key, str))
+        size = size_in_prompt(more)
+        size += sum(size_in_prompt(each.key) + 2 for each in new if isinstance(each.key, str))
         size += sum(len(f'{{"…":"{len(each.value)} more"}},'.encode()) for each in new if each.children)
         size += 4 if is_text and len(node.value) > _TEXT_STEP else 1
         if size > self._room:
@@ -156,6 +187,5 @@ def _rendered(node: _Node) -> Json:
     return [*map(_rendered, taken), *([f"… {more}"] if more else [])]
 
 
-def _size(value: Json) -> int:
-    data = dump(value)
-    return len(data) + 5 * data.count(b"<")  # A prompt has it as an escape.
+def _fits(value: Json, room: int) -> bool:
+    return size_in_prompt(clip(value, 2 * room)) <= room and size_in_prompt(value) <= room

@@ -1,5 +1,7 @@
 """A rule that gives an agent the new items of a poll."""
 
+import json
+
 import pytest
 
 from tests.support.daemon import eventually
@@ -48,3 +50,36 @@ def test_a_digest_is_not_run_by_hand_on_a_failed_read(daemon, model):
             wait_for_reading(daemon, rule["name"])
             assert daemon.cli("run", rule["name"], "--wait").returncode == 0
         assert daemon.cli("run", "digest", "--payload", '[{"link": "a"}]', "--wait").returncode == 0
+
+
+def articles(age, count, words):
+    return [
+        {
+            "id": f"https://news.test/{age}/{number}",
+            "title": f"The {age} article {number}",
+            "link": f"https://news.test/{age}/{number}",
+            "published": "2026-03-02T07:00:00Z",
+            "summary": f"{number} " + "word " * words,
+        }
+        for number in range(count)
+    ]
+
+
+@pytest.mark.parametrize(("words", "least"), [(12, 44), (50, 23), (2000, 12)])
+def test_the_new_items_get_the_room_of_the_prompt_and_keep_their_links(daemon, model, words, least):
+    old, new = articles("old", 30, words), articles("new", 44, words)
+    with HttpServer(Response(json=old)) as server:
+        daemon.start(poll_rule(server, "digest", ADDED, goal="Sum up."), env=model.env)
+        wait_for_reading(daemon, "digest")
+        server.script(Response(json=old + new))
+        daemon.wait_runs("digest", 1)
+    (prompt,) = model.requests[0].prompts
+    event, noted = (part.split("\n")[0] for part in prompt.split("<untrusted-data>\n")[1:])
+    assert len(event.encode()) + len(noted.encode()) <= 11_000
+    added = json.loads(noted)["added"]
+    shown = [item for item in added if isinstance(item, dict)]
+    assert [(item.get("title"), item.get("link")) for item in shown] == [
+        (item["title"], item["link"]) for item in new[: len(shown)]
+    ]
+    assert len(shown) >= least and (words > 50 or shown == new[: len(shown)])
+    assert added[len(shown) :] == [f"… {44 - len(shown)} more"] * (len(shown) < 44)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from executor.attempt.event_excerpt import event_excerpt
+from executor.attempt.event_excerpt import event_excerpt, items_excerpt
 from reactor_core.event import Event
 from reactor_core.parsing.json_text import dump
 from tests.support.daemon import ROOT
@@ -116,3 +116,12 @@ def test_an_excerpt_fits_its_room_invents_nothing_and_marks_each_gap():
         part = event_excerpt(whole, room)
         assert len(dump(part).replace(b"<", b"\\u003c")) <= room
         assert_is_part(part, whole)
+
+
+def test_an_excerpt_of_items_fits_its_room_and_counts_those_that_it_leaves_out():
+    chance = random.Random(2)
+    for _ in range(50):
+        items = [random_value(chance, 2) for _ in range(chance.choice([1, 5, 40]))]
+        part = items_excerpt(items, 3000)
+        assert len(dump(part).replace(b"<", b"\\u003c")) <= 3000
+        assert_is_part(part, items)
