@@ -141,6 +141,7 @@ class Runtime:
         journal.before_commit.append(recorder.flush)
         self.updates = UpdateBus(journal)
         runs.observers += [self.feeds.run_changed, self.updates.run_changed, self.outbox.run_changed]
+        runs.undo_observers.append(self.feeds.run_undone)
         self.registry.observers += [self.updates.rule_changed, lambda _: self.outbox.wake()]
         context.health_observers.append(self.updates.health_changed)
         self.problems.observers.append(self.updates.needs_changed)

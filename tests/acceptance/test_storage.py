@@ -18,6 +18,7 @@ RULE = """
     guards: {cooldown: 1h, budget: {runs_per_day: 1}}
     actions: [{kind: log, text: "{{ payload.v }}"}]
 """
+AFTER_JOB = {"kind": "run", "rule": "job"}
 needs_prlimit = pytest.mark.skipif(sys.platform != "linux", reason="prlimit needs Linux")
 
 
@@ -29,6 +30,22 @@ def full_disk(daemon):
     yield
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, before)
     eventually(lambda: daemon.request("GET", "/healthz").status == 200)
+
+
+@contextmanager
+def killed_before_followers_are_stored(daemon):
+    """The commit that passes an ended run on to its followers fails. Afterwards the daemon restarts."""
+
+    def execute(sql):
+        with closing(sqlite3.connect(daemon.home / "reactor.db")) as database:
+            database.execute(sql)
+
+    refuse = "WHEN old.owner = 'ended-runs' BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    execute(f"CREATE TRIGGER refuse BEFORE DELETE ON state {refuse}")
+    yield
+    daemon.kill()
+    execute("DROP TRIGGER refuse")
+    daemon.start()
 
 
 def test_an_acknowledged_event_runs_after_a_kill_and_its_id_starts_nothing_twice(daemon):
@@ -70,6 +87,23 @@ def test_a_run_that_ends_in_a_refused_commit_is_not_counted_or_followed(daemon, 
     with closing(sqlite3.connect(daemon.home / "reactor.db")) as database:
         counted = database.execute("SELECT total(runs), (SELECT count(*) FROM runs) FROM tallies").fetchone()
     assert counted == (2, 2)
+
+
+@needs_prlimit
+def test_a_refused_run_is_not_followed_after_a_kill_either(daemon):
+    daemon.start([hook_rule(), hook_rule(name="next", text="{{ payload.summary }}", source=AFTER_JOB)])
+    with killed_before_followers_are_stored(daemon), full_disk(daemon):
+        assert daemon.hook("job", {"n": "refused"}).status == 503
+    daemon.fire("job", {"n": "taken"})
+    assert [run["summary"] for run in daemon.wait_runs("next", 1)] == ["taken"]
+
+
+def test_followers_get_their_items_in_order_after_a_kill(daemon):
+    follower = hook_rule(name="next", text="{{ payload.event.item }}", source=AFTER_JOB)
+    daemon.start([hook_rule(text="{{ item }}", for_each="$.items"), follower])
+    with killed_before_followers_are_stored(daemon):
+        assert daemon.hook("job", {"items": list(range(12))}).status == 202
+    assert [run["summary"] for run in daemon.wait_runs("next", 12)] == [str(n) for n in range(12)]
 
 
 @needs_prlimit

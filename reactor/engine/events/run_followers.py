@@ -78,31 +78,36 @@ class RunFollowers:
         if last and not is_first_commit:
             self._emit(payload, last.events[-1], last.variables, run.depth)
             return
-        key = f"{run.id} {run.finished}"
-        self._pending.put(key, [payload, run.number, run.events[-1], run.depth])
+        key, entry = _key_of(run), [payload, run.number, run.events[-1], run.depth]
+        if last and "item" in last.variables:  # The store keeps no variables of a run that has succeeded.
+            entry.append(last.variables["item"])
+        self._pending.put(key, entry)
         if last:  # If this commit fails, the run's delivery is refused, and nothing may follow it.
-            self._context.journal.when_stored(partial(self._emit_unless_erased, key, run, last))
+            self._context.journal.when_stored(partial(self._emit_unless_undone, key, run, last))
         else:
             self._tasks.start_soon(self._emit_when_read, key)
 
-    def _emit_unless_erased(self, key: str, run: Run, last: RunInput) -> None:
-        payload = self._pending[key][0]
-        self._pending.remove(key)
-        if not run.erased:
+    def run_undone(self, run: Run) -> None:
+        self._pending.remove(_key_of(run))
+
+    def _emit_unless_undone(self, key: str, run: Run, last: RunInput) -> None:
+        if key in self._pending:
+            payload = self._pending[key][0]
+            self._pending.remove(key)
             self._emit(payload, last.events[-1], last.variables, run.depth)
 
     async def _emit_when_read(self, key: str) -> None:
         await self._context.journal.stored()
         if key not in self._pending:
             return
-        payload, number, event, depth = self._pending[key]
+        payload, number, event, depth, *item = self._pending[key]
         try:
             records, parts = await self._reads.events([event]), await self._reads.run_parts(number)
         except StorageError:  # That the run has ended is worth telling, also without its event.
             records, parts = [], {}
         if key in self._pending:
             self._pending.remove(key)
-            variables = undump(parts.get("variables", b"{}"))
+            variables = {"item": item[0]} if item else undump(parts.get("variables", b"{}"))
             self._emit(payload, records[0].event if records else None, variables, depth)
 
     def _emit(
@@ -134,6 +139,10 @@ class RunFollowers:
                 if _same_owner(feed.primary_rule.definition.provenance, owner)
             )
         return [feed for feed in feeds if feed.source.follows_status(status)]
+
+
+def _key_of(run: Run) -> str:
+    return f"{run.id} {run.finished}"
 
 
 def _matches(feed: RunningFeed, rule: str) -> bool:

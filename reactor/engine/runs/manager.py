@@ -3,7 +3,7 @@
 It reads no clock and waits for nothing, so a backtest drives the same code on a virtual clock.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -67,6 +67,8 @@ class RunManager(GuardListener):
         self.pinned_events = recorder.pinned
         """The events that unfinished runs need, which must not be pruned."""
         self.observers = recorder.observers
+        self.undo_observers: list[Callable[[Run], None]] = []
+        """Called with each run of a refused delivery, which the `observers` may have seen."""
         self.keeps_history = recorder.keeps_history
         self.backlog_problem = self._dispatcher.backlog_problem
         self.gathering = self._dispatcher.gathering
@@ -203,6 +205,8 @@ class RunManager(GuardListener):
         if run.finished is not None and not run.erased:
             self._recorder.take_back_end(run)
         self._recorder.erase(run)
+        for observer in self.undo_observers:
+            observer(run)
         self._dispatcher.finish(run, now)
 
     def undo_add_event(self, run: Run, refused: int, previous: int) -> None:
