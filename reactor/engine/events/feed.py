@@ -219,6 +219,10 @@ class RunningFeed:
                     break
                 except CRASHES as error:
                     self._note_crash(error)
+                except asyncio.CancelledError as error:
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        raise
+                    self._note_crash(error)  # The source awaited something that was cancelled.
                 self.ready()
                 delay = 1.0 if time.monotonic() - began > MAX_RESTART_DELAY else delay
                 await anyio.sleep(delay)

@@ -255,6 +255,25 @@ async def test_kinds_registered_in_code_work_and_an_action_may_call_back_during_
         assert (await app.wait("run-2")).summary == "5"
 
 
+async def test_a_source_that_awaits_its_own_cancelled_task_is_reported_and_started_again(own_kinds):
+    starts = asyncio.Queue()
+
+    @register
+    class Careless(Source):
+        kind: Literal["careless"] = "careless"
+
+        async def run(self, feed):
+            starts.put_nowait(None)
+            (helper := asyncio.create_task(asyncio.sleep(3600))).cancel()
+            await helper
+
+    async with Reactor() as app, asyncio.timeout(30):
+        await app.define({**ECHO, "source": {"kind": "careless"}})
+        await starts.get()
+        await starts.get()
+        assert "CancelledError" in (await app.status("echo"))["health"]["error"]
+
+
 async def test_a_source_that_remembers_too_much_is_told_the_limit(own_kinds):
     refusal = asyncio.get_running_loop().create_future()
 
