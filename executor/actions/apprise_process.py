@@ -46,6 +46,15 @@ def _submit(answer: Future[Any], function: str, arguments: tuple[object, ...]) -
         _child.submit(answer, function, arguments)
 
 
+def _working_folder() -> str | None:
+    """None keeps the daemon's, for relative paths. Apprise cannot be imported in one that was deleted."""
+    try:
+        Path.cwd()
+    except OSError:
+        return "/"
+    return None
+
+
 class _Child:
     """One child process, and the thread that reads its answers. It ends by itself if the daemon does."""
 
@@ -60,7 +69,7 @@ class _Child:
                 [sys.executable, "-P", _WORKER],
                 stdin=other_end.fileno(),
                 stdout=subprocess.DEVNULL,
-                cwd="/",
+                cwd=_working_folder(),
                 start_new_session=True,
             )
         threading.Thread(target=self._read_answers, name="apprise", daemon=True).start()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from reactor_core.clock import format_duration
-from reactor_core.errors import Repairable, Transient
+from reactor_core.errors import Failure, Repairable, Transient
 from reactor_core.http.reply import Listener, Reply
 from reactor_core.limits import Limits
 from reactor_core.timeouts import Timeout
@@ -33,7 +34,8 @@ class HttpClient:
 
     async def warm(self) -> None:
         """Loads the libraries and certificates, off the event loop, before the first request needs them."""
-        await self._ready_transport()
+        with suppress(Failure):  # That request meets it again, and reports it.
+            await self._ready_transport()
 
     async def request(
         self,

@@ -1,11 +1,9 @@
 """The `http-poll` source."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from reactor_core.errors import Failure
 from reactor_core.event import Json, Reading
 from sources.base import PACE_KEYS, Feed, SourceAccess
 from sources.credentials import without_credentials
@@ -24,8 +22,7 @@ class HttpPoll(HttpPollKeys):
 
     async def run(self, feed: Feed) -> None:
         # Thousands that waited inside their first requests would make the next garbage collections long.
-        with suppress(Failure):  # The first read reports it.
-            await feed.services.http.warm()
+        await feed.services.http.warm()
         poller = Poller(self, feed)
         await self._poll(feed, poller.read_when_allowed)
 
