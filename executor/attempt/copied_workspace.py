@@ -145,6 +145,8 @@ class CopiedWorkspace(AgentWorkspace):
         self._protected = await run_sync(restorations, self._run, work, keys.protect)
         work.protected = sorted(printable(file.path) for file in self._protected)
         work.mark_protected()
+        if work.protected:  # Nothing saves the change again if a check fails.
+            await run_sync(self._run.save)
         self._delivery.set_variables(work)
         return work.protected
 

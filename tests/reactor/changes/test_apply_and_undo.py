@@ -33,6 +33,12 @@ def test_an_unverified_change_is_applied_only_on_the_owners_word(project):
     assert step.endswith("although it has not passed the rule's checks")
 
 
+def test_a_change_that_failed_its_checks_still_marks_its_protected_files(project):
+    run = project.run("echo two > a.txt; echo pass > test_a.py", "failed", **FAILS)
+    files = project.daemon.api("GET", f"runs/{run}/apply")["files"]
+    assert {file["path"]: file["protected"] for file in files} == {"a.txt": False, "test_a.py": True}
+
+
 def test_an_apply_takes_only_what_was_shown(project):
     run = project.run("echo two > a.txt", "failed", **FAILS)
     shown = {"fingerprint": project.daemon.api("GET", f"runs/{run}/apply")["fingerprint"]}
