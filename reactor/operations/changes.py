@@ -264,6 +264,8 @@ async def _preview(
     warnings, to = await kept.warnings(change), kept.destination(change, request)
     if record.reason == Reason.REJECTED:
         warnings.append("you rejected this run")
+    elif record.reason == Reason.SUPERSEDED:
+        warnings.append("a later run has replaced this one, and the two changes may conflict")
     # A change is made anew only by an attempt, and the run then ends at another time.
     shown = [record.finished, change.step, change.state, to, warnings]
     preview: ApplyPreview = {

@@ -39,6 +39,8 @@ def test_a_change_in_review_is_superseded_and_a_published_one_keeps_its_branch(p
     second = reply(project, first, "echo three >>a.txt", "awaiting-approval")
     assert project.daemon.run(first)["reason"] == "superseded"
     assert "already goes on" in project.refusal("POST", f"{first}/reply", {"text": "Again."})
+    (warning,) = project.daemon.api("GET", f"runs/{first}/apply")["warnings"]
+    assert warning.startswith("a later run has replaced this one")
     project.daemon.api("POST", f"runs/{second}/approve")
     branch = project.daemon.wait(second)["branch"]
 
