@@ -1,7 +1,7 @@
 """Showing, applying and undoing what a run has changed."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from executor.excerpt import excerpt
 from executor.guards.policy import Reason
 from executor.spec.request import RunRequest
+from executor.workspace.change import WORK
 from reactor.engine.runs.review import pending_review
 from reactor.engine.runs.run import Run
 from reactor.operations.base import Call, operation, wait_until_stored
@@ -21,6 +22,7 @@ from reactor.operations.change_views import (
     change_view,
     kept_changes,
 )
+from reactor.operations.needs import dismiss_run
 from reactor.operations.patch_text import Encoding, exact_text, readable_text
 from reactor.operations.runs import RunWithChange, approve_run, find_run, run_with_change, trace_appender
 from reactor.operations.views import redacted, run_view
@@ -158,6 +160,9 @@ async def apply_run(
             trace(f"the owner applied {what} to {preview['to']}{despite}")
             if not change.undoable:
                 trace("the change is larger than limits.changes_size, so it cannot be shown or undone")
+        if record.unresolved and _was_all_its_work(runtime, record, change):
+            with suppress(Conflict):  # The owner may have dismissed it meanwhile.
+                await dismiss_run(call, id)
         return await run_with_change(runtime, record)
 
 
@@ -250,6 +255,14 @@ def _change_to_apply(kept: "KeptChanges", record: RunRecord, step: str | None) -
     changes = kept.latest()
     waiting = (name for name, change in changes.items() if not change.has_arrived)
     return _change_of(kept, record, step or next(waiting, None) or next(iter(changes)))
+
+
+def _was_all_its_work(runtime: Runtime, record: RunRecord, change: "Change") -> bool:
+    """An apply runs no actions and no follow-ups, so a rule that has some still needs a retry."""
+    live = runtime.registry.rules.get(record.rule)
+    if live is None or change.step != WORK:
+        return False
+    return live.plan.work.goal is not None and not live.plan.work.on_success
 
 
 def other_changes(kept: "KeptChanges", change: "Change") -> list[ChangeOutline]:

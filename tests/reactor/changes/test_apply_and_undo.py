@@ -3,6 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.daemon import Daemon, eventually
 from tests.support.model import say
 from tests.support.terminal import Terminal
@@ -37,6 +39,14 @@ def test_a_change_that_failed_its_checks_still_marks_its_protected_files(project
     run = project.run("echo two > a.txt; echo pass > test_a.py", "failed", **FAILS)
     files = project.daemon.api("GET", f"runs/{run}/apply")["files"]
     assert {file["path"]: file["protected"] for file in files} == {"a.txt": False, "test_a.py": True}
+
+
+@pytest.mark.parametrize(("on_success", "listed"), [(None, False), ([{"kind": "log", "text": "Hi."}], True)])
+def test_a_failed_run_that_was_applied_needs_its_owner_only_for_follow_ups(project, on_success, listed):
+    run = project.run("echo two > a.txt", "failed", on_success=on_success, **FAILS)
+    assert f"{run} failed" in project.daemon.cli("status").stderr
+    project.daemon.api("POST", f"runs/{run}/apply")
+    assert (f"{run} failed" in project.daemon.cli("status").stderr) is listed
 
 
 def test_an_apply_takes_only_what_was_shown(project):
