@@ -44,7 +44,7 @@ def _show_review(client: Client, run: View) -> None:
     show_files(change)
     if more := change.get("more_files"):
         say(f"  and {more:,} more")
-    say(f"It would {call['tool']} {asked['change']} to {asked['to']}.")
+    say(f"It would {call['tool']} this to {asked['to']}: {asked['change']}.")
     say_lines((Span("It waits because ", Tone.WARNING), f"{reason}.") for reason in asked["reasons"])
     warn_of_missing_files(change)
     if problem:

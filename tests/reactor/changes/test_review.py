@@ -29,6 +29,12 @@ def test_a_review_is_worded_as_one_and_apply_approves_the_question_that_was_show
     assert daemon.wait(run, "succeeded")["changes"][0]["added"] == 9000
 
 
+def test_a_review_names_the_folder_apart_from_the_branches_and_tags(project):
+    run = project.run("git tag v1; echo two > a.txt", "awaiting-approval", review=True)
+    expected = f"It would apply this to {project.folder}: 1 file (+1 -1), new tag v1."
+    assert expected in project.daemon.cli("trace", run).stdout
+
+
 def test_diff_shows_the_follow_ups_change_while_that_is_in_review(project):
     follow_up = [{"kind": "shell", "run": "echo x > .envrc"}]
     run = project.run("echo two > a.txt", "awaiting-approval", on_success=follow_up)
