@@ -101,6 +101,10 @@ def _show_change(run: View) -> None:
     state, id = run["change_state"], run["id"]
     place = run["pull_request"] or (run["branch"] and f"the branch {run['branch']}")
     files = f" to {counted(len(run['changes']), 'file')}" if run["changes"] else ""
+    if state == "kept" and run["branch"]:
+        say(f"Its change{files} is pushed to the branch {run['branch']}, but has no pull request yet.")
+        hint(f"`reactor diff {id}` shows it, and `reactor retry {id}` tries to open the pull request again.")
+        return
     ending = ", and not applied." if state == "kept" else "."
     say(f"Its change{files} is {state}", f": {place}" if place else ending)
     options = {"published": "", "applied": f", and `reactor undo {id}` takes it back"}

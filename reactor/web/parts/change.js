@@ -77,7 +77,7 @@ export function changeCard(page, run, change) {
       h(
         "div.title",
         h("h2", t("Change")),
-        badge(changeStates()[change.state]),
+        badge(stateOf(run, change)),
         h("span.muted", change.words),
       ),
       h("div.buttons", buttons),
@@ -92,6 +92,12 @@ export function changeCard(page, run, change) {
       changedFiles(page, run, change),
     ),
   );
+}
+
+// A change stays kept until its pull request is open, even if its branch has been pushed.
+function stateOf(run, { step, state }) {
+  const isOnlyPushed = step === "work" && state === "kept" && run.branch;
+  return isOnlyPushed ? [t("Pushed, with no pull request"), "warn", "pause"] : changeStates()[state];
 }
 
 function applyButton(page, run, step) {

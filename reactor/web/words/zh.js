@@ -416,6 +416,7 @@ export default {
   "Kept, and not applied": "已保留，未应用",
   Applied: "已应用",
   Published: "已发布",
+  "Pushed, with no pull request": "已推送，尚无拉取请求",
   Undone: "已撤销",
   added: "新增",
   changed: "修改",

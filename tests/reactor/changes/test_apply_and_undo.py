@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.daemon import Daemon, eventually
+from tests.support.http_server import HttpServer, Response
 from tests.support.model import say
 from tests.support.terminal import Terminal
 
@@ -99,6 +100,17 @@ def test_the_kept_change_of_a_repo_is_published_by_the_rule_as_it_is_now(project
     assert project.git("show", f"{branch}:a.txt") == "two"
     assert (daemon.run(run)["change_state"], daemon.run(run)["branch"]) == ("published", branch)
     assert "revert it there" in project.refusal("POST", f"{run}/undo")
+
+
+def test_a_branch_whose_pull_request_was_refused_is_called_pushed(project):
+    with HttpServer(Response(403)) as forge:
+        request = {"kind": "gitea", "api_url": forge.url, "token": "a-token"}
+        project.define(workspace={"repo": str(project.folder)}, publish={"pull_request": request})
+        project.agent_runs("echo two > a.txt")
+        shown = project.daemon.cli("run", project.rule, "--wait")
+    branch = project.git("branch", "--list", "reactor/*")
+    assert f"is pushed to the branch {branch}, but has no pull request yet" in shown.stdout
+    assert "reactor retry" in shown.stderr
 
 
 def test_a_backup_carries_the_changes_and_not_the_copies(project, tmp_path):
