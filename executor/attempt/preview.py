@@ -59,7 +59,10 @@ def preview_of(part: Action | Check, context: RequestContext) -> dict[str, Json]
         if variables(written) & {"steps", "run"}:
             # A filter or an `if` on a value that is not known yet cannot be shown for what it will be.
             entry["written"] = written
-        return entry | part.preview(context)
+        entry |= part.preview(context)
+        if context.request.plan.work.clones and context.place is context.compiled.workspace:
+            entry.pop("workspace", None)  # It will run in a clone, which has no path yet.
+        return entry
     except CRASHES as error:
         return entry | {"error": failure_of(error).message}
 

@@ -70,7 +70,8 @@ def test_every_key_shows_and_the_password_of_a_repo_does_not(project):
         expected = ("app.git at release", "make deps", "spec/**", "your review", "branch fixes")
         assert [each for each in expected if each not in text] == []
         assert "pass-word" not in text
-    assert "network: true" in daemon.cli("test", name).stdout
+    shown = daemon.cli("test", name).stdout
+    assert "network: true" in shown and str(daemon.home / "workspaces") not in shown
 
 
 def test_a_prompt_rule_without_a_workspace_shows_its_private_folder(project):
