@@ -80,9 +80,12 @@ function outcome(run) {
   const said = hasAgent(run) && run.summary;
   const text = run.waits_for || run.message || (!said && run.summary);
   const title = h("strong", [label, causeOf(run)].filter(Boolean).join(" · "));
+  const failed = run.status === "failed";
+  // The later lines of a failure are a command's output, whose columns must line up.
+  const message = text && h("div", { class: failed && text.includes("\n") && "output" }, longText(text));
   return [
-    text && callout(tone, picture, title, meaningOf(run) && h("p", meaningOf(run)), longText(text)),
-    said && card(t("Summary"), null, h("p.padded.step-text", exact(said))),
+    text && callout(tone, picture, title, meaningOf(run) && h("p", meaningOf(run)), message),
+    said && card(failed ? t("The agent said") : t("Summary"), null, h("p.padded.step-text", exact(said))),
   ];
 }
 

@@ -547,6 +547,7 @@ export default {
   "Stopping {id}": "正在停止 {id}",
   Summary: "摘要",
   "The agent": "智能体",
+  "The agent said": "智能体的说法",
   "The event is no longer in the history.": "该事件已不在历史记录中。",
   "The list of for_each was refused, so no item got a run.":
     "for_each 的列表被拒绝，因此没有为任何一项创建运行。",

@@ -64,7 +64,7 @@ def test_a_run_is_watched_and_its_kept_change_is_read_applied_undone_and_answere
         expect(page.locator(".callout.bad .step-text:visible").last).to_have_text(
             re.compile(r"3000\sbroken$")
         )
-        expect(page.locator(".card", has_text="Summary")).to_contain_text("<i>All written.</i>")
+        expect(page.locator(".card", has_text="The agent said")).to_contain_text("<i>All written.</i>")
 
         expect(page.locator(".diff")).to_have_count(20)
         click("Show more")
