@@ -50,6 +50,6 @@ function awayNotice() {
   return h(
     "div.callout.bad",
     icon("alert"),
-    h("p", h("strong", t("The daemon is away.")), " ", advice, " ", h("code", "reactor serve")),
+    h("p", h("strong", t("The daemon does not answer.")), " ", advice, " ", h("code", "reactor serve")),
   );
 }

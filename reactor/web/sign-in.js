@@ -64,12 +64,12 @@ export function signInView({ linkRefused, signOutWaits }) {
           "warn",
           "alert",
           t(
-            "You are signed out here, but the daemon is away. Keep this page open, or open it again later: a widget on another site stays connected until the daemon is told.",
+            "You are signed out here, but the daemon does not answer. Keep this page open, or open it again later: a widget on another site stays connected until the daemon is told.",
           ),
         ),
       h("p.muted", t("Run this where the daemon runs. It gives a one-time link that signs this browser in.")),
       code(run ? `reactor open ${run}` : "reactor open"),
-      h("p.muted", t("This page carries on by itself afterwards.")),
+      h("p.muted", t("This page continues by itself afterwards.")),
     ),
   );
 }

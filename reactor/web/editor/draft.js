@@ -111,7 +111,7 @@ export class Draft {
     const { redraw } = this.page.centre;
     this.#version++;
     clearTimeout(this.#timer);
-    // While the daemon is away the edits stay, and the frame says so.
+    // While the daemon does not answer the edits stay, and the frame says so.
     this.#timer = setTimeout(() => this.check().then(redraw, () => {}), delay);
     redraw();
   }

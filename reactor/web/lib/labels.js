@@ -75,13 +75,14 @@ export const steps = () => ({
   result: [t("Result"), "flag"],
 });
 
-/** For the reasons whose name says too little. */
+/** For the reasons and failures whose name says too little. */
 export const meaningOf = (run) =>
   ({
     paused: t("It matched while its rule was paused, so it did not start."),
     withdrawn: t("Its match ended before it could start."),
     items: t("The list of for_each was refused, so no item got a run."),
-  })[run.reason];
+    dangerous: t("It hit a limit or a policy, so Reactor does not retry it by itself."),
+  })[run.reason ?? run.failure];
 
 /** A plugin's kind goes by its own name. */
 export const sourceOf = (kind) => sources()[kind] ?? [kind, "bolt"];

@@ -97,7 +97,7 @@ async function showTab(page, tab) {
   try {
     await draft.check();
     if (tab === "form" && !draft.fields)
-      throw new Error(t("Mend the YAML first; the form cannot show it as it is."));
+      throw new Error(t("Correct the YAML first; the form cannot show it as it is."));
     page.data.tab = tab;
   } catch (error) {
     toast(error.message, "bad");

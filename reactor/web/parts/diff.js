@@ -9,7 +9,7 @@ const HUNK = /^@@ -(\d+)(?:,\d+)? \+(\d+)/;
 const SIGNS = { "+": "added", "-": "removed", " ": "same" };
 const LINES_AT_ONCE = 2000;
 
-export function fileHead(file) {
+function fileHead(file) {
   const statuses = { added: t("added"), changed: t("changed"), deleted: t("deleted"), renamed: t("renamed") };
   return [
     h("code", exact(file.old_path ? `${file.old_path} → ${file.path}` : file.path)),

@@ -26,7 +26,7 @@ export function replyCard(page, run) {
     ),
     h(
       "footer",
-      h("span.muted.grow", t("It starts a new run, which goes on with this conversation and its change.")),
+      h("span.muted.grow", t("It starts a new run, which continues this conversation and its change.")),
       button({ label: t("Send"), picture: "forward" }, send),
     ),
   );

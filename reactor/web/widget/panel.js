@@ -56,7 +56,7 @@ function content(widget) {
   if (widget.connection === "away") {
     return empty(
       "alert",
-      t("The daemon is away."),
+      t("The daemon does not answer."),
       h("p", t("The widget reconnects by itself once you run:")),
       h("code", "reactor serve"),
     );

@@ -1,6 +1,6 @@
 // Where the clock and its panel go, as plain functions of the viewport.
 
-export const MARGIN = 16;
+const MARGIN = 16;
 const SIZES = { least: 40, usual: 60, most: 120 };
 const GAP = 12;
 const CORNER_PULL = 64;

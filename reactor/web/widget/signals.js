@@ -13,7 +13,7 @@ export function faceOf({ connection, attention, failures }) {
   const failed = known ? failures.unseen.length : 0;
   const words = [
     "Reactor",
-    connection === "away" && t("The daemon is away."),
+    connection === "away" && t("The daemon does not answer."),
     connection === "signed-out" && t("Not connected"),
     waiting > 0 && t("{n} needs you|{n} need you", { n: waiting }),
     failed > 0 && t("{n} new failure|{n} new failures", { n: failed }),

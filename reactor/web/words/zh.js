@@ -184,7 +184,7 @@ export default {
   Save: "保存",
   "Line {line}: {message}": "第 {line} 行：{message}",
   "The rule as YAML": "规则的 YAML",
-  "Mend the YAML first; the form cannot show it as it is.": "请先修正 YAML，表单无法显示当前内容。",
+  "Correct the YAML first; the form cannot show it as it is.": "请先修正 YAML，表单无法显示当前内容。",
   "The rule has {n} mistake.|The rule has {n} mistakes.": "规则有 {n} 处错误。",
   "Saved {name}": "已保存 {name}",
 
@@ -200,7 +200,6 @@ export default {
   Live: "实时更新",
   "What you see may be out of date. This page reconnects by itself once you run:":
     "页面内容可能已过时。运行以下命令后，页面会自动重连：",
-  "The daemon is away.": "守护进程已离线。",
   "The daemon failed; its log says why.": "守护进程出错，原因见日志。",
   "The daemon does not answer.": "守护进程没有响应。",
   "in a moment": "即将",
@@ -212,7 +211,7 @@ export default {
   "That link is used or has expired.": "该链接已被使用或已过期。",
   "Run this where the daemon runs. It gives a one-time link that signs this browser in.":
     "在守护进程所在的机器上运行此命令，用得到的一次性链接登录本浏览器。",
-  "This page carries on by itself afterwards.": "登录后，本页面会自动继续。",
+  "This page continues by itself afterwards.": "登录后，本页面会自动继续。",
 
   // The daemon's names
   Queued: "排队中",
@@ -462,7 +461,7 @@ export default {
   "The widget's key": "悬浮窗的密钥",
   "This window cannot reach the widget. Copy this key, and paste it into the widget's panel.":
     "此窗口无法与悬浮窗通信。请复制这个密钥，粘贴到悬浮窗的面板中。",
-  "You are signed out here, but the daemon is away. Keep this page open, or open it again later: a widget on another site stays connected until the daemon is told.":
+  "You are signed out here, but the daemon does not answer. Keep this page open, or open it again later: a widget on another site stays connected until the daemon is told.":
     "此处已退出登录，但守护进程不在线。请保持此页面打开，或稍后再次打开：在守护进程收到通知之前，其他站点上的悬浮窗仍保持连接。",
   "{n} new failure|{n} new failures": "{n} 次新的失败",
   "The widget": "悬浮窗",
@@ -495,7 +494,7 @@ export default {
   Reply: "回复",
   "Your reply": "你的回复",
   Send: "发送",
-  "It starts a new run, which goes on with this conversation and its change.":
+  "It starts a new run, which continues this conversation and its change.":
     "这会开始一次新的运行，接着这段对话及其改动继续。",
   "Their tokens": "这些运行的 Token",
   "Runs that ended": "已结束的运行",
@@ -520,6 +519,7 @@ export default {
   "It no longer waits": "已不再等待",
   "Item {a} of {b}": "第 {a} 项，共 {b} 项",
   "Its content before the change is not known, so no lines can be shown.": "改动前的内容未知，无法显示差异。",
+  "It hit a limit or a policy, so Reactor does not retry it by itself.": "它触及了某项限额或策略，因此 Reactor 不会自动重试。",
   "Its match ended before it could start.": "开始之前，匹配已经结束。",
   "Its source reads text in another encoding": "事件源读到了其他编码的文本",
   "Its thinking": "思考过程",

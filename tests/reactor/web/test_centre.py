@@ -230,7 +230,7 @@ def test_a_deep_link_says_how_to_sign_in_and_carries_on_after_it(page, daemon, s
 def test_the_page_says_when_the_daemon_is_away_and_is_still_signed_in_when_it_is_back(page, daemon):
     sign_in(page, daemon.start(RISKY), "/runs")
     daemon.kill()
-    expect(page.get_by_role("alert")).to_contain_text("The daemon is away")
+    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
     click(page, "Approvals", "link")
     daemon.start(prefix=("sh", "-c", f'exec "$@" --port {daemon.port} 2>&1', "sh"))
     daemon.fire("deploy", {"tag": "v3"})

@@ -141,7 +141,7 @@ def test_mistakes_stand_beside_their_field_and_their_line(page, daemon):
     text = field(page, "The rule as YAML")
     text.fill("name: a\nsource: [")
     click(page, "Form")
-    expect(page.get_by_role("status")).to_contain_text("Mend the YAML first")
+    expect(page.get_by_role("status")).to_contain_text("Correct the YAML first")
     text.fill("name: a\nsource: {kind: webhook}\nactions: [{kind: log, txt: hi}]")
     expect(page.locator(".mistakes")).to_contain_text("Line 3")
     text.fill("name: a\nsource: {kind: webhook, timeout: 5s}\nactions: [{kind: log, text: hi}]")

@@ -104,7 +104,7 @@ def test_it_shows_what_is_due_and_waiting_and_alerts(page, host, daemon):
     panel.get_by_role("searchbox").fill("fl")
     expect(panel.locator(".rows strong")).to_have_text(["flaky"])
     daemon.kill()
-    expect(page.locator(".clock")).to_have_accessible_name(re.compile("The daemon is away"))
+    expect(page.locator(".clock")).to_have_accessible_name(re.compile("The daemon does not answer"))
 
 
 def test_styles_cross_in_neither_direction_and_the_host_gets_no_credential(page, host, daemon):
@@ -200,7 +200,7 @@ def test_on_another_site_it_connects_by_its_tag_a_click_or_a_pasted_key_until_si
 
     daemon.kill()
     centre.get_by_role("button", name="Sign out").click()
-    expect(centre.get_by_text("You are signed out here, but the daemon is away")).to_be_visible()
+    expect(centre.get_by_text("You are signed out here, but the daemon does not answer")).to_be_visible()
     start_on_same_port(daemon, env={"REACTOR_ALLOWED_ORIGINS": host.other_site})
     expect(centre.get_by_text("You are signed out here")).to_be_hidden()
     daemon.fire("fine")
