@@ -144,6 +144,10 @@ class Source(Config):
         """Reads once, with no effect on saved state."""
         raise InvalidInput(f"a {self.kind} source cannot be read on demand; wait for its first event")
 
+    def is_typical(self, reading: Reading) -> bool:
+        """Whether its other readings should have the same format, as a poll's do. A log's lines may not."""
+        return reading.recurs
+
     # Words for people
 
     def describe(self) -> str:

@@ -38,6 +38,7 @@ _WORDINGS: dict[NeedKind | ProblemKind, _Wording] = {
     ProblemKind.OUTAGE: _Wording("{} is slowed down"),
     ProblemKind.REFUSED_DELIVERY: _Wording("{} refuses deliveries"),
     ProblemKind.COMPARISON: _Wording("{} cannot compare its values"),
+    ProblemKind.PLAIN_TEXT: _Wording("{} gets plain text in place of fields"),
     ProblemKind.ENCODING: _Wording("{} cannot read some letters"),
 }
 _STORED_NAMES = {NeedKind.MISTAKE.value: "files", NeedKind.CONFIRMATION.value: "unconfirmed"}

@@ -21,7 +21,13 @@ from reactor_core.errors import StorageError
 
 # Reading a member of an enum is slow.
 _SUCCEEDED, _AWAITING_APPROVAL = Status.SUCCEEDED, Status.AWAITING_APPROVAL
-_OF_ACTIVE_RULES = (ProblemKind.OUTAGE, ProblemKind.FAILING, ProblemKind.COMPARISON, ProblemKind.ENCODING)
+_OF_ACTIVE_RULES = (
+    ProblemKind.OUTAGE,
+    ProblemKind.FAILING,
+    ProblemKind.COMPARISON,
+    ProblemKind.PLAIN_TEXT,
+    ProblemKind.ENCODING,
+)
 """These are about a rule at work. Nothing could end them while it is paused, disabled or gone."""
 
 

@@ -33,6 +33,8 @@ class ProblemKind(StrEnum):
     """A run of a schedule or a poll failed, and none has succeeded since."""
     COMPARISON = "comparison"
     """A condition meets values that it cannot compare."""
+    PLAIN_TEXT = "plain-text"
+    """A rule looks for fields, and its source gives plain text."""
     ENCODING = "encoding"
     """A source reads text that is not valid in the encoding that it uses."""
 

@@ -1,6 +1,7 @@
 """The `file-watch` source."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -27,6 +28,7 @@ from sources.text_format import Format, Separator, check_format, sample_rows
 
 _CHANGES = (FileChange.CREATED.value, FileChange.MODIFIED.value)
 _SETTLE = 0.11
+_ONE_EXTENSION = re.compile(r"\.\w+$")
 
 
 class FileWatch(Source):
@@ -74,6 +76,13 @@ class FileWatch(Source):
             return tracker.sample(max(written, key=written.__getitem__))
 
         return await feed.watcher.in_thread(read)
+
+    def is_typical(self, reading: Reading) -> bool:
+        if self.tail:
+            return False
+        if is_glob(self.path):
+            return _ONE_EXTENSION.search(self.path) is not None
+        return Path(self.path).name == reading.meta.get("name")  # Otherwise the path is a folder.
 
     def describe(self) -> str:
         subject = f"a file matching {self.path}" if is_glob(self.path) else self.path

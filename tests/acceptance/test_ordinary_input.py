@@ -42,6 +42,83 @@ def test_a_comparison_that_keeps_failing_shows_until_it_works_or_is_edited(daemo
     assert "cannot compare" not in needs(daemon)
 
 
+CHEAP = {"field": "$[*].price", "op": "lt", "value": 5}
+PRICES = "name,price\ntea,3\n"
+
+
+def rules_with_text(daemon):
+    listed = daemon.api("GET", "status")["needs"]["first"]
+    return sorted(need["rule"] for need in listed if need["kind"] == "plain-text")
+
+
+def test_paths_into_a_poll_of_plain_text_show_until_a_reading_has_fields(daemon):
+    def polls(count):
+        server.wait_for(len(server.requests) + count)
+
+    conditions = {
+        "cheap": [CHEAP],
+        "new": [{"field": "$", "op": "changed"}, {"field": "$[*]", "op": "added"}],
+        "reads-text": [{"any": [CHEAP, {"field": "$", "op": "contains", "value": "sale"}]}],
+        "waits-for-text": [{"not": [{"field": "$[0]", "op": "exists"}]}],
+        "other-status": [CHEAP, {"meta": "$.status", "op": "eq", "value": 201}],
+    }
+    with HttpServer(Response(body="")) as server:
+        source = {"kind": "http-poll", "url": server.url, "every": "100ms"}
+        rules = [{"name": name, "conditions": each} for name, each in conditions.items()]
+        rules.append({"name": "each", "for_each": "$[*]"})
+        daemon.start([{**rule, "source": source, "actions": LOG} for rule in rules])
+        for harmless in (Response(body=""), Response(503, "<p>Down</p>")):
+            server.script(harmless)
+            polls(2 * len(rules))
+            assert not rules_with_text(daemon)
+
+        server.script(Response(body=PRICES))
+        eventually(lambda: "cheap" in rules_with_text(daemon))
+        polls(2 * len(rules))
+        assert rules_with_text(daemon) == ["cheap", "each", "new"]
+        assert "$[*].price" in needs(daemon) and "format: csv" in needs(daemon)
+
+        daemon.stop()
+        server.script(Response(json=[]))
+        daemon.start()
+        eventually(lambda: not rules_with_text(daemon))
+
+
+def test_a_rule_that_joins_a_slow_poll_of_plain_text_shows_before_the_next_reading(daemon):
+    with HttpServer(Response(body=PRICES)) as server:
+        source = {"kind": "http-poll", "url": server.url, "every": "1d"}
+        first = {"name": "first", "source": source, "actions": LOG}
+        daemon.start(first).wait_runs("first", 1)
+        daemon.write([first, first | {"name": "second", "conditions": [CHEAP]}])
+        eventually(lambda: rules_with_text(daemon) == ["second"])
+
+
+def test_plain_text_shows_only_where_all_readings_should_be_alike(daemon):
+    sources = {
+        "command": {"kind": "command", "run": "echo '<p>Log in</p>'", "every": "1h"},
+        "file": {"kind": "file-watch", "path": f"{daemon.work}/in.csv"},
+        "files": {"kind": "file-watch", "path": f"{daemon.work}/*.csv"},
+        "mixed-files": {"kind": "file-watch", "path": f"{daemon.work}/*.{{csv,json}}"},
+        "all-files": {"kind": "file-watch", "path": f"{daemon.work}/*"},
+        "log": {"kind": "file-watch", "path": f"{daemon.work}/in.csv", "tail": True},
+        "hook": {"kind": "webhook"},
+    }
+
+    def rules():
+        return [{"name": n, "source": s, "conditions": [CHEAP], "actions": LOG} for n, s in sources.items()]
+
+    daemon.start(rules())
+    daemon.hook("hook", PRICES)
+    (daemon.work / "in.csv").write_text(PRICES)
+    eventually(lambda: all(daemon.api("GET", f"rules/{name}").get("last_event") for name in sources))
+    eventually(lambda: len(rules_with_text(daemon)) >= 3)
+    assert rules_with_text(daemon) == ["command", "file", "files"] and "Log in" in needs(daemon)
+
+    sources["files"]["format"] = "csv"
+    daemon.write(rules())
+    eventually(lambda: rules_with_text(daemon) == ["command", "file"])
+
+
 def test_a_file_in_another_encoding_still_fires_and_shows_until_the_rule_names_it(daemon):
     source = {"kind": "file-watch", "path": str(daemon.work / "in.csv"), "existing": True}
     (daemon.work / "in.csv").write_bytes("Müller".encode("cp1252"))

@@ -15,6 +15,7 @@ import structlog
 from executor.errors import CRASHES
 from reactor.engine.events.comparisons import ComparisonMonitor
 from reactor.engine.events.decider import RULES_PER_CHUNK, Decider, Subscribers
+from reactor.engine.events.plain_text import PlainTextMonitor
 from reactor.engine.events.self_trigger import self_trigger_depth
 from reactor.engine.live_rule import LiveRule
 from reactor.engine.problems import ProblemKind, Problems
@@ -59,7 +60,7 @@ class RunningFeed:
 
     __slots__ = (
         *("_chunks", "_context", "_ready", "channel", "due", "error", "failures", "key", "last_read"),
-        *("rules", "paused", "primary_rule", "scope", "subscribers"),
+        *("_plain_text", "rules", "paused", "primary_rule", "scope", "subscribers"),
     )
 
     def __init__(self, key: str, primary_rule: LiveRule, context: FeedContext) -> None:
@@ -84,6 +85,7 @@ class RunningFeed:
         self._ready: asyncio.Future[None] | None = None
         self._chunks: deque[Callable[[float], None]] | None = None
         self._context = context
+        self._plain_text = PlainTextMonitor(context.problems, self.subscribers.index)
 
     @property
     def source(self) -> Source:
@@ -244,7 +246,12 @@ class RunningFeed:
             self.note_health(None if ok else str(reading.meta.get("error") or "the read failed"))
         if ENCODING_WARNING in reading.meta or reading.recurs:
             self.note_encoding(reading, now)
+        self.note_format(reading, now)
         return now
+
+    def note_format(self, reading: Reading, now: float) -> None:
+        if self.source.is_typical(reading):
+            self._plain_text.observe(self.rules.values(), reading, now)
 
     def note_encoding(self, reading: Reading, now: float) -> None:
         """Reports a reading's broken letters. A good reading ends that problem.

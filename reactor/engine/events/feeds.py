@@ -167,6 +167,7 @@ class Feeds:
         with suppress(*CRASHES):  # The poll itself will report it.
             reading = await feed.probe()
             if feed.due == due:
+                feed.note_format(reading, clock.now())
                 subscribers = Subscribers(feed.key)
                 for live in filter(self._subscribed.__contains__, rules):
                     subscribers.index.add(live, live.matcher)

@@ -99,6 +99,7 @@ class RuleIdentities:
             return
         self._unused_feeds = True
         self._problems.resolve(ProblemKind.COMPARISON, rule=name)
+        self._problems.resolve(ProblemKind.PLAIN_TEXT, rule=name)
         if identity.settings_id != earlier.settings_id:
             self._problems.resolve(ProblemKind.ENCODING, rule=name)
         if not same_lineage(identity.rule_id, earlier.rule_id):

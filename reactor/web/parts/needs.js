@@ -28,6 +28,7 @@ const kinds = () => ({
   dropped: ["alert", "warn", t("Something was dropped")],
   "refused-delivery": ["shield", "warn", t("Deliveries were refused")],
   comparison: ["alert", "warn", t("It cannot compare its values")],
+  "plain-text": ["alert", "warn", t("It gets plain text in place of fields")],
   encoding: ["alert", "warn", t("Its source reads text in another encoding")],
   chat: ["alert", "bad", t("The chat has failed")],
   notify: ["alert", "bad", t("Notices do not arrive")],

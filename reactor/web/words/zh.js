@@ -296,6 +296,7 @@ export default {
   "Something was dropped": "有内容被丢弃",
   "Deliveries were refused": "有投递被拒绝",
   "It cannot compare its values": "无法比较取到的值",
+  "It gets plain text in place of fields": "取到的是纯文本，没有字段",
   "Notices do not arrive": "通知未能送达",
   "The chat has failed": "聊天通道出错",
   "The clock has jumped": "时钟发生跳变",
