@@ -249,7 +249,8 @@ class RunManager(GuardListener):
         For a list that was refused, `items` has the variables of each item, and the run takes the first.
         """
         if record.number in self.open or record.status is Status.SUCCEEDED:
-            raise Conflict("only a failed, blocked or cancelled run can be retried")
+            state = "has not ended" if record.number in self.open else "has succeeded"
+            raise Conflict(f"it {state}, and only a failed, blocked or cancelled run can be retried")
         if self.queues[record.rule].policy is None:
             raise Conflict(f'its rule "{record.rule}" is not being served')
         if problem := self.backlog_problem(record.rule):
