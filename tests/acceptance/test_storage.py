@@ -106,6 +106,16 @@ def test_followers_get_their_items_in_order_after_a_kill(daemon):
     assert [run["summary"] for run in daemon.wait_runs("next", 12)] == [str(n) for n in range(12)]
 
 
+def test_a_run_is_followed_though_its_rule_is_renamed_before_that_is_stored(daemon):
+    follower = hook_rule(name="next", text="{{ payload.rule }}", source={"kind": "run", "rule": "job*"})
+    daemon.start([hook_rule(), follower])
+    with killed_before_followers_are_stored(daemon):
+        daemon.fire("job", {"n": 1})
+        daemon.write([hook_rule(name="job-2"), follower])
+    daemon.fire("job-2", {"n": 2})
+    assert [run["summary"] for run in daemon.wait_runs("next", 2)] == ["job-2", "job-2"]
+
+
 @needs_prlimit
 def test_work_that_ends_while_the_disk_is_full_is_recorded_later_and_not_repeated(daemon):
     wait = f"touch began; {WAIT_FOR_GO}; echo x >> done"

@@ -36,6 +36,7 @@ class Feeds:
         """Passive feeds by their `listen_address`, such as a hook's `/path`."""
         self._followers = RunFollowers(context, self.of_rule, tasks)
         self.run_changed, self.run_undone = self._followers.run_changed, self._followers.run_undone
+        self.rename_ended_runs = self._followers.rename
         self.absent_hooks = AbsentHooks(context.services.limits.absent_run_time)
         self.renamed_hooks = RenamedHooks(context.state_store)
         self._tasks = tasks

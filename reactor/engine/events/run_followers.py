@@ -87,6 +87,11 @@ class RunFollowers:
         else:
             self._tasks.start_soon(self._emit_when_read, key)
 
+    def rename(self, old: str, new: str) -> None:
+        for key, (payload, *rest) in list(self._pending.items()):
+            if payload["rule"] == old:
+                self._pending.put(key, [payload | {"rule": new}, *rest])
+
     def run_undone(self, run: Run) -> None:
         self._pending.remove(_key_of(run))
 

@@ -171,6 +171,7 @@ class RuleIdentities:
         self._stored.remove(old)
         self._state.rename(old, new)
         self._runs.rename(old, new)
+        self._feeds.rename_ended_runs(old, new)
         self._journal.rename_runs(old, new)
 
     # Absences
