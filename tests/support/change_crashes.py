@@ -14,13 +14,16 @@ from executor.workspace.files import remove_tree
 from tests.support.daemon import ENDED, Daemon, eventually
 from tests.support.forges import FakeGitHub
 from tests.support.http_server import HttpServer, Response
-from tests.support.model import ScriptedModel, call, each_conversation, say
+from tests.support.model import ScriptedModel, call, say
 from tests.support.trees import commit_all, git, snapshot, write_files
 
 SCENARIOS = ("applied", "taken-back", "published")
 
 _WORK = "echo more >> a && rm b && mkdir new && echo c > new/c && git add -A && git commit -qm Work"
-_AGENT = each_conversation(call("run_command", command=_WORK), say("Done."))
+_REST_OF_WORK = (
+    "find .git -name '*.lock' -delete && { grep -q more a || echo more >> a; } && rm -f b && mkdir -p new && "
+    "echo c > new/c && git add -A && { git diff --cached --quiet || git commit -qm Work; }"
+)
 _FILES = {"a": b"a\n", "b": b"b\n"}
 _WORKED = {"a": b"a\nmore\n", "new/c": b"c\n"}
 BEFORE = (_FILES, "Start", "")
@@ -28,6 +31,15 @@ AFTER = (_WORKED, "Work\nStart", "")
 FOLLOWED_UP = (_WORKED | {"note": b"note\n"}, "Work\nStart", "?? note")
 # From the first of these steps on, the agent's work is on record.
 _DELIVERY = ("approve", ".journal/", "'push'")
+
+
+def _agent(request):
+    """Reactor never repeats a call that a kill has cut short, so the agent finishes that work itself."""
+    if request.turn == 0:
+        return call("run_command", command=_WORK)
+    if request.messages[-1]["content"].startswith("interrupted"):
+        return call("run_command", command=_REST_OF_WORK)
+    return say("Done.")
 
 
 class SteppedDaemon(Daemon):
@@ -113,7 +125,7 @@ class CrashTrials:
         commit_all(self._start)
         git(folder, "clone", "-q", "--bare", self._start, self._remote)
         git(self._remote, "config", "core.logAllRefUpdates", "true")
-        self._model = stack.enter_context(ScriptedModel(self._as_step("model", _AGENT)))
+        self._model = stack.enter_context(ScriptedModel(self._as_step("model", _agent)))
         self._forge = stack.enter_context(FakeGitHub())
         self._forge.intercept = self._as_step("forge", self._forge.answer)
         self._pulls = self._forge.create_repo("widget", git_dir=self._remote).pull_requests
