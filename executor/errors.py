@@ -1,8 +1,17 @@
 """The errors that end an attempt early, and the class of each failure."""
 
+import asyncio
+import math
+from collections.abc import Awaitable
+from typing import TypeVar
+
+import anyio
+
 from executor.outcome import Ending, FailureInfo
 from reactor_core.errors import Failure, FailureClass, ReactorError, Repairable, StorageError
 from reactor_core.event import Json
+
+T = TypeVar("T")
 
 CRASHES = (Exception, SystemExit)
 """What is caught around work. A plugin that calls `sys.exit` must not end the daemon."""
@@ -36,6 +45,23 @@ class ActionFailed(Failure):
     def __init__(self, problem: FailureInfo) -> None:
         super().__init__(problem.message)
         self.failure_class, self.retry_after = problem.failure, problem.retry_after
+
+
+def is_being_cancelled() -> bool:
+    """If not, a `CancelledError` comes from something that the current task has awaited."""
+    task = asyncio.current_task()
+    # A thread may notice that its scope is cancelled before the task is told.
+    return task is None or task.cancelling() > 0 or anyio.current_effective_deadline() == -math.inf
+
+
+async def without_stray_cancellation(work: Awaitable[T]) -> T:
+    """For a plugin's work. A `CancelledError` of its own would otherwise stop the daemon."""
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if is_being_cancelled():
+            raise
+        raise Repairable("it awaited a task that was cancelled") from None
 
 
 def cause_of(error: BaseException) -> BaseException:

@@ -15,7 +15,14 @@ from executor.attempt.preflight import Preflight
 from executor.attempt.request_context import RequestContext, owners_workspace
 from executor.attempt.state import AttemptState
 from executor.attempt.turn import AgentTurn
-from executor.errors import CRASHES, ActionFailed, Halt, WorkMustBeRedone, failure_of
+from executor.errors import (
+    CRASHES,
+    ActionFailed,
+    Halt,
+    WorkMustBeRedone,
+    failure_of,
+    without_stray_cancellation,
+)
 from executor.host import is_external, running_step
 from executor.outcome import Ending, FailureInfo, Result
 from executor.output.shape import Shape
@@ -207,7 +214,7 @@ async def _run(state: AttemptState, action: Action, position: str, digest: str, 
     try:
         require_within_limits(position.count(".") - 1, state.action_count)
         try:
-            given = await action.run(context)
+            given = await without_stray_cancellation(action.run(context))
         finally:
             await state.workspace.end_step()
         if not isinstance(given, Result):

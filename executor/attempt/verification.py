@@ -8,7 +8,7 @@ from executor.attempt.checkpoints import BASELINE, VERIFIED, VERIFIED_OUTSIDE
 from executor.attempt.state import AttemptState
 from executor.attempt.steps import StepContext
 from executor.checks.base import Check, Finding
-from executor.errors import CRASHES, ChecksFailed, failure_of
+from executor.errors import CRASHES, ChecksFailed, failure_of, without_stray_cancellation
 from executor.outcome import Result
 from reactor_core.event import Json
 from reactor_core.trace import StepKind
@@ -35,7 +35,7 @@ class Verification:
                 self._before[index] = noted.output
                 continue
             try:
-                before = await check.prepare(StepContext(self._state, position))
+                before = await without_stray_cancellation(check.prepare(StepContext(self._state, position)))
             except CRASHES as error:
                 self._crashes[index] = _crashed(check, error)
                 continue
@@ -99,8 +99,8 @@ class Verification:
         position, tracer = f"verify.{index}", self._state.tracer
         began = time.monotonic()
         try:
-            finding = self._crashes.get(index) or await check.run(
-                StepContext(self._state, position), self._before.get(index)
+            finding = self._crashes.get(index) or await without_stray_cancellation(
+                check.run(StepContext(self._state, position), self._before.get(index))
             )
             if not isinstance(finding, Finding):
                 raise TypeError(f"run must return a Finding, not {finding!r}")

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import anyio
 import structlog
 
-from executor.errors import CRASHES
+from executor.errors import CRASHES, is_being_cancelled
 from reactor.engine.events.comparisons import ComparisonMonitor
 from reactor.engine.events.decider import RULES_PER_CHUNK, Decider, Subscribers
 from reactor.engine.events.plain_text import PlainTextMonitor
@@ -222,9 +222,9 @@ class RunningFeed:
                 except CRASHES as error:
                     self._note_crash(error)
                 except asyncio.CancelledError as error:
-                    if (task := asyncio.current_task()) and task.cancelling():
+                    if is_being_cancelled():
                         raise
-                    self._note_crash(error)  # The source awaited something that was cancelled.
+                    self._note_crash(error)
                 self.ready()
                 delay = 1.0 if time.monotonic() - began > MAX_RESTART_DELAY else delay
                 await anyio.sleep(delay)

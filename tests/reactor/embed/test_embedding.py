@@ -15,7 +15,8 @@ import pytest
 import structlog
 
 from executor.actions.base import ACTIONS
-from reactor import Action, Conflict, InvalidInput, NotFound, Reactor, Reading, Source, register
+from executor.checks.base import CHECKS
+from reactor import Action, Check, Conflict, InvalidInput, NotFound, Reactor, Reading, Source, register
 from sources.base import SOURCES
 from tests.support.daemon import Daemon
 from tests.support.model import ScriptedModel, call, say
@@ -37,8 +38,13 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def own_kinds(monkeypatch):
     """What a test registers is gone after it."""
-    for registry in (ACTIONS, SOURCES):
+    for registry in (ACTIONS, CHECKS, SOURCES):
         monkeypatch.setattr(registry, "_loaded", dict(registry._loaded))
+
+
+def cancelled_task():
+    (task := asyncio.create_task(asyncio.sleep(3600))).cancel()
+    return task
 
 
 async def begin_slow_run(app, folder):
@@ -264,14 +270,28 @@ async def test_a_source_that_awaits_its_own_cancelled_task_is_reported_and_start
 
         async def run(self, feed):
             starts.put_nowait(None)
-            (helper := asyncio.create_task(asyncio.sleep(3600))).cancel()
-            await helper
+            await cancelled_task()
 
     async with Reactor() as app, asyncio.timeout(30):
         await app.define({**ECHO, "source": {"kind": "careless"}})
         await starts.get()
         await starts.get()
         assert "CancelledError" in (await app.status("echo"))["health"]["error"]
+
+
+@pytest.mark.parametrize("key", ["actions", "verify"])
+async def test_an_action_or_a_check_that_awaits_its_own_cancelled_task_fails_only_its_run(own_kinds, key):
+    @register
+    class Careless(Action if key == "actions" else Check):
+        kind: Literal["careless"] = "careless"
+
+        async def run(self, *_):
+            await cancelled_task()
+
+    async with Reactor() as app:
+        await app.define({**ECHO, key: [{"kind": "careless"}]})
+        run = await app.wait(*(await app.emit("echo", {"n": 1})).runs)
+    assert run.failure == "repairable" and "cancelled" in run.message
 
 
 async def test_a_source_that_remembers_too_much_is_told_the_limit(own_kinds):
