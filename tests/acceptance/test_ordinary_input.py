@@ -1,13 +1,12 @@
 """Input that Reactor cannot read shows to the owner, and `.env` sets up the network as a service needs."""
 
 import shutil
-import ssl
-import subprocess
 
 import pytest
 
 from tests.support.daemon import eventually
 from tests.support.http_server import HttpServer, Response
+from tests.support.registries import own_certificate
 
 LOG = [{"kind": "log", "text": "{{ payload }}"}]
 
@@ -145,13 +144,7 @@ def test_files_that_must_be_utf8_are_named_in_one_line(daemon):
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_the_proxy_and_the_certificate_in_dot_env_serve_all_requests_and_commands(daemon):
     daemon.home.mkdir()
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out ca.pem "
-        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(command.split(), cwd=daemon.work, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(daemon.work / "ca.pem", daemon.work / "key")
+    tls, _ = own_certificate(daemon.work, "127.0.0.1")
     answer = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "done"}}
     completion = {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [answer]}
     with HttpServer(Response(json=completion)) as proxy, HttpServer(tls=tls) as secure:

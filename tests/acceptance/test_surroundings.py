@@ -1,12 +1,11 @@
 """The folder in which the daemon was started, and the certificate file that its environment names."""
 
 import shutil
-import ssl
-import subprocess
 
 import pytest
 
 from tests.support.http_server import HttpServer
+from tests.support.registries import own_certificate
 
 JOB = {"name": "job", "source": {"kind": "webhook"}}
 
@@ -21,13 +20,7 @@ def test_a_missing_certificate_file_fails_the_requests_and_not_the_daemon(daemon
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_a_relative_certificate_path_serves_messages_too(daemon):
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out ca.pem "
-        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(command.split(), cwd=daemon.work, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(daemon.work / "ca.pem", daemon.work / "key")
+    tls, _ = own_certificate(daemon.work, "127.0.0.1")
     daemon.env = {name: value for name, value in daemon.env.items() if not name.endswith("_CA_BUNDLE")}
     with HttpServer(tls=tls) as site:
         rule = {**JOB, "actions": {"kind": "notify", "to": f"jsons://127.0.0.1:{site.port}", "text": "a"}}
