@@ -77,7 +77,7 @@ class Absences:
 
     def missing_for(self, name: str) -> float:
         """For a file that is not there: seconds since that was first seen, or -inf while it is held."""
-        if name not in self._removed and (reason := self._out_of_reach(name)):
+        if name not in self._removed and (reason := self.out_of_reach(name)):
             self.hold(name, reason)
             return -math.inf
         self._held.pop(name, None)
@@ -89,7 +89,8 @@ class Absences:
         since = self._missing.get(name)
         return since is not None and _last_switch(self._tree.root) >= since.wall - _SWITCH_TIME
 
-    def _out_of_reach(self, name: str) -> str | None:
+    def out_of_reach(self, name: str) -> str | None:
+        """Why nothing can be learnt about the file just now, if that is so."""
         path = self._tree.real_path(name)
         for mount in self._mounts:
             if path.startswith(f"{mount}/") and _is_unmounted(mount):

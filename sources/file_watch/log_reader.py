@@ -62,6 +62,16 @@ class LogReader:
             advanced.append(cursor)
         return advanced
 
+    def finish_and_close(self, name: str, cursors: list[Cursor], result: ScanResult) -> list[Cursor]:
+        """Reads the open files to their ends, and closes them. A long file takes several calls."""
+        cursors = self.advance_rotated(name, cursors, result)
+        for index, cursor in enumerate(cursors):
+            if not self.is_behind(cursors) and (file := self.open.get(cursor.inode)):
+                last = self.advance(name, file, cursor, result, to_end=True)
+                cursors[index] = replace(last, status=LogStatus.DONE)
+                self.release(cursor.inode)
+        return cursors
+
     def release(self, inode: int) -> None:
         self.open.close(inode)
         self.behind.discard(inode)

@@ -130,7 +130,8 @@ class TailTracker(FileTracker):
             if name:
                 return
             if self._cursors.gone:
-                self._save(name, self._search(name, [], self._cursors.gone, None, result)[0], result)
+                if not self.absences.out_of_reach(name):
+                    self._save(name, self._search(name, [], self._cursors.gone, None, result)[0], result)
             elif baseline:
                 since = time.time() - COARSEST_FILE_TIME
                 self._cursors.put_gone(Cursor(0, written=since, after=self._newest(name)), result)
@@ -139,9 +140,17 @@ class TailTracker(FileTracker):
             return
         if (waited := self.absences.missing_for(name)) < self.absences.grace:
             # It may come back, so only what is at hand is read, and nothing is given up.
-            self._save(name, self._reader.advance_rotated(name, cursors, result), result)
-            if waited > -math.inf:
+            is_held = waited == -math.inf
+            # A log that was empty may have been filled and truncated since, which only a search can tell.
+            unsure = cursors[-1:] if is_held and cursors[-1].is_blank else []
+            at_hand = self._reader.advance_rotated(name, cursors[: len(cursors) - len(unsure)], result)
+            self._save(name, [*at_hand, *unsure], result)
+            if not is_held:
                 result.look_again(name, self.absences.grace - waited)
+            return
+        if self.absences.out_of_reach(name):
+            # The folder went after the log. It may come back with a rotated copy, so the cursors stay.
+            self._save(name, self._reader.finish_and_close(name, cursors, result), result)
             return
         if self.absences.left_with_branch(name) and not self._reader.is_behind(cursors):
             kept = [replace(cursors[-1].detached(), status=LogStatus.ON_BRANCH)]

@@ -126,6 +126,15 @@ class Reader:
         self._state = {key: value for key, value in state.items() if value is not None}
         return result.again.get("", math.inf) < 1
 
+    def look_without_folder(self):
+        """Moves the log's folder away for a few looks. The system has announced a log that went before."""
+        if self._tracker and not self._log.exists():
+            self._tracker.absences.note_removed([""])
+        away = self._log.parent.rename(f"{self._log.parent}.away")
+        for _ in range(4):
+            self.look()
+        away.rename(self._log.parent)
+
     def finish(self):
         assert not all(self.look() for _ in range(100))
         self.stop()
@@ -214,6 +223,32 @@ def test_a_log_that_was_not_there_at_first_and_is_rotated_before_any_look_is_rea
     assert reader.finish() == (writer.lines[1:], [])
 
 
+@pytest.mark.parametrize("clock", FILE_CLOCKS)
+@pytest.mark.parametrize("style", STYLES)
+def test_a_folder_that_is_away_at_any_step_of_a_rotation_repeats_no_line(
+    reader, folder, monkeypatch, style, clock
+):
+    monkeypatch.setattr(Absences, "grace", 0)
+    for taken in range(12):
+        writer = Writer(folder / str(taken), style, clock)
+        reader.begin(writer.log)
+        do(logs(writer, 1), writer.append(2))
+        reader.look()
+        steps = logs(writer, 1, 1)
+        do(itertools.islice(steps, taken))
+        reader.look_without_folder()
+        do(steps)
+        assert reader.finish() == (writer.lines, []), f"after {taken} steps"
+
+
+def test_an_empty_log_that_is_filled_and_truncated_before_its_folder_leaves_is_read(reader, folder):
+    writer = Writer(folder, "copytruncate", "behind")
+    reader.begin(writer.log)
+    do(logs(writer, 2), writer.append(1))
+    reader.look_without_folder()
+    assert reader.finish() == (writer.lines, [])
+
+
 def test_logs_whose_numbers_count_up_are_read_in_order(reader, folder):
     writer = Writer(folder, "rename", "behind")
     for number in range(1, 5):
@@ -262,4 +297,6 @@ def test_in_any_order_of_steps_each_line_comes_once_and_in_order(reader, folder,
                 writer.free_inodes()
             elif chance.random() < 0.4:
                 reader.look(step_by_chance)
+            elif chance.random() < 0.1:
+                reader.look_without_folder()
         assert reader.finish() == (writer.lines[old:], []), f"seed {seed}"

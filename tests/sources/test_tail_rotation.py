@@ -117,8 +117,11 @@ async def test_a_deleted_log_is_read_to_its_last_letter_and_then_closed(feed, lo
         with log.open("a") as file:
             file.write("no line end")
         shutil.rmtree(folder) if whole_folder else log.unlink()
-        await feed.until(lambda: "log:" not in feed.state)
+        await feed.until(lambda: "no line end" in feed.payloads)
         assert cursors._open_count._count == 0
+        if whole_folder:  # Until it is back, the log may only have been rotated.
+            folder.mkdir()
+        await feed.until(lambda: "log:" not in feed.state)
     assert (feed.payloads, feed.losses) == ([*lines, "no line end"], [])
 
 
