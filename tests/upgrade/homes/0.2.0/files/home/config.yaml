@@ -1,0 +1,2 @@
+timezone: UTC
+limits: {agents: 1}
