@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,6 +42,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # On macOS, system libraries may crash in a fork. For one isolated test, the servers would not pay.
     if sys.platform == "linux" and not hasattr(config, "workerinput") and not INSIDE:
         stack = ExitStack()
