@@ -13,7 +13,9 @@ def test_a_rule_that_was_renamed_and_edited_at_once_gets_all_it_had_with_its_old
         return hook_rule(name=name, text=text, conditions=CHANGED, **keys)
 
     def serve(name, text, **keys):
-        daemon.write([written := rule(name, text, **keys)])
+        # In one step, since a daemon that has just started may read the file while it is empty.
+        daemon.write([written := rule(name, text, **keys)], "../saved.yaml")
+        (daemon.folder / "saved.yaml").replace(daemon.rules / "rules.yaml")
         eventually(lambda: daemon.request("GET", f"/api/rules/{name}").json.get("definition") == written)
 
     def status():
