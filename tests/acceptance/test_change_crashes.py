@@ -16,6 +16,7 @@ SAMPLE = {
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+@pytest.mark.slow
 def test_a_daemon_that_is_killed_delivers_its_change_wholly_and_once(tmp_path):
     random = Random(1)
     with crash_trials(tmp_path) as trials:

@@ -67,6 +67,7 @@ def test_a_clock_that_is_far_ahead_for_a_moment_changes_nothing_even_with_a_rest
 
 
 @pytest.mark.parametrize("jump", [60 * DAY, -DAY / 2])
+@pytest.mark.slow
 def test_after_a_jump_that_lasts_schedules_go_on_and_waits_keep_their_length(daemon, clock, jump):
     waits = {
         "retry": hook_rule("[ -e tried ] || { touch tried; exit 75; }", retry_delay="1h"),

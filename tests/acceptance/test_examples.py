@@ -102,6 +102,7 @@ def read_again(daemon, clock, rule, seconds):
 
 
 @needs_bubblewrap
+@pytest.mark.slow
 def test_a_morning_digest_of_three_paged_feeds_pages_only_on_high_severity(daemon, clock, model, notices):
     feeds = {f"/repos/acme/{name}/issues": [] for name in ("widget", "gadget", "website")}
 
@@ -138,6 +139,7 @@ for title, count in collections.Counter(each["title"] for each in added).items()
 
 
 @needs_bubblewrap
+@pytest.mark.slow
 def test_a_site_is_diagnosed_restarted_from_a_phone_and_reported_back(daemon, clock, model, notices, phone):
     logs, programs, restarts = (daemon.folder / name for name in ("logs", "bin", "restarts"))
     logs.mkdir(), programs.mkdir()
@@ -182,7 +184,8 @@ def scan(number):
 
 
 @needs_bubblewrap
-@pytest.mark.parametrize("count", [52, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [52, 200])
+@pytest.mark.slow
 def test_each_file_in_an_inbox_is_filed_once_despite_a_crash(daemon, clock, model, count):
     """There are more files than the default budget of 50 runs a day would allow."""
     papers, scans = daemon.folder / "papers", dict(map(scan, range(count)))

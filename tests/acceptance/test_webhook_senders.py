@@ -159,6 +159,7 @@ def test_an_image_in_a_web_page_cannot_call_a_hook(served, site, status):
     )
 
 
+@pytest.mark.slow
 def test_refusals_are_counted_and_a_stranger_cannot_raise_the_problem_again_and_again(served):
     def health():
         return served.api("GET", "rules/mistyped")["health"]

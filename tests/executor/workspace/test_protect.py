@@ -407,6 +407,7 @@ def restored(before, after):
     [(PYTHON, []), (NODE, ["npm"]), (GO, ["go", "make"]), (CARGO, ["cargo", "cc"])],
     ids=["pytest", "npm", "go", "cargo"],
 )
+@pytest.mark.slow
 def test_real_runners_catch_shortcuts_and_accept_a_true_fix(project, programs, tmp_path):
     for program in programs:
         if not shutil.which(program):

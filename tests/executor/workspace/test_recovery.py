@@ -116,6 +116,7 @@ def test_files_end_wholly_before_or_wholly_after(tmp_path, undoing):
 
 
 @pytest.mark.parametrize("undoing", [False, True])
+@pytest.mark.slow
 def test_refs_and_index_agree_with_the_files(tmp_path, undoing):
     check(with_a_commit(tmp_path, staged=["b"] if undoing else ["a", "b"]), undoing=undoing)
 

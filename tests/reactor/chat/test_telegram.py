@@ -123,6 +123,7 @@ def test_a_tool_call_and_a_review_show_the_diagnosis_and_the_change(daemon, tele
         assert "Are you sure?" in model.requests[-1].prompts[-1]
 
 
+@pytest.mark.slow
 def test_an_outage_loses_no_message_a_flood_is_bounded_and_nothing_goes_two_ways(daemon, telegram):
     configure(daemon, telegram)
     telegram.trouble += [Response(502, "<html>"), Response(hang_up=True)]

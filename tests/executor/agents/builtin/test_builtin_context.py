@@ -36,6 +36,7 @@ def assert_well_formed(request):
     assert request.prompts[0].startswith(GOAL)
 
 
+@pytest.mark.slow
 async def test_a_job_of_200_steps_with_large_outputs_finishes_in_32000_tokens(bench):
     (bench.workspace / "big.txt").write_text(LINE * 280)
     bench.model.script = job(200, 32_000, fail(400, "input length and `max_tokens` exceed context limit"))
