@@ -27,22 +27,39 @@ def _libc(function: str, *arguments: object) -> None:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
 
 
-def _restrict(options: _Options) -> None:
-    # The compiled module alone: the package around it takes 100 ms to import.
-    sys.path.append(dict(options)["nono"])
+def _without_missing_paths(options: _Options) -> _Options:
+    return [each for each in options if each[0] not in ("read", "write") or os.access(each[1], os.F_OK)]
+
+
+def _apply(options: _Options) -> None:
     nono = __import__("_nono_py")
     if sys.platform == "linux" and not nono.detect_abi().has_truncate:
         raise RuntimeError("before Linux 6.2, Landlock cannot keep files from being emptied")
     modes = {"read": nono.AccessMode.READ, "write": nono.AccessMode.READ_WRITE}
     allowed = nono.CapabilitySet()
     for key, value in options:
-        if key in modes and os.access(value, os.F_OK):
+        if key in modes:
             (allowed.allow_path if os.access(value + "/", os.F_OK) else allowed.allow_file)(value, modes[key])
         elif key == "rule":
             allowed.platform_rule(value)
         elif key == "offline":
             allowed.block_network()
     nono.apply(allowed)
+
+
+def _restrict(options: _Options) -> None:
+    # The compiled module alone: the package around it takes 100 ms to import.
+    sys.path.append(dict(options)["nono"])
+    options = _without_missing_paths(options)
+    while True:
+        try:
+            _apply(options)
+            break
+        except (OSError, RuntimeError, ValueError):
+            # Other programs' files are granted one by one, and any of them may go at any time.
+            if (left := _without_missing_paths(options)) == options:
+                raise
+            options = left
     if sys.platform == "linux":
         _libc("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         _libc("capset", (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())

@@ -164,3 +164,15 @@ async def test_bubblewrap_nests_in_a_loose_sandbox(jail, home):
     nested = "bwrap --ro-bind / / --dev /dev --unshare-pid --proc /proc"
     assert await jail.output(f"{nested} echo nested") == "nested"
     assert await jail.refuses(f"{nested} cat {home}/token")
+
+
+async def test_files_that_vanish_beside_a_hidden_folder_do_not_stop_a_command(jail, home):
+    files = [home.with_name(f"temporary-{number}") for number in range(500)]
+    for file in files:
+        file.touch()
+    jail.allow(loose=True)
+    command = asyncio.create_task(jail.refuses(f"cat {home}/token"))
+    while files and not command.done():
+        await asyncio.sleep(0.001)
+        files.pop().unlink()
+    assert await command
