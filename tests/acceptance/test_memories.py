@@ -78,3 +78,15 @@ def test_one_kind_of_loss_does_not_hide_another_of_the_same_rule(daemon):
     assert "limits.state_size" in losses()
     assert daemon.cli("dismiss", "job").returncode == 0
     assert "limits.state_size" not in losses()
+
+
+def test_the_losses_of_a_rule_leave_the_list_when_its_state_is_pruned(daemon):
+    env = {"REACTOR_LIMITS__STATE_SIZE": "75000", "REACTOR_LIMITS__ABSENT_RULE_TIME": "200ms"}
+    daemon.start(hook_rule(key="$.id", text="{{ previous is none }}"), env=env)
+    for number in range(2):
+        daemon.wait(daemon.fire("job", {"id": number, "padding": PADDING}))
+    assert "job" in drops(daemon)
+
+    daemon.write([])
+
+    eventually(lambda: not drops(daemon), timeout=20)

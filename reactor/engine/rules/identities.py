@@ -203,8 +203,7 @@ class RuleIdentities:
 
     def forget(self, name: str) -> None:
         """Drops the state of a removed rule. Its budget and cooldown stay, for a new rule of that name."""
-        for problem in self._problems.of_rule(name):
-            self._problems.resolve(problem.kind, rule=name)
+        self._problems.dismiss(name)
         self._state.forget(name)
 
     def check_restored(self, defined: Collection[str]) -> None:
